@@ -1,0 +1,1 @@
+"""Learn causal graphs from tables whose rows come from several environments."""

@@ -1,0 +1,82 @@
+"""What every subcommand shares: results on stdout, messages on stderr, and exit codes."""
+
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Annotated
+
+import typer
+
+from dicd_cli.errors import DicdError, InputError
+from dicd_cli.wording import printable
+
+EXIT_GATE_MISSED = 3
+EXIT_INTERRUPTED = 130
+
+Quiet = Annotated[
+    bool,
+    typer.Option("--quiet", "-q", help="Print only warnings and errors on stderr."),
+]
+Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
+
+
+@dataclass(frozen=True)
+class Terminal:
+    quiet: bool
+
+    def result(self, output: str | bytes) -> None:
+        """Write to stdout, text as UTF-8."""
+        try:
+            sys.stdout.buffer.write(output.encode() if isinstance(output, str) else output)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            # Python flushes stdout once more as it exits, and would report the failure then.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if not isinstance(error, BrokenPipeError):
+                raise InputError(f"Cannot write to stdout: {error.strerror}.") from error
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            typer.echo(printable(message), err=True)
+
+    def note(self, message: str) -> None:
+        if not self.quiet:
+            _labelled("note", "cyan", message)
+
+    def warn(self, message: str) -> None:
+        _labelled("warning", "yellow", message)
+
+    def error(self, message: str) -> None:
+        _labelled("error", "red", message)
+
+
+@contextmanager
+def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
+    """Run a subcommand's body, and turn its failure into one message and an exit code."""
+    terminal = Terminal(quiet)
+    try:
+        yield terminal
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        terminal.error("Interrupted.")
+        raise typer.Exit(EXIT_INTERRUPTED) from None
+    except BrokenPipeError:
+        raise typer.Exit(0) from None
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        if isinstance(error, DicdError):
+            terminal.error(str(error))
+            raise typer.Exit(error.exit_code) from None
+        terminal.error(f"Unexpected {type(error).__name__}: {error}. --debug shows where.")
+        raise typer.Exit(DicdError.exit_code) from None
+
+
+def _labelled(label: str, colour: str, message: str) -> None:
+    # `echo` strips the colour when stderr is not a terminal.
+    prefix = f"{label}:" if os.environ.get("NO_COLOR") else typer.style(f"{label}:", fg=colour)
+    typer.echo(f"{prefix} {printable(message)}", err=True)

@@ -1,0 +1,1 @@
+"""The graph value and its file formats."""

@@ -1,0 +1,96 @@
+"""A graph of named variables."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import networkx as nx
+    import pandas as pd
+
+LATENT_PREFIX = "latent:"
+
+
+@dataclass(frozen=True)
+class Edge:
+    """`source` causes `target`.
+
+    `weight` is the linear coefficient in the data's own units. `strength` runs from 0 to 1: the
+    size of the partial correlation. Another tool's graph may lack both, and may leave an edge
+    undirected.
+    """
+
+    source: str
+    target: str
+    weight: float | None = None
+    strength: float | None = None
+    directed: bool = True
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Nodes and edges. The graphs that dicd learns are acyclic; one that it reads need not be.
+
+    `lists_all_nodes` is false for a graph read from an edge list, which omits isolated nodes.
+    """
+
+    nodes: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    lists_all_nodes: bool = True
+
+    @classmethod
+    def from_weights(
+        cls,
+        nodes: tuple[str, ...],
+        weights: NDArray[np.float64],
+        strengths: NDArray[np.float64] | None = None,
+    ) -> Graph:
+        """Row is cause, column is effect, and a weight of 0 is no edge."""
+        edges = (
+            Edge(
+                nodes[cause],
+                nodes[effect],
+                float(weights[cause, effect]),
+                None if strengths is None else float(strengths[cause, effect]),
+            )
+            for cause, effect in np.argwhere(weights)
+        )
+        return cls(nodes, tuple(edges))
+
+    def weights(self) -> NDArray[np.float64]:
+        """Row is cause, column is effect, in the order of `nodes`.
+
+        An edge with no weight is a 1, and an undirected edge fills both of its cells.
+        """
+        index = {name: place for place, name in enumerate(self.nodes)}
+        matrix = np.zeros((len(index), len(index)))
+        for edge in self.edges:
+            cause, effect = index[edge.source], index[edge.target]
+            matrix[cause, effect] = edge.weight or 1.0
+            if not edge.directed:
+                matrix[effect, cause] = matrix[cause, effect]
+        return matrix
+
+    def to_adjacency(self) -> pd.DataFrame:
+        """`weights`, with names on both axes."""
+        import pandas as pd
+
+        return pd.DataFrame(self.weights(), index=list(self.nodes), columns=list(self.nodes))
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Edges carry the `weight` and `strength` that they have. An undirected one is two arcs."""
+        import networkx as nx
+
+        digraph = nx.DiGraph()
+        digraph.add_nodes_from(self.nodes)
+        for edge in self.edges:
+            values = {"weight": edge.weight, "strength": edge.strength}
+            known = {key: value for key, value in values.items() if value is not None}
+            digraph.add_edge(edge.source, edge.target, **known)
+            if not edge.directed:
+                digraph.add_edge(edge.target, edge.source, **known)
+        return digraph

@@ -1,0 +1,36 @@
+"""Names and counts as they appear in messages."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+
+MOST_NAMES_LISTED = 10
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a user's text cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def quoted(name: object) -> str:
+    return f"'{printable(str(name))}'"
+
+
+def listed(names: Iterable[object]) -> str:
+    """Quote the first few names, and count the rest."""
+    items = [quoted(name) for name in names]
+    shown = ", ".join(items[:MOST_NAMES_LISTED])
+    rest = len(items) - MOST_NAMES_LISTED
+    return f"{shown} and {rest} more" if rest > 0 else shown
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def suggestion(name: str, choices: Sequence[str]) -> str:
+    """A sentence that offers the choice nearest to a mistyped name, or else all of them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    if nearest:
+        return f"Did you mean {quoted(by_folded[nearest[0]])}?"
+    return f"The choices are {listed(choices)}."
