@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+# Latent variables are named `latent:1`, `latent:2` and so on, so no column may be.
+LATENT_PREFIX = "latent:"
+
 MOST_NAMES_LISTED = 10
 
 

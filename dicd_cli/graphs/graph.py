@@ -12,8 +12,6 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-LATENT_PREFIX = "latent:"
-
 
 @dataclass(frozen=True)
 class Edge:

@@ -1,0 +1,45 @@
+"""The values that flags and API arguments choose among, and the checks of their ranges."""
+
+import math
+from numbers import Integral, Real
+from typing import Literal, get_args
+
+from dicd_cli.errors import InputError
+from dicd_cli.wording import quoted, suggestion
+
+DEFAULT_SEED = 0
+
+Model = Literal["linear"]
+Method = Literal["refined", "published"]
+Units = Literal["free", "shared"]
+
+Preset = Literal["paper-linear", "toy"]
+Topology = Literal["er", "sf"]
+Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]
+Shift = Literal["variance", "mean", "hard"]
+
+
+def flag(argument: str) -> str:
+    """The command-line spelling of an API argument, which messages use."""
+    return "--" + argument.replace("_", "-")
+
+
+def check_choice(argument: str, value: object, choices: object) -> None:
+    """`choices` is one of the types above."""
+    allowed = get_args(choices)
+    if value not in allowed:
+        raise InputError(
+            f"{flag(argument)} cannot be {quoted(value)}. {suggestion(str(value), allowed)}"
+        )
+
+
+def check_count(argument: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or value < least:
+        raise InputError(f"{flag(argument)} must be a whole number from {least} up, not {value}.")
+
+
+def check_amount(argument: str, value: object, *, zero_allowed: bool = True) -> None:
+    """A finite number that is not negative."""
+    if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero_allowed or value)):
+        wanted = "0 or more" if zero_allowed else "above 0"
+        raise InputError(f"{flag(argument)} must be a finite number, {wanted}, not {value}.")

@@ -1,0 +1,1 @@
+"""Tables drawn from worlds whose causal graph is known."""

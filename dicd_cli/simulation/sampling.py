@@ -1,0 +1,134 @@
+"""From the user's choices to a table and its true graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from dicd_cli.choices import (
+    DEFAULT_SEED,
+    Model,
+    Noise,
+    Preset,
+    Shift,
+    Topology,
+    check_choice,
+    check_count,
+    flag,
+)
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.simulation import recipes
+from dicd_cli.simulation.linear_world import LinearWorld
+
+ENV_COL = "site"
+DEFAULT_ROWS = 200
+PAPER_DEGREE = 4.0
+
+# A random unit is 10 to a power drawn uniformly from this range.
+UNIT_EXPONENTS = (-2.0, 2.0)
+
+_PRESET_ARGUMENTS: dict[Preset, set[str]] = {
+    "paper-linear": {"variables", "degree", "graph", "environments"},
+    "toy": set(),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Simulation:
+    """`data` has the environment in its `site` column. `graph` is the truth, in its units."""
+
+    data: pd.DataFrame
+    graph: Graph
+
+
+def simulate(
+    *,
+    model: Model = "linear",
+    preset: Preset | None = None,
+    variables: int | None = None,
+    degree: float | None = None,
+    graph: Topology | None = None,
+    environments: int | None = None,
+    rows: int | Sequence[int] = DEFAULT_ROWS,
+    noise: Noise | None = None,
+    shift: Shift | None = None,
+    shifted: float | None = None,
+    rescale: bool | None = None,
+    seed: int = DEFAULT_SEED,
+) -> Simulation:
+    """Draw a world, and rows from each of its environments.
+
+    The arguments are the flags of `dicd simulate`. One left at None takes the default of the
+    preset, and one that the preset fixes is an `InputError`.
+    """
+    check_choice("model", model, Model)
+    check_count("seed", seed, 0)
+    sizes = np.atleast_1d(rows).tolist()
+    for size in sizes or [0]:
+        check_count("rows", size, 1)
+    if environments is None and len(sizes) > 1 and preset != "toy":
+        environments = len(sizes)
+    arguments = {
+        "variables": variables,
+        "degree": degree,
+        "graph": graph,
+        "environments": environments,
+        "noise": noise,
+        "shift": shift,
+        "shifted": shifted,
+    }
+    given = {name: value for name, value in arguments.items() if value is not None}
+
+    # With a stream each, more rows or other units leave the world as it was.
+    world_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
+    recipe = _make_recipe(preset, given)
+    world = _make_world(preset, recipe, world_rng)
+    if rescale or (rescale is None and preset is None):
+        world = world.in_units(10 ** unit_rng.uniform(*UNIT_EXPONENTS, len(world.names)))
+    data = _draw_table(world, sizes, recipe.noise, row_rng)
+    return Simulation(data, Graph.from_weights(world.names, world.weights))
+
+
+def _make_recipe(preset: Preset | None, given: dict[str, Any]) -> recipes.Recipe:
+    if preset is not None:
+        check_choice("preset", preset, Preset)
+        fixed = [flag(name) for name in given if name not in _PRESET_ARGUMENTS[preset]]
+        if fixed:
+            raise InputError(f"--preset {preset} fixes {', '.join(fixed)}. Drop one or the other.")
+    recipe = recipes.Recipe(**given)
+    if "degree" in given:
+        return recipe
+    if preset == "paper-linear":
+        return replace(recipe, degree=PAPER_DEGREE)
+    if recipe.graph == "er":  # A very small graph has no room for the usual number of edges.
+        return replace(recipe, degree=min(recipe.degree, (recipe.variables - 1) / 2))
+    return recipe
+
+
+def _make_world(
+    preset: Preset | None, recipe: recipes.Recipe, rng: np.random.Generator
+) -> LinearWorld:
+    if preset == "toy":
+        return recipes.toy_world()
+    return (recipes.paper_world if preset else recipes.default_world)(recipe, rng)
+
+
+def _draw_table(
+    world: LinearWorld, sizes: list[int], noise: Noise, rng: np.random.Generator
+) -> pd.DataFrame:
+    environments = len(world.noise_scales)
+    if len(sizes) == 1:
+        sizes = sizes * environments
+    if len(sizes) != environments:
+        raise InputError(
+            f"--rows lists {len(sizes)} sizes, but there are {environments} environments. Give"
+            " one size, or one for each."
+        )
+    blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
+    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names))
+    labels = [f"{ENV_COL}{number}" for number in range(1, environments + 1)]
+    data.insert(0, ENV_COL, np.repeat(labels, sizes))
+    return data

@@ -1,0 +1,34 @@
+"""The checked table that learners work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicd_cli.tables.moments import Moments
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    rows_used: int
+    rows_dropped: int
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Complete rows of finite numbers, in columns that vary. `read_table` makes one."""
+
+    columns: tuple[str, ...]
+    environments: tuple[Environment, ...]  # sorted by name, each with at least one row
+    values: NDArray[np.float64]  # (rows, columns)
+    environment_of_row: NDArray[np.intp]  # (rows,), places in `environments`
+    env_col: str | None = None
+    rows_dropped: int = 0  # in all, so with the rows that name no environment
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.from_rows(self.values, self.environment_of_row)

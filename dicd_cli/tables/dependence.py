@@ -1,0 +1,48 @@
+"""Columns that determine one another exactly, which no model with noise can describe."""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from dicd_cli.errors import InputError
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats
+from dicd_cli.wording import listed, quoted
+
+# 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.
+EXACT_FIT = 1e-12
+
+# A standardised coefficient below this is rounding, and its column is not named.
+_NEGLIGIBLE_COEFFICIENT = 1e-5
+
+
+def refuse_dependent_columns(dataset: Dataset) -> None:
+    correlations = dataset.moments.pooled()
+    free_rows = len(dataset.values) - len(dataset.environments)
+    # With too few rows any column is a sum of the others, and only copies can be told.
+    found = _find_sum(correlations) if free_rows > len(correlations) else _find_copy(correlations)
+    if found:
+        column, *others = (dataset.columns[place] for place in found)
+        raise InputError(
+            f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
+            " direction between them can be learned. Leave one of them out with --exclude."
+        )
+
+
+def _find_sum(correlations: Floats) -> list[int]:
+    """The first column that earlier ones determine, then those columns."""
+    factor, failed_at = lapack.dpotrf(correlations, lower=True)
+    residuals = factor.diagonal() ** 2
+    if failed_at:
+        residuals[failed_at - 1 :] = 0
+    if residuals.min() >= EXACT_FIT:
+        return []
+    column = int(np.argmax(residuals < EXACT_FIT))
+    earlier = factor[:column, :column]
+    half_solved = solve_triangular(earlier, correlations[:column, column], lower=True)
+    coefficients = solve_triangular(earlier.T, half_solved)
+    return [column, *np.flatnonzero(np.abs(coefficients) > _NEGLIGIBLE_COEFFICIENT).tolist()]
+
+
+def _find_copy(correlations: Floats) -> list[int]:
+    pairs = np.argwhere(1 - np.tril(correlations, -1) ** 2 < EXACT_FIT)
+    return pairs[0].tolist() if len(pairs) else []

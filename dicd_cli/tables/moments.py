@@ -1,0 +1,67 @@
+"""Per-environment means and covariances: all that a linear fit needs from the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Moments of the standardised columns, whose pooled variance within environments is 1.
+
+    Covariances divide by the number of rows. A column that is constant in an environment has a
+    variance of exactly 0 there.
+    """
+
+    counts: Floats  # (environments,)
+    means: Floats  # (environments, columns), about the overall mean
+    covariances: Floats  # (environments, columns, columns)
+    scales: Floats  # (columns,), one standard unit in the data's own units
+
+    @classmethod
+    def from_rows(cls, values: Floats, environment_of_row: NDArray[np.intp]) -> Moments:
+        """Every environment needs a row, and every column must vary within some environment."""
+        counts = np.bincount(environment_of_row)
+        width = values.shape[1]
+        # Dividing by a power of two is exact, and keeps the squares of any finite value in range.
+        sizes = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
+        origin = values[0] / sizes
+        means = np.empty((len(counts), width))
+        covariances = np.empty((len(counts), width, width))
+        row_groups = np.split(np.argsort(environment_of_row, kind="stable"), counts.cumsum()[:-1])
+        for environment, rows in enumerate(row_groups):
+            block = values[rows]
+            block /= sizes
+            # Measuring from a row of the data keeps the digits of a column such as 1e9 + noise,
+            # and makes a constant column exactly 0.
+            first = block[0].copy()
+            block -= first
+            centre = block.mean(axis=0)
+            block -= centre
+            means[environment] = first - origin + centre
+            covariances[environment] = block.T @ block / len(rows)
+
+        shares = counts / counts.sum()
+        deviations = np.sqrt(shares @ covariances.diagonal(axis1=1, axis2=2))
+        covariances /= np.outer(deviations, deviations)
+        means = (means - shares @ means) / deviations
+        return cls(counts.astype(float), means, covariances, sizes * deviations)
+
+    @property
+    def variances(self) -> Floats:
+        """(environments, columns)"""
+        return self.covariances.diagonal(axis1=1, axis2=2)
+
+    def pooled(self) -> Floats:
+        """The correlation matrix within environments."""
+        return np.tensordot(self.counts / self.counts.sum(), self.covariances, axes=1)
+
+    def reordered(self, columns: NDArray[np.intp]) -> Moments:
+        covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
+        means = np.ascontiguousarray(self.means[:, columns])
+        return Moments(self.counts, means, covariances, self.scales[columns])
