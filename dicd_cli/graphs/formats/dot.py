@@ -1,0 +1,133 @@
+"""Graphviz's DOT language. A node's name is the text that Graphviz shows for it."""
+
+import html
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.assembly import assemble
+from dicd_cli.graphs.formats.fields import number_text, parse_edge
+from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.wording import printable, quoted
+
+_PLAIN_ID = re.compile(
+    r"(?!(node|edge|graph|digraph|subgraph|strict)$)[a-z]\w*", re.ASCII | re.IGNORECASE
+)
+
+# Graphviz expands both backslash escapes and HTML entities in a label.
+_ESCAPES = {code: f"&#{code};" for code in range(1, 32)} | str.maketrans(
+    {"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"}
+)
+_ESCAPED = re.compile(r"\\(.)|&#(\d{1,2});|&#?\w+;")
+
+_STDERR = 2
+
+
+def dot_label(text: str) -> str:
+    """The quoted literal that Graphviz shows as exactly `text`."""
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def render(graph: Graph) -> str:
+    """Edges carry `coefficient` and `strength`: DOT's own `weight` is a hint for layout."""
+    import pydot
+
+    # An id such as `t:1` or `node` means something else in DOT, so such a node gets a made-up one.
+    ids = {
+        name: name if _PLAIN_ID.fullmatch(name) else f"_{place}"
+        for place, name in enumerate(graph.nodes)
+    }
+    document = pydot.Dot("dicd", graph_type="digraph")
+    for name, node_id in ids.items():
+        document.add_node(pydot.Node(node_id, label=dot_label(name)))
+    for edge in graph.edges:
+        arrow = pydot.Edge(ids[edge.source], ids[edge.target])
+        for key, value in (("coefficient", edge.weight), ("strength", edge.strength)):
+            if value is not None:
+                arrow.set(key, f'"{number_text(value)}"')
+        if not edge.directed:
+            arrow.set("dir", "none")
+        document.add_edge(arrow)
+    return document.to_string(indent=2)
+
+
+def parse(text: str, label: str) -> Graph:
+    document = _read_document(text, label)
+    names = {node: _shown_text(node) for node in document.nodes()}
+    edges = (
+        _edge(names[edge[0]], names[edge[1]], edge.attr.to_dict(), document.directed, label)
+        for edge in document.edges()
+        if "invis" not in (edge.attr["style"] or "")
+    )
+    return assemble(names.values(), edges, label)
+
+
+def _read_document(text: str, label: str) -> Any:
+    """Graphviz's own parser resolves chains, subgraphs, ports and default attributes."""
+    import pygraphviz
+
+    with tempfile.TemporaryFile() as log:
+        try:
+            with _stderr_into(log):
+                document = pygraphviz.AGraph().from_string(text)
+            document.nodes()  # Names are decoded only now, which can fail as well.
+            complaint = ""
+        except (ValueError, LookupError, TypeError) as error:
+            complaint = str(error)
+        log.seek(0)
+        # A warning counts too: it says that Graphviz guessed, as when it splits `1a` in two.
+        complaint = log.readline().decode(errors="replace").strip() or complaint
+    if complaint:
+        remedy = (
+            "In a digraph, write an undirected edge as `a -> b [dir=none]`."
+            if "'--'" in complaint
+            else "Mend the DOT text; a name that is not a plain word goes in double quotes."
+        )
+        raise InputError(f'Cannot read {label}: Graphviz says "{printable(complaint)}". {remedy}')
+    return document
+
+
+@contextmanager
+def _stderr_into(log: IO[bytes]) -> Iterator[None]:
+    """Graphviz gives the line at fault only on the C library's stderr."""
+    original = os.dup(_STDERR)
+    try:
+        os.dup2(log.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)
+
+
+def _shown_text(node: Any) -> str:
+    """The inverse of `dot_label`. igraph numbers its nodes and keeps the names in `name`."""
+    own_name = node.attr["name"] or str(node)
+    escapes = {"N": own_name, "n": "\n", "l": "\n", "r": "\n"}
+
+    def expand(match: re.Match[str]) -> str:
+        if match[1]:
+            return escapes.get(match[1], match[1])
+        # `html.unescape` drops control characters.
+        return chr(int(match[2])) if match[2] else html.unescape(match[0])
+
+    return _ESCAPED.sub(expand, node.attr["label"] or r"\N")
+
+
+def _edge(tail: str, head: str, values: dict[str, str], in_digraph: bool, label: str) -> Edge:
+    """The edge as it is drawn. With no arrowhead, or with two, it is undirected."""
+    direction = values.get("dir") or ("forward" if in_digraph else "none")
+    at_head = values.get("arrowhead", "") if direction in ("forward", "both") else "none"
+    at_tail = values.get("arrowtail", "") if direction in ("back", "both") else "none"
+    if "odot" in (at_head, at_tail):
+        raise InputError(
+            f"Cannot read {label}: the edge between {quoted(tail)} and {quoted(head)} ends in a"
+            " circle, as in a partial ancestral graph. Make it an arrow, or give it `dir=none`."
+        )
+    forward, backward = at_head != "none", at_tail != "none"
+    source, target = (head, tail) if backward and not forward else (tail, head)
+    weight, strength = values.get("coefficient"), values.get("strength")
+    return parse_edge(source, target, weight, strength, directed=forward != backward, label=label)

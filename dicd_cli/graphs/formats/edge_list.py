@@ -1,0 +1,73 @@
+"""One edge a line, as CSV. It cannot hold isolated nodes."""
+
+import pyarrow as pa
+
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.assembly import assemble
+from dicd_cli.graphs.formats.fields import name_cell, number_text, parse_edge
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.tables.delimited import unguard_formula
+from dicd_cli.wording import listed, quoted
+
+_END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
+_VALUE_COLUMNS = ("weight", "strength")
+
+
+def render(graph: Graph) -> str:
+    """An undirected edge is two lines, one each way."""
+    keys = [
+        key
+        for key in _VALUE_COLUMNS
+        if not graph.edges or any(getattr(edge, key) is not None for edge in graph.edges)
+    ]
+    rows = [["source", "target", *keys]]
+    for edge in graph.edges:
+        source, target = name_cell(edge.source), name_cell(edge.target)
+        values = [number_text(getattr(edge, key)) for key in keys]
+        rows.append([source, target, *values])
+        if not edge.directed:
+            rows.append([target, source, *values])
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+def recognises(table: pa.Table) -> bool:
+    """Whether the header names an edge's ends, other than as two nodes of a matrix."""
+    ends = _end_columns(table)
+    if ends is None:
+        return False
+    corner, *names = table.column_names
+    return corner.lower() in ends or set(table.column(0).to_pylist()) != set(names)
+
+
+def parse(table: pa.Table, label: str) -> Graph:
+    ends = _end_columns(table) or _END_COLUMNS[0]
+    header = [name.lower() for name in table.column_names]
+    if repeated := [key for key in (*ends, *_VALUE_COLUMNS) if header.count(key) > 1]:
+        raise InputError(
+            f"Cannot read {label}: more than one column is named {listed(repeated)}. Keep one."
+        )
+
+    edges = []
+    for row in table.rename_columns(header).to_pylist():
+        source, target = (unguard_formula(row[key]) for key in ends)
+        if not source or not target:
+            raise InputError(
+                f"Cannot read {label}: the edge {quoted(source)} -> {quoted(target)} lacks an"
+                " end. Name both, or remove the line: an edge list omits isolated nodes."
+            )
+        directed = (
+            row.get("directed", "").lower() not in ("false", "0")
+            and row.get("type", "").lower() != "undirected"
+        )
+        weight, strength = (row.get(key) for key in _VALUE_COLUMNS)
+        edges.append(parse_edge(source, target, weight, strength, directed=directed, label=label))
+
+    nodes = dict.fromkeys(name for edge in edges for name in (edge.source, edge.target))
+    # A matrix in long form has a line for every pair, with weight 0 where there is no edge.
+    present = (edge for edge in edges if edge.weight != 0)
+    return assemble(nodes, present, label, lists_all_nodes=False)
+
+
+def _end_columns(table: pa.Table) -> tuple[str, str] | None:
+    header = {name.lower() for name in table.column_names}
+    return next((pair for pair in _END_COLUMNS if header.issuperset(pair)), None)

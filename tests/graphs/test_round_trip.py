@@ -1,0 +1,126 @@
+import subprocess
+import sys
+from dataclasses import replace
+from itertools import pairwise
+from xml.etree import ElementTree
+
+import networkx as nx
+import numpy as np
+import pygraphviz
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.formats import format_of, parse_graph, render_graph
+from dicd_cli.graphs.formats.dot import dot_label
+from dicd_cli.graphs.graph import Edge, Graph
+
+FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
+AWKWARD = [
+    *["t:1", "t:2", "node", "Edge", "digraph", 'say "hi"', '"', "back\\", "a\\nb", "\\N"],
+    *["two\nlines", "a\r\nb", "a\tb", "<b>", "=cmd()", "'=x", "-1", "[red]", "NA", "01", "1"],
+    *["source", "target", "größe", "温度", "a,b", "a;b;c;d", "a|b", "&amp;", "%3", "_0", "n0"],
+    *["esc\x1b[31m", "_x001B_", "{x}", "#", "latent:1", "TRUE", "a b"],
+]
+
+
+def round_trip(graph, format):
+    return parse_graph(render_graph(graph, format).encode(), "the file")
+
+
+def assert_survives(graph, format):
+    found = round_trip(graph, format)
+    edges = (
+        [replace(e, strength=None) for e in graph.edges] if format == "adjacency" else graph.edges
+    )
+    assert set(found.edges) == set(edges)
+    assert found.lists_all_nodes == (format != "edges")
+    if found.lists_all_nodes:
+        assert found.nodes == graph.nodes
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_awkward_names_full_precision_and_isolated_nodes_survive(format):
+    edges = [
+        Edge(source, target, (-1) ** i * 10.0 ** (i - 20) / 3, 1 / (i + 1))
+        for i, (source, target) in enumerate(pairwise(AWKWARD))
+    ]
+    assert_survives(Graph((*AWKWARD, "alone"), tuple(edges)), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_no_name_makes_a_small_file_look_like_another_format(format):
+    for name in AWKWARD:
+        assert_survives(Graph((name, "z"), (Edge(name, "z"),)), format)
+    assert_survives(Graph(("source", "target"), (Edge("source", "target"),)), format)
+    assert_survives(Graph(("target", "01"), (Edge("target", "01"),)), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize(
+    "edges",
+    [
+        (),
+        (Edge("a", "b", 1.0),),
+        (Edge("a", "b", directed=False), Edge("b", "c")),
+        (Edge("a", "b", np.float64(0.1), np.float64(0.2)),),
+        (Edge("a", "a"), Edge("a", "b")),
+    ],
+)
+def test_edge_kinds_survive(format, edges):
+    assert_survives(Graph(("a", "b", "c"), edges), format)
+
+
+names = st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_size=6)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+@given(
+    nodes=st.lists(names.filter(lambda n: n == n.strip()), min_size=2, max_size=4, unique=True),
+    weight=st.floats(allow_nan=False, allow_infinity=False).filter(bool),
+)
+def test_any_name_and_weight_survive(format, nodes, weight):
+    edges = tuple(Edge(nodes[0], other, weight, 0.5) for other in nodes[1:])
+    assert_survives(Graph(tuple(nodes), edges), format)
+
+
+def test_csv_layouts():
+    graph = Graph(("=a", "b"), (Edge("=a", "b", -0.5, 0.25),))
+    assert render_graph(graph, "adjacency") == ",'=a,b\n'=a,0,-0.5\nb,0,0\n"
+    assert render_graph(graph, "edges") == "source,target,weight,strength\n'=a,b,-0.5,0.25\n"
+    assert render_graph(Graph(("a",), ()), "edges") == "source,target,weight,strength\n"
+    assert render_graph(Graph(("a", "b"), (Edge("a", "b"),)), "edges") == "source,target\na,b\n"
+
+
+def test_networkx_reads_our_graphml():
+    text = render_graph(Graph(("t:1", "b", "c"), (Edge("t:1", "b", -0.5, 0.25),)), "graphml")
+    digraph = nx.parse_graphml(text)
+    assert list(digraph) == ["t:1", "b", "c"]
+    assert list(digraph.edges(data=True)) == [("t:1", "b", {"weight": -0.5, "strength": 0.25})]
+
+
+@pytest.mark.parametrize("text", ['say "hi"', "back\\", "a\\nb", "\\N", "<b>", "&amp;", "a\nb"])
+def test_graphviz_shows_a_label_as_it_is(text):
+    svg = pygraphviz.AGraph(string=f"digraph {{ n [label={dot_label(text)}] }}").draw(
+        format="svg", prog="dot"
+    )
+    lines = [element.text for element in ElementTree.fromstring(svg).iterfind(".//{*}text")]
+    assert lines == text.split("\n")
+
+
+def test_format_names():
+    suffixes = ["a.CSV", "a.graphml", "a.dot", "a.gv", "a.json", "a.svg", "-"]
+    expected = ["edges", "graphml", "dot", "dot", "json", None, None]
+    assert [format_of(path) for path in suffixes] == expected
+    with pytest.raises(InputError, match="Did you mean 'graphml'"):
+        render_graph(Graph((), ()), "grapml")
+
+
+def test_graph_libraries_load_only_for_their_format():
+    code = (
+        "import sys; from dicd_cli.graphs.formats import parse_graph, render_graph;"
+        "render_graph(parse_graph(b'source,target\\na,b\\n', ''), 'adjacency');"
+        "print({'networkx', 'pydot', 'pygraphviz'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
