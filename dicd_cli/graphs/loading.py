@@ -1,0 +1,64 @@
+"""A graph from wherever the caller has one."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM, PathLike, describe, read_bytes
+from dicd_cli.graphs.formats import parse_graph
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.graphs.run_folder import belongs_to_run, read_run
+from dicd_cli.wording import quoted
+
+
+class HasGraph(Protocol):
+    """The result of a fit, or a simulated world."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+
+GraphSource = Graph | PathLike | HasGraph
+
+
+def load_graph(source: GraphSource) -> Graph:
+    """A path names a run folder or a graph file of any format, and `-` is stdin."""
+    if isinstance(source, str | os.PathLike):
+        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `read_bytes`.
+        if source != STANDARD_STREAM and os.path.isdir(source):  # noqa: PTH112
+            return read_run(source)
+        return parse_graph(read_bytes(source), describe(source))
+    graph = getattr(source, "graph", source)
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"Cannot take a graph from a {type(source).__name__}. Give a Graph, the result of"
+            " `discover` or `simulate`, or the path of a graph file or a run folder."
+        )
+    return graph
+
+
+def load_pair(estimate: GraphSource, truth: GraphSource) -> tuple[Graph, Graph]:
+    """Stdin is read first: the command that feeds it may still be writing the other file."""
+    if _is_stdin(truth):
+        if _is_stdin(estimate):
+            raise InputError("Only one graph can come from stdin. Give --truth a file.")
+        truth = load_graph(truth)
+    return load_graph(estimate), load_graph(truth)
+
+
+def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:
+    """Refuse an `--out` that is one of the inputs, or one of any run's own files.
+
+    This may open a run's report, so call it after stdin has been read.
+    """
+    target = Path(out)
+    files = (Path(source) for source in inputs if not _is_stdin(source))
+    if target.is_file() and any(file.exists() and file.samefile(target) for file in files):
+        raise InputError(f"{quoted(out)} is one of the inputs. Choose another --out.")
+    if belongs_to_run(target):
+        raise InputError(f"{quoted(out)} is one of a run's own files. Choose another --out.")
+
+
+def _is_stdin(source: GraphSource) -> bool:
+    return isinstance(source, str) and source == STANDARD_STREAM

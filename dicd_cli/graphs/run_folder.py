@@ -1,0 +1,141 @@
+"""The folder of one run: a graph in several formats, and a report that lists them with hashes.
+
+The list is what makes a file ours. Nothing else in the folder is ever replaced or removed.
+"""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_files
+from dicd_cli.graphs.formats import parse_graph, render_graph
+from dicd_cli.graphs.formats.json_graph import dump_versioned, load_versioned
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.wording import listed, quoted
+
+REPORT = "report.json"
+GRAPH_FILES = {
+    "adjacency.csv": "adjacency",
+    "edges.csv": "edges",
+    "graph.graphml": "graphml",
+    "graph.dot": "dot",
+}
+
+# It holds both strengths and isolated nodes, which neither CSV file does.
+_FULL_GRAPH = "graph.graphml"
+
+_TO_READ = "Name one of the graph files instead of the folder."
+_TO_WRITE = "Choose another --out, or move the folder's files away."
+
+
+def check_run_folder(folder: PathLike) -> None:
+    """Refuse, before the work starts, a folder that `write_run` would refuse. Touches nothing."""
+    _replaceable_files(Path(folder))
+
+
+def write_run(folder: PathLike, graph: Graph, report: Mapping[str, Any]) -> None:
+    """Replace the folder's earlier run, if any. On failure or Ctrl-C that run stays as it was."""
+    folder = Path(folder)
+    files = {name: render_graph(graph, format).encode() for name, format in GRAPH_FILES.items()}
+    hashes = {name: _hash(data) for name, data in files.items()}
+    files[REPORT] = dump_versioned({**report, "files": hashes}).encode()
+
+    earlier = _replaceable_files(folder)
+    try:
+        write_files({folder / name: data for name, data in files.items()})
+        _remove(folder, earlier.keys() - files.keys())
+    except BaseException:
+        _restore(folder, earlier)
+        _remove(folder, files.keys() - earlier.keys())
+        raise
+
+
+def read_run(folder: PathLike) -> Graph:
+    """The graph of a run, with its strengths and isolated nodes."""
+    folder = Path(folder)
+    if not os.path.lexists(folder / REPORT):
+        raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
+    files = _verified_files(folder, _TO_READ)
+    if _FULL_GRAPH not in files:
+        raise InputError(f"{quoted(folder / REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
+    return parse_graph(files[_FULL_GRAPH], quoted(folder / _FULL_GRAPH))
+
+
+def belongs_to_run(path: PathLike) -> bool:
+    """Whether a file is a run's report, or is listed in the report beside it."""
+    target = Path(os.path.realpath(path))
+    try:
+        return target.name in {REPORT, *_listed_hashes(target.parent / REPORT)}
+    except InputError:
+        return False
+
+
+def _replaceable_files(folder: Path) -> dict[str, bytes]:
+    """The earlier run's files by name, once it is clear that a new run would harm no others."""
+    check_writable(folder / REPORT)
+    earlier = _verified_files(folder, _TO_WRITE) if os.path.lexists(folder / REPORT) else {}
+    if foreign := [n for n in GRAPH_FILES if n not in earlier and os.path.lexists(folder / n)]:
+        raise InputError(
+            f"{quoted(folder)} holds {listed(foreign)}, which no {REPORT} there lists, and dicd"
+            f" replaces only its own files. {_TO_WRITE}"
+        )
+    if links := [name for name in earlier if (folder / name).is_symlink()]:
+        raise InputError(
+            f"In {quoted(folder)}, writing {listed(links)} would follow a link. {_TO_WRITE}"
+        )
+    return earlier
+
+
+def _verified_files(folder: Path, remedy: str) -> dict[str, bytes]:
+    """The listed files and then the report, by name, if the folder agrees with its list."""
+    try:
+        hashes = _listed_hashes(folder / REPORT)
+    except InputError as error:
+        raise InputError(f"{error} {remedy}") from error
+    files = {}
+    for name, expected in hashes.items():
+        data = _content(folder / name)
+        if data is None or _hash(data) != expected:
+            raise InputError(
+                f"{quoted(folder)} disagrees with its {REPORT}: {quoted(name)}"
+                f" {'is missing' if data is None else 'has changed'}. {remedy}"
+            )
+        files[name] = data
+    return files | {REPORT: read_bytes(folder / REPORT)}
+
+
+def _listed_hashes(report: Path) -> dict[str, str]:
+    label = quoted(report)
+    match load_versioned(decode(_content(report) or b"", label), label):
+        case {"format_version": int(), "files": dict(hashes)}:
+            if strays := [name for name in hashes if name in ("", "..") or Path(name).name != name]:
+                raise InputError(f"{label} lists {listed(strays)}, which is not in its folder.")
+            return hashes
+    raise InputError(f"{label} is not the report of a dicd run: it has no list of files.")
+
+
+def _content(path: Path) -> bytes | None:
+    """The bytes of a regular file. Opening a pipe would wait for ever."""
+    # Unlike `Path.is_file`, this answers False for a name that the system refuses.
+    return read_bytes(path) if os.path.isfile(path) else None  # noqa: PTH113
+
+
+def _hash(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def _restore(folder: Path, earlier: Mapping[str, bytes]) -> None:
+    """Write back only what changed, so that a full disk, which changes nothing, needs no room."""
+    paths = {folder / name: data for name, data in earlier.items()}
+    write_files({path: data for path, data in paths.items() if _content(path) != data})
+
+
+def _remove(folder: Path, names: set[str]) -> None:
+    for path in filter(Path.exists, (folder / name for name in names)):
+        try:
+            path.unlink()
+        except OSError as error:
+            raise InputError(f"Cannot remove {quoted(path)}: {error.strerror}.") from error
