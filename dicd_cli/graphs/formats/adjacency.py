@@ -72,7 +72,8 @@ def _check_shape(table: pa.Table, label: str) -> None:
             f"Cannot read {label}: it has no names, and nodes are matched by name. Add a header"
             " line that names the columns of a matrix, or `source,target` for an edge list."
         )
-    if width > 1 and header[0] and all(_number(c) is None for c in table.column(1).to_pylist()):
+    may_be_list = width in (2, 3) and header[0]
+    if may_be_list and all(_number(cell) is None for cell in table.column(1).to_pylist()):
         raise InputError(
             f"Cannot read {label}: its first line, {listed(header)}, does not say which column is"
             " the cause. If it is an edge list, give it the header `source,target`."

@@ -53,7 +53,7 @@ def _edge(entry: Any, label: str) -> Edge:
     match entry:
         case {"source": str(source), "target": str(target)}:
             weight, strength = entry.get("weight"), entry.get("strength")
-            directed = bool(entry.get("directed", True))
+            directed = entry.get("directed") not in (False, "false")
             return parse_edge(source, target, weight, strength, directed=directed, label=label)
     raise InputError(
         f"Cannot read {label}: the edge {json.dumps(entry)[:80]} needs a `source` and a `target`,"

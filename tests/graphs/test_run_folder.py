@@ -1,0 +1,154 @@
+import errno
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graphs.run_folder import belongs_to_run, check_run_folder, read_run, write_run
+
+FIRST = Graph(("a", "t:1", "alone"), (Edge("a", "t:1", -0.1, 0.3),))
+SECOND = Graph(("x", "y"), (Edge("y", "x", 2.0, 0.9),))
+NAMES = ["adjacency.csv", "edges.csv", "graph.graphml", "graph.dot"]
+
+
+@pytest.fixture
+def run(tmp_path):
+    folder = tmp_path / "deep" / "run"
+    write_run(folder, FIRST, {"converged": True})
+    return folder
+
+
+def snapshot(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def digest(data):
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"
+
+
+def add_to_list(folder, name, data):
+    report = json.loads((folder / "report.json").read_text())
+    report["files"][name] = digest(data)
+    (folder / "report.json").write_text(json.dumps(report))
+
+
+def assert_refused(folder, cause):
+    before = snapshot(folder)
+    with pytest.raises(InputError, match=f"{cause}.*another --out"):
+        check_run_folder(folder)
+    with pytest.raises(InputError, match=cause):
+        write_run(folder, SECOND, {})
+    assert snapshot(folder) == before
+
+
+def test_a_run_reads_back_whole_and_lists_its_files(run):
+    assert read_run(run) == FIRST
+    files = snapshot(run)
+    assert json.loads(files.pop("report.json")) == {
+        "format_version": 1,
+        "converged": True,
+        "files": {name: digest(data) for name, data in files.items()},
+    }
+    assert sorted(files) == sorted(NAMES)
+
+
+def test_checking_touches_nothing(tmp_path):
+    check_run_folder(tmp_path / "new" / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_is_not_a_folder(run):
+    with pytest.raises(InputError, match="is not a folder"):
+        check_run_folder(run / "edges.csv")
+
+
+def test_a_new_run_replaces_listed_files_and_leaves_the_users(run):
+    (run / "graph.svg").write_text("mine")
+    (run / "stale.csv").write_text("old")
+    add_to_list(run, "stale.csv", b"old")
+    write_run(run, SECOND, {})
+    assert read_run(run) == SECOND
+    assert set(snapshot(run)) == {*NAMES, "report.json", "graph.svg"}
+    assert belongs_to_run(run / "edges.csv") and belongs_to_run(run / "report.json")
+    assert not belongs_to_run(run / "graph.svg")
+
+
+def test_a_changed_or_missing_file_is_refused(run):
+    (run / "edges.csv").write_text("source,target\n")
+    assert_refused(run, "'edges.csv' has changed")
+    with pytest.raises(InputError, match="Name one of the graph files"):
+        read_run(run)
+    (run / "edges.csv").unlink()
+    assert_refused(run, "'edges.csv' is missing")
+
+
+def test_files_that_no_report_lists_are_never_overwritten(run):
+    (run / "report.json").unlink()
+    assert_refused(run, "which no report.json there lists")
+    with pytest.raises(InputError, match="is not a run"):
+        read_run(run)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("{", "not valid JSON"),
+        ('{"title": "mine"}', "not the report of a dicd run"),
+        ('{"format_version": 1, "files": ["edges.csv"]}', "not the report of a dicd run"),
+        ('{"format_version": 1, "files": {"a\\u0000": ""}}', "is missing"),
+        ('{"format_version": 2, "files": {}}', "Upgrade dicd"),
+    ],
+)
+def test_a_report_that_cannot_be_trusted_is_refused(run, text, cause):
+    (run / "report.json").write_text(text)
+    assert_refused(run, cause)
+
+
+@pytest.mark.parametrize("absolute", [False, True])
+def test_a_list_cannot_reach_outside_its_folder(run, absolute):
+    outside = run.parent / "thesis.txt"
+    outside.write_text("mine")
+    add_to_list(run, str(outside) if absolute else "../thesis.txt", b"mine")
+    assert_refused(run, "not in its folder")
+    assert outside.read_text() == "mine"
+
+
+def test_a_link_is_read_but_not_written_through(run):
+    (run / "edges.csv").rename(run.parent / "kept.csv")
+    (run / "edges.csv").symlink_to(run.parent / "kept.csv")
+    assert read_run(run) == FIRST
+    assert_refused(run, "would follow a link")
+
+
+@pytest.mark.parametrize("step", range(5))
+@pytest.mark.parametrize("has_earlier_run", [True, False])
+def test_an_interrupt_after_any_rename_is_undone(tmp_path, monkeypatch, step, has_earlier_run):
+    if has_earlier_run:
+        write_run(tmp_path, FIRST, {})
+    before, renamed, rename = snapshot(tmp_path), [], Path.replace
+
+    def interrupted_rename(path, target):
+        renamed.append(rename(path, target).name)
+        if len(renamed) == step + 1:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Path, "replace", interrupted_rename)
+    with pytest.raises(KeyboardInterrupt):
+        write_run(tmp_path, SECOND, {})
+    assert renamed[step] == [*NAMES, "report.json"][step]
+    assert snapshot(tmp_path) == before
+
+
+def test_a_full_disk_leaves_the_earlier_run(run, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = snapshot(run)
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        write_run(run, SECOND, {})
+    assert snapshot(run) == before
