@@ -1,0 +1,88 @@
+"""Distances that depend on what a graph implies, and that not every graph has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import gadjid
+import numpy as np
+
+from dicd_cli.evaluation.equivalence import ARROW, LINE, Marks, cpdag, find_cycle
+from dicd_cli.graphs.assembly import assemble
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.wording import MOST_NAMES_LISTED, quoted
+
+
+@dataclass(frozen=True)
+class Distances:
+    """`unavailable` gives the reason for each distance that is None, by its name."""
+
+    cpdag_shd: int | None
+    sid: int | None
+    ancestor_aid: int | None
+    unavailable: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """A graph and its equivalence class. Each `not_` says why the graph is not that, if so."""
+
+    marks: Marks
+    completed: Marks
+    not_in_a_class: str | None = None
+    not_dag_or_cpdag: str | None = None
+    not_dag: str | None = None
+
+
+def measure_distances(estimate: Graph, truth: Graph, nodes: tuple[str, ...]) -> Distances:
+    """gadjid panics on a graph that a distance is not defined for, so none reaches it."""
+    guess, true = _structure(estimate, nodes, "the estimate"), _structure(truth, nodes, "the truth")
+    reasons = {
+        "cpdag_shd": guess.not_in_a_class or true.not_in_a_class,
+        "sid": guess.not_dag or true.not_dag,
+        "ancestor_aid": guess.not_dag_or_cpdag or true.not_dag_or_cpdag,
+    }
+
+    def wrong_effects(distance: Callable[..., tuple[float, int]]) -> int:
+        if len(nodes) < 2:
+            return 0
+        return distance(true.marks, guess.marks, edge_direction="from row to column")[1]
+
+    differs = guess.completed != true.completed
+    return Distances(
+        cpdag_shd=None if reasons["cpdag_shd"] else int(np.triu(differs | differs.T).sum()),
+        sid=None if reasons["sid"] else wrong_effects(gadjid.sid),
+        ancestor_aid=None if reasons["ancestor_aid"] else wrong_effects(gadjid.ancestor_aid),
+        unavailable={name: reason for name, reason in reasons.items() if reason},
+    )
+
+
+def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
+    index = {name: place for place, name in enumerate(nodes)}
+    marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
+    for edge in assemble(nodes, graph.edges, role).edges:
+        cause, effect = index[edge.source], index[edge.target]
+        if edge.directed or cause == effect:
+            marks[cause, effect] = ARROW
+        else:
+            marks[cause, effect] = marks[effect, cause] = LINE
+
+    completed = cpdag(marks)
+    if completed is None:
+        reason = f"{role} {_obstacle(marks, nodes)}"
+        return _Structure(marks, marks, reason, reason, reason)
+    if not (marks == LINE).any():
+        return _Structure(marks, completed)
+    reason = f"{role} has undirected edges"
+    is_cpdag = np.array_equal(marks, completed)
+    not_cpdag = None if is_cpdag else f"{reason} but is not a CPDAG"
+    return _Structure(marks, completed, not_dag_or_cpdag=not_cpdag, not_dag=reason)
+
+
+def _obstacle(marks: Marks, nodes: tuple[str, ...]) -> str:
+    """Why a graph is in no equivalence class."""
+    cycle = [quoted(nodes[node]) for node in find_cycle(marks)]
+    if not cycle:
+        return "has undirected edges that cannot be directed without a cycle or a new v-structure"
+    if len(cycle) > MOST_NAMES_LISTED:
+        cycle[MOST_NAMES_LISTED - 1 : -1] = ["..."]
+    return f"has a cycle: {' -> '.join(cycle)}"

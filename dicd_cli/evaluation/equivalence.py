@@ -1,0 +1,78 @@
+"""Markov equivalence classes, each drawn as its completed partially directed graph (CPDAG).
+
+Matrices here use gadjid's codes: `ARROW` at [i, j] is i -> j, and `LINE` at both [i, j] and
+[j, i] is an undirected edge.
+"""
+
+import graphlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+Marks = NDArray[np.int8]
+
+ARROW = 1
+LINE = 2
+
+
+def find_cycle(marks: Marks) -> list[int]:
+    """The nodes along a directed cycle, the first again at the end. Empty if there is none."""
+    try:
+        graphlib.TopologicalSorter(dict(enumerate(_row_sets(marks.T == ARROW)))).prepare()
+    except graphlib.CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def cpdag(marks: Marks) -> Marks | None:
+    """The class of the DAGs that keep these arrows and add no v-structure. None if none do."""
+    order = _extension_order(marks)
+    if order is None:
+        return None
+    rank = {node: place for place, node in enumerate(order)}
+    neighbours = _row_sets((marks | marks.T) != 0)
+    completed = np.zeros_like(marks)
+
+    # Chickering's labelling, a node at a time. With x the latest parent of y, every arrow into y
+    # is compelled if a compelled w -> x has no w -> y, or some z -> y has no z -> x. Otherwise
+    # only those from the compelled parents of x are.
+    parents: dict[int, set[int]] = {}
+    compelled: dict[int, set[int]] = {}
+    for y in order:
+        parents[y] = compelled[y] = {node for node in neighbours[y] if rank[node] < rank[y]}
+        if not parents[y]:
+            continue
+        x = max(parents[y], key=rank.__getitem__)
+        if compelled[x] <= parents[y] and parents[y] - {x} <= parents[x]:
+            compelled[y] = compelled[x]
+        reversible = list(parents[y] - compelled[y])
+        completed[list(compelled[y]), y] = ARROW
+        completed[reversible, y] = completed[y, reversible] = LINE
+    return completed
+
+
+def _extension_order(marks: Marks) -> list[int] | None:
+    """An order that directs the undirected edges with no cycle and no new v-structure.
+
+    Dor and Tarsi's method: a node can go last if it has no children, and each node that it shares
+    an undirected edge with is adjacent to all of its other neighbours.
+    """
+    children, lines = _row_sets(marks == ARROW), _row_sets(marks == LINE)
+    neighbours = _row_sets((marks | marks.T) != 0)
+    candidates = set(range(len(marks)))
+    backwards = []
+    while candidates:
+        node = candidates.pop()
+        if children[node] or any(neighbours[node] - neighbours[n] != {n} for n in lines[node]):
+            continue
+        backwards.append(node)
+        for other in neighbours[node]:
+            for relation in (children, lines, neighbours):
+                relation[other].discard(node)
+        # Only these nodes can have become fit to go last.
+        candidates |= neighbours[node]
+    return backwards[::-1] if len(backwards) == len(marks) else None
+
+
+def _row_sets(matrix: NDArray[np.bool_]) -> list[set[int]]:
+    return [set(np.flatnonzero(row).tolist()) for row in matrix]
