@@ -1,0 +1,209 @@
+"""Where the nodes and edges of a node-link picture go, by Graphviz's layered layout.
+
+Graphviz sees only numbered boxes of given sizes, so neither names nor fonts can upset it.
+Lengths are in points, and y runs upwards.
+"""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pygraphviz
+from numpy.typing import NDArray
+
+from dicd_cli.drawing.scene import Mark
+from dicd_cli.drawing.styles import line_width
+
+Point = tuple[float, float]
+
+POINTS_PER_INCH = 72
+# Graphviz's arrowhead at `arrowsize=1`.
+UNIT_ARROWHEAD = 10.0
+
+# Graphviz keeps passing edges as far apart as nodes, which would shrink a dense graph's names to
+# nothing. So the gap narrows as the points to place grow in number.
+NODE_GAP_BY_POINTS = {50: 13.0, 300: 3.0}
+ISOLATED_GAP = 10.0
+# At least an arrowhead and enough dashes to tell the line's style; more where many edges cross.
+LAYER_GAP_BY_ARRIVALS = {12: 42.0, 30: 85.0}
+# Width over height of the page or screen on which the picture should come out largest.
+PAGE_SHAPE = 1.4
+# Arrows between rows of wide boxes lie flat and hide each other, so columns win a near tie.
+ACROSS_PREFERENCE = 1.3
+# Layers are never shorter in all than this share of their breadth, or edges would run along them.
+LEAST_DEPTH = 0.65
+# The rows of isolated nodes may be as wide as the legend, however narrow the rest is.
+LEAST_ROW_WIDTH = 360.0
+
+# Bounds the rounds of Graphviz's placement solver, per node, which is slow on deep graphs.
+PLACEMENT_ROUNDS = 5
+# Graphviz cannot be interrupted, and its time grows with about the square of these. At either
+# limit a layout takes of the order of ten seconds.
+MOST_POINTS = 8_000
+MOST_EDGES = 3_000
+
+
+@dataclass(frozen=True)
+class Route:
+    """The control points of a cubic spline, and the tip of the arrowhead that continues it."""
+
+    spline: NDArray[np.float64]
+    tip: Point | None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`routes` are in the order of the marks."""
+
+    centres: dict[str, Point]
+    routes: tuple[Route, ...]
+    width: float
+    height: float
+
+
+@dataclass(frozen=True)
+class _Load:
+    """The points to place, which are the nodes and a bend of each edge in each layer it reaches,
+    and the most edges that end in one layer."""
+
+    points: int
+    most_arrivals: int
+
+
+def can_lay_out(nodes: Sequence[str], marks: Sequence[Mark]) -> bool:
+    """Whether `lay_out` would finish in seconds."""
+    return len(marks) <= MOST_EDGES and _load(nodes, marks).points <= MOST_POINTS
+
+
+def lay_out(boxes: Mapping[str, Point], marks: Sequence[Mark]) -> Layout:
+    """`boxes` gives each node's width and height, in causal order. Isolated nodes go below."""
+    ends = {name for mark in marks for name in (mark.edge.source, mark.edge.target)}
+    linked = {name: box for name, box in boxes.items() if name in ends}
+    isolated = {name: box for name, box in boxes.items() if name not in ends}
+    return _with_rows(_best_layers(linked, marks), isolated)
+
+
+def _load(nodes: Sequence[str], marks: Sequence[Mark]) -> _Load:
+    """Estimated with each node in its earliest layer. Graphviz's own layers need no more points."""
+    links = sorted((upper, lower) for upper, lower in _links(nodes, marks) if upper != lower)
+    layer = [0] * len(nodes)
+    for upper, lower in links:
+        layer[lower] = max(layer[lower], layer[upper] + 1)
+    return _Load(
+        points=len(nodes) + sum(layer[lower] - layer[upper] for upper, lower in links),
+        most_arrivals=max(Counter(layer[lower] for _, lower in links).values(), default=0),
+    )
+
+
+def _links(nodes: Sequence[str], marks: Sequence[Mark]) -> list[tuple[int, int]]:
+    """The places of each edge's ends, the earlier first.
+
+    Layers then follow the order of the nodes, and an edge that goes against it points back up.
+    """
+    place = {name: number for number, name in enumerate(nodes)}
+    ends = ((place[mark.edge.source], place[mark.edge.target]) for mark in marks)
+    return [(min(pair), max(pair)) for pair in ends]
+
+
+def _best_layers(boxes: Mapping[str, Point], marks: Sequence[Mark]) -> Layout:
+    """Left to right suits broad graphs and top to bottom deep ones, so try both."""
+    across, down = _layers(boxes, marks, rankdir="LR"), _layers(boxes, marks, rankdir="TB")
+    if _page_height(across) <= ACROSS_PREFERENCE * _page_height(down):
+        flat = across.width < LEAST_DEPTH * across.height
+        return _layers(boxes, marks, rankdir="LR", ratio=1 / LEAST_DEPTH) if flat else across
+    flat = down.height < LEAST_DEPTH * down.width
+    return _layers(boxes, marks, rankdir="TB", ratio=LEAST_DEPTH) if flat else down
+
+
+def _page_height(layout: Layout) -> float:
+    return max(layout.width / PAGE_SHAPE, layout.height)
+
+
+def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: object) -> Layout:
+    names = list(boxes)
+    load = _load(names, marks)
+    graph = pygraphviz.AGraph(
+        directed=True,
+        strict=False,
+        nodesep=_between(NODE_GAP_BY_POINTS, load.points) / POINTS_PER_INCH,
+        ranksep=_between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) / POINTS_PER_INCH,
+        nslimit=PLACEMENT_ROUNDS,
+        **attributes,
+    )
+    graph.node_attr.update(shape="box", fixedsize="true", label="")
+    for place, (width, height) in enumerate(boxes.values()):
+        graph.add_node(place, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
+    links = [(*link, str(key)) for key, link in enumerate(_links(names, marks))]
+    for link, mark in zip(links, marks, strict=True):
+        direction = "forward" if names[link[0]] == mark.edge.source else "back"
+        graph.add_edge(
+            *link,
+            dir=direction if mark.edge.directed else "none",
+            arrowsize=_arrowhead_length(mark) / UNIT_ARROWHEAD,
+        )
+    graph.layout("dot")
+    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
+    return Layout(
+        {name: _point(graph.get_node(place).attr["pos"]) for place, name in enumerate(names)},
+        tuple(_route(graph.get_edge(*link).attr["pos"]) for link in links),
+        width,
+        height,
+    )
+
+
+def _between(table: dict[int, float], key: int) -> float:
+    return float(np.interp(key, list(table), list(table.values())))
+
+
+def _arrowhead_length(mark: Mark) -> float:
+    """Grows with the line, so that the head stays well wider than it."""
+    return 4.5 + 1.7 * line_width(mark.size)
+
+
+def _point(text: str) -> Point:
+    x, y = text.split(",")
+    return float(x), float(y)
+
+
+def _route(text: str) -> Route:
+    """Graphviz writes the spline's points after any tip: `s,x,y` at its start, `e,x,y` its end."""
+    first, *rest = text.split()
+    if first[0] not in "se":
+        return Route(np.array([_point(word) for word in (first, *rest)]), None)
+    spline = np.array([_point(word) for word in rest])
+    return Route(spline if first[0] == "e" else spline[::-1], _point(first[2:]))
+
+
+def _with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
+    """Add rows of boxes under a layout, and centre the one over the other."""
+    if not boxes:
+        return above
+    rows = list(_rows(boxes, max(above.width, LEAST_ROW_WIDTH)))
+    spans = [sum(boxes[name][0] + ISOLATED_GAP for name in row) - ISOLATED_GAP for row in rows]
+    pitch = max(height for _, height in boxes.values()) + ISOLATED_GAP
+    width = max(above.width, *spans)
+    dx, dy = (width - above.width) / 2, pitch * len(rows) + ISOLATED_GAP
+    centres = {name: (x + dx, y + dy) for name, (x, y) in above.centres.items()}
+    for number, (row, span) in enumerate(zip(rows, spans, strict=True)):
+        left = (width - span) / 2
+        for name in row:
+            centres[name] = (left + boxes[name][0] / 2, pitch * (len(rows) - number - 0.5))
+            left += boxes[name][0] + ISOLATED_GAP
+    routes = tuple(
+        Route(np.add(route.spline, (dx, dy)), route.tip and (route.tip[0] + dx, route.tip[1] + dy))
+        for route in above.routes
+    )
+    return Layout(centres, routes, width, above.height + dy)
+
+
+def _rows(boxes: Mapping[str, Point], room: float) -> Iterator[list[str]]:
+    row: list[str] = []
+    used = 0.0
+    for name, (width, _) in boxes.items():
+        if row and used + width > room:
+            yield row
+            row, used = [], 0.0
+        row.append(name)
+        used += width + ISOLATED_GAP
+    yield row

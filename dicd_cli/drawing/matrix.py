@@ -1,0 +1,106 @@
+"""The picture with a row for each cause, a column for each effect and a marker for each edge."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from dicd_cli.drawing.lettering import shortened
+from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, new_figure
+from dicd_cli.drawing.scene import Scene
+from dicd_cli.drawing.styles import MUTED_INK, Style
+
+# In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
+LARGEST_CELL = 20.0
+USUAL_SIDE = 560.0
+SMALLEST_NAMED_CELL = 6.0
+# More names would take a poster. Past this the matrix is an overview, with a few for bearings.
+MOST_NAMED_ROWS = 250
+OVERVIEW_NAMES = 50
+
+NAME_TEXT = 10.0
+# Longer names would make the margins larger than the matrix.
+LONGEST_NAME = 40
+# Of a row's height, so that names on neighbouring rows do not touch.
+NAME_SHARE = 0.75
+# Of a cell's side, at full strength; of that marker's area, at no strength.
+MARKER_SHARE = 0.8
+WEAKEST_AREA = 0.15
+# Markers outgrow cells that are too small to see.
+SMALLEST_MARKER = 4.0
+# Past this, markers in an SVG or a PDF become one image, since viewers stall on so many shapes.
+MOST_VECTOR_MARKERS = 20_000
+
+GRID = "#e6e8eb"
+DIAGONAL = "#b8bdc4"
+
+
+def draw_matrix(scene: Scene) -> Drawing:
+    count = max(len(scene.nodes), 1)
+    stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
+    cell = min(max(USUAL_SIDE / count, SMALLEST_NAMED_CELL / stride), LARGEST_CELL)
+    figure, axes = new_figure(cell * count, cell * count)
+    axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
+    axes.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=DIAGONAL, linewidth=0.6, zorder=0.9)
+    _label_axes(axes, scene.nodes, cell, stride)
+    full = max(MARKER_SHARE * cell, SMALLEST_MARKER)
+
+    def sample(style: Style, size: float | None) -> Line2D:
+        return Line2D(
+            [],
+            [],
+            linestyle="none",
+            marker=style.marker,
+            markersize=full * math.sqrt(_area(size)),
+            markerfacecolor=style.colour if style.filled else "none",
+            markeredgecolor=style.colour,
+            markeredgewidth=0 if style.filled else 1,
+        )
+
+    for style in scene.legend.values():
+        _draw_markers(axes, scene, style, full)
+    return Drawing(figure, axes, sample)
+
+
+def _area(size: float | None) -> float:
+    return WEAKEST_AREA + (1 - WEAKEST_AREA) * (0.5 if size is None else size)
+
+
+def _draw_markers(axes: Axes, scene: Scene, style: Style, full: float) -> None:
+    place = {name: number for number, name in enumerate(scene.nodes)}
+    cells = []
+    for mark in scene.marks:
+        if mark.style is style:
+            cause, effect = place[mark.edge.source], place[mark.edge.target]
+            cells.append((cause, effect, _area(mark.size)))
+            if not mark.edge.directed:
+                cells.append((effect, cause, _area(mark.size)))
+    rows, columns, areas = np.reshape(cells, (-1, 3)).T
+    axes.scatter(
+        columns,
+        rows,
+        s=full**2 * areas,
+        marker=style.marker,
+        facecolors=style.colour if style.filled else "none",
+        edgecolors=style.colour,
+        linewidths=0 if style.filled else min(1.0, full / 8),
+        rasterized=len(scene.marks) > MOST_VECTOR_MARKERS,
+    )
+
+
+def _label_axes(axes: Axes, nodes: tuple[str, ...], cell: float, stride: int) -> None:
+    named = range(0, len(nodes), stride)
+    names = [shortened(nodes[number], LONGEST_NAME) for number in named]
+    axes.set_xticks(named, names, rotation=90)
+    axes.set_yticks(named, names)
+    axes.xaxis.tick_top()
+    axes.xaxis.set_label_position("top")
+    axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
+    axes.set_axisbelow(True)
+    axes.grid(color=GRID, linewidth=0.5)
+    axes.spines[:].set(color=DIAGONAL)
+    size = NAME_TEXT * max(1.0, cell * len(nodes) / LARGEST_UNSCALED)
+    thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
+    axes.set_xlabel(f"Effect{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)
+    axes.set_ylabel(f"Cause{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)

@@ -1,0 +1,139 @@
+"""The page around a drawing: matplotlib's settings, the title, the legend and the saved bytes."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import matplotlib.style
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.offsetbox import AnchoredOffsetbox, DrawingArea, HPacker, TextArea, VPacker
+
+from dicd_cli.drawing.layout import POINTS_PER_INCH
+from dicd_cli.drawing.lettering import FONT, wrapped
+from dicd_cli.drawing.scene import Scene
+from dicd_cli.drawing.styles import INK, MUTED_INK, UNSIGNED, Style
+from dicd_cli.wording import printable
+
+LEGEND_TEXT = 9.0
+TITLE_TEXT = 13.0
+TITLE_COLUMNS = 60
+ROW_GAP = 7.0
+MARGIN_INCHES = 0.15
+# Long enough to show a whole period of every dash pattern.
+SAMPLE_LINE_EMS = 3.1
+# A larger drawing is seen scaled down, so its title and legend grow to stay readable.
+LARGEST_UNSCALED = 620.0
+
+# Sharp in print, unless that would take more pixels than viewers open with ease.
+PRINT_DPI = 300
+MOST_PIXELS_A_SIDE = 5_000
+
+_SETTINGS = {
+    # An SVG's viewer may lack our font. Verdana has nearly the same widths.
+    "font.sans-serif": [FONT, "Verdana"],
+    "text.color": INK,
+    "text.parse_math": False,
+    # Hinting would make text wider or narrower than the boxes measured for it.
+    "text.hinting": "no_hinting",
+    "lines.scale_dashes": False,
+    "svg.fonttype": "none",
+    # Without a salt the ids in an SVG are random.
+    "svg.hashsalt": "dicd",
+    # TrueType, since publishers refuse the default Type 3 fonts.
+    "pdf.fonttype": 42,
+}
+_NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """`sample` makes the legend's picture of an edge of some style and size."""
+
+    figure: Figure
+    axes: Axes
+    sample: Callable[[Style, float | None], Line2D]
+
+
+def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
+    """A figure whose axes fill it, sized in points. The saved page grows to hold all around it."""
+    figure = Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
+    return figure, figure.add_axes((0, 0, 1, 1))
+
+
+def render(scene: Scene, draw: Callable[[Scene], Drawing], format: str) -> bytes:
+    with _own_settings():
+        drawing = draw(scene)
+        _add_title_and_legend(drawing, scene)
+        figure = drawing.figure
+        page = figure.get_tightbbox().padded(MARGIN_INCHES)
+        output = io.BytesIO()
+        figure.savefig(
+            output,
+            format=format,
+            bbox_inches=page,
+            dpi=min(PRINT_DPI, MOST_PIXELS_A_SIDE / max(page.size)),
+            metadata=_NO_DATE.get(format),
+        )
+    return output.getvalue()
+
+
+@contextmanager
+def _own_settings() -> Iterator[None]:
+    """Set the caller's matplotlib settings aside, and put them back afterwards."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        # The picture carries one warning that lists the names, in place of one for each glyph.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+        yield
+
+
+def _add_title_and_legend(drawing: Drawing, scene: Scene) -> None:
+    """Both go outside everything drawn so far, so they never cover it."""
+    figure, axes = drawing.figure, drawing.axes
+    taken = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
+    zoom = max(1.0, max(taken.size) / LARGEST_UNSCALED)
+
+    def add_rows(rows: list[Artist], anchor: str, y: float) -> None:
+        box = AnchoredOffsetbox(
+            anchor,
+            child=VPacker(children=rows, sep=ROW_GAP * zoom, align="center"),
+            bbox_to_anchor=(0.5, (y - axes.bbox.y0) / axes.bbox.height),
+            bbox_transform=axes.transAxes,
+            pad=zoom,
+            borderpad=0,
+            frameon=False,
+        )
+        figure.add_artist(box)
+
+    add_rows(_legend_rows(drawing, scene, LEGEND_TEXT * zoom), "upper center", taken.y0)
+    if scene.title:
+        font = {"size": TITLE_TEXT * zoom, "weight": "bold"}
+        lines = wrapped(printable(scene.title), TITLE_COLUMNS)
+        add_rows([TextArea(line, textprops=font) for line in lines], "lower center", taken.y1)
+
+
+def _legend_rows(drawing: Drawing, scene: Scene, em: float) -> list[Artist]:
+    def text(words: str, colour: str = INK) -> TextArea:
+        return TextArea(words, textprops={"size": em, "color": colour})
+
+    def entry(label: str, sample: Line2D) -> HPacker:
+        width = SAMPLE_LINE_EMS * em if sample.get_marker() == "None" else sample.get_markersize()
+        sample.set_data([0, width / 2, width], [0.35 * em] * 3)
+        sample.set_markevery([1])
+        area = DrawingArea(width, 0.7 * em)
+        area.add_artist(sample)
+        return HPacker(children=[area, text(label)], sep=em / 2, align="baseline")
+
+    classes: list[Artist] = []
+    for label, style in scene.legend.items():
+        sample = drawing.sample(style, None)
+        sample.set_markersize(0.75 * em)
+        classes.append(entry(label, sample))
+    sizes: list[Artist] = [text(scene.scale.caption, MUTED_INK)]
+    for label, size in scene.scale.samples.items():
+        sizes.append(entry(label, drawing.sample(replace(UNSIGNED, marker="s"), size)))
+    return [HPacker(children=row, sep=1.4 * em) for row in (classes, sizes) if row]

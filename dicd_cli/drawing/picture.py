@@ -1,0 +1,133 @@
+"""From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, get_args
+
+from dicd_cli.choices import check_choice
+from dicd_cli.drawing.dot_picture import dot_picture
+from dicd_cli.drawing.layout import can_lay_out
+from dicd_cli.drawing.lettering import beyond_font
+from dicd_cli.drawing.matrix import draw_matrix
+from dicd_cli.drawing.node_link import draw_node_link
+from dicd_cli.drawing.page import render
+from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, check_writable, write_files
+from dicd_cli.graphs.loading import GraphSource, check_spares_inputs, load_graph, load_pair
+from dicd_cli.wording import counted, listed, quoted
+
+Kind = Literal["graph", "matrix"]
+Format = Literal["svg", "png", "pdf", "dot"]
+
+_FORMAT_OF_SUFFIX: dict[str, Format] = {f".{format}": format for format in get_args(Format)}
+
+# Past these the eye cannot follow an arrow to its end, nor read the names on one page.
+MOST_READABLE_NODES = 150
+MOST_READABLE_EDGES = 150
+
+
+@dataclass(frozen=True)
+class Picture:
+    data: bytes
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def plot(
+    graph: GraphSource,
+    out: PathLike | None = None,
+    *,
+    truth: GraphSource | None = None,
+    kind: Kind | None = None,
+    format: Format | None = None,
+    title: str | None = None,
+) -> bytes:
+    """Draw a graph, return the picture, and write it to `out` if that is given.
+
+    Edges show their sign and strength, or with `truth` whether they are right, reversed, extra or
+    missing. `kind` defaults to "graph", and to "matrix" for a graph too large to read that way.
+    `format` defaults to the suffix of `out`, and without `out` to "svg".
+    """
+    return make_picture(graph, out, truth=truth, kind=kind, format=format, title=title).data
+
+
+def make_picture(
+    graph: GraphSource,
+    out: PathLike | None,
+    *,
+    truth: GraphSource | None,
+    kind: Kind | None,
+    format: Format | None,
+    title: str | None,
+) -> Picture:
+    """`plot`, with what the command has to say about the picture."""
+    format = _chosen_format(format, out)
+    if kind is not None:
+        check_choice("kind", kind, Kind)
+    if kind == "matrix" and format == "dot":
+        raise InputError("DOT cannot hold a matrix. Choose svg, png or pdf, or drop --kind matrix.")
+    if out is not None:
+        check_writable(out)
+
+    if truth is None:
+        scene = signed_scene(load_graph(graph), title)
+    else:
+        scene = compared_scene(*load_pair(graph, truth), title)
+    if out is not None:
+        check_spares_inputs(
+            out, *(path for path in (graph, truth) if isinstance(path, str | os.PathLike))
+        )
+
+    picture = (
+        Picture(dot_picture(scene).encode()) if format == "dot" else _drawn(scene, kind, format)
+    )
+    if out is not None:
+        write_files({Path(out): picture.data})
+    return picture
+
+
+def _chosen_format(format: Format | None, out: PathLike | None) -> Format:
+    if format is not None:
+        check_choice("format", format, Format)
+    if out is None:
+        return format or "svg"
+    by_suffix = _FORMAT_OF_SUFFIX.get(Path(out).suffix.lower())
+    if format and by_suffix and format != by_suffix:
+        raise InputError(
+            f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."
+        )
+    if chosen := format or by_suffix:
+        return chosen
+    raise InputError(
+        f"Cannot tell the format of {quoted(out)}. End --out in one of"
+        f" {listed(_FORMAT_OF_SUFFIX)}, or give --format."
+    )
+
+
+def _drawn(scene: Scene, kind: Kind | None, format: Format) -> Picture:
+    size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.marks), 'edge')}"
+    feasible = can_lay_out(scene.nodes, scene.marks)
+    readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.marks) <= MOST_READABLE_EDGES
+    if kind == "graph" and not feasible:
+        raise InputError(
+            f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"
+            " to lay them out with another tool."
+        )
+    notes = []
+    if kind is None and not (feasible and readable):
+        kind = "matrix"
+        way_back = " --kind graph draws arrows all the same." if feasible else ""
+        notes.append(f"Drew a matrix, since {size} are too many to read as arrows.{way_back}")
+    data = render(scene, draw_matrix if kind == "matrix" else draw_node_link, format)
+    return Picture(data, tuple(notes), _font_warnings(scene, format))
+
+
+def _font_warnings(scene: Scene, format: Format) -> tuple[str, ...]:
+    if format == "svg" or not (texts := beyond_font((*scene.nodes, scene.title or ""))):
+        return ()
+    return (
+        f"The built-in font lacks characters of {listed(texts)}, which appear as boxes."
+        " An SVG picture leaves them to the fonts of its viewer.",
+    )
