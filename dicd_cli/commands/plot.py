@@ -1,0 +1,69 @@
+"""`dicd plot`: draw a graph, alone or against the truth."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from dicd_cli.commands.terminal import Debug, Quiet, open_terminal
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.wording import quoted
+
+EXAMPLE = "Example: dicd plot run/ --truth truth.csv --out graph.svg"
+
+
+def command(
+    graph: Annotated[
+        str, typer.Argument(metavar="GRAPH", help="A run folder, a graph file, or - for stdin.")
+    ],
+    truth: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="The true graph: show right, reversed, extra and missing edges."
+        ),
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Write here instead of to stdout. The suffix decides the format."
+        ),
+    ] = None,
+    format: Annotated[
+        Literal["svg", "png", "pdf", "dot"] | None,
+        typer.Option(help="The picture's format. Default: the suffix of --out, or else svg."),
+    ] = None,
+    kind: Annotated[
+        Literal["graph", "matrix"] | None,
+        typer.Option(
+            help="Boxes and arrows, or rows of causes and columns of effects."
+            " Default: graph, unless it is too large to read."
+        ),
+    ] = None,
+    title: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A heading for the picture.")
+    ] = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Draw a graph, alone or against the true one."""
+    with open_terminal(quiet, debug) as terminal:
+        if out == STANDARD_STREAM:
+            out = None
+        if out is None and format != "dot" and sys.stdout.isatty():
+            raise InputError(
+                f"A terminal cannot show the picture. Add --out graph.{format or 'svg'},"
+                " or redirect stdout."
+            )
+
+        from dicd_cli.drawing.picture import make_picture
+
+        picture = make_picture(graph, out, truth=truth, kind=kind, format=format, title=title)
+        for note in picture.notes:
+            terminal.note(note)
+        for warning in picture.warnings:
+            terminal.warn(warning)
+        if out is None:
+            terminal.result(picture.data)
+        else:
+            terminal.say(f"Wrote {quoted(out)}.")
