@@ -1,0 +1,1 @@
+"""Learners turn a dataset and settings into a graph. They neither print nor touch files."""

@@ -1,0 +1,55 @@
+"""How the search's inner loops are compiled, and kept on disk between runs."""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., object])
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Sums may be reordered, so that they vectorise. Infinities keep their meaning.
+    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
+    # Kernels never allocate. Without numba's runtime, passing a tuple of arrays does not count
+    # references to each of them, which would cost more than the arithmetic.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+
+def entry(function: Function) -> Function:
+    """A kernel that Python may call. Its machine code, with that of its callees, is cached."""
+    # numba names the cache after the function, and notices edits to the function's own file only.
+    function.__qualname__ += f"_{_DIGEST}"
+    compiled = numba.njit(function, **_OPTIONS)
+    with contextlib.suppress(RuntimeError):  # No folder is writable: compile on every run.
+        compiled.enable_caching()
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """A kernel that only other kernels may call, which makes it quicker to compile."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that is pasted into its one caller.
+
+    LLVM optimises a kernel's callees again with it, so each level of calls above the regression
+    would add seconds to the first run.
+    """
+    return cast(Function, numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS))
+
+
+def is_cached(function: Callable[..., object]) -> bool:
+    """Whether an earlier run left this entry's machine code on disk."""
+    folder = cast(numba.core.dispatcher.Dispatcher, function).stats.cache_path
+    return folder is not None and any(Path(folder).glob(f"*{function.__qualname__}*.nbc"))

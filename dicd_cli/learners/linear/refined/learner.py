@@ -1,0 +1,114 @@
+"""From a dataset to a graph by the order search."""
+
+import time
+
+import numpy as np
+
+from dicd_cli.errors import FitError
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.learners.linear.refined.compilation import is_cached
+from dicd_cli.learners.linear.refined.descent import explore
+from dicd_cli.learners.linear.refined.fitter import FamilyFitter
+from dicd_cli.learners.linear.refined.problem import Problem, pose
+from dicd_cli.learners.linear.refined.search import (
+    ROUND_SIZE,
+    empty_solution,
+    load_kernels,
+    open_search,
+)
+from dicd_cli.learners.linear.refined.start import shared_units_start, unit_free_start
+from dicd_cli.learners.linear.refined.ties import Mask, break_ties
+from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
+from dicd_cli.learners.linear.strength import partial_correlations
+from dicd_cli.learners.result import Fit, Progress, ProgressCallback
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.wording import counted
+
+# Even in a complete graph an edge must earn this much, in units of log N.
+LEAST_SPARSITY = 0.5
+
+GPU_NOTE = "The refined linear search runs on the CPU. --method published would use the GPU."
+
+
+def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
+    # Sorted by name, the search is the same for any order of the table's columns.
+    by_name = np.array(sorted(range(len(dataset.columns)), key=dataset.columns.__getitem__))
+    moments = dataset.moments.reordered(by_name)
+
+    started = time.perf_counter()
+    if not is_cached(explore):
+        progress(Progress("Compiling the search. Only the first run waits for this, up to 20 s"))
+    load_kernels(pose(moments, USUAL_SPARSITY))
+    compiling = time.perf_counter() - started
+
+    problem, adjacency, converged = _search(moments, settings, progress)
+    fitter = FamilyFitter(problem)
+    weights, strengths, score = _estimate(break_ties(adjacency, fitter), fitter)
+    weights *= moments.scales / moments.scales[:, None]
+    if not (np.isfinite(score) and np.isfinite(weights).all()):
+        raise FitError(
+            "The score or a coefficient is not finite: the columns' sizes are too far apart."
+            " Rescale the columns."
+        )
+    as_given = np.ix_(by_name.argsort(), by_name.argsort())
+    return Fit(
+        graph=Graph.from_weights(dataset.columns, weights[as_given], strengths[as_given]),
+        converged=converged,
+        device="cpu",
+        details={"score": score, "edge_price": problem.prices.edge},
+        seconds={"compile": compiling},
+        notes=(GPU_NOTE,) if settings.names_a_gpu else (),
+    )
+
+
+def _search(
+    moments: Moments, settings: RefinedSettings, progress: ProgressCallback
+) -> tuple[Problem, Mask, bool]:
+    """The problem at its last prices, its best graph, and whether the search ran to its end."""
+    if settings.units == "shared":
+        order, common_variance = shared_units_start(moments)
+    else:
+        order, common_variance = unit_free_start(moments), None
+    sparsity = settings.sparsity or USUAL_SPARSITY
+    problem = pose(moments, sparsity, common_variance)
+    restarts = settings.restarts
+
+    with open_search(settings.seed, settings.time_limit, progress) as search:
+        best = search.descend(problem, empty_solution(order), Progress("Searching", 0, restarts))
+        for done in range(0, restarts, ROUND_SIZE):
+            if search.stopped:
+                break
+            adjacency = best.adjacency()
+            status = Progress("Searching", done, restarts, counted(int(adjacency.sum()), "edge"))
+            # An unfinished search has spare edges, so only its second half trusts the density.
+            if settings.sparsity is None and 2 * done >= restarts:
+                suitable = suitable_sparsity(adjacency)
+                if suitable < sparsity:
+                    sparsity, problem = suitable, pose(moments, suitable, common_variance)
+                    best = search.descend(problem, best, status)
+            numbers = range(done, min(done + ROUND_SIZE, restarts))
+            best = search.run_round(problem, best, numbers, status)
+        return problem, best.adjacency(), not search.stopped
+
+
+def suitable_sparsity(adjacency: Mask) -> float:
+    """The usual price, lowered in step with the absent edges once they are the minority.
+
+    The price guards against false edges, and a dense graph has little room for those. There a
+    high price does harm: it rewards wrong orders in which some coefficients happen to cancel.
+    """
+    pairs = len(adjacency) * (len(adjacency) - 1) / 2
+    absent_share = (pairs - int(adjacency.sum()) + 1) / (pairs + 2)  # Laplace's rule of succession
+    return max(LEAST_SPARSITY, USUAL_SPARSITY * min(1.0, 2 * absent_share))
+
+
+def _estimate(adjacency: Mask, fitter: FamilyFitter) -> tuple[Floats, Floats, float]:
+    """The graph's coefficients in standard units, its strengths, and its score."""
+    weights, strengths, score = np.zeros(adjacency.shape), np.zeros(adjacency.shape), 0.0
+    for child, is_parent in enumerate(adjacency.T):
+        fit = fitter(child, is_parent)
+        weights[is_parent, child] = fit.coefficients
+        strengths[is_parent, child] = partial_correlations(fit.products)
+        score += fit.score
+    return weights, strengths, score

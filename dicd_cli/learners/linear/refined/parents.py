@@ -1,0 +1,142 @@
+"""Choosing one variable's parents: grow, then shrink, with every fit remembered.
+
+A search meets the same parent sets again and again. A fit depends on the set alone, never on
+the way to it, so what a thread happens to remember changes its speed and not its result.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicd_cli.learners.linear.refined.compilation import inlined, kernel
+from dicd_cli.learners.linear.refined.hints import IS_PARENT, new_hint_memory, write_hints
+from dicd_cli.learners.linear.refined.problem import Problem
+from dicd_cli.learners.linear.refined.regression import Regression, new_regression, regress
+from dicd_cli.tables.moments import Floats
+
+Bytes = NDArray[np.uint8]
+
+# In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
+ALLOWED = 0xFF
+
+MEMO_BYTES = 1 << 26  # for each thread; pages that a small search never touches cost nothing
+
+
+class Families(NamedTuple):
+    """Parent sets with their scores."""
+
+    rows: Bytes  # (families, variables), as `hints` describes them
+    keys: NDArray[np.uint64]  # the exclusive or of the child's tag and the parents' tags
+    scores: Floats
+
+
+class Scorer(NamedTuple):
+    """One thread's means of scoring."""
+
+    problem: Problem
+    fit: Regression
+    hint_memory: Floats
+    memo: Families  # a family is at its key modulo the size, until another one displaces it
+
+
+def new_families(count: int, variables: int) -> Families:
+    return Families(np.zeros((count, variables), np.uint8), np.zeros(count, np.uint64), np.zeros(count))
+
+
+def new_scorer(problem: Problem) -> Scorer:
+    variables = len(problem.rows)
+    wanted = min(MEMO_BYTES // variables, 256 * variables**2)
+    memo = new_families(1 << wanted.bit_length() - 1, variables)
+    return Scorer(problem, new_regression(problem), new_hint_memory(problem), memo)
+
+
+@kernel
+def copy_family(source: Families, source_place: int, target: Families, target_place: int) -> None:
+    original, copy = source.rows[source_place], target.rows[target_place]
+    for x in range(len(copy)):
+        copy[x] = original[x]
+    target.keys[target_place] = source.keys[source_place]
+    target.scores[target_place] = source.scores[source_place]
+
+
+@kernel
+def choose_parents(scorer: Scorer, child: int, allowed: Bytes, families: Families, place: int) -> None:
+    """Drop the family's parents that are not allowed, then follow its hints to a local optimum.
+
+    A family with the key 0 has not been scored yet.
+    """
+    family, memo = families.rows[place], scorer.memo
+    tags = scorer.problem.tags[1]
+    key, change = families.keys[place], -1
+    if key == 0 or _has_forbidden_parent(family, allowed):
+        key = scorer.problem.tags[0, child]
+        for x in range(len(family)):
+            family[x] &= allowed[x] & IS_PARENT
+            if family[x]:
+                key ^= tags[x]
+        families.scores[place] = np.inf
+    else:
+        change = _most_promising(family, allowed)
+        if change < 0:
+            return
+    while True:
+        if change >= 0:
+            family[change] = ~family[change] & IS_PARENT
+            key = families.keys[place] ^ tags[change]
+        slot = _slot(memo, key)
+        if memo.keys[slot] != key:
+            _remember(scorer, child, family, key)
+        if memo.scores[slot] < families.scores[place] - scorer.problem.prices.tolerance:
+            copy_family(memo, slot, families, place)
+        else:
+            # Undo the change. Its hint is spent, here and in the memo.
+            family[change] ^= IS_PARENT
+            slot = _slot(memo, families.keys[place])
+            if memo.keys[slot] == families.keys[place]:
+                memo.rows[slot, change] &= IS_PARENT
+        change = _most_promising(family, allowed)
+        if change < 0:
+            return
+
+
+@kernel
+def _slot(memo: Families, key: np.uint64) -> int:
+    return int(np.int64(key) & (len(memo.keys) - 1))
+
+
+@inlined
+def _remember(scorer: Scorer, child: int, family: Bytes, key: np.uint64) -> None:
+    slot = _slot(scorer.memo, key)
+    row, members = scorer.memo.rows[slot], scorer.fit.members
+    k = 0
+    for x in range(len(family)):
+        row[x] = family[x] & IS_PARENT
+        if row[x]:
+            members[k] = x
+            k += 1
+    members[k] = child
+    score, squares = regress(scorer.problem, scorer.fit, k)
+    write_hints(scorer.problem, scorer.fit, k, squares, scorer.hint_memory, row)
+    scorer.memo.keys[slot], scorer.memo.scores[slot] = key, score
+
+
+@kernel
+def _has_forbidden_parent(family: Bytes, allowed: Bytes) -> bool:
+    found = np.uint8(0)
+    for x in range(len(family)):
+        found = np.uint8(found | (family[x] & ~allowed[x]))
+    return bool(found & IS_PARENT)
+
+
+@kernel
+def _most_promising(family: Bytes, allowed: Bytes) -> int:
+    """The allowed variable with the highest hint, or -1."""
+    highest = np.uint8(0)
+    for x in range(len(family)):
+        highest = max(highest, np.uint8(family[x] & allowed[x]))
+    if highest > IS_PARENT:
+        for x in range(len(family)):
+            if family[x] & allowed[x] == highest:
+                return x
+    return -1

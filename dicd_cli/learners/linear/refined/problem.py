@@ -1,0 +1,74 @@
+"""What the search is given: the moments, and the price of every parameter.
+
+Scores are −2 log-likelihood plus prices, so lower is better. N is the number of rows.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicd_cli.tables.moments import Floats, Moments
+
+# In units of log N. Twice the BIC's price, as there are many environments to find a change in.
+STATE_PARAMETER_PRICE = 2.0
+
+# In units of log N: what a variable pays to escape the common noise variance of `--units shared`.
+OWN_SCALE_PRICE = 5.0
+
+# Akaike's price, for a parameter that a variable takes in all environments at once. Its values
+# are estimated and not picked out, and at the BIC's price mild shifts could direct no arrow.
+PLAN_PARAMETER_PRICE = 2.0
+
+# Scores closer than this for each row are a tie. Rounding stays well below it.
+TOLERANCE_PER_ROW = 1e-6
+
+# An environment with fewer rows has no variance of its own, and a constant there may be chance.
+FEWEST_ROWS_FOR_A_VARIANCE = 8
+
+
+class Prices(NamedTuple):
+    edge: float
+    state_parameter: float
+    plan_parameter: float
+    own_scale: float
+    tolerance: float
+
+
+class Problem(NamedTuple):
+    rows: Floats  # (variables, environments); 0 where the pair is left out of the score
+    means: Floats  # (environments, variables)
+    covariances: Floats  # (environments, variables, variables)
+    variances: Floats  # (environments, variables)
+    common_variance: Floats  # (variables,); the noise variance on offer to all, or 0 for none
+    tags: NDArray[np.uint64]  # (2, variables); random keys of a variable as child and as parent
+    most_parents: int
+    prices: Prices
+
+
+def pose(moments: Moments, sparsity: float, common_variance: Floats | None = None) -> Problem:
+    """`sparsity` is the price of an edge in units of log N."""
+    total = float(moments.counts.sum())
+    variables = len(moments.scales)
+    log_rows = math.log(total)
+    counts = moments.counts[:, None]
+    # A variable held constant in an environment would make the likelihood unbounded.
+    held_constant = (moments.variances == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
+    return Problem(
+        rows=np.where(held_constant, 0.0, counts).T.copy(),
+        means=moments.means,
+        covariances=moments.covariances,
+        variances=moments.variances.copy(),
+        common_variance=np.zeros(variables) if common_variance is None else common_variance,
+        tags=np.random.default_rng(0).integers(1, 2**64, (2, variables), np.uint64),
+        # Half the rows stay free, or enough parents would fit any child exactly.
+        most_parents=min(variables - 1, int(total - len(counts)) // 2),
+        prices=Prices(
+            edge=sparsity * log_rows,
+            state_parameter=STATE_PARAMETER_PRICE * log_rows,
+            plan_parameter=PLAN_PARAMETER_PRICE,
+            own_scale=OWN_SCALE_PRICE * log_rows,
+            tolerance=TOLERANCE_PER_ROW * total,
+        ),
+    )

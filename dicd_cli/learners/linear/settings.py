@@ -1,0 +1,36 @@
+"""The settings of the two linear methods. Each field is a flag of `dicd discover`."""
+
+from dataclasses import dataclass
+
+from dicd_cli.choices import Units, check_amount, check_choice, check_count
+from dicd_cli.learners.settings import Settings
+
+USUAL_SPARSITY = 2.0
+
+
+@dataclass(frozen=True)
+class RefinedSettings(Settings):
+    units: Units = "free"
+    restarts: int = 96
+    # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.
+    sparsity: float | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("units", self.units, Units)
+        check_count("restarts", self.restarts, 0)
+        if self.sparsity is not None:
+            check_amount("sparsity", self.sparsity, zero_allowed=False)
+
+
+@dataclass(frozen=True)
+class PublishedSettings(Settings):
+    l1: float = 0.01
+    invariance: float = 0.1
+    threshold: float = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_amount("l1", self.l1)
+        check_amount("invariance", self.invariance)
+        check_amount("threshold", self.threshold)
