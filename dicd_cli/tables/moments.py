@@ -61,6 +61,11 @@ class Moments:
         """The correlation matrix within environments."""
         return np.tensordot(self.counts / self.counts.sum(), self.covariances, axes=1)
 
+    def as_one_environment(self) -> Moments:
+        """All rows together, once each environment is centred."""
+        means = np.zeros((1, len(self.scales)))
+        return Moments(self.counts.sum(keepdims=True), means, self.pooled()[None], self.scales)
+
     def reordered(self, columns: NDArray[np.intp]) -> Moments:
         covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
         means = np.ascontiguousarray(self.means[:, columns])

@@ -11,7 +11,7 @@ USUAL_SPARSITY = 2.0
 @dataclass(frozen=True)
 class RefinedSettings(Settings):
     units: Units = "free"
-    restarts: int = 96
+    restarts: int = 64
     # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.
     sparsity: float | None = None
 

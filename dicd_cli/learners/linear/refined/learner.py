@@ -11,6 +11,7 @@ from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.fitter import FamilyFitter
 from dicd_cli.learners.linear.refined.problem import Problem, pose
 from dicd_cli.learners.linear.refined.search import (
+    FIRST_PATIENCE,
     ROUND_SIZE,
     empty_solution,
     load_kernels,
@@ -75,7 +76,11 @@ def _search(
     restarts = settings.restarts
 
     with open_search(settings.seed, settings.time_limit, progress) as search:
-        best = search.descend(problem, empty_solution(order), Progress("Searching", 0, restarts))
+        # Far from the answer, the score of one environment is quicker and has fewer traps.
+        plain = pose(moments.as_one_environment(), sparsity, common_variance)
+        status = Progress("Searching", 0, restarts)
+        best = search.descend(plain, empty_solution(order), status, FIRST_PATIENCE)
+        best = search.descend(problem, best, status)
         for done in range(0, restarts, ROUND_SIZE):
             if search.stopped:
                 break

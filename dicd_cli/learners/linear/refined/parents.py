@@ -20,7 +20,7 @@ Bytes = NDArray[np.uint8]
 # In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
 ALLOWED = 0xFF
 
-MEMO_BYTES = 1 << 26  # for each thread; pages that a small search never touches cost nothing
+MEMO_BYTES = 1 << 25  # for each thread; pages that a small search never touches cost nothing
 
 
 class Families(NamedTuple):
@@ -109,7 +109,7 @@ def _slot(memo: Families, key: np.uint64) -> int:
 def _remember(scorer: Scorer, child: int, family: Bytes, key: np.uint64) -> None:
     slot = _slot(scorer.memo, key)
     row, members = scorer.memo.rows[slot], scorer.fit.members
-    k = 0
+    k = np.int64(0)  # A literal 0 would have numba compile the callees a second time for it.
     for x in range(len(family)):
         row[x] = family[x] & IS_PARENT
         if row[x]:

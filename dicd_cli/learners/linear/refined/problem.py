@@ -15,11 +15,11 @@ from dicd_cli.tables.moments import Floats, Moments
 STATE_PARAMETER_PRICE = 2.0
 
 # In units of log N: what a variable pays to escape the common noise variance of `--units shared`.
-OWN_SCALE_PRICE = 5.0
+OWN_SCALE_PRICE = 4.0
 
-# Akaike's price, for a parameter that a variable takes in all environments at once. Its values
-# are estimated and not picked out, and at the BIC's price mild shifts could direct no arrow.
-PLAN_PARAMETER_PRICE = 2.0
+# For each variance of a variable that has its own in all environments. This is Akaike's price:
+# at the BIC's, mild shifts could direct no arrow.
+PLAN_VARIANCE_PRICE = 2.0
 
 # Scores closer than this for each row are a tie. Rounding stays well below it.
 TOLERANCE_PER_ROW = 1e-6
@@ -31,7 +31,8 @@ FEWEST_ROWS_FOR_A_VARIANCE = 8
 class Prices(NamedTuple):
     edge: float
     state_parameter: float
-    plan_parameter: float
+    plan_intercept: float
+    plan_variance: float
     own_scale: float
     tolerance: float
 
@@ -67,7 +68,9 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
         prices=Prices(
             edge=sparsity * log_rows,
             state_parameter=STATE_PARAMETER_PRICE * log_rows,
-            plan_parameter=PLAN_PARAMETER_PRICE,
+            # The BIC's price for a parameter that is fitted to one environment's rows.
+            plan_intercept=float(np.log1p(moments.counts).mean()),
+            plan_variance=PLAN_VARIANCE_PRICE,
             own_scale=OWN_SCALE_PRICE * log_rows,
             tolerance=TOLERANCE_PER_ROW * total,
         ),

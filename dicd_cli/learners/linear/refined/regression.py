@@ -18,6 +18,7 @@ from dicd_cli.learners.linear.refined.compilation import entry, kernel
 from dicd_cli.learners.linear.refined.problem import FEWEST_ROWS_FOR_A_VARIANCE, Problem
 from dicd_cli.learners.linear.refined.states import (
     INVARIANT,
+    MECHANISM_CHANGED,
     Account,
     Residuals,
     cheapest_plan,
@@ -30,7 +31,7 @@ SMALLEST_VARIANCE = 1e-12
 
 # Reweighting stops once a round gains less than this. The next would gain about a tenth as much.
 NEGLIGIBLE_GAIN = 1.0
-MOST_ROUNDS = 5
+MOST_ROUNDS = 8
 
 # An environment gets coefficients of its own only if a cheap estimate of the gain reaches a
 # multiple of their price. A Newton step uses pooled covariances, so its gain can be too low.
@@ -101,23 +102,43 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
             fit.residuals, rows, problem.common_variance[child], problem.prices, fit.account
         )
         gain, best = best - cost, min(best, cost)
-        if gain < NEGLIGIBLE_GAIN or done == MOST_ROUNDS - 1:
+        leaving, mean_relief = _count_leavers(fit, rows, plan)
+        if (gain < NEGLIGIBLE_GAIN and not leaving) or done == MOST_ROUNDS - 1 or len(rows) == 1:
             break
-        _reweight(fit, rows, plan)
+        _reweight(fit, rows, plan, mean_relief if leaving > 1 else -math.inf)
     return best + k * problem.prices.edge, squares
 
 
 @kernel
-def _reweight(fit: Regression, rows: Floats, plan: int) -> None:
-    total, largest = 0.0, 0
+def _relief(residuals: Residuals, rows: Floats, e: int) -> float:
+    """What coefficients of its own would save an environment, for each row."""
+    return float(residuals.own_noise_costs[e] - residuals.own_mechanism_costs[e]) / rows[e]
+
+
+@kernel
+def _count_leavers(fit: Regression, rows: Floats, plan: int) -> tuple[int, float]:
+    """The environments in the last solve that want their own coefficients, and their mean relief."""
+    count, total = 0, 0.0
     for e in range(len(rows)):
-        fit.weights[e] = fit.account.weights[plan, e]
-        fit.level_weights[e] = fit.weights[e] if fit.account.states[plan, e] == INVARIANT else 0.0
-        total += fit.weights[e]
-        largest = e if rows[e] > rows[largest] else largest
-    # If every environment would take its own coefficients, the largest one's are the shared ones.
-    if total == 0:
-        fit.weights[largest] = rows[largest]
+        if fit.weights[e] and fit.account.states[plan, e] == MECHANISM_CHANGED:
+            count += 1
+            total += _relief(fit.residuals, rows, e)
+    return count, total / max(count, 1)
+
+
+@kernel
+def _reweight(fit: Regression, rows: Floats, plan: int, least_relief: float) -> None:
+    """Weigh the environments by their noise, and let only the keenest leavers go.
+
+    One changed mechanism can bias the shared coefficients so much that every environment wants
+    its own. The others are content again once that one has left.
+    """
+    for e in range(len(rows)):
+        state, weight = fit.account.states[plan, e], fit.account.weights[plan, e]
+        if state == MECHANISM_CHANGED and fit.weights[e] and _relief(fit.residuals, rows, e) <= least_relief:
+            weight = rows[e] / fit.residuals.variances[e]
+        fit.weights[e] = weight
+        fit.level_weights[e] = weight if state == INVARIANT else 0.0
 
 
 @kernel

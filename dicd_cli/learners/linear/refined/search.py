@@ -21,13 +21,14 @@ from dicd_cli.learners.linear.refined.parents import new_families, new_scorer
 from dicd_cli.learners.linear.refined.problem import Problem
 from dicd_cli.learners.linear.refined.regression import regress
 from dicd_cli.learners.result import Progress, ProgressCallback
+from dicd_cli.tables.moments import Floats
 
 ROUND_SIZE = 8
 KICKS_PER_RESTART = 32
 
 # How far uphill a variable is moved in the hope of a better place, in prices of a state's
 # parameter. Moves that never give up take ten times as long and find no more. The first descent
-# has further to go: at a tenth of this patience it stalls in graphs with many times the edges.
+# has further to go: with little patience it stalls in graphs that have many times the edges.
 PATIENCE = 10.0
 FIRST_PATIENCE = 30.0
 
@@ -51,33 +52,33 @@ class Search:
     def stop(self) -> None:
         self._stop[0] = True
 
-    def descend(self, problem: Problem, start: Solution, status: Progress) -> Solution:
+    def descend(
+        self, problem: Problem, start: Solution, status: Progress, patience: float = PATIENCE
+    ) -> Solution:
         """Score the families of `start` afresh, and go downhill from there."""
         unscored = start.copy()
         unscored.families.keys[:] = 0
-        return self._run(problem, unscored, [None], status)[0]
+        no_kicks = np.empty((0, 0))
+        return self._run(problem, unscored, [no_kicks], patience, status)[0]
 
     def run_round(
         self, problem: Problem, best: Solution, restarts: Sequence[int], status: Progress
     ) -> Solution:
-        return combine(best, self._run(problem, best, restarts, status), problem.prices.tolerance)
+        shape = (KICKS_PER_RESTART, len(best.order) + EXTRA_DRAWS)
+        draws = [np.random.default_rng([self._seed, number]).random(shape) for number in restarts]
+        results = self._run(problem, best, draws, PATIENCE, status)
+        return combine(best, results, problem.prices.tolerance)
 
     def _run(
-        self, problem: Problem, start: Solution, restarts: Sequence[int | None], status: Progress
+        self, problem: Problem, start: Solution, draws: Sequence[Floats], patience: float, status: Progress
     ) -> list[Solution]:
-        tasks = [self._pool.submit(self._explore, problem, start, number) for number in restarts]
+        tasks = [self._pool.submit(self._explore, problem, start, each, patience) for each in draws]
         self._progress(status)
         while wait(tasks, _HEARTBEAT_SECONDS).not_done:
             self._progress(status)
         return [task.result() for task in tasks]
 
-    def _explore(self, problem: Problem, start: Solution, restart: int | None) -> Solution:
-        width = len(start.order) + EXTRA_DRAWS
-        if restart is None:
-            draws, patience = np.empty((0, width)), FIRST_PATIENCE
-        else:
-            rng = np.random.default_rng([self._seed, restart])
-            draws, patience = rng.random((KICKS_PER_RESTART, width)), PATIENCE
+    def _explore(self, problem: Problem, start: Solution, draws: Floats, patience: float) -> Solution:
         solution = start.copy()
         patience *= problem.prices.state_parameter
         explore(self._workbench(problem), solution, start.copy(), draws, patience)

@@ -61,6 +61,8 @@ def cheapest_plan(
     typical_variance = _weighted_median(residuals.variances, rows)
     best_plan, best_cost = 0, math.inf
     for plan in range(COMMON_VARIANCE + OWN_VARIANCES if common_variance else COMMON_VARIANCE):
+        if len(rows) == 1 and plan & (OWN_INTERCEPTS | OWN_VARIANCES):
+            continue
         variance = common_variance if plan & COMMON_VARIANCE else typical_variance
         cost = _settle(
             residuals, rows, plan, level, variance, prices, account.states[plan], account.weights[plan]
@@ -84,8 +86,8 @@ def _settle(
     weights: Floats,
 ) -> float:
     """Choose states, refit the shared intercept and variance, and repeat. Returns the cost."""
-    intercept_price = prices.plan_parameter if plan & OWN_INTERCEPTS else prices.state_parameter
-    variance_price = prices.plan_parameter if plan & OWN_VARIANCES else prices.state_parameter
+    intercept_price = prices.plan_intercept if plan & OWN_INTERCEPTS else prices.state_parameter
+    variance_price = prices.plan_variance if plan & OWN_VARIANCES else prices.state_parameter
     total = 0.0
     for done in range(MOST_PASSES):
         total, changed = 0.0, done == 0
