@@ -18,6 +18,9 @@ Topology = Literal["er", "sf"]
 Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]
 Shift = Literal["variance", "mean", "hard"]
 
+PictureKind = Literal["graph", "matrix"]
+PictureFormat = Literal["svg", "png", "pdf", "dot"]
+
 
 def flag(argument: str) -> str:
     """The command-line spelling of an API argument, which messages use."""

@@ -61,8 +61,7 @@ def command(
         from dicd_cli.graphs.loading import check_spares_inputs
 
         evaluation = evaluate(graph, truth)
-        for warning in evaluation.warnings:
-            terminal.warn(warning)
+        terminal.remark(warnings=evaluation.warnings)
         render = {
             "table": rendering.render_table,
             "json": rendering.render_json,

@@ -1,10 +1,11 @@
 """`dicd plot`: draw a graph, alone or against the truth."""
 
 import sys
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
+from dicd_cli.choices import PictureFormat, PictureKind
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
@@ -30,11 +31,11 @@ def command(
         ),
     ] = None,
     format: Annotated[
-        Literal["svg", "png", "pdf", "dot"] | None,
+        PictureFormat | None,
         typer.Option(help="The picture's format. Default: the suffix of --out, or else svg."),
     ] = None,
     kind: Annotated[
-        Literal["graph", "matrix"] | None,
+        PictureKind | None,
         typer.Option(
             help="Boxes and arrows, or rows of causes and columns of effects."
             " Default: graph, unless it is too large to read."
@@ -59,10 +60,7 @@ def command(
         from dicd_cli.drawing.picture import make_picture
 
         picture = make_picture(graph, out, truth=truth, kind=kind, format=format, title=title)
-        for note in picture.notes:
-            terminal.note(note)
-        for warning in picture.warnings:
-            terminal.warn(warning)
+        terminal.remark(picture.notes, picture.warnings)
         if out is None:
             terminal.result(picture.data)
         else:

@@ -3,10 +3,10 @@
 import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +21,12 @@ Quiet = Annotated[
     typer.Option("--quiet", "-q", help="Print only warnings and errors on stderr."),
 ]
 Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
+
+
+def option(panel: str, metavar: str | None, help: str, default: object = None) -> Any:
+    """`default` is shown for a flag whose absence other flags decide on."""
+    shown = True if default is None else str(default)
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel, show_default=shown)
 
 
 @dataclass(frozen=True)
@@ -42,12 +48,11 @@ class Terminal:
         if not self.quiet:
             typer.echo(printable(message), err=True)
 
-    def note(self, message: str) -> None:
-        if not self.quiet:
-            _labelled("note", "cyan", message)
-
-    def warn(self, message: str) -> None:
-        _labelled("warning", "yellow", message)
+    def remark(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
+        for note in () if self.quiet else notes:
+            _labelled("note", "cyan", note)
+        for warning in warnings:
+            _labelled("warning", "yellow", warning)
 
     def error(self, message: str) -> None:
         _labelled("error", "red", message)

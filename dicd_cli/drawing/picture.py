@@ -3,9 +3,9 @@
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
-from dicd_cli.choices import check_choice
+from dicd_cli.choices import PictureFormat, PictureKind, check_choice
 from dicd_cli.drawing.dot_picture import dot_picture
 from dicd_cli.drawing.layout import can_lay_out
 from dicd_cli.drawing.lettering import beyond_font
@@ -18,10 +18,9 @@ from dicd_cli.files import PathLike, check_writable, write_files
 from dicd_cli.graphs.loading import GraphSource, check_spares_inputs, load_graph, load_pair
 from dicd_cli.wording import counted, listed, quoted
 
-Kind = Literal["graph", "matrix"]
-Format = Literal["svg", "png", "pdf", "dot"]
-
-_FORMAT_OF_SUFFIX: dict[str, Format] = {f".{format}": format for format in get_args(Format)}
+_FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
+    f".{format}": format for format in get_args(PictureFormat)
+}
 
 # Past these the eye cannot follow an arrow to its end, nor read the names on one page.
 MOST_READABLE_NODES = 150
@@ -40,8 +39,8 @@ def plot(
     out: PathLike | None = None,
     *,
     truth: GraphSource | None = None,
-    kind: Kind | None = None,
-    format: Format | None = None,
+    kind: PictureKind | None = None,
+    format: PictureFormat | None = None,
     title: str | None = None,
 ) -> bytes:
     """Draw a graph, return the picture, and write it to `out` if that is given.
@@ -58,14 +57,14 @@ def make_picture(
     out: PathLike | None,
     *,
     truth: GraphSource | None,
-    kind: Kind | None,
-    format: Format | None,
+    kind: PictureKind | None,
+    format: PictureFormat | None,
     title: str | None,
 ) -> Picture:
     """`plot`, with what the command has to say about the picture."""
     format = _chosen_format(format, out)
     if kind is not None:
-        check_choice("kind", kind, Kind)
+        check_choice("kind", kind, PictureKind)
     if kind == "matrix" and format == "dot":
         raise InputError("DOT cannot hold a matrix. Choose svg, png or pdf, or drop --kind matrix.")
     if out is not None:
@@ -88,9 +87,9 @@ def make_picture(
     return picture
 
 
-def _chosen_format(format: Format | None, out: PathLike | None) -> Format:
+def _chosen_format(format: PictureFormat | None, out: PathLike | None) -> PictureFormat:
     if format is not None:
-        check_choice("format", format, Format)
+        check_choice("format", format, PictureFormat)
     if out is None:
         return format or "svg"
     by_suffix = _FORMAT_OF_SUFFIX.get(Path(out).suffix.lower())
@@ -106,7 +105,7 @@ def _chosen_format(format: Format | None, out: PathLike | None) -> Format:
     )
 
 
-def _drawn(scene: Scene, kind: Kind | None, format: Format) -> Picture:
+def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
     size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.marks), 'edge')}"
     feasible = can_lay_out(scene.nodes, scene.marks)
     readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.marks) <= MOST_READABLE_EDGES
@@ -124,7 +123,7 @@ def _drawn(scene: Scene, kind: Kind | None, format: Format) -> Picture:
     return Picture(data, tuple(notes), _font_warnings(scene, format))
 
 
-def _font_warnings(scene: Scene, format: Format) -> tuple[str, ...]:
+def _font_warnings(scene: Scene, format: PictureFormat) -> tuple[str, ...]:
     if format == "svg" or not (texts := beyond_font((*scene.nodes, scene.title or ""))):
         return ()
     return (

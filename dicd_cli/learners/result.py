@@ -28,8 +28,9 @@ class Fit:
 
     graph: Graph
     converged: bool
+    timed_out: bool
     device: str
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values
-    seconds: Mapping[str, float] = field(default_factory=dict)  # set-up, not counted as fitting
+    setup_seconds: float = 0.0  # compiling, which does not count as fitting
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -48,7 +48,7 @@ class LinearWorld:
     def covariance(self, environment: int) -> Floats:
         """The exact covariance matrix."""
         loadings = self.noise_scales[environment][:, None] * self._total_effects(environment)
-        return loadings.T @ loadings
+        return np.asarray(loadings.T @ loadings)
 
     def in_units(self, factors: Floats) -> LinearWorld:
         """The same world with each variable multiplied by its factor."""

@@ -1,8 +1,7 @@
 """From the user's choices to a table and its true graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -16,24 +15,17 @@ from dicd_cli.choices import (
     Topology,
     check_choice,
     check_count,
-    flag,
 )
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.simulation import recipes
+from dicd_cli.simulation import worlds
 from dicd_cli.simulation.linear_world import LinearWorld
+from dicd_cli.simulation.recipe import DEFAULT_ROWS, Recipe, make_recipe
 
 ENV_COL = "site"
-DEFAULT_ROWS = 200
-PAPER_DEGREE = 4.0
 
 # A random unit is 10 to a power drawn uniformly from this range.
 UNIT_EXPONENTS = (-2.0, 2.0)
-
-_PRESET_ARGUMENTS: dict[Preset, set[str]] = {
-    "paper-linear": {"variables", "degree", "graph", "environments"},
-    "toy": set(),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +76,7 @@ def simulate(
 
     # With a stream each, more rows or other units leave the world as it was.
     world_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
-    recipe = _make_recipe(preset, given)
+    recipe = make_recipe(preset, given)
     world = _make_world(preset, recipe, world_rng)
     if rescale or (rescale is None and preset is None):
         world = world.in_units(10 ** unit_rng.uniform(*UNIT_EXPONENTS, len(world.names)))
@@ -92,28 +84,10 @@ def simulate(
     return Simulation(data, Graph.from_weights(world.names, world.weights))
 
 
-def _make_recipe(preset: Preset | None, given: dict[str, Any]) -> recipes.Recipe:
-    if preset is not None:
-        check_choice("preset", preset, Preset)
-        fixed = [flag(name) for name in given if name not in _PRESET_ARGUMENTS[preset]]
-        if fixed:
-            raise InputError(f"--preset {preset} fixes {', '.join(fixed)}. Drop one or the other.")
-    recipe = recipes.Recipe(**given)
-    if "degree" in given:
-        return recipe
-    if preset == "paper-linear":
-        return replace(recipe, degree=PAPER_DEGREE)
-    if recipe.graph == "er":  # A very small graph has no room for the usual number of edges.
-        return replace(recipe, degree=min(recipe.degree, (recipe.variables - 1) / 2))
-    return recipe
-
-
-def _make_world(
-    preset: Preset | None, recipe: recipes.Recipe, rng: np.random.Generator
-) -> LinearWorld:
+def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> LinearWorld:
     if preset == "toy":
-        return recipes.toy_world()
-    return (recipes.paper_world if preset else recipes.default_world)(recipe, rng)
+        return worlds.toy_world()
+    return (worlds.paper_world if preset else worlds.default_world)(recipe, rng)
 
 
 def _draw_table(

@@ -28,6 +28,7 @@ class Dataset:
     rows_dropped: int = 0  # in all, so with the rows that name no environment
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    seconds_to_read: float = 0.0
 
     @cached_property
     def moments(self) -> Moments:

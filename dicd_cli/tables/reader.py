@@ -1,5 +1,6 @@
 """The one way from a user's table to a checked dataset."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -48,6 +49,7 @@ def read_table(
     names or glob patterns. Incomplete rows are dropped and columns that cannot be variables are
     left out; the dataset's notes say which. Raises `InputError` if the table cannot be used.
     """
+    started = time.perf_counter()
     table, label = load_columns(source)
     if table.num_rows == 0:
         raise InputError(f"There are no rows in {label}.")
@@ -78,6 +80,7 @@ def read_table(
         rows_dropped=int((~complete).sum()),
         notes=tuple(remarks.notes),
         warnings=tuple(remarks.warnings),
+        seconds_to_read=time.perf_counter() - started,
     )
     refuse_dependent_columns(dataset)
     return dataset

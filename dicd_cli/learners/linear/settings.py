@@ -26,7 +26,7 @@ class RefinedSettings(Settings):
 @dataclass(frozen=True)
 class PublishedSettings(Settings):
     l1: float = 0.01
-    invariance: float = 0.1
+    invariance: float = 1.0
     threshold: float = 0.3
 
     def __post_init__(self) -> None:

@@ -46,7 +46,9 @@ def inlined(function: Function) -> Function:
     LLVM optimises a kernel's callees again with it, so each level of calls above the regression
     would add seconds to the first run.
     """
-    return cast(Function, numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS))
+    return cast(
+        Function, numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS)
+    )
 
 
 def is_cached(function: Callable[..., object]) -> bool:

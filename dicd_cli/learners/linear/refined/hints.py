@@ -76,7 +76,9 @@ def write_hints(
                 loss = gain / (most_to_remove * explained[x]) if explained[x] else 0.0
                 rank = REMOVAL_RANKS - int((REMOVAL_RANKS - 1) * math.sqrt(loss))
             family[x] = 2 * rank + IS_PARENT
-        elif gain > least_to_add * left and left > SINGULAR * totals[x] and k < problem.most_parents:
+        elif (
+            gain > least_to_add * left and left > SINGULAR * totals[x] and k < problem.most_parents
+        ):
             family[x] = _addition_hint(gain / left)
         else:
             family[x] = 0
@@ -108,7 +110,9 @@ def _hint_changing_effects(
     for e in range(len(rows)):
         clear(products, variables)
         for a in range(k + 1):
-            add_multiple(products, fit.contrast[a], problem.covariances[e, fit.members[a]], variables)
+            add_multiple(
+                products, fit.contrast[a], problem.covariances[e, fit.members[a]], variables
+            )
         weight = rows[e] / fit.residuals.variances[e]
         for x in range(variables):
             gains[x] += weight * products[x] ** 2 / (problem.variances[e, x] + SMALLEST_VARIANCE)

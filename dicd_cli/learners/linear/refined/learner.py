@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from dicd_cli.errors import FitError
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
 from dicd_cli.learners.linear.refined.compilation import is_cached
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.fitter import FamilyFitter
@@ -33,17 +33,15 @@ GPU_NOTE = "The refined linear search runs on the CPU. --method published would 
 
 
 def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
-    # Sorted by name, the search is the same for any order of the table's columns.
-    by_name = np.array(sorted(range(len(dataset.columns)), key=dataset.columns.__getitem__))
-    moments = dataset.moments.reordered(by_name)
+    moments = moments_by_name(dataset)
 
     started = time.perf_counter()
     if not is_cached(explore):
-        progress(Progress("Compiling the search. Only the first run waits for this, up to 20 s"))
+        progress(Progress("Compiling the search", detail="first run only, up to 20 s"))
     load_kernels(pose(moments, USUAL_SPARSITY))
     compiling = time.perf_counter() - started
 
-    problem, adjacency, converged = _search(moments, settings, progress)
+    problem, adjacency, finished = _search(moments, settings, progress)
     fitter = FamilyFitter(problem)
     weights, strengths, score = _estimate(break_ties(adjacency, fitter), fitter)
     weights *= moments.scales / moments.scales[:, None]
@@ -52,13 +50,13 @@ def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallbac
             "The score or a coefficient is not finite: the columns' sizes are too far apart."
             " Rescale the columns."
         )
-    as_given = np.ix_(by_name.argsort(), by_name.argsort())
     return Fit(
-        graph=Graph.from_weights(dataset.columns, weights[as_given], strengths[as_given]),
-        converged=converged,
+        graph=graph_in_table_order(dataset, weights, strengths),
+        converged=finished,
+        timed_out=not finished,
         device="cpu",
         details={"score": score, "edge_price": problem.prices.edge},
-        seconds={"compile": compiling},
+        setup_seconds=compiling,
         notes=(GPU_NOTE,) if settings.names_a_gpu else (),
     )
 

@@ -79,7 +79,12 @@ def reinsert(bench: Workbench, solution: Solution, start: int, patience: float) 
 
     It stops going one way once the score is worse than the best by `patience`.
     """
-    order, families, trials, allowed = solution.order, solution.families, bench.trials, bench.allowed
+    order, families, trials, allowed = (
+        solution.order,
+        solution.families,
+        bench.trials,
+        bench.allowed,
+    )
     mover, best_family = order[start], len(order)
     tolerance = bench.scorer.problem.prices.tolerance
     best_place, best_change = start, 0.0

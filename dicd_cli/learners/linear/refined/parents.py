@@ -41,7 +41,9 @@ class Scorer(NamedTuple):
 
 
 def new_families(count: int, variables: int) -> Families:
-    return Families(np.zeros((count, variables), np.uint8), np.zeros(count, np.uint64), np.zeros(count))
+    return Families(
+        np.zeros((count, variables), np.uint8), np.zeros(count, np.uint64), np.zeros(count)
+    )
 
 
 def new_scorer(problem: Problem) -> Scorer:
@@ -61,7 +63,9 @@ def copy_family(source: Families, source_place: int, target: Families, target_pl
 
 
 @kernel
-def choose_parents(scorer: Scorer, child: int, allowed: Bytes, families: Families, place: int) -> None:
+def choose_parents(
+    scorer: Scorer, child: int, allowed: Bytes, families: Families, place: int
+) -> None:
     """Drop the family's parents that are not allowed, then follow its hints to a local optimum.
 
     A family with the key 0 has not been scored yet.
@@ -108,17 +112,24 @@ def _slot(memo: Families, key: np.uint64) -> int:
 @inlined
 def _remember(scorer: Scorer, child: int, family: Bytes, key: np.uint64) -> None:
     slot = _slot(scorer.memo, key)
-    row, members = scorer.memo.rows[slot], scorer.fit.members
-    k = np.int64(0)  # A literal 0 would have numba compile the callees a second time for it.
-    for x in range(len(family)):
-        row[x] = family[x] & IS_PARENT
-        if row[x]:
-            members[k] = x
-            k += 1
-    members[k] = child
+    row = scorer.memo.rows[slot]
+    k = _list_members(child, family, row, scorer.fit.members)
     score, squares = regress(scorer.problem, scorer.fit, k)
     write_hints(scorer.problem, scorer.fit, k, squares, scorer.hint_memory, row)
     scorer.memo.keys[slot], scorer.memo.scores[slot] = key, score
+
+
+@kernel
+def _list_members(child: int, family: Bytes, unhinted: Bytes, members: NDArray[np.int64]) -> int:
+    """members <- the parents, then the child; unhinted <- the family. Counts the parents."""
+    k = 0
+    for x in range(len(family)):
+        unhinted[x] = family[x] & IS_PARENT
+        if unhinted[x]:
+            members[k] = x
+            k += 1
+    members[k] = child
+    return k
 
 
 @kernel

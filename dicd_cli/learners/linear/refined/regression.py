@@ -112,12 +112,12 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
 @kernel
 def _relief(residuals: Residuals, rows: Floats, e: int) -> float:
     """What coefficients of its own would save an environment, for each row."""
-    return float(residuals.own_noise_costs[e] - residuals.own_mechanism_costs[e]) / rows[e]
+    return float((residuals.own_noise_costs[e] - residuals.own_mechanism_costs[e]) / rows[e])
 
 
 @kernel
 def _count_leavers(fit: Regression, rows: Floats, plan: int) -> tuple[int, float]:
-    """The environments in the last solve that want their own coefficients, and their mean relief."""
+    """How many environments in the last solve want their own coefficients; their mean relief."""
     count, total = 0, 0.0
     for e in range(len(rows)):
         if fit.weights[e] and fit.account.states[plan, e] == MECHANISM_CHANGED:
@@ -135,7 +135,11 @@ def _reweight(fit: Regression, rows: Floats, plan: int, least_relief: float) -> 
     """
     for e in range(len(rows)):
         state, weight = fit.account.states[plan, e], fit.account.weights[plan, e]
-        if state == MECHANISM_CHANGED and fit.weights[e] and _relief(fit.residuals, rows, e) <= least_relief:
+        if (
+            state == MECHANISM_CHANGED
+            and fit.weights[e]
+            and _relief(fit.residuals, rows, e) <= least_relief
+        ):
             weight = rows[e] / fit.residuals.variances[e]
         fit.weights[e] = weight
         fit.level_weights[e] = weight if state == INVARIANT else 0.0

@@ -70,7 +70,12 @@ class Search:
         return combine(best, results, problem.prices.tolerance)
 
     def _run(
-        self, problem: Problem, start: Solution, draws: Sequence[Floats], patience: float, status: Progress
+        self,
+        problem: Problem,
+        start: Solution,
+        draws: Sequence[Floats],
+        patience: float,
+        status: Progress,
     ) -> list[Solution]:
         tasks = [self._pool.submit(self._explore, problem, start, each, patience) for each in draws]
         self._progress(status)
@@ -78,7 +83,9 @@ class Search:
             self._progress(status)
         return [task.result() for task in tasks]
 
-    def _explore(self, problem: Problem, start: Solution, draws: Floats, patience: float) -> Solution:
+    def _explore(
+        self, problem: Problem, start: Solution, draws: Floats, patience: float
+    ) -> Solution:
         solution = start.copy()
         patience *= problem.prices.state_parameter
         explore(self._workbench(problem), solution, start.copy(), draws, patience)
@@ -93,7 +100,9 @@ class Search:
 
 
 @contextmanager
-def open_search(seed: int, time_limit: float | None, progress: ProgressCallback) -> Iterator[Search]:
+def open_search(
+    seed: int, time_limit: float | None, progress: ProgressCallback
+) -> Iterator[Search]:
     """A search that stops by itself after `time_limit` seconds, and promptly on Ctrl-C."""
     with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
         search = Search(pool, seed, progress)
@@ -130,9 +139,11 @@ def combine(base: Solution, results: Sequence[Solution], tolerance: float) -> So
     best = results[0]
     for result in results[1:]:
         merged = best.copy()
-        changed = result.families.keys != base.families.keys
-        for ours, theirs in zip(merged.families, result.families, strict=True):
-            ours[changed] = theirs[changed]
+        ours, theirs = merged.families, result.families
+        changed = theirs.keys != base.families.keys
+        ours.rows[changed] = theirs.rows[changed]
+        ours.keys[changed] = theirs.keys[changed]
+        ours.scores[changed] = theirs.scores[changed]
         if merged.score() < min(best.score(), result.score()) - tolerance and _reorder(merged):
             best = merged
         elif result.score() < best.score() - tolerance:

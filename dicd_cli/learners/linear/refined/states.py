@@ -65,7 +65,14 @@ def cheapest_plan(
             continue
         variance = common_variance if plan & COMMON_VARIANCE else typical_variance
         cost = _settle(
-            residuals, rows, plan, level, variance, prices, account.states[plan], account.weights[plan]
+            residuals,
+            rows,
+            plan,
+            level,
+            variance,
+            prices,
+            account.states[plan],
+            account.weights[plan],
         )
         if common_variance and not plan & COMMON_VARIANCE:
             cost += prices.own_scale
@@ -100,7 +107,11 @@ def _settle(
                 state, cost = SHIFTED, 0.0
             elif plan & OWN_VARIANCES and n >= FEWEST_ROWS_FOR_A_VARIANCE:
                 if not plan & OWN_INTERCEPTS:
-                    state, cost, noise = INVARIANT, n * (math.log(square) + 1) + variance_price, square
+                    state, cost, noise = (
+                        INVARIANT,
+                        n * (math.log(square) + 1) + variance_price,
+                        square,
+                    )
             else:
                 cost = n * (log_variance + spread / variance) + intercept_price
                 invariant = n * (log_variance + square / variance)

@@ -42,7 +42,7 @@ def break_ties(adjacency: Mask, fitter: FamilyFitter) -> Mask:
 
 
 def _is_equivalent_as_sink(adjacency: Mask, skeleton: Mask, variable: int, children: Mask) -> bool:
-    """Turning its edges to `children` round makes no collider of unjoined parents, and ends none."""
+    """Whether turning round its edges to `children` neither makes nor ends a v-structure."""
     neighbours = children | adjacency[:, variable]
     joined = skeleton[np.ix_(children, neighbours)].sum(axis=1)
     strangers = adjacency[:, children].any(axis=1) & ~neighbours

@@ -1,13 +1,14 @@
 """The worlds on offer: our default, the DICD paper's protocol, and the paper's toy example."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.choices import Noise, Shift, Topology, check_amount, check_choice, check_count
+from dicd_cli.choices import Shift
 from dicd_cli.errors import InputError
 from dicd_cli.simulation.linear_world import LinearWorld
+from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.topology import erdos_renyi, scale_free
 from dicd_cli.tables.moments import Floats
 
@@ -25,29 +26,6 @@ PAPER_DEVIATIONS = (0.2, 0.4, 0.6, 0.8, 1.0, 0.1, 0.3, 0.5, 0.7, 0.9)
 PAPER_SHIFTED_SHARE = 0.3
 
 TOY_NOISE_VARIANCES = (1.0, 2.0, 4.0)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What a random world and its rows are made from."""
-
-    variables: int = 10
-    degree: float = 2.0
-    graph: Topology = "er"
-    environments: int = 5
-    noise: Noise = "gaussian"
-    shift: Shift = "variance"
-    shifted: float = 0.5
-
-    def __post_init__(self) -> None:
-        check_count("variables", self.variables, 2)
-        check_amount("degree", self.degree)
-        check_choice("graph", self.graph, Topology)
-        check_count("environments", self.environments, 1)
-        check_choice("noise", self.noise, Noise)
-        check_choice("shift", self.shift, Shift)
-        if not 0 <= self.shifted <= 1:
-            raise InputError(f"--shifted is a share from 0 to 1, not {self.shifted}.")
 
 
 def default_world(recipe: Recipe, rng: np.random.Generator) -> LinearWorld:
@@ -106,7 +84,8 @@ def _with_shifts(
     environments = len(scales)
     shape = (environments, len(targets))
     if shift == "variance":
-        scales[:, targets] *= np.exp(rng.uniform(*np.log(NOISE_FACTOR_RANGE), shape))
+        low, high = np.log(NOISE_FACTOR_RANGE)
+        scales[:, targets] *= np.exp(rng.uniform(low, high, shape))
     elif shift == "mean":
         means[:, targets] = _signed(MEAN_SHIFT_RANGE, shape, rng)
     elif environments > 1:

@@ -1,0 +1,146 @@
+"""`dicd discover`: learn a graph from a table."""
+
+import sys
+from typing import Annotated, Literal
+
+import typer
+
+from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.learners.linear.settings import USUAL_SPARSITY, PublishedSettings, RefinedSettings
+from dicd_cli.wording import counted, quoted
+
+EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
+
+Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
+
+_TABLE, _FIT, _OUTPUT = "Table", "Fit", "Output"
+_REFINED, _PUBLISHED = "--method refined", "--method published"
+
+
+def command(
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="A CSV or Parquet table. - is stdin.")
+    ],
+    env_col: Annotated[
+        str | None,
+        option(_TABLE, "NAME", "The column that names each row's site, batch or experiment."),
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        option(_TABLE, "NAMES", "Use only these: names or glob patterns, with commas between."),
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, option(_TABLE, "NAMES", "Leave these out, given in the same way.")
+    ] = None,
+    model: Annotated[Model, option(_FIT, None, "How a variable depends on its causes.")] = "linear",
+    method: Annotated[
+        Method, option(_FIT, None, "Our search, or the paper's objective as written.")
+    ] = "refined",
+    device: Annotated[
+        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The search uses the CPU.")
+    ] = "auto",
+    time_limit: Annotated[
+        float | None, option(_FIT, "SECONDS", "Stop then, with the best graph so far.")
+    ] = None,
+    seed: Annotated[int, option(_FIT, "N", "Seeds the random restarts.")] = DEFAULT_SEED,
+    units: Annotated[
+        Units | None,
+        option(
+            _REFINED,
+            None,
+            "free: no edge depends on units. shared: the columns' noise is of like size.",
+            RefinedSettings.units,
+        ),
+    ] = None,
+    restarts: Annotated[
+        int | None, option(_REFINED, "N", "More restarts search harder.", RefinedSettings.restarts)
+    ] = None,
+    sparsity: Annotated[
+        float | None,
+        option(
+            _REFINED,
+            "X",
+            "The price of an edge, in units of log(rows). Higher gives fewer edges.",
+            f"{USUAL_SPARSITY:g}, less in a dense graph",
+        ),
+    ] = None,
+    l1: Annotated[
+        float | None, option(_PUBLISHED, "X", "The weight of the L1 term.", PublishedSettings.l1)
+    ] = None,
+    invariance: Annotated[
+        float | None,
+        option(
+            _PUBLISHED,
+            "X",
+            "The weight of the DICD penalty. 0 gives NOTEARS.",
+            PublishedSettings.invariance,
+        ),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        option(_PUBLISHED, "X", "Drop smaller coefficients.", PublishedSettings.threshold),
+    ] = None,
+    format: Annotated[
+        Format | None,
+        option(_OUTPUT, None, "What stdout gets.", "table on a terminal, else adjacency"),
+    ] = None,
+    out: Annotated[
+        str | None, option(_OUTPUT, "DIR", "Also write the graph's files and a report there.")
+    ] = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Learn a causal graph from a table."""
+    with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.commands.edge_table import render_edge_table
+        from dicd_cli.commands.progress import show_progress
+        from dicd_cli.discovery import run_learner
+        from dicd_cli.graphs.formats import render_graph
+        from dicd_cli.graphs.run_folder import check_run_folder
+        from dicd_cli.learners.registry import choose_learner
+        from dicd_cli.tables.reader import read_table
+
+        arguments = {
+            "units": units,
+            "restarts": restarts,
+            "sparsity": sparsity,
+            "l1": l1,
+            "invariance": invariance,
+            "threshold": threshold,
+            "time_limit": time_limit,
+            "device": device,
+            "seed": seed,
+        }
+        learner = choose_learner(model, method, arguments)
+        if out in ("", STANDARD_STREAM):
+            raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
+        dataset = read_table(data, env_col, columns=columns or (), exclude=exclude or ())
+        if out is not None:
+            check_run_folder(out)  # It opens files, so it waits until stdin is read.
+
+        terminal.say(
+            f"Read {counted(len(dataset.values), 'row')} of {len(dataset.columns):,} variables"
+            f" in {counted(len(dataset.environments), 'environment')}."
+        )
+        terminal.remark(dataset.notes, dataset.warnings)
+        with show_progress(terminal) as progress:
+            result = run_learner(learner, dataset, progress)
+        terminal.remark(
+            result.notes[len(dataset.notes) :], result.warnings[len(dataset.warnings) :]
+        )
+        edges = counted(len(result.graph.edges), "edge")
+        terminal.say(f"Found {edges} in {result.report['seconds']['fit']:.2f} s.")
+
+        format = format or ("table" if sys.stdout.isatty() else "adjacency")
+        graph = result.graph
+        try:
+            if out is not None:
+                result.save(out)
+                terminal.say(f"Wrote {quoted(out)}.")
+        finally:  # A full disk must not cost the user the fit.
+            terminal.result(
+                render_edge_table(graph) if format == "table" else render_graph(graph, format)
+            )

@@ -1,0 +1,162 @@
+"""`dicd simulate`: draw a table from a world whose graph is known."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from dicd_cli.choices import DEFAULT_SEED, Model, Noise, Preset, Shift, Topology
+from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
+from dicd_cli.simulation.recipe import DEFAULT_ROWS, PAPER_DEGREE, Recipe
+from dicd_cli.wording import counted, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EXAMPLE = "Example: dicd simulate --variables 20 --out data.parquet --truth truth.csv"
+
+Format = Literal["csv", "parquet"]
+
+_SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+
+_WORLD, _SITES, _OUTPUT = "World", "Environments", "Output"
+
+
+def command(
+    model: Annotated[
+        Model, option(_WORLD, None, "How a variable depends on its causes.")
+    ] = "linear",
+    preset: Annotated[
+        Preset | None, option(_WORLD, None, "The DICD paper's protocol, or its Table 1.")
+    ] = None,
+    variables: Annotated[
+        int | None, option(_WORLD, "N", "The number of variables.", Recipe.variables)
+    ] = None,
+    graph: Annotated[
+        Topology | None, option(_WORLD, None, "Erdős-Rényi or scale-free.", Recipe.graph)
+    ] = None,
+    degree: Annotated[
+        float | None,
+        option(
+            _WORLD,
+            "X",
+            "Edges for each variable.",
+            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear",
+        ),
+    ] = None,
+    noise: Annotated[
+        Noise | None, option(_WORLD, None, "The noise's family.", Recipe.noise)
+    ] = None,
+    rescale: Annotated[
+        bool | None,
+        option(_WORLD, None, "Give every column a random unit.", "yes, except for a preset"),
+    ] = None,
+    seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
+    environments: Annotated[
+        int | None, option(_SITES, "N", "The number of environments.", Recipe.environments)
+    ] = None,
+    rows: Annotated[
+        str, option(_SITES, "N[,N...]", "Rows in each: one size for all, or one size each.")
+    ] = str(DEFAULT_ROWS),
+    shift: Annotated[
+        Shift | None,
+        option(
+            _SITES,
+            None,
+            "What differs: the noise's variance, its mean, or hard interventions.",
+            Recipe.shift,
+        ),
+    ] = None,
+    shifted: Annotated[
+        float | None, option(_SITES, "X", "The share of variables that shift.", Recipe.shifted)
+    ] = None,
+    out: Annotated[
+        str | None, option(_OUTPUT, "FILE", "Write the table here instead of to stdout.")
+    ] = None,
+    format: Annotated[
+        Format | None, option(_OUTPUT, None, "The table's format.", "the suffix of --out, or csv")
+    ] = None,
+    truth: Annotated[
+        str | None,
+        option(_OUTPUT, "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."),
+    ] = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Draw a table, with its environments in the column `site`, from a known graph."""
+    with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.graphs.formats import format_of, render_graph
+        from dicd_cli.graphs.loading import check_spares_inputs
+        from dicd_cli.simulation.sampling import simulate
+
+        out = None if out == STANDARD_STREAM else out
+        format = _table_format(format, out)
+        _check_destinations(out, truth)
+        for path in (out, truth):
+            if path is not None:
+                check_writable(path)
+                check_spares_inputs(path)
+
+        world = simulate(
+            model=model,
+            preset=preset,
+            variables=variables,
+            degree=degree,
+            graph=graph,
+            environments=environments,
+            rows=_parse_rows(rows),
+            noise=noise,
+            shift=shift,
+            shifted=shifted,
+            rescale=rescale,
+            seed=seed,
+        )
+        table = _render_table(world.data, format)
+        files = {} if out is None else {Path(out): table}
+        if truth is not None:
+            files[Path(truth)] = render_graph(world.graph, format_of(truth) or "edges").encode()
+        # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
+        write_files(files)
+        terminal.say(
+            f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes):,} variables with"
+            f" {counted(len(world.graph.edges), 'edge')}."
+        )
+        if out is None:
+            terminal.result(table)
+
+
+def _table_format(format: Format | None, out: str | None) -> Format:
+    if out is None:
+        if format == "parquet" and sys.stdout.isatty():
+            raise InputError("A terminal cannot show Parquet. Add --out data.parquet.")
+        return format or "csv"
+    by_suffix = _SUFFIXES.get(Path(out).suffix.lower())
+    if format and by_suffix and format != by_suffix:
+        raise InputError(
+            f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."
+        )
+    return format or by_suffix or "csv"
+
+
+def _check_destinations(out: str | None, truth: str | None) -> None:
+    if truth == STANDARD_STREAM:
+        raise InputError("--truth needs a file's name. Stdout is for the table.")
+    if out is not None and truth is not None and Path(out).resolve() == Path(truth).resolve():
+        raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
+
+
+def _parse_rows(text: str) -> list[int]:
+    sizes = [size.strip() for size in text.split(",")]
+    # A leading zero, as in 1,000, is a thousands mark and not a list.
+    if not all(size.isdecimal() and not size.startswith("0") for size in sizes):
+        raise InputError(
+            f"--rows takes whole numbers from 1 up, such as 1000 or 100,400, not {quoted(text)}."
+        )
+    return [int(size) for size in sizes]
+
+
+def _render_table(data: "pd.DataFrame", format: Format) -> bytes:
+    if format == "parquet":
+        return bytes(data.to_parquet(index=False))
+    return str(data.to_csv(index=False, lineterminator="\n")).encode()

@@ -1,0 +1,135 @@
+"""From a table to a graph and the report of how it was found."""
+
+import platform
+import time
+from dataclasses import asdict, dataclass
+from importlib import metadata
+from typing import Any
+
+from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.graphs.run_folder import write_run
+from dicd_cli.learners.registry import Learner, choose_learner
+from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.reader import read_table
+from dicd_cli.tables.selection import Patterns
+from dicd_cli.tables.sources import TableSource
+from dicd_cli.version import __version__
+
+_LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
+
+TIME_LIMIT_WARNING = "--time-limit stopped the fit. This is the best graph so far."
+
+
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    """An acyclic graph. The notes and warnings include those of the dataset."""
+
+    graph: Graph
+    converged: bool
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    report: dict[str, Any]  # what report.json holds, less its version and its list of files
+
+    def save(self, folder: PathLike) -> None:
+        """Write a run folder, as `dicd discover --out` does."""
+        write_run(folder, self.graph, self.report)
+
+
+def discover(
+    data: "TableSource | Dataset",
+    env_col: str | None = None,
+    *,
+    columns: Patterns = (),
+    exclude: Patterns = (),
+    model: Model = "linear",
+    method: Method = "refined",
+    units: Units | None = None,
+    restarts: int | None = None,
+    sparsity: float | None = None,
+    l1: float | None = None,
+    invariance: float | None = None,
+    threshold: float | None = None,
+    time_limit: float | None = None,
+    device: str = "auto",
+    seed: int = DEFAULT_SEED,
+    progress: ProgressCallback | None = None,
+) -> Discovery:
+    """Learn a causal graph from a DataFrame, a CSV or Parquet file, or the result of `read_table`.
+
+    The arguments are the flags of `dicd discover`, and None takes the method's default.
+    `progress` is called now and then during the fit. Raises `InputError` for a bad table or
+    argument, and `FitError` if the fit fails.
+    """
+    arguments = {
+        "units": units,
+        "restarts": restarts,
+        "sparsity": sparsity,
+        "l1": l1,
+        "invariance": invariance,
+        "threshold": threshold,
+        "time_limit": time_limit,
+        "device": device,
+        "seed": seed,
+    }
+    learner = choose_learner(model, method, arguments)
+    if not isinstance(data, Dataset):
+        data = read_table(data, env_col, columns=columns, exclude=exclude)
+    elif env_col not in (None, data.env_col) or len(columns) or len(exclude):
+        raise InputError(
+            "A Dataset is already read. Give env_col, columns and exclude to read_table."
+        )
+    return run_learner(learner, data, progress or (lambda _: None))
+
+
+def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) -> Discovery:
+    started = time.perf_counter()
+    learn = learner.load()
+    loaded = time.perf_counter()
+    fit = learn(dataset, learner.settings, progress)
+    seconds = {
+        "read": dataset.seconds_to_read,
+        "setup": loaded - started + fit.setup_seconds,
+        "fit": time.perf_counter() - loaded - fit.setup_seconds,
+    }
+    notes = (*dataset.notes, *fit.notes)
+    warnings = (*dataset.warnings, *[TIME_LIMIT_WARNING] * fit.timed_out, *fit.warnings)
+    report = {
+        **_describe(learner, dataset, fit),
+        "notes": list(notes),
+        "warnings": list(warnings),
+        "converged": fit.converged,
+        "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
+    }
+    return Discovery(fit.graph, fit.converged, notes, warnings, report)
+
+
+def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
+    # An API caller may pass numpy's numbers, which JSON refuses.
+    settings = {
+        name: value.item() if hasattr(value, "item") else value
+        for name, value in asdict(learner.settings).items()
+    }
+    return {
+        "settings": {
+            "model": learner.model,
+            "method": learner.method,
+            "env_col": dataset.env_col,
+            **settings,
+        },
+        "versions": {
+            "dicd": __version__,
+            "python": platform.python_version(),
+            **{library: metadata.version(library) for library in _LIBRARIES},
+        },
+        "columns": list(dataset.columns),
+        "rows_used": len(dataset.values),
+        "rows_dropped": dataset.rows_dropped,
+        "environments": [asdict(environment) for environment in dataset.environments],
+        "edges": len(fit.graph.edges),
+        "fit": dict(fit.details),
+        "devices": {"read": "cpu", "fit": fit.device},
+    }

@@ -1,0 +1,75 @@
+"""Damped Newton steps on the objective.
+
+In raw units the columns' variances differ by many powers of ten, and the penalty squares that.
+First-order methods then need tens of thousands of steps, where these need tens.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from dicd_cli.learners.linear.published.objective import Objective, Point, cyclicity_gradient
+
+MOST_STEPS = 50
+MOST_HALVINGS = 30
+
+# A solve ends when a step gains less than this share of the objective.
+RELATIVE_GAIN = 1e-5
+
+# Columns are solved in batches of about this many matrix entries, which bounds the memory.
+BATCH_ENTRIES = 1 << 23
+
+# Added to the unit diagonal, so that rounding cannot make a block indefinite.
+_RIDGE = 1e-12
+
+
+def descend(objective: Objective, point: Point) -> Iterator[Point]:
+    """Ever lower points, until a step gains next to nothing."""
+    length = 1.0
+    for _ in range(MOST_STEPS):
+        direction = _direction(objective, point)
+        length = min(1.0, 2 * length)
+        for _ in range(MOST_HALVINGS):
+            trial = objective.at(point.weights + length * direction)
+            if trial.value < point.value:  # False too where the step overflows.
+                break
+            length /= 2
+        else:
+            return
+        yield trial
+        if point.value - trial.value < RELATIVE_GAIN * length * trial.value:
+            return
+        point = trial
+
+
+def _direction(objective: Objective, point: Point) -> Tensor:
+    """Solve (H + ρ u uᵀ) x = −gradient, with H block diagonal and u = ∇h, by Sherman-Morrison."""
+    normal = cyclicity_gradient(point)
+    sides = torch.stack([objective.gradient(point).T, normal.T], dim=2)  # (effects, causes, 2)
+    size = len(normal)
+    batch = max(1, BATCH_ENTRIES // size**2)
+    solved = torch.cat(
+        [
+            _solve_without_loops(
+                objective.curvatures(point, slice(first, first + batch)),
+                sides[first : first + batch],
+                first,
+            )
+            for first in range(0, size, batch)
+        ]
+    )
+    plain, along_normal = solved.permute(2, 1, 0)
+    share = (normal * plain).sum() / (1 / objective.stiffness + (normal * along_normal).sum())
+    direction: Tensor = share * along_normal - plain
+    return direction
+
+
+def _solve_without_loops(blocks: Tensor, sides: Tensor, first: int) -> Tensor:
+    """Block i belongs to variable `first + i`, whose effect on itself stays 0."""
+    scales = blocks.diagonal(dim1=1, dim2=2).rsqrt()
+    scales.diagonal(first).zero_()
+    blocks.mul_(scales[:, :, None]).mul_(scales[:, None, :])
+    blocks.diagonal(dim1=1, dim2=2).fill_(1 + _RIDGE)
+    factors = torch.linalg.cholesky_ex(blocks).L
+    return scales[:, :, None] * torch.cholesky_solve(scales[:, :, None] * sides, factors)

@@ -1,0 +1,95 @@
+"""Equation 14 with an L1 term, as an augmented Lagrangian.
+
+With C_e an environment's covariance matrix and G_e = C_e (A − I), the objective is
+
+    Σ_e tr((A − I)ᵀ G_e) / 2  +  λ Σ_e ‖A ∘ G_e‖²  +  l1 ‖A‖₁  +  α h(A)  +  ρ h(A)² / 2
+
+where h(A) = tr exp(A ∘ A) − d is 0 exactly when A is acyclic (equation 9). G_e is the gradient
+of the environment's loss L_e, so A ∘ G_e is the paper's ∂L_e(A ∘ B)/∂B at B = 1. In A, row is
+cause and column is effect.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# |a| is taken as sqrt(a² + this²), which has a gradient at 0 and differs by no more than this.
+L1_SMOOTHING = 1e-4
+
+
+class Point(NamedTuple):
+    """The objective at one A, with the parts that its derivatives use again."""
+
+    weights: Tensor  # (d, d), A
+    loss_gradients: Tensor  # (environments, d, d), G_e
+    walks: Tensor  # (d, d), exp(A ∘ A)
+    cyclicity: float  # h(A)
+    value: float
+
+
+@dataclass(frozen=True)
+class Objective:
+    covariances: Tensor  # (environments, d, d)
+    l1: float
+    invariance: float  # λ
+    multiplier: float  # α
+    stiffness: float  # ρ
+
+    def at(self, weights: Tensor) -> Point:
+        loss_gradients = self.covariances @ weights - self.covariances
+        walks = torch.linalg.matrix_exp(weights.square())
+        cyclicity = (walks.trace() - len(weights)).clamp(min=0)
+        total = loss_gradients.sum(0)
+        value = (
+            ((weights * total).sum() - total.trace()) / 2
+            + self.invariance * invariance_penalty(weights, loss_gradients)
+            + self.l1 * _magnitudes(weights).sum()
+            + (self.multiplier + self.stiffness * cyclicity / 2) * cyclicity
+        )
+        return Point(weights, loss_gradients, walks, *torch.stack([cyclicity, value]).tolist())
+
+    def gradient(self, point: Point) -> Tensor:
+        weights, loss_gradients = point.weights, point.loss_gradients
+        terms = weights * loss_gradients
+        of_penalty = 2 * (terms * loss_gradients + self.covariances @ (terms * weights))
+        return (
+            (loss_gradients + self.invariance * of_penalty).sum(0)
+            + self.l1 * weights / _magnitudes(weights)
+            + self._pressure(point) * cyclicity_gradient(point)
+        )
+
+    def curvatures(self, point: Point, columns: slice) -> Tensor:
+        """(columns, d, d): a positive definite stand-in for each column's block of the Hessian.
+
+        It is exact for the loss, Gauss-Newton for the penalty, a tangent parabola for L1, and
+        diagonal for h. The term ρ ∇h ∇hᵀ, which joins the columns, is left to the caller.
+        """
+        weights = point.weights[:, columns].T
+        blocks = self.covariances.sum(0).repeat(len(weights), 1, 1)
+        diagonal = self.l1 / _magnitudes(weights) + 2 * self._pressure(point) * point.walks[columns]
+        blocks.diagonal(dim1=1, dim2=2).add_(diagonal)
+        if self.invariance:
+            for covariance, gradients in zip(self.covariances, point.loss_gradients, strict=True):
+                # The derivative of a ∘ g in a column a is diag(a) C + diag(g).
+                jacobians = weights[:, :, None] * covariance
+                jacobians.diagonal(dim1=1, dim2=2).add_(gradients[:, columns].T)
+                blocks.baddbmm_(jacobians.mT, jacobians, alpha=2 * self.invariance)
+        return blocks
+
+    def _pressure(self, point: Point) -> float:
+        """The objective's derivative in h."""
+        return self.multiplier + self.stiffness * point.cyclicity
+
+
+def invariance_penalty(weights: Tensor, loss_gradients: Tensor) -> Tensor:
+    return (weights * loss_gradients).square().sum()
+
+
+def cyclicity_gradient(point: Point) -> Tensor:
+    return 2 * point.weights * point.walks.T
+
+
+def _magnitudes(weights: Tensor) -> Tensor:
+    return (weights.square() + L1_SMOOTHING**2).sqrt()

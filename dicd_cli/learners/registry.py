@@ -1,0 +1,57 @@
+"""The learners by model and method. A new one is a folder and a line here."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from dicd_cli.choices import Method, Model, check_choice, flag
+from dicd_cli.errors import InputError
+from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
+from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.learners.settings import Settings
+from dicd_cli.tables.dataset import Dataset
+
+Learn = Callable[[Dataset, Any, ProgressCallback], Fit]
+
+# The settings, and the module whose `learn` takes them. It is imported only when it is chosen.
+LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {
+    ("linear", "refined"): (RefinedSettings, "dicd_cli.learners.linear.refined.learner"),
+    ("linear", "published"): (PublishedSettings, "dicd_cli.learners.linear.published.learner"),
+}
+
+
+@dataclass(frozen=True)
+class Learner:
+    """A model and a method, with checked settings."""
+
+    model: Model
+    method: Method
+    settings: Settings
+
+    def load(self) -> Learn:
+        learn: Learn = importlib.import_module(LEARNERS[self.model, self.method][1]).learn
+        return learn
+
+
+def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -> Learner:
+    """None stands for an argument that was not given. One that has no meaning is an error."""
+    check_choice("model", model, Model)
+    check_choice("method", method, Method)
+    given = {name: value for name, value in arguments.items() if value is not None}
+    for name in given:
+        if not _takes((model, method), name):
+            owners = " or ".join(_spelled(key) for key in LEARNERS if _takes(key, name))
+            raise InputError(
+                f"{flag(name)} has no meaning for {_spelled((model, method))}. Drop it, or use"
+                f" {owners}."
+            )
+    return Learner(model, method, LEARNERS[model, method][0](**given))
+
+
+def _takes(key: tuple[Model, Method], argument: str) -> bool:
+    return any(field.name == argument for field in fields(LEARNERS[key][0]))
+
+
+def _spelled(key: tuple[Model, Method]) -> str:
+    return "--model {} --method {}".format(*key)
