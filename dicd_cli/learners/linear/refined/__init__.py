@@ -1,6 +1,6 @@
 """The refined linear method: a search over variable orders with the four-state score.
 
-From the top down, `learner` calls `search`, which runs the compiled `descent`. That is made of
-`moves`, which re-choose `parents`, which are scored by `regression` and `states` and guided by
-`hints`.
+From the top down: `learner` calls `search`, whose threads run the compiled `descent`. That is
+made of `kicks` and `moves`, which choose `parents` again. The `scorer` gives a set of parents its
+score, by `regression` and `states`, and `hints` on what to try next.
 """

@@ -1,8 +1,9 @@
 """How the search's inner loops are compiled, and kept on disk between runs."""
 
 import contextlib
+import gc
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -41,7 +42,7 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that is pasted into its one caller.
+    """A kernel that is pasted into its callers.
 
     LLVM optimises a kernel's callees again with it, so each level of calls above the regression
     would add seconds to the first run.
@@ -55,3 +56,15 @@ def is_cached(function: Callable[..., object]) -> bool:
     """Whether an earlier run left this entry's machine code on disk."""
     folder = cast(numba.core.dispatcher.Dispatcher, function).stats.cache_path
     return folder is not None and any(Path(folder).glob(f"*{function.__qualname__}*.nbc"))
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Python's garbage collector would take a seventh of the time of compiling."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -11,10 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.learners.linear.refined.algebra import SINGULAR, add_multiple, clear
-from dicd_cli.learners.linear.refined.compilation import kernel
+from dicd_cli.learners.linear.refined.compilation import inlined, kernel
 from dicd_cli.learners.linear.refined.problem import Problem
 from dicd_cli.learners.linear.refined.regression import SMALLEST_VARIANCE, Regression, centre_means
 from dicd_cli.tables.moments import Floats
+
+Bytes = NDArray[np.uint8]
 
 IS_PARENT = 1
 
@@ -36,14 +38,14 @@ def new_hint_memory(problem: Problem) -> Floats:
     return np.zeros((problem.most_parents + 4, len(problem.rows)))
 
 
-@kernel
+@inlined
 def write_hints(
     problem: Problem,
     fit: Regression,
     k: int,
     squares: float,
     memory: Floats,
-    family: NDArray[np.uint8],
+    family: Bytes,
 ) -> None:
     """Rank every change to `family`, whose k parents `fit` has just fitted."""
     variables, child = len(family), fit.members[k]
@@ -96,7 +98,7 @@ def _addition_hint(explained_share: float) -> int:
 
 @kernel
 def _hint_changing_effects(
-    problem: Problem, fit: Regression, k: int, memory: Floats, family: NDArray[np.uint8]
+    problem: Problem, fit: Regression, k: int, memory: Floats, family: Bytes
 ) -> None:
     """Add the parents that pay only if some environment takes its own coefficients.
 

@@ -8,8 +8,8 @@ from dicd_cli.errors import FitError
 from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
 from dicd_cli.learners.linear.refined.compilation import is_cached
 from dicd_cli.learners.linear.refined.descent import explore
-from dicd_cli.learners.linear.refined.fitter import FamilyFitter
 from dicd_cli.learners.linear.refined.problem import Problem, pose
+from dicd_cli.learners.linear.refined.scorer import Mask, Scorer, fit_family, new_scorer
 from dicd_cli.learners.linear.refined.search import (
     FIRST_PATIENCE,
     ROUND_SIZE,
@@ -18,7 +18,7 @@ from dicd_cli.learners.linear.refined.search import (
     open_search,
 )
 from dicd_cli.learners.linear.refined.start import shared_units_start, unit_free_start
-from dicd_cli.learners.linear.refined.ties import Mask, break_ties
+from dicd_cli.learners.linear.refined.ties import break_ties
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback
@@ -42,8 +42,8 @@ def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallbac
     compiling = time.perf_counter() - started
 
     problem, adjacency, finished = _search(moments, settings, progress)
-    fitter = FamilyFitter(problem)
-    weights, strengths, score = _estimate(break_ties(adjacency, fitter), fitter)
+    scorer = new_scorer(problem)
+    weights, strengths, score = _estimate(break_ties(adjacency, scorer), scorer)
     weights *= moments.scales / moments.scales[:, None]
     if not (np.isfinite(score) and np.isfinite(weights).all()):
         raise FitError(
@@ -106,11 +106,11 @@ def suitable_sparsity(adjacency: Mask) -> float:
     return max(LEAST_SPARSITY, USUAL_SPARSITY * min(1.0, 2 * absent_share))
 
 
-def _estimate(adjacency: Mask, fitter: FamilyFitter) -> tuple[Floats, Floats, float]:
+def _estimate(adjacency: Mask, scorer: Scorer) -> tuple[Floats, Floats, float]:
     """The graph's coefficients in standard units, its strengths, and its score."""
     weights, strengths, score = np.zeros(adjacency.shape), np.zeros(adjacency.shape), 0.0
     for child, is_parent in enumerate(adjacency.T):
-        fit = fitter(child, is_parent)
+        fit = fit_family(scorer, child, is_parent)
         weights[is_parent, child] = fit.coefficients
         strengths[is_parent, child] = partial_correlations(fit.products)
         score += fit.score

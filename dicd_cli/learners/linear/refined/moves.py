@@ -6,16 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.learners.linear.refined.compilation import inlined, kernel
-from dicd_cli.learners.linear.refined.hints import IS_PARENT
+from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
 from dicd_cli.learners.linear.refined.parents import (
     ALLOWED,
-    Bytes,
     Families,
-    Scorer,
     choose_parents,
     copy_family,
     new_families,
+    new_memo,
 )
+from dicd_cli.learners.linear.refined.problem import Problem
+from dicd_cli.learners.linear.refined.scorer import Scorer, new_scorer
 
 Integers = NDArray[np.int64]
 
@@ -40,6 +41,7 @@ class Workbench(NamedTuple):
     """One thread's working memory for moves."""
 
     scorer: Scorer
+    memo: Families
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
     unsettled: NDArray[np.bool_]  # (variables,), those worth trying to move
@@ -47,10 +49,11 @@ class Workbench(NamedTuple):
     stop: NDArray[np.bool_]  # (1,), shared by the threads
 
 
-def new_workbench(scorer: Scorer, stop: NDArray[np.bool_]) -> Workbench:
-    variables = len(scorer.problem.rows)
+def new_workbench(problem: Problem, stop: NDArray[np.bool_]) -> Workbench:
+    variables = len(problem.rows)
     return Workbench(
-        scorer=scorer,
+        scorer=new_scorer(problem),
+        memo=new_memo(variables),
         allowed=np.zeros(variables, np.uint8),
         trials=new_families(variables + 1, variables),
         unsettled=np.zeros(variables, bool),
@@ -68,7 +71,7 @@ def fit_order(bench: Workbench, solution: Solution) -> None:
         if bench.stop[0]:
             break
         copy_family(solution.families, child, bench.trials, child)
-        choose_parents(bench.scorer, child, bench.allowed, bench.trials, child)
+        choose_parents(bench.scorer, bench.memo, child, bench.allowed, bench.trials, child)
         _adopt(bench, solution.families, child, child)
         bench.allowed[child] = ALLOWED
 
@@ -100,11 +103,11 @@ def reinsert(bench: Workbench, solution: Solution, start: int, patience: float) 
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
                 copy_family(families, other, trials, other)
-                choose_parents(bench.scorer, other, allowed, trials, other)
+                choose_parents(bench.scorer, bench.memo, other, allowed, trials, other)
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                choose_parents(bench.scorer, mover, allowed, trials, mover)
+                choose_parents(bench.scorer, bench.memo, mover, allowed, trials, mover)
             change = others_change + trials.scores[mover] - families.scores[mover]
             if change < best_change - tolerance:
                 best_place, best_change = place, change

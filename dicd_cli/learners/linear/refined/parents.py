@@ -9,18 +9,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.learners.linear.refined.compilation import inlined, kernel
-from dicd_cli.learners.linear.refined.hints import IS_PARENT, new_hint_memory, write_hints
-from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.regression import Regression, new_regression, regress
+from dicd_cli.learners.linear.refined.compilation import kernel
+from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
+from dicd_cli.learners.linear.refined.scorer import Scorer, score_family
 from dicd_cli.tables.moments import Floats
-
-Bytes = NDArray[np.uint8]
 
 # In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
 ALLOWED = 0xFF
 
-MEMO_BYTES = 1 << 25  # for each thread; pages that a small search never touches cost nothing
+# The size of each thread's memo. A small graph has few parent sets, and needs less.
+MEMO_BYTES = 1 << 25
+MEMO_FAMILIES_PER_PAIR = 256
 
 
 class Families(NamedTuple):
@@ -31,26 +30,16 @@ class Families(NamedTuple):
     scores: Floats
 
 
-class Scorer(NamedTuple):
-    """One thread's means of scoring."""
-
-    problem: Problem
-    fit: Regression
-    hint_memory: Floats
-    memo: Families  # a family is at its key modulo the size, until another one displaces it
-
-
 def new_families(count: int, variables: int) -> Families:
     return Families(
         np.zeros((count, variables), np.uint8), np.zeros(count, np.uint64), np.zeros(count)
     )
 
 
-def new_scorer(problem: Problem) -> Scorer:
-    variables = len(problem.rows)
-    wanted = min(MEMO_BYTES // variables, 256 * variables**2)
-    memo = new_families(1 << wanted.bit_length() - 1, variables)
-    return Scorer(problem, new_regression(problem), new_hint_memory(problem), memo)
+def new_memo(variables: int) -> Families:
+    """A family is kept at its key modulo the size, until another one displaces it."""
+    wanted = min(MEMO_BYTES // variables, MEMO_FAMILIES_PER_PAIR * variables**2)
+    return new_families(2 ** (wanted.bit_length() - 1), variables)
 
 
 @kernel
@@ -64,13 +53,13 @@ def copy_family(source: Families, source_place: int, target: Families, target_pl
 
 @kernel
 def choose_parents(
-    scorer: Scorer, child: int, allowed: Bytes, families: Families, place: int
+    scorer: Scorer, memo: Families, child: int, allowed: Bytes, families: Families, place: int
 ) -> None:
     """Drop the family's parents that are not allowed, then follow its hints to a local optimum.
 
     A family with the key 0 has not been scored yet.
     """
-    family, memo = families.rows[place], scorer.memo
+    family = families.rows[place]
     tags = scorer.problem.tags[1]
     key, change = families.keys[place], -1
     if key == 0 or _has_forbidden_parent(family, allowed):
@@ -90,7 +79,8 @@ def choose_parents(
             key = families.keys[place] ^ tags[change]
         slot = _slot(memo, key)
         if memo.keys[slot] != key:
-            _remember(scorer, child, family, key)
+            memo.scores[slot] = score_family(scorer, child, family, memo.rows[slot])
+            memo.keys[slot] = key
         if memo.scores[slot] < families.scores[place] - scorer.problem.prices.tolerance:
             copy_family(memo, slot, families, place)
         else:
@@ -107,29 +97,6 @@ def choose_parents(
 @kernel
 def _slot(memo: Families, key: np.uint64) -> int:
     return int(np.int64(key) & (len(memo.keys) - 1))
-
-
-@inlined
-def _remember(scorer: Scorer, child: int, family: Bytes, key: np.uint64) -> None:
-    slot = _slot(scorer.memo, key)
-    row = scorer.memo.rows[slot]
-    k = _list_members(child, family, row, scorer.fit.members)
-    score, squares = regress(scorer.problem, scorer.fit, k)
-    write_hints(scorer.problem, scorer.fit, k, squares, scorer.hint_memory, row)
-    scorer.memo.keys[slot], scorer.memo.scores[slot] = key, score
-
-
-@kernel
-def _list_members(child: int, family: Bytes, unhinted: Bytes, members: NDArray[np.int64]) -> int:
-    """members <- the parents, then the child; unhinted <- the family. Counts the parents."""
-    k = 0
-    for x in range(len(family)):
-        unhinted[x] = family[x] & IS_PARENT
-        if unhinted[x]:
-            members[k] = x
-            k += 1
-    members[k] = child
-    return k
 
 
 @kernel

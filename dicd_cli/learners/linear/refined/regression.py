@@ -14,7 +14,7 @@ from dicd_cli.learners.linear.refined.algebra import (
     solve_lower,
     solve_upper,
 )
-from dicd_cli.learners.linear.refined.compilation import entry, kernel
+from dicd_cli.learners.linear.refined.compilation import inlined, kernel
 from dicd_cli.learners.linear.refined.problem import FEWEST_ROWS_FOR_A_VARIANCE, Problem
 from dicd_cli.learners.linear.refined.states import (
     INVARIANT,
@@ -80,7 +80,7 @@ def new_regression(problem: Problem) -> Regression:
     )
 
 
-@entry
+@inlined
 def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     """Fit `fit.members[k]` on the k members before it.
 

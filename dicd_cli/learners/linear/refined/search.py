@@ -13,13 +13,14 @@ from graphlib import CycleError, TopologicalSorter
 import numba
 import numpy as np
 
+from dicd_cli.learners.linear.refined.compilation import collector_paused
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
 from dicd_cli.learners.linear.refined.kicks import EXTRA_DRAWS
 from dicd_cli.learners.linear.refined.moves import Integers, Solution, Workbench, new_workbench
-from dicd_cli.learners.linear.refined.parents import new_families, new_scorer
+from dicd_cli.learners.linear.refined.parents import new_families
 from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.regression import regress
+from dicd_cli.learners.linear.refined.scorer import fit_family
 from dicd_cli.learners.result import Progress, ProgressCallback
 from dicd_cli.tables.moments import Floats
 
@@ -95,7 +96,7 @@ class Search:
         """This thread's, made anew when the prices change, since its memo holds scores."""
         bench: Workbench | None = getattr(self._local, "bench", None)
         if bench is None or bench.scorer.problem is not problem:
-            bench = self._local.bench = new_workbench(new_scorer(problem), self._stop)
+            bench = self._local.bench = new_workbench(problem, self._stop)
         return bench
 
 
@@ -121,10 +122,11 @@ def load_kernels(problem: Problem) -> None:
 
     In the main thread Ctrl-C can interrupt this, and no time limit is running yet.
     """
-    bench = new_workbench(new_scorer(problem), np.ones(1, bool))
+    bench = new_workbench(problem, np.ones(1, bool))
     solution = empty_solution(np.arange(len(problem.rows)))
-    explore(bench, solution, solution.copy(), np.empty((0, 0)), 0.0)
-    regress(problem, bench.scorer.fit, 0)
+    with collector_paused():
+        explore(bench, solution, solution.copy(), np.empty((0, 0)), 0.0)
+        fit_family(bench.scorer, 0, np.zeros(len(problem.rows), bool))
 
 
 def empty_solution(order: Integers) -> Solution:

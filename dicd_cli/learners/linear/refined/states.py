@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.learners.linear.refined.compilation import inlined, kernel
+from dicd_cli.learners.linear.refined.compilation import kernel
 from dicd_cli.learners.linear.refined.problem import FEWEST_ROWS_FOR_A_VARIANCE, Prices
 from dicd_cli.tables.moments import Floats
 
@@ -81,7 +81,7 @@ def cheapest_plan(
     return best_plan, best_cost
 
 
-@inlined
+@kernel
 def _settle(
     residuals: Residuals,
     rows: Floats,

@@ -7,14 +7,11 @@ depends on the set of tied graphs alone.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicd_cli.learners.linear.refined.fitter import FamilyFitter
-
-Mask = NDArray[np.bool_]
+from dicd_cli.learners.linear.refined.scorer import Mask, Scorer, fit_family
 
 
-def break_ties(adjacency: Mask, fitter: FamilyFitter) -> Mask:
+def break_ties(adjacency: Mask, scorer: Scorer) -> Mask:
     """Row is cause, column is effect."""
     adjacency = adjacency.copy()
     skeleton = adjacency | adjacency.T
@@ -29,11 +26,13 @@ def break_ties(adjacency: Mask, fitter: FamilyFitter) -> Mask:
                 continue
             turned = adjacency.copy()
             turned[variable, children], turned[children, variable] = False, True
-            touched = [variable, *np.flatnonzero(children)]
+            touched = [variable, *np.flatnonzero(children).tolist()]
             change = sum(
-                fitter(x, turned[:, x]).score - fitter(x, adjacency[:, x]).score for x in touched
+                fit_family(scorer, x, turned[:, x]).score
+                - fit_family(scorer, x, adjacency[:, x]).score
+                for x in touched
             )
-            if change > fitter.problem.prices.tolerance:
+            if change > scorer.problem.prices.tolerance:
                 continue
             adjacency = turned
         remaining[variable] = False
