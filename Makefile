@@ -1,0 +1,31 @@
+# Every target sets up what it needs in .venv. `make demo PYTHON=python3.12` picks the interpreter.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint benchmarks
+
+demo: .venv/.installed
+	rm -rf demo
+	$(BIN)/dicd discover sample_data/data.csv --env-col site --out demo --format table
+	$(BIN)/dicd evaluate demo --truth sample_data/truth.csv
+	$(BIN)/dicd plot demo --out demo/graph.svg
+	$(BIN)/dicd plot demo --truth sample_data/truth.csv --out demo/against-truth.svg
+
+test: .venv/.installed
+	$(BIN)/python -m pytest
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# DATA is the folder of public data sets: see docs/benchmarks.md.
+benchmarks: .venv/.installed
+	$(INSTALL) --editable '.[benchmarks]'
+	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)')
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable '.[dev]'
+	touch $@
