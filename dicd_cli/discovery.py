@@ -108,17 +108,12 @@ def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) 
 
 
 def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
-    # An API caller may pass numpy's numbers, which JSON refuses.
-    settings = {
-        name: value.item() if hasattr(value, "item") else value
-        for name, value in asdict(learner.settings).items()
-    }
     return {
         "settings": {
             "model": learner.model,
             "method": learner.method,
             "env_col": dataset.env_col,
-            **settings,
+            **asdict(learner.settings),
         },
         "versions": {
             "dicd": __version__,

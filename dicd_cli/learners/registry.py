@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from dicd_cli.choices import Method, Model, check_choice, flag
 from dicd_cli.errors import InputError
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
@@ -38,7 +40,11 @@ def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -
     """None stands for an argument that was not given. One that has no meaning is an error."""
     check_choice("model", model, Model)
     check_choice("method", method, Method)
-    given = {name: value for name, value in arguments.items() if value is not None}
+    given = {
+        name: value.item() if isinstance(value, np.generic) else value
+        for name, value in arguments.items()
+        if value is not None
+    }
     for name in given:
         if not _takes((model, method), name):
             owners = " or ".join(_spelled(key) for key in LEARNERS if _takes(key, name))

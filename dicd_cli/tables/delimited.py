@@ -29,7 +29,8 @@ def read_cells(data: bytes, label: str) -> pa.Table:
     Nothing is converted here, so `NA` and `01` stay what they are. Names may be empty or
     repeated. `label` is the file's name in messages.
     """
-    text = decode(data, label).lstrip("\r\n")
+    whole = decode(data, label)
+    text = whole.lstrip("\r\n")
     if not text or text.isspace():
         raise InputError(f"Cannot read {label}: it is empty.")
     delimiter, width = _find_delimiter(text, label)
@@ -56,7 +57,8 @@ def read_cells(data: bytes, label: str) -> pa.Table:
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
         )
     except pa.ArrowInvalid as error:
-        cause = _describe_ragged(ragged[0]) if ragged else f"{printable(str(error))}."
+        lines_above = len(whole[: -len(text)].splitlines())
+        cause = _describe_ragged(ragged[0], lines_above) if ragged else f"{printable(str(error))}."
         raise InputError(f"Cannot read {label}: {cause}") from error
 
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
@@ -86,10 +88,11 @@ def _find_delimiter(text: str, label: str) -> tuple[str, int]:
     return delimiter, width
 
 
-def _describe_ragged(row: arrow_csv.InvalidRow) -> str:
+def _describe_ragged(row: arrow_csv.InvalidRow, lines_above: int) -> str:
+    line = lines_above + row.number
     return (
-        f"line {row.number} has {counted(row.actual_columns, 'cell')}, but the first line, which"
-        f" must be the header, has {row.expected_columns}. Line {row.number} starts"
+        f"line {line} has {counted(row.actual_columns, 'cell')}, but the first line, which"
+        f" must be the header, has {row.expected_columns}. Line {line} starts"
         f" {quoted(row.text[:40])}."
     )
 

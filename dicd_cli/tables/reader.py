@@ -1,5 +1,6 @@
 """The one way from a user's table to a checked dataset."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,6 +23,7 @@ ONLY_ENVIRONMENT = "all"
 FEWEST_ROWS = 10
 
 _NO_ENVIRONMENT = -1
+_DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
 
 Columns = dict[str, Floats]
 
@@ -59,6 +61,11 @@ def read_table(
     _check_names([name for name in table.column_names if name in {*chosen, env_col}], label)
 
     remarks = _Remarks()
+    if sum(bool(_DECIMAL.fullmatch(name)) for name in chosen) > len(chosen) / 2:
+        remarks.warnings.append(
+            f"The column names are numbers: {listed(chosen)}. If {label} has no header, its first"
+            " row was taken for one. Add a line of names."
+        )
     names, environment_of_row = _read_environments(table, env_col)
     numbers = _read_numbers(table, [name for name in chosen if name != env_col], remarks)
     _require_two_columns(numbers, label, remarks)

@@ -11,6 +11,7 @@ import pyarrow.parquet as parquet
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, describe, read_bytes
 from dicd_cli.tables.delimited import read_cells, unguard_formula
+from dicd_cli.wording import quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 TableSource: TypeAlias = "PathLike | pd.DataFrame"
 
 _PARQUET_MAGIC = b"PAR1"
+
+_TITLE_LINES = 10
 
 # How pandas names a stored index that has no name of its own.
 _UNNAMED_INDEX_PREFIX = "__index_level_"
@@ -41,6 +44,7 @@ def _parse(data: bytes, label: str) -> pa.Table:
     # A CSV header may start with the magic letters too, but text holds no zero byte.
     if not (data.startswith(_PARQUET_MAGIC) and b"\0" in data):
         table = read_cells(data, label)
+        _refuse_title_line(table, label)
         return table.rename_columns([unguard_formula(name) for name in table.column_names])
     try:
         return parquet.ParquetFile(pa.BufferReader(data)).read()
@@ -48,6 +52,16 @@ def _parse(data: bytes, label: str) -> pa.Table:
         raise InputError(
             f"Cannot read {label}: the Parquet file is damaged or cut short ({error})"
         ) from error
+
+
+def _refuse_title_line(table: pa.Table, label: str) -> None:
+    """A spreadsheet pads a title with separators, so it is as wide as a header."""
+    title, *others = table.column_names
+    if len(others) > 1 and not any(others) and any(table[1][:_TITLE_LINES].to_pylist()):
+        raise InputError(
+            f"The first line of {label}, {quoted(title)}, looks like a title. Delete the lines"
+            " above the column names."
+        )
 
 
 def _from_frame(frame: pd.DataFrame) -> pa.Table:

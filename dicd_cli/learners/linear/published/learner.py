@@ -6,7 +6,6 @@ import time
 import numpy as np
 import torch
 
-from dicd_cli.errors import FitError
 from dicd_cli.learners.acyclic import edges_to_cut
 from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
 from dicd_cli.learners.linear.published.newton import descend
@@ -87,13 +86,7 @@ def minimise(
     for number in range(ROUNDS + 1):
         invariance = settings.invariance * trapezoid(number, ROUNDS)
         objective = Objective(covariances, settings.l1, invariance, multiplier, stiffness)
-        point = objective.at(weights)
-        if not math.isfinite(point.value):
-            raise FitError(
-                "The loss is not finite. The published method works in raw units: rescale the"
-                " largest columns, lower --invariance or --l1, or use --method refined."
-            )
-        for point in descend(objective, point):  # noqa: B020
+        for point in descend(objective, weights):
             detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
             progress(Progress("Fitting", number, ROUNDS + 1, detail))
             if time.monotonic() > deadline:

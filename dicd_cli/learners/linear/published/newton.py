@@ -4,11 +4,13 @@ In raw units the columns' variances differ by many powers of ten, and the penalt
 First-order methods then need tens of thousands of steps, where these need tens.
 """
 
+import math
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 
+from dicd_cli.errors import FitError
 from dicd_cli.learners.linear.published.objective import Objective, Point, cyclicity_gradient
 
 MOST_STEPS = 50
@@ -23,9 +25,18 @@ BATCH_ENTRIES = 1 << 23
 # Added to the unit diagonal, so that rounding cannot make a block indefinite.
 _RIDGE = 1e-12
 
+NOT_FINITE = (
+    "The loss is not finite. The published method works in raw units: rescale the largest"
+    " columns, lower --invariance or --l1, or use --method refined."
+)
 
-def descend(objective: Objective, point: Point) -> Iterator[Point]:
-    """Ever lower points, until a step gains next to nothing."""
+
+def descend(objective: Objective, start: Tensor) -> Iterator[Point]:
+    """The start and then ever lower points, until a step gains next to nothing."""
+    point = objective.at(start)
+    if not math.isfinite(point.value):
+        raise FitError(NOT_FINITE)
+    yield point
     length = 1.0
     for _ in range(MOST_STEPS):
         direction = _direction(objective, point)
@@ -36,6 +47,8 @@ def descend(objective: Objective, point: Point) -> Iterator[Point]:
                 break
             length /= 2
         else:
+            if not math.isfinite(trial.value):
+                raise FitError(NOT_FINITE)
             return
         yield trial
         if point.value - trial.value < RELATIVE_GAIN * length * trial.value:

@@ -1,0 +1,59 @@
+import io
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from dicd_cli import load_graph, simulate
+
+SAMPLES = Path(__file__).parents[2] / "sample_data"
+
+
+def read(path):
+    return pd.read_parquet(path) if str(path).endswith(".parquet") else pd.read_csv(path)
+
+
+@pytest.mark.parametrize(("out", "truth"), [("a.csv", "t.csv"), ("new/a.parquet", "t.graphml")])
+def test_the_files_hold_what_the_api_draws(dicd, out, truth):
+    result = dicd("simulate", "--rows", "20,30", "--seed", 7, "--out", out, "--truth", truth)
+    assert (result.exit_code, result.stdout) == (0, "")
+    world = simulate(rows=[20, 30], seed=7)
+    pd.testing.assert_frame_equal(read(out), world.data)
+    assert set(load_graph(truth).edges) == set(world.graph.edges)
+
+
+def test_stdout_gets_csv_or_parquet(dicd):
+    text = dicd("simulate").stdout
+    binary = dicd("simulate", "--format", "parquet").stdout_bytes
+    pd.testing.assert_frame_equal(
+        pd.read_csv(io.StringIO(text)), pd.read_parquet(io.BytesIO(binary))
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("--rows", "1,000"), "--rows takes whole numbers"),
+        (("--rows", "many"), "--rows takes whole numbers"),
+        (("--out", "t.csv"), "both name"),
+        (("--out", "a.csv", "--format", "parquet"), "disagrees with the suffix"),
+        (("--out", "."), "is a folder"),
+        (("--preset", "toy", "--noise", "uniform"), "fixes --noise"),
+    ],
+)
+def test_bad_flags_write_nothing(dicd, arguments, message):
+    result = dicd("simulate", "--truth", "t.csv", *arguments)
+    assert result.exit_code == 2
+    assert message in result.stderr
+    assert not list(Path().iterdir())
+
+
+def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
+    lines = (SAMPLES / "README.md").read_text().splitlines()
+    for line in (line for line in lines if line.startswith("    dicd ")):
+        assert dicd(*shlex.split(line)[1:]).exit_code == 0
+    made = sorted(path.name for path in Path().iterdir())
+    assert made == sorted(path.name for path in SAMPLES.iterdir() if path.name != "README.md")
+    for name in made:
+        pd.testing.assert_frame_equal(read(name), read(SAMPLES / name))

@@ -1,0 +1,181 @@
+import itertools
+
+import networkx as nx
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import discover, evaluate, read_table, simulate
+from dicd_cli.learners.linear.refined import parents
+from dicd_cli.learners.linear.refined.learner import suitable_sparsity
+from dicd_cli.learners.linear.refined.problem import pose
+from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer
+from dicd_cli.learners.linear.refined.ties import break_ties
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_theorem_4_1_noise_shifts_of_their_own_identify_the_graph(seed):
+    """Even a complete graph, in which no independence directs any arrow."""
+    rng = np.random.default_rng(seed)
+    names = rng.permutation(list("abcdef"))
+    weights = np.triu(rng.uniform(0.5, 2, (6, 6)) * rng.choice([-1, 1], (6, 6)), 1)
+    deviations = 1 + 2 * np.vstack([np.zeros(6), np.eye(6)])
+    noise = rng.normal(size=(7, 1000, 6)) * deviations[:, None]
+    data = pd.DataFrame(noise.reshape(-1, 6) @ np.linalg.inv(np.eye(6) - weights), columns=names)
+    result = discover(data.assign(site=np.repeat(range(7), 1000)), "site")
+    np.testing.assert_array_equal(result.graph.weights() != 0, weights != 0)
+    np.testing.assert_allclose(result.graph.weights(), weights, atol=0.15)
+
+
+@pytest.mark.parametrize("shift", ["variance", "mean", "hard"])
+def test_the_search_finds_the_best_of_all_graphs(shift):
+    dataset = read_table(simulate(variables=5, degree=1.4, shift=shift, rows=60).data, "site")
+    scorer = new_scorer(pose(dataset.moments, 2.0))
+    scores = {
+        (child, frozenset(chosen)): fit_family(scorer, child, np.isin(range(5), chosen)).score
+        for child in range(5)
+        for size in range(5)
+        for chosen in itertools.combinations(set(range(5)) - {child}, size)
+    }
+    best = min(
+        sum(
+            min(
+                s
+                for (c, chosen), s in scores.items()
+                if c == child and chosen <= set(order[:place])
+            )
+            for place, child in enumerate(order)
+        )
+        for order in itertools.permutations(range(5))
+    )
+    assert discover(dataset, sparsity=2).report["fit"]["score"] == pytest.approx(best, abs=0.01)
+
+
+@pytest.mark.parametrize("shift", ["variance", "mean", "hard"])
+def test_each_kind_of_shift_directs_the_arrows(shift):
+    """One of two joined variables shifts. Pooled, the two directions are equivalent."""
+    for seed in range(8):
+        world = simulate(variables=2, shift=shift, rows=500, seed=seed)
+        assert evaluate(discover(world.data, "site"), world).shd == 0
+
+
+def test_shared_units_direct_what_free_units_cannot():
+    world = simulate(preset="paper-linear", variables=8, degree=3.5, environments=1, rows=3000)
+    assert evaluate(discover(world.data, "site", units="shared"), world).shd == 0
+    assert evaluate(discover(world.data, "site"), world).shd > 5
+
+
+@pytest.mark.parametrize("environments", [1, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_units_and_the_order_of_rows_sites_and_columns_change_no_edge(environments, seed):
+    data = simulate(variables=20, degree=1, environments=environments, shifted=0.2, seed=seed).data
+    rng = np.random.default_rng(seed)
+    factors = pd.Series(10 ** rng.uniform(-6, 6, 20) * rng.choice([-1, 1], 20), data.columns[1:])
+    other = (data[factors.index] + rng.uniform(-1e3, 1e3, 20)) * factors
+    other["site"] = data["site"].map(dict(zip(data["site"].unique(), "qbzam", strict=False)))
+    other = other.sample(frac=1, random_state=rng).sample(frac=1, axis=1, random_state=rng)
+
+    before = discover(data, "site").graph.edges
+    after = {(e.source, e.target): e for e in discover(other, "site").graph.edges}
+    assert after.keys() == {(e.source, e.target) for e in before}
+    for edge in before:
+        twin = after[edge.source, edge.target]
+        assert twin.strength == pytest.approx(edge.strength)
+        assert twin.weight == pytest.approx(
+            edge.weight * factors[edge.target] / factors[edge.source]
+        )
+
+
+def test_threads_and_their_memos_do_not_change_the_result(monkeypatch):
+    # Too few restarts to converge, so any difference in the path would show.
+    data = simulate(preset="paper-linear", variables=30, seed=1).data
+    graphs = set()
+    for threads, memo_bytes in [(1, 1 << 25), (2, 1 << 25), (7, 1 << 10)]:
+        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        monkeypatch.setattr(parents, "MEMO_BYTES", memo_bytes)
+        graphs.add(discover(data, "site", restarts=10).graph)
+    assert len(graphs) == 1
+
+
+def test_equivalent_graphs_resolve_to_one():
+    world = simulate(variables=8, degree=1, environments=1, rows=500, seed=1)
+    scorer = new_scorer(pose(read_table(world.data, "site").moments, 2.0))
+    adjacency, rng = world.graph.weights() != 0, np.random.default_rng(0)
+    starts, ends = set(), set()
+    for _ in range(40):
+        covered = [
+            (a, b)
+            for a, b in np.argwhere(adjacency)
+            if (adjacency[:, a] != adjacency[:, b]).sum() == 1
+        ]
+        a, b = rng.choice(covered)
+        adjacency[a, b], adjacency[b, a] = False, True
+        starts.add(adjacency.tobytes())
+        ends.add(break_ties(adjacency, scorer).tobytes())
+    assert len(starts) > 2
+    assert len(ends) == 1
+    assert ends <= starts
+
+
+def test_strength_is_the_partial_correlation():
+    data = simulate(variables=3, degree=1, environments=1, rows=2000).data.drop(columns="site")
+    result = discover(data)
+    last = list(nx.topological_sort(result.graph.to_networkx()))[-1]
+    precision = pd.DataFrame(np.linalg.inv(data.cov()), data.columns, data.columns)
+    into_last = [edge for edge in result.graph.edges if edge.target == last]
+    assert len(into_last) == 2
+    for edge in into_last:
+        product = precision.loc[last, last] * precision.loc[edge.source, edge.source]
+        assert edge.strength == pytest.approx(abs(precision.loc[edge.source, last]) / product**0.5)
+
+
+def test_a_higher_price_gives_fewer_edges():
+    data = simulate().data
+    counts = [
+        len(discover(data, "site", sparsity=price).graph.edges) for price in (0.1, 2, 30, 1e4)
+    ]
+    assert counts[0] > counts[1] > counts[2] > counts[3] == 0
+
+
+def test_the_default_price_falls_only_in_a_dense_graph():
+    complete = np.triu(np.ones((10, 10), bool), 1)
+    assert suitable_sparsity(np.eye(10, k=1, dtype=bool)) == 2
+    assert suitable_sparsity(complete) == 0.5
+    report = discover(simulate(degree=4, shifted=1).data, "site").report
+    assert report["fit"]["edge_price"] < np.log(1000)
+
+
+def test_independent_columns_have_no_edges():
+    assert not discover(simulate(degree=0, shift="mean", shifted=1).data, "site").graph.edges
+
+
+@pytest.mark.parametrize("rows", [[1, 2, 3, 300, 300], [4] * 150, [9, 600]])
+def test_tiny_environments_do_no_harm(rows):
+    world = simulate(variables=12, degree=1, rows=rows, shifted=0)
+    assert evaluate(discover(world.data, "site"), world).skeleton.shd <= 1
+
+
+def test_more_columns_than_rows_gives_an_acyclic_graph():
+    result = discover(simulate(variables=30, environments=2, rows=8).data, "site", restarts=8)
+    assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
+    assert np.isfinite(result.graph.weights()).all()
+
+
+def test_a_column_held_constant_at_one_site_keeps_its_edges():
+    world = simulate(shifted=1, rows=500)
+    leaf = next(n for n, d in world.graph.to_networkx().out_degree if d == 0)
+    world.data.loc[world.data["site"] == "site2", leaf] = 1023
+    assert evaluate(discover(world.data, "site"), world).shd == 0
+
+
+def test_the_light_tunnel(public_data):
+    folder = public_data / "chamber_lt"
+    assert (
+        evaluate(discover(folder / "data.parquet", "experiment"), folder / "truth.csv").f1 >= 0.65
+    )
+
+
+def test_a_third_partys_hard_interventions(public_data):
+    folder = public_data / "gmint"
+    assert evaluate(discover(folder / "data.parquet", "env"), folder / "truth.csv").shd == 0

@@ -1,0 +1,216 @@
+import decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as parquet
+import pytest
+
+from dicd_cli import InputError, read_table
+
+
+@pytest.fixture
+def frame():
+    values = np.random.default_rng(0).normal(size=(40, 3)).round(4)
+    return pd.DataFrame(values, columns=["a", "b", "c"]).assign(site=["north", "south"] * 20)
+
+
+@pytest.fixture
+def read_text(tmp_path):
+    def read(text, env_col="site", **arguments):
+        path = tmp_path / "data.csv"
+        path.write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_table(path, env_col, **arguments)
+
+    return read
+
+
+def assert_holds(dataset, frame):
+    assert dataset.columns == ("a", "b", "c")
+    np.testing.assert_array_equal(dataset.values, frame[["a", "b", "c"]])
+    names = [environment.name for environment in dataset.environments]
+    assert [names[place] for place in dataset.environment_of_row] == list(frame["site"])
+
+
+SAVED_FORMS = {
+    "plain": lambda f: f.to_csv(index=False),
+    "with pandas' index": lambda f: f.to_csv(),
+    "with a row counter": lambda f: f.rename_axis("id").to_csv(),
+    "tabs": lambda f: f.to_csv(index=False, sep="\t"),
+    "pipes": lambda f: f.to_csv(index=False, sep="|"),
+    "decimal commas": lambda f: f.to_csv(index=False, sep=";", decimal=","),
+    "quoted decimal commas": lambda f: f.to_csv(index=False, decimal=","),
+    "byte-order mark and CRLF": lambda f: "\ufeff" + f.to_csv(index=False, lineterminator="\r\n"),
+    "CR": lambda f: f.to_csv(index=False, lineterminator="\r"),
+    "padded": lambda f: f.to_csv(index=False).replace(",", " , "),
+    "all quoted": lambda f: f.to_csv(index=False, quoting=1),
+    "empty rows": lambda f: "\n" + f.to_csv(index=False).replace("\n", "\n\n,,,\n", 3),
+    "trailing separators": lambda f: f.to_csv(index=False).replace("\n", ",\n"),
+}
+
+
+@pytest.mark.parametrize("save", SAVED_FORMS.values(), ids=SAVED_FORMS)
+def test_csv_as_people_save_it(frame, read_text, save):
+    dataset = read_text(save(frame))
+    assert_holds(dataset, frame)
+    assert dataset.rows_dropped == 0
+
+
+def test_parquet_with_a_stored_index(frame, tmp_path):
+    shuffled = frame.sample(frac=1, random_state=0)
+    shuffled.to_parquet(tmp_path / "data.bin")
+    assert_holds(read_table(tmp_path / "data.bin", "site"), shuffled)
+
+
+def test_parquet_numbers_of_any_type(tmp_path):
+    draws = np.random.default_rng(0).integers(0, 100, (5, 30))
+    columns = {
+        "small": pa.array(draws[0], pa.uint8()),
+        "single": pa.array(draws[1], pa.float32()),
+        "money": pa.array([decimal.Decimal(int(n)) for n in draws[2]], pa.decimal128(5, 2)),
+        "coded": pa.array(draws[3].astype(str)).dictionary_encode(),
+        "flag": pa.array(draws[4] > 50),
+    }
+    parquet.write_table(pa.table(columns), tmp_path / "data.parquet")
+    values = read_table(tmp_path / "data.parquet").values
+    np.testing.assert_allclose(values.T, [*draws[:4], draws[4] > 50])
+
+
+def test_a_dataframe_is_read_and_left_as_it_was(frame):
+    given = frame.astype({"a": object, "b": "Float64", "site": "category"}).set_index("site")
+    before = given.copy()
+    assert_holds(read_table(given, "site"), frame)
+    pd.testing.assert_frame_equal(given, before)
+
+
+def test_environment_labels_are_text(frame, read_text):
+    frame["site"] = ["NA", "01", "1", "1.10", "1.1"] * 8
+    dataset = read_text(frame.to_csv(index=False))
+    assert [each.name for each in dataset.environments] == ["01", "1", "1.1", "1.10", "NA"]
+
+
+@pytest.mark.parametrize("gap", ["", "NA", "NaN", "?", "null"])
+def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
+    holed = frame.copy()
+    holed.loc[[0, 2, 3], "a"] = np.nan
+    holed.loc[4, "site"] = ""
+    dataset = read_text(holed.to_csv(index=False, na_rep=gap))
+    assert_holds(dataset, frame.drop([0, 2, 3, 4]))
+    assert [(e.rows_used, e.rows_dropped) for e in dataset.environments] == [(17, 2), (19, 1)]
+    assert dataset.rows_dropped == 4
+    assert dataset.notes == ("Dropped 4 of 40 rows for missing values in 'a', 'site'.",)
+
+
+def test_losing_an_environment_is_a_warning(frame):
+    frame.loc[frame["site"] == "north", "a"] = np.nan
+    dataset = read_table(frame, "site")
+    assert [each.name for each in dataset.environments] == ["south"]
+    assert "every row of 'north'" in dataset.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        (["red", "green", "blue", "7"] * 10, "not numbers"),
+        (pd.date_range("2020-01-01", periods=40), "not numbers"),
+        (["24.12.2020", "25.12.2020"] * 20, "not numbers"),
+        (None, "empty"),
+        (3.5, "constant."),
+        ([1, 5] * 20, "constant within each environment"),
+        (range(40), "row numbers"),
+    ],
+)
+def test_columns_that_cannot_be_variables_are_left_out(frame, read_text, values, reason):
+    wider = frame.assign(other=values)
+    for dataset in (read_table(wider, "site"), read_text(wider.to_csv(index=False))):
+        assert_holds(dataset, frame)
+        assert dataset.notes[0].startswith(f"Left out 'other': {reason}")
+
+
+def test_true_and_false_are_numbers(frame, read_text):
+    dataset = read_text(frame.assign(sick=frame["a"] > 0).to_csv(index=False))
+    np.testing.assert_array_equal(dataset.values[:, 3], frame["a"] > 0)
+
+
+@pytest.mark.parametrize(
+    ("choice", "kept"),
+    [
+        ({"columns": "a,c"}, ("a", "c")),
+        ({"columns": ["[ab]", "x, [y]"]}, ("a", "b", "x, [y]")),
+        ({"exclude": ["x*", " b"]}, ("a", "c")),
+        ({"columns": "*", "exclude": "a"}, ("b", "c", "x, [y]")),
+    ],
+)
+def test_columns_are_chosen_by_name_or_pattern(frame, choice, kept):
+    frame["x, [y]"] = frame["a"] ** 2
+    assert read_table(frame, "site", **choice).columns == kept
+
+
+def test_gaps_in_an_excluded_column_cost_no_rows(frame):
+    frame.loc[:30, "c"] = np.nan
+    assert len(read_table(frame, "site", exclude="c").values) == 40
+
+
+def _with_cell(frame, value):
+    frame = frame.astype({"b": object})
+    frame.loc[6, "b"] = value
+    return frame
+
+
+BAD_TABLES = {
+    "no rows": (lambda f: f[:0], "no rows"),
+    "few rows": (lambda f: f[:6], "has 6 rows"),
+    "stray word": (lambda f: _with_cell(f, "n.d."), "'b' holds numbers, but data row 7 has 'n.d.'"),
+    "infinity": (lambda f: _with_cell(f, np.inf), "'b' is infinite in data row 7"),
+    "ambiguous comma": (lambda f: f.assign(b=["1,234", "12"] * 20), "decimals or thousands"),
+    "grouped digits": (lambda f: f.assign(b=["1,234.5", "2,000.1"] * 20), "'1,234.5'"),
+    "one column": (lambda f: f.assign(b="x", c=1), "only 'a'"),
+    "repeated name": (lambda f: f.rename(columns={"b": "a"}), "is named 'a'"),
+    "reserved name": (lambda f: f.rename(columns={"b": "latent:1"}), "Rename 'latent:1'"),
+    "copy": (lambda f: f.assign(d=f["b"] * 1.8 + 32), "'d' is an exact linear function of 'b',"),
+    "sum": (lambda f: f.assign(d=f["a"] + f["c"]), "'d' is an exact linear function of 'a', 'c',"),
+    "identifier": (lambda f: f.assign(site=range(40)), "looks like an identifier"),
+    "all incomplete": (lambda f: f.assign(c=[1.0] + [None] * 39), "--exclude .* 'c'"),
+}
+
+
+@pytest.mark.parametrize(("spoil", "message"), BAD_TABLES.values(), ids=BAD_TABLES)
+def test_bad_tables_are_refused_with_the_cause(frame, read_text, spoil, message):
+    with pytest.raises(InputError, match=message):
+        read_table(spoil(frame), "site")
+    with pytest.raises(InputError, match=message):
+        read_text(spoil(frame).to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b",,\n,,\n", "is empty"),
+        (b"a,b,site\n1,2,x\n\n3,4\n", "line 4 has 2 cells"),
+        (b"\n\na,b,site\n1,2,x\n3,4\n", "line 5 has 2 cells"),
+        (b"Results,,\na,b,site\n1,2,x\n", "'Results', looks like a title"),
+        ("größe,b,site\n".encode("latin-1"), "not UTF-8"),
+        (b"PAR1\x15\x00\x15", "damaged or cut short"),
+    ],
+)
+def test_bad_files_are_refused_with_the_cause(read_text, content, message):
+    with pytest.raises(InputError, match=message):
+        read_text(content)
+
+
+@pytest.mark.parametrize("argument", ["env_col", "columns", "exclude"])
+def test_an_unknown_column_gets_the_nearest(frame, argument):
+    with pytest.raises(InputError, match=r"'Stie' matches no column. Did you mean 'site'\?"):
+        read_table(frame, **{argument: "Stie"})
+
+
+def test_a_missing_header_is_a_warning(frame, read_text):
+    assert "no header" in read_text(frame.to_csv(index=False, header=False), None).warnings[0]
+
+
+def test_more_columns_than_rows_is_a_warning():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 20))).add_prefix("x")
+    assert "too few for 20 columns" in read_table(frame).warnings[0]
+    with pytest.raises(InputError, match="'twin' is an exact linear function of 'x3'"):
+        read_table(frame.assign(twin=-frame["x3"]))
