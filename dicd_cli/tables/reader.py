@@ -76,7 +76,7 @@ def read_table(
     numbers = {name: values[complete] for name, values in numbers.items()}
     numbers = _keep_varying(numbers, environment_of_row, remarks)
     _require_two_columns(numbers, label, remarks)
-    _remark_on_size(len(environment_of_row), len(numbers), len(environments), env_col, remarks)
+    _remark_on_size(len(numbers), environments, env_col, remarks)
 
     dataset = Dataset(
         columns=tuple(numbers),
@@ -213,15 +213,22 @@ def _keep_varying(
 
 
 def _remark_on_size(
-    rows: int, columns: int, environments: int, env_col: str | None, remarks: _Remarks
+    columns: int, environments: Sequence[Environment], env_col: str | None, remarks: _Remarks
 ) -> None:
-    if environments == 1:
+    rows = sum(each.rows_used for each in environments)
+    lone = [each.name for each in environments if each.rows_used + each.rows_dropped == 1]
+    if lone:
+        remarks.warnings.append(
+            f"Only one row has {listed(lone)} in {quoted(env_col)}. If that is a row of totals or a"
+            " mistyped label, mend it: it can change the graph."
+        )
+    if len(environments) == 1:
         cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"
         remarks.notes.append(
             f"{cause}, so all rows form one environment. Arrows that only a change between"
             " environments could direct may point either way."
         )
-    if rows - environments <= columns:
+    if rows - len(environments) <= columns:
         remarks.warnings.append(
             f"{counted(rows, 'row')} are too few for {columns:,} columns: expect false edges."
             " --columns narrows the table."

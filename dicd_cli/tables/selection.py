@@ -11,9 +11,10 @@ Patterns = str | Sequence[str]
 
 
 def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
-    if wanted.strip() not in filter(None, names):
+    found = _named(names, wanted.strip())
+    if not found:
         raise _no_such_column(names, wanted, flag)
-    return wanted.strip()
+    return found[0]
 
 
 def select_columns(names: Sequence[str], columns: Patterns, exclude: Patterns) -> list[str]:
@@ -35,12 +36,18 @@ def _matching(names: Sequence[str], patterns: Patterns, flag: str) -> set[str]:
     """A text that is a column's name means that column, even if it has a comma or a bracket."""
     found: set[str] = set()
     for text in [patterns] if isinstance(patterns, str) else patterns:
-        for pattern in map(str.strip, [text] if text.strip() in names else text.split(",")):
-            matches = [pattern] if pattern in names else _glob(names, pattern)
+        for pattern in map(str.strip, [text] if _named(names, text.strip()) else text.split(",")):
+            matches = _named(names, pattern) or _glob(names, pattern)
             if pattern and not matches:
                 raise _no_such_column(names, pattern, flag)
             found.update(filter(None, matches))
     return found
+
+
+def _named(names: Sequence[str], wanted: str) -> list[str]:
+    """The column of that name, or else the only one that differs from it in letter case."""
+    alike = [name for name in names if name and name.casefold() == wanted.casefold()]
+    return [wanted] if wanted in alike else alike if len(alike) == 1 else []
 
 
 def _glob(names: Sequence[str], pattern: str) -> list[str]:

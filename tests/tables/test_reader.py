@@ -209,6 +209,18 @@ def test_a_missing_header_is_a_warning(frame, read_text):
     assert "no header" in read_text(frame.to_csv(index=False, header=False), None).warnings[0]
 
 
+def test_a_row_of_totals_is_a_warning(frame):
+    frame.loc[40] = [*frame.sum(numeric_only=True), "Total"]
+    assert "Only one row has 'Total' in 'site'" in read_table(frame, "site").warnings[0]
+
+
+def test_a_name_may_be_typed_in_another_case_unless_that_is_ambiguous(frame):
+    dataset = read_table(frame, "SITE", exclude="C")
+    assert (dataset.env_col, dataset.columns) == ("site", ("a", "b"))
+    with pytest.raises(InputError, match="'SITE' matches no column"):
+        read_table(frame.assign(Site="x"), "SITE")
+
+
 def test_more_columns_than_rows_is_a_warning():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 20))).add_prefix("x")
     assert "too few for 20 columns" in read_table(frame).warnings[0]
