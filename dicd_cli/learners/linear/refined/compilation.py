@@ -19,8 +19,8 @@ _OPTIONS = {
     # Kernels never allocate. Without numba's runtime, passing a tuple of arrays does not count
     # references to each of them, which would cost more than the arithmetic.
     "_nrt": False,
-    "no_cfunc_wrapper": True,
 }
+_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
@@ -38,18 +38,26 @@ def entry(function: Function) -> Function:
 
 def kernel(function: Function) -> Function:
     """A kernel that only other kernels may call, which makes it quicker to compile."""
-    return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, numba.njit(function, **_INNER_OPTIONS))
 
 
 def inlined(function: Function) -> Function:
-    """A kernel that is pasted into its callers.
+    """A kernel that is pasted into its one caller, which saves a level of calls.
 
-    LLVM optimises a kernel's callees again with it, so each level of calls above the regression
-    would add seconds to the first run.
+    A callee is copied into its caller and optimised again with it, at every level.
     """
-    return cast(
-        Function, numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS)
-    )
+    return cast(Function, numba.njit(function, inline="always", **_INNER_OPTIONS))
+
+
+def by_pointer(function: Function, *arguments: object) -> Function:
+    """An entry, compiled for arguments like these, as a value that kernels can hold and call.
+
+    It is optimised once, however many levels of calls lie above it.
+    """
+    dispatcher = cast(numba.core.dispatcher.Dispatcher, function)
+    types = tuple(map(numba.typeof, arguments))
+    dispatcher.compile(types)
+    return cast(Function, numba.types.CompileResultWAP(dispatcher.overloads[types]))
 
 
 def is_cached(function: Callable[..., object]) -> bool:

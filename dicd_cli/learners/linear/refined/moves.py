@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.learners.linear.refined.compilation import inlined, kernel
+from dicd_cli.learners.linear.refined.compilation import by_pointer, inlined, kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
 from dicd_cli.learners.linear.refined.parents import (
     ALLOWED,
@@ -16,7 +16,7 @@ from dicd_cli.learners.linear.refined.parents import (
     new_memo,
 )
 from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.scorer import Scorer, new_scorer
+from dicd_cli.learners.linear.refined.scorer import ScoreFamily, Scorer, new_scorer, score_family
 
 Integers = NDArray[np.int64]
 
@@ -41,6 +41,7 @@ class Workbench(NamedTuple):
     """One thread's working memory for moves."""
 
     scorer: Scorer
+    score_family: ScoreFamily
     memo: Families
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
@@ -51,10 +52,12 @@ class Workbench(NamedTuple):
 
 def new_workbench(problem: Problem, stop: NDArray[np.bool_]) -> Workbench:
     variables = len(problem.rows)
+    scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
     return Workbench(
-        scorer=new_scorer(problem),
+        scorer=scorer,
+        score_family=by_pointer(score_family, scorer, 0, allowed, allowed),
         memo=new_memo(variables),
-        allowed=np.zeros(variables, np.uint8),
+        allowed=allowed,
         trials=new_families(variables + 1, variables),
         unsettled=np.zeros(variables, bool),
         spare=np.zeros((2, variables), np.int64),
@@ -71,7 +74,9 @@ def fit_order(bench: Workbench, solution: Solution) -> None:
         if bench.stop[0]:
             break
         copy_family(solution.families, child, bench.trials, child)
-        choose_parents(bench.scorer, bench.memo, child, bench.allowed, bench.trials, child)
+        choose_parents(
+            bench.scorer, bench.score_family, bench.memo, child, bench.allowed, bench.trials, child
+        )
         _adopt(bench, solution.families, child, child)
         bench.allowed[child] = ALLOWED
 
@@ -103,11 +108,15 @@ def reinsert(bench: Workbench, solution: Solution, start: int, patience: float) 
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
                 copy_family(families, other, trials, other)
-                choose_parents(bench.scorer, bench.memo, other, allowed, trials, other)
+                choose_parents(
+                    bench.scorer, bench.score_family, bench.memo, other, allowed, trials, other
+                )
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                choose_parents(bench.scorer, bench.memo, mover, allowed, trials, mover)
+                choose_parents(
+                    bench.scorer, bench.score_family, bench.memo, mover, allowed, trials, mover
+                )
             change = others_change + trials.scores[mover] - families.scores[mover]
             if change < best_change - tolerance:
                 best_place, best_change = place, change

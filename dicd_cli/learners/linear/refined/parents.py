@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dicd_cli.learners.linear.refined.compilation import kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
-from dicd_cli.learners.linear.refined.scorer import Scorer, score_family
+from dicd_cli.learners.linear.refined.scorer import ScoreFamily, Scorer
 from dicd_cli.tables.moments import Floats
 
 # In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
@@ -53,7 +53,13 @@ def copy_family(source: Families, source_place: int, target: Families, target_pl
 
 @kernel
 def choose_parents(
-    scorer: Scorer, memo: Families, child: int, allowed: Bytes, families: Families, place: int
+    scorer: Scorer,
+    score_family: ScoreFamily,
+    memo: Families,
+    child: int,
+    allowed: Bytes,
+    families: Families,
+    place: int,
 ) -> None:
     """Drop the family's parents that are not allowed, then follow its hints to a local optimum.
 

@@ -1,5 +1,6 @@
 """The score of one family: a variable with a set of parents."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,9 @@ class Scorer(NamedTuple):
     problem: Problem
     fit: Regression
     hint_memory: Floats
+
+
+ScoreFamily = Callable[[Scorer, int, Bytes, Bytes], float]
 
 
 class FamilyFit(NamedTuple):

@@ -20,7 +20,6 @@ from dicd_cli.learners.linear.refined.kicks import EXTRA_DRAWS
 from dicd_cli.learners.linear.refined.moves import Integers, Solution, Workbench, new_workbench
 from dicd_cli.learners.linear.refined.parents import new_families
 from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.scorer import fit_family
 from dicd_cli.learners.result import Progress, ProgressCallback
 from dicd_cli.tables.moments import Floats
 
@@ -122,11 +121,10 @@ def load_kernels(problem: Problem) -> None:
 
     In the main thread Ctrl-C can interrupt this, and no time limit is running yet.
     """
-    bench = new_workbench(problem, np.ones(1, bool))
     solution = empty_solution(np.arange(len(problem.rows)))
     with collector_paused():
+        bench = new_workbench(problem, np.ones(1, bool))
         explore(bench, solution, solution.copy(), np.empty((0, 0)), 0.0)
-        fit_family(bench.scorer, 0, np.zeros(len(problem.rows), bool))
 
 
 def empty_solution(order: Integers) -> Solution:
