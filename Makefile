@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test test-install lint benchmarks
 
 demo: .venv/.installed
 	rm -rf demo
@@ -14,6 +14,14 @@ demo: .venv/.installed
 
 test: .venv/.installed
 	$(BIN)/python -m pytest
+
+# Builds the wheel from the last commit, and runs it in an empty environment outside the checkout.
+test-install:
+	checkout="$$PWD" && cd "$$(mktemp -d)" && trap 'rm -rf "$$PWD"' EXIT && $(PYTHON) -m venv . \
+	&& bin/pip install --quiet --constraint "$$checkout/constraints.txt" "git+file://$$checkout" \
+	&& bin/dicd discover "$$checkout/sample_data/data.csv" --env-col site --out run > /dev/null \
+	&& bin/dicd evaluate run --truth "$$checkout/sample_data/truth.csv" --max-shd 0 \
+	&& bin/dicd plot run --out graph.png
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

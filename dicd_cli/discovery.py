@@ -123,7 +123,7 @@ def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
         "columns": list(dataset.columns),
         "rows_used": len(dataset.values),
         "rows_dropped": dataset.rows_dropped,
-        "environments": [asdict(environment) for environment in dataset.environments],
+        "environments": [asdict(each) for each in dataset.environments + dataset.lost_environments],
         "edges": len(fit.graph.edges),
         "fit": dict(fit.details),
         "devices": {"read": "cpu", "fit": fit.device},

@@ -1,5 +1,6 @@
 """`dicd simulate`: draw a table from a world whose graph is known."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -88,7 +89,7 @@ def command(
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.graphs.formats import format_of, render_graph
         from dicd_cli.graphs.loading import check_spares_inputs
-        from dicd_cli.simulation.sampling import simulate
+        from dicd_cli.simulation.sampling import ENV_COL, simulate
 
         out = None if out == STANDARD_STREAM else out
         format = _table_format(format, out)
@@ -119,7 +120,8 @@ def command(
         # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
         write_files(files)
         terminal.say(
-            f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes):,} variables with"
+            f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes):,} variables in"
+            f" {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
             f" {counted(len(world.graph.edges), 'edge')}."
         )
         if out is None:
@@ -148,10 +150,13 @@ def _check_destinations(out: str | None, truth: str | None) -> None:
 
 def _parse_rows(text: str) -> list[int]:
     sizes = [size.strip() for size in text.split(",")]
-    # A leading zero, as in 1,000, is a thousands mark and not a list.
-    if not all(size.isdecimal() and not size.startswith("0") for size in sizes):
+    # The commas of 1,500 and 10,000 are thousands marks, and would be taken for a list's.
+    if re.fullmatch(r"\d,\d{3}", text) or not all(
+        re.fullmatch(r"[1-9][0-9]*", size) for size in sizes
+    ):
         raise InputError(
-            f"--rows takes whole numbers from 1 up, such as 1000 or 100,400, not {quoted(text)}."
+            "--rows takes whole numbers from 1 up with no thousands marks, such as 1500 or"
+            f" 100,400, not {quoted(text)}."
         )
     return [int(size) for size in sizes]
 

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -39,14 +39,13 @@ class Terminal:
             sys.stdout.buffer.write(output.encode() if isinstance(output, str) else output)
             sys.stdout.buffer.flush()
         except OSError as error:
-            # Python flushes stdout once more as it exits, and would report the failure then.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            _discard(sys.stdout)
             if not isinstance(error, BrokenPipeError):
                 raise InputError(f"Cannot write to stdout: {error.strerror}.") from error
 
     def say(self, message: str) -> None:
         if not self.quiet:
-            typer.echo(printable(message), err=True)
+            _to_stderr(printable(message))
 
     def remark(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
         for note in () if self.quiet else notes:
@@ -69,8 +68,6 @@ def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
     except KeyboardInterrupt:
         terminal.error("Interrupted.")
         raise typer.Exit(EXIT_INTERRUPTED) from None
-    except BrokenPipeError:
-        raise typer.Exit(0) from None
     except Exception as error:
         if debug:
             traceback.print_exc()
@@ -84,4 +81,17 @@ def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
 def _labelled(label: str, colour: str, message: str) -> None:
     # `echo` strips the colour when stderr is not a terminal.
     prefix = f"{label}:" if os.environ.get("NO_COLOR") else typer.style(f"{label}:", fg=colour)
-    typer.echo(f"{prefix} {printable(message)}", err=True)
+    _to_stderr(f"{prefix} {printable(message)}")
+
+
+def _to_stderr(line: str) -> None:
+    """A message that nobody reads must change neither the work nor the exit code."""
+    try:
+        typer.echo(line, err=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    # Python flushes the stream once more as it exits, and would report the failure then.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

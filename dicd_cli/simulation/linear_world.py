@@ -42,13 +42,9 @@ class LinearWorld:
     def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
         draws = _NOISES[noise](rng, (rows, len(self.names)))
         terms = self.noise_means[environment] + self.noise_scales[environment] * draws
-        values: Floats = terms @ self._total_effects(environment)
+        direct = self.weights * ~self.cut[environment]
+        values: Floats = terms @ np.linalg.inv(np.eye(len(direct)) - direct)
         return values
-
-    def covariance(self, environment: int) -> Floats:
-        """The exact covariance matrix."""
-        loadings = self.noise_scales[environment][:, None] * self._total_effects(environment)
-        return np.asarray(loadings.T @ loadings)
 
     def in_units(self, factors: Floats) -> LinearWorld:
         """The same world with each variable multiplied by its factor."""
@@ -69,7 +65,3 @@ class LinearWorld:
             self.noise_means[:, order],
             self.cut[:, order],
         )
-
-    def _total_effects(self, environment: int) -> Floats:
-        direct = self.weights * ~self.cut[environment]
-        return np.asarray(np.linalg.inv(np.eye(len(direct)) - direct), np.float64)

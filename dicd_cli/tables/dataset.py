@@ -25,6 +25,7 @@ class Dataset:
     values: NDArray[np.float64]  # (rows, columns)
     environment_of_row: NDArray[np.intp]  # (rows,), places in `environments`
     env_col: str | None = None
+    lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # in all, so with the rows that name no environment
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -14,17 +14,33 @@ EXACT_FIT = 1e-12
 # A standardised coefficient below this is rounding, and its column is not named.
 _NEGLIGIBLE_COEFFICIENT = 1e-5
 
+# A value this many times the lower quartile of a column's sizes.
+_DWARFING = 1e5
+
 
 def refuse_dependent_columns(dataset: Dataset) -> None:
     correlations = dataset.moments.pooled()
     free_rows = len(dataset.values) - len(dataset.environments)
     # With too few rows any column is a sum of the others, and only copies can be told.
     found = _find_sum(correlations) if free_rows > len(correlations) else _find_copy(correlations)
+    for place in found:
+        _refuse_dwarfing_value(dataset.columns[place], dataset.values[:, place])
     if found:
         column, *others = (dataset.columns[place] for place in found)
         raise InputError(
             f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
             " direction between them can be learned. Leave one of them out with --exclude."
+        )
+
+
+def _refuse_dwarfing_value(name: str, values: Floats) -> None:
+    """Beside such a value the other rows count for nothing, and any fit looks exact."""
+    sizes = np.abs(values)
+    largest = int(sizes.argmax())
+    if sizes[largest] / _DWARFING > np.quantile(sizes[sizes > 0], 0.25):
+        raise InputError(
+            f"Column {quoted(name)} has the value {values[largest]:.12g}, which dwarfs the others."
+            " If it is a code for a missing value, empty those cells."
         )
 
 
@@ -37,6 +53,8 @@ def _find_sum(correlations: Floats) -> list[int]:
     if residuals.min() >= EXACT_FIT:
         return []
     column = int(np.argmax(residuals < EXACT_FIT))
+    if column == 0:
+        return [column]
     earlier = factor[:column, :column]
     half_solved = solve_triangular(earlier, correlations[:column, column], lower=True)
     coefficients = solve_triangular(earlier.T, half_solved)

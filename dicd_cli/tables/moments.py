@@ -19,6 +19,7 @@ class Moments:
     """
 
     counts: Floats  # (environments,)
+    distinct: Floats  # (environments,), the counts without repeated rows
     means: Floats  # (environments, columns), about the overall mean
     covariances: Floats  # (environments, columns, columns)
     scales: Floats  # (columns,), one standard unit in the data's own units
@@ -31,6 +32,8 @@ class Moments:
         # Dividing by a power of two is exact, and keeps the squares of any finite value in range.
         sizes = np.ldexp(0.5, np.frexp(np.abs(values).max(axis=0))[1])
         origin = values[0] / sizes
+        distinct = np.empty(len(counts))
+        fingerprint = np.random.default_rng(0).random(width)
         means = np.empty((len(counts), width))
         covariances = np.empty((len(counts), width, width))
         row_groups = np.split(np.argsort(environment_of_row, kind="stable"), counts.cumsum()[:-1])
@@ -41,6 +44,7 @@ class Moments:
             # and makes a constant column exactly 0.
             first = block[0].copy()
             block -= first
+            distinct[environment] = len(np.unique((block * fingerprint).sum(axis=1)))
             centre = block.mean(axis=0)
             block -= centre
             means[environment] = first - origin + centre
@@ -48,9 +52,10 @@ class Moments:
 
         shares = counts / counts.sum()
         deviations = np.sqrt(shares @ covariances.diagonal(axis1=1, axis2=2))
+        deviations[deviations == 0] = 1  # Underflow beside a huge value, which the reader refuses.
         covariances /= np.outer(deviations, deviations)
         means = (means - shares @ means) / deviations
-        return cls(counts.astype(float), means, covariances, sizes * deviations)
+        return cls(counts.astype(float), distinct, means, covariances, sizes * deviations)
 
     @property
     def variances(self) -> Floats:
@@ -63,10 +68,11 @@ class Moments:
 
     def as_one_environment(self) -> Moments:
         """All rows together, once each environment is centred."""
+        counts, distinct = self.counts.sum(keepdims=True), self.distinct.sum(keepdims=True)
         means = np.zeros((1, len(self.scales)))
-        return Moments(self.counts.sum(keepdims=True), means, self.pooled()[None], self.scales)
+        return Moments(counts, distinct, means, self.pooled()[None], self.scales)
 
     def reordered(self, columns: NDArray[np.intp]) -> Moments:
         covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
         means = np.ascontiguousarray(self.means[:, columns])
-        return Moments(self.counts, means, covariances, self.scales[columns])
+        return Moments(self.counts, self.distinct, means, covariances, self.scales[columns])

@@ -71,7 +71,8 @@ def read_table(
     _require_two_columns(numbers, label, remarks)
 
     complete = _find_complete_rows(numbers, environment_of_row, env_col, remarks)
-    environments = _count_rows(names, environment_of_row, complete, remarks)
+    tallies = _count_rows(names, environment_of_row, complete, remarks)
+    environments = tuple(each for each in tallies if each.rows_used)
     environment_of_row = np.unique(environment_of_row[complete], return_inverse=True)[1]
     numbers = {name: values[complete] for name, values in numbers.items()}
     numbers = _keep_varying(numbers, environment_of_row, remarks)
@@ -84,6 +85,7 @@ def read_table(
         values=np.column_stack(list(numbers.values())),
         environment_of_row=environment_of_row,
         env_col=env_col,
+        lost_environments=tuple(each for each in tallies if not each.rows_used),
         rows_dropped=int((~complete).sum()),
         notes=tuple(remarks.notes),
         warnings=tuple(remarks.warnings),
@@ -107,7 +109,8 @@ def _read_environments(table: pa.Table, env_col: str | None) -> tuple[list[str],
     if env_col is None:
         return [ONLY_ENVIRONMENT], np.zeros(table.num_rows, np.intp)
     try:
-        labels = pc.utf8_trim_whitespace(table[env_col].cast(pa.large_string()))
+        column = pc.if_else(table[env_col].is_null(nan_is_null=True), None, table[env_col])
+        labels = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
     except pa.ArrowException as error:
         raise InputError(
             f"--env-col {quoted(env_col)} holds {table[env_col].type} values, which are not labels."
@@ -180,8 +183,7 @@ def _count_rows(
     environment_of_row: NDArray[np.intp],
     complete: NDArray[np.bool_],
     remarks: _Remarks,
-) -> tuple[Environment, ...]:
-    """The environments that keep a row."""
+) -> list[Environment]:
     labelled = environment_of_row != _NO_ENVIRONMENT
     used = np.bincount(environment_of_row[complete], minlength=len(names))
     dropped = np.bincount(environment_of_row[labelled & ~complete], minlength=len(names))
@@ -195,7 +197,7 @@ def _count_rows(
                 f"Missing values removed {how_many}{where}. --exclude leaves out a column with"
                 " many gaps."
             )
-    return tuple(each for each in environments if each.rows_used)
+    return environments
 
 
 def _keep_varying(

@@ -148,6 +148,29 @@ def test_the_three_commands_make_a_pipeline(dicd):
     assert json.loads(subprocess.check_output(pipeline, shell=True))["shd"] <= 1
 
 
+def test_only_the_first_run_compiles_and_it_says_so(dicd, world):
+    command = [sys.executable, "-m", "dicd_cli", *DISCOVER]
+    variables = os.environ | {"NUMBA_CACHE_DIR": "cache"}
+    runs = [
+        subprocess.run(command, env=variables, capture_output=True, text=True) for _ in range(2)
+    ]
+    assert [run.stderr.count("Compiling") for run in runs] == [1, 0]
+    assert runs[0].stdout == runs[1].stdout != ""
+
+
+def test_a_closed_stderr_changes_neither_the_work_nor_the_exit_code(dicd, world):
+    def exit_code(*arguments):
+        reading, writing = os.pipe()
+        os.close(reading)
+        with os.fdopen(writing) as closed:
+            command = [sys.executable, "-m", "dicd_cli", *arguments]
+            return subprocess.run(command, stdout=closed, stderr=closed).returncode
+
+    Path("none.csv").write_text("source,target\n")
+    assert exit_code(*DISCOVER, "--out", "run") == 0
+    assert exit_code("evaluate", "run", "--truth", "none.csv", "--max-shd", "0") == 3
+
+
 def test_a_closed_pipe_ends_quietly(dicd, world):
     reading, writing = os.pipe()
     os.close(reading)

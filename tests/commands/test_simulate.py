@@ -35,6 +35,7 @@ def test_stdout_gets_csv_or_parquet(dicd):
     ("arguments", "message"),
     [
         (("--rows", "1,000"), "--rows takes whole numbers"),
+        (("--rows", "1,500"), "no thousands marks"),
         (("--rows", "many"), "--rows takes whole numbers"),
         (("--out", "t.csv"), "both name"),
         (("--out", "a.csv", "--format", "parquet"), "disagrees with the suffix"),

@@ -101,10 +101,18 @@ def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
     assert dataset.notes == ("Dropped 4 of 40 rows for missing values in 'a', 'site'.",)
 
 
+def test_a_nan_label_in_parquet_is_a_missing_one(frame, tmp_path):
+    columns = {"a": frame["a"], "b": frame["b"], "site": [1.0, 2.0, 2.0, float("nan")] * 10}
+    parquet.write_table(pa.table(columns), tmp_path / "data.parquet")
+    dataset = read_table(tmp_path / "data.parquet", "site")
+    assert ([each.name for each in dataset.environments], dataset.rows_dropped) == (["1", "2"], 10)
+
+
 def test_losing_an_environment_is_a_warning(frame):
     frame.loc[frame["site"] == "north", "a"] = np.nan
     dataset = read_table(frame, "site")
     assert [each.name for each in dataset.environments] == ["south"]
+    assert [(each.name, each.rows_dropped) for each in dataset.lost_environments] == [("north", 20)]
     assert "every row of 'north'" in dataset.warnings[0]
 
 
@@ -169,6 +177,14 @@ BAD_TABLES = {
     "reserved name": (lambda f: f.rename(columns={"b": "latent:1"}), "Rename 'latent:1'"),
     "copy": (lambda f: f.assign(d=f["b"] * 1.8 + 32), "'d' is an exact linear function of 'b',"),
     "sum": (lambda f: f.assign(d=f["a"] + f["c"]), "'d' is an exact linear function of 'a', 'c',"),
+    "missing-value code": (
+        lambda f: f.assign(a=[-999999999, *f["a"][1:]], c=[-999999999, *f["c"][1:]]),
+        "'c' has the value -999999999",
+    ),
+    "a site of huge values": (
+        lambda f: f.assign(b=f["b"].where(f["site"] == "north", 1e200)),
+        "'b' has the value 1e.200",
+    ),
     "identifier": (lambda f: f.assign(site=range(40)), "looks like an identifier"),
     "all incomplete": (lambda f: f.assign(c=[1.0] + [None] * 39), "--exclude .* 'c'"),
 }

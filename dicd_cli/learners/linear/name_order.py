@@ -12,6 +12,10 @@ def moments_by_name(dataset: Dataset) -> Moments:
     return dataset.moments.reordered(_by_name(dataset))
 
 
+def names_in_order(dataset: Dataset) -> list[str]:
+    return [dataset.columns[place] for place in _by_name(dataset)]
+
+
 def graph_in_table_order(dataset: Dataset, weights: Floats, strengths: Floats) -> Graph:
     """From matrices whose axes are sorted by name."""
     places = _by_name(dataset).argsort()

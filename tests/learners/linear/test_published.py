@@ -62,11 +62,17 @@ def test_newton_steps_reach_a_stationary_point_in_batches_of_any_size(rows, weig
     torch.testing.assert_close(batched.weights, whole.weights, atol=1e-6, rtol=0)
 
 
+def toy_covariances():
+    world = toy_world()
+    loadings = world.noise_scales[:, :, None] * np.linalg.inv(np.eye(5) - world.weights)
+    return loadings.mT @ loadings
+
+
 def toy_coefficients(child, parents):
     """(environments, parents): least squares on Table 1's exact covariances."""
     world = toy_world()
     causes, effect = [world.names.index(name) for name in parents], world.names.index(child)
-    covariances = [world.covariance(environment) for environment in range(3)]
+    covariances = toy_covariances()
     return np.array(
         [np.linalg.solve(c[np.ix_(causes, causes)], c[causes, effect]) for c in covariances]
     )
@@ -86,9 +92,9 @@ def test_the_toys_coefficients_with_b_causing_y_do_not(parents):
     assert of_b[0] > 1.3 * of_b[1] > 1.3**2 * of_b[2] > 0
 
 
-def test_the_penalty_vanishes_on_the_toys_true_graph_alone():
+def test_the_penalty_vanishes_on_the_toys_true_graph_and_not_with_b_causing_y():
     world = toy_world()
-    covariances = torch.tensor(np.array([world.covariance(e) for e in range(3)]))
+    covariances = torch.tensor(toy_covariances())
 
     def penalty(weights):
         on, off = (Objective(covariances, 0, weight, 0, 0) for weight in (1, 0))
@@ -123,6 +129,16 @@ def test_the_penalty_lowers_the_error_on_the_papers_worlds():
         return sum(evaluate(fit, world).shd for fit, world in zip(fits, worlds, strict=True))
 
     assert error(1) < error(0)
+
+
+def test_a_large_column_does_not_end_the_fit_for_the_others():
+    world = simulate(preset="paper-linear")
+    noise = np.random.default_rng(0).normal(0, 1e5, len(world.data))
+    alone, beside = (
+        discover(data, "site", method="published").graph.to_adjacency().iloc[:10, :10] != 0
+        for data in (world.data, world.data.assign(large=noise))
+    )
+    assert (alone != beside).sum().sum() <= 2
 
 
 def test_edges_cut_to_break_cycles_are_reported():

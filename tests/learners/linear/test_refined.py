@@ -133,7 +133,7 @@ def test_strength_is_the_partial_correlation():
 def test_a_higher_price_gives_fewer_edges():
     data = simulate().data
     counts = [
-        len(discover(data, "site", sparsity=price).graph.edges) for price in (0.1, 2, 30, 1e4)
+        len(discover(data, "site", sparsity=price).graph.edges) for price in (0.1, 2, 30, 1e308)
     ]
     assert counts[0] > counts[1] > counts[2] > counts[3] == 0
 
@@ -154,6 +154,19 @@ def test_independent_columns_have_no_edges():
 def test_tiny_environments_do_no_harm(rows):
     world = simulate(variables=12, degree=1, rows=rows, shifted=0)
     assert evaluate(discover(world.data, "site"), world).skeleton.shd <= 1
+
+
+@pytest.mark.parametrize("flaw", ["copied column", "five rows thrice", "two rows six times"])
+def test_an_exact_fit_in_a_small_site_does_no_harm(flaw):
+    for seed in range(6):
+        world = simulate(rows=[200] * 5 + [12], seed=seed)
+        large, small = world.data[:1000], world.data[1000:]
+        flawed = {
+            "copied column": [small.assign(x1=small["x2"] * large["x1"].std() / large["x2"].std())],
+            "five rows thrice": [small[:5]] * 3,
+            "two rows six times": [small[:2]] * 6,
+        }[flaw]
+        assert evaluate(discover(pd.concat([large, *flawed]), "site"), world).shd <= 2
 
 
 def test_more_columns_than_rows_gives_an_acyclic_graph():

@@ -7,7 +7,11 @@ import numpy as np
 import torch
 
 from dicd_cli.learners.acyclic import edges_to_cut
-from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
+from dicd_cli.learners.linear.name_order import (
+    graph_in_table_order,
+    moments_by_name,
+    names_in_order,
+)
 from dicd_cli.learners.linear.published.newton import descend
 from dicd_cli.learners.linear.published.objective import Objective, Point
 from dicd_cli.learners.linear.settings import PublishedSettings
@@ -43,7 +47,7 @@ def learn(dataset: Dataset, settings: PublishedSettings, progress: ProgressCallb
     weights = point.weights.cpu().numpy()
     weights[np.abs(weights) < settings.threshold] = 0
     cut = edges_to_cut(weights)
-    names = sorted(dataset.columns)
+    names = names_in_order(dataset)
     cut_edges = [
         {"source": names[cause], "target": names[effect], "weight": float(weights[cause, effect])}
         for cause, effect in np.argwhere(cut)

@@ -16,7 +16,8 @@ from dicd_cli.learners.linear.published.objective import Objective, Point, cycli
 MOST_STEPS = 50
 MOST_HALVINGS = 30
 
-# A solve ends when a step gains less than this share of the objective.
+# A solve ends when a step gains, for each column, less than this share of the smallest column's
+# loss. Against the whole objective, one large column would end the solve for all the others.
 RELATIVE_GAIN = 1e-5
 
 # Columns are solved in batches of about this many matrix entries, which bounds the memory.
@@ -51,7 +52,7 @@ def descend(objective: Objective, start: Tensor) -> Iterator[Point]:
                 raise FitError(NOT_FINITE)
             return
         yield trial
-        if point.value - trial.value < RELATIVE_GAIN * length * trial.value:
+        if point.value - trial.value < RELATIVE_GAIN * length * len(start) * trial.least_loss:
             return
         point = trial
 
@@ -84,5 +85,8 @@ def _solve_without_loops(blocks: Tensor, sides: Tensor, first: int) -> Tensor:
     scales.diagonal(first).zero_()
     blocks.mul_(scales[:, :, None]).mul_(scales[:, None, :])
     blocks.diagonal(dim1=1, dim2=2).fill_(1 + _RIDGE)
-    factors = torch.linalg.cholesky_ex(blocks).L
+    factors, failures = torch.linalg.cholesky_ex(blocks)
+    # A block that rounding has spoiled all the same takes a step by its diagonal alone.
+    identity = torch.eye(blocks.shape[1], dtype=blocks.dtype, device=blocks.device)
+    factors = torch.where(failures[:, None, None] == 0, factors, identity)
     return scales[:, :, None] * torch.cholesky_solve(scales[:, :, None] * sides, factors)

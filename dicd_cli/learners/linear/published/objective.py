@@ -27,6 +27,7 @@ class Point(NamedTuple):
     walks: Tensor  # (d, d), exp(A ∘ A)
     cyclicity: float  # h(A)
     value: float
+    least_loss: float  # of any one column, summed over the environments
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,15 @@ class Objective:
         walks = torch.linalg.matrix_exp(weights.square())
         cyclicity = (walks.trace() - len(weights)).clamp(min=0)
         total = loss_gradients.sum(0)
+        losses = ((weights * total).sum(0) - total.diagonal()) / 2
         value = (
-            ((weights * total).sum() - total.trace()) / 2
+            losses.sum()
             + self.invariance * invariance_penalty(weights, loss_gradients)
             + self.l1 * _magnitudes(weights).sum()
             + (self.multiplier + self.stiffness * cyclicity / 2) * cyclicity
         )
-        return Point(weights, loss_gradients, walks, *torch.stack([cyclicity, value]).tolist())
+        scalars = torch.stack([cyclicity, value, losses.min()]).tolist()  # one wait for the device
+        return Point(weights, loss_gradients, walks, *scalars)
 
     def gradient(self, point: Point) -> Tensor:
         weights, loss_gradients = point.weights, point.loss_gradients

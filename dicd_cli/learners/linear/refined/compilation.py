@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -60,19 +61,26 @@ def by_pointer(function: Function, *arguments: object) -> Function:
     return cast(Function, numba.types.CompileResultWAP(dispatcher.overloads[types]))
 
 
-def is_cached(function: Callable[..., object]) -> bool:
-    """Whether an earlier run left this entry's machine code on disk."""
-    folder = cast(numba.core.dispatcher.Dispatcher, function).stats.cache_path
-    return folder is not None and any(Path(folder).glob(f"*{function.__qualname__}*.nbc"))
-
-
 @contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Python's garbage collector would take a seventh of the time of compiling."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+def compiling(announce: Callable[[], None]) -> Iterator[None]:
+    """Inside, entries are loaded or compiled. `announce` is called once, if one is not on disk."""
+    was_collecting = gc.isenabled()
+    gc.disable()  # Python's garbage collector would take a seventh of the time.
     try:
-        yield
+        with event.install_listener("numba:compile", _FirstCompile(announce)):
+            yield
     finally:
-        if was_enabled:
+        if was_collecting:
             gc.enable()
+
+
+class _FirstCompile(event.Listener):  # type: ignore[misc]
+    def __init__(self, announce: Callable[[], None]) -> None:
+        self._pending = [announce]
+
+    def on_start(self, _: object) -> None:
+        while self._pending:
+            self._pending.pop()()
+
+    def on_end(self, _: object) -> None:
+        pass

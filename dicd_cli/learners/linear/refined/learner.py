@@ -6,8 +6,6 @@ import numpy as np
 
 from dicd_cli.errors import FitError
 from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
-from dicd_cli.learners.linear.refined.compilation import is_cached
-from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.problem import Problem, pose
 from dicd_cli.learners.linear.refined.scorer import Mask, Scorer, fit_family, new_scorer
 from dicd_cli.learners.linear.refined.search import (
@@ -36,9 +34,7 @@ def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallbac
     moments = moments_by_name(dataset)
 
     started = time.perf_counter()
-    if not is_cached(explore):
-        progress(Progress("Compiling the search", detail="first run only, up to 20 s"))
-    load_kernels(pose(moments, USUAL_SPARSITY))
+    load_kernels(pose(moments, USUAL_SPARSITY), progress)
     compiling = time.perf_counter() - started
 
     problem, adjacency, finished = _search(moments, settings, progress)

@@ -74,7 +74,6 @@ def choose_parents(
             family[x] &= allowed[x] & IS_PARENT
             if family[x]:
                 key ^= tags[x]
-        families.scores[place] = np.inf
     else:
         change = _most_promising(family, allowed)
         if change < 0:
@@ -87,7 +86,10 @@ def choose_parents(
         if memo.keys[slot] != key:
             memo.scores[slot] = score_family(scorer, child, family, memo.rows[slot])
             memo.keys[slot] = key
-        if memo.scores[slot] < families.scores[place] - scorer.problem.prices.tolerance:
+        if (
+            change < 0
+            or memo.scores[slot] < families.scores[place] - scorer.problem.prices.tolerance
+        ):
             copy_family(memo, slot, families, place)
         else:
             # Undo the change. Its hint is spent, here and in the memo.

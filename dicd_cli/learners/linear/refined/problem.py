@@ -4,6 +4,7 @@ Scores are −2 log-likelihood plus prices, so lower is better. N is the number 
 """
 
 import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,8 @@ PLAN_VARIANCE_PRICE = 2.0
 # Scores closer than this for each row are a tie. Rounding stays well below it.
 TOLERANCE_PER_ROW = 1e-6
 
-# An environment with fewer rows has no variance of its own, and a constant there may be chance.
+# An environment with fewer distinct rows has no variance of its own, which coefficients could
+# drive to 0. With fewer rows, a constant there may be chance.
 FEWEST_ROWS_FOR_A_VARIANCE = 8
 
 
@@ -39,6 +41,7 @@ class Prices(NamedTuple):
 
 class Problem(NamedTuple):
     rows: Floats  # (variables, environments); 0 where the pair is left out of the score
+    distinct: Floats  # (variables, environments); the same, without repeated rows
     means: Floats  # (environments, variables)
     covariances: Floats  # (environments, variables, variables)
     variances: Floats  # (environments, variables)
@@ -58,6 +61,7 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
     held_constant = (moments.variances == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
     return Problem(
         rows=np.where(held_constant, 0.0, counts).T.copy(),
+        distinct=np.where(held_constant, 0.0, moments.distinct[:, None]).T.copy(),
         means=moments.means,
         covariances=moments.covariances,
         variances=moments.variances.copy(),
@@ -66,7 +70,7 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
         # Half the rows stay free, or enough parents would fit any child exactly.
         most_parents=min(variables - 1, int(total - len(counts)) // 2),
         prices=Prices(
-            edge=sparsity * log_rows,
+            edge=min(sparsity * log_rows, sys.float_info.max),
             state_parameter=STATE_PARAMETER_PRICE * log_rows,
             # The BIC's price for a parameter that is fitted to one environment's rows.
             plan_intercept=float(np.log1p(moments.counts).mean()),

@@ -29,6 +29,10 @@ from dicd_cli.tables.moments import Floats
 # Rounding makes a smaller residual variance meaningless, and 0 would score minus infinity.
 SMALLEST_VARIANCE = 1e-12
 
+# A fit that leaves less of an environment's variance has found a copied column there, not a
+# mechanism. Its reward would have no bound, and would bend the whole graph.
+EXACT_SHARE = 1e-10
+
 # Reweighting stops once a round gains less than this. The next would gain about a tenth as much.
 NEGLIGIBLE_GAIN = 1.0
 MOST_ROUNDS = 8
@@ -87,7 +91,7 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     Returns the score and the weighted residual sum of squares.
     """
     child = fit.members[k]
-    rows = problem.rows[child]
+    rows, distinct = problem.rows[child], problem.distinct[child]
     _gather(problem, fit, k)
     # The first round gives every environment its own intercept, so that shifts cannot bias it.
     for e in range(len(rows)):
@@ -95,9 +99,9 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     best, squares = math.inf, 0.0
     for done in range(MOST_ROUNDS):
         squares = _solve(fit, k)
-        _measure_residuals(fit, rows, k)
+        _measure_residuals(fit, rows, distinct, k)
         if done == 0:
-            _fit_own_mechanisms(fit, rows, k, problem.prices.state_parameter)
+            _fit_own_mechanisms(fit, rows, distinct, k, problem.prices.state_parameter)
         plan, cost = cheapest_plan(
             fit.residuals, rows, problem.common_variance[child], problem.prices, fit.account
         )
@@ -190,7 +194,7 @@ def _solve(fit: Regression, k: int) -> float:
 
 
 @kernel
-def _measure_residuals(fit: Regression, rows: Floats, k: int) -> None:
+def _measure_residuals(fit: Regression, rows: Floats, distinct: Floats, k: int) -> None:
     residuals = fit.residuals
     for e in range(len(rows)):
         for a in range(k + 1):
@@ -198,26 +202,28 @@ def _measure_residuals(fit: Regression, rows: Floats, k: int) -> None:
         variance = max(dot(fit.gradients[e], fit.contrast, k + 1), SMALLEST_VARIANCE)
         residuals.means[e] = dot(fit.means[e], fit.contrast, k + 1)
         residuals.variances[e] = variance
-        enough = rows[e] >= FEWEST_ROWS_FOR_A_VARIANCE
+        enough = distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE
         residuals.own_noise_costs[e] = _own_cost(rows[e], variance) if enough else math.inf
 
 
 @kernel
-def _fit_own_mechanisms(fit: Regression, rows: Floats, k: int, price: float) -> None:
+def _fit_own_mechanisms(
+    fit: Regression, rows: Floats, distinct: Floats, k: int, price: float
+) -> None:
     """Each environment's cost with coefficients of its own. Needs the first round's solve."""
     variances, costs = fit.residuals.variances, fit.residuals.own_mechanism_costs
     total, quietest = 0.0, math.inf
     for e in range(len(rows)):
         total += rows[e]
-        if rows[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
+        if distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
             quietest = min(quietest, variances[e])
     for e in range(len(rows)):
         n = rows[e]
         costs[e] = math.inf
-        if k == 0 or n < FEWEST_ROWS_FOR_A_VARIANCE or n == total:
+        if k == 0 or distinct[e] < FEWEST_ROWS_FOR_A_VARIANCE or n == total:
             continue
         costs[e] = _own_cost(n, fit.blocks[e, k, k]) + HARD_INTERVENTION_PARAMETERS * price
-        if n < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
+        if distinct[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
             continue
         # One Newton step from the pooled fit, which this environment has itself pulled closer.
         solve_lower(fit.factor, fit.gradients[e], k)
@@ -228,8 +234,9 @@ def _fit_own_mechanisms(fit: Regression, rows: Floats, k: int, price: float) -> 
             for a in range(k + 1):
                 for b in range(a + 1):
                     fit.spare_matrix[a, b] = fit.blocks[e, a, b]
-            own = _own_cost(n, factorise(fit.spare_matrix, k + 1)) + k * price
-            costs[e] = min(costs[e], own)
+            variance = factorise(fit.spare_matrix, k + 1)
+            if variance > EXACT_SHARE * fit.blocks[e, k, k]:
+                costs[e] = min(costs[e], _own_cost(n, variance) + k * price)
 
 
 @kernel

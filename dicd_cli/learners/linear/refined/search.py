@@ -13,7 +13,7 @@ from graphlib import CycleError, TopologicalSorter
 import numba
 import numpy as np
 
-from dicd_cli.learners.linear.refined.compilation import collector_paused
+from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
 from dicd_cli.learners.linear.refined.kicks import EXTRA_DRAWS
@@ -31,6 +31,8 @@ KICKS_PER_RESTART = 32
 # has further to go: with little patience it stalls in graphs that have many times the edges.
 PATIENCE = 10.0
 FIRST_PATIENCE = 30.0
+
+COMPILING = Progress("Compiling the search", detail="first run only, up to 20 s")
 
 _HEARTBEAT_SECONDS = 0.5
 
@@ -116,13 +118,13 @@ def open_search(
             search.stop()
 
 
-def load_kernels(problem: Problem) -> None:
+def load_kernels(problem: Problem, progress: ProgressCallback) -> None:
     """Compile the search, or load it from disk, by a run that is stopped from the start.
 
     In the main thread Ctrl-C can interrupt this, and no time limit is running yet.
     """
     solution = empty_solution(np.arange(len(problem.rows)))
-    with collector_paused():
+    with compiling(lambda: progress(COMPILING)):
         bench = new_workbench(problem, np.ones(1, bool))
         explore(bench, solution, solution.copy(), np.empty((0, 0)), 0.0)
 

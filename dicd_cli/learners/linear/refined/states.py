@@ -29,6 +29,8 @@ OWN_INTERCEPTS, OWN_VARIANCES, COMMON_VARIANCE = 1, 2, 4
 # States and shared parameters are updated in turn, and nearly always agree after two passes.
 MOST_PASSES = 4
 
+_LARGE_PRIME = 2654435761
+
 
 class Residuals(NamedTuple):
     """One variable's residuals under the shared coefficients. Every array is (environments,)."""
@@ -105,7 +107,7 @@ def _settle(
             state, cost, noise = SHIFTED, math.inf, variance
             if n == 0:
                 state, cost = SHIFTED, 0.0
-            elif plan & OWN_VARIANCES and n >= FEWEST_ROWS_FOR_A_VARIANCE:
+            elif plan & OWN_VARIANCES and residuals.own_noise_costs[e] < math.inf:
                 if not plan & OWN_INTERCEPTS:
                     state, cost, noise = (
                         INVARIANT,
@@ -163,7 +165,9 @@ def _shared_variance(
 def _weighted_median(values: Floats, weights: Floats) -> float:
     """Quickselect that narrows a range of values, and so needs no array to reorder."""
     low, high, median = -math.inf, math.inf, 0.0
-    for candidate in values:
+    for turn in range(len(values)):
+        # In their own order, values that drift with the site's name would take quadratic time.
+        candidate = values[turn * _LARGE_PRIME % len(values)]
         if low < candidate < high:
             balance = 0.0
             for i in range(len(values)):
