@@ -6,11 +6,13 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from dicd_cli.errors import InputError
-from dicd_cli.wording import quoted
+from dicd_cli.wording import listed, quoted
 
 PathLike = str | os.PathLike[str]
+Format = TypeVar("Format", bound=str)
 
 STANDARD_STREAM = "-"
 
@@ -34,8 +36,24 @@ def decode(data: bytes, label: str) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise InputError(
-            f"Cannot read {label}: it is not UTF-8 text (at byte {error.start}). Save it as UTF-8."
+            f"Cannot read {label}: it is not UTF-8 text (at byte {error.start}). "
+            "Save it as UTF-8, with no compression."
         ) from error
+
+
+def choose_format(format: Format | None, out: PathLike, suffixes: Mapping[str, Format]) -> Format:
+    """The format of a file to write: the one given, or else the one that its suffix stands for."""
+    by_suffix = suffixes.get(Path(out).suffix.lower())
+    if format and by_suffix and format != by_suffix:
+        raise InputError(
+            f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."
+        )
+    if chosen := format or by_suffix:
+        return chosen
+    raise InputError(
+        f"Cannot tell the format of {quoted(out)}. End --out in one of {listed(suffixes)}, or give"
+        " --format."
+    )
 
 
 def check_writable(path: PathLike) -> None:

@@ -1,6 +1,7 @@
 """`dicd discover`: learn a graph from a table."""
 
 import sys
+from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
@@ -98,7 +99,7 @@ def command(
         from dicd_cli.commands.edge_table import render_edge_table
         from dicd_cli.commands.progress import show_progress
         from dicd_cli.discovery import run_learner
-        from dicd_cli.graphs.formats import render_graph
+        from dicd_cli.graphs.formats import format_of, render_graph
         from dicd_cli.graphs.run_folder import check_run_folder
         from dicd_cli.learners.registry import choose_learner
         from dicd_cli.tables.reader import read_table
@@ -117,6 +118,11 @@ def command(
         learner = choose_learner(model, method, arguments)
         if out in ("", STANDARD_STREAM):
             raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
+        if out is not None and (wanted := format_of(out)) and not Path(out).is_dir():
+            raise InputError(
+                f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
+                f" --format {wanted} and redirect stdout."
+            )
         dataset = read_table(data, env_col, columns=columns or (), exclude=exclude or ())
         if out is not None:
             check_run_folder(out)  # It opens files, so it waits until stdin is read.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from dicd_cli.choices import DEFAULT_SEED, Model, Noise, Preset, Shift, Topology
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
-from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
+from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
 from dicd_cli.simulation.recipe import DEFAULT_ROWS, PAPER_DEGREE, Recipe
 from dicd_cli.wording import counted, quoted
 
@@ -92,12 +92,12 @@ def command(
         from dicd_cli.simulation.sampling import ENV_COL, simulate
 
         out = None if out == STANDARD_STREAM else out
-        format = _table_format(format, out)
         _check_destinations(out, truth)
         for path in (out, truth):
             if path is not None:
                 check_writable(path)
                 check_spares_inputs(path)
+        format = _table_format(format, out)
 
         world = simulate(
             model=model,
@@ -129,16 +129,11 @@ def command(
 
 
 def _table_format(format: Format | None, out: str | None) -> Format:
-    if out is None:
-        if format == "parquet" and sys.stdout.isatty():
-            raise InputError("A terminal cannot show Parquet. Add --out data.parquet.")
-        return format or "csv"
-    by_suffix = _SUFFIXES.get(Path(out).suffix.lower())
-    if format and by_suffix and format != by_suffix:
-        raise InputError(
-            f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."
-        )
-    return format or by_suffix or "csv"
+    if out is not None:
+        return choose_format(format, out, _SUFFIXES)
+    if format == "parquet" and sys.stdout.isatty():
+        raise InputError("A terminal cannot show Parquet. Add --out data.parquet.")
+    return format or "csv"
 
 
 def _check_destinations(out: str | None, truth: str | None) -> None:

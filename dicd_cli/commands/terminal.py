@@ -25,8 +25,8 @@ Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an e
 
 def option(panel: str, metavar: str | None, help: str, default: object = None) -> Any:
     """`default` is shown for a flag whose absence other flags decide on."""
-    shown = True if default is None else str(default)
-    return typer.Option(metavar=metavar, help=help, rich_help_panel=panel, show_default=shown)
+    shown = help if default is None else f"{help} Default: {default}."
+    return typer.Option(metavar=metavar, help=shown, rich_help_panel=panel)
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,12 @@ def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
         if isinstance(error, DicdError):
             terminal.error(str(error))
             raise typer.Exit(error.exit_code) from None
-        terminal.error(f"Unexpected {type(error).__name__}: {error}. --debug shows where.")
+        kind = (
+            "Out of memory"
+            if isinstance(error, MemoryError)
+            else f"Unexpected {type(error).__name__}"
+        )
+        terminal.error(f"{kind}: {error}. --debug shows where.")
         raise typer.Exit(DicdError.exit_code) from None
 
 

@@ -14,9 +14,9 @@ from dicd_cli.drawing.node_link import draw_node_link
 from dicd_cli.drawing.page import render
 from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, check_writable, write_files
+from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graphs.loading import GraphSource, check_spares_inputs, load_graph, load_pair
-from dicd_cli.wording import counted, listed, quoted
+from dicd_cli.wording import counted, listed
 
 _FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
     f".{format}": format for format in get_args(PictureFormat)
@@ -90,19 +90,7 @@ def make_picture(
 def _chosen_format(format: PictureFormat | None, out: PathLike | None) -> PictureFormat:
     if format is not None:
         check_choice("format", format, PictureFormat)
-    if out is None:
-        return format or "svg"
-    by_suffix = _FORMAT_OF_SUFFIX.get(Path(out).suffix.lower())
-    if format and by_suffix and format != by_suffix:
-        raise InputError(
-            f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."
-        )
-    if chosen := format or by_suffix:
-        return chosen
-    raise InputError(
-        f"Cannot tell the format of {quoted(out)}. End --out in one of"
-        f" {listed(_FORMAT_OF_SUFFIX)}, or give --format."
-    )
+    return (format or "svg") if out is None else choose_format(format, out, _FORMAT_OF_SUFFIX)
 
 
 def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:

@@ -1,7 +1,6 @@
 """The checked table that learners work on."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,13 +23,10 @@ class Dataset:
     environments: tuple[Environment, ...]  # sorted by name, each with at least one row
     values: NDArray[np.float64]  # (rows, columns)
     environment_of_row: NDArray[np.intp]  # (rows,), places in `environments`
+    moments: Moments
     env_col: str | None = None
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # in all, so with the rows that name no environment
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     seconds_to_read: float = 0.0
-
-    @cached_property
-    def moments(self) -> Moments:
-        return Moments.from_rows(self.values, self.environment_of_row)

@@ -1,15 +1,19 @@
 """Columns that determine one another exactly, which no model with noise can describe."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from dicd_cli.errors import InputError
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
+from dicd_cli.tables.moments import Floats, Moments
 from dicd_cli.wording import listed, quoted
 
 # 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.
 EXACT_FIT = 1e-12
+
+# 1 - R² below which it may be. A coarse column, such as 0 or 1, is always within half a step.
+_CLOSE_FIT = 1e-3
 
 # A standardised coefficient below this is rounding, and its column is not named.
 _NEGLIGIBLE_COEFFICIENT = 1e-5
@@ -18,19 +22,34 @@ _NEGLIGIBLE_COEFFICIENT = 1e-5
 _DWARFING = 1e5
 
 
-def refuse_dependent_columns(dataset: Dataset) -> None:
-    correlations = dataset.moments.pooled()
-    free_rows = len(dataset.values) - len(dataset.environments)
-    # With too few rows any column is a sum of the others, and only copies can be told.
-    found = _find_sum(correlations) if free_rows > len(correlations) else _find_copy(correlations)
-    for place in found:
-        _refuse_dwarfing_value(dataset.columns[place], dataset.values[:, place])
+def refuse_dependent_columns(columns: Mapping[str, Floats], moments: Moments) -> None:
+    find = _find_sum if _has_enough_rows(moments) else _find_copy
+    found = [list(columns)[place] for place in find(moments.pooled())]
+    for name in found:
+        _refuse_dwarfing_value(name, columns[name])
     if found:
-        column, *others = (dataset.columns[place] for place in found)
+        column, *others = found
         raise InputError(
             f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
             " direction between them can be learned. Leave one of them out with --exclude."
         )
+
+
+def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> list[str]:
+    """The columns that the others predict to within half of their own last digit."""
+    if not _has_enough_rows(moments):
+        return []
+    unexplained = 1 / np.abs(np.linalg.inv(moments.pooled()).diagonal())
+    return [
+        name
+        for name, share, scale in zip(columns, unexplained, moments.scales, strict=True)
+        if share < _CLOSE_FIT and scale * share**0.5 < np.diff(np.unique(columns[name])).min() / 2
+    ]
+
+
+def _has_enough_rows(moments: Moments) -> bool:
+    """With too few rows any column is a sum of the others, and only copies can be told."""
+    return bool((moments.counts - 1).sum() > len(moments.scales))
 
 
 def _refuse_dwarfing_value(name: str, values: Floats) -> None:

@@ -9,7 +9,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.wording import quoted
 
 # In lower case. `nan` needs no entry: it parses as a number, and NaN is how gaps are held.
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "?"])
+_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "?", "."])
 _BOOLEANS = pa.array(["false", "true"])
 
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"

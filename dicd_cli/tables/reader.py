@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from dicd_cli.errors import InputError
 from dicd_cli.tables.dataset import Dataset, Environment
-from dicd_cli.tables.dependence import refuse_dependent_columns
-from dicd_cli.tables.moments import Floats
+from dicd_cli.tables.dependence import find_rounded_dependence, refuse_dependent_columns
+from dicd_cli.tables.moments import Floats, Moments
 from dicd_cli.tables.numbers import to_numbers
 from dicd_cli.tables.selection import Patterns, find_column, refuse_repeated_names, select_columns
 from dicd_cli.tables.sources import TableSource, load_columns
@@ -79,10 +79,19 @@ def read_table(
     _require_two_columns(numbers, label, remarks)
     _remark_on_size(len(numbers), environments, env_col, remarks)
 
-    dataset = Dataset(
+    values = np.column_stack(list(numbers.values()))
+    moments = Moments.from_rows(values, environment_of_row)
+    refuse_dependent_columns(numbers, moments)
+    if computed := find_rounded_dependence(numbers, moments):
+        remarks.warnings.append(
+            f"Other columns determine {listed(computed)} to within rounding. A copy in another unit"
+            " or a total takes over the edges of its sources: leave it out with --exclude."
+        )
+    return Dataset(
         columns=tuple(numbers),
         environments=environments,
-        values=np.column_stack(list(numbers.values())),
+        values=values,
+        moments=moments,
         environment_of_row=environment_of_row,
         env_col=env_col,
         lost_environments=tuple(each for each in tallies if not each.rows_used),
@@ -91,8 +100,6 @@ def read_table(
         warnings=tuple(remarks.warnings),
         seconds_to_read=time.perf_counter() - started,
     )
-    refuse_dependent_columns(dataset)
-    return dataset
 
 
 def _check_names(names: Sequence[str], label: str) -> None:
@@ -172,9 +179,10 @@ def _find_complete_rows(
             f" --exclude on the columns with most missing values: {listed(gappy)}."
         )
     if gappy:
-        remarks.notes.append(
-            f"Dropped {total - kept:,} of {total:,} rows for missing values in {listed(gappy)}."
-        )
+        note = f"Dropped {total - kept:,} of {total:,} rows for missing values in {listed(gappy)}."
+        if len(gappy) > 1:
+            note += f" {quoted(gappy[0])} has the most, {gaps[gappy[0]].sum():,}."
+        remarks.notes.append(note)
     return complete
 
 
@@ -223,6 +231,11 @@ def _remark_on_size(
         remarks.warnings.append(
             f"Only one row has {listed(lone)} in {quoted(env_col)}. If that is a row of totals or a"
             " mistyped label, mend it: it can change the graph."
+        )
+    if 2 * sum(each.rows_used for each in environments if each.rows_used < FEWEST_ROWS) > rows:
+        remarks.warnings.append(
+            f"Most rows are in environments of under {FEWEST_ROWS} rows, which can hardly show a"
+            " change. Arrows may be wrong: a coarser --env-col would direct more of them."
         )
     if len(environments) == 1:
         cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"

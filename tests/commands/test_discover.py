@@ -114,7 +114,8 @@ def test_a_failed_fit_leaves_the_earlier_run(dicd, world):
 def test_a_bad_out_is_refused_before_the_fit(dicd, world):
     result = dicd(*DISCOVER, "--restarts", 10**9, "--out", "data.csv")
     assert result.exit_code == 2
-    assert "data.csv' is not a folder" in result.stderr
+    assert "'data.csv' looks like a file" in result.stderr
+    assert "is not a folder" in dicd(*DISCOVER, "--restarts", 10**9, "--out", "data.csv/run").stderr
 
 
 def test_an_interrupt_exits_130(dicd, world, monkeypatch):

@@ -39,6 +39,7 @@ def test_stdout_gets_csv_or_parquet(dicd):
         (("--rows", "many"), "--rows takes whole numbers"),
         (("--out", "t.csv"), "both name"),
         (("--out", "a.csv", "--format", "parquet"), "disagrees with the suffix"),
+        (("--out", "a.tsv"), "Cannot tell the format"),
         (("--out", "."), "is a folder"),
         (("--preset", "toy", "--noise", "uniform"), "fixes --noise"),
     ],

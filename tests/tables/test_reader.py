@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as parquet
 import pytest
 
-from dicd_cli import InputError, read_table
+from dicd_cli import InputError, read_table, simulate
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_environment_labels_are_text(frame, read_text):
     assert [each.name for each in dataset.environments] == ["01", "1", "1.1", "1.10", "NA"]
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "NaN", "?", "null"])
+@pytest.mark.parametrize("gap", ["", "NA", "NaN", "?", ".", "null"])
 def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
     holed = frame.copy()
     holed.loc[[0, 2, 3], "a"] = np.nan
@@ -98,7 +98,9 @@ def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
     assert_holds(dataset, frame.drop([0, 2, 3, 4]))
     assert [(e.rows_used, e.rows_dropped) for e in dataset.environments] == [(17, 2), (19, 1)]
     assert dataset.rows_dropped == 4
-    assert dataset.notes == ("Dropped 4 of 40 rows for missing values in 'a', 'site'.",)
+    assert dataset.notes == (
+        "Dropped 4 of 40 rows for missing values in 'a', 'site'. 'a' has the most, 3.",
+    )
 
 
 def test_a_nan_label_in_parquet_is_a_missing_one(frame, tmp_path):
@@ -219,6 +221,25 @@ def test_bad_files_are_refused_with_the_cause(read_text, content, message):
 def test_an_unknown_column_gets_the_nearest(frame, argument):
     with pytest.raises(InputError, match=r"'Stie' matches no column. Did you mean 'site'\?"):
         read_table(frame, **{argument: "Stie"})
+
+
+def test_a_rounded_copy_or_total_is_a_warning(frame):
+    for computed in (frame["a"] * 1.8 + 32, frame["a"] + frame["b"]):
+        assert (
+            "determine 'd' to within"
+            in read_table(frame.assign(d=computed.round(2)), "site").warnings[0]
+        )
+
+
+def test_a_dense_world_is_no_warning():
+    for seed in range(5):
+        assert not read_table(
+            simulate(preset="paper-linear", variables=100, seed=seed).data, "site"
+        ).warnings
+
+
+def test_tiny_environments_are_a_warning():
+    assert "under 10 rows" in read_table(simulate(environments=50, rows=3).data, "site").warnings[0]
 
 
 def test_a_missing_header_is_a_warning(frame, read_text):

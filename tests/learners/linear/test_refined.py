@@ -60,6 +60,27 @@ def test_each_kind_of_shift_directs_the_arrows(shift):
         assert evaluate(discover(world.data, "site"), world).shd == 0
 
 
+def two_variables(slopes, seed):
+    rng = np.random.default_rng(seed)
+    site = np.repeat(range(len(slopes)), 300)
+    x, noise = rng.normal(size=(2, len(site)))
+    return pd.DataFrame({"site": site, "x": x, "y": np.array(slopes)[site] * x + noise})
+
+
+def test_cutting_a_variable_off_in_half_of_the_sites_directs_its_arrow():
+    graphs = [discover(two_variables([2, 0, 2, 0], seed), "site").graph for seed in range(20)]
+    assert sum(graph.edges[0].source == "x" for graph in graphs) >= 18
+    assert all(abs(graph.edges[0].weight) > 0.3 for graph in graphs)
+
+
+def test_sites_where_the_weights_do_not_hold_are_reported():
+    data = two_variables([2, 2, -1, 2], 0)
+    result = discover(data, "site", units="shared")
+    assert result.graph.edges[0].weight == pytest.approx(2, abs=0.1)
+    assert result.report["fit"]["changed_mechanisms"] == {"y": ["2"]}
+    assert result.notes[0].startswith("The effects on 'y' differ")
+
+
 def test_shared_units_direct_what_free_units_cannot():
     world = simulate(preset="paper-linear", variables=8, degree=3.5, environments=1, rows=3000)
     assert evaluate(discover(world.data, "site", units="shared"), world).shd == 0

@@ -1,13 +1,18 @@
 """From a dataset to a graph by the order search."""
 
 import time
+from collections.abc import Sequence
 
 import numpy as np
 
 from dicd_cli.errors import FitError
-from dicd_cli.learners.linear.name_order import graph_in_table_order, moments_by_name
+from dicd_cli.learners.linear.name_order import (
+    graph_in_table_order,
+    moments_by_name,
+    names_in_order,
+)
 from dicd_cli.learners.linear.refined.problem import Problem, pose
-from dicd_cli.learners.linear.refined.scorer import Mask, Scorer, fit_family, new_scorer
+from dicd_cli.learners.linear.refined.scorer import FamilyFit, Mask, fit_family, new_scorer
 from dicd_cli.learners.linear.refined.search import (
     FIRST_PATIENCE,
     ROUND_SIZE,
@@ -22,7 +27,7 @@ from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats, Moments
-from dicd_cli.wording import counted
+from dicd_cli.wording import counted, listed
 
 # Even in a complete graph an edge must earn this much, in units of log N.
 LEAST_SPARSITY = 0.5
@@ -39,21 +44,31 @@ def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallbac
 
     problem, adjacency, finished = _search(moments, settings, progress)
     scorer = new_scorer(problem)
-    weights, strengths, score = _estimate(break_ties(adjacency, scorer), scorer)
+    adjacency = break_ties(adjacency, scorer)
+    fits = [fit_family(scorer, child, is_parent) for child, is_parent in enumerate(adjacency.T)]
+    score = sum(fit.score for fit in fits)
+    weights, strengths = _estimate(adjacency, fits)
     weights *= moments.scales / moments.scales[:, None]
     if not (np.isfinite(score) and np.isfinite(weights).all()):
         raise FitError(
             "The score or a coefficient is not finite: the columns' sizes are too far apart."
             " Rescale the columns."
         )
+    changed = _changed_mechanisms(dataset, fits)
+    notes = [GPU_NOTE] if settings.names_a_gpu else []
+    if changed:
+        notes.append(
+            f"The effects on {listed(changed)} differ in some environments, which the report names."
+            " Their weights and strengths describe the other environments."
+        )
     return Fit(
         graph=graph_in_table_order(dataset, weights, strengths),
         converged=finished,
         timed_out=not finished,
         device="cpu",
-        details={"score": score, "edge_price": problem.prices.edge},
+        details={"score": score, "edge_price": problem.prices.edge, "changed_mechanisms": changed},
         setup_seconds=compiling,
-        notes=(GPU_NOTE,) if settings.names_a_gpu else (),
+        notes=tuple(notes),
     )
 
 
@@ -102,12 +117,19 @@ def suitable_sparsity(adjacency: Mask) -> float:
     return max(LEAST_SPARSITY, USUAL_SPARSITY * min(1.0, 2 * absent_share))
 
 
-def _estimate(adjacency: Mask, scorer: Scorer) -> tuple[Floats, Floats, float]:
-    """The graph's coefficients in standard units, its strengths, and its score."""
-    weights, strengths, score = np.zeros(adjacency.shape), np.zeros(adjacency.shape), 0.0
-    for child, is_parent in enumerate(adjacency.T):
-        fit = fit_family(scorer, child, is_parent)
-        weights[is_parent, child] = fit.coefficients
-        strengths[is_parent, child] = partial_correlations(fit.products)
-        score += fit.score
-    return weights, strengths, score
+def _estimate(adjacency: Mask, fits: Sequence[FamilyFit]) -> tuple[Floats, Floats]:
+    """The graph's coefficients in standard units, and its strengths."""
+    weights, strengths = np.zeros(adjacency.shape), np.zeros(adjacency.shape)
+    for child, fit in enumerate(fits):
+        weights[adjacency[:, child], child] = fit.coefficients
+        strengths[adjacency[:, child], child] = partial_correlations(fit.products)
+    return weights, strengths
+
+
+def _changed_mechanisms(dataset: Dataset, fits: Sequence[FamilyFit]) -> dict[str, list[str]]:
+    """By variable, the environments in which its coefficients do not hold."""
+    return {
+        name: [dataset.environments[place].name for place in np.flatnonzero(fit.changed)]
+        for name, fit in zip(names_in_order(dataset), fits, strict=True)
+        if fit.changed.any()
+    }

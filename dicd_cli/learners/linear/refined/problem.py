@@ -25,6 +25,9 @@ PLAN_VARIANCE_PRICE = 2.0
 # Scores closer than this for each row are a tie. Rounding stays well below it.
 TOLERANCE_PER_ROW = 1e-6
 
+# Rounding makes a smaller residual variance meaningless, and 0 would score minus infinity.
+SMALLEST_VARIANCE = 1e-12
+
 # An environment with fewer distinct rows has no variance of its own, which coefficients could
 # drive to 0. With fewer rows, a constant there may be chance.
 FEWEST_ROWS_FOR_A_VARIANCE = 8

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from dicd_cli.learners.linear.refined.compilation import entry, kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes, new_hint_memory, write_hints
+from dicd_cli.learners.linear.refined.memory import Regression, new_regression
 from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.regression import Regression, new_regression, regress
+from dicd_cli.learners.linear.refined.regression import regress
 from dicd_cli.tables.moments import Floats
 
 Mask = NDArray[np.bool_]
@@ -30,6 +31,7 @@ class FamilyFit(NamedTuple):
     score: float
     coefficients: Floats  # (parents,), in standard units
     products: Floats  # the weighted covariances of the parents and, last, the child
+    changed: Mask  # (environments,), where the coefficients do not hold
 
 
 def new_scorer(problem: Problem) -> Scorer:
@@ -40,11 +42,12 @@ def fit_family(scorer: Scorer, child: int, is_parent: Mask) -> FamilyFit:
     """`score_family` for callers in Python, with what the fit leaves in the working memory."""
     fit, k = scorer.fit, int(is_parent.sum())
     if k > scorer.problem.most_parents:
-        return FamilyFit(np.inf, np.empty(0), np.empty((0, 0)))
+        return FamilyFit(np.inf, np.empty(0), np.empty((0, 0)), np.empty(0, bool))
     family = is_parent.astype(np.uint8)
     score = score_family(scorer, child, family, family)
     products = np.tensordot(fit.weights, fit.blocks[:, : k + 1, : k + 1], axes=1)
-    return FamilyFit(score, fit.contrast[:k].copy(), products)
+    changed = (fit.weights == 0) & (scorer.problem.rows[child] > 0)
+    return FamilyFit(score, fit.contrast[:k].copy(), products, changed)
 
 
 @entry

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dicd_cli.learners.linear.refined.moves import Integers
-from dicd_cli.learners.linear.refined.regression import SMALLEST_VARIANCE
+from dicd_cli.learners.linear.refined.problem import SMALLEST_VARIANCE
 from dicd_cli.tables.moments import Floats, Moments
 
 # Keys that are equal in theory, as all first pivots are, differ by rounding alone.

@@ -18,7 +18,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.learners.linear.refined.compilation import kernel
-from dicd_cli.learners.linear.refined.problem import FEWEST_ROWS_FOR_A_VARIANCE, Prices
+from dicd_cli.learners.linear.refined.problem import (
+    FEWEST_ROWS_FOR_A_VARIANCE,
+    SMALLEST_VARIANCE,
+    Prices,
+)
 from dicd_cli.tables.moments import Floats
 
 INVARIANT, SHIFTED, NOISE_CHANGED, MECHANISM_CHANGED = range(4)
@@ -51,6 +55,12 @@ class Account(NamedTuple):
 def new_account(environments: int) -> Account:
     shape = (2 * COMMON_VARIANCE, environments)
     return Account(np.zeros(shape, np.int64), np.zeros(shape))
+
+
+@kernel
+def own_cost(rows: float, variance: float) -> float:
+    """−2 log-likelihood, less its constant, of rows that have this variance and know it."""
+    return rows * (math.log(max(variance, SMALLEST_VARIANCE)) + 1)
 
 
 @kernel
