@@ -75,7 +75,9 @@ def test_cutting_a_variable_off_in_half_of_the_sites_directs_its_arrow():
 
 def test_sites_where_the_weights_do_not_hold_are_reported():
     data = two_variables([2, 2, -1, 2], 0)
-    result = discover(data, "site", units="shared")
+    # A second cause directs both arrows, whatever the sites say.
+    other = np.random.default_rng(1).normal(size=len(data))
+    result = discover(data.assign(y=data["y"] + other, z=other), "site")
     assert result.graph.edges[0].weight == pytest.approx(2, abs=0.1)
     assert result.report["fit"]["changed_mechanisms"] == {"y": ["2"]}
     assert result.notes[0].startswith("The effects on 'y' differ")
