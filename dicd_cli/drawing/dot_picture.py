@@ -4,8 +4,7 @@ import html
 
 from dicd_cli.drawing.scene import Mark, Scene
 from dicd_cli.drawing.styles import INK, MUTED_INK, NODE_FILL, Line, line_width
-from dicd_cli.graphs.formats.dot import dot_label
-from dicd_cli.graphs.formats.fields import number_text
+from dicd_cli.graphs.formats.dot import dot_label, edge_attributes
 from dicd_cli.wording import printable
 
 # Each line's attributes, and its sample in the legend. DOT has a single dashed line, so arrowheads
@@ -36,11 +35,7 @@ def _attributes(mark: Mark) -> str:
     edge, style = mark.edge, mark.style
     line, _ = _LINES[style.line]
     attributes = [line, f'color="{style.colour}"', f"penwidth={line_width(mark.size):.2f}"]
-    if not edge.directed:
-        attributes.append("dir=none")
-    for key, value in (("coefficient", edge.weight), ("strength", edge.strength)):
-        if value is not None:
-            attributes.append(f'{key}="{number_text(value)}"')
+    attributes += [f"{key}={literal}" for key, literal in edge_attributes(edge).items()]
     return ", ".join(attributes)
 
 

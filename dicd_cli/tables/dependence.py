@@ -23,7 +23,7 @@ _DWARFING = 1e5
 
 
 def refuse_dependent_columns(columns: Mapping[str, Floats], moments: Moments) -> None:
-    find = _find_sum if _has_enough_rows(moments) else _find_copy
+    find = _find_sum if moments.has_enough_rows else _find_copy
     found = [list(columns)[place] for place in find(moments.pooled())]
     for name in found:
         _refuse_dwarfing_value(name, columns[name])
@@ -37,7 +37,7 @@ def refuse_dependent_columns(columns: Mapping[str, Floats], moments: Moments) ->
 
 def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> list[str]:
     """The columns that the others predict to within half of their own last digit."""
-    if not _has_enough_rows(moments):
+    if not moments.has_enough_rows:
         return []
     unexplained = 1 / np.abs(np.linalg.inv(moments.pooled()).diagonal())
     return [
@@ -45,11 +45,6 @@ def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> 
         for name, share, scale in zip(columns, unexplained, moments.scales, strict=True)
         if share < _CLOSE_FIT and scale * share**0.5 < np.diff(np.unique(columns[name])).min() / 2
     ]
-
-
-def _has_enough_rows(moments: Moments) -> bool:
-    """With too few rows any column is a sum of the others, and only copies can be told."""
-    return bool((moments.counts - 1).sum() > len(moments.scales))
 
 
 def _refuse_dwarfing_value(name: str, values: Floats) -> None:

@@ -62,6 +62,16 @@ class Moments:
         """(environments, columns)"""
         return self.covariances.diagonal(axis1=1, axis2=2)
 
+    @property
+    def free_rows(self) -> int:
+        """The rows that are left once each environment is centred."""
+        return int(self.counts.sum()) - len(self.counts)
+
+    @property
+    def has_enough_rows(self) -> bool:
+        """With too few, any column is an exact sum of the others."""
+        return self.free_rows > len(self.scales)
+
     def pooled(self) -> Floats:
         """The correlation matrix within environments."""
         return np.tensordot(self.counts / self.counts.sum(), self.covariances, axes=1)

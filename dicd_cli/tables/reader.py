@@ -58,7 +58,8 @@ def read_table(
     if env_col is not None:
         env_col = find_column(table.column_names, env_col, "--env-col")
     chosen = select_columns(table.column_names, columns, exclude)
-    _check_names([name for name in table.column_names if name in {*chosen, env_col}], label)
+    wanted = {*chosen, env_col}
+    _check_names([name for name in table.column_names if name in wanted], label)
 
     remarks = _Remarks()
     if sum(bool(_DECIMAL.fullmatch(name)) for name in chosen) > len(chosen) / 2:
@@ -77,10 +78,10 @@ def read_table(
     numbers = {name: values[complete] for name, values in numbers.items()}
     numbers = _keep_varying(numbers, environment_of_row, remarks)
     _require_two_columns(numbers, label, remarks)
-    _remark_on_size(len(numbers), environments, env_col, remarks)
 
     values = np.column_stack(list(numbers.values()))
     moments = Moments.from_rows(values, environment_of_row)
+    _remark_on_size(moments, environments, env_col, remarks)
     refuse_dependent_columns(numbers, moments)
     if computed := find_rounded_dependence(numbers, moments):
         remarks.warnings.append(
@@ -223,9 +224,9 @@ def _keep_varying(
 
 
 def _remark_on_size(
-    columns: int, environments: Sequence[Environment], env_col: str | None, remarks: _Remarks
+    moments: Moments, environments: Sequence[Environment], env_col: str | None, remarks: _Remarks
 ) -> None:
-    rows = sum(each.rows_used for each in environments)
+    rows, columns = int(moments.counts.sum()), len(moments.scales)
     lone = [each.name for each in environments if each.rows_used + each.rows_dropped == 1]
     if lone:
         remarks.warnings.append(
@@ -243,7 +244,7 @@ def _remark_on_size(
             f"{cause}, so all rows form one environment. Arrows that only a change between"
             " environments could direct may point either way."
         )
-    if rows - len(environments) <= columns:
+    if not moments.has_enough_rows:
         remarks.warnings.append(
             f"{counted(rows, 'row')} are too few for {columns:,} columns: expect false edges."
             " --columns narrows the table."

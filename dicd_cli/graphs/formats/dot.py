@@ -32,8 +32,14 @@ def dot_label(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
 
 
+def edge_attributes(edge: Edge) -> dict[str, str]:
+    """The literals that `parse` reads an edge back from. DOT's `weight` is a hint for layout."""
+    values = {"coefficient": edge.weight, "strength": edge.strength}
+    known = {key: f'"{number_text(value)}"' for key, value in values.items() if value is not None}
+    return known if edge.directed else {**known, "dir": "none"}
+
+
 def render(graph: Graph) -> str:
-    """Edges carry `coefficient` and `strength`: DOT's own `weight` is a hint for layout."""
     import pydot
 
     # An id such as `t:1` or `node` means something else in DOT, so such a node gets a made-up one.
@@ -46,11 +52,8 @@ def render(graph: Graph) -> str:
         document.add_node(pydot.Node(node_id, label=dot_label(name)))
     for edge in graph.edges:
         arrow = pydot.Edge(ids[edge.source], ids[edge.target])
-        for key, value in (("coefficient", edge.weight), ("strength", edge.strength)):
-            if value is not None:
-                arrow.set(key, f'"{number_text(value)}"')
-        if not edge.directed:
-            arrow.set("dir", "none")
+        for key, literal in edge_attributes(edge).items():
+            arrow.set(key, literal)
         document.add_edge(arrow)
     return document.to_string(indent=2)
 

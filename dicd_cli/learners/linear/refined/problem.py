@@ -71,7 +71,7 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
         common_variance=np.zeros(variables) if common_variance is None else common_variance,
         tags=np.random.default_rng(0).integers(1, 2**64, (2, variables), np.uint64),
         # Half the rows stay free, or enough parents would fit any child exactly.
-        most_parents=min(variables - 1, int(total - len(counts)) // 2),
+        most_parents=min(variables - 1, moments.free_rows // 2),
         prices=Prices(
             edge=min(sparsity * log_rows, sys.float_info.max),
             state_parameter=STATE_PARAMETER_PRICE * log_rows,

@@ -116,14 +116,10 @@ def _settle(
             square = spread + (residuals.means[e] - level) ** 2
             state, cost, noise = SHIFTED, math.inf, variance
             if n == 0:
-                state, cost = SHIFTED, 0.0
+                cost = 0.0
             elif plan & OWN_VARIANCES and residuals.own_noise_costs[e] < math.inf:
                 if not plan & OWN_INTERCEPTS:
-                    state, cost, noise = (
-                        INVARIANT,
-                        n * (math.log(square) + 1) + variance_price,
-                        square,
-                    )
+                    state, cost, noise = INVARIANT, own_cost(n, square) + variance_price, square
             else:
                 cost = n * (log_variance + spread / variance) + intercept_price
                 invariant = n * (log_variance + square / variance)
