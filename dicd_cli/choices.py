@@ -9,11 +9,12 @@ from dicd_cli.wording import quoted, suggestion
 
 DEFAULT_SEED = 0
 
-Model = Literal["linear"]
+Model = Literal["linear", "mlp"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 
-Preset = Literal["paper-linear", "toy"]
+Preset = Literal["paper-linear", "paper-mlp", "toy"]
+Mechanism = Literal["network", "sums"]
 Topology = Literal["er", "sf"]
 Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]
 Shift = Literal["variance", "mean", "hard"]

@@ -5,11 +5,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from dicd_cli.choices import DEFAULT_SEED, Model, Noise, Preset, Shift, Topology
+from dicd_cli.choices import DEFAULT_SEED, Mechanism, Model, Noise, Preset, Shift, Topology
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
-from dicd_cli.simulation.recipe import DEFAULT_ROWS, PAPER_DEGREE, Recipe
+from dicd_cli.simulation.recipe import PAPER_DEGREE, PRESETS, SUMS_NOISE, Recipe
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -23,13 +23,30 @@ _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "pa
 
 _WORLD, _SITES, _OUTPUT = "World", "Environments", "Output"
 
+_PAPER_MLP = PRESETS["paper-mlp"]
+
 
 def command(
     model: Annotated[
-        Model, option(_WORLD, None, "How a variable depends on its causes.")
-    ] = "linear",
+        Model | None,
+        option(
+            _WORLD,
+            None,
+            "How a variable depends on its causes.",
+            f"{Recipe.model}, or the preset's",
+        ),
+    ] = None,
     preset: Annotated[
-        Preset | None, option(_WORLD, None, "The DICD paper's protocol, or its Table 1.")
+        Preset | None, option(_WORLD, None, "One of the DICD paper's worlds.")
+    ] = None,
+    mechanism: Annotated[
+        Mechanism | None,
+        option(
+            _WORLD,
+            None,
+            "For --model mlp: random networks, or sums of sines, squares and steps.",
+            Recipe.mechanism,
+        ),
     ] = None,
     variables: Annotated[
         int | None, option(_WORLD, "N", "The number of variables.", Recipe.variables)
@@ -43,11 +60,12 @@ def command(
             _WORLD,
             "X",
             "Edges for each variable.",
-            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear",
+            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for a paper preset",
         ),
     ] = None,
     noise: Annotated[
-        Noise | None, option(_WORLD, None, "The noise's family.", Recipe.noise)
+        Noise | None,
+        option(_WORLD, None, "The noise's family.", f"{Recipe.noise}, or {SUMS_NOISE} for sums"),
     ] = None,
     rescale: Annotated[
         bool | None,
@@ -55,11 +73,23 @@ def command(
     ] = None,
     seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
     environments: Annotated[
-        int | None, option(_SITES, "N", "The number of environments.", Recipe.environments)
+        int | None,
+        option(
+            _SITES,
+            "N",
+            "The number of environments.",
+            f"{Recipe.environments}, or {_PAPER_MLP.environments} for paper-mlp",
+        ),
     ] = None,
     rows: Annotated[
-        str, option(_SITES, "N[,N...]", "Rows in each: one size for all, or one size each.")
-    ] = str(DEFAULT_ROWS),
+        str | None,
+        option(
+            _SITES,
+            "N[,N...]",
+            "Rows in each: one size for all, or one size each.",
+            f"{Recipe.default_rows}, or {_PAPER_MLP.default_rows} for paper-mlp",
+        ),
+    ] = None,
     shift: Annotated[
         Shift | None,
         option(
@@ -102,11 +132,12 @@ def command(
         world = simulate(
             model=model,
             preset=preset,
+            mechanism=mechanism,
             variables=variables,
             degree=degree,
             graph=graph,
             environments=environments,
-            rows=_parse_rows(rows),
+            rows=None if rows is None else _parse_rows(rows),
             noise=noise,
             shift=shift,
             shifted=shifted,
@@ -124,6 +155,7 @@ def command(
             f" {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
             f" {counted(len(world.graph.edges), 'edge')}."
         )
+        terminal.remark(warnings=world.warnings)
         if out is None:
             terminal.result(table)
 

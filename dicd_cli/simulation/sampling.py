@@ -8,19 +8,20 @@ import pandas as pd
 
 from dicd_cli.choices import (
     DEFAULT_SEED,
+    Mechanism,
     Model,
     Noise,
     Preset,
     Shift,
     Topology,
-    check_choice,
     check_count,
 )
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.simulation import worlds
-from dicd_cli.simulation.linear_world import LinearWorld
-from dicd_cli.simulation.recipe import DEFAULT_ROWS, Recipe, make_recipe
+from dicd_cli.simulation import mlp_worlds, worlds
+from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
+from dicd_cli.simulation.tails import check_tails
+from dicd_cli.simulation.world import World
 
 ENV_COL = "site"
 
@@ -34,17 +35,19 @@ class Simulation:
 
     data: pd.DataFrame
     graph: Graph
+    warnings: tuple[str, ...] = ()
 
 
 def simulate(
     *,
-    model: Model = "linear",
+    model: Model | None = None,
     preset: Preset | None = None,
+    mechanism: Mechanism | None = None,
     variables: int | None = None,
     degree: float | None = None,
     graph: Topology | None = None,
     environments: int | None = None,
-    rows: int | Sequence[int] = DEFAULT_ROWS,
+    rows: int | Sequence[int] | None = None,
     noise: Noise | None = None,
     shift: Shift | None = None,
     shifted: float | None = None,
@@ -56,14 +59,12 @@ def simulate(
     The arguments are the flags of `dicd simulate`. One left at None takes the default of the
     preset, and one that the preset fixes is an `InputError`.
     """
-    check_choice("model", model, Model)
     check_count("seed", seed, 0)
-    sizes = np.atleast_1d(rows).tolist()
-    for size in sizes or [0]:
-        check_count("rows", size, 1)
-    if environments is None and len(sizes) > 1 and preset != "toy":
+    sizes = [] if rows is None else _checked_sizes(rows)
+    if environments is None and len(sizes) > 1 and is_open(preset, "environments"):
         environments = len(sizes)
     arguments = {
+        "mechanism": mechanism,
         "variables": variables,
         "degree": degree,
         "graph": graph,
@@ -76,22 +77,32 @@ def simulate(
 
     # With a stream each, more rows or other units leave the world as it was.
     world_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
-    recipe = make_recipe(preset, given)
+    recipe = make_recipe(model, preset, given)
     world = _make_world(preset, recipe, world_rng)
     if rescale or (rescale is None and preset is None):
         world = world.in_units(10 ** unit_rng.uniform(*UNIT_EXPONENTS, len(world.names)))
-    data = _draw_table(world, sizes, recipe.noise, row_rng)
-    return Simulation(data, Graph.from_weights(world.names, world.weights))
+    data = _draw_table(world, sizes or [recipe.default_rows], recipe.noise, row_rng)
+    warnings = check_tails(data.drop(columns=ENV_COL)) if recipe.mechanism == "sums" else ()
+    return Simulation(data, world.graph(), warnings)
 
 
-def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> LinearWorld:
+def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
+    sizes: list[int] = np.atleast_1d(rows).tolist()
+    for size in sizes or [0]:
+        check_count("rows", size, 1)
+    return sizes
+
+
+def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> World:
     if preset == "toy":
         return worlds.toy_world()
+    if recipe.model == "mlp":
+        return (mlp_worlds.paper_world if preset else mlp_worlds.default_world)(recipe, rng)
     return (worlds.paper_world if preset else worlds.default_world)(recipe, rng)
 
 
 def _draw_table(
-    world: LinearWorld, sizes: list[int], noise: Noise, rng: np.random.Generator
+    world: World, sizes: list[int], noise: Noise, rng: np.random.Generator
 ) -> pd.DataFrame:
     environments = len(world.noise_scales)
     if len(sizes) == 1:
@@ -101,8 +112,9 @@ def _draw_table(
             f"--rows lists {len(sizes)} sizes, but there are {environments} environments. Give"
             " one size, or one for each."
         )
-    blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
-    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names))
+    with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
+        blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
+    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names), copy=False)
     labels = [f"{ENV_COL}{number}" for number in range(1, environments + 1)]
     data.insert(0, ENV_COL, np.repeat(labels, sizes))
     return data

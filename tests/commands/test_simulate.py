@@ -23,6 +23,22 @@ def test_the_files_hold_what_the_api_draws(dicd, out, truth):
     assert set(load_graph(truth).edges) == set(world.graph.edges)
 
 
+@pytest.mark.parametrize("truth", ["t.csv", "t.graphml", "t.dot", "t.json"])
+def test_a_nonlinear_truth_is_written_and_read_without_weights(dicd, truth):
+    result = dicd("simulate", "--preset", "paper-mlp", "--out", "a.parquet", "--truth", truth)
+    assert "2,000 rows of 10 variables in 2 environments" in result.stderr
+    world = simulate(preset="paper-mlp")
+    pd.testing.assert_frame_equal(read("a.parquet"), world.data)
+    assert set(load_graph(truth).edges) == set(world.graph.edges)
+    assert dicd("evaluate", truth, "--truth", truth, "--max-shd", 0).exit_code == 0
+
+
+def test_extreme_rows_get_a_warning(dicd):
+    flags = ("--model", "mlp", "--mechanism", "sums", "--variables", 20, "--degree", 4)
+    result = dicd("simulate", *flags, "--rows", 400, "--seed", 4, "--quiet")
+    assert "warning: Squares of squares" in result.stderr
+
+
 def test_stdout_gets_csv_or_parquet(dicd):
     text = dicd("simulate").stdout
     binary = dicd("simulate", "--format", "parquet").stdout_bytes
@@ -42,6 +58,8 @@ def test_stdout_gets_csv_or_parquet(dicd):
         (("--out", "a.tsv"), "Cannot tell the format"),
         (("--out", "."), "is a folder"),
         (("--preset", "toy", "--noise", "uniform"), "fixes --noise"),
+        (("--mechanism", "sums"), "Use --model mlp"),
+        (("--preset", "paper-mlp", "--model", "linear"), "implies --model mlp"),
     ],
 )
 def test_bad_flags_write_nothing(dicd, arguments, message):
