@@ -13,7 +13,7 @@ Model = Literal["linear", "mlp"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 
-Preset = Literal["paper-linear", "paper-mlp", "toy"]
+Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist"]
 Mechanism = Literal["network", "sums"]
 Topology = Literal["er", "sf"]
 Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]

@@ -1,5 +1,6 @@
 """`dicd simulate`: draw a table from a world whose graph is known."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -39,6 +40,9 @@ def command(
     preset: Annotated[
         Preset | None, option(_WORLD, None, "One of the DICD paper's worlds.")
     ] = None,
+    digits: Annotated[
+        str | None, option(_WORLD, "FILE", "For colored-mnist: a table of `label` and grey pixels.")
+    ] = None,
     mechanism: Annotated[
         Mechanism | None,
         option(
@@ -60,7 +64,7 @@ def command(
             _WORLD,
             "X",
             "Edges for each variable.",
-            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for a paper preset",
+            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
         ),
     ] = None,
     noise: Annotated[
@@ -87,7 +91,8 @@ def command(
             _SITES,
             "N[,N...]",
             "Rows in each: one size for all, or one size each.",
-            f"{Recipe.default_rows}, or {_PAPER_MLP.default_rows} for paper-mlp",
+            f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp; for colored-mnist"
+            " an equal share of the digits, up to the paper's size",
         ),
     ] = None,
     shift: Annotated[
@@ -127,11 +132,13 @@ def command(
             if path is not None:
                 check_writable(path)
                 check_spares_inputs(path)
+        _check_spares_digits(digits, out, truth)
         format = _table_format(format, out)
 
         world = simulate(
             model=model,
             preset=preset,
+            digits=digits,
             mechanism=mechanism,
             variables=variables,
             degree=degree,
@@ -155,7 +162,7 @@ def command(
             f" {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
             f" {counted(len(world.graph.edges), 'edge')}."
         )
-        terminal.remark(warnings=world.warnings)
+        terminal.remark(world.notes, world.warnings)
         if out is None:
             terminal.result(table)
 
@@ -173,6 +180,18 @@ def _check_destinations(out: str | None, truth: str | None) -> None:
         raise InputError("--truth needs a file's name. Stdout is for the table.")
     if out is not None and truth is not None and Path(out).resolve() == Path(truth).resolve():
         raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
+
+
+def _check_spares_digits(digits: str | None, out: str | None, truth: str | None) -> None:
+    # Unlike `Path.exists`, this leaves a path that the system refuses to the reader's message.
+    if digits is None or digits == STANDARD_STREAM or not os.path.exists(digits):  # noqa: PTH110
+        return
+    for flag, path in (("--out", out), ("--truth", truth)):
+        target = None if path is None else Path(path).resolve()
+        if target is not None and target.is_file() and target.samefile(digits):
+            raise InputError(
+                f"{flag} would overwrite --digits {quoted(digits)}. Name another file."
+            )
 
 
 def _parse_rows(text: str) -> list[int]:

@@ -57,6 +57,7 @@ PRESETS: dict[Preset, Recipe] = {
     "paper-linear": Recipe(degree=PAPER_DEGREE),
     "paper-mlp": Recipe(model="mlp", degree=PAPER_DEGREE, environments=2, default_rows=1000),
     "toy": Recipe(),
+    "colored-mnist": Recipe(model="mlp"),
 }
 
 # The presets that draw a random graph, and what they leave open. The others fix everything.

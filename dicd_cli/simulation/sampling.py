@@ -18,10 +18,13 @@ from dicd_cli.choices import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.simulation import mlp_worlds, worlds
+from dicd_cli.simulation import colored_mnist, mlp_worlds, worlds
+from dicd_cli.simulation.digits import read_digits
 from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
 from dicd_cli.simulation.tails import check_tails
 from dicd_cli.simulation.world import World
+from dicd_cli.tables.moments import Floats
+from dicd_cli.tables.sources import TableSource
 
 ENV_COL = "site"
 
@@ -35,6 +38,7 @@ class Simulation:
 
     data: pd.DataFrame
     graph: Graph
+    notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
 
 
@@ -42,6 +46,7 @@ def simulate(
     *,
     model: Model | None = None,
     preset: Preset | None = None,
+    digits: "TableSource | None" = None,
     mechanism: Mechanism | None = None,
     variables: int | None = None,
     degree: float | None = None,
@@ -57,7 +62,7 @@ def simulate(
     """Draw a world, and rows from each of its environments.
 
     The arguments are the flags of `dicd simulate`. One left at None takes the default of the
-    preset, and one that the preset fixes is an `InputError`.
+    preset, and one that the preset fixes is an `InputError`. `digits` may be a DataFrame.
     """
     check_count("seed", seed, 0)
     sizes = [] if rows is None else _checked_sizes(rows)
@@ -78,12 +83,16 @@ def simulate(
     # With a stream each, more rows or other units leave the world as it was.
     world_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
     recipe = make_recipe(model, preset, given)
+    if preset == "colored-mnist":
+        return _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
+    if digits is not None:
+        raise InputError("--digits is for --preset colored-mnist. Add that, or drop --digits.")
     world = _make_world(preset, recipe, world_rng)
     if rescale or (rescale is None and preset is None):
-        world = world.in_units(10 ** unit_rng.uniform(*UNIT_EXPONENTS, len(world.names)))
+        world = world.in_units(_random_units(len(world.names), unit_rng))
     data = _draw_table(world, sizes or [recipe.default_rows], recipe.noise, row_rng)
     warnings = check_tails(data.drop(columns=ENV_COL)) if recipe.mechanism == "sums" else ()
-    return Simulation(data, world.graph(), warnings)
+    return Simulation(data, world.graph(), warnings=warnings)
 
 
 def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
@@ -104,17 +113,43 @@ def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator)
 def _draw_table(
     world: World, sizes: list[int], noise: Noise, rng: np.random.Generator
 ) -> pd.DataFrame:
-    environments = len(world.noise_scales)
-    if len(sizes) == 1:
-        sizes = sizes * environments
-    if len(sizes) != environments:
+    sizes = _size_of_each(sizes, len(world.noise_scales))
+    with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
+        blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
+    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names), copy=False)
+    return _with_sites(data, sizes)
+
+
+def _colour_digits(
+    source: "TableSource | None",
+    sizes: list[int],
+    unit_rng: np.random.Generator | None,
+    row_rng: np.random.Generator,
+) -> Simulation:
+    if source is None:
+        raise InputError("--preset colored-mnist needs a table of digits. Add --digits FILE.")
+    digits = read_digits(source)
+    sizes = _size_of_each(sizes or [colored_mnist.default_rows(digits)], colored_mnist.ENVIRONMENTS)
+    data = colored_mnist.draw_images(digits, sizes, row_rng)
+    if unit_rng is not None:
+        data = data * _random_units(len(data.columns), unit_rng)
+    return Simulation(_with_sites(data, sizes), colored_mnist.TRUTH, (colored_mnist.GROUPS_NOTE,))
+
+
+def _random_units(columns: int, rng: np.random.Generator) -> Floats:
+    return 10 ** rng.uniform(*UNIT_EXPONENTS, columns)
+
+
+def _size_of_each(sizes: list[int], environments: int) -> list[int]:
+    if len(sizes) not in (1, environments):
         raise InputError(
             f"--rows lists {len(sizes)} sizes, but there are {environments} environments. Give"
             " one size, or one for each."
         )
-    with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
-        blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
-    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names), copy=False)
-    labels = [f"{ENV_COL}{number}" for number in range(1, environments + 1)]
+    return sizes * environments if len(sizes) == 1 else sizes
+
+
+def _with_sites(data: pd.DataFrame, sizes: list[int]) -> pd.DataFrame:
+    labels = [f"{ENV_COL}{number}" for number in range(1, len(sizes) + 1)]
     data.insert(0, ENV_COL, np.repeat(labels, sizes))
     return data

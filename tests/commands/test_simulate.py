@@ -77,3 +77,29 @@ def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
     assert made == sorted(path.name for path in SAMPLES.iterdir() if path.name != "README.md")
     for name in made:
         pd.testing.assert_frame_equal(read(name), read(SAMPLES / name))
+
+
+DIGITS = "label,a,b\n" + "".join(f"{label},0,{25 * label}\n" for label in range(10))
+
+
+@pytest.mark.parametrize("source", ["digits.csv", "digits.parquet", "-"])
+def test_colored_mnist_names_the_groups_that_discover_needs(dicd, source):
+    Path("digits.csv").write_text(DIGITS)
+    read("digits.csv").to_parquet("digits.parquet")
+    flags = ("--preset", "colored-mnist", "--digits", source, "--truth", "t.csv")
+    result = dicd("simulate", *flags, stdin=DIGITS)
+    assert "--group 'digit=px_*' --group 'image=image_*'" in result.stderr
+    world = simulate(preset="colored-mnist", digits=read("digits.csv"))
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(result.stdout)), world.data)
+    assert set(load_graph("t.csv").edges) == set(world.graph.edges)
+
+
+@pytest.mark.parametrize("flag", ["--out", "--truth"])
+@pytest.mark.parametrize("path", ["digits.csv", "link.csv", "absent/../digits.csv"])
+def test_the_digits_are_never_overwritten(dicd, flag, path):
+    Path("digits.csv").write_text(DIGITS)
+    Path("link.csv").symlink_to("digits.csv")
+    result = dicd("simulate", "--preset", "colored-mnist", "--digits", "digits.csv", flag, path)
+    assert result.exit_code == 2
+    assert f"{flag} would overwrite --digits" in result.stderr
+    assert Path("digits.csv").read_text() == DIGITS
