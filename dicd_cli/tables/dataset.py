@@ -1,5 +1,6 @@
 """The checked table that learners work on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,9 @@ class Dataset:
     values: NDArray[np.float64]  # (rows, columns)
     environment_of_row: NDArray[np.intp]  # (rows,), places in `environments`
     moments: Moments
+    variables: tuple[str, ...]  # the graph's nodes: groups and ungrouped columns, in table order
+    variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
+    groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
     env_col: str | None = None
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # in all, so with the rows that name no environment

@@ -1,6 +1,6 @@
 """Columns that determine one another exactly, which no model with noise can describe."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -16,7 +16,7 @@ EXACT_FIT = 1e-12
 _CLOSE_FIT = 1e-3
 
 # A standardised coefficient below this is rounding, and its column is not named.
-_NEGLIGIBLE_COEFFICIENT = 1e-5
+NEGLIGIBLE_COEFFICIENT = 1e-5
 
 # A value this many times the lower quartile of a column's sizes.
 _DWARFING = 1e5
@@ -24,15 +24,19 @@ _DWARFING = 1e5
 
 def refuse_dependent_columns(columns: Mapping[str, Floats], moments: Moments) -> None:
     find = _find_sum if moments.has_enough_rows else _find_copy
-    found = [list(columns)[place] for place in find(moments.pooled())]
+    if found := find(moments.pooled()):
+        refuse_fit([list(columns)[place] for place in found], columns)
+
+
+def refuse_fit(found: Sequence[str], columns: Mapping[str, Floats]) -> None:
+    """`found` is a column, then those that determine it."""
     for name in found:
-        _refuse_dwarfing_value(name, columns[name])
-    if found:
-        column, *others = found
-        raise InputError(
-            f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
-            " direction between them can be learned. Leave one of them out with --exclude."
-        )
+        refuse_dwarfing_value(name, columns[name])
+    column, *others = found
+    raise InputError(
+        f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
+        " direction between them can be learned. Leave one of them out with --exclude."
+    )
 
 
 def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> list[str]:
@@ -43,11 +47,16 @@ def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> 
     return [
         name
         for name, share, scale in zip(columns, unexplained, moments.scales, strict=True)
-        if share < _CLOSE_FIT and scale * share**0.5 < np.diff(np.unique(columns[name])).min() / 2
+        if is_within_rounding(columns[name], share, scale)
     ]
 
 
-def _refuse_dwarfing_value(name: str, values: Floats) -> None:
+def is_within_rounding(values: Floats, share: float, scale: float) -> bool:
+    """`share` is the part of the variance, `scale` squared, that a fit leaves unexplained."""
+    return bool(share < _CLOSE_FIT and scale * share**0.5 < np.diff(np.unique(values)).min() / 2)
+
+
+def refuse_dwarfing_value(name: str, values: Floats) -> None:
     """Beside such a value the other rows count for nothing, and any fit looks exact."""
     sizes = np.abs(values)
     largest = int(sizes.argmax())
@@ -72,7 +81,7 @@ def _find_sum(correlations: Floats) -> list[int]:
     earlier = factor[:column, :column]
     half_solved = solve_triangular(earlier, correlations[:column, column], lower=True)
     coefficients = solve_triangular(earlier.T, half_solved)
-    return [column, *np.flatnonzero(np.abs(coefficients) > _NEGLIGIBLE_COEFFICIENT).tolist()]
+    return [column, *np.flatnonzero(np.abs(coefficients) > NEGLIGIBLE_COEFFICIENT).tolist()]
 
 
 def _find_copy(correlations: Floats) -> list[int]:

@@ -1,7 +1,7 @@
 """Choosing columns by name or glob pattern."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from dicd_cli.errors import InputError
@@ -17,11 +17,29 @@ def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
     return found[0]
 
 
-def select_columns(names: Sequence[str], columns: Patterns, exclude: Patterns) -> list[str]:
-    """The names that `columns` matches, or all if it is empty, less those that `exclude` does."""
-    kept = _matching(names, columns, "--columns") or set(names)
-    kept -= _matching(names, exclude, "--exclude")
-    return [name for name in names if name in kept]
+def as_texts(patterns: Patterns) -> Sequence[str]:
+    return [patterns] if isinstance(patterns, str) else patterns
+
+
+def matching(
+    names: Sequence[str], patterns: Patterns, flag: str, groups: Mapping[str, set[str]]
+) -> set[str]:
+    """The columns that the patterns match. A group's name stands for its columns."""
+    known = [*names, *(group for group in groups if group not in names)]
+    found: set[str] = set()
+    for pattern in _split(known, patterns):
+        if named := _named(known, pattern):
+            found.update(groups.get(named[0], named))
+        elif matches := _glob(names, pattern):
+            found.update(filter(None, matches))
+        else:
+            raise _no_such_column(known, pattern, flag)
+    return found
+
+
+def named_outright(names: Sequence[str], patterns: Patterns) -> set[str]:
+    """The names that the patterns spell out, as against those that a glob matches."""
+    return {name for pattern in _split(names, patterns) for name in _named(names, pattern)}
 
 
 def refuse_repeated_names(names: Sequence[str], label: str) -> None:
@@ -32,16 +50,11 @@ def refuse_repeated_names(names: Sequence[str], label: str) -> None:
         )
 
 
-def _matching(names: Sequence[str], patterns: Patterns, flag: str) -> set[str]:
+def _split(names: Sequence[str], patterns: Patterns) -> Iterator[str]:
     """A text that is a column's name means that column, even if it has a comma or a bracket."""
-    found: set[str] = set()
-    for text in [patterns] if isinstance(patterns, str) else patterns:
-        for pattern in map(str.strip, [text] if _named(names, text.strip()) else text.split(",")):
-            matches = _named(names, pattern) or _glob(names, pattern)
-            if pattern and not matches:
-                raise _no_such_column(names, pattern, flag)
-            found.update(filter(None, matches))
-    return found
+    for text in as_texts(patterns):
+        parts = [text] if _named(names, text.strip()) else text.split(",")
+        yield from filter(None, map(str.strip, parts))
 
 
 def _named(names: Sequence[str], wanted: str) -> list[str]:

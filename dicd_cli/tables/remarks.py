@@ -1,0 +1,16 @@
+"""The notes and warnings that reading a table gathers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from dicd_cli.wording import listed
+
+
+@dataclass
+class Remarks:
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def leave_out(self, names: Sequence[str], reason: str) -> None:
+        if names:
+            self.notes.append(f"Left out {listed(names)}: {reason}.")

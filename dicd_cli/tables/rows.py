@@ -1,0 +1,124 @@
+"""Each row's environment, which rows are complete, and whether they are enough."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from dicd_cli.errors import InputError
+from dicd_cli.tables.dataset import Environment
+from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.remarks import Remarks
+from dicd_cli.wording import counted, listed, quoted
+
+ONLY_ENVIRONMENT = "all"
+FEWEST_ROWS = 10
+
+_NO_ENVIRONMENT = -1
+
+
+def read_environments(table: pa.Table, env_col: str | None) -> tuple[list[str], NDArray[np.intp]]:
+    """The labels, which are text, in sorted order, and each row's place among them."""
+    if env_col is None:
+        return [ONLY_ENVIRONMENT], np.zeros(table.num_rows, np.intp)
+    try:
+        column = pc.if_else(table[env_col].is_null(nan_is_null=True), None, table[env_col])
+        labels = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+    except pa.ArrowException as error:
+        raise InputError(
+            f"--env-col {quoted(env_col)} holds {table[env_col].type} values, which are not labels."
+        ) from error
+    names = sorted(filter(None, labels.unique().to_pylist()))
+    if not names:
+        raise InputError(f"--env-col {quoted(env_col)} is empty in every row.")
+    if len(names) > max(1, table.num_rows / 2):
+        raise InputError(
+            f"--env-col {quoted(env_col)} has {len(names):,} values in {table.num_rows:,} rows, so"
+            " it looks like an identifier or a measurement. Name the column of sites or batches."
+        )
+    places = pc.index_in(labels, pa.array(names, pa.large_string())).fill_null(_NO_ENVIRONMENT)
+    return names, places.to_numpy().astype(np.intp)
+
+
+def find_complete_rows(
+    numbers: Mapping[str, Floats],
+    environment_of_row: NDArray[np.intp],
+    env_col: str | None,
+    remarks: Remarks,
+) -> NDArray[np.bool_]:
+    gaps = {name: np.isnan(values) for name, values in numbers.items()}
+    if env_col is not None:
+        gaps[env_col] = environment_of_row == _NO_ENVIRONMENT
+    complete: NDArray[np.bool_] = ~np.logical_or.reduce(list(gaps.values()))
+    kept, total = int(complete.sum()), len(complete)
+    gappy = sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
+    if total < FEWEST_ROWS:
+        raise InputError(f"The table has {counted(total, 'row')}, and a fit needs {FEWEST_ROWS}.")
+    if kept < FEWEST_ROWS:
+        raise InputError(
+            f"Only {kept} of {total:,} rows are complete, and a fit needs {FEWEST_ROWS}. Use"
+            f" --exclude on the columns with most missing values: {listed(gappy)}."
+        )
+    if gappy:
+        note = f"Dropped {total - kept:,} of {total:,} rows for missing values in {listed(gappy)}."
+        if len(gappy) > 1:
+            note += f" {quoted(gappy[0])} has the most, {gaps[gappy[0]].sum():,}."
+        remarks.notes.append(note)
+    return complete
+
+
+def count_rows(
+    names: Sequence[str],
+    environment_of_row: NDArray[np.intp],
+    complete: NDArray[np.bool_],
+    remarks: Remarks,
+) -> list[Environment]:
+    labelled = environment_of_row != _NO_ENVIRONMENT
+    used = np.bincount(environment_of_row[complete], minlength=len(names))
+    dropped = np.bincount(environment_of_row[labelled & ~complete], minlength=len(names))
+    environments = list(map(Environment, names, used.tolist(), dropped.tolist()))
+    lost = [each.name for each in environments if each.rows_used == 0]
+    halved = [each.name for each in environments if each.rows_dropped > each.rows_used > 0]
+    for places, how_many in ((lost, "every row"), (halved, "over half of the rows")):
+        if places:
+            where = f" of {listed(places)}" if len(names) > 1 else ""
+            remarks.warnings.append(
+                f"Missing values removed {how_many}{where}. --exclude leaves out a column with"
+                " many gaps."
+            )
+    return environments
+
+
+def remark_on_size(
+    moments: Moments,
+    variables: int,
+    environments: Sequence[Environment],
+    env_col: str | None,
+    remarks: Remarks,
+) -> None:
+    rows = int(moments.counts.sum())
+    lone = [each.name for each in environments if each.rows_used + each.rows_dropped == 1]
+    if lone:
+        remarks.warnings.append(
+            f"Only one row has {listed(lone)} in {quoted(env_col)}. If that is a row of totals or a"
+            " mistyped label, mend it: it can change the graph."
+        )
+    if 2 * sum(each.rows_used for each in environments if each.rows_used < FEWEST_ROWS) > rows:
+        remarks.warnings.append(
+            f"Most rows are in environments of under {FEWEST_ROWS} rows, which can hardly show a"
+            " change. Arrows may be wrong: a coarser --env-col would direct more of them."
+        )
+    if len(environments) == 1:
+        cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"
+        remarks.notes.append(
+            f"{cause}, so all rows form one environment. Arrows that only a change between"
+            " environments could direct may point either way."
+        )
+    if moments.free_rows <= variables:
+        noun = "columns" if variables == len(moments.scales) else "variables"
+        remarks.warnings.append(
+            f"{counted(rows, 'row')} are too few for {variables:,} {noun}: expect false edges."
+            " --columns narrows the table."
+        )
