@@ -2,6 +2,7 @@
 
 import platform
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
 from typing import Any
@@ -14,6 +15,7 @@ from dicd_cli.graphs.run_folder import write_run
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.groups import Groups, parse_groups
 from dicd_cli.tables.reader import read_table
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources import TableSource
@@ -45,12 +47,15 @@ def discover(
     *,
     columns: Patterns = (),
     exclude: Patterns = (),
+    group: Groups = (),
     model: Model = "linear",
     method: Method = "refined",
     units: Units | None = None,
     restarts: int | None = None,
     sparsity: float | None = None,
+    hidden: int | Sequence[int] | None = None,
     l1: float | None = None,
+    l2: float | None = None,
     invariance: float | None = None,
     threshold: float | None = None,
     time_limit: float | None = None,
@@ -68,7 +73,9 @@ def discover(
         "units": units,
         "restarts": restarts,
         "sparsity": sparsity,
+        "hidden": hidden,
         "l1": l1,
+        "l2": l2,
         "invariance": invariance,
         "threshold": threshold,
         "time_limit": time_limit,
@@ -76,11 +83,13 @@ def discover(
         "seed": seed,
     }
     learner = choose_learner(model, method, arguments)
+    if parse_groups(group) or (isinstance(data, Dataset) and data.groups):
+        learner.check_takes_groups()
     if not isinstance(data, Dataset):
-        data = read_table(data, env_col, columns=columns, exclude=exclude)
-    elif env_col not in (None, data.env_col) or len(columns) or len(exclude):
+        data = read_table(data, env_col, columns=columns, exclude=exclude, group=group)
+    elif env_col not in (None, data.env_col) or len(columns) or len(exclude) or len(group):
         raise InputError(
-            "A Dataset is already read. Give env_col, columns and exclude to read_table."
+            "A Dataset is already read. Give env_col, columns, exclude and group to read_table."
         )
     return run_learner(learner, data, progress or (lambda _: None))
 
@@ -121,6 +130,7 @@ def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
             **{library: metadata.version(library) for library in _LIBRARIES},
         },
         "columns": list(dataset.columns),
+        "groups": {name: list(columns) for name, columns in dataset.groups.items()},
         "rows_used": len(dataset.values),
         "rows_dropped": dataset.rows_dropped,
         "environments": [asdict(each) for each in dataset.environments + dataset.lost_environments],

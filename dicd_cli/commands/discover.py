@@ -11,6 +11,8 @@ from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, PublishedSettings, RefinedSettings
+from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
+from dicd_cli.tables.groups import parse_groups
 from dicd_cli.wording import counted, quoted
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
@@ -18,7 +20,7 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
 _TABLE, _FIT, _OUTPUT = "Table", "Fit", "Output"
-_REFINED, _PUBLISHED = "--method refined", "--method published"
+_REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --method published"
 
 
 def command(
@@ -36,17 +38,23 @@ def command(
     exclude: Annotated[
         list[str] | None, option(_TABLE, "NAMES", "Leave these out, given in the same way.")
     ] = None,
+    group: Annotated[
+        list[str] | None,
+        option(
+            _TABLE, "NAME=NAMES", "Make these columns one variable, for --model mlp. Repeatable."
+        ),
+    ] = None,
     model: Annotated[Model, option(_FIT, None, "How a variable depends on its causes.")] = "linear",
     method: Annotated[
-        Method, option(_FIT, None, "Our search, or the paper's objective as written.")
+        Method, option(_FIT, None, "Our best solver, or the paper's objective as written.")
     ] = "refined",
     device: Annotated[
-        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The search uses the CPU.")
+        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The linear search uses the CPU.")
     ] = "auto",
     time_limit: Annotated[
         float | None, option(_FIT, "SECONDS", "Stop then, with the best graph so far.")
     ] = None,
-    seed: Annotated[int, option(_FIT, "N", "Seeds the random restarts.")] = DEFAULT_SEED,
+    seed: Annotated[int, option(_FIT, "N", "Seeds the fit's random choices.")] = DEFAULT_SEED,
     units: Annotated[
         Units | None,
         option(
@@ -68,21 +76,38 @@ def command(
             f"{USUAL_SPARSITY:g}, less in a dense graph",
         ),
     ] = None,
-    l1: Annotated[
-        float | None, option(_PUBLISHED, "X", "The weight of the L1 term.", PublishedSettings.l1)
-    ] = None,
     invariance: Annotated[
         float | None,
         option(
-            _PUBLISHED,
+            _GRADIENT,
             "X",
-            "The weight of the DICD penalty. 0 gives NOTEARS.",
-            PublishedSettings.invariance,
+            "The weight of the DICD penalty. With published, 0 gives NOTEARS.",
+            f"{RefinedMlpSettings.invariance:g}; published {PublishedSettings.invariance:g} for"
+            f" linear and {PublishedMlpSettings.invariance:g} for mlp",
+        ),
+    ] = None,
+    hidden: Annotated[
+        str | None,
+        option(
+            _GRADIENT,
+            "N[,N...]",
+            "For mlp: the width of each hidden layer.",
+            f"{RefinedMlpSettings.hidden[0]}; published {PublishedMlpSettings.hidden[0]}",
+        ),
+    ] = None,
+    l1: Annotated[
+        float | None,
+        option(_GRADIENT, "X", "For published: the weight of the L1 term.", PublishedSettings.l1),
+    ] = None,
+    l2: Annotated[
+        float | None,
+        option(
+            _GRADIENT, "X", "For published mlp: the weight of the L2 term.", PublishedMlpSettings.l2
         ),
     ] = None,
     threshold: Annotated[
         float | None,
-        option(_PUBLISHED, "X", "Drop smaller coefficients.", PublishedSettings.threshold),
+        option(_GRADIENT, "X", "For published: drop smaller weights.", PublishedSettings.threshold),
     ] = None,
     format: Annotated[
         Format | None,
@@ -108,7 +133,9 @@ def command(
             "units": units,
             "restarts": restarts,
             "sparsity": sparsity,
+            "hidden": hidden,
             "l1": l1,
+            "l2": l2,
             "invariance": invariance,
             "threshold": threshold,
             "time_limit": time_limit,
@@ -116,6 +143,9 @@ def command(
             "seed": seed,
         }
         learner = choose_learner(model, method, arguments)
+        groups = parse_groups(group or ())
+        if groups:
+            learner.check_takes_groups()
         if out in ("", STANDARD_STREAM):
             raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
         if out is not None and (wanted := format_of(out)) and not Path(out).is_dir():
@@ -123,12 +153,14 @@ def command(
                 f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
                 f" --format {wanted} and redirect stdout."
             )
-        dataset = read_table(data, env_col, columns=columns or (), exclude=exclude or ())
+        dataset = read_table(
+            data, env_col, columns=columns or (), exclude=exclude or (), group=groups
+        )
         if out is not None:
             check_run_folder(out)  # It opens files, so it waits until stdin is read.
 
         terminal.say(
-            f"Read {counted(len(dataset.values), 'row')} of {len(dataset.columns):,} variables"
+            f"Read {counted(len(dataset.values), 'row')} of {len(dataset.variables):,} variables"
             f" in {counted(len(dataset.environments), 'environment')}."
         )
         terminal.remark(dataset.notes, dataset.warnings)

@@ -10,6 +10,7 @@ import numpy as np
 from dicd_cli.choices import Method, Model, check_choice, flag
 from dicd_cli.errors import InputError
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
+from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.learners.settings import Settings
 from dicd_cli.tables.dataset import Dataset
@@ -20,6 +21,8 @@ Learn = Callable[[Dataset, Any, ProgressCallback], Fit]
 LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {
     ("linear", "refined"): (RefinedSettings, "dicd_cli.learners.linear.refined.learner"),
     ("linear", "published"): (PublishedSettings, "dicd_cli.learners.linear.published.learner"),
+    ("mlp", "refined"): (RefinedMlpSettings, "dicd_cli.learners.mlp.refined.learner"),
+    ("mlp", "published"): (PublishedMlpSettings, "dicd_cli.learners.mlp.published.learner"),
 }
 
 
@@ -30,6 +33,9 @@ class Learner:
     model: Model
     method: Method
     settings: Settings
+
+    def check_takes_groups(self) -> None:
+        _check_takes((self.model, self.method), "group")
 
     def load(self) -> Learn:
         learn: Learn = importlib.import_module(LEARNERS[self.model, self.method][1]).learn
@@ -46,17 +52,23 @@ def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -
         if value is not None
     }
     for name in given:
-        if not _takes((model, method), name):
-            owners = " or ".join(_spelled(key) for key in LEARNERS if _takes(key, name))
-            raise InputError(
-                f"{flag(name)} has no meaning for {_spelled((model, method))}. Drop it, or use"
-                f" {owners}."
-            )
+        _check_takes((model, method), name)
     return Learner(model, method, LEARNERS[model, method][0](**given))
 
 
+def _check_takes(key: tuple[Model, Method], argument: str) -> None:
+    if not _takes(key, argument):
+        owners = " or ".join(_spelled(other) for other in LEARNERS if _takes(other, argument))
+        raise InputError(
+            f"{flag(argument)} has no meaning for {_spelled(key)}. Drop it, or use {owners}."
+        )
+
+
 def _takes(key: tuple[Model, Method], argument: str) -> bool:
-    return any(field.name == argument for field in fields(LEARNERS[key][0]))
+    settings = LEARNERS[key][0]
+    if argument == "group":
+        return settings.takes_groups
+    return any(field.name == argument for field in fields(settings))
 
 
 def _spelled(key: tuple[Model, Method]) -> str:

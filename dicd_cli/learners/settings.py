@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import ClassVar
 
 from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count
 from dicd_cli.errors import InputError
@@ -11,6 +12,8 @@ from dicd_cli.wording import counted, quoted
 @dataclass(frozen=True)
 class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
+
+    takes_groups: ClassVar[bool] = False
 
     seed: int = DEFAULT_SEED
     time_limit: float | None = None

@@ -34,3 +34,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     seconds_to_read: float = 0.0
+
+    def columns_of(self, variable: str) -> NDArray[np.intp]:
+        """Their places in `columns`."""
+        return np.flatnonzero(self.variable_of_column == self.variables.index(variable))

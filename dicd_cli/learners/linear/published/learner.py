@@ -6,7 +6,8 @@ import time
 import numpy as np
 import torch
 
-from dicd_cli.learners.acyclic import edges_to_cut
+from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.linear.name_order import (
     graph_in_table_order,
     moments_by_name,
@@ -19,65 +20,30 @@ from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats
-from dicd_cli.wording import counted, listed
-
-# K of section 5.1.2. ρ reaches its limit in about 20 rounds, so the graph is settled when λ
-# starts to fall, as the paper intends.
-ROUNDS = 30
-
-# As in NOTEARS: ρ grows tenfold, up to its limit, in a round that does not quarter h.
-STIFFENING = 10.0
-MOST_STIFFNESS = 1e16
-ENOUGH_PROGRESS = 0.25
-ACYCLIC_ENOUGH = 1e-8
-
-RAW_UNITS_NOTE = (
-    "The published method works in the columns' raw units, and so does --threshold: rescaling a"
-    " column changes the graph. The default method does not depend on units."
-)
 
 
 def learn(dataset: Dataset, settings: PublishedSettings, progress: ProgressCallback) -> Fit:
     moments = moments_by_name(dataset)
-    device = settings.torch_device()
-    scales = torch.as_tensor(moments.scales, device=device)
-    covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)
-    point, finished = minimise(covariances, settings, progress)
-
-    weights = point.weights.cpu().numpy()
-    weights[np.abs(weights) < settings.threshold] = 0
-    cut = edges_to_cut(weights)
-    names = names_in_order(dataset)
-    cut_edges = [
-        {"source": names[cause], "target": names[effect], "weight": float(weights[cause, effect])}
-        for cause, effect in np.argwhere(cut)
-    ]
-    weights[cut] = 0
-
-    acyclic = point.cyclicity <= ACYCLIC_ENOUGH
-    warnings = []
-    if finished and not acyclic:
-        warnings.append(
-            f"The fit did not converge: h(A) is {point.cyclicity:.1e}, above {ACYCLIC_ENOUGH:g}."
-            " Put the columns on like scales, or use --method refined."
-        )
-    if cut_edges:
-        arrows = listed(f"{edge['source']} -> {edge['target']}" for edge in cut_edges)
-        warnings.append(f"Cut {counted(len(cut_edges), 'edge')} to break cycles: {arrows}.")
+    with working_on(settings.torch_device(), "give --columns fewer") as device:
+        scales = torch.as_tensor(moments.scales, device=device)
+        covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)
+        point, finished = minimise(covariances, settings, progress)
+    weights, converged, details, warnings = conclude(
+        point.weights.cpu().numpy(),
+        names_in_order(dataset),
+        settings.threshold,
+        point.cyclicity,
+        finished,
+    )
     return Fit(
         graph=graph_in_table_order(dataset, weights, _strengths(weights, moments.pooled())),
-        converged=finished and acyclic,
+        converged=converged,
         timed_out=not finished,
-        device=device,
-        details={"objective": point.value, "h": point.cyclicity, "edges_cut": cut_edges},
+        device=str(device),
+        details={"objective": point.value, **details},
         notes=(RAW_UNITS_NOTE,),
-        warnings=tuple(warnings),
+        warnings=warnings,
     )
-
-
-def trapezoid(round_number: int, rounds: int) -> float:
-    """λ as a share of its peak: it rises for a third of the rounds, holds, and falls to 0."""
-    return min(3 * round_number / rounds, 1.0, 3 * (rounds - round_number) / rounds)
 
 
 def minimise(
@@ -86,20 +52,19 @@ def minimise(
     """The last point, and whether all rounds ran within the time limit."""
     deadline = time.monotonic() + (settings.time_limit or math.inf)
     weights = torch.zeros_like(covariances[0])
-    multiplier, stiffness, earlier_cyclicity = 0.0, 1.0, math.inf
+    constraint = Constraint()
     for number in range(ROUNDS + 1):
         invariance = settings.invariance * trapezoid(number, ROUNDS)
-        objective = Objective(covariances, settings.l1, invariance, multiplier, stiffness)
+        objective = Objective(
+            covariances, settings.l1, invariance, constraint.multiplier, constraint.stiffness
+        )
         for point in descend(objective, weights):
             detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
             progress(Progress("Fitting", number, ROUNDS + 1, detail))
             if time.monotonic() > deadline:
                 return point, False
-        if point.cyclicity > ACYCLIC_ENOUGH:
-            multiplier += stiffness * point.cyclicity
-            if point.cyclicity > ENOUGH_PROGRESS * earlier_cyclicity:
-                stiffness = min(stiffness * STIFFENING, MOST_STIFFNESS)
-        weights, earlier_cyclicity = point.weights, point.cyclicity
+        constraint.end_round(point.cyclicity)
+        weights = point.weights
     return point, True
 
 

@@ -1,0 +1,1 @@
+"""MLP DICD: one small network for each variable, all trained as one batch."""

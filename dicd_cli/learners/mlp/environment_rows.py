@@ -1,0 +1,16 @@
+"""Drawing rows from given environments."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Places = NDArray[np.intp]
+
+
+def draw_from_environments(
+    environment_of_row: Places, environments: Places, size: int, rng: np.random.Generator
+) -> Places:
+    """(*environments.shape, size): rows of each listed environment, drawn independently."""
+    counts = np.bincount(environment_of_row)
+    starts = counts.cumsum() - counts
+    places = rng.integers(counts[environments, None], size=(*environments.shape, size))
+    return np.argsort(environment_of_row, kind="stable")[starts[environments, None] + places]

@@ -1,0 +1,1 @@
+"""MLP DICD as published: equation 19 of Wang et al., minimised by Adam."""

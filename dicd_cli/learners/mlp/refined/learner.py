@@ -1,0 +1,109 @@
+"""From a dataset to a graph: a first order, a search that improves it, and held-out pruning."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+
+from dicd_cli.learners.acyclic import edges_to_cut
+from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.mlp.loop import Loop, OutOfTime
+from dicd_cli.learners.mlp.refined.effort import Effort, choose_effort
+from dicd_cli.learners.mlp.refined.families import Verdict
+from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_in
+from dicd_cli.learners.mlp.refined.ordering import edge_sizes
+from dicd_cli.learners.mlp.refined.pruning import prune
+from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
+from dicd_cli.learners.mlp.refined.screening import screen
+from dicd_cli.learners.mlp.refined.search import Search
+from dicd_cli.learners.mlp.refined.strength import graph_of, measure
+from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
+from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats
+from dicd_cli.wording import counted
+
+# A better order has other candidates, so screening and the search take turns.
+TURNS = 2
+
+# The share of the search's edge price at which screening passes a candidate on.
+SCREENING_SHARE = 0.5
+
+# If the time runs out before any family is judged, a variable's largest edges are its candidates.
+HURRIED_PARENTS = 8
+
+NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
+
+Stage = tuple[Parents, Sequence[Verdict]]
+
+
+def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCallback) -> Fit:
+    loop = Loop(settings.time_limit, progress, NOT_FINITE)
+    with working_on(settings.torch_device(), SMALLER) as device:
+        sample = draw_sample(dataset, settings.seed, device)
+        effort = choose_effort(sample, settings)
+        sizes = edge_sizes(sample, effort.ordering, loop)
+        loop.check_finite(sizes.sum())
+        search = Search(sample, effort.search, loop)
+        stages: list[Stage] = []
+        finished = False
+        with suppress(OutOfTime):
+            loop.check_time()
+            stages.extend(_stages(sample, sizes, search, effort, loop))
+            finished = True
+        if stages:
+            parents, verdicts = stages[-1]
+        elif search.verdicts():
+            parents, verdicts = search.parents(), search.verdicts()
+        else:
+            parents, verdicts = _hurried(sample, sizes, effort, loop)
+
+    notes = []
+    if sample.rows < len(dataset.values):
+        notes.append(
+            f"The networks were fitted on {sample.rows:,} of the {len(dataset.values):,} rows,"
+            f" drawn evenly from {counted(len(sample.membership), 'environment')}."
+        )
+    return Fit(
+        graph=graph_of(dataset, parents, verdicts),
+        converged=finished,
+        timed_out=not finished,
+        device=str(device),
+        details={
+            "rows_sampled": sample.rows,
+            "search_rounds": search.rounds,
+            "families_fitted": search.families_fitted,
+        },
+        notes=tuple(notes),
+    )
+
+
+def _stages(
+    sample: Sample, sizes: Floats, search: Search, effort: Effort, loop: Loop
+) -> Iterator[Stage]:
+    """Search, and then yield the graph after each round of pruning."""
+    order = causal_order(_acyclic_parents(sizes), range(len(sizes)))
+    for _ in range(TURNS):
+        screened = screen(sample, order, sizes + sizes.T, effort.screening, loop)
+        cut = SCREENING_SHARE * effort.search.edge_price
+        improved = search.offer([each.parents_above(cut) for each in screened])
+        if improved:
+            search.descend()
+        order = causal_order(search.parents(), np.argsort(order).tolist())
+        if not improved:
+            break
+    suggested = [
+        verdict.parents_above(effort.pruning.edge_price) & set(order[: order.index(child)])
+        for child, verdict in enumerate(screened)
+    ]
+    yield from prune(sample, search.parents(), suggested, effort.pruning, loop)
+
+
+def _hurried(sample: Sample, sizes: Floats, effort: Effort, loop: Loop) -> Stage:
+    largest = np.sort(sizes, axis=0)[-HURRIED_PARENTS:][0]
+    verdicts = measure(sample, _acyclic_parents(sizes * (sizes >= largest)), effort.search, loop)
+    return [each.parents_above(effort.search.edge_price) for each in verdicts], verdicts
+
+
+def _acyclic_parents(sizes: Floats) -> Parents:
+    return parents_in((sizes > 0) & ~edges_to_cut(sizes))

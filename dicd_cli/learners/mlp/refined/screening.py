@@ -1,0 +1,25 @@
+"""Candidate parents for each variable, among all that come before it in an order."""
+
+from collections.abc import Sequence
+
+from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
+from dicd_cli.learners.mlp.refined.sample import Sample
+from dicd_cli.tables.moments import Floats
+
+# With fewer rows for each input a network can only memorise, so the likeliest are taken.
+ROWS_AN_INPUT = 8
+MOST_INPUTS = 100
+
+
+def screen(
+    sample: Sample, order: Sequence[int], likeliness: Floats, trial: Trial, loop: Loop
+) -> list[Verdict]:
+    """By child. `likeliness` ranks the pairs of variables."""
+    most = min(MOST_INPUTS, max(1, sample.rows // ROWS_AN_INPUT))
+    families = sorted(
+        Family.of(child, sorted(order[:place], key=(-likeliness[child]).__getitem__)[:most])
+        for place, child in enumerate(order)
+    )
+    verdicts = judge(sample, families, trial, loop, "Screening")
+    return [verdicts[family] for family in families]
