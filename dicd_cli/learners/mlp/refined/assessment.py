@@ -19,7 +19,7 @@ from dicd_cli.learners.mlp.refined.sample import Sample
 
 # Where a linear fit leaves less than this share of the variance, a network learns what it leaves.
 # Elsewhere a linear start would only be in the way of a function that levels off.
-NEARLY_LINEAR = 0.1
+NEARLY_LINEAR = 0.02
 
 
 class Assessment(NamedTuple):
@@ -140,6 +140,6 @@ def _collected(values: Tensor, folds: int) -> Tensor:
 
 
 def _own_fold(values: Tensor, folds: int) -> Tensor:
-    """(n, folds, K, B / folds), a view of (n × folds, K, B): the rows that each network held out."""
+    """(n, folds, K, B / folds), a view of (n × folds, K, B): each network's held-out rows."""
     own = values.unflatten(2, (-1, folds)).unflatten(0, (-1, folds)).diagonal(dim1=1, dim2=4)
     return own.permute(0, 3, 1, 2)

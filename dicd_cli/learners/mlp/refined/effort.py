@@ -9,10 +9,12 @@ from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.learners.mlp.refined.training import Plan
 from dicd_cli.learners.mlp.settings import RefinedMlpSettings
 
-# The lassos below suit this many rows. Fewer need more, and more rows would not change the noise
-# of a minibatch, which then is what the lasso has to hold down.
+# The plans below suit this many rows. Steps grow as the root of the rows, up to a limit, since
+# stopping early is what keeps a network from learning a few rows by heart. Below USUAL_ROWS the
+# lasso grows likewise. Above, it stays to hold down the noise of the minibatches.
 USUAL_ROWS = 2_000
-LASSO_GROWTH = 0.75
+MOST_GROWTH = 1.5
+FEWEST_BLOCKS = 4
 
 # The search judges hundreds of fits, so on no more rows than this.
 SEARCH_ROWS = 4_000
@@ -20,7 +22,7 @@ SEARCH_ROWS = 4_000
 FOLDS = 4
 
 # Prices on the loss a row, in units of log(rows) / rows, where the BIC charges 1 a parameter.
-SEARCH_EDGE_PRICE = 5.0
+SEARCH_EDGE_PRICE = 4.5
 SEARCH_CURVE_PRICE = 15.0
 HELD_OUT_EDGE_PRICE = 3.0
 
@@ -28,7 +30,6 @@ HELD_OUT_EDGE_PRICE = 3.0
 # The second is a strength of 0.05: with enough rows, any slight misfit would pass for an edge.
 LEAST_SEARCH_PRICE = 0.015
 LEAST_HELD_OUT_PRICE = 0.0025
-K = dict(aT=200, qT=20, gT=50, fT=50, al=0.007, ql=0.01, gl=0.02, fl=0.008, qf=1)
 
 
 class Effort(NamedTuple):
@@ -39,27 +40,32 @@ class Effort(NamedTuple):
 
 
 def choose_effort(sample: Sample, settings: RefinedMlpSettings) -> Effort:
-    scarcity = max(1.0, USUAL_ROWS / sample.rows) ** LASSO_GROWTH
+    growth = math.sqrt(sample.rows / USUAL_ROWS)
 
     def plan(blocks: int, rate: float, lasso: float) -> Plan:
         return Plan(
-            settings.hidden, blocks, rate, settings.invariance, lasso * scarcity, settings.seed
+            hidden=settings.hidden,
+            blocks=max(FEWEST_BLOCKS, round(blocks * min(growth, MOST_GROWTH))),
+            rate=rate,
+            invariance=settings.invariance,
+            lasso=lasso / min(growth, 1.0),
+            seed=settings.seed,
         )
 
     search_rows = min(sample.rows, SEARCH_ROWS)
     search = Trial(
-        plan=replace(plan(blocks=K["qT"], rate=0.1, lasso=K["ql"]), invariance=0.0),
+        plan=replace(plan(blocks=20, rate=0.1, lasso=0.009), invariance=0.0),
         rows=search_rows,
-        folds=K["qf"],
+        folds=1,
         edge_price=max(SEARCH_EDGE_PRICE * _unit(search_rows), LEAST_SEARCH_PRICE),
         curve_price=SEARCH_CURVE_PRICE * _unit(search_rows),
     )
     return Effort(
-        ordering=plan(blocks=K["aT"], rate=0.025, lasso=K["al"]),
-        screening=replace(search, plan=plan(blocks=K["gT"], rate=0.05, lasso=K["gl"])),
+        ordering=plan(blocks=220, rate=0.025, lasso=0.007),
+        screening=replace(search, plan=plan(blocks=50, rate=0.05, lasso=0.017)),
         search=search,
         pruning=Trial(
-            plan=plan(blocks=K["fT"], rate=0.08, lasso=K["fl"]),
+            plan=plan(blocks=45, rate=0.08, lasso=0.008),
             rows=sample.rows,
             folds=FOLDS,
             edge_price=max(HELD_OUT_EDGE_PRICE * _unit(sample.rows), LEAST_HELD_OUT_PRICE),

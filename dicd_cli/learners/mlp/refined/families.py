@@ -33,6 +33,9 @@ class Family(NamedTuple):
     def of(cls, child: int, parents: Iterable[int]) -> "Family":
         return cls(int(child), tuple(sorted(map(int, parents))))
 
+    def without(self, parent: int) -> "Family":
+        return Family.of(self.child, set(self.parents) - {parent})
+
 
 class Verdict(NamedTuple):
     score: float  # the loss of the family without its weak parents, with the others' prices

@@ -27,7 +27,7 @@ BATCH_ROWS = 128
 LATER_RATE = 0.2
 
 # A Gaussian prior on the later layers: this over the number of rows is their ridge.
-LATER_PRIOR = 30.0
+LATER_PRIOR = 15.0
 
 # Of the first layer's sums at the start.
 START_SPREAD = 1.3
