@@ -63,7 +63,7 @@ def _minimise(objective: Objective, batches: Batches, invariance: float, loop: L
 
     def block(rows: Tensor, knobs: Tensor) -> Tensor:
         rate, weight, multiplier, stiffness = knobs
-        rates = objective.scales * rate.float()
+        rates = objective.step_sizes(stiffness) * rate.float()
         for step_rows in rows:
             gradient, loss = objective.gradient(
                 step_rows, weight if invariance else None, multiplier, stiffness

@@ -52,14 +52,14 @@ class Objective:
         self._is_input_weight = marks.first
 
         # The natural size of each parameter in raw units, and 0 for one that must stay 0.
-        self.scales = torch.ones_like(self.parameters)
-        scales = self.architecture.layers(self.scales)
+        self._scales = torch.ones_like(self.parameters)
+        scales = self.architecture.layers(self._scales)
         scales.first.copy_((1 - self._belongs.T)[:, None] / batches.input_scales())
         scales.last.copy_(batches.output_scales())
         scales.intercepts.copy_(batches.output_scales())
 
         draws = np.random.default_rng(settings.seed).standard_normal(len(self.parameters))
-        self.parameters.copy_(torch.as_tensor(draws, device=device) * self.scales * self._is_weight)
+        self.parameters.copy_(torch.as_tensor(draws, device=device) * self._scales * self._is_weight)
         start = self.architecture.layers(self.parameters)
         start.first.mul_(START_SPREAD / sum(widths) ** 0.5)
         start.last.div_(settings.hidden[-1] ** 0.5)
@@ -70,6 +70,18 @@ class Objective:
 
     def cyclicity(self) -> float:
         return float(walks(self.squared_sizes(), SQUARINGS).trace())
+
+    def step_sizes(self, stiffness: Tensor) -> Tensor:
+        """Each parameter's natural size, or less for a weight that would close a cycle.
+
+        Adam shakes a weight by the size of its step. Times ρ, the cycles that this opens would
+        press every edge to 0, so such steps shrink until ρ h² stays bounded.
+        """
+        paths = walks(self.squared_sizes(), SQUARINGS).T @ self._belongs.T
+        sizes = self._scales.clone()
+        damping = (1 + stiffness * paths.square()) ** -0.25
+        self.architecture.layers(sizes).first.mul_(damping[:, None].float())
+        return sizes
 
     def gradient(
         self, rows: Tensor, invariance: Tensor | None, multiplier: Tensor, stiffness: Tensor
