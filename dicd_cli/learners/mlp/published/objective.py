@@ -59,7 +59,9 @@ class Objective:
         scales.intercepts.copy_(batches.output_scales())
 
         draws = np.random.default_rng(settings.seed).standard_normal(len(self.parameters))
-        self.parameters.copy_(torch.as_tensor(draws, device=device) * self._scales * self._is_weight)
+        self.parameters.copy_(
+            torch.as_tensor(draws, device=device) * self._scales * self._is_weight
+        )
         start = self.architecture.layers(self.parameters)
         start.first.mul_(START_SPREAD / sum(widths) ** 0.5)
         start.last.div_(settings.hidden[-1] ** 0.5)

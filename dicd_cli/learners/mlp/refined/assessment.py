@@ -56,7 +56,9 @@ class Regressions:
         targets.scatter_(1, self._children[:, None], 1.0)
         return targets / self._scales[:, None]
 
-    def assess(self, layers: Layers, folds: int, curve_price: float) -> Assessment:
+    def assess(
+        self, layers: Layers, folds: int, curve_price: float, change_price: float
+    ) -> Assessment:
         """`layers` has `folds` networks for each regression, and each is judged on its own fold.
 
         A linear path is fitted beside each network, which finds parents that the lasso pressed
@@ -85,7 +87,8 @@ class Regressions:
             weights = layers.first[:, :, place + 1, None]
             torch.addcmul(sums, weights, parts[:, place, None], value=-1, out=scratch)
             changes[:, place, None] += curves - last @ top_features(scratch, layers.middle, TANH)
-        return Assessment(self._losses(noise), self._importances(noise, _collected(changes, folds)))
+        losses = self._losses(noise) + change_cost(noise, self._where, change_price)
+        return Assessment(losses, self._importances(noise, _collected(changes, folds)))
 
     def _slopes_beside(self, curves: Tensor, folds: int) -> tuple[Tensor, Tensor]:
         """By fold, from its training rows: the slopes that go with the network, and without it."""
@@ -109,8 +112,7 @@ class Regressions:
     def _losses(self, noise: Noise) -> Tensor:
         continuous = noise.loss - shape_credit(noise) * ~self._sample.coarse[self._children]
         two_valued = two_valued_loss(self._values[self._children], noise)
-        losses = torch.where(self._sample.two_valued[self._children], two_valued, continuous)
-        return losses + change_cost(noise, self._where)
+        return torch.where(self._sample.two_valued[self._children], two_valued, continuous)
 
     def _importances(self, noise: Noise, changes: Tensor) -> Tensor:
         """`changes`, (regressions, K − 1, B), is what each input adds to the predictions."""

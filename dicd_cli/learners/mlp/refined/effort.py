@@ -31,6 +31,10 @@ HELD_OUT_EDGE_PRICE = 3.0
 LEAST_SEARCH_PRICE = 0.015
 LEAST_HELD_OUT_PRICE = 0.0025
 
+# The most that a variable pays, on the loss a row, for a change in one environment. It is far above
+# the BIC's price, so that it outweighs the luck of a fit and a slightly wrong model.
+CHANGE_PRICE = 0.06
+
 
 class Effort(NamedTuple):
     ordering: Plan
@@ -59,6 +63,7 @@ def choose_effort(sample: Sample, settings: RefinedMlpSettings) -> Effort:
         folds=1,
         edge_price=max(SEARCH_EDGE_PRICE * _unit(search_rows), LEAST_SEARCH_PRICE),
         curve_price=SEARCH_CURVE_PRICE * _unit(search_rows),
+        change_price=CHANGE_PRICE,
     )
     return Effort(
         ordering=plan(blocks=220, rate=0.025, lasso=0.007),
@@ -70,6 +75,7 @@ def choose_effort(sample: Sample, settings: RefinedMlpSettings) -> Effort:
             folds=FOLDS,
             edge_price=max(HELD_OUT_EDGE_PRICE * _unit(sample.rows), LEAST_HELD_OUT_PRICE),
             curve_price=0.0,
+            change_price=0.0,
         ),
     )
 

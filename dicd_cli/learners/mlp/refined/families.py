@@ -54,6 +54,7 @@ class Trial:
     folds: int  # 1 judges a fit on its own training rows
     edge_price: float
     curve_price: float
+    change_price: float
 
 
 class _Regression(NamedTuple):
@@ -128,7 +129,9 @@ def _fit(
     losses, importances = np.zeros(len(regressions)), np.zeros((len(regressions), width))
     for part, each, used in zip(parts, batches, widths, strict=True):
         networks = slice(each.start * folds, each.stop * folds)
-        found = part.assess(_some(training.layers, networks, used), folds, trial.curve_price)
+        found = part.assess(
+            _some(training.layers, networks, used), folds, trial.curve_price, trial.change_price
+        )
         losses[each] = found.losses.cpu().numpy()
         importances[each, : used - 1] = found.importances.cpu().numpy()
         loop.check_time()

@@ -11,6 +11,7 @@ from dicd_cli.learners.mlp.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.effort import Effort, choose_effort
 from dicd_cli.learners.mlp.refined.families import Verdict
 from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_in
+from dicd_cli.learners.mlp.refined.offsets import are_offsets
 from dicd_cli.learners.mlp.refined.ordering import edge_sizes
 from dicd_cli.learners.mlp.refined.pruning import prune
 from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
@@ -32,6 +33,10 @@ SCREENING_SHARE = 0.5
 # If the time runs out before any family is judged, a variable's largest edges are its candidates.
 HURRIED_PARENTS = 8
 
+OFFSETS_NOTE = (
+    "Each environment was centred, since the networks fit better so: the levels look like batch"
+    " offsets."
+)
 NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 
 Stage = tuple[Parents, Sequence[Verdict]]
@@ -42,6 +47,11 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
     with working_on(settings.torch_device(), SMALLER) as device:
         sample = draw_sample(dataset, settings.seed, device)
         effort = choose_effort(sample, settings)
+        levelled = False
+        with suppress(OutOfTime):
+            levelled = are_offsets(sample, effort.search, loop)
+        if levelled:
+            sample = sample.levelled()
         sizes = edge_sizes(sample, effort.ordering, loop)
         loop.check_finite(sizes.sum())
         search = Search(sample, effort.search, loop)
@@ -58,7 +68,7 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
         else:
             parents, verdicts = _hurried(sample, sizes, effort, loop)
 
-    notes = []
+    notes = [OFFSETS_NOTE] if levelled else []
     if sample.rows < len(dataset.values):
         notes.append(
             f"The networks were fitted on {sample.rows:,} of the {len(dataset.values):,} rows,"
@@ -71,6 +81,7 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
         device=str(device),
         details={
             "rows_sampled": sample.rows,
+            "environments_centred": levelled,
             "search_rounds": search.rounds,
             "families_fitted": search.families_fitted,
         },

@@ -18,10 +18,6 @@ VARIANCE_FLOOR = 1e-7
 _REACH = 8.0
 _BIN_WIDTH = 0.1
 
-# The most that a variable pays, on the loss a row, for a change in one environment. It is far above
-# the BIC's price, so that it outweighs the luck of a fit and a slightly wrong model.
-CHANGE_PRICE = 0.06
-
 # No prediction of a two-valued channel counts as surer than this.
 _LEAST_CHANCE = 0.02
 
@@ -95,7 +91,7 @@ def shape_credit(noise: Noise) -> Tensor:
     return (gaussian - 2 * entropy) * used.mean(1)
 
 
-def change_cost(noise: Noise, where: Environments) -> Tensor:
+def change_cost(noise: Noise, where: Environments, price: float) -> Tensor:
     """(N,): the price of the environments in which a mechanism departs from the typical one.
 
     A cause's shift passes through the true mechanisms and leaves them as they were, so the true
@@ -107,7 +103,7 @@ def change_cost(noise: Noise, where: Environments) -> Tensor:
     shifts = (noise.offsets - _median(noise.offsets, counts)).square() * _median(precisions, counts)
     # What sharing the typical intercept and variance would add to the loss.
     sharing = (ratios - 1 - ratios.clamp(min=VARIANCE_FLOOR).log() + shifts) * counts
-    return (sharing / where.counts.sum()).clamp(max=CHANGE_PRICE).sum(1)
+    return (sharing / where.counts.sum()).clamp(max=price).sum(1)
 
 
 def _median(values: Tensor, counts: Tensor) -> Tensor:

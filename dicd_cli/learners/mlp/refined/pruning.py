@@ -17,9 +17,8 @@ MOST_ROUNDS = 5
 # has already paid the search's price need only pay this share of the held-out price.
 PROVEN_SHARE = 0.1
 
-# A family's weakest few parents are challenged, unless they are this important.
+# In a round, this many of a family's weakest parents are challenged.
 CHALLENGED = 3
-SAFE_IMPORTANCE = 0.6
 
 # A parent stays if the fit without it is worse by this share of its importance, or by the price.
 CONFIRMED_SHARE = 0.2
@@ -69,5 +68,5 @@ def _survivors(
 
 
 def _weakest(family: Family, verdict: Verdict) -> list[int]:
-    weak = set(family.parents) - verdict.parents_above(SAFE_IMPORTANCE)
-    return sorted(weak, key=verdict.importances.__getitem__)[:CHALLENGED]
+    """Never the strongest, which has no other to stand in for it."""
+    return sorted(family.parents, key=verdict.importances.__getitem__)[:-1][:CHALLENGED]

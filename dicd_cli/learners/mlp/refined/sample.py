@@ -89,6 +89,12 @@ class Sample:
         """`values`, less their means in each environment."""
         return self.where.centred(self.values)
 
+    def levelled(self) -> Sample:
+        """With each environment centred, and standardised again."""
+        values = self.values.clone()
+        values[1:] = self.tensor(_tamed(self.centred[1:].double().cpu().numpy()))
+        return replace(self, values=values)
+
     def head(self, rows: int) -> Sample:
         values, membership = self.values[:, :rows], self.membership[:, :rows]
         return replace(self, values=values.contiguous(), membership=membership.contiguous())

@@ -12,11 +12,15 @@ ROWS_AN_INPUT = 8
 MOST_INPUTS = 100
 
 
+def most_inputs(sample: Sample) -> int:
+    return min(MOST_INPUTS, max(1, sample.rows // ROWS_AN_INPUT))
+
+
 def screen(
     sample: Sample, order: Sequence[int], likeliness: Floats, trial: Trial, loop: Loop
 ) -> list[Verdict]:
     """By child. `likeliness` ranks the pairs of variables."""
-    most = min(MOST_INPUTS, max(1, sample.rows // ROWS_AN_INPUT))
+    most = most_inputs(sample)
     families = sorted(
         Family.of(child, sorted(order[:place], key=(-likeliness[child]).__getitem__)[:most])
         for place, child in enumerate(order)
