@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy, real_data, speed
+from benchmarks import accuracy, mlp, mlp_speed, real_data, speed
 from benchmarks.tables import Rows, print_table
 
 
@@ -23,6 +23,14 @@ def main() -> None:
         "flop": speed.against_flop,
         "dagma": speed.against_dagma,
         "start": speed.start_up,
+        "mlp-paper": mlp.paper_worlds,
+        "mlp-penalty": mlp.penalty,
+        "mlp-published": mlp.published_method,
+        "mlp-real": lambda: mlp.real_data(options.data),
+        "mlp-authors": lambda: mlp.authors_data(options.data),
+        "mlp-mnist": lambda: mlp.colored_mnist(options.data),
+        "mlp-speed": mlp_speed.by_size,
+        "mlp-dagma": mlp_speed.against_dagma,
     }
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     options = parser.parse_args()
@@ -31,10 +39,11 @@ def main() -> None:
 
     os.environ["TQDM_DISABLE"] = "1"  # dagma's progress bar
     for name in options.parts or parts:
-        if name in ("real", "authors") and options.data is None:
+        if name.endswith(("real", "authors", "mnist")) and options.data is None:
             print(f"Skipped {name}: it needs --data.", file=sys.stderr)
         else:
             print_table(name, parts[name]())
 
 
-main()
+if __name__ == "__main__":
+    main()

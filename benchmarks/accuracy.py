@@ -1,4 +1,4 @@
-"""Mean SHD on simulated worlds."""
+"""The linear model's mean SHD on simulated worlds."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -52,7 +52,7 @@ def published_method() -> Rows:
 def kinds_of_shift() -> Rows:
     yield ["World", "Mean SHD"]
     for name, arguments in OTHER_WORLDS.items():
-        yield [name, _mean_shd(worlds.worlds(10, **arguments))]
+        yield [name, mean_shd(worlds.worlds(10, **arguments))]
 
 
 def invariance() -> Rows:
@@ -76,8 +76,8 @@ def _disguised(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_size(graph: str, rescale: bool, **settings: Any) -> list[str]:
-    return [_mean_shd(worlds.paper_worlds(graph, size, rescale), **settings) for size in SIZES]
+    return [mean_shd(worlds.paper_worlds(graph, size, rescale), **settings) for size in SIZES]
 
 
-def _mean_shd(sample: Iterable[Simulation], **settings: Any) -> str:
+def mean_shd(sample: Iterable[Simulation], **settings: Any) -> str:
     return mean(evaluate(discover(w.data, "site", **settings), w).shd for w in sample)

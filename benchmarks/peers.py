@@ -1,5 +1,6 @@
-"""Other tools on our tables, with their recommended settings. Neither uses the environments."""
+"""Other tools on our tables, with their recommended settings. None uses the environments."""
 
+import importlib
 import time
 
 import numpy as np
@@ -9,6 +10,7 @@ from dicd_cli import Edge, Graph
 
 FLOP_PENALTY = 2.0
 FLOP_UNDIRECTED = 2
+DAGMA_HIDDEN = 10
 
 
 def flop(table: pd.DataFrame, restarts: int) -> tuple[Graph, float]:
@@ -34,4 +36,17 @@ def dagma(table: pd.DataFrame) -> tuple[Graph, float]:
     values = table.to_numpy(copy=True)  # dagma centres its input in place
     started = time.perf_counter()
     weights = DagmaLinear(loss_type="l2").fit(values)
+    return Graph.from_weights(tuple(table.columns), weights), time.perf_counter() - started
+
+
+def load_dagma_mlp() -> None:
+    importlib.import_module("dagma.nonlinear")
+
+
+def dagma_mlp(table: pd.DataFrame) -> tuple[Graph, float]:
+    from dagma.nonlinear import DagmaMLP, DagmaNonlinear
+
+    started = time.perf_counter()
+    networks = DagmaMLP(dims=[table.shape[1], DAGMA_HIDDEN, 1])
+    weights = DagmaNonlinear(networks).fit(table.to_numpy(copy=True))
     return Graph.from_weights(tuple(table.columns), weights), time.perf_counter() - started

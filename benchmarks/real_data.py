@@ -46,11 +46,10 @@ def authors_data(folder: Path) -> Rows:
     yield ["Mean SHD", *METHODS]
     for graph in ("ER4", "SF4"):
         world = folder / "dicd_authors" / f"linear_10_{graph}"
-        tables = sorted(world.glob("seed*.parquet"))
-        yield [
-            f"{graph}, d=10",
-            *(
-                mean(evaluate(discover(t, "env", **how), world / "truth.csv").shd for t in tables)
-                for how in METHODS.values()
-            ),
-        ]
+        scores = (mean_shd_on_authors_tables(world, **how) for how in METHODS.values())
+        yield [f"{graph}, d=10", *scores]
+
+
+def mean_shd_on_authors_tables(world: Path, **settings: Any) -> str:
+    fits = (discover(table, "env", **settings) for table in sorted(world.glob("seed*.parquet")))
+    return mean(evaluate(fit, world / "truth.csv").shd for fit in fits)

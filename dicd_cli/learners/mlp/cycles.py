@@ -10,7 +10,7 @@ def walks(sizes: Tensor, squarings: int) -> Tensor:
     Its trace is h, and its transpose plus I is h's gradient. Leaving I out keeps the digits of a
     tiny h. `torch.linalg.matrix_exp` waits for the device, so a CUDA graph cannot hold it.
     """
-    total = sizes / 2**squarings
+    total: Tensor = sizes / 2**squarings
     for _ in range(squarings):
         total = torch.addmm(total, total, total, beta=2)
     return total

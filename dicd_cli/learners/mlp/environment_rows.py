@@ -13,4 +13,5 @@ def draw_from_environments(
     counts = np.bincount(environment_of_row)
     starts = counts.cumsum() - counts
     places = rng.integers(counts[environments, None], size=(*environments.shape, size))
-    return np.argsort(environment_of_row, kind="stable")[starts[environments, None] + places]
+    by_environment = np.argsort(environment_of_row, kind="stable")
+    return np.asarray(by_environment[starts[environments, None] + places])

@@ -1,8 +1,8 @@
 """Running a block of training steps many times, within the time limit."""
 
 import math
-import time
 from collections.abc import Callable, Iterator, Sequence
+from time import monotonic
 
 import torch
 from torch import Tensor
@@ -23,7 +23,7 @@ class Loop:
     """`advice` follows the message about a loss that is not finite."""
 
     def __init__(self, time_limit: float | None, progress: ProgressCallback, advice: str) -> None:
-        self._deadline = time.monotonic() + (time_limit or math.inf)
+        self._deadline = monotonic() + (time_limit or math.inf)
         self._progress = progress
         self._advice = advice
         self._stage, self._done, self._total = "", 0, 0
@@ -49,7 +49,7 @@ class Loop:
             raise FitError(f"The loss is not finite. {self._advice}")
 
     def check_time(self) -> None:
-        if time.monotonic() > self._deadline:
+        if monotonic() > self._deadline:
             raise OutOfTime
 
 

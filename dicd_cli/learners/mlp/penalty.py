@@ -41,7 +41,7 @@ def invariance_penalty(
     )
     blocks = batch.environments * batch.parts
     errors = errors.view(len(batch.inputs), -1, blocks, errors.shape[2] // blocks)
-    inputs = batch.inputs[:, 1:].unflatten(2, (blocks, -1))  # B leaves the biases alone.
+    inputs = torch.unflatten(batch.inputs[:, 1:], 2, (blocks, -1))  # B leaves the biases alone.
     weights = layers.first[:, :, 1:]
     gradients = torch.einsum("nhgb,nkgb->gnhk", errors, inputs).reshape(
         batch.environments, batch.parts, *weights.shape

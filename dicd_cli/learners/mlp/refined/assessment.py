@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from dicd_cli.learners.mlp.networks import TANH, Layers, first_sums, top_features
+from dicd_cli.learners.mlp.refined.folds import collected, dealt, for_each_fold, own_fold
 from dicd_cli.learners.mlp.refined.noise import (
     VARIANCE_FLOOR,
     Noise,
@@ -65,22 +66,20 @@ class Regressions:
         out. A network that does not gain `curve_price` over a linear fit gives way to that.
         """
         inputs = self._values[self._channels[:, 1:]]
-        held_inputs = _dealt(inputs, folds)
-        sums = first_sums(layers.first, _for_each_fold(self._values[self._channels], folds))
-        last = layers.last * _for_each_fold(self._scales, folds)[:, None, None]
+        held_inputs = dealt(inputs, folds)
+        sums = first_sums(layers.first, for_each_fold(self._values[self._channels], folds))
+        last = layers.last * for_each_fold(self._scales, folds)[:, None, None]
         curves = last @ top_features(sums.clone(), layers.middle, TANH)
         paths, lines = self._slopes_beside(curves, folds)
-        sums, curves = (
-            _own_fold(each, folds).flatten(0, 1).contiguous() for each in (sums, curves)
-        )
+        sums, curves = (own_fold(each, folds).flatten(0, 1).contiguous() for each in (sums, curves))
 
-        curved = self._noise(_collected(curves + paths @ held_inputs, folds))
-        straight = self._noise(_collected(lines @ held_inputs, folds))
-        bends = _for_each_fold(curved.loss + curve_price < straight.loss, folds)[:, None, None]
+        curved = self._noise(collected(curves + paths @ held_inputs, folds))
+        straight = self._noise(collected(lines @ held_inputs, folds))
+        bends = for_each_fold(curved.loss + curve_price < straight.loss, folds)[:, None, None]
         last, curves, slopes = last * bends, curves * bends, torch.where(bends, paths, lines)
-        noise = self._noise(_collected(curves + slopes @ held_inputs, folds))
+        noise = self._noise(collected(curves + slopes @ held_inputs, folds))
 
-        parts = _dealt(own_parts(self._centred[self._channels[:, 1:]]), folds)
+        parts = dealt(own_parts(self._centred[self._channels[:, 1:]]), folds)
         changes = slopes.mT * parts
         scratch = torch.empty_like(sums)
         for place in range(parts.shape[1]):
@@ -88,12 +87,12 @@ class Regressions:
             torch.addcmul(sums, weights, parts[:, place, None], value=-1, out=scratch)
             changes[:, place, None] += curves - last @ top_features(scratch, layers.middle, TANH)
         losses = self._losses(noise) + change_cost(noise, self._where, change_price)
-        return Assessment(losses, self._importances(noise, _collected(changes, folds)))
+        return Assessment(losses, self._importances(noise, collected(changes, folds)))
 
     def _slopes_beside(self, curves: Tensor, folds: int) -> tuple[Tensor, Tensor]:
         """By fold, from its training rows: the slopes that go with the network, and without it."""
         inputs, targets, weights = (
-            _for_each_fold(each, folds)
+            for_each_fold(each, folds)
             for each in (
                 self._centred[self._channels[:, 1:]],
                 self._centred[self._children],
@@ -101,7 +100,7 @@ class Regressions:
             )
         )
         if folds > 1:
-            _own_fold(weights[:, None], folds).zero_()
+            own_fold(weights[:, None], folds).zero_()
         both = torch.stack([targets - self._where.centred(curves[:, 0]), targets], 1)
         slopes = regress(inputs, both, weights)
         return slopes[:, :1], slopes[:, 1:]
@@ -125,23 +124,3 @@ class Regressions:
         )
         # A real fit without the input would do no worse than no fit.
         return (torch.minimum(grown, whole) / left).log()
-
-
-def _for_each_fold(values: Tensor, folds: int) -> Tensor:
-    return values if folds == 1 else values.repeat_interleave(folds, 0)
-
-
-def _dealt(values: Tensor, folds: int) -> Tensor:
-    """(n × folds, K, B / folds), from (n, K, B). Row r is in fold r modulo folds."""
-    return values.unflatten(2, (-1, folds)).permute(0, 3, 1, 2).flatten(0, 1)
-
-
-def _collected(values: Tensor, folds: int) -> Tensor:
-    """The inverse of `_dealt`."""
-    return values.unflatten(0, (-1, folds)).permute(0, 2, 3, 1).flatten(2)
-
-
-def _own_fold(values: Tensor, folds: int) -> Tensor:
-    """(n, folds, K, B / folds), a view of (n × folds, K, B): each network's held-out rows."""
-    own = values.unflatten(2, (-1, folds)).unflatten(0, (-1, folds)).diagonal(dim1=1, dim2=4)
-    return own.permute(0, 3, 1, 2)

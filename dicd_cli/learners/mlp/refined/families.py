@@ -12,6 +12,7 @@ from torch import Tensor
 from dicd_cli.learners.mlp.loop import Loop
 from dicd_cli.learners.mlp.networks import Layers
 from dicd_cli.learners.mlp.refined.assessment import Regressions
+from dicd_cli.learners.mlp.refined.folds import for_each_fold
 from dicd_cli.learners.mlp.refined.sample import ONE, Sample
 from dicd_cli.learners.mlp.refined.training import BATCH_ROWS, Plan, Training, Wiring
 from dicd_cli.tables.moments import Floats
@@ -118,8 +119,13 @@ def _fit(
         for each, used in zip(batches, widths, strict=True)
     ]
     targets = torch.cat([part.network_targets() for part in parts])
-    wired = (inputs, (inputs != sample.zero).float(), children, targets)
-    wiring = Wiring(*(each.repeat_interleave(folds, 0) for each in wired), folds=folds)
+    wiring = Wiring(
+        inputs=for_each_fold(inputs, folds),
+        open_inputs=for_each_fold(inputs != sample.zero, folds).float(),
+        children=for_each_fold(children, folds),
+        targets=for_each_fold(targets, folds),
+        folds=folds,
+    )
 
     def pressure(sizes: Tensor, _: Tensor) -> Tensor:
         return trial.plan.lasso / (1 + sizes / LASSO_KNEE)

@@ -88,7 +88,8 @@ def shape_credit(noise: Noise) -> Tensor:
     density = histogram @ (-((grid[:, None] - grid) / bandwidth).square() / 2).softmax(1)
     entropy = torch.special.entr(density).sum(1) + math.log(_BIN_WIDTH)
     gaussian = math.log(2 * math.pi * math.e * (1 + bandwidth**2))
-    return (gaussian - 2 * entropy) * used.mean(1)
+    credit: Tensor = (gaussian - 2 * entropy) * used.mean(1)
+    return credit
 
 
 def change_cost(noise: Noise, where: Environments, price: float) -> Tensor:

@@ -17,6 +17,7 @@ from dicd_cli.learners.mlp.environment_rows import Places, draw_from_environment
 from dicd_cli.learners.mlp.loop import Loop
 from dicd_cli.learners.mlp.networks import TANH, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import PenaltyBatch, penalty_gradient
+from dicd_cli.learners.mlp.refined.folds import training_rows
 from dicd_cli.learners.mlp.refined.noise import noise_variances
 from dicd_cli.learners.mlp.refined.sample import Sample
 
@@ -65,12 +66,10 @@ class Wiring:
     open_inputs: Tensor  # (N, K), 1 for an input that the network may use
     children: Tensor  # (N,) channels
     targets: Tensor  # (N, channels): what a network predicts, as a sum of channels
-    folds: int = 1  # if above 1, network n never trains on the rows r with r ≡ n modulo folds
+    folds: int = 1
 
     def training_rows(self, rows: Tensor) -> Tensor:
-        """(N, rows), true where the network may train."""
-        networks = torch.arange(len(self.children), device=rows.device)
-        return ((networks[:, None] - rows) % self.folds != 0) | (self.folds == 1)
+        return training_rows(len(self.children), rows, self.folds)
 
 
 class Training:

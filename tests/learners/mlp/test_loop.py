@@ -1,0 +1,102 @@
+import itertools
+
+import networkx as nx
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from dicd_cli import FitError, discover, evaluate, simulate
+from dicd_cli.learners.mlp import loop
+from dicd_cli.learners.mlp.networks import Workspace
+
+METHODS = ["refined", "published"]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+# These wait for the device, or copy from the host.
+UNRECORDABLE = ("_local_scalar_dense", "nonzero", "lift_fresh", "linalg", "masked_select", "equal")
+
+
+class Recording(TorchDispatchMode):
+    """Replays operations on the memory that they first used, as a CUDA graph does."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        assert not any(name in function.__name__ for name in UNRECORDABLE)
+        result = function(*args, **kwargs or {})
+        if not function.is_view and function.__name__ != "_unsafe_view.default":
+            self.calls.append((function, args, kwargs or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for function, args, kwargs, result in self.calls:
+            fresh = function(*args, **kwargs)
+            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
+                old.detach().copy_(new)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_recorded_block_replays_to_the_same_graph(curved, monkeypatch, short_rounds, method):
+    def replayed(self, block, tables):
+        first, *others = zip(*tables, strict=True)
+        arguments = [each.clone() for each in first]
+        with Recording() as recording:
+            block(*arguments)
+        for row in others:
+            for argument, value in zip(arguments, row, strict=True):
+                argument.copy_(value)
+            recording.replay()
+
+    monkeypatch.setattr("dicd_cli.learners.mlp.published.learner.ROUNDS", 3)
+    settings = {"model": "mlp", "method": method, "device": "cpu"}
+    plain = discover(curved(120), "site", **settings)
+    monkeypatch.setattr(loop.Loop, "run", replayed)
+    again = discover(curved(120), "site", **settings)
+    assert plain.graph.edges and again.graph == plain.graph
+    assert again.report["fit"] == plain.report["fit"]
+
+
+@needs_gpu
+@pytest.mark.parametrize("method", METHODS)
+def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
+    world = simulate(preset="paper-mlp")
+    cpu, cuda, again = (
+        discover(world.data, "site", model="mlp", method=method, device=device)
+        for device in ("cpu", "cuda", "cuda")
+    )
+    assert abs(evaluate(cpu, world).shd - evaluate(cuda, world).shd) <= 4
+    assert cuda.graph == again.graph and cuda.report["devices"]["fit"] == "cuda"
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method):
+    def refuse(*_):
+        raise torch.cuda.OutOfMemoryError
+
+    monkeypatch.setattr(Workspace, "__init__", refuse)
+    with pytest.raises(FitError, match=r"out of memory.*--device cpu"):
+        discover(curved(60), "site", model="mlp", method=method)
+
+
+@pytest.mark.parametrize(
+    ("method", "stage"),
+    [
+        ("published", "Fitting"),
+        *itertools.product(
+            ["refined"], ["Ordering", "Screening", "Searching, round 1", "Pruning, round 1"]
+        ),
+    ],
+)
+def test_the_time_may_run_out_in_any_stage(curved, monkeypatch, method, stage):
+    seen = []
+    monkeypatch.setattr(loop, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
+    settings = {"model": "mlp", "method": method, "time_limit": 1, "progress": seen.append}
+    result = discover(curved(200), "site", **settings)
+    assert seen[-1].stage == stage and seen[-1].done == 1 and "loss" in seen[-1].detail
+    assert not result.converged and "--time-limit" in result.warnings[0]
+    assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
+    assert all(0 < edge.strength <= 1 for edge in result.graph.edges)

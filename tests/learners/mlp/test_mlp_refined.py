@@ -1,0 +1,140 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import discover, evaluate, simulate
+from dicd_cli.learners.mlp.refined import sample
+from dicd_cli.learners.mlp.refined.moves import as_digraph, causal_order, moves_in, parents_in
+
+CHAIN = {"ab", "bc"}
+
+
+def fit(table, **settings):
+    return discover(table, "site", model="mlp", **settings)
+
+
+@pytest.mark.parametrize("settings", [{}, {"invariance": 0}, {"hidden": [12, 8]}])
+def test_it_finds_edges_that_no_line_shows(curved, edges, settings):
+    result = fit(curved(), **settings)
+    assert edges(result) == CHAIN
+    assert result.converged and not result.notes
+
+
+def test_it_beats_the_papers_error_on_its_world():
+    world = simulate(preset="paper-mlp", rescale=True, seed=1)
+    assert evaluate(fit(world.data), world).shd <= 9
+
+
+def test_units_and_the_order_of_columns_change_nothing(curved):
+    table = curved(200)
+    other = table.assign(a=table.a * 2.0**600, c=table.c * 2.0**-600).iloc[:, ::-1]
+    assert set(fit(other).graph.edges) == set(fit(table).graph.edges) != set()
+
+
+def test_the_seed_and_the_penalty_both_reach_the_fit(curved):
+    table = curved(200)
+    graphs = [fit(table, **settings).graph for settings in ({}, {}, {"seed": 1}, {"invariance": 0})]
+    assert graphs[0] == graphs[1] and len(set(graphs)) == 3
+
+
+def test_a_straight_edges_strength_is_its_partial_correlation():
+    a, other, noise = np.random.default_rng(0).uniform(-1, 1, (3, 1500))
+    b = a + other
+    result = fit(pd.DataFrame({"site": 0, "a": a, "b": b, "c": 2 * a + 0.75 * b + noise}))
+    found = {edge.source: edge.strength for edge in result.graph.edges if edge.target == "c"}
+    assert found == pytest.approx({"a": (2 / 3) ** 0.5, "b": 0.6}, abs=0.04)
+
+
+@pytest.mark.parametrize(("sites", "rows"), [(1, 400), (4, 100), (30, 10)])
+def test_independent_columns_get_no_edge_whatever_the_sites_do(sites, rows):
+    rng = np.random.default_rng(0)
+    site = np.repeat(range(sites), rows)
+    levels, spreads = 2 * rng.standard_normal((sites, 1)), rng.uniform(0.5, 2, (sites, 1))
+    values = levels[site] + spreads[site] * rng.standard_t(3, (len(site), 6))
+    assert not fit(pd.DataFrame(values).add_prefix("x").assign(site=site)).graph.edges
+
+
+def test_batch_offsets_are_taken_off(curved, edges):
+    table = curved()
+    result = fit(table.assign(**{name: table[name] + 30 * table.site for name in "abcz"}))
+    assert edges(result) == CHAIN
+    assert "batch offsets" in result.notes[0]
+
+
+def test_a_real_shift_of_the_mean_is_kept(edges):
+    rng = np.random.default_rng(0)
+    site = np.arange(600) % 3
+    a = site - 1 + rng.standard_normal(600)
+    b = 2 * np.cos(1.5 * a) + site + 0.4 * rng.standard_normal(600)
+    result = fit(pd.DataFrame({"site": site, "a": a, "b": b}))
+    assert edges(result) == {"ab"}
+    assert not result.report["fit"]["environments_centred"]
+
+
+def test_gross_outliers_do_no_harm(curved, edges):
+    table = curved()
+    table.loc[3, "a"], table.loc[9, "z"] = 1e4, -50
+    assert edges(fit(table)) == CHAIN
+
+
+def test_a_column_may_be_held_constant_in_one_environment(curved, edges):
+    table = curved()
+    table.loc[table.site == 1, "c"] = 0
+    assert edges(fit(table)) == CHAIN
+
+
+def test_a_two_valued_cause_is_found_where_it_only_turns_another_effect_round(curved, edges):
+    table = curved()[["site", "a", "z"]].assign(y=np.random.default_rng(1).integers(2, size=600))
+    assert edges(fit(table.assign(z=table.z / 2 + table.a.abs() * (2 * table.y - 1)))) == {
+        "az",
+        "yz",
+    }
+
+
+def test_a_group_is_one_node_and_may_hold_copies_and_constants(curved, edges):
+    table = curved().rename(columns={"b": "g1", "z": "g2"})
+    result = fit(table.assign(g3=table.g1, g4=7), group="b=g*")
+    assert result.graph.nodes == ("a", "b", "c")
+    assert edges(result) == CHAIN
+    assert result.report["groups"] == {"b": ["g1", "g2", "g3"]}
+
+
+def test_a_large_table_is_sampled_evenly_and_a_note_says_so(curved, edges, monkeypatch):
+    monkeypatch.setattr(sample, "MOST_ROWS", 500)
+    table = curved(6000)
+    table = table[(table.site < 2) | (table.index < 120)]
+    result = fit(table)
+    assert edges(result) == CHAIN
+    assert "500 of the 4,040 rows" in result.notes[0]
+
+
+def test_small_environments_are_kept_whole_in_a_sample():
+    environment_of_row = np.repeat([0, 1, 2], [50_000, 40, 30_000])
+    rows = sample._choose_rows(environment_of_row, np.random.default_rng(0))
+    assert len(set(rows)) == sample.MOST_ROWS
+    assert np.bincount(environment_of_row[rows]).tolist() == [9980, 40, 9980]
+
+
+@pytest.mark.parametrize(("rows", "sites"), [(10, 1), (11, 5)])
+def test_the_smallest_tables_give_a_graph(curved, rows, sites):
+    assert nx.is_directed_acyclic_graph(fit(curved(rows, sites)).graph.to_networkx())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_no_move_closes_a_cycle_and_each_reverses_an_edge(seed):
+    rng = np.random.default_rng(seed)
+    shuffle = rng.permutation(9)
+    parents = parents_in(np.triu(rng.random((9, 9)) < 0.5, 1)[np.ix_(shuffle, shuffle)])
+    moves = list(moves_in(parents, causal_order(parents, rng.random(9).tolist())))
+    assert moves
+    for move in moves:
+        changed = dict(enumerate(parents)) | {each.child: set(each.parents) for each in move}
+        assert nx.is_directed_acyclic_graph(as_digraph(list(changed.values())))
+        assert any(each.child in parents[other] for each in move for other in each.parents)
+
+
+def test_the_light_tunnel(public_data):
+    folder = public_data / "chamber_lt"
+    result = discover(folder / "data.parquet", "experiment", model="mlp")
+    assert evaluate(result, folder / "truth.csv").f1 >= 0.65
