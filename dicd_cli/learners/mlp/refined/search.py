@@ -10,12 +10,17 @@ from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
 from dicd_cli.learners.mlp.refined.moves import Move, Parents, as_digraph, causal_order, moves_in
 from dicd_cli.learners.mlp.refined.sample import Sample
 
-MOST_ROUNDS = 12
+MOST_ROUNDS = 16
 
 # Both in edge prices. A move must gain the first. One that loses less than the second is fitted
 # again without the candidates that it dropped, which were in the fit's way.
 LEAST_GAIN = 0.5
 NEAR_MISS = 5.0
+
+# Where mechanisms are nearly linear, many graphs score alike and the way down leads through them.
+# A move that loses less than this many edge prices is level.
+LEVEL = 1.0
+MOST_CROSSINGS = 3
 
 
 class Search:
@@ -41,34 +46,50 @@ class Search:
         """Start from these parents, or add those that improve the graph. Say if any did."""
         if self._families:
             wider = enumerate(map(set.union, candidates, self.parents()))
-            return self._try([(Family.of(*each),) for each in wider])
+            return self._take(self._promising([(Family.of(*each),) for each in wider]), LEAST_GAIN)
         families = [Family.of(*each) for each in enumerate(candidates)]
         self._fit(families)
         self._families = {family.child: family for family in families}
         return True
 
     def descend(self) -> None:
+        """Move while that gains. Then try to cross level ground, and keep the best graph seen."""
         ranks = self._rng.random(len(self._families)).tolist()
-        for _ in range(MOST_ROUNDS):
-            self.rounds += 1
-            parents = self.parents()
-            if not self._try(list(moves_in(parents, causal_order(parents, ranks)))):
-                return
+        best, crossings = self._families, 0
+        try:
+            for _ in range(MOST_ROUNDS):
+                self.rounds += 1
+                parents = self.parents()
+                moves = self._promising(list(moves_in(parents, causal_order(parents, ranks))))
+                if self._take(moves, LEAST_GAIN):
+                    if self._gain(tuple(best.values())) < -LEAST_GAIN:
+                        best, crossings = self._families, 0
+                    continue
+                crossings += 1
+                ranks = self._rng.random(len(ranks)).tolist()
+                some = [move for move in moves if self._rng.random() < 0.5]
+                if crossings > MOST_CROSSINGS or not self._take(some, -LEVEL):
+                    return
+        finally:
+            self._families = best
 
-    def _try(self, moves: list[Move]) -> bool:
-        """Make the best moves that gain, touch different families, and close no cycle."""
-        price = self._trial.edge_price
+    def _promising(self, moves: list[Move]) -> list[Move]:
+        """Fit the moves' families, and give those that gain or nearly do, the best first."""
         current = map(self._trimmed, self._families.values())
         self._fit([*current, *(family for move in moves for family in move)])
-        moves = [move for move in moves if self._gain(move) > -NEAR_MISS * price]
+        moves = [move for move in moves if self._gain(move) > -NEAR_MISS]
         self._fit(self._trimmed(family) for move in moves for family in move)
+        return sorted(moves, key=self._gain, reverse=True)
+
+    def _take(self, moves: list[Move], least_gain: float) -> bool:
+        """Make those that gain enough, touch different families, and close no cycle."""
         touched: set[int] = set()
-        for move in sorted(moves, key=self._gain, reverse=True):
+        for move in moves:
             children = {family.child for family in move}
-            if touched & children or self._gain(move) < LEAST_GAIN * price:
+            if touched & children or self._gain(move) < least_gain:
                 continue
-            before = dict(self._families)
-            self._families |= {family.child: family for family in move}
+            before = self._families
+            self._families = before | {family.child: family for family in move}
             if nx.is_directed_acyclic_graph(as_digraph(self.parents())):
                 touched |= children
             else:
@@ -81,10 +102,12 @@ class Search:
         self._verdicts |= judge(self._sample, new, self._trial, self._loop, stage)
 
     def _gain(self, move: Move) -> float:
-        return sum(
+        """In edge prices."""
+        gain = sum(
             self._verdict(self._families[family.child]).score - self._verdict(family).score
             for family in move
         )
+        return gain / self._trial.edge_price
 
     def _trimmed(self, family: Family) -> Family:
         return Family.of(family.child, self._verdict(family).parents_above(self._trial.edge_price))
