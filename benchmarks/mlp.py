@@ -29,7 +29,6 @@ OTHER_WORLDS: dict[str, dict[str, Any]] = {
     "Networks; 200 rows in all": NETWORKS | {"rows": 40},
     "Linear": {"variables": 20},
 }
-STRONG_PENALTY = 1.0
 
 METHODS: dict[str, dict[str, Any]] = {
     "Default": {},
@@ -49,7 +48,7 @@ def paper_worlds() -> Rows:
 
 
 def penalty() -> Rows:
-    weights = (0, RefinedMlpSettings.invariance, STRONG_PENALTY)
+    weights = (0, RefinedMlpSettings.invariance)
     yield ["Mean SHD", *(f"`--invariance {weight:g}`" for weight in weights)]
     for name, arguments in OTHER_WORLDS.items():
         sample = worlds.worlds(SEEDS, **arguments)

@@ -28,7 +28,7 @@ class MlpSettings(Settings):
 @dataclass(frozen=True)
 class RefinedMlpSettings(MlpSettings):
     hidden: tuple[int, ...] = (24,)
-    invariance: float = 0.01
+    invariance: float = 1.0
 
 
 @dataclass(frozen=True)
