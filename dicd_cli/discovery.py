@@ -47,7 +47,7 @@ def discover(
     *,
     columns: Patterns = (),
     exclude: Patterns = (),
-    group: Groups = (),
+    group: Groups | None = None,
     model: Model = "linear",
     method: Method = "refined",
     units: Units | None = None,
@@ -83,11 +83,12 @@ def discover(
         "seed": seed,
     }
     learner = choose_learner(model, method, arguments)
-    if parse_groups(group) or (isinstance(data, Dataset) and data.groups):
+    groups = parse_groups(() if group is None else group)
+    if groups or (isinstance(data, Dataset) and data.groups):
         learner.check_takes_groups()
     if not isinstance(data, Dataset):
-        data = read_table(data, env_col, columns=columns, exclude=exclude, group=group)
-    elif env_col not in (None, data.env_col) or len(columns) or len(exclude) or len(group):
+        data = read_table(data, env_col, columns=columns, exclude=exclude, group=groups)
+    elif env_col not in (None, data.env_col) or len(columns) or len(exclude) or groups:
         raise InputError(
             "A Dataset is already read. Give env_col, columns, exclude and group to read_table."
         )

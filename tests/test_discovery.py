@@ -55,6 +55,7 @@ def test_an_interrupt_stops_the_threads():
 
 def test_the_search_says_that_it_leaves_a_gpu_idle(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
     result = discover(simulate().data, "site", device="cuda:0")
     assert "--method published" in result.notes[0]
     assert result.report["devices"]["fit"] == "cpu"

@@ -41,7 +41,7 @@ def command(
     group: Annotated[
         list[str] | None,
         option(
-            _TABLE, "NAME=NAMES", "Make these columns one variable, for --model mlp. Repeatable."
+            _TABLE, "NAME=PATTERNS", "Make these columns one variable, for --model mlp. Repeatable."
         ),
     ] = None,
     model: Annotated[Model, option(_FIT, None, "How a variable depends on its causes.")] = "linear",

@@ -45,12 +45,9 @@ def show_progress(terminal: Terminal) -> Iterator[ProgressCallback]:
 class _Log:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
-        self._stage = ""
-        self._last_line = 0.0
+        self._last_line = time.monotonic()
 
     def __call__(self, status: Progress) -> None:
-        if status.stage != self._stage:
-            self._stage, self._last_line = status.stage, time.monotonic()
         # A wait of unknown length will not report again, so it is announced at once.
         if status.total is not None and time.monotonic() < self._last_line + SECONDS_BETWEEN_LINES:
             return

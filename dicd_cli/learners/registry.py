@@ -58,7 +58,11 @@ def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -
 
 def _check_takes(key: tuple[Model, Method], argument: str) -> None:
     if not _takes(key, argument):
-        owners = " or ".join(_spelled(other) for other in LEARNERS if _takes(other, argument))
+        takers = [other for other in LEARNERS if _takes(other, argument)]
+        # Where changing one of the two flags is enough, only that one is named.
+        near = [f"--model {model}" for model, method in takers if method == key[1]]
+        near += [f"--method {method}" for model, method in takers if model == key[0]]
+        owners = " or ".join(near or map(_spelled, takers))
         raise InputError(
             f"{flag(argument)} has no meaning for {_spelled(key)}. Drop it, or use {owners}."
         )

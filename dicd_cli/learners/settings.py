@@ -45,7 +45,8 @@ def _check_device(device: str) -> None:
         raise InputError(f"--device must be auto, cpu, cuda or cuda:N, not {quoted(device)}.")
     import torch
 
-    present = torch.cuda.device_count()
+    # The count alone includes GPUs whose driver torch cannot use.
+    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if int(match[1] or 0) >= present:
         found = f"only {counted(present, 'GPU')}" if present else "no CUDA GPU"
         raise InputError(

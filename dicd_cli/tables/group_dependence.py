@@ -14,9 +14,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from dicd_cli.tables import dependence
 from dicd_cli.tables.dependence import EXACT_FIT, NEGLIGIBLE_COEFFICIENT
-from dicd_cli.tables.moments import Floats, Moments
-
-Places = NDArray[np.intp]
+from dicd_cli.tables.moments import Floats, Moments, Places
 
 # 1 - R² below which a column adds nothing to its group. Far above EXACT_FIT, so that what is left
 # of a group never looks dependent by itself.

@@ -19,7 +19,7 @@ def parse_groups(group: Groups) -> dict[str, tuple[str, ...]]:
     pairs = group.items() if isinstance(group, Mapping) else map(_split, as_texts(group))
     parsed: dict[str, tuple[str, ...]] = {}
     for given, patterns in pairs:
-        name, texts = given.strip(), tuple(text.strip() for text in as_texts(patterns))
+        name, texts = str(given).strip(), tuple(text.strip() for text in as_texts(patterns))
         if not name:
             raise InputError(f"The --group of {quoted(','.join(texts))} has no name. {_FORM}")
         if not "".join(texts).replace(",", "").strip():

@@ -4,7 +4,9 @@ from pathlib import Path
 import pytest
 import torch
 
-from dicd_cli import load_graph, simulate
+from dicd_cli import Progress, load_graph, simulate
+from dicd_cli.commands import progress
+from dicd_cli.commands.terminal import Terminal
 
 MLP = ("discover", "data.parquet", "--env-col", "site", "--model", "mlp")
 
@@ -30,10 +32,10 @@ def test_a_run_reports_its_groups_and_layers(dicd, table):
         (("--hidden", "0"), "such as 32 or 16,16"),
         (("--hidden", "8,"), "such as 32 or 16,16"),
         (("--restarts", 3), "--restarts has no meaning"),
-        (("--threshold", 0.1), "--model mlp --method published"),
+        (("--threshold", 0.1), "use --method published."),
         (("--method", "published", "--l2", -1), "--l2 must be"),
         (("--group", "px_*"), "NAME=PATTERNS"),
-        (("--model", "linear", "--group", "a=b"), "--group has no meaning"),
+        (("--model", "linear", "--group", "a=b"), "use --model mlp."),
         (("--model", "linear", "--hidden", 8), "--hidden has no meaning"),
         (("--device", f"cuda:{torch.cuda.device_count()}"), "is absent"),
     ],
@@ -47,3 +49,12 @@ def test_a_loss_that_is_not_finite_writes_no_graph(dicd, table):
     result = dicd(*MLP, "--invariance", 1e38, "--out", "run")
     assert result.exit_code == 1 and "not finite" in result.stderr
     assert not result.stdout and not Path("run").exists()
+
+
+def test_a_run_of_short_stages_still_logs_now_and_then(monkeypatch, capsys):
+    now = [0]
+    monkeypatch.setattr(progress.time, "monotonic", lambda: now[0])
+    with progress.show_progress(Terminal(quiet=False)) as report:
+        for now[0] in range(0, 25, 4):
+            report(Progress(f"Round {now[0]}", 1, 2, "loss 1"))
+    assert capsys.readouterr().err.splitlines() == [f"Round {n}: 50%, loss 1." for n in (8, 16, 24)]

@@ -1,9 +1,8 @@
 """Drawing rows from given environments."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Places = NDArray[np.intp]
+from dicd_cli.tables.moments import Places
 
 
 def draw_from_environments(

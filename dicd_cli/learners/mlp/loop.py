@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from time import monotonic
 
 import torch
@@ -27,6 +28,7 @@ class Loop:
         self._progress = progress
         self._advice = advice
         self._stage, self._done, self._total = "", 0, 0
+        self.timed_out = False
 
     def without_limit(self) -> "Loop":
         return Loop(None, self._progress, self._advice)
@@ -50,6 +52,7 @@ class Loop:
 
     def check_time(self) -> None:
         if monotonic() > self._deadline:
+            self.timed_out = True
             raise OutOfTime
 
 
@@ -57,7 +60,7 @@ def _replayed(block: Block, rows: Iterator[tuple[Tensor, ...]]) -> Iterator[Tens
     """Run the first row as it is, record the block once, and replay that for the other rows."""
     arguments = [each.clone() for each in next(rows)]
     # Libraries set up their workspaces on a stream's first use, which a recording may not hold.
-    stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
+    stream = _side_stream(arguments[0].device)
     stream.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(stream):
         loss = block(*arguments)
@@ -71,3 +74,9 @@ def _replayed(block: Block, rows: Iterator[tuple[Tensor, ...]]) -> Iterator[Tens
             argument.copy_(value)
         graph.replay()
         yield loss
+
+
+@cache
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    """Always the same, since cuBLAS keeps a workspace for every stream that it has seen."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]

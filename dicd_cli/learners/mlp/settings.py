@@ -1,6 +1,7 @@
 """The settings of the two MLP methods. Each field is a flag of `dicd discover`."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -9,7 +10,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.learners.settings import Settings
 from dicd_cli.wording import quoted
 
-SMALLER = "give --columns fewer or --hidden narrower layers"
+SMALLER = "choose fewer variables with --columns or narrower layers with --hidden"
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,13 @@ class PublishedMlpSettings(MlpSettings):
 
 def _widths(hidden: object) -> tuple[int, ...]:
     """From a number, a sequence of numbers, or the flag's text."""
-    parts = hidden if isinstance(hidden, list | tuple) else str(hidden).split(",")
+    parts = hidden if isinstance(hidden, Iterable) else [hidden]
+    if isinstance(hidden, str):
+        parts = hidden.split(",")
     widths = [str(part).strip() for part in parts]
-    if not widths or not all(re.fullmatch("[1-9][0-9]*", width) for width in widths):
+    if not widths or not all(re.fullmatch("[1-9][0-9]{0,5}", width) for width in widths):
         raise InputError(
-            "--hidden takes the width of each hidden layer, such as 32 or 16,16, not"
-            f" {quoted(hidden)}."
+            "--hidden takes the width of each hidden layer, from 1 to 999999, such as 32 or 16,16,"
+            f" not {quoted(hidden)}."
         )
     return tuple(map(int, widths))

@@ -73,9 +73,12 @@ def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method):
+@pytest.mark.parametrize(
+    "error", [torch.cuda.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")]
+)
+def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method, error):
     def refuse(*_):
-        raise torch.cuda.OutOfMemoryError
+        raise error
 
     monkeypatch.setattr(Workspace, "__init__", refuse)
     with pytest.raises(FitError, match=r"out of memory.*--device cpu"):
@@ -86,12 +89,13 @@ def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method):
     ("method", "stage"),
     [
         ("published", "Fitting"),
+        ("published", "Measuring strengths"),
         *itertools.product(
             ["refined"], ["Ordering", "Screening", "Searching, round 1", "Pruning, round 1"]
         ),
     ],
 )
-def test_the_time_may_run_out_in_any_stage(curved, monkeypatch, method, stage):
+def test_the_time_may_run_out_in_any_stage(curved, monkeypatch, short_rounds, method, stage):
     seen = []
     monkeypatch.setattr(loop, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
     settings = {"model": "mlp", "method": method, "time_limit": 1, "progress": seen.append}
@@ -100,3 +104,13 @@ def test_the_time_may_run_out_in_any_stage(curved, monkeypatch, method, stage):
     assert not result.converged and "--time-limit" in result.warnings[0]
     assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
     assert all(0 < edge.strength <= 1 for edge in result.graph.edges)
+
+
+def test_the_callers_torch_settings_change_nothing(curved):
+    plain = discover(curved(60), "site", model="mlp").graph
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            assert discover(curved(60), "site", model="mlp").graph == plain
+    finally:
+        torch.set_default_dtype(torch.float32)

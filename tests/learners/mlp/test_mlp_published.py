@@ -64,6 +64,14 @@ def test_it_solves_a_small_world_of_the_papers(short_rounds, settings):
     assert "raw units" in result.notes[0]
 
 
+def test_a_sample_keeps_every_environment(curved, monkeypatch):
+    monkeypatch.setattr(batching, "MOST_ROWS", 100)
+    monkeypatch.setattr(batching, "MOST_WHOLE_ROWS", 0)
+    dataset = read_table(curved(1000, sites=100), "site")
+    batches = Batches(dataset, list(np.arange(4)[:, None]), 0, torch.device("cpu"))
+    assert batches.draw(5, 10).max() < batches.rows_sampled < 250
+
+
 def test_the_threshold_drops_edges(curved, short_rounds):
     settings = {"method": "published", "invariance": 0, "threshold": 1e6}
     assert not discover(curved(90), "site", model="mlp", **settings).graph.edges

@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import discover, evaluate, simulate
+from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.mlp.refined import sample
 from dicd_cli.learners.mlp.refined.moves import as_digraph, causal_order, moves_in, parents_in
 
@@ -14,7 +14,7 @@ def fit(table, **settings):
     return discover(table, "site", model="mlp", **settings)
 
 
-@pytest.mark.parametrize("settings", [{}, {"invariance": 0}, {"hidden": [12, 8]}])
+@pytest.mark.parametrize("settings", [{}, {"invariance": 0}, {"hidden": np.array([12, 8])}])
 def test_it_finds_edges_that_no_line_shows(curved, edges, settings):
     result = fit(curved(), **settings)
     assert edges(result) == CHAIN
@@ -53,6 +53,20 @@ def test_independent_columns_get_no_edge_whatever_the_sites_do(sites, rows):
     levels, spreads = 2 * rng.standard_normal((sites, 1)), rng.uniform(0.5, 2, (sites, 1))
     values = levels[site] + spreads[site] * rng.standard_t(3, (len(site), 6))
     assert not fit(pd.DataFrame(values).add_prefix("x").assign(site=site)).graph.edges
+
+
+def test_repeated_rows_make_no_edges():
+    table = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 5))).add_prefix("x")
+    result = fit(pd.concat([table] * 10).assign(site=0))
+    assert not result.graph.edges
+    assert "360 repeated rows" in result.notes[-1]
+
+
+@pytest.mark.parametrize("levels", [2, 5, 30])
+def test_repeats_among_whole_numbers_are_kept(levels):
+    a, noise = np.random.default_rng(0).integers([[levels], [2]], size=(2, 3000))
+    dataset = read_table(pd.DataFrame({"a": a, "b": a + noise}))
+    assert sample.draw_sample(dataset, 0, "cpu").rows == 3000
 
 
 def test_batch_offsets_are_taken_off(curved, edges):

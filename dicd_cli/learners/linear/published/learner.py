@@ -24,7 +24,7 @@ from dicd_cli.tables.moments import Floats
 
 def learn(dataset: Dataset, settings: PublishedSettings, progress: ProgressCallback) -> Fit:
     moments = moments_by_name(dataset)
-    with working_on(settings.torch_device(), "give --columns fewer") as device:
+    with working_on(settings.torch_device(), "choose fewer variables with --columns") as device:
         scales = torch.as_tensor(moments.scales, device=device)
         covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)
         point, finished = minimise(covariances, settings, progress)

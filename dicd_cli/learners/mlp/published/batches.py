@@ -31,6 +31,7 @@ class Batches:
         counts = np.bincount(dataset.environment_of_row)
         chances = MOST_ROWS / len(counts) / counts[dataset.environment_of_row]
         kept = self._rng.random(len(chances)) < chances
+        kept[np.unique(dataset.environment_of_row, return_index=True)[1]] = True  # one of each
         self._environment_of_row = dataset.environment_of_row[kept]
         self._counts = np.bincount(self._environment_of_row)
         self._is_whole = len(counts) * counts.max() <= MOST_WHOLE_ROWS

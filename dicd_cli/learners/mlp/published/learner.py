@@ -10,11 +10,8 @@ from dicd_cli.learners.mlp.adam import Adam
 from dicd_cli.learners.mlp.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.published.batches import Batches
 from dicd_cli.learners.mlp.published.objective import Objective
-from dicd_cli.learners.mlp.refined.effort import choose_effort
-from dicd_cli.learners.mlp.refined.moves import parents_in
-from dicd_cli.learners.mlp.refined.sample import draw_sample
-from dicd_cli.learners.mlp.refined.strength import graph_of, measure
-from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings, RefinedMlpSettings
+from dicd_cli.learners.mlp.refined.strength import with_strengths
+from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.tables.dataset import Dataset
 
@@ -41,17 +38,17 @@ def learn(dataset: Dataset, settings: PublishedMlpSettings, progress: ProgressCa
         sizes = objective.squared_sizes().sqrt().T.cpu().numpy()
         loop.check_finite(sizes.sum())
         outcome = conclude(sizes, names, settings.threshold, objective.cyclicity(), finished)
-
-        sample = draw_sample(dataset, settings.seed, device)
-        parents = parents_in(outcome.weights > 0)
-        effort = choose_effort(sample, RefinedMlpSettings(seed=settings.seed, invariance=0))
-        verdicts = measure(sample, parents, effort.pruning, loop)
+        graph = with_strengths(dataset, outcome.weights > 0, settings.seed, device, loop)
+    lengths = [
+        {"source": names[cause], "target": names[effect], "length": float(sizes[cause, effect])}
+        for cause, effect in np.argwhere(outcome.weights)
+    ]
     return Fit(
-        graph=graph_of(dataset, parents, verdicts),
-        converged=outcome.converged,
-        timed_out=not finished,
+        graph=graph,
+        converged=outcome.converged and not loop.timed_out,
+        timed_out=loop.timed_out,
         device=str(device),
-        details={"rows_sampled": batches.rows_sampled, **outcome.details},
+        details={"rows_sampled": batches.rows_sampled, "lengths": lengths, **outcome.details},
         notes=(RAW_UNITS_NOTE,),
         warnings=outcome.warnings,
     )

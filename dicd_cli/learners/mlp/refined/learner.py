@@ -56,11 +56,9 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
         loop.check_finite(sizes.sum())
         search = Search(sample, effort.search, loop)
         stages: list[Stage] = []
-        finished = False
         with suppress(OutOfTime):
             loop.check_time()
             stages.extend(_stages(sample, sizes, search, effort, loop))
-            finished = True
         if stages:
             parents, verdicts = stages[-1]
         elif search.verdicts():
@@ -68,16 +66,10 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
         else:
             parents, verdicts = _hurried(sample, sizes, effort, loop)
 
-    notes = [OFFSETS_NOTE] if levelled else []
-    if sample.rows < len(dataset.values):
-        notes.append(
-            f"The networks were fitted on {sample.rows:,} of the {len(dataset.values):,} rows,"
-            f" drawn evenly from {counted(len(sample.membership), 'environment')}."
-        )
     return Fit(
         graph=graph_of(dataset, parents, verdicts),
-        converged=finished,
-        timed_out=not finished,
+        converged=not loop.timed_out,
+        timed_out=loop.timed_out,
         device=str(device),
         details={
             "rows_sampled": sample.rows,
@@ -85,7 +77,7 @@ def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCall
             "search_rounds": search.rounds,
             "families_fitted": search.families_fitted,
         },
-        notes=tuple(notes),
+        notes=tuple(_notes(dataset, sample, levelled)),
     )
 
 
@@ -118,3 +110,15 @@ def _hurried(sample: Sample, sizes: Floats, effort: Effort, loop: Loop) -> Stage
 
 def _acyclic_parents(sizes: Floats) -> Parents:
     return parents_in((sizes > 0) & ~edges_to_cut(sizes))
+
+
+def _notes(dataset: Dataset, sample: Sample, levelled: bool) -> Iterator[str]:
+    if sample.rows + sample.copies < len(dataset.values):
+        yield (
+            f"The networks were fitted on {sample.rows:,} of the {len(dataset.values):,} rows,"
+            f" drawn evenly from {counted(len(sample.membership), 'environment')}."
+        )
+    if sample.copies:
+        yield f"The networks were fitted without {counted(sample.copies, 'repeated row')}."
+    if levelled:
+        yield OFFSETS_NOTE

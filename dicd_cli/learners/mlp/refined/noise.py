@@ -81,12 +81,14 @@ def shape_credit(noise: Noise) -> Tensor:
     standard = noise.residuals * noise.precisions.sqrt()
     counts = used.sum(1, True).clamp(min=1)
     standard = standard * (standard.square().sum(1, True) / counts + VARIANCE_FLOOR).rsqrt()
-    grid = torch.arange(-_REACH, _REACH + _BIN_WIDTH / 2, _BIN_WIDTH, device=standard.device)
+    grid = torch.arange(
+        -_REACH, _REACH + _BIN_WIDTH / 2, _BIN_WIDTH, dtype=used.dtype, device=used.device
+    )
     bins = ((standard.clamp(-_REACH, _REACH) + _REACH) / _BIN_WIDTH).round().long()
     histogram = used.new_zeros(len(used), len(grid)).scatter_add_(1, bins, used) / counts
     bandwidth = 0.9 * standard.shape[1] ** -0.2  # Silverman's rule
     density = histogram @ (-((grid[:, None] - grid) / bandwidth).square() / 2).softmax(1)
-    entropy = torch.special.entr(density).sum(1) + math.log(_BIN_WIDTH)
+    entropy = -(density * density.clamp(min=1e-30).log()).sum(1) + math.log(_BIN_WIDTH)
     gaussian = math.log(2 * math.pi * math.e * (1 + bandwidth**2))
     credit: Tensor = (gaussian - 2 * entropy) * used.mean(1)
     return credit

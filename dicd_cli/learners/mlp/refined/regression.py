@@ -11,6 +11,7 @@ _RELATIVE_RIDGE = 1e-6
 _UNUSED_RIDGE = 1e-9
 
 _REWEIGHTINGS = 3
+_OWN_GAIN_SHARE = 1e-3
 
 
 def regress(inputs: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def fit_linear(
 
 def shared_weights(noise: Noise) -> Tensor:
     """(N, B): the precisions, of which an environment with a gain of its own keeps little."""
-    return noise.precisions * torch.where(noise.gains == 1, 1.0, 1e-3)
+    return torch.where(noise.gains == 1, noise.precisions, noise.precisions * _OWN_GAIN_SHARE)
 
 
 def own_parts(inputs: Tensor) -> Tensor:

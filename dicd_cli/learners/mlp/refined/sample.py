@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -9,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
+from dicd_cli.tables.moments import Floats, Places
 
 # More rows would only find edges that are too weak to be kept.
 MOST_ROWS = 20_000
@@ -33,6 +33,10 @@ _TAIL_ROUNDS = 30
 
 # A column in which one value has this share of the rows has no density to speak of.
 COARSE_SHARE = 0.05
+
+# A measured column has this many values, and one for every few distinct rows.
+_MEASURED_VALUES = 20
+_ROWS_A_VALUE = 4
 
 ONE = 0  # the place of the constant 1 in `Sample.values`
 
@@ -71,6 +75,7 @@ class Sample:
     varies: Tensor  # (channels, environments), 0 where the channel is constant
     two_valued: Tensor  # (channels,), bool
     coarse: Tensor  # (channels,), bool
+    copies: int  # the rows that were left out for repeating another
 
     @property
     def rows(self) -> int:
@@ -108,6 +113,8 @@ class Sample:
 
 def draw_sample(dataset: Dataset, seed: int, device: torch.device) -> Sample:
     rows = _choose_rows(dataset.environment_of_row, np.random.default_rng(seed))
+    drawn = len(rows)
+    rows = _without_copies(dataset, rows)
     environment_of_row = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
     table = dataset.values[rows] / dataset.moments.scales
     names = sorted(dataset.variables)
@@ -118,6 +125,7 @@ def draw_sample(dataset: Dataset, seed: int, device: torch.device) -> Sample:
     varies = np.column_stack([np.ptp(values[:, own], axis=1) > 0 for own in membership])
     repeats = [np.unique(channel, return_counts=True)[1] for channel in values]
     return Sample(
+        copies=drawn - len(rows),
         channels=tuple(tuple(range(*span)) for span in pairwise(ends)),
         values=torch.as_tensor(values, device=device),
         membership=torch.as_tensor(membership, dtype=torch.float32, device=device),
@@ -129,9 +137,7 @@ def draw_sample(dataset: Dataset, seed: int, device: torch.device) -> Sample:
     )
 
 
-def _choose_rows(
-    environment_of_row: NDArray[np.intp], rng: np.random.Generator
-) -> NDArray[np.intp]:
+def _choose_rows(environment_of_row: Places, rng: np.random.Generator) -> Places:
     """Environments take turns to give a row, so the small ones are kept whole."""
     counts = np.bincount(environment_of_row)
     ranked = np.lexsort((rng.random(len(counts)), -counts))
@@ -143,6 +149,21 @@ def _choose_rows(
     ]
     turns = np.concatenate([np.arange(len(rows)) for rows in drawn])
     return rng.permutation(np.concatenate(drawn)[np.argsort(turns, kind="stable")[:MOST_ROWS]])
+
+
+def _without_copies(dataset: Dataset, rows: Places) -> Places:
+    """A held-out row proves nothing if its copy was trained on.
+
+    Repeats stay where chance explains them, as it does among ratings and counts.
+    """
+    table = np.column_stack([dataset.environment_of_row[rows], dataset.values[rows]])
+    distinct, firsts = np.unique(table, axis=0, return_index=True)
+    if len(firsts) == len(rows):
+        return rows
+    repeats = [np.unique(column, return_counts=True)[1] for column in distinct.T[1:]]
+    measured = max(map(len, repeats)) >= max(_MEASURED_VALUES, len(firsts) / _ROWS_A_VALUE)
+    agreement = math.prod(np.square(each / len(firsts)).sum() for each in repeats)
+    return rows[np.sort(firsts)] if measured and agreement * len(rows) < 1 else rows
 
 
 def _channels_of(columns: Floats) -> Floats:

@@ -13,13 +13,14 @@ import torch
 from torch import Tensor
 
 from dicd_cli.learners.mlp.adam import Adam
-from dicd_cli.learners.mlp.environment_rows import Places, draw_from_environments
+from dicd_cli.learners.mlp.environment_rows import draw_from_environments
 from dicd_cli.learners.mlp.loop import Loop
 from dicd_cli.learners.mlp.networks import TANH, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import PenaltyBatch, penalty_gradient
 from dicd_cli.learners.mlp.refined.folds import training_rows
 from dicd_cli.learners.mlp.refined.noise import noise_variances
 from dicd_cli.learners.mlp.refined.sample import Sample
+from dicd_cli.tables.moments import Places
 
 BLOCK_STEPS = 10
 BATCH_ROWS = 128
