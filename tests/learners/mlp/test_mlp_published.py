@@ -77,6 +77,12 @@ def test_the_threshold_drops_edges(curved, short_rounds):
     assert not discover(curved(90), "site", model="mlp", **settings).graph.edges
 
 
+def test_tiny_units_do_not_overflow_the_measure_of_cycles(curved, short_rounds):
+    table = curved(90).assign(a=lambda table: table.a / 1e4, b=lambda table: table.b / 1e4)
+    result = discover(table, "site", model="mlp", method="published", invariance=0)
+    assert result.report["fit"]["h"] < 1e-3
+
+
 def test_a_loss_that_is_not_finite_is_an_error(curved):
     table = curved(90).assign(a=lambda table: table.a * 1e30)
     with pytest.raises(FitError, match="not finite"):

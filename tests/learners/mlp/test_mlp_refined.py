@@ -55,6 +55,16 @@ def test_independent_columns_get_no_edge_whatever_the_sites_do(sites, rows):
     assert not fit(pd.DataFrame(values).add_prefix("x").assign(site=site)).graph.edges
 
 
+def test_a_hub_keeps_its_weak_parents():
+    rng = np.random.default_rng(0)
+    causes = rng.uniform(-(3**0.5), 3**0.5, (2000, 22))
+    # The last four explain under 1% of what the others leave, which is below the usual price.
+    effect = causes @ np.repeat([0.5, 0.09], [18, 4]) + rng.standard_normal(2000)
+    table = pd.DataFrame(causes).add_prefix("x").assign(hub=effect, site=0)
+    found = fit(table).graph.edges
+    assert len(found) >= 21 and {edge.target for edge in found} == {"hub"}
+
+
 def test_repeated_rows_make_no_edges():
     table = pd.DataFrame(np.random.default_rng(0).standard_normal((40, 5))).add_prefix("x")
     result = fit(pd.concat([table] * 10).assign(site=0))

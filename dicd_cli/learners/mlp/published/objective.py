@@ -26,6 +26,9 @@ SQUARINGS = 12
 # Of the first layer's sums at the start.
 START_SPREAD = 0.1
 
+# h is exponential in W, so neither a tiny unit nor a wide group may take large steps in it.
+LEAST_INPUT_SCALE = 0.5
+
 
 class Objective:
     def __init__(
@@ -54,7 +57,9 @@ class Objective:
         # The natural size of each parameter in raw units, and 0 for one that must stay 0.
         self._scales = torch.ones_like(self.parameters)
         scales = self.architecture.layers(self._scales)
-        scales.first.copy_((1 - self._belongs.T)[:, None] / batches.input_scales())
+        crowds = (self._belongs @ self._belongs.sum(0)).clamp(min=1).sqrt()
+        input_scales = batches.input_scales().clamp(min=LEAST_INPUT_SCALE) * crowds
+        scales.first.copy_((1 - self._belongs.T)[:, None] / input_scales)
         scales.last.copy_(batches.output_scales())
         scales.intercepts.copy_(batches.output_scales())
 

@@ -13,7 +13,7 @@ from dicd_cli.learners.mlp.refined.families import Verdict
 from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_in
 from dicd_cli.learners.mlp.refined.offsets import are_offsets
 from dicd_cli.learners.mlp.refined.ordering import edge_sizes
-from dicd_cli.learners.mlp.refined.pruning import prune
+from dicd_cli.learners.mlp.refined.pruning import price_for, prune
 from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
 from dicd_cli.learners.mlp.refined.screening import screen
 from dicd_cli.learners.mlp.refined.search import Search
@@ -95,11 +95,12 @@ def _stages(
         order = causal_order(search.parents(), np.argsort(order).tolist())
         if not improved:
             break
+    proven = search.parents()
     suggested = [
-        verdict.parents_above(effort.pruning.edge_price) & set(order[: order.index(child)])
-        for child, verdict in enumerate(screened)
+        verdict.parents_above(price_for(own, effort.pruning)) & set(order[: order.index(child)])
+        for child, (verdict, own) in enumerate(zip(screened, proven, strict=True))
     ]
-    yield from prune(sample, search.parents(), suggested, effort.pruning, loop)
+    yield from prune(sample, proven, suggested, effort.pruning, loop)
 
 
 def _hurried(sample: Sample, sizes: Floats, effort: Effort, loop: Loop) -> Stage:

@@ -23,6 +23,15 @@ CHALLENGED = 3
 # A parent stays if the fit without it is worse by this share of its importance, or by the price.
 CONFIRMED_SHARE = 0.2
 
+# A hub's parents share out its variance, so each matters little, and less than two fits differ by.
+# With this many from the search, they pay a share of the price and face no challenge.
+HUB_PARENTS = 16
+HUB_SHARE = 0.25
+
+
+def price_for(proven: set[int], trial: Trial) -> float:
+    return trial.edge_price * (HUB_SHARE if len(proven) >= HUB_PARENTS else 1)
+
 
 def prune(
     sample: Sample, proven: Parents, suggested: Parents, trial: Trial, loop: Loop
@@ -36,13 +45,14 @@ def prune(
         rivals = [
             family.without(parent)
             for family, earlier in zip(families, verdicts, strict=False)  # none in the first round
+            if len(proven[family.child]) < HUB_PARENTS
             for parent in _weakest(family, earlier)
         ]
         new = [family for family in families + rivals if family not in known]
         known |= judge(sample, new, trial, loop, f"Pruning, round {number}")
         verdicts = [known[family] for family in families]
         parents = [
-            _survivors(family, own, known, trial.edge_price)
+            _survivors(family, own, known, price_for(own, trial))
             for family, own in zip(families, proven, strict=True)
         ]
         yield parents, verdicts
