@@ -9,7 +9,7 @@ from dicd_cli.wording import quoted, suggestion
 
 DEFAULT_SEED = 0
 
-Model = Literal["linear", "mlp"]
+Model = Literal["linear", "mlp", "latent"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 
