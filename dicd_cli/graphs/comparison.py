@@ -1,6 +1,7 @@
 """An estimate laid over the truth, edge by edge. Metrics and pictures both count from here."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble, edge_ends
@@ -14,6 +15,9 @@ class Comparison:
 
     `missing` holds the truth's edges, and the other four the estimate's. An edge is `undirected`
     when just one of the graphs gives it a direction; undirected in both, it is `right`.
+
+    A true latent goes by the name of the estimated latent that it is matched with. `latents` holds
+    those of both graphs, and `matches` gives a matched one's name in the truth.
     """
 
     nodes: tuple[str, ...]
@@ -22,6 +26,8 @@ class Comparison:
     undirected: tuple[Edge, ...]
     extra: tuple[Edge, ...]
     missing: tuple[Edge, ...]
+    latents: tuple[str, ...] = ()
+    matches: Mapping[str, str] = field(default_factory=dict)
 
 
 def compare(estimate: Graph, truth: Graph) -> Comparison:
