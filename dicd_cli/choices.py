@@ -18,6 +18,8 @@ Mechanism = Literal["network", "sums"]
 Topology = Literal["er", "sf"]
 Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]
 Shift = Literal["variance", "mean", "hard"]
+Link = Literal["linear", "leaky-relu", "tanh"]
+NoiseAt = Literal["before", "after"]
 
 PictureKind = Literal["graph", "matrix"]
 PictureFormat = Literal["svg", "png", "pdf", "dot"]

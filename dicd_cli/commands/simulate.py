@@ -6,15 +6,30 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from dicd_cli.choices import DEFAULT_SEED, Mechanism, Model, Noise, Preset, Shift, Topology
+import typer
+
+from dicd_cli.choices import (
+    DEFAULT_SEED,
+    Link,
+    Mechanism,
+    Model,
+    Noise,
+    NoiseAt,
+    Preset,
+    Shift,
+    Topology,
+)
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
-from dicd_cli.simulation.recipe import PAPER_DEGREE, PRESETS, SUMS_NOISE, Recipe
+from dicd_cli.simulation.hierarchy import Hierarchy
+from dicd_cli.simulation.recipe import LATENT, PAPER_DEGREE, PRESETS, SUMS_NOISE, Recipe
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from dicd_cli.simulation.sampling import Simulation
 
 EXAMPLE = "Example: dicd simulate --variables 20 --out data.parquet --truth truth.csv"
 
@@ -22,7 +37,7 @@ Format = Literal["csv", "parquet"]
 
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
-_WORLD, _SITES, _OUTPUT = "World", "Environments", "Output"
+_WORLD, _LATENT, _SITES, _OUTPUT = "World", "World of --model latent", "Environments", "Output"
 
 _PAPER_MLP = PRESETS["paper-mlp"]
 
@@ -33,7 +48,7 @@ def command(
         option(
             _WORLD,
             None,
-            "How a variable depends on its causes.",
+            "How a variable depends on its causes, or a hierarchy of latent causes.",
             f"{Recipe.model}, or the preset's",
         ),
     ] = None,
@@ -69,20 +84,67 @@ def command(
     ] = None,
     noise: Annotated[
         Noise | None,
-        option(_WORLD, None, "The noise's family.", f"{Recipe.noise}, or {SUMS_NOISE} for sums"),
+        option(
+            _WORLD,
+            None,
+            "The noise's family.",
+            f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
+        ),
     ] = None,
     rescale: Annotated[
         bool | None,
         option(_WORLD, None, "Give every column a random unit.", "yes, except for a preset"),
     ] = None,
     seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
+    shape: Annotated[
+        str | None,
+        option(
+            _LATENT,
+            "N[,N...]",
+            "Pure children of each latent, from the top down. 2-5 is a range, and 3+2 adds two"
+            " children with two parents each.",
+            Hierarchy.shape,
+        ),
+    ] = None,
+    roots: Annotated[
+        int | None, option(_LATENT, "N", "Independent latents at the top.", Hierarchy.roots)
+    ] = None,
+    unrelated: Annotated[
+        int | None, option(_LATENT, "N", "Further columns with no parent.", Hierarchy.unrelated)
+    ] = None,
+    link: Annotated[
+        Link | None,
+        option(_LATENT, None, "The function of the parents' weighted sum.", Hierarchy.link),
+    ] = None,
+    noise_at: Annotated[
+        NoiseAt | None,
+        option(_LATENT, None, "Add the noise before or after the link.", Hierarchy.noise_at),
+    ] = None,
+    noise_size: Annotated[
+        float | None,
+        option(
+            _LATENT,
+            "X",
+            "Half the width of uniform noise. Other families get the same deviation.",
+            f"{Hierarchy.noise_size:g}",
+        ),
+    ] = None,
+    uneven_noise: Annotated[
+        bool,
+        typer.Option(
+            "--uneven-noise",
+            help="Multiply each node's noise by a random factor.",
+            rich_help_panel=_LATENT,
+        ),
+    ] = False,
     environments: Annotated[
         int | None,
         option(
             _SITES,
             "N",
             "The number of environments.",
-            f"{Recipe.environments}, or {_PAPER_MLP.environments} for paper-mlp",
+            f"{Recipe.environments}; {_PAPER_MLP.environments} for paper-mlp;"
+            f" {LATENT.environments} for latent",
         ),
     ] = None,
     rows: Annotated[
@@ -91,8 +153,9 @@ def command(
             _SITES,
             "N[,N...]",
             "Rows in each: one size for all, or one size each.",
-            f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp; for colored-mnist"
-            " an equal share of the digits, up to the paper's size",
+            f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
+            f" {LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
+            " up to the paper's size",
         ),
     ] = None,
     shift: Annotated[
@@ -101,7 +164,7 @@ def command(
             _SITES,
             None,
             "What differs: the noise's variance, its mean, or hard interventions.",
-            Recipe.shift,
+            f"{Recipe.shift}, or nothing for latent",
         ),
     ] = None,
     shifted: Annotated[
@@ -124,7 +187,7 @@ def command(
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.graphs.formats import format_of, render_graph
         from dicd_cli.graphs.loading import check_spares_inputs
-        from dicd_cli.simulation.sampling import ENV_COL, simulate
+        from dicd_cli.simulation.sampling import simulate
 
         out = None if out == STANDARD_STREAM else out
         _check_destinations(out, truth)
@@ -143,6 +206,13 @@ def command(
             variables=variables,
             degree=degree,
             graph=graph,
+            shape=shape,
+            roots=roots,
+            unrelated=unrelated,
+            link=link,
+            noise_at=noise_at,
+            noise_size=noise_size,
+            uneven_noise=uneven_noise,
             environments=environments,
             rows=None if rows is None else _parse_rows(rows),
             noise=noise,
@@ -157,14 +227,23 @@ def command(
             files[Path(truth)] = render_graph(world.graph, format_of(truth) or "edges").encode()
         # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
         write_files(files)
-        terminal.say(
-            f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes):,} variables in"
-            f" {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
-            f" {counted(len(world.graph.edges), 'edge')}."
-        )
+        terminal.say(_summary(world))
         terminal.remark(world.notes, world.warnings)
         if out is None:
             terminal.result(table)
+
+
+def _summary(world: "Simulation") -> str:
+    from dicd_cli.graphs.layers import named_latents
+    from dicd_cli.simulation.sampling import ENV_COL
+
+    latents = len(named_latents(world.graph))
+    hidden = f"{counted(latents, 'latent')} and " if latents else ""
+    return (
+        f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes) - latents:,} variables"
+        f" in {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
+        f" {hidden}{counted(len(world.graph.edges), 'edge')}."
+    )
 
 
 def _table_format(format: Format | None, out: str | None) -> Format:

@@ -1,6 +1,6 @@
 """The choices that a simulated world is made from, and what the presets leave open."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from dicd_cli.choices import (
@@ -16,6 +16,7 @@ from dicd_cli.choices import (
     flag,
 )
 from dicd_cli.errors import InputError
+from dicd_cli.simulation.hierarchy import Hierarchy
 
 PAPER_DEGREE = 4.0
 
@@ -35,6 +36,7 @@ class Recipe:
     noise: Noise = "gaussian"
     shift: Shift = "variance"
     shifted: float = 0.5
+    hierarchy: Hierarchy = field(default_factory=Hierarchy)
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, Model)
@@ -60,6 +62,12 @@ PRESETS: dict[Preset, Recipe] = {
     "colored-mnist": Recipe(model="mlp"),
 }
 
+# Its environments differ only when --shift asks.
+LATENT = Recipe(model="latent", environments=2, default_rows=1000, noise="uniform", shifted=0.0)
+
+_HIERARCHY_ARGUMENTS = tuple(choice.name for choice in fields(Hierarchy))
+_NOT_FOR_LATENT = ("variables", "degree", "graph", "mechanism")
+
 # The presets that draw a random graph, and what they leave open. The others fix everything.
 _PROTOCOLS = ("paper-linear", "paper-mlp")
 _PROTOCOL_ARGUMENTS = ("variables", "degree", "graph", "environments")
@@ -74,6 +82,13 @@ def make_recipe(model: Model | None, preset: Preset | None, given: dict[str, Any
         check_choice("model", model, Model)
     if preset is not None:
         return _preset_recipe(model, preset, given)
+    if model == "latent":
+        return _latent_recipe(given)
+    if misplaced := [flag(name) for name in given if name in _HIERARCHY_ARGUMENTS]:
+        raise InputError(
+            f"--model {model or Recipe.model} has no use for {', '.join(misplaced)}."
+            " Use --model latent."
+        )
     recipe = Recipe(model or Recipe.model, **given)
     if "mechanism" in given and recipe.model != "mlp":
         raise InputError(f"--mechanism has no meaning in a {recipe.model} world. Use --model mlp.")
@@ -83,6 +98,32 @@ def make_recipe(model: Model | None, preset: Preset | None, given: dict[str, Any
         # A very small graph has no room for the usual number of edges.
         recipe = replace(recipe, degree=min(recipe.degree, (recipe.variables - 1) / 2))
     return recipe
+
+
+def _latent_recipe(given: dict[str, Any]) -> Recipe:
+    if misplaced := [flag(name) for name in given if name in _NOT_FOR_LATENT]:
+        raise InputError(
+            f"--model latent has no use for {', '.join(misplaced)}. Its graph comes from --shape,"
+            " --roots and --unrelated, and its functions from --link."
+        )
+    own = {name: value for name, value in given.items() if name in _HIERARCHY_ARGUMENTS}
+    common = {name: value for name, value in given.items() if name not in own}
+    recipe = replace(LATENT, hierarchy=Hierarchy(**own), **common)
+    if "shift" not in given:
+        if "shifted" in given:
+            raise InputError(
+                "--shifted needs --shift mean or --shift variance: without one, the environments"
+                " of --model latent do not differ."
+            )
+        return recipe
+    if recipe.shift == "hard":
+        raise InputError(
+            "--shift hard has no meaning for --model latent, whose graph is the same in every"
+            " environment. Use --shift mean or --shift variance."
+        )
+    if recipe.environments == 1:
+        raise InputError("--shift has no meaning in one environment. Use --environments 2 or more.")
+    return replace(recipe, shifted=given.get("shifted", Recipe.shifted))
 
 
 def _preset_recipe(model: Model | None, preset: Preset, given: dict[str, Any]) -> Recipe:

@@ -8,9 +8,11 @@ import pandas as pd
 
 from dicd_cli.choices import (
     DEFAULT_SEED,
+    Link,
     Mechanism,
     Model,
     Noise,
+    NoiseAt,
     Preset,
     Shift,
     Topology,
@@ -18,9 +20,10 @@ from dicd_cli.choices import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.simulation import colored_mnist, mlp_worlds, worlds
+from dicd_cli.simulation import colored_mnist, latent_worlds, mlp_worlds, worlds
 from dicd_cli.simulation.digits import read_digits
 from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
+from dicd_cli.simulation.shapes import Shape
 from dicd_cli.simulation.tails import check_tails
 from dicd_cli.simulation.world import World
 from dicd_cli.tables.moments import Floats
@@ -51,6 +54,13 @@ def simulate(
     variables: int | None = None,
     degree: float | None = None,
     graph: Topology | None = None,
+    shape: Shape | None = None,
+    roots: int | None = None,
+    unrelated: int | None = None,
+    link: Link | None = None,
+    noise_at: NoiseAt | None = None,
+    noise_size: float | None = None,
+    uneven_noise: bool = False,
     environments: int | None = None,
     rows: int | Sequence[int] | None = None,
     noise: Noise | None = None,
@@ -62,7 +72,8 @@ def simulate(
     """Draw a world, and rows from each of its environments.
 
     The arguments are the flags of `dicd simulate`. One left at None takes the default of the
-    preset, and one that the preset fixes is an `InputError`. `digits` may be a DataFrame.
+    preset, and one that the preset fixes is an `InputError`. `digits` may be a DataFrame,
+    and `shape` a sequence such as `(4, 3)`.
     """
     check_count("seed", seed, 0)
     sizes = [] if rows is None else _checked_sizes(rows)
@@ -73,6 +84,13 @@ def simulate(
         "variables": variables,
         "degree": degree,
         "graph": graph,
+        "shape": shape,
+        "roots": roots,
+        "unrelated": unrelated,
+        "link": link,
+        "noise_at": noise_at,
+        "noise_size": noise_size,
+        "uneven_noise": uneven_noise or None,
         "environments": environments,
         "noise": noise,
         "shift": shift,
@@ -87,10 +105,13 @@ def simulate(
         return _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
     if digits is not None:
         raise InputError("--digits is for --preset colored-mnist. Add that, or drop --digits.")
+    sizes = sizes or [recipe.default_rows]
+    if recipe.model == "latent":
+        recipe.hierarchy.check_rows(sum(sizes) * (recipe.environments if len(sizes) == 1 else 1))
     world = _make_world(preset, recipe, world_rng)
     if rescale or (rescale is None and preset is None):
         world = world.in_units(_random_units(len(world.names), unit_rng))
-    data = _draw_table(world, sizes or [recipe.default_rows], recipe.noise, row_rng)
+    data = _draw_table(world, sizes, recipe.noise, row_rng)
     warnings = check_tails(data.drop(columns=ENV_COL)) if recipe.mechanism == "sums" else ()
     return Simulation(data, world.graph(), warnings=warnings)
 
@@ -105,6 +126,8 @@ def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
 def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> World:
     if preset == "toy":
         return worlds.toy_world()
+    if recipe.model == "latent":
+        return latent_worlds.default_world(recipe, rng)
     if recipe.model == "mlp":
         return (mlp_worlds.paper_world if preset else mlp_worlds.default_world)(recipe, rng)
     return (worlds.paper_world if preset else worlds.default_world)(recipe, rng)

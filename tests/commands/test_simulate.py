@@ -33,6 +33,22 @@ def test_a_nonlinear_truth_is_written_and_read_without_weights(dicd, truth):
     assert dicd("evaluate", truth, "--truth", truth, "--max-shd", 0).exit_code == 0
 
 
+def test_a_latent_world_takes_its_flags_and_keeps_its_latents_out_of_the_table(dicd):
+    flags = shlex.split(
+        "--model latent --shape 2,2+1 --roots 2 --unrelated 1 --link tanh --noise-at before"
+        " --noise-size 0.5 --uneven-noise --rows 20 --out a.parquet --truth t.json"
+    )
+    said = " ".join(dicd("simulate", *flags).stderr.split())
+    assert "40 rows of 10 variables in 2 environments, from a graph of 6 latents and 14" in said
+    noise = {"noise_at": "before", "noise_size": 0.5, "uneven_noise": True}
+    world = simulate(
+        model="latent", shape="2,2+1", roots=2, unrelated=1, link="tanh", rows=20, **noise
+    )
+    pd.testing.assert_frame_equal(read("a.parquet"), world.data)
+    truth = load_graph("t.json")
+    assert (truth.nodes, set(truth.edges)) == (world.graph.nodes, set(world.graph.edges))
+
+
 def test_extreme_rows_get_a_warning(dicd):
     flags = ("--model", "mlp", "--mechanism", "sums", "--variables", 20, "--degree", 4)
     result = dicd("simulate", *flags, "--rows", 400, "--seed", 4, "--quiet")
@@ -60,6 +76,11 @@ def test_stdout_gets_csv_or_parquet(dicd):
         (("--preset", "toy", "--noise", "uniform"), "fixes --noise"),
         (("--mechanism", "sums"), "Use --model mlp"),
         (("--preset", "paper-mlp", "--model", "linear"), "implies --model mlp"),
+        (("--model", "latent", "--variables", "5"), "no use for --variables"),
+        (("--model", "latent", "--shape", "3x3"), "--shape takes"),
+        (("--shape", "3,3"), "Use --model latent"),
+        (("--model", "mlp", "--uneven-noise"), "no use for --uneven-noise"),
+        (("--preset", "paper-mlp", "--link", "tanh"), "fixes --link"),
     ],
 )
 def test_bad_flags_write_nothing(dicd, arguments, message):
