@@ -7,7 +7,7 @@ import gadjid
 import numpy as np
 
 from dicd_cli.evaluation.equivalence import ARROW, LINE, Marks, cpdag, find_cycle
-from dicd_cli.graphs.assembly import assemble
+from dicd_cli.graphs.comparison import Comparison
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.wording import MOST_NAMES_LISTED, quoted
 
@@ -33,13 +33,18 @@ class _Structure:
     not_dag: str | None = None
 
 
-def measure_distances(estimate: Graph, truth: Graph, nodes: tuple[str, ...]) -> Distances:
+def measure_distances(found: Comparison) -> Distances:
     """gadjid panics on a graph that a distance is not defined for, so none reaches it."""
-    guess, true = _structure(estimate, nodes, "the estimate"), _structure(truth, nodes, "the truth")
+    nodes = found.nodes
+    guess = _structure(found.estimate, nodes, "the estimate")
+    true = _structure(found.truth, nodes, "the truth")
+    # An effect of or on a latent that just one graph has is neither right nor wrong.
+    spare = len(found.latents) - len(found.matches)
+    unshared = f"only one of the graphs has {spare:,} of the latents" if spare else None
     reasons = {
         "cpdag_shd": guess.not_in_a_class or true.not_in_a_class,
-        "sid": guess.not_dag or true.not_dag,
-        "ancestor_aid": guess.not_dag_or_cpdag or true.not_dag_or_cpdag,
+        "sid": guess.not_dag or true.not_dag or unshared,
+        "ancestor_aid": guess.not_dag_or_cpdag or true.not_dag_or_cpdag or unshared,
     }
 
     def wrong_effects(distance: Callable[..., tuple[float, int]]) -> int:
@@ -59,7 +64,7 @@ def measure_distances(estimate: Graph, truth: Graph, nodes: tuple[str, ...]) -> 
 def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
     index = {name: place for place, name in enumerate(nodes)}
     marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
-    for edge in assemble(nodes, graph.edges, role).edges:
+    for edge in graph.edges:
         cause, effect = index[edge.source], index[edge.target]
         if edge.directed or cause == effect:
             marks[cause, effect] = ARROW

@@ -1,8 +1,9 @@
 """An evaluation as a plain table, as Markdown or as JSON."""
 
 import re
+from collections.abc import Callable
 
-from dicd_cli.evaluation.scoring import EDGE_LISTS, Evaluation, Pairs
+from dicd_cli.evaluation.scoring import EDGE_LISTS, Evaluation
 from dicd_cli.graphs.formats.json_graph import dump_versioned
 from dicd_cli.wording import counted, printable
 
@@ -10,6 +11,7 @@ from dicd_cli.wording import counted, printable
 MOST_EDGES_IN_TABLE = 20
 
 _SCORES = {"shd": "SHD", "tpr": "TPR", "fdr": "FDR", "precision": "Precision", "f1": "F1"}
+_PLACEMENT = {"placed_right": "Placed right"}
 _DISTANCES = {"cpdag_shd": "CPDAG SHD", "sid": "SID", "ancestor_aid": "Ancestor AID"}
 
 
@@ -20,12 +22,12 @@ def render_json(evaluation: Evaluation) -> str:
 def render_table(evaluation: Evaluation) -> str:
     rows = [f"{name:<13}{graph:>9}{skeleton:>10}" for name, graph, skeleton in _rows(evaluation)]
     blocks = [
-        [_summary(evaluation)],
+        _summary(evaluation),
         [row.rstrip() for row in rows],
         [f"No {_DISTANCES[key]}: {why}." for key, why in evaluation.unavailable.items()],
     ]
-    for title, joint, pairs in _edge_lists(evaluation):
-        lines = [f"  {printable(a)} {joint} {printable(b)}" for a, b in pairs]
+    for title, items in _lists(evaluation, printable).items():
+        lines = [f"  {item}" for item in items]
         if (rest := len(lines) - MOST_EDGES_IN_TABLE) > 0:
             lines[-rest:] = [f"  and {rest:,} more, which --format json or markdown lists"]
         blocks.append([f"{title}:", *lines])
@@ -35,31 +37,37 @@ def render_table(evaluation: Evaluation) -> str:
 def render_markdown(evaluation: Evaluation) -> str:
     header, *rows = (f"| {' | '.join(row)} |" for row in _rows(evaluation))
     blocks = [
-        [_summary(evaluation)],
+        _summary(evaluation),
         [header, "|---|--:|--:|", *rows],
         [f"- No {_DISTANCES[key]}: {_code(why)}" for key, why in evaluation.unavailable.items()],
     ]
-    for title, joint, pairs in _edge_lists(evaluation):
-        blocks += [[f"### {title}"], [f"- {_code(a)} {joint} {_code(b)}" for a, b in pairs]]
+    for title, items in _lists(evaluation, _code).items():
+        blocks += [[f"### {title}"], [f"- {item}" for item in items]]
     return _join(blocks)
 
 
-def _summary(evaluation: Evaluation) -> str:
+def _summary(evaluation: Evaluation) -> list[str]:
     counts = evaluation.counts
-    return (
+    edges = (
         f"{counted(counts.nodes, 'node')}, {counted(counts.true_edges, 'true edge')},"
         f" {counts.estimated_edges:,} estimated: {counts.right:,} right,"
         f" {counts.reversed:,} reversed, {counts.undirected:,} undirected,"
         f" {counts.extra:,} extra, {counts.missing:,} missing."
     )
+    latents = (
+        f"{counted(counts.true_latents, 'true latent')}, {counts.estimated_latents:,} estimated:"
+        f" {len(evaluation.matches):,} matched."
+    )
+    return [edges] if evaluation.placed_right is None else [edges, latents]
 
 
 def _rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     skeleton = evaluation.skeleton
+    others = _DISTANCES if evaluation.placed_right is None else _PLACEMENT | _DISTANCES
     return [
         ("Metric", "Graph", "Skeleton"),
         *((name, _cell(evaluation, key), _cell(skeleton, key)) for key, name in _SCORES.items()),
-        *((name, _cell(evaluation, key), "") for key, name in _DISTANCES.items()),
+        *((name, _cell(evaluation, key), "") for key, name in others.items()),
     ]
 
 
@@ -70,19 +78,28 @@ def _cell(scores: object, key: str) -> str:
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
 
 
-def _edge_lists(evaluation: Evaluation) -> list[tuple[str, str, Pairs]]:
-    """The title, the sign between two names, and the edges, of each list that has any."""
+def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list[str]]:
+    """The items of each list that has any, by its title. Latents come first: edges name them."""
+    lists = {
+        "Matched latents, estimated = true": [
+            f"{show(name)} = {show(true)}" for name, true in evaluation.matches.items()
+        ],
+        "Missing latents": [
+            show(name) if name == true else f"{show(name)}, which the truth calls {show(true)}"
+            for name, true in evaluation.missing_latents.items()
+        ],
+        "Extra latents": [show(name) for name in evaluation.extra_latents],
+    }
     titles = {
         "missing": "Missing",
         "extra": "Extra",
         "reversed": "Reversed, shown as estimated",
         "undirected": "Undirected in one graph only",
     }
-    return [
-        (titles[key], "--" if key == "undirected" else "->", pairs)
-        for key in EDGE_LISTS
-        if (pairs := getattr(evaluation, key))
-    ]
+    for key in EDGE_LISTS:
+        joint = "--" if key == "undirected" else "->"
+        lists[titles[key]] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
+    return {title: items for title, items in lists.items() if items}
 
 
 def _code(text: str) -> str:

@@ -124,6 +124,24 @@ def test_edge_lists_with_no_name_in_common_get_a_warning(dicd):
     assert "share no name" in result.stderr
 
 
+def test_latents_are_listed_before_the_edges_that_name_them(dicd):
+    Path("truth.csv").write_text("source,target\nvisual,a\nvisual,b\nlatent:2,c\n")
+    estimate = "source,target\nlatent:1,a\nlatent:1,b\nlatent:2,latent:1\n"
+    arguments = ("evaluate", "-", "--truth", "truth.csv")
+    table = dicd(*arguments, stdin=estimate).stdout
+    assert "\n2 true latents, 2 estimated: 1 matched.\n" in table
+    assert "\nPlaced right     0.667\n" in table
+    assert table.endswith(
+        "Matched latents, estimated = true:\n  latent:1 = visual\n\n"
+        "Missing latents:\n  latent:3, which the truth calls latent:2\n\n"
+        "Extra latents:\n  latent:2\n\n"
+        "Missing:\n  latent:3 -> c\n\n"
+        "Extra:\n  latent:2 -> latent:1\n"
+    )
+    page = dicd(*arguments, "--format", "markdown", stdin=estimate).stdout
+    assert "- `latent:1` = `visual`\n" in page
+
+
 def test_only_the_table_shortens_long_lists(dicd):
     star = "source,target\n" + "".join(f"a,x{i}\n" for i in range(25))
     arguments = ("evaluate", "-", "--truth", "truth.csv")

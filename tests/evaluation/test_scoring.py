@@ -92,7 +92,8 @@ def test_shd_between_equivalence_classes(estimate, distance):
 @pytest.mark.parametrize("side", ["estimate", "truth"])
 def test_a_distance_that_a_graph_lacks_is_none_with_the_reason(edges, lacking, reason, side):
     found = evaluate(**{"estimate": graph("a>b"), "truth": graph("a>b"), side: graph(edges)})
-    assert {key for key, value in found.to_dict().items() if value is None} == lacking
+    nulls = {key for key, value in found.to_dict().items() if value is None}
+    assert nulls == {*lacking, "placed_right"}
     assert found.unavailable.keys() == lacking
     assert all(why.startswith(f"the {side}") for why in found.unavailable.values())
     assert all(reason in why for why in found.unavailable.values())

@@ -15,6 +15,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graphs.formats import format_of, parse_graph, render_graph
 from dicd_cli.graphs.formats.dot import dot_label
 from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graphs.run_folder import read_run, write_run
 
 FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
 AWKWARD = [
@@ -23,6 +24,14 @@ AWKWARD = [
     *["source", "target", "größe", "温度", "a,b", "a;b;c;d", "a|b", "&amp;", "%3", "_0", "n0"],
     *["esc\x1b[31m", "_x001B_", "{x}", "#", "latent:1", "TRUE", "a b"],
 ]
+LAYERED = Graph(
+    ("x", "y", "alone", "latent:1", "latent:10"),
+    (
+        Edge("latent:1", "x", 0.5, 0.5),
+        Edge("latent:1", "y", -0.25, 0.25),
+        Edge("latent:10", "latent:1", 0.75, 0.75),
+    ),
+)
 
 
 def round_trip(graph, format):
@@ -70,6 +79,26 @@ def test_no_name_makes_a_small_file_look_like_another_format(format):
 )
 def test_edge_kinds_survive(format, edges):
     assert_survives(Graph(("a", "b", "c"), edges), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_latents_survive(format):
+    assert_survives(LAYERED, format)
+
+
+def test_latents_survive_a_run_folder(tmp_path):
+    write_run(tmp_path / "run", LAYERED, {})
+    assert read_run(tmp_path / "run") == LAYERED
+
+
+def test_only_a_graph_with_latents_marks_them():
+    marks = nx.parse_graphml(render_graph(LAYERED, "graphml")).nodes(data="latent")
+    assert [mark for _, mark in marks] == [False, False, False, True, True]
+    drawn = pygraphviz.AGraph(string=render_graph(LAYERED, "dot"))
+    assert [node.attr["shape"] for node in drawn.nodes()] == ["box"] * 3 + ["ellipse"] * 2
+    plain = Graph(("a",), ())
+    assert "latent" not in render_graph(plain, "graphml")
+    assert "shape" not in render_graph(plain, "dot")
 
 
 names = st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1, max_size=6)

@@ -12,6 +12,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
 from dicd_cli.graphs.formats.fields import number_text, parse_edge
 from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graphs.layers import named_latents
 from dicd_cli.wording import printable, quoted
 
 _PLAIN_ID = re.compile(
@@ -48,8 +49,13 @@ def render(graph: Graph) -> str:
         for place, name in enumerate(graph.nodes)
     }
     document = pydot.Dot("dicd", graph_type="digraph")
+    latents = set(named_latents(graph))
     for name, node_id in ids.items():
-        document.add_node(pydot.Node(node_id, label=dot_label(name)))
+        node = pydot.Node(node_id, label=dot_label(name))
+        if latents:
+            # As in a path diagram.
+            node.set("shape", "ellipse" if name in latents else "box")
+        document.add_node(node)
     for edge in graph.edges:
         arrow = pydot.Edge(ids[edge.source], ids[edge.target])
         for key, literal in edge_attributes(edge).items():

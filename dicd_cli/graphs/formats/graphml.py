@@ -8,6 +8,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
 from dicd_cli.graphs.formats.fields import parse_edge
 from dicd_cli.graphs.graph import Graph
+from dicd_cli.graphs.layers import named_latents
 from dicd_cli.wording import counted
 
 # XML cannot hold most control characters in any form. They are written `_x001B_`, as Office
@@ -24,8 +25,11 @@ def render(graph: Graph) -> str:
     import networkx as nx
 
     ids = {name: _NEEDS_CODE.sub(lambda m: f"_x{ord(m[0]):04X}_", name) for name in graph.nodes}
+    digraph = graph.to_networkx()
+    if latents := set(named_latents(graph)):
+        nx.set_node_attributes(digraph, {name: name in latents for name in graph.nodes}, "latent")
     buffer = io.BytesIO()
-    nx.write_graphml_xml(nx.relabel_nodes(graph.to_networkx(), ids), buffer, named_key_ids=True)
+    nx.write_graphml_xml(nx.relabel_nodes(digraph, ids), buffer, named_key_ids=True)
     return buffer.getvalue().decode()
 
 
