@@ -41,6 +41,13 @@ def command(
             " Default: graph, unless it is too large to read."
         ),
     ] = None,
+    image_shape: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HxW",
+            help="The columns are an image's pixels, as in 8x8: show which each latent governs.",
+        ),
+    ] = None,
     title: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A heading for the picture.")
     ] = None,
@@ -59,7 +66,9 @@ def command(
 
         from dicd_cli.drawing.picture import make_picture
 
-        picture = make_picture(graph, out, truth=truth, kind=kind, format=format, title=title)
+        picture = make_picture(
+            graph, out, truth=truth, kind=kind, format=format, title=title, image_shape=image_shape
+        )
         terminal.remark(picture.notes, picture.warnings)
         if out is None:
             terminal.result(picture.data)

@@ -81,7 +81,7 @@ def lay_out(boxes: Mapping[str, Point], marks: Sequence[Mark]) -> Layout:
     ends = {name for mark in marks for name in (mark.edge.source, mark.edge.target)}
     linked = {name: box for name, box in boxes.items() if name in ends}
     isolated = {name: box for name, box in boxes.items() if name not in ends}
-    return _with_rows(_best_layers(linked, marks), isolated)
+    return with_rows(_best_layers(linked, marks), isolated)
 
 
 def _load(nodes: Sequence[str], marks: Sequence[Mark]) -> _Load:
@@ -126,8 +126,8 @@ def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: obj
     graph = pygraphviz.AGraph(
         directed=True,
         strict=False,
-        nodesep=_between(NODE_GAP_BY_POINTS, load.points) / POINTS_PER_INCH,
-        ranksep=_between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) / POINTS_PER_INCH,
+        nodesep=between(NODE_GAP_BY_POINTS, load.points) / POINTS_PER_INCH,
+        ranksep=between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) / POINTS_PER_INCH,
         nslimit=PLACEMENT_ROUNDS,
         **attributes,
     )
@@ -140,7 +140,7 @@ def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: obj
         graph.add_edge(
             *link,
             dir=direction if mark.edge.directed else "none",
-            arrowsize=_arrowhead_length(mark) / UNIT_ARROWHEAD,
+            arrowsize=arrowhead_length(mark) / UNIT_ARROWHEAD,
         )
     graph.layout("dot")
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
@@ -152,11 +152,11 @@ def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: obj
     )
 
 
-def _between(table: dict[int, float], key: int) -> float:
+def between(table: dict[int, float], key: float) -> float:
     return float(np.interp(key, list(table), list(table.values())))
 
 
-def _arrowhead_length(mark: Mark) -> float:
+def arrowhead_length(mark: Mark) -> float:
     """Grows with the line, so that the head stays well wider than it."""
     return 4.5 + 1.7 * line_width(mark.size)
 
@@ -175,7 +175,7 @@ def _route(text: str) -> Route:
     return Route(spline if first[0] == "e" else spline[::-1], _point(first[2:]))
 
 
-def _with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
+def with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
     """Add rows of boxes under a layout, and centre the one over the other."""
     if not boxes:
         return above

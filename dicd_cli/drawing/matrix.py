@@ -1,13 +1,17 @@
 """The picture with a row for each cause, a column for each effect and a marker for each edge."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 
+from dicd_cli.drawing.hierarchy import Hierarchy
+from dicd_cli.drawing.layout import Point
 from dicd_cli.drawing.lettering import shortened
-from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, new_figure
+from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, Swatch, new_figure
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.drawing.styles import MUTED_INK, Style
 
@@ -37,13 +41,19 @@ DIAGONAL = "#b8bdc4"
 
 
 def draw_matrix(scene: Scene) -> Drawing:
-    count = max(len(scene.nodes), 1)
+    causes, effects = _causes_and_effects(scene)
+    height, width = max(len(causes), 1), max(len(effects), 1)
+    count = max(height, width)
     stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
     cell = min(max(USUAL_SIDE / count, SMALLEST_NAMED_CELL / stride), LARGEST_CELL)
-    figure, axes = new_figure(cell * count, cell * count)
-    axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
-    axes.plot([-0.5, count - 0.5], [-0.5, count - 0.5], color=DIAGONAL, linewidth=0.6, zorder=0.9)
-    _label_axes(axes, scene.nodes, cell, stride)
+    figure, axes = new_figure(cell * width, cell * height)
+    axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
+    if scene.hierarchy:
+        _part_layers(axes, scene.hierarchy, causes, effects)
+    else:
+        ends = [-0.5, count - 0.5]
+        axes.plot(ends, ends, color=DIAGONAL, linewidth=0.6, zorder=0.9)
+    _label_axes(axes, scene, causes, effects, cell, stride)
     full = max(MARKER_SHARE * cell, SMALLEST_MARKER)
 
     def sample(style: Style, size: float | None) -> Line2D:
@@ -59,23 +69,65 @@ def draw_matrix(scene: Scene) -> Drawing:
         )
 
     for style in scene.legend.values():
-        _draw_markers(axes, scene, style, full)
+        _draw_markers(axes, scene, causes, effects, style, full)
+    if scene.hierarchy and (unplaced := scene.hierarchy.unplaced):
+        key = {f"unplaced column ({len(unplaced):,})": Swatch(1.2, _unplaced_swatch)}
+        return Drawing(figure, axes, sample, (key,))
     return Drawing(figure, axes, sample)
+
+
+def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
+    """In a hierarchy, columns get no bare rows, and roots no bare columns."""
+    if not scene.hierarchy:
+        return scene.nodes, scene.nodes
+    latents, edges = set(scene.hierarchy.latents), [mark.edge for mark in scene.marks]
+    sources = {e.source for e in edges} | {e.target for e in edges if not e.directed}
+    targets = {e.target for e in edges} | {e.source for e in edges if not e.directed}
+    return (
+        [name for name in scene.nodes if name in latents or name in sources],
+        [name for name in scene.nodes if name not in latents or name in targets],
+    )
+
+
+def _part_layers(
+    axes: Axes, hierarchy: Hierarchy, causes: Sequence[str], effects: Sequence[str]
+) -> None:
+    """Rule a line between layers, and shade the unplaced columns."""
+    layer = {name: height for height, names in hierarchy.layers.items() for name in names}
+    for names, rule in ((causes, axes.axhline), (effects, axes.axvline)):
+        for place in range(1, len(names)):
+            if layer.get(names[place - 1]) != layer.get(names[place]):
+                rule(place - 0.5, color=MUTED_INK, linewidth=0.6)
+    if hierarchy.unplaced:
+        end = len(effects) - 0.5
+        axes.axvspan(end - len(hierarchy.unplaced), end, color=GRID, linewidth=0, zorder=0)
+
+
+def _unplaced_swatch(centre: Point, box: Point) -> list[Rectangle]:
+    return [Rectangle((centre[0] - box[0] / 2, centre[1] - box[1] / 2), *box, color=GRID)]
 
 
 def _area(size: float | None) -> float:
     return WEAKEST_AREA + (1 - WEAKEST_AREA) * (0.5 if size is None else size)
 
 
-def _draw_markers(axes: Axes, scene: Scene, style: Style, full: float) -> None:
-    place = {name: number for number, name in enumerate(scene.nodes)}
+def _draw_markers(
+    axes: Axes,
+    scene: Scene,
+    causes: Sequence[str],
+    effects: Sequence[str],
+    style: Style,
+    full: float,
+) -> None:
+    row = {name: number for number, name in enumerate(causes)}
+    column = {name: number for number, name in enumerate(effects)}
     cells = []
     for mark in scene.marks:
         if mark.style is style:
-            cause, effect = place[mark.edge.source], place[mark.edge.target]
-            cells.append((cause, effect, _area(mark.size)))
+            cause, effect = mark.edge.source, mark.edge.target
+            cells.append((row[cause], column[effect], _area(mark.size)))
             if not mark.edge.directed:
-                cells.append((effect, cause, _area(mark.size)))
+                cells.append((row[effect], column[cause], _area(mark.size)))
     rows, columns, areas = np.reshape(cells, (-1, 3)).T
     axes.scatter(
         columns,
@@ -89,18 +141,26 @@ def _draw_markers(axes: Axes, scene: Scene, style: Style, full: float) -> None:
     )
 
 
-def _label_axes(axes: Axes, nodes: tuple[str, ...], cell: float, stride: int) -> None:
-    named = range(0, len(nodes), stride)
-    names = [shortened(nodes[number], LONGEST_NAME) for number in named]
-    axes.set_xticks(named, names, rotation=90)
-    axes.set_yticks(named, names)
+def _label_axes(
+    axes: Axes,
+    scene: Scene,
+    causes: Sequence[str],
+    effects: Sequence[str],
+    cell: float,
+    stride: int,
+) -> None:
+    def names(nodes: Sequence[str]) -> list[str]:
+        return [shortened(", ".join(scene.label(name)), LONGEST_NAME) for name in nodes[::stride]]
+
+    axes.set_xticks(range(0, len(effects), stride), names(effects), rotation=90)
+    axes.set_yticks(range(0, len(causes), stride), names(causes))
     axes.xaxis.tick_top()
     axes.xaxis.set_label_position("top")
     axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
     axes.set_axisbelow(True)
     axes.grid(color=GRID, linewidth=0.5)
     axes.spines[:].set(color=DIAGONAL)
-    size = NAME_TEXT * max(1.0, cell * len(nodes) / LARGEST_UNSCALED)
+    size = NAME_TEXT * max(1.0, cell * max(len(causes), len(effects)) / LARGEST_UNSCALED)
     thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
     axes.set_xlabel(f"Effect{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)
     axes.set_ylabel(f"Cause{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)

@@ -36,10 +36,10 @@ def draw_node_link(scene: Scene) -> Drawing:
     axes.set(xlim=(0, width), ylim=(0, height))
     axes.set_axis_off()
     for mark, route in zip(scene.marks, layout.routes, strict=True):
-        _draw_edge(axes, mark, route)
+        draw_edge(axes, mark, route)
     for name in scene.nodes:
         _draw_node(axes, labels[name], layout.centres[name], boxes[name])
-    return Drawing(figure, axes, _sample)
+    return Drawing(figure, axes, line_sample)
 
 
 def _box_around(lines: list[str]) -> Point:
@@ -66,7 +66,7 @@ def _draw_node(axes: Axes, lines: list[str], centre: Point, box: Point) -> None:
         axes.text(x, y + rise * NAME_TEXT, line, size=NAME_TEXT, ha="center", va="baseline")
 
 
-def _draw_edge(axes: Axes, mark: Mark, route: Route) -> None:
+def draw_edge(axes: Axes, mark: Mark, route: Route) -> None:
     codes = [Path.MOVETO] + [Path.CURVE4] * (len(route.spline) - 1)
     line = PathPatch(
         Path(route.spline, codes),
@@ -97,7 +97,7 @@ def _dashes(style: Style) -> tuple[float, tuple[float, ...]]:
     return 0.0, style.line.value
 
 
-def _sample(style: Style, size: float | None) -> Line2D:
+def line_sample(style: Style, size: float | None) -> Line2D:
     return Line2D(
         [],
         [],

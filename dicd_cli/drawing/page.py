@@ -2,7 +2,7 @@
 
 import io
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnchoredOffsetbox, DrawingArea, HPacker, TextArea, VPacker
 
-from dicd_cli.drawing.layout import POINTS_PER_INCH
+from dicd_cli.drawing.layout import POINTS_PER_INCH, Point
 from dicd_cli.drawing.lettering import FONT, wrapped
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.drawing.styles import INK, MUTED_INK, UNSIGNED, Style
@@ -26,6 +26,8 @@ ROW_GAP = 7.0
 MARGIN_INCHES = 0.15
 # Long enough to show a whole period of every dash pattern.
 SAMPLE_LINE_EMS = 3.1
+SWATCH_HEIGHT_EMS = 1.2
+REMARK_COLUMNS = 90
 # A larger drawing is seen scaled down, so its title and legend grow to stay readable.
 LARGEST_UNSCALED = 620.0
 
@@ -51,12 +53,25 @@ _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @dataclass(frozen=True)
+class Swatch:
+    """The legend's picture of a shape. `draw` takes its centre, and its width and height."""
+
+    width_ems: float
+    draw: Callable[[Point, Point], Sequence[Artist]]
+
+
+@dataclass(frozen=True)
 class Drawing:
-    """`sample` makes the legend's picture of an edge of some style and size."""
+    """`sample` makes the legend's picture of an edge of some style and size, if edges are shown.
+
+    `keys` are further rows of the legend. A drawing that `scrolls` is read at its full width.
+    """
 
     figure: Figure
     axes: Axes
-    sample: Callable[[Style, float | None], Line2D]
+    sample: Callable[[Style, float | None], Line2D] | None
+    keys: tuple[Mapping[str, Swatch], ...] = ()
+    scrolls: bool = False
 
 
 def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
@@ -65,10 +80,13 @@ def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((0, 0, 1, 1))
 
 
-def render(scene: Scene, draw: Callable[[Scene], Drawing], format: str) -> bytes:
+def render(
+    scene: Scene, draw: Callable[[Scene], Drawing], format: str, remark: str | None = None
+) -> bytes:
+    """`remark` goes under the legend."""
     with _own_settings():
         drawing = draw(scene)
-        _add_title_and_legend(drawing, scene)
+        _add_title_and_legend(drawing, scene, remark)
         figure = drawing.figure
         page = figure.get_tightbbox().padded(MARGIN_INCHES)
         output = io.BytesIO()
@@ -91,11 +109,11 @@ def _own_settings() -> Iterator[None]:
         yield
 
 
-def _add_title_and_legend(drawing: Drawing, scene: Scene) -> None:
+def _add_title_and_legend(drawing: Drawing, scene: Scene, remark: str | None) -> None:
     """Both go outside everything drawn so far, so they never cover it."""
     figure, axes = drawing.figure, drawing.axes
     taken = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
-    zoom = max(1.0, max(taken.size) / LARGEST_UNSCALED)
+    zoom = max(1.0, (taken.width if drawing.scrolls else max(taken.size)) / LARGEST_UNSCALED)
 
     def add_rows(rows: list[Artist], anchor: str, y: float) -> None:
         box = AnchoredOffsetbox(
@@ -109,31 +127,51 @@ def _add_title_and_legend(drawing: Drawing, scene: Scene) -> None:
         )
         figure.add_artist(box)
 
-    add_rows(_legend_rows(drawing, scene, LEGEND_TEXT * zoom), "upper center", taken.y0)
+    em = LEGEND_TEXT * zoom
+    rows = [_key_row(key, em) for key in drawing.keys]
+    if drawing.sample:
+        rows += _edge_rows(drawing.sample, scene, em)
+    if remark:
+        rows += [_text(line, em, MUTED_INK) for line in wrapped(remark, REMARK_COLUMNS)]
+    add_rows(rows, "upper center", taken.y0)
     if scene.title:
         font = {"size": TITLE_TEXT * zoom, "weight": "bold"}
         lines = wrapped(printable(scene.title), TITLE_COLUMNS)
         add_rows([TextArea(line, textprops=font) for line in lines], "lower center", taken.y1)
 
 
-def _legend_rows(drawing: Drawing, scene: Scene, em: float) -> list[Artist]:
-    def text(words: str, colour: str = INK) -> TextArea:
-        return TextArea(words, textprops={"size": em, "color": colour})
+def _text(words: str, em: float, colour: str = INK) -> TextArea:
+    return TextArea(words, textprops={"size": em, "color": colour})
 
+
+def _key_row(key: Mapping[str, Swatch], em: float) -> Artist:
+    entries: list[Artist] = []
+    for label, swatch in key.items():
+        width, height = swatch.width_ems * em, SWATCH_HEIGHT_EMS * em
+        area = DrawingArea(width, height)
+        for artist in swatch.draw((width / 2, height / 2), (width, height)):
+            area.add_artist(artist)
+        entries.append(HPacker(children=[area, _text(label, em)], sep=em / 2, align="center"))
+    return HPacker(children=entries, sep=1.4 * em, align="center")
+
+
+def _edge_rows(
+    sample_of: Callable[[Style, float | None], Line2D], scene: Scene, em: float
+) -> list[Artist]:
     def entry(label: str, sample: Line2D) -> HPacker:
         width = SAMPLE_LINE_EMS * em if sample.get_marker() == "None" else sample.get_markersize()
         sample.set_data([0, width / 2, width], [0.35 * em] * 3)
         sample.set_markevery([1])
         area = DrawingArea(width, 0.7 * em)
         area.add_artist(sample)
-        return HPacker(children=[area, text(label)], sep=em / 2, align="baseline")
+        return HPacker(children=[area, _text(label, em)], sep=em / 2, align="baseline")
 
     classes: list[Artist] = []
     for label, style in scene.legend.items():
-        sample = drawing.sample(style, None)
+        sample = sample_of(style, None)
         sample.set_markersize(0.75 * em)
         classes.append(entry(label, sample))
-    sizes: list[Artist] = [text(scene.scale.caption, MUTED_INK)]
+    sizes: list[Artist] = [_text(scene.scale.caption, em, MUTED_INK)]
     for label, size in scene.scale.samples.items():
-        sizes.append(entry(label, drawing.sample(replace(UNSIGNED, marker="s"), size)))
+        sizes.append(entry(label, sample_of(replace(UNSIGNED, marker="s"), size)))
     return [HPacker(children=row, sep=1.4 * em) for row in (classes, sizes) if row]

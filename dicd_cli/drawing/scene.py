@@ -1,15 +1,18 @@
 """What a picture shows, whatever its kind and format: nodes, styled edges and a legend."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import networkx as nx
 
 from dicd_cli.drawing import styles
+from dicd_cli.drawing.hierarchy import Hierarchy, arrange
 from dicd_cli.drawing.scale import Scale, scale_of
 from dicd_cli.drawing.styles import Style
-from dicd_cli.graphs.comparison import compare
+from dicd_cli.graphs.comparison import Comparison, compare
 from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graphs.layers import heights, named_latents
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ class Mark:
 class Scene:
     """`nodes` are in causal order, and later marks lie over earlier ones.
 
-    `legend` maps each label to its style.
+    `legend` maps each label to its style. A graph with latents has a `hierarchy`, and `labels`
+    has the lines of those that show more than their name.
     """
 
     nodes: tuple[str, ...]
@@ -33,6 +37,11 @@ class Scene:
     legend: dict[str, Style]
     scale: Scale
     title: str | None
+    hierarchy: Hierarchy | None = None
+    labels: Mapping[str, list[str]] = field(default_factory=dict)
+
+    def label(self, name: str) -> list[str]:
+        return self.labels.get(name, [name])
 
 
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:
@@ -53,6 +62,9 @@ def signed_scene(graph: Graph, title: str | None = None) -> Scene:
         for style in (styles.POSITIVE, styles.NEGATIVE, styles.UNSIGNED)
         if counts[style]
     }
+    if latents := named_latents(graph):
+        hierarchy = arrange(graph.nodes, graph.edges, heights(graph, latents))
+        return Scene(hierarchy.nodes, marks, legend, scale, title, hierarchy)
     return Scene(_causal_order(graph.nodes, graph.edges), marks, legend, scale, title)
 
 
@@ -75,9 +87,28 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
         for edge in edges
     )
     legend = {_label(style, len(edges)): style for style, edges in verdicts.items()}
+    if comparison.latents:
+        hierarchy = _compared_hierarchy(comparison)
+        return Scene(hierarchy.nodes, marks, legend, scale, title, hierarchy, _labels(comparison))
     # The estimate orders the nodes that the truth leaves tied.
     nodes = _causal_order(_causal_order(comparison.nodes, estimate.edges), truth.edges)
     return Scene(nodes, marks, legend, scale, title)
+
+
+def _compared_hierarchy(comparison: Comparison) -> Hierarchy:
+    """The estimate's own layers and groups, with what it missed fitted in."""
+    # The truth's strengths must not draw a node away from its estimated parent.
+    missing = tuple(Edge(e.source, e.target, directed=e.directed) for e in comparison.missing)
+    estimate = comparison.estimate
+    layers = heights(comparison.truth, comparison.latents)
+    layers |= heights(estimate, named_latents(estimate))
+    return arrange(comparison.nodes, estimate.edges + missing, layers)
+
+
+def _labels(comparison: Comparison) -> dict[str, list[str]]:
+    matches, unmatched = comparison.matches.items(), comparison.unmatched.items()
+    labels = {name: [name, f"truth: {true}"] for name, true in matches if true != name}
+    return labels | {name: [true, "truth only"] for name, true in unmatched}
 
 
 def _label(style: Style, count: int) -> str:

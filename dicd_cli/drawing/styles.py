@@ -10,6 +10,7 @@ from enum import Enum
 INK = "#222222"
 MUTED_INK = "#5f6670"
 NODE_FILL = "#f4f5f7"
+LATENT_FILL = "#fdf3d0"
 
 # Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
 THINNEST_LINE = 0.6

@@ -47,6 +47,10 @@ def test_the_suffix_or_the_flag_decides_the_format(dicd, flags):
         (("--out", "g.jpg"), "'.svg', '.png', '.pdf', '.dot'"),
         (("--out", "g.png", "--format", "svg"), "disagrees"),
         (("--out", "g.dot", "--kind", "matrix"), "DOT cannot hold a matrix"),
+        (("--image-shape", "8"), "--image-shape cannot be '8'"),
+        (("--image-shape", "8x8", "--truth", "t.csv"), "Drop it or --truth"),
+        (("--image-shape", "8x8", "--kind", "graph"), "Drop it or --kind"),
+        (("--image-shape", "8x8", "--out", "g.dot"), "DOT cannot hold an image"),
         (("--out", ".", "--format", "svg"), "it is a folder"),
     ],
 )
@@ -88,6 +92,22 @@ def test_characters_beyond_the_font_get_one_warning_except_in_svg(dicd):
     assert warning.startswith("warning: The built-in font lacks characters of '温度', which")
     assert warning.count("\n") == 1
     assert dicd("plot", "-", "--out", "g.svg", "--quiet", stdin=edges).stderr == ""
+
+
+def test_an_image_needs_latents(dicd):
+    result = dicd("plot", "-", "--image-shape", "1x3", stdin=EDGES)
+    assert result.exit_code == 2
+    assert "--model latent" in result.stderr
+
+
+def test_an_image_says_what_it_assumed_and_what_it_left_out(dicd):
+    columns = ("$label^$", "px1", "px2", "px3")
+    write_run("run", Graph((*columns, "latent:1"), tuple(Edge("latent:1", c) for c in columns)), {})
+    result = dicd("plot", "run", "--image-shape", "2x2")
+    assert result.exit_code == 0
+    for said in (result.stderr, result.stdout):
+        assert "Counted the pixels from 0" in said
+        assert "'$label^$'" in said
 
 
 def test_a_terminal_is_not_sent_a_picture():

@@ -20,6 +20,20 @@ def random_graph():
 
 
 @pytest.fixture
+def layered():
+    """A graph from each latent's children. A number stands for a latent."""
+
+    def name(node):
+        return f"latent:{node}" if isinstance(node, int) else node
+
+    def make(columns, children):
+        edges = (Edge(name(p), name(c), 2.0, 0.5) for p, below in children.items() for c in below)
+        return Graph((*columns, *map(name, children)), tuple(edges))
+
+    return make
+
+
+@pytest.fixture
 def awkward():
     """Awkward names, a cycle, a loop, an undirected edge and an isolated node."""
     names = ("$x^$", "<script>", "t:1", "node", 'say "\\N"', "a&amp;b", "bell\x07", "温度", "alone")

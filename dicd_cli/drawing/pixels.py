@@ -1,0 +1,155 @@
+"""Which pixel of an image each column is."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dicd_cli.errors import InputError
+from dicd_cli.wording import counted, listed, quoted
+
+# Rows and then columns: the size of an image, or a place in it counted from 0 at the top left.
+Cell = tuple[int, int]
+ImageShape = str | tuple[int, int]
+
+# Past this a pixel of a panel is finer than a printed dot.
+LONGEST_SIDE = 400
+# The share of the columns that must be named alike to be taken for the image. Two channels of one
+# size fall short of it.
+PIXEL_SHARE = 2 / 3
+
+_SHAPE = re.compile(r"\s*([0-9]{1,9})\s*[xX×]\s*([0-9]{1,9})\s*")
+_NUMBER = re.compile(r"([0-9]{1,9})")
+_ACROSS = re.compile(r"(x|c|col|column)[\W_]*$", re.IGNORECASE)
+_DOWN = re.compile(r"(y|r|row)[\W_]*$", re.IGNORECASE)
+
+_Numbers = dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class PixelGrid:
+    """`assumption` says what the names left open, and how it was settled."""
+
+    shape: Cell
+    cells: dict[str, Cell]
+    assumption: str | None = None
+
+
+def parse_shape(shape: ImageShape) -> Cell:
+    text = "x".join(map(str, shape)) if isinstance(shape, tuple | list) else str(shape)
+    match = _SHAPE.fullmatch(text)
+    if not match or not all(1 <= int(side) <= LONGEST_SIDE for side in match.groups()):
+        raise InputError(
+            f"--image-shape cannot be {quoted(text)}. Give the height and the width in pixels,"
+            f" each from 1 to {LONGEST_SIDE}, as in 8x8."
+        )
+    return int(match[1]), int(match[2])
+
+
+def place_pixels(columns: Sequence[str], shape: Cell, *, in_table_order: bool) -> PixelGrid:
+    """By the numbers in the names, or else by order. Columns named unlike the rest get no cell."""
+    families = _families(columns)
+    numbers = max(families, key=len, default={})
+    orderly = in_table_order and len(columns) == shape[0] * shape[1]
+    if len(numbers) > PIXEL_SHARE * len(columns):
+        numbers = _without_fixed_numbers(numbers, shape)
+        count = len(next(iter(numbers.values())))
+        if count == 2:
+            return _by_number(numbers, shape)
+        if count == 1:
+            # A crop of a larger image keeps that image's numbers.
+            crop = len(numbers) == len(columns) and max(numbers.values())[0] > len(columns)
+            return _by_order(columns, shape) if orderly and crop else _by_number(numbers, shape)
+    if orderly:
+        return _by_order(columns, shape)
+    raise _unplaceable(columns, families, shape, in_table_order)
+
+
+def _families(columns: Sequence[str]) -> list[_Numbers]:
+    """The names that differ only in their numbers, with a row's number before a column's."""
+    families: dict[tuple[str, ...], _Numbers] = defaultdict(dict)
+    for name in columns:
+        parts = _NUMBER.split(name)
+        words, numbers = tuple(parts[::2]), tuple(map(int, parts[1::2]))
+        if len(numbers) > 1 and _ACROSS.search(words[-3]) and _DOWN.search(words[-2]):
+            numbers = (*numbers[:-2], numbers[-1], numbers[-2])
+        if numbers:
+            families[words][name] = numbers
+    return list(families.values())
+
+
+def _without_fixed_numbers(numbers: _Numbers, shape: Cell) -> _Numbers:
+    """Drop the 2 of `cam2_px17`, but not the 3 of `p3_0` to `p3_7`, which are one row."""
+    varying = [values for values in zip(*numbers.values(), strict=True) if len(set(values)) > 1]
+    if len(varying) == 2 or (len(varying) == 1 and max(varying[0]) > max(shape)):
+        return dict(zip(numbers, zip(*varying, strict=True), strict=True))
+    return numbers
+
+
+def _by_number(numbers: _Numbers, shape: Cell) -> PixelGrid:
+    height, width = shape
+    running = len(next(iter(numbers.values()))) == 1
+    limits = (height * width,) if running else shape
+
+    def outside(base: int) -> list[str]:
+        return [
+            name
+            for name, values in numbers.items()
+            if not all(0 <= v - base < limit for v, limit in zip(values, limits, strict=True))
+        ]
+
+    bases = [base for base in (0, 1) if not outside(base)]
+    if not bases:
+        misfits = min(outside(0), outside(1), key=len)
+        first, last = (end(numbers, key=numbers.__getitem__) for end in (min, max))
+        raise InputError(
+            f"The pixels run from {quoted(first)} to {quoted(last)}, and --image-shape"
+            f" {height}x{width} has no place for {listed(misfits)}."
+            " Give the image's own height and width."
+        )
+    cells: dict[Cell, str] = {}
+    for name, values in numbers.items():
+        first_number, last_number = values[0] - bases[0], values[-1] - bases[0]
+        cell = divmod(first_number, width) if running else (first_number, last_number)
+        if cells.setdefault(cell, name) != name:
+            raise InputError(
+                f"{quoted(cells[cell])} and {quoted(name)} name the same pixel, so --image-shape"
+                " cannot place them. Rename one, or give it to `dicd discover --exclude`."
+            )
+    shift = "one place earlier" if running else "one row higher and one column further left"
+    assumption = (
+        "Counted the pixels from 0, though their numbers would also fit from 1. In that case each"
+        f" belongs {shift}."
+    )
+    placed = {name: cell for cell, name in cells.items()}
+    return PixelGrid(shape, placed, assumption if len(bases) > 1 else None)
+
+
+def _by_order(columns: Sequence[str], shape: Cell) -> PixelGrid:
+    return PixelGrid(
+        shape,
+        {name: divmod(place, shape[1]) for place, name in enumerate(columns)},
+        f"The names give no places in the image, so the columns fill it row by row, from"
+        f" {quoted(columns[0])} to {quoted(columns[-1])}. That is right only if all are pixels.",
+    )
+
+
+def _unplaceable(
+    columns: Sequence[str], families: Sequence[_Numbers], shape: Cell, in_table_order: bool
+) -> InputError:
+    flag = f"--image-shape {shape[0]}x{shape[1]}"
+    if len(series := [next(iter(family)) for family in families if len(family) > 1]) > 1:
+        return InputError(
+            f"{flag} shows one image, but the columns form {len(series)} numbered series, which"
+            f" start with {listed(series)}. Fit one of them, with `dicd discover --columns`."
+        )
+    obstacle = (
+        f"the graph has {counted(len(columns), 'column')} for"
+        f" {counted(shape[0] * shape[1], 'pixel')}"
+        if in_table_order
+        else "an edge list does not keep the table's order"
+    )
+    return InputError(
+        f"{flag} cannot place the columns: their names do not number the pixels, and {obstacle}."
+        " Name the pixels like px_0, px_1 or like p0_0, p0_1."
+    )
