@@ -1,6 +1,8 @@
 """The values that flags and API arguments choose among, and the checks of their ranges."""
 
 import math
+import re
+from collections.abc import Iterable
 from numbers import Integral, Real
 from typing import Literal, get_args
 
@@ -49,3 +51,17 @@ def check_amount(argument: str, value: object, *, zero_allowed: bool = True) -> 
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero_allowed or value)):
         wanted = "0 or more" if zero_allowed else "above 0"
         raise InputError(f"{flag(argument)} must be a finite number, {wanted}, not {value}.")
+
+
+def parse_sizes(argument: str, value: object, meaning: str, example: str) -> tuple[int, ...]:
+    """From a number, a sequence of numbers, or the flag's text."""
+    parts = value if isinstance(value, Iterable) else [value]
+    if isinstance(value, str):
+        parts = value.split(",")
+    sizes = [str(part).strip() for part in parts]
+    if not sizes or not all(re.fullmatch("[1-9][0-9]{0,5}", size) for size in sizes):
+        raise InputError(
+            f"{flag(argument)} takes {meaning}, from 1 to 999999, such as {example},"
+            f" not {quoted(value)}."
+        )
+    return tuple(map(int, sizes))

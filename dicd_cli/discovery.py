@@ -5,13 +5,16 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.run_folder import write_run
+from dicd_cli.graphs.layers import named_latents
+from dicd_cli.graphs.run_folder import SCORES, write_run
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.tables.dataset import Dataset
@@ -20,6 +23,9 @@ from dicd_cli.tables.reader import read_table
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources import TableSource
 from dicd_cli.version import __version__
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
 
@@ -35,10 +41,12 @@ class Discovery:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     report: dict[str, Any]  # what report.json holds, less its version and its list of files
+    latent_scores: "pd.DataFrame | None" = None  # a row for each of the table's, NaN if dropped
 
     def save(self, folder: PathLike) -> None:
         """Write a run folder, as `dicd discover --out` does."""
-        write_run(folder, self.graph, self.report)
+        others = {} if self.latent_scores is None else {SCORES: self.latent_scores.to_parquet()}
+        write_run(folder, self.graph, self.report, others)
 
 
 def discover(
@@ -54,6 +62,7 @@ def discover(
     restarts: int | None = None,
     sparsity: float | None = None,
     hidden: int | Sequence[int] | None = None,
+    latents: int | Sequence[int] | None = None,
     l1: float | None = None,
     l2: float | None = None,
     invariance: float | None = None,
@@ -74,6 +83,7 @@ def discover(
         "restarts": restarts,
         "sparsity": sparsity,
         "hidden": hidden,
+        "latents": latents,
         "l1": l1,
         "l2": l2,
         "invariance": invariance,
@@ -104,6 +114,7 @@ def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) 
         "read": dataset.seconds_to_read,
         "setup": loaded - started + fit.setup_seconds,
         "fit": time.perf_counter() - loaded - fit.setup_seconds,
+        **{name: stage.seconds for name, stage in fit.stages.items()},
     }
     notes = (*dataset.notes, *fit.notes)
     warnings = (*dataset.warnings, *[TIME_LIMIT_WARNING] * fit.timed_out, *fit.warnings)
@@ -114,7 +125,17 @@ def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) 
         "converged": fit.converged,
         "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
     }
-    return Discovery(fit.graph, fit.converged, notes, warnings, report)
+    return Discovery(fit.graph, fit.converged, notes, warnings, report, _scores(dataset, fit))
+
+
+def _scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":
+    if fit.scores is None:
+        return None
+    import pandas as pd
+
+    scores = np.full((len(dataset.is_used), fit.scores.shape[1]), np.nan)
+    scores[dataset.is_used] = fit.scores
+    return pd.DataFrame(scores, columns=list(named_latents(fit.graph)))
 
 
 def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
@@ -137,5 +158,9 @@ def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
         "environments": [asdict(each) for each in dataset.environments + dataset.lost_environments],
         "edges": len(fit.graph.edges),
         "fit": dict(fit.details),
-        "devices": {"read": "cpu", "fit": fit.device},
+        "devices": {
+            "read": "cpu",
+            "fit": fit.device,
+            **{name: stage.device for name, stage in fit.stages.items()},
+        },
     }

@@ -10,6 +10,7 @@ from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.learners.latent.settings import PublishedLatentSettings
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.tables.groups import parse_groups
@@ -44,17 +45,37 @@ def command(
             _TABLE, "NAME=PATTERNS", "Make these columns one variable, for --model mlp. Repeatable."
         ),
     ] = None,
-    model: Annotated[Model, option(_FIT, None, "How a variable depends on its causes.")] = "linear",
+    model: Annotated[
+        Model, option(_FIT, None, "Links among the columns, or latents above them.")
+    ] = "linear",
     method: Annotated[
         Method, option(_FIT, None, "Our best solver, or the paper's objective as written.")
     ] = "refined",
     device: Annotated[
-        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The linear search uses the CPU.")
+        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The searches use the CPU.")
     ] = "auto",
     time_limit: Annotated[
         float | None, option(_FIT, "SECONDS", "Stop then, with the best graph so far.")
     ] = None,
     seed: Annotated[int, option(_FIT, "N", "Seeds the fit's random choices.")] = DEFAULT_SEED,
+    latents: Annotated[
+        str | None,
+        option(
+            _FIT,
+            "N[,N...]",
+            "For latent: the size of each layer, from the columns up.",
+            "found; published d/2,d/4",
+        ),
+    ] = None,
+    restarts: Annotated[
+        int | None,
+        option(
+            _FIT,
+            "N",
+            "For refined linear and published latent: more restarts search harder.",
+            f"{RefinedSettings.restarts}; latent {PublishedLatentSettings.restarts}",
+        ),
+    ] = None,
     units: Annotated[
         Units | None,
         option(
@@ -63,9 +84,6 @@ def command(
             "free: no edge depends on units. shared: the columns' noise is of like size.",
             RefinedSettings.units,
         ),
-    ] = None,
-    restarts: Annotated[
-        int | None, option(_REFINED, "N", "More restarts search harder.", RefinedSettings.restarts)
     ] = None,
     sparsity: Annotated[
         float | None,
@@ -125,7 +143,7 @@ def command(
         from dicd_cli.commands.progress import show_progress
         from dicd_cli.discovery import run_learner
         from dicd_cli.graphs.formats import format_of, render_graph
-        from dicd_cli.graphs.run_folder import check_run_folder
+        from dicd_cli.graphs.run_folder import SCORES, check_run_folder
         from dicd_cli.learners.registry import choose_learner
         from dicd_cli.tables.reader import read_table
 
@@ -134,6 +152,7 @@ def command(
             "restarts": restarts,
             "sparsity": sparsity,
             "hidden": hidden,
+            "latents": latents,
             "l1": l1,
             "l2": l2,
             "invariance": invariance,
@@ -157,7 +176,8 @@ def command(
             data, env_col, columns=columns or (), exclude=exclude or (), group=groups
         )
         if out is not None:
-            check_run_folder(out)  # It opens files, so it waits until stdin is read.
+            # It opens files, so it waits until stdin is read.
+            check_run_folder(out, [SCORES] * learner.settings.writes_scores)
 
         terminal.say(
             f"Read {counted(len(dataset.values), 'row')} of {len(dataset.variables):,} variables"

@@ -5,7 +5,7 @@ The list is what makes a file ours. Nothing else in the folder is ever replaced 
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ GRAPH_FILES = {
     "graph.graphml": "graphml",
     "graph.dot": "dot",
 }
+SCORES = "latent_scores.parquet"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.
 _FULL_GRAPH = "graph.graphml"
@@ -31,19 +32,25 @@ _TO_READ = "Name one of the graph files instead of the folder."
 _TO_WRITE = "Choose another --out, or move the folder's files away."
 
 
-def check_run_folder(folder: PathLike) -> None:
+def check_run_folder(folder: PathLike, others: Iterable[str] = ()) -> None:
     """Refuse, before the work starts, a folder that `write_run` would refuse. Touches nothing."""
-    _replaceable_files(Path(folder))
+    _replaceable_files(Path(folder), [*GRAPH_FILES, *others])
 
 
-def write_run(folder: PathLike, graph: Graph, report: Mapping[str, Any]) -> None:
+def write_run(
+    folder: PathLike,
+    graph: Graph,
+    report: Mapping[str, Any],
+    others: Mapping[str, bytes] | None = None,
+) -> None:
     """Replace the folder's earlier run, if any. On failure or Ctrl-C that run stays as it was."""
     folder = Path(folder)
     files = {name: render_graph(graph, format).encode() for name, format in GRAPH_FILES.items()}
+    files |= others or {}
     hashes = {name: _hash(data) for name, data in files.items()}
     files[REPORT] = dump_versioned({**report, "files": hashes}).encode()
 
-    earlier = _replaceable_files(folder)
+    earlier = _replaceable_files(folder, hashes)
     try:
         write_files({folder / name: data for name, data in files.items()})
         _remove(folder, earlier.keys() - files.keys())
@@ -73,11 +80,11 @@ def belongs_to_run(path: PathLike) -> bool:
         return False
 
 
-def _replaceable_files(folder: Path) -> dict[str, bytes]:
+def _replaceable_files(folder: Path, wanted: Iterable[str]) -> dict[str, bytes]:
     """The earlier run's files by name, once it is clear that a new run would harm no others."""
     check_writable(folder / REPORT)
     earlier = _verified_files(folder, _TO_WRITE) if os.path.lexists(folder / REPORT) else {}
-    if foreign := [n for n in GRAPH_FILES if n not in earlier and os.path.lexists(folder / n)]:
+    if foreign := [n for n in wanted if n not in earlier and os.path.lexists(folder / n)]:
         raise InputError(
             f"{quoted(folder)} holds {listed(foreign)}, which no {REPORT} there lists, and dicd"
             f" replaces only its own files. {_TO_WRITE}"

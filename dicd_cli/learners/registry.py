@@ -9,6 +9,7 @@ import numpy as np
 
 from dicd_cli.choices import Method, Model, check_choice, flag
 from dicd_cli.errors import InputError
+from dicd_cli.learners.latent.settings import LatentSettings, PublishedLatentSettings
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
@@ -23,6 +24,11 @@ LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {
     ("linear", "published"): (PublishedSettings, "dicd_cli.learners.linear.published.learner"),
     ("mlp", "refined"): (RefinedMlpSettings, "dicd_cli.learners.mlp.refined.learner"),
     ("mlp", "published"): (PublishedMlpSettings, "dicd_cli.learners.mlp.published.learner"),
+    ("latent", "refined"): (LatentSettings, "dicd_cli.learners.latent.refined.learner"),
+    ("latent", "published"): (
+        PublishedLatentSettings,
+        "dicd_cli.learners.latent.published.learner",
+    ),
 }
 
 

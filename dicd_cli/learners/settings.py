@@ -14,6 +14,7 @@ class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
 
     takes_groups: ClassVar[bool] = False
+    writes_scores: ClassVar[bool] = False
 
     seed: int = DEFAULT_SEED
     time_limit: float | None = None

@@ -28,6 +28,7 @@ class Dataset:
     variables: tuple[str, ...]  # the graph's nodes: groups and ungrouped columns, in table order
     variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
     groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
+    is_used: NDArray[np.bool_]  # (the table's rows,), whether `values` holds each
     env_col: str | None = None
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # in all, so with the rows that name no environment

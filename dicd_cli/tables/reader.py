@@ -86,6 +86,7 @@ def read_table(
         variables=variables.names,
         variable_of_column=variables.of_column,
         groups=variables.groups,
+        is_used=complete,
         env_col=env_col,
         lost_environments=tuple(each for each in tallies if not each.rows_used),
         rows_dropped=int((~complete).sum()),

@@ -114,7 +114,8 @@ def remark_on_size(
         cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"
         remarks.notes.append(
             f"{cause}, so all rows form one environment. Arrows that only a change between"
-            " environments could direct may point either way."
+            " environments could direct may point either way, and a difference between"
+            " sites can pass for a common cause."
         )
     if moments.free_rows <= variables:
         noun = "columns" if variables == len(moments.scales) else "variables"

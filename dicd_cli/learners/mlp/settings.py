@@ -1,14 +1,10 @@
 """The settings of the two MLP methods. Each field is a flag of `dicd discover`."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dicd_cli.choices import check_amount
-from dicd_cli.errors import InputError
+from dicd_cli.choices import check_amount, parse_sizes
 from dicd_cli.learners.settings import Settings
-from dicd_cli.wording import quoted
 
 SMALLER = "choose fewer variables with --columns or narrower layers with --hidden"
 
@@ -22,7 +18,8 @@ class MlpSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "hidden", _widths(self.hidden))
+        widths = parse_sizes("hidden", self.hidden, "the width of each hidden layer", "32 or 16,16")
+        object.__setattr__(self, "hidden", widths)
         check_amount("invariance", self.invariance)
 
 
@@ -45,17 +42,3 @@ class PublishedMlpSettings(MlpSettings):
         check_amount("l1", self.l1)
         check_amount("l2", self.l2)
         check_amount("threshold", self.threshold)
-
-
-def _widths(hidden: object) -> tuple[int, ...]:
-    """From a number, a sequence of numbers, or the flag's text."""
-    parts = hidden if isinstance(hidden, Iterable) else [hidden]
-    if isinstance(hidden, str):
-        parts = hidden.split(",")
-    widths = [str(part).strip() for part in parts]
-    if not widths or not all(re.fullmatch("[1-9][0-9]{0,5}", width) for width in widths):
-        raise InputError(
-            "--hidden takes the width of each hidden layer, from 1 to 999999, such as 32 or 16,16,"
-            f" not {quoted(hidden)}."
-        )
-    return tuple(map(int, widths))

@@ -7,7 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from dicd_cli import FitError, discover, evaluate, simulate
-from dicd_cli.learners.mlp import loop
+from dicd_cli.learners import loop
 from dicd_cli.learners.mlp.networks import Workspace
 
 METHODS = ["refined", "published"]

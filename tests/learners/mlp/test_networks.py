@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dicd_cli.learners.mlp.adam import MOMENTUM, SQUARE_MOMENTUM, Adam
+from dicd_cli.learners.adam import MOMENTUM, SQUARE_MOMENTUM, Adam
 from dicd_cli.learners.mlp.cycles import walks
 from dicd_cli.learners.mlp.networks import SIGMOID, TANH, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import PenaltyBatch, invariance_penalty, penalty_gradient

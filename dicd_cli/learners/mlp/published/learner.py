@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
-from dicd_cli.learners.mlp.adam import Adam
-from dicd_cli.learners.mlp.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.published.batches import Batches
 from dicd_cli.learners.mlp.published.objective import Objective
 from dicd_cli.learners.mlp.refined.strength import with_strengths

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.networks import Layers
 from dicd_cli.learners.mlp.refined.assessment import Regressions
 from dicd_cli.learners.mlp.refined.folds import for_each_fold

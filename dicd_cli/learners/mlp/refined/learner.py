@@ -7,7 +7,7 @@ import numpy as np
 
 from dicd_cli.learners.acyclic import edges_to_cut
 from dicd_cli.learners.devices import working_on
-from dicd_cli.learners.mlp.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.effort import Effort, choose_effort
 from dicd_cli.learners.mlp.refined.families import Verdict
 from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_in

@@ -6,7 +6,7 @@ would slide each environment along a curve that they should share.
 
 from dataclasses import replace
 
-from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Trial, judge
 from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.learners.mlp.refined.screening import most_inputs

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.cycles import walks
-from dicd_cli.learners.mlp.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.sample import ONE, Sample
 from dicd_cli.learners.mlp.refined.training import Plan, Training, Wiring
 from dicd_cli.tables.moments import Floats

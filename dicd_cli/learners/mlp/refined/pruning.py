@@ -6,7 +6,7 @@ challenged by a new fit without it, since a network also leans on a mere relativ
 
 from collections.abc import Iterator, Mapping
 
-from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
 from dicd_cli.learners.mlp.refined.moves import Parents
 from dicd_cli.learners.mlp.refined.sample import Sample

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
 from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.tables.moments import Floats

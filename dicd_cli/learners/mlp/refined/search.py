@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import networkx as nx
 import numpy as np
 
-from dicd_cli.learners.mlp.loop import Loop
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
 from dicd_cli.learners.mlp.refined.moves import Move, Parents, as_digraph, causal_order, moves_in
 from dicd_cli.learners.mlp.refined.sample import Sample

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.learners.mlp.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.effort import choose_effort
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
 from dicd_cli.learners.mlp.refined.moves import Parents, parents_in

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.learners.mlp.adam import Adam
+from dicd_cli.learners.adam import Adam
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.environment_rows import draw_from_environments
-from dicd_cli.learners.mlp.loop import Loop
 from dicd_cli.learners.mlp.networks import TANH, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import PenaltyBatch, penalty_gradient
 from dicd_cli.learners.mlp.refined.folds import training_rows

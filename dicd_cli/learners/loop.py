@@ -50,9 +50,12 @@ class Loop:
         if not math.isfinite(loss):
             raise FitError(f"The loss is not finite. {self._advice}")
 
+    def has_time(self) -> bool:
+        self.timed_out = monotonic() > self._deadline
+        return not self.timed_out
+
     def check_time(self) -> None:
-        if monotonic() > self._deadline:
-            self.timed_out = True
+        if not self.has_time():
             raise OutOfTime
 
 

@@ -14,8 +14,10 @@ _EPSILON_SQUARED = 1e-16
 
 
 class Adam:
-    def __init__(self, parameters: Tensor) -> None:
-        self._parameters = parameters
+    """`speeds`, if given, multiplies each parameter's rate."""
+
+    def __init__(self, parameters: Tensor, speeds: Tensor | None = None) -> None:
+        self._parameters, self._speeds = parameters, speeds
         self._mean = torch.zeros_like(parameters)
         self._square = torch.zeros_like(parameters)
         self._epsilon = parameters.new_full((1,), _EPSILON_SQUARED)
@@ -29,4 +31,6 @@ class Adam:
         torch.addcmul(self._epsilon, gradient, gradient, out=gradient)
         self._square.lerp_(gradient, 1 - SQUARE_MOMENTUM)
         torch.rsqrt(self._square, out=gradient).mul_(rates)
+        if self._speeds is not None:
+            gradient.mul_(self._speeds)
         self._parameters.addcmul_(self._mean, gradient, value=-1)

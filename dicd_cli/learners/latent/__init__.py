@@ -1,0 +1,1 @@
+"""Latent hierarchies: layers of hidden variables above the columns (Prashant et al., ICLR 2025)."""

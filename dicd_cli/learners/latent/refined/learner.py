@@ -1,0 +1,74 @@
+"""Find the hierarchy by rank tests on the CPU, and then fit the VAE on it."""
+
+import time
+
+import numpy as np
+
+from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.latent.columns import check_size, normal_scores, quantiles
+from dicd_cli.learners.latent.readout import Readout
+from dicd_cli.learners.latent.refined.fitting import fit_vae
+from dicd_cli.learners.latent.refined.search import MOST_ROWS, Structure, search
+from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.latent.summary import IF_NOT_FINITE, SMALLER, summarise
+from dicd_cli.learners.loop import Loop
+from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats
+
+_APPROXIMATE = (
+    "No hierarchy fits these columns exactly, as is usual for real measurements. This is the"
+    " nearest simple one, without finer splits and small second parents. --latents sets another"
+    " number of latents."
+)
+
+
+def learn(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+    check_size(dataset, settings.latents)
+    started = time.perf_counter()
+    loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)
+
+    def tick(done: int, total: int) -> bool:
+        progress(Progress("Testing ranks", done, total))
+        return loop.has_time()
+
+    ranks = quantiles(dataset.values.T, dataset.environment_of_row)
+    sample = np.random.default_rng(settings.seed).permutation(ranks.shape[1])[:MOST_ROWS]
+    free_rows = int(dataset.moments.free_rows) * len(sample) // ranks.shape[1]
+    found = search(dataset.columns, ranks[:, sample], free_rows, settings.latents or (), tick)
+    searched = time.perf_counter()
+
+    with working_on(settings.torch_device(), SMALLER) as device:
+        readout = Readout([], np.empty((ranks.shape[1], 0)), {})
+        if found.layers:
+            values = normal_scores(ranks, dataset.environment_of_row)
+            readout = fit_vae(found.hierarchy, values, settings.seed, device, loop)
+    summary = summarise(found.hierarchy, found.doubts)
+    return Fit(
+        found.hierarchy.graph(readout.strengths),
+        converged=not loop.timed_out,
+        timed_out=loop.timed_out,
+        device=str(device),
+        details={**summary.details, **_calibration(found, len(sample)), **readout.details},
+        notes=summary.notes + _notes(found, ranks),
+        scores=readout.scores,
+        stages={
+            "structure": Stage("cpu", searched - started),
+            "vae": Stage(str(device), time.perf_counter() - searched),
+        },
+    )
+
+
+def _calibration(found: Structure, rows: int) -> dict[str, object]:
+    return {
+        "rows_searched": rows,
+        "exact": all(layer.exact for layer in found.layers),
+        "cut_scales": [round(layer.scale, 2) for layer in found.layers],
+    }
+
+
+def _notes(found: Structure, ranks: Floats) -> tuple[str, ...]:
+    notes = [_APPROXIMATE] * (not all(layer.exact for layer in found.layers))
+    if ranks.shape[1] > MOST_ROWS:
+        notes.append(f"The search for the structure used a sample of {MOST_ROWS:,} rows.")
+    return tuple(notes)

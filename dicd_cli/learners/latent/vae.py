@@ -1,0 +1,130 @@
+"""Equations 2 to 4: a VAE whose decoder is the layered model, for several restarts at once.
+
+Shapes use R for restarts, B for rows, D for columns, L for all latents, and H for hidden units.
+Within a layer N counts the children and P their possible parents. Every input ends in a row of
+ones, whose weights are the biases.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+# Without a floor, a latent that copies one column would make the likelihood unbounded.
+LEAST_DEVIATION = 0.05
+
+
+class NodeNetworks(NamedTuple):
+    """One layer's mechanisms, each a straight path beside one layer of tanh units."""
+
+    straight: Tensor  # (R, N, P + 1)
+    first: Tensor  # (R, N, H, P + 1)
+    from_noise: Tensor  # (R, N, H, 1); a column's noise only adds
+    last: Tensor  # (R, N, 1, H)
+    log_deviation: Tensor  # (R, N, 1)
+
+
+class Encoder(NamedTuple):
+    """q(ε | x): a Gaussian with the mean and log deviations that a network gives for each row.
+
+    A parent's noise and its child's explain the same columns, so they trade off. `coupling`
+    correlates them: without it the bound would be tightest for strengths that are wrong.
+    """
+
+    straight: Tensor  # (R, 2L, D + 1)
+    first: Tensor  # (R, H, D + 1)
+    last: Tensor  # (R, 2L, H)
+    coupling: Tensor  # (R, L, L), of which only the part below the diagonal counts
+
+
+class Pass(NamedTuple):
+    """Lists go by layer, from the columns up."""
+
+    elbo: Tensor  # (R, B), less the constant D/2 log 2π
+    values: list[Tensor]  # (R, N, B)
+    predictions: list[Tensor]  # (R, N, B), for the columns alone unless all are asked for
+    noise: Tensor  # ε: (R, L, B)
+
+
+class Vae:
+    """`sizes` counts the columns and then each layer's latents. Parameters are one flat vector."""
+
+    def __init__(self, sizes: Sequence[int], restarts: int, hidden: int) -> None:
+        self.sizes, self.restarts, self.latents = tuple(sizes), restarts, sum(sizes[1:])
+        inputs, outputs, wide = sizes[0] + 1, 2 * self.latents, 2 * hidden
+        shapes: list[tuple[int, ...]] = [(outputs, inputs), (wide, inputs), (outputs, wide)]
+        shapes.append((self.latents, self.latents))
+        for n, p in zip(sizes, [*sizes[1:], 0], strict=True):
+            shapes += [(n, p + 1), (n, hidden, p + 1), (n, hidden, 1), (n, 1, hidden), (n, 1)]
+        self._shapes = [(restarts, *shape) for shape in shapes]
+
+    def parts(self, flat: Tensor) -> tuple[Encoder, list[NodeNetworks]]:
+        views = list(
+            map(Tensor.view, torch.split(flat, list(map(math.prod, self._shapes))), self._shapes)
+        )
+        own, each = len(Encoder._fields), len(NodeNetworks._fields)
+        layers = [NodeNetworks(*views[at : at + each]) for at in range(own, len(views), each)]
+        return Encoder(*views[:own]), layers
+
+    def start(self, generator: torch.Generator) -> Tensor:
+        """Random hidden units, whose outputs do not count yet. It is made on the CPU."""
+        flat = torch.zeros(sum(map(math.prod, self._shapes)), dtype=torch.float32, device="cpu")
+        encoder, layers = self.parts(flat)
+        encoder.first.normal_(0, self.sizes[0] ** -0.5, generator=generator)
+        for layer in layers:
+            layer.first.normal_(0, 0.7, generator=generator)
+            layer.from_noise.normal_(0, 0.7, generator=generator)
+        return flat
+
+    def run(
+        self,
+        flat: Tensor,
+        masks: Sequence[Tensor],
+        rows: Tensor,
+        draws: Tensor,
+        whole: bool = False,
+    ) -> Pass:
+        """`masks` are (R, P, N), `rows` is (D, B), and `draws` is (L, B) of N(0, 1)."""
+        encoder, layers = self.parts(flat)
+        ones = rows.new_ones(self.restarts, 1, rows.shape[1])
+        inputs = torch.cat([rows, ones[0]])
+        outputs = torch.baddbmm(
+            encoder.straight @ inputs, encoder.last, (encoder.first @ inputs).tanh()
+        )
+        means, log_spreads = torch.split(outputs, self.latents, 1)
+        log_spreads = log_spreads.clamp(max=1)
+        spread = log_spreads.exp() * draws
+        noise = torch.baddbmm(means + spread, encoder.coupling.tril(-1), spread)
+
+        values: list[Tensor] = []
+        predictions: list[Tensor] = []
+        parents, opening = ones, ones.new_ones(self.restarts, self.sizes[-1], 1)
+        steps = zip(layers[1:], torch.split(noise, list(self.sizes[1:]), 1), masks, strict=True)
+        for layer, own, mask in reversed(list(steps)):
+            values.insert(0, _mechanism(layer, opening, parents, own))  # equation 2
+            if whole:
+                predictions.insert(0, _mechanism(layer, opening, parents, None))
+            parents = torch.cat([values[0], ones], 1)
+            opening = torch.nn.functional.pad(mask.mT, (0, 1), value=1.0)
+        predictions.insert(0, _mechanism(layers[0], opening, parents, None))  # equation 3
+
+        deviations = LEAST_DEVIATION + layers[0].log_deviation.exp()
+        terms = torch.cat([(rows - predictions[0]) / deviations, noise], 1)
+        entropy = log_spreads.sum(1) + draws.square().sum(0) / 2
+        elbo = entropy - terms.square().sum(1) / 2 - deviations.log().sum(1)  # equation 4
+        return Pass(elbo, [rows.expand_as(predictions[0]), *values], predictions, noise)
+
+
+def _mechanism(
+    layer: NodeNetworks, opening: Tensor, parents: Tensor, noise: Tensor | None
+) -> Tensor:
+    """`opening`, (R, N, P + 1), is the mask with a 1 for the biases."""
+    weights = (layer.first * opening[:, :, None]).flatten(1, 2)
+    sums = (weights @ parents).view(*layer.first.shape[:3], -1)
+    outputs = (layer.straight * opening) @ parents
+    if noise is not None:
+        sums = torch.addcmul(sums, layer.from_noise, noise[:, :, None])
+        outputs = torch.addcmul(outputs, layer.log_deviation.exp(), noise)
+    return outputs + (layer.last @ sums.tanh())[:, :, 0]
