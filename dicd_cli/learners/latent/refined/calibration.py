@@ -1,7 +1,7 @@
 """Where the merging stops, judged from how well the cheapest merges fit.
 
 If the hierarchy holds, they cost what sampling noise would, and the χ² cuts stand. In real tables
-even siblings differ a little, by a cost that grows with the rows. Every cut then rises with it.
+even siblings differ a little, by a cost that grows with the rows. The cuts then rise to a gap.
 """
 
 import math
@@ -18,8 +18,12 @@ from dicd_cli.learners.latent.refined.pairs import Pairs
 _JUDGED_SHARE = 0.4
 
 # Misfit must be this many standard errors above noise, and of this size.
-_SURELY = 3.0
-_LEAST_DISPERSION = 1.25
+_SURELY = 2.5
+_LEAST_DISPERSION = 1.2
+
+# A merge that costs this many times the one before joins different latents.
+_JUMP = 2.5
+_PAST = 1.1
 
 # Misfit has longer tails than sampling noise, so it raises the cut by twice its mean.
 _MISFIT_FACTOR = 2.0
@@ -53,14 +57,15 @@ def misfit_scale(pairs: Pairs, merges: Sequence[Merge]) -> float:
     return 1 + _MISFIT_FACTOR * max(excess, 0) / (usual + _STEADYING)
 
 
-def scale_at_first_gap(pairs: Pairs, merges: Sequence[Merge], least: float) -> float:
-    """Raise the cut by the misfit within it, until the next merge stands out from that."""
-    taken = _judged(merges)
-    while True:
-        scale = max(misfit_scale(pairs, merges[:taken]), least)
-        if count_within(merges, scale) <= taken:
-            return scale
-        taken = count_within(merges, scale)
+def scale_at_first_gap(merges: Sequence[Merge], least: float) -> float:
+    """The factor that puts the cuts just past the merges before the first clear jump in cost."""
+    scale = least
+    for taken, merge in enumerate(merges):
+        jumps = merge.cost > max(_JUMP * merges[taken - 1].cost, scale * merge.cut)
+        if jumps and taken >= _judged(merges):
+            break
+        scale = max(scale, merge.cost / merge.cut * _PAST)
+    return scale
 
 
 def _judged(merges: Sequence[Merge]) -> int:

@@ -23,6 +23,9 @@ _RIDGE = 1e-7
 # A row's spread is taken as at least this share of the mean, so that no few rows decide.
 _LEAST_SPREAD = 0.4
 
+# An outlier counts as an error of this many times the usual size.
+_MOST_ERROR = 3.0
+
 
 class Nodes(NamedTuple):
     """One layer's columns or scores, each with mean 0 and variance 1."""
@@ -59,7 +62,7 @@ def bent_statistics(nodes: Nodes, targets: Places, others: Places) -> Floats:
     sizes = np.abs(errors)
     least = _LEAST_SPREAD * sizes.mean(-1, keepdims=True) + _RIDGE
     local = np.maximum(basis.coefficients(sizes) @ basis.values, least)
-    errors /= local
+    errors = np.clip(errors / local, -_MOST_ERROR, _MOST_ERROR)
 
     # A departure shows most where every target is steep and the noise is small.
     steepness = np.sqrt((slopes**2).sum(2)).prod(1, keepdims=True) / (spread * local)

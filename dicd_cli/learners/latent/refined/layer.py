@@ -70,7 +70,7 @@ class _Reader:
 
     def nearly(self, least: float) -> Layer:
         """The clusters that stand out from the misfit, and no fewer than the clear factors."""
-        scale = calibration.scale_at_first_gap(self.pairs, self.merges, least)
+        scale = calibration.scale_at_first_gap(self.merges, least)
         clusters = self._settled(calibration.count_within(self.merges, scale), scale)
         factors = count_factors(self.nodes)
         if factors >= max(len(clusters), 2):
