@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy, mlp, mlp_speed, real_data, speed
+from benchmarks import accuracy, latent, latent_speed, mlp, mlp_speed, real_data, speed
 from benchmarks.tables import Rows, print_table
 
 
@@ -31,6 +31,11 @@ def main() -> None:
         "mlp-mnist": lambda: mlp.colored_mnist(options.data),
         "mlp-speed": mlp_speed.by_size,
         "mlp-dagma": mlp_speed.against_dagma,
+        "latent-shapes": latent.by_shape,
+        "latent-worlds": latent.other_worlds,
+        "latent-real": lambda: latent.public_data(options.data),
+        "latent-peers": latent.against_peers,
+        "latent-speed": latent_speed.by_size,
     }
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
     options = parser.parse_args()

@@ -1,20 +1,11 @@
 """The MLP model's time and memory, for the whole command. Run it on an idle machine."""
 
-import json
 import multiprocessing
-import os
-import subprocess
-import tempfile
-import time
-from pathlib import Path
-from typing import NamedTuple
-
-import torch
 
 from benchmarks import peers, worlds
-from benchmarks.speed import DICD
+from benchmarks.command import devices, run_discover
 from benchmarks.tables import Rows
-from dicd_cli import Simulation, evaluate
+from dicd_cli import Simulation
 
 # Variables, and rows in each of two environments. The largest table is last, because a child
 # process inherits the peak memory of this one.
@@ -24,26 +15,20 @@ SHAPES = ((20, 100), (20, 1_000), (50, 1_000), (100, 1_000), (20, 500_000))
 DAGMA_PATIENCE = 32
 
 
-class Run(NamedTuple):
-    fit: float
-    command: float
-    megabytes: float
-    shd: int
-
-
 def by_size() -> Rows:
     yield ["d", "Rows", "Device", "Fit, s", "Command, s", "Peak memory, MB", "SHD"]
     for variables, rows in SHAPES:
         world = _world(variables, rows)
-        for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
-            run = _run(world, device)
-            figures = (f"{run.fit:.1f}", f"{run.command:.1f}", f"{run.megabytes:.0f}", run.shd)
+        for device in devices():
+            run = run_discover(world, "mlp", device)
+            fit = run.seconds["fit"]
+            figures = (f"{fit:.1f}", f"{run.command:.1f}", f"{run.megabytes:.0f}", run.shd)
             yield [variables, f"{len(world.data):,}", device, *figures]
 
 
 def against_dagma() -> Rows:
     world = _world(20, 1_000)
-    ours = _run(world, "cpu").command
+    ours = run_discover(world, "mlp", "cpu").command
     # Its own process lets us stop it, and keeps its change of torch's default type from us.
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         pool.apply(peers.load_dagma_mlp)
@@ -58,16 +43,3 @@ def against_dagma() -> Rows:
 
 def _world(variables: int, rows: int) -> Simulation:
     return worlds.worlds(1, preset="paper-mlp", variables=variables, rows=rows)[0]
-
-
-def _run(world: Simulation, device: str) -> Run:
-    with tempfile.TemporaryDirectory() as folder:
-        table, run = Path(folder, "data.parquet"), Path(folder, "run")
-        world.data.to_parquet(table)
-        flags = ("--env-col", "site", "--model", "mlp", "--device", device, "--out", run, "--quiet")
-        started = time.perf_counter()
-        process = subprocess.Popen([*DICD, "discover", table, *flags], stdout=subprocess.DEVNULL)
-        usage = os.wait4(process.pid, 0)[2]
-        seconds = time.perf_counter() - started
-        fit = json.loads((run / "report.json").read_text())["seconds"]["fit"]
-        return Run(fit, seconds, usage.ru_maxrss / 1024, evaluate(run, world).shd)

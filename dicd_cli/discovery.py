@@ -45,7 +45,10 @@ class Discovery:
 
     def save(self, folder: PathLike) -> None:
         """Write a run folder, as `dicd discover --out` does."""
-        others = {} if self.latent_scores is None else {SCORES: self.latent_scores.to_parquet()}
+        others = {}
+        if (scores := self.latent_scores) is not None:
+            # A Parquet file without any column would have no rows either.
+            others[SCORES] = scores.to_parquet(index=scores.columns.empty)
         write_run(folder, self.graph, self.report, others)
 
 

@@ -3,8 +3,6 @@ import itertools
 import networkx as nx
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from dicd_cli import FitError, discover, evaluate, simulate
 from dicd_cli.learners import loop
@@ -13,48 +11,15 @@ from dicd_cli.learners.mlp.networks import Workspace
 METHODS = ["refined", "published"]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
-# These wait for the device, or copy from the host.
-UNRECORDABLE = ("_local_scalar_dense", "nonzero", "lift_fresh", "linalg", "masked_select", "equal")
-
-
-class Recording(TorchDispatchMode):
-    """Replays operations on the memory that they first used, as a CUDA graph does."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        assert not any(name in function.__name__ for name in UNRECORDABLE)
-        result = function(*args, **kwargs or {})
-        if not function.is_view and function.__name__ != "_unsafe_view.default":
-            self.calls.append((function, args, kwargs or {}, result))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        for function, args, kwargs, result in self.calls:
-            fresh = function(*args, **kwargs)
-            for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                old.detach().copy_(new)
-
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_recorded_block_replays_to_the_same_graph(curved, monkeypatch, short_rounds, method):
-    def replayed(self, block, tables):
-        first, *others = zip(*tables, strict=True)
-        arguments = [each.clone() for each in first]
-        with Recording() as recording:
-            block(*arguments)
-        for row in others:
-            for argument, value in zip(arguments, row, strict=True):
-                argument.copy_(value)
-            recording.replay()
-
+def test_a_recorded_block_replays_to_the_same_graph(
+    curved, monkeypatch, short_rounds, replay_blocks, method
+):
     monkeypatch.setattr("dicd_cli.learners.mlp.published.learner.ROUNDS", 3)
     settings = {"model": "mlp", "method": method, "device": "cpu"}
     plain = discover(curved(120), "site", **settings)
-    monkeypatch.setattr(loop.Loop, "run", replayed)
+    replay_blocks()
     again = discover(curved(120), "site", **settings)
     assert plain.graph.edges and again.graph == plain.graph
     assert again.report["fit"] == plain.report["fit"]

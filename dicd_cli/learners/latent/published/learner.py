@@ -4,6 +4,7 @@ import numpy as np
 
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.latent.columns import check_size, quantiles, standardised
+from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.published.masks import compact, fingerprint
 from dicd_cli.learners.latent.published.objective import Objective
@@ -29,11 +30,12 @@ def learn(dataset: Dataset, settings: PublishedLatentSettings, progress: Progres
     # On raw columns that saturate, a Gaussian likelihood pays most for copying one into a latent.
     ranks = quantiles(dataset.values.T, dataset.environment_of_row)
     values = standardised(ranks, dataset.environment_of_row)
+    dependent = find_dependent(values, int(dataset.moments.free_rows))
     smaller = f"{SMALLER}, smaller layers with --latents or fewer --restarts"
     with working_on(settings.torch_device(), smaller) as device:
         vae = Vae((columns, *sizes), 1 + settings.restarts, _HIDDEN)
         trainer = Trainer(vae, values, settings.seed, device)
-        run = Restarts(trainer, Objective(vae, settings.l1), loop)
+        run = Restarts(trainer, Objective(vae, settings.l1), dependent, loop)
         run.train()
         losses = run.losses(settings.l1)
         loop.check_finite(losses.min())

@@ -91,9 +91,8 @@ class Objective:
         self, parts: Parts, masks: Sequence[Tensor], rows: Tensor, draws: Tensor, shuffles: Tensor
     ) -> Tensor:
         result = self._vae.run(parts.vae, masks, rows, draws)
-        return (
-            INDEPENDENCE * dependence(parts, result.noise, shuffles) - result.elbo.mean(1)
-        ).mean()
+        losses = INDEPENDENCE * dependence(parts, result.noise, shuffles) - result.elbo.mean(1)
+        return losses.mean()
 
 
 def pure_children_penalty(masks: Sequence[Tensor]) -> Tensor:

@@ -31,8 +31,11 @@ _LAST_WEIGHT = 1.0
 
 
 class Restarts:
-    def __init__(self, trainer: Trainer, objective: Objective, loop: Loop) -> None:
+    """Only the columns marked `dependent` keep their parents when the masks are frozen."""
+
+    def __init__(self, trainer: Trainer, objective: Objective, dependent: Mask, loop: Loop) -> None:
         self.trainer, self._objective, self._loop = trainer, objective, loop
+        self._dependent = dependent
         self._flat = objective.start(trainer).to(trainer.device)
         self.parameters, self._logits, *_ = objective.parts(self._flat)
 
@@ -66,6 +69,7 @@ class Restarts:
     def _probabilities(self) -> list[list[Floats]]:
         """For each restart, its layers'."""
         layers = self._objective.masks(self._logits.cpu().double().sigmoid())
+        layers[0] *= torch.from_numpy(self._dependent)
         return [[layer.numpy() for layer in own] for own in zip(*layers, strict=True)]
 
     def repaired(self) -> list[list[Mask]]:

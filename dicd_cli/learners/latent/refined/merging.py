@@ -17,6 +17,9 @@ Cluster = tuple[int, ...]
 
 _SETTLING_ROUNDS = 2
 
+# A node may settle in the clusters of this many nodes, those likeliest to be its siblings.
+_NEAREST = 16
+
 
 class Merge(NamedTuple):
     first: Cluster
@@ -73,8 +76,10 @@ def settle(pairs: Pairs, clusters: Sequence[Cluster], scale: float, price: float
             continue
         for each in members:
             each.discard(node)
-        merges = [weigh_merge(pairs, (node,), tuple(each)) for each in members]
+        nearest = pairs.statistics[node].argsort()[:_NEAREST].tolist()
+        options = [each for each in members if not each.isdisjoint(nearest)] or members
+        merges = [weigh_merge(pairs, (node,), tuple(each)) for each in options]
         best = int(np.argmin([merge.cost for merge in merges]))
         if merges[best].cost <= scale * merges[best].cut + price:
-            members[best].add(node)
+            options[best].add(node)
     return sorted(tuple(sorted(each)) for each in members)

@@ -13,6 +13,7 @@ from dicd_cli.tables.moments import Floats
 # In a wide table a node gets the bent test with this many of its likeliest siblings.
 _MOST_CANDIDATES = 50
 
+# Tests start on few rows. A pair under this many times the cut goes on to several times as many.
 _FEWEST_ROWS = 400
 _GROWTH = 4
 _CLEARLY = 1.5
@@ -67,7 +68,6 @@ def measure_pairs(nodes: Nodes, tick: Tick) -> Pairs:
 
 
 def _sample_sizes(rows: int) -> list[int]:
-    """Most pairs are clearly no siblings after a few rows. Only the others go on to more."""
     fewer = rows // _GROWTH
     return [*_sample_sizes(fewer), rows] if fewer >= _FEWEST_ROWS else [rows]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.learners.latent.columns import quantiles, standardised
+from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
 from dicd_cli.learners.latent.hierarchy import Hierarchy, Mask
-from dicd_cli.learners.latent.refined.dependence import are_correlated, find_dependent
 from dicd_cli.learners.latent.refined.doubts import find_doubts
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.layer import Layer, find_layer

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dicd_cli.learners.mlp.environment_rows import draw_from_environments
+from dicd_cli.learners.mlp.environment_rows import draw_from_environments, rows_at
 from dicd_cli.learners.mlp.penalty import PenaltyBatch
 from dicd_cli.tables.dataset import Dataset
 
@@ -78,8 +78,7 @@ class Batches:
         counts, device = self._counts, self._values.device
         if self._is_whole:
             places = np.minimum(np.arange(counts.max()), counts[:, None] - 1)
-            starts = counts.cumsum() - counts
-            rows = np.argsort(self._environment_of_row, kind="stable")[starts[:, None] + places]
+            rows = rows_at(self._environment_of_row, np.arange(len(counts)), places)
             return torch.as_tensor(rows.ravel(), device=device).expand(blocks, steps, -1)
         drawn = [
             self._rng.choice(len(counts), self.environments, replace=False)

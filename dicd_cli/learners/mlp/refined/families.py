@@ -96,6 +96,13 @@ def judge(
     return verdicts
 
 
+def judge_in_order(
+    sample: Sample, families: Sequence[Family], trial: Trial, loop: Loop, stage: str
+) -> list[Verdict]:
+    verdicts = judge(sample, families, trial, loop, stage)
+    return [verdicts[family] for family in families]
+
+
 def _split(sample: Sample, family: Family) -> list[_Regression]:
     inputs = tuple(channel for parent in family.parents for channel in sample.channels[parent])
     own = sample.channels[family.child]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dicd_cli.learners.loop import Loop
-from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
+from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge_in_order
 from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.tables.moments import Floats
 
@@ -25,5 +25,4 @@ def screen(
         Family.of(child, sorted(order[:place], key=(-likeliness[child]).__getitem__)[:most])
         for place, child in enumerate(order)
     )
-    verdicts = judge(sample, families, trial, loop, "Screening")
-    return [verdicts[family] for family in families]
+    return judge_in_order(sample, families, trial, loop, "Screening")

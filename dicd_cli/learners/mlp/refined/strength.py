@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.effort import choose_effort
-from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
+from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge_in_order
 from dicd_cli.learners.mlp.refined.moves import Parents, parents_in
 from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
 from dicd_cli.learners.mlp.settings import RefinedMlpSettings
@@ -29,12 +29,10 @@ def measure(sample: Sample, parents: Parents, trial: Trial, loop: Loop) -> list[
     families = [Family.of(*each) for each in enumerate(parents)]
     with suppress(OutOfTime):
         loop.check_time()
-        verdicts = judge(sample, families, trial, loop, "Measuring strengths")
-        return [verdicts[family] for family in families]
+        return judge_in_order(sample, families, trial, loop, "Measuring strengths")
     untrained = replace(trial.plan, hidden=(1,), blocks=0)
     linear = replace(trial, plan=untrained, rows=HURRIED_ROWS, folds=1, curve_price=math.inf)
-    verdicts = judge(sample, families, linear, loop.without_limit(), "Measuring strengths")
-    return [verdicts[family] for family in families]
+    return judge_in_order(sample, families, linear, loop.without_limit(), "Measuring strengths")
 
 
 def with_strengths(

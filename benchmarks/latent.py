@@ -1,0 +1,137 @@
+"""The latent model's accuracy, on simulated hierarchies and public data, and beside its peers."""
+
+import itertools
+import multiprocessing
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from benchmarks import latent_peers, worlds
+from benchmarks.tables import Rows, mean
+from dicd_cli import Discovery, Graph, Simulation, discover, evaluate
+from dicd_cli.graphs.layers import heights, named_latents
+
+SHAPES = ("2,2", "3,3", "3,3+2", "2,2,2", "4,3+2")
+LINKS = ("linear", "leaky-relu", "tanh")
+SEEDS = 10
+
+# With the linear link it makes no difference where the noise enters.
+MECHANISMS = [("linear", "after"), *itertools.product(LINKS[1:], ("before", "after"))]
+
+SECONDS_FOR_A_PEER = 60
+
+Run = tuple[Graph, float]  # with its seconds
+
+# Folder, table and environment column.
+PUBLIC = (
+    ("latent_authors/tree", "data.parquet", None),
+    ("latent_authors/v_structure", "data.parquet", None),
+    ("holzinger_swineford", "data.csv", "school"),
+    ("bfi", "data.csv", "gender"),
+)
+
+
+def by_shape() -> Rows:
+    conditions = {
+        "2,000 rows": {},
+        "500 rows": {"rows": 250},
+        "Uneven noise": {"uneven_noise": True},
+    }
+    yield ["Mean F1 / exact", *conditions]
+    for shape in (*SHAPES, "3,4,4"):
+        yield [f"`{shape}`", *(_accuracy(SEEDS, shape=shape, **c) for c in conditions.values())]
+
+
+def other_worlds() -> Rows:
+    offsets = {"shift": "mean", "shifted": 1.0, "environments": 20, "rows": 100}
+    cases: dict[str, dict[str, Any]] = {
+        "`3,3`, 300 rows": {"shape": "3,3", "rows": 150},
+        "`3,3+2`, 100,000 rows": {"shape": "3,3+2", "rows": 50_000},
+        "`12`, one latent, 100,000 rows": {"shape": "12", "rows": 50_000},
+        "`2-4,2-5`, 2 roots, 3 unrelated columns": {"shape": "2-4,2-5", "roots": 2, "unrelated": 3},
+        "`2,3+1,3`: a latent with two parents": {"shape": "2,3+1,3"},
+        "`3,3+2`, Gaussian noise": {"shape": "3,3+2", "noise": "gaussian"},
+        "`3,3+2`, `--noise-size 0.3`": {"shape": "3,3+2", "noise_size": 0.3},
+        "`3,3+2`, `--noise-size 2.5`": {"shape": "3,3+2", "noise_size": 2.5},
+        "`3,3`, 3 unrelated columns, offsets at 20 sites": {"unrelated": 3, **offsets},
+    }
+    yield ["World", "Mean F1 / exact"]
+    for name, recipe in cases.items():
+        yield [name, _accuracy(SEEDS // 2, **recipe)]
+
+
+def public_data(data: Path) -> Rows:
+    yield ["Data", "Method", "Layers", "Columns right", "SHD", "Fit, s"]
+    for (folder, table, env_col), method in itertools.product(PUBLIC, ("refined", "published")):
+        result = discover(data / folder / table, env_col, model="latent", method=method)
+        scores, columns = evaluate(result, data / folder / "truth.csv"), result.report["columns"]
+        layers = ", ".join(str(len(layer)) for layer in result.report["fit"]["layers"])
+        right = f"{scores.placed_right * len(columns):.0f} of {len(columns)}"
+        yield [f"`{folder}`", method, layers, right, scores.shd, f"{_seconds(result):.1f}"]
+
+
+def against_peers() -> Rows:
+    ours = ["Default", "Published, told the sizes", "Published"]
+    yield ["F1 / columns right / seconds", *ours, "RLCD", "GIN"]
+    for shape in SHAPES:
+        sample = list(_worlds(1, shape=shape))
+        runs = [
+            [_ours(world) for world in sample],
+            [_ours(world, method="published", latents=_sizes(world)) for world in sample],
+            [_ours(world, method="published") for world in sample],
+            _patiently(latent_peers.rlcd, sample),
+            _patiently(latent_peers.gin, sample),
+        ]
+        yield [f"`{shape}`", *(_summary(sample, each) for each in runs)]
+
+
+def _worlds(seeds: int, **recipe: Any) -> Iterator[Simulation]:
+    for link, noise_at in MECHANISMS:
+        yield from worlds.worlds(seeds, model="latent", link=link, noise_at=noise_at, **recipe)
+
+
+def _accuracy(seeds: int, **recipe: Any) -> str:
+    scores = [evaluate(_ours(world)[0], world) for world in _worlds(seeds, **recipe)]
+    return f"{mean((s.f1 for s in scores), 3)} / {mean((100 * (s.shd == 0) for s in scores), 0)}%"
+
+
+def _ours(world: Simulation, **settings: Any) -> Run:
+    result = discover(world.data, "site", model="latent", **settings)
+    return result.graph, _seconds(result)
+
+
+def _seconds(result: Discovery) -> float:
+    return result.report["seconds"]["fit"]
+
+
+def _sizes(world: Simulation) -> list[int]:
+    layers = list(heights(world.graph, named_latents(world.graph)).values())
+    return [layers.count(layer) for layer in range(1, max(layers) + 1)]
+
+
+def _patiently(peer: Callable[[pd.DataFrame], Run], sample: list[Simulation]) -> list[Run]:
+    """The runs up to the first that takes too long, in a process that can be stopped."""
+    runs = []
+    with (
+        multiprocessing.get_context("spawn").Pool(1) as pool,
+        suppress(multiprocessing.TimeoutError),
+    ):
+        pool.apply(latent_peers.load)
+        for world in sample:
+            pending = pool.apply_async(peer, [world.data.drop(columns="site")])
+            runs.append(pending.get(SECONDS_FOR_A_PEER))
+    return runs
+
+
+def _summary(sample: list[Simulation], runs: list[Run]) -> str:
+    """An edge counts whichever way it points, or if it has no arrow."""
+    if not runs:
+        return f"over {SECONDS_FOR_A_PEER} s"
+    scores = [evaluate(graph, world) for (graph, _), world in zip(runs, sample, strict=False)]
+    f1 = mean((each.skeleton.f1 for each in scores), 2)
+    placed = mean((100 * each.placed_right for each in scores), 0)
+    stopped = f", in {len(runs)} of {len(sample)} worlds" * (len(runs) < len(sample))
+    return f"{f1} / {placed}% / {mean(seconds for _, seconds in runs)}{stopped}"

@@ -1,0 +1,31 @@
+"""The latent model's time and memory, for the whole command. Run it on an idle machine."""
+
+import itertools
+
+from benchmarks import worlds
+from benchmarks.command import devices, run_discover
+from benchmarks.tables import Rows
+
+# The shape, and the rows in each of two environments.
+SIZES = (("4,3+2", 1_000), ("3,4,4", 1_000), ("3,4,4+2", 10_000), ("50", 10_000), ("8,5,5", 2_500))
+
+
+def by_size() -> Rows:
+    yield [
+        "Shape",
+        "Columns",
+        "Rows",
+        "Device",
+        "Structure, s",
+        "VAE, s",
+        "Command, s",
+        "MB",
+        "SHD",
+    ]
+    for (shape, rows), device in itertools.product(SIZES, devices()):
+        world = worlds.worlds(1, model="latent", shape=shape, rows=rows)[0]
+        run = run_discover(world, "latent", device)
+        seconds = (run.seconds["structure"], run.seconds["vae"], run.command)
+        size = (world.data.shape[1] - 1, f"{len(world.data):,}")
+        figures = (*(f"{each:.1f}" for each in seconds), f"{run.megabytes:.0f}", run.shd)
+        yield [f"`{shape}`", *size, device, *figures]

@@ -1,0 +1,28 @@
+import networkx as nx
+import pytest
+
+from dicd_cli.graphs.layers import named_latents
+from dicd_cli.learners.latent.published import restarts
+from dicd_cli.learners.latent.refined import fitting
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """For tests that do not depend on how well the VAE is trained."""
+    monkeypatch.setattr(fitting, "STEPS", 10)
+    monkeypatch.setattr(fitting, "_STAGES", 1)
+    monkeypatch.setattr(restarts, "STEPS", 40)
+    monkeypatch.setattr(restarts, "_STAGES", 2)
+
+
+@pytest.fixture
+def check_condition_1():
+    def check(graph):
+        digraph, latents = graph.to_networkx(), set(named_latents(graph))
+        assert {edge.source for edge in graph.edges} <= latents
+        for latent in latents:
+            assert sum(digraph.in_degree(child) == 1 for child in digraph[latent]) >= 2
+            paths = nx.all_simple_paths(digraph, latent, set(graph.nodes) - latents)
+            assert len(set(map(len, paths))) == 1
+
+    return check

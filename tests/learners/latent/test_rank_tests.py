@@ -1,0 +1,86 @@
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from dicd_cli.learners.latent.columns import quantiles, standardised
+from dicd_cli.learners.latent.dependence import find_dependent
+from dicd_cli.learners.latent.refined import jacobian
+from dicd_cli.learners.latent.refined.cuts import exact_cut
+from dicd_cli.learners.latent.refined.jacobian import Nodes, bent_statistics, linear_statistics
+from dicd_cli.learners.latent.refined.merging import plan_merges, weigh_merge
+from dicd_cli.learners.latent.refined.pairs import Pairs
+
+
+def ranked(*columns):
+    group = np.zeros(len(columns[0]), int)
+    return Nodes.of(standardised(quantiles(np.array(columns), group), group), len(group) - 1)
+
+
+def leaky(values):
+    return np.maximum(values, 0.2 * values)
+
+
+def test_ranks_are_scipys_within_each_environment():
+    rng = np.random.default_rng(0)
+    values, site = rng.integers(5, size=(3, 40)).astype(float), rng.integers(3, size=40)
+    for own in (site == each for each in range(3)):
+        expected = (stats.rankdata(values[:, own], axis=1) - 0.5) / own.sum()
+        np.testing.assert_allclose(quantiles(values, site)[:, own], expected)
+
+
+def test_the_linear_statistic_is_bartletts_of_the_last_canonical_correlation():
+    nodes = ranked(*np.random.default_rng(0).normal(size=(6, 200)).cumsum(0))
+    first, second = (np.linalg.qr(nodes.values[part].T)[0] for part in (slice(2), slice(2, 6)))
+    least = np.linalg.svd(first.T @ second)[1][-1]
+    found = linear_statistics(nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]]))
+    assert found[0] == pytest.approx(-(199 - 2) * np.log(1 - least**2), rel=1e-4)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_the_normal_is_at_right_angles_to_every_tangent(rank):
+    slopes = np.random.default_rng(0).normal(size=(2, rank + 1, rank, 5))
+    normal = jacobian._normal(slopes)
+    np.testing.assert_allclose(np.einsum("ptn,ptrn->prn", normal, slopes), 0, atol=1e-12)
+    volumes = np.linalg.det(np.einsum("ptrn,ptsn->pnrs", slopes, slopes))
+    np.testing.assert_allclose((normal**2).sum(1), volumes)
+
+
+def test_siblings_get_a_chi_square_even_where_a_straight_test_rejects_them():
+    found = []
+    for rng in map(np.random.default_rng, range(60)):
+        latent = rng.uniform(-1.7, 1.7, 1000)
+        nodes = ranked(*(leaky(w * latent) + rng.uniform(-1, 1, 1000) for w in (2, -2) * 3))
+        test = nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]])
+        found.append((bent_statistics(*test)[0], linear_statistics(*test)[0]))
+    bent, straight = np.array(found).T
+    assert 2 < bent.mean() < 4.5 and bent.max() < exact_cut(3, 2000)
+    assert straight.min() > exact_cut(3, 2000)
+
+
+def test_a_shared_child_has_rank_two_and_not_one():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=2000) + 0.6 * rng.normal(size=(2, 2000))
+    nodes = ranked(*(np.tanh(z) + 0.3 * rng.normal(size=2000) for z in (a + b, a, b, a, b, a, b)))
+    others = np.array([[3, 4, 5, 6]])
+    assert bent_statistics(nodes, np.array([[0, 1]]), others)[0] > 3 * exact_cut(3, 2000)
+    assert bent_statistics(nodes, np.array([[0, 1, 2]]), others)[0] < exact_cut(2, 2000)
+
+
+def test_each_planned_merge_is_the_cheapest_by_the_direct_formula():
+    rng = np.random.default_rng(0)
+    upper = np.triu(rng.uniform(1, 50, (7, 7)), 1)
+    pairs, clusters = Pairs(upper + upper.T, 4, 500, rng.uniform(0.2, 3, 7)), set(zip(range(7)))
+    for merge in plan_merges(pairs):
+        costs = [weigh_merge(pairs, *two).cost for two in itertools.combinations(clusters, 2)]
+        assert merge.cost == pytest.approx(min(costs))
+        clusters ^= {merge.first, merge.second, tuple(sorted(merge.first + merge.second))}
+
+
+def test_a_u_shape_is_dependence_but_a_shared_scale_or_a_rare_coincidence_is_not():
+    rng = np.random.default_rng(0)
+    a, b, c, d = rng.normal(size=(4, 3000))
+    scale, rare = rng.choice([1, 5], 3000), np.arange(3000) < 2
+    nodes = ranked(a, a**2 + b, scale * c, scale * d, rare, np.roll(rare, 1))
+    assert find_dependent(nodes.values, 2999).tolist() == [True] * 2 + [False] * 4
