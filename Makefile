@@ -12,8 +12,9 @@ demo: .venv/.installed
 	$(BIN)/dicd plot demo --out demo/graph.svg
 	$(BIN)/dicd plot demo --truth sample_data/truth.csv --out demo/against-truth.svg
 
+# The tests' tensors are too small to share out, so a process for each core is the quicker.
 test: .venv/.installed
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 # Builds the wheel from the last commit, and runs it in an empty environment outside the checkout.
 test-install:

@@ -140,11 +140,11 @@ def test_a_split_near_the_cut_is_in_doubt():
     rng = np.random.default_rng(0)
     root, own = rng.normal(size=1000), rng.normal(size=(2, 1000))
     found = set()
-    for spread in (0, 0.19, 0.21, 0.23, 0.25, 0.6):
+    for spread in (0, 0.1, 0.13, 0.6):
         a, b = root + spread * own
         result = learn(children(a, a, a, b, b, b))
         found.add((sizes(result)[0], bool(doubts(result))))
-    assert {(1, False), (2, False)} < found
+    assert found == {(1, False), (1, True), (2, True), (2, False)}
 
 
 @pytest.mark.parametrize("seed", range(12))
