@@ -15,6 +15,9 @@ Model = Literal["linear", "mlp", "latent"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 
+Direction = Literal["identified", "ambiguous", "untested"]
+Evidence = Literal["score", "knowledge", "two-valued"]
+
 Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist"]
 Mechanism = Literal["network", "sums"]
 Topology = Literal["er", "sf"]

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Edge, Graph
@@ -44,9 +43,6 @@ def edge_ends(edge: Edge) -> frozenset[str]:
 
 def _merge(first: Edge, second: Edge) -> Edge:
     """One edge for two between the same nodes. It keeps what they agree on."""
-    return replace(
-        first,
-        weight=first.weight if first.weight == second.weight else None,
-        strength=first.strength if first.strength == second.strength else None,
-        directed=first.directed and second.directed and first.source == second.source,
-    )
+    agreed = dict(first.attributes().items() & second.attributes().items())
+    directed = first.directed and second.directed and first.source == second.source
+    return Edge(first.source, first.target, directed=directed, **agreed)

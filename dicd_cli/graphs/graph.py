@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dicd_cli.choices import Direction, Evidence
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -20,6 +22,11 @@ class Edge:
     `weight` is the linear coefficient in the data's own units. `strength` runs from 0 to 1: the
     size of the partial correlation. Another tool's graph may lack both, and may leave an edge
     undirected.
+
+    `direction` says whether the arrow is known, and `evidence` what decided that. `margin` is how
+    much worse the best graph with the reverse edge scores. `invariance_p` tests that the
+    coefficient is the same in every environment. `support` is the share of resampled fits that
+    join the two ends, and `direction_support` the share of those that point this way.
     """
 
     source: str
@@ -27,6 +34,19 @@ class Edge:
     weight: float | None = None
     strength: float | None = None
     directed: bool = True
+    direction: Direction | None = None
+    evidence: Evidence | None = None
+    margin: float | None = None
+    invariance_p: float | None = None
+    support: float | None = None
+    direction_support: float | None = None
+
+    def attributes(self) -> dict[str, Any]:
+        """Those of `ATTRIBUTES` that the edge has."""
+        return {key: value for key in ATTRIBUTES if (value := getattr(self, key)) is not None}
+
+
+ATTRIBUTES = tuple(f.name for f in fields(Edge) if f.name not in ("source", "target", "directed"))
 
 
 @dataclass(frozen=True)
@@ -80,14 +100,13 @@ class Graph:
         return pd.DataFrame(self.weights(), index=list(self.nodes), columns=list(self.nodes))
 
     def to_networkx(self) -> nx.DiGraph:
-        """Edges carry the `weight` and `strength` that they have. An undirected one is two arcs."""
+        """Edges carry their attributes. An undirected one is two arcs."""
         import networkx as nx
 
         digraph = nx.DiGraph()
         digraph.add_nodes_from(self.nodes)
         for edge in self.edges:
-            values = {"weight": edge.weight, "strength": edge.strength}
-            known = {key: value for key, value in values.items() if value is not None}
+            known = edge.attributes()
             digraph.add_edge(edge.source, edge.target, **known)
             if not edge.directed:
                 digraph.add_edge(edge.target, edge.source, **known)

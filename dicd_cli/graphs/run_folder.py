@@ -23,7 +23,10 @@ GRAPH_FILES = {
     "graph.graphml": "graphml",
     "graph.dot": "dot",
 }
+SHIFTS = "shifts.csv"
+EFFECTS = "effects.csv"
 SCORES = "latent_scores.parquet"
+SHARED_PARENTS = "shared_parents.csv"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.
 _FULL_GRAPH = "graph.graphml"
@@ -60,12 +63,17 @@ def write_run(
         raise
 
 
-def read_run(folder: PathLike) -> Graph:
-    """The graph of a run, with its strengths and isolated nodes."""
+def read_run_files(folder: PathLike) -> dict[str, bytes]:
+    """The report and the files that it lists, by name."""
     folder = Path(folder)
     if not os.path.lexists(folder / REPORT):
         raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
-    files = _verified_files(folder, _TO_READ)
+    return _verified_files(folder, _TO_READ)
+
+
+def read_run(folder: PathLike) -> Graph:
+    """The graph of a run, with its strengths and isolated nodes."""
+    folder, files = Path(folder), read_run_files(folder)
     if _FULL_GRAPH not in files:
         raise InputError(f"{quoted(folder / REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
     return parse_graph(files[_FULL_GRAPH], quoted(folder / _FULL_GRAPH))

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from dataclasses import replace
 from itertools import pairwise
 from xml.etree import ElementTree
 
@@ -41,7 +40,9 @@ def round_trip(graph, format):
 def assert_survives(graph, format):
     found = round_trip(graph, format)
     edges = (
-        [replace(e, strength=None) for e in graph.edges] if format == "adjacency" else graph.edges
+        [Edge(e.source, e.target, e.weight, directed=e.directed) for e in graph.edges]
+        if format == "adjacency"
+        else graph.edges
     )
     assert set(found.edges) == set(edges)
     assert found.lists_all_nodes == (format != "edges")
@@ -56,6 +57,18 @@ def test_awkward_names_full_precision_and_isolated_nodes_survive(format):
         for i, (source, target) in enumerate(pairwise(AWKWARD))
     ]
     assert_survives(Graph((*AWKWARD, "alone"), tuple(edges)), format)
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_every_attribute_of_an_edge_survives(format):
+    tested = Edge("a", "b", 1.5, 0.5, True, "ambiguous", "score", -0.25, 1e-30, 0.9, 0.5)
+    known = Edge("b", "c", 2.0, 0.1, direction="identified", evidence="knowledge")
+    assert_survives(Graph(("a", "b", "c"), (tested, known)), format)
+
+
+def test_the_columns_of_another_tool_with_our_names_are_ignored():
+    text = b"from,to,strength,direction,support\na,b,0.75,0.9,120\n"
+    assert parse_graph(text, "the file").edges == (Edge("a", "b", strength=0.75),)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -118,7 +131,9 @@ def test_csv_layouts():
     graph = Graph(("=a", "b"), (Edge("=a", "b", -0.5, 0.25),))
     assert render_graph(graph, "adjacency") == ",'=a,b\n'=a,0,-0.5\nb,0,0\n"
     assert render_graph(graph, "edges") == "source,target,weight,strength\n'=a,b,-0.5,0.25\n"
-    assert render_graph(Graph(("a",), ()), "edges") == "source,target,weight,strength\n"
+    assert render_graph(Graph(("a",), ()), "edges") == (
+        "source,target,weight,strength,direction,evidence,margin\n"
+    )
     assert render_graph(Graph(("a", "b"), (Edge("a", "b"),)), "edges") == "source,target\na,b\n"
 
 

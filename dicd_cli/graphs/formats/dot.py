@@ -10,7 +10,7 @@ from typing import IO, Any
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
-from dicd_cli.graphs.formats.fields import number_text, parse_edge
+from dicd_cli.graphs.formats.fields import attribute_text, parse_edge
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import named_latents
 from dicd_cli.wording import printable, quoted
@@ -35,8 +35,10 @@ def dot_label(text: str) -> str:
 
 def edge_attributes(edge: Edge) -> dict[str, str]:
     """The literals that `parse` reads an edge back from. DOT's `weight` is a hint for layout."""
-    values = {"coefficient": edge.weight, "strength": edge.strength}
-    known = {key: f'"{number_text(value)}"' for key, value in values.items() if value is not None}
+    known = {
+        "coefficient" if key == "weight" else key: f'"{attribute_text(value)}"'
+        for key, value in edge.attributes().items()
+    }
     return known if edge.directed else {**known, "dir": "none"}
 
 
@@ -138,5 +140,5 @@ def _edge(tail: str, head: str, values: dict[str, str], in_digraph: bool, label:
         )
     forward, backward = at_head != "none", at_tail != "none"
     source, target = (head, tail) if backward and not forward else (tail, head)
-    weight, strength = values.get("coefficient"), values.get("strength")
-    return parse_edge(source, target, weight, strength, directed=forward != backward, label=label)
+    fields = {**values, "weight": values.get("coefficient")}
+    return parse_edge(source, target, fields, directed=forward != backward, label=label)

@@ -4,26 +4,27 @@ import pyarrow as pa
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
-from dicd_cli.graphs.formats.fields import name_cell, number_text, parse_edge
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graphs.formats.fields import attribute_text, name_cell, parse_edge
+from dicd_cli.graphs.graph import ATTRIBUTES, Graph
 from dicd_cli.tables.delimited import unguard_formula
 from dicd_cli.wording import listed, quoted
 
 _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
-_VALUE_COLUMNS = ("weight", "strength")
+
+# Every fit has these, so that a program finds them even where no edge has a value.
+_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin")
 
 
 def render(graph: Graph) -> str:
     """An undirected edge is two lines, one each way."""
-    keys = [
-        key
-        for key in _VALUE_COLUMNS
-        if not graph.edges or any(getattr(edge, key) is not None for edge in graph.edges)
-    ]
+    present = {key for edge in graph.edges for key in edge.attributes()}
+    if "direction" in present or not graph.edges:
+        present.update(_FIT_COLUMNS)
+    keys = [key for key in ATTRIBUTES if key in present]
     rows = [["source", "target", *keys]]
     for edge in graph.edges:
         source, target = name_cell(edge.source), name_cell(edge.target)
-        values = [number_text(getattr(edge, key)) for key in keys]
+        values = [attribute_text(getattr(edge, key)) for key in keys]
         rows.append([source, target, *values])
         if not edge.directed:
             rows.append([target, source, *values])
@@ -42,7 +43,7 @@ def recognises(table: pa.Table) -> bool:
 def parse(table: pa.Table, label: str) -> Graph:
     ends = _end_columns(table) or _END_COLUMNS[0]
     header = [name.lower() for name in table.column_names]
-    if repeated := [key for key in (*ends, *_VALUE_COLUMNS) if header.count(key) > 1]:
+    if repeated := [key for key in (*ends, *ATTRIBUTES) if header.count(key) > 1]:
         raise InputError(
             f"Cannot read {label}: more than one column is named {listed(repeated)}. Keep one."
         )
@@ -59,8 +60,7 @@ def parse(table: pa.Table, label: str) -> Graph:
             row.get("directed", "").lower() not in ("false", "0")
             and row.get("type", "").lower() != "undirected"
         )
-        weight, strength = (row.get(key) for key in _VALUE_COLUMNS)
-        edges.append(parse_edge(source, target, weight, strength, directed=directed, label=label))
+        edges.append(parse_edge(source, target, row, directed=directed, label=label))
 
     nodes = dict.fromkeys(name for edge in edges for name in (edge.source, edge.target))
     # A matrix in long form has a line for every pair, with weight 0 where there is no edge.

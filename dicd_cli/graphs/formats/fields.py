@@ -1,13 +1,19 @@
 """Names and numbers as the fields of a graph file hold them."""
 
 import math
+from collections.abc import Mapping
+from typing import Any, get_args
 
+from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Edge
 from dicd_cli.tables.delimited import DELIMITERS, guard_formula
 from dicd_cli.wording import quoted
 
 _ABSENT = (None, "", "NA")
+
+_SHARES = ("strength", "invariance_p", "support", "direction_support")
+_WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
 
 # Every delimiter that the reader considers, so that no name can sway its choice.
 _NEEDS_QUOTES = frozenset(f'{DELIMITERS}"\r\n')
@@ -24,6 +30,10 @@ def number_text(value: float | None) -> str:
     return "" if value is None else repr(float(value))
 
 
+def attribute_text(value: float | str | None) -> str:
+    return value if isinstance(value, str) else number_text(value)
+
+
 def finite_number(field: object) -> float | None:
     """The number that a field holds, or None if it holds anything else."""
     try:
@@ -34,17 +44,20 @@ def finite_number(field: object) -> float | None:
 
 
 def parse_edge(
-    source: str, target: str, weight: object, strength: object, *, directed: bool, label: str
+    source: str, target: str, fields: Mapping[str, object], *, directed: bool, label: str
 ) -> Edge:
     """An edge from a file's fields. `label` is the file's name in messages."""
+    weight = fields.get("weight")
     coefficient = finite_number(weight)
     if coefficient is None and weight not in _ABSENT:
         raise InputError(
             f"Cannot read {label}: the weight of {quoted(source)} -> {quoted(target)} is"
             f" {quoted(weight)}. Write a finite number, or leave it out."
         )
-    # Outside 0 to 1, a `strength` is another tool's measure, such as a change in score.
-    share = finite_number(strength)
-    if share is not None and not 0 <= share <= 1:
-        share = None
-    return Edge(source, target, coefficient, share, directed)
+    # A value that ours could not have is another tool's measure of the same name.
+    known: dict[str, Any] = {key: fields[key] for key in _WORDS if fields.get(key) in _WORDS[key]}
+    for key in _SHARES:
+        if (share := finite_number(fields.get(key))) is not None and 0 <= share <= 1:
+            known[key] = share
+    margin = finite_number(fields.get("margin"))
+    return Edge(source, target, coefficient, directed=directed, margin=margin, **known)

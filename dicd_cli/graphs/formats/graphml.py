@@ -1,4 +1,4 @@
-"""GraphML. Node ids are the names, and edges carry `weight` and `strength`."""
+"""GraphML. Node ids are the names, and edges carry their attributes."""
 
 import io
 import re
@@ -58,9 +58,8 @@ def parse(text: str, label: str) -> Graph:
     edges = []
     for edge in graph.iterfind(".//{*}edge"):
         source, target = (names.get(i, i) for i in (edge.get("source", ""), edge.get("target", "")))
-        weight, strength = map(attributes(edge).get, ("weight", "strength"))
         directed = edge.get("directed", default) in ("true", "1")
-        edges.append(parse_edge(source, target, weight, strength, directed=directed, label=label))
+        edges.append(parse_edge(source, target, attributes(edge), directed=directed, label=label))
     return assemble((names[node_id] for node_id, _ in nodes), edges, label)
 
 

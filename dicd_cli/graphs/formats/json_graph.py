@@ -52,9 +52,8 @@ def load_versioned(text: str, label: str) -> Any:
 def _edge(entry: Any, label: str) -> Edge:
     match entry:
         case {"source": str(source), "target": str(target)}:
-            weight, strength = entry.get("weight"), entry.get("strength")
             directed = entry.get("directed") not in (False, "false")
-            return parse_edge(source, target, weight, strength, directed=directed, label=label)
+            return parse_edge(source, target, entry, directed=directed, label=label)
     raise InputError(
         f"Cannot read {label}: the edge {json.dumps(entry)[:80]} needs a `source` and a `target`,"
         " both names as text."
