@@ -12,11 +12,13 @@ import numpy as np
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.layers import named_latents
 from dicd_cli.graphs.run_folder import SCORES, write_run
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import Groups, parse_groups
 from dicd_cli.tables.reader import read_table
@@ -112,7 +114,8 @@ def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) 
     started = time.perf_counter()
     learn = learner.load()
     loaded = time.perf_counter()
-    fit = learn(dataset, learner.settings, progress)
+    constraints = Constraints.none(dataset.variables, len(dataset.environments))
+    fit = learn(Task(dataset, constraints), learner.settings, progress)
     seconds = {
         "read": dataset.seconds_to_read,
         "setup": loaded - started + fit.setup_seconds,

@@ -14,9 +14,9 @@ from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.learners.settings import Settings
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.learners.task import Task
 
-Learn = Callable[[Dataset, Any, ProgressCallback], Fit]
+Learn = Callable[[Task, Any, ProgressCallback], Fit]
 
 # The settings, and the module whose `learn` takes them. It is imported only when it is chosen.
 LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {

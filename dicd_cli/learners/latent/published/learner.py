@@ -16,13 +16,14 @@ from dicd_cli.learners.latent.training import Trainer
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.result import Fit, ProgressCallback
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.learners.task import Task
 from dicd_cli.wording import counted
 
 _HIDDEN = 32
 
 
-def learn(dataset: Dataset, settings: PublishedLatentSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedLatentSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     check_size(dataset, settings.latents)
     columns = len(dataset.columns)
     sizes = settings.latents or tuple(filter(None, (columns // 2, columns // 4)))

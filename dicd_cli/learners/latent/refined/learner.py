@@ -13,7 +13,7 @@ from dicd_cli.learners.latent.settings import LatentSettings
 from dicd_cli.learners.latent.summary import IF_NOT_FINITE, SMALLER, summarise
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.moments import Floats
 
 _APPROXIMATE = (
@@ -23,7 +23,8 @@ _APPROXIMATE = (
 )
 
 
-def learn(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     check_size(dataset, settings.latents)
     started = time.perf_counter()
     loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)

@@ -18,11 +18,12 @@ from dicd_cli.learners.linear.published.objective import Objective, Point
 from dicd_cli.learners.linear.settings import PublishedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.moments import Floats
 
 
-def learn(dataset: Dataset, settings: PublishedSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     moments = moments_by_name(dataset)
     with working_on(settings.torch_device(), "choose fewer variables with --columns") as device:
         scales = torch.as_tensor(moments.scales, device=device)

@@ -25,6 +25,7 @@ from dicd_cli.learners.linear.refined.ties import break_ties
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats, Moments
 from dicd_cli.wording import counted, listed
@@ -35,7 +36,8 @@ LEAST_SPARSITY = 0.5
 GPU_NOTE = "The refined linear search runs on the CPU. --method published would use the GPU."
 
 
-def learn(dataset: Dataset, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     moments = moments_by_name(dataset)
 
     started = time.perf_counter()

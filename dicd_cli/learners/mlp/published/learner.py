@@ -13,7 +13,7 @@ from dicd_cli.learners.mlp.published.objective import Objective
 from dicd_cli.learners.mlp.refined.strength import with_strengths
 from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.learners.task import Task
 
 BLOCK_STEPS = 5
 ROUND_BLOCKS = 40
@@ -27,7 +27,8 @@ NOT_FINITE = (
 )
 
 
-def learn(dataset: Dataset, settings: PublishedMlpSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedMlpSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     names = sorted(dataset.variables)
     columns = [dataset.columns_of(name) for name in names]
     loop = Loop(settings.time_limit, progress, NOT_FINITE)

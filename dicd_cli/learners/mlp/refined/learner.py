@@ -20,6 +20,7 @@ from dicd_cli.learners.mlp.refined.search import Search
 from dicd_cli.learners.mlp.refined.strength import graph_of, measure
 from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
 from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted
@@ -42,7 +43,8 @@ NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 Stage = tuple[Parents, Sequence[Verdict]]
 
 
-def learn(dataset: Dataset, settings: RefinedMlpSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) -> Fit:
+    dataset = task.dataset
     loop = Loop(settings.time_limit, progress, NOT_FINITE)
     with working_on(settings.torch_device(), SMALLER) as device:
         sample = draw_sample(dataset, settings.seed, device)

@@ -1,0 +1,15 @@
+"""What a learner is asked, beside its settings."""
+
+from dataclasses import dataclass
+
+from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.tables.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    dataset: Dataset
+    constraints: Constraints
+    # One of many fits, of which only the edges' ends are read. A learner may skip all else, and
+    # must break ties by its seed, so that they do not pass for agreement.
+    is_resample: bool = False
