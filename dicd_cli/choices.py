@@ -14,6 +14,8 @@ DEFAULT_SEED = 0
 Model = Literal["linear", "mlp", "latent"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
+Transform = Literal["rank", "log"]
+SiteScale = Literal["shared", "free"]
 
 Direction = Literal["identified", "ambiguous", "untested"]
 Evidence = Literal["score", "knowledge", "two-valued"]

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from importlib import metadata
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
@@ -20,9 +20,9 @@ from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.groups import Groups, parse_groups
+from dicd_cli.tables.groups import parse_groups
+from dicd_cli.tables.options import TableOptions, given_options
 from dicd_cli.tables.reader import read_table
-from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources import TableSource
 from dicd_cli.version import __version__
 
@@ -58,9 +58,6 @@ def discover(
     data: "TableSource | Dataset",
     env_col: str | None = None,
     *,
-    columns: Patterns = (),
-    exclude: Patterns = (),
-    group: Groups | None = None,
     model: Model = "linear",
     method: Method = "refined",
     units: Units | None = None,
@@ -76,12 +73,13 @@ def discover(
     device: str = "auto",
     seed: int = DEFAULT_SEED,
     progress: ProgressCallback | None = None,
+    **table: Unpack[TableOptions],
 ) -> Discovery:
     """Learn a causal graph from a DataFrame, a CSV or Parquet file, or the result of `read_table`.
 
     The arguments are the flags of `dicd discover`, and None takes the method's default.
-    `progress` is called now and then during the fit. Raises `InputError` for a bad table or
-    argument, and `FitError` if the fit fails.
+    `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
+    the fit. Raises `InputError` for a bad table or argument, and `FitError` if the fit fails.
     """
     arguments = {
         "units": units,
@@ -98,15 +96,14 @@ def discover(
         "seed": seed,
     }
     learner = choose_learner(model, method, arguments)
-    groups = parse_groups(() if group is None else group)
-    if groups or (isinstance(data, Dataset) and data.groups):
+    given = given_options(table, "discover")
+    if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         learner.check_takes_groups()
     if not isinstance(data, Dataset):
-        data = read_table(data, env_col, columns=columns, exclude=exclude, group=groups)
-    elif env_col not in (None, data.env_col) or len(columns) or len(exclude) or groups:
-        raise InputError(
-            "A Dataset is already read. Give env_col, columns, exclude and group to read_table."
-        )
+        data = read_table(data, env_col, **table)
+    elif env_col not in (None, data.env_col) or given:
+        names = ", ".join(given) or "env_col"
+        raise InputError(f"A Dataset is already read. Give {names} to read_table.")
     return run_learner(learner, data, progress or (lambda _: None))
 
 
@@ -123,7 +120,8 @@ def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) 
         **{name: stage.seconds for name, stage in fit.stages.items()},
     }
     notes = (*dataset.notes, *fit.notes)
-    warnings = (*dataset.warnings, *[TIME_LIMIT_WARNING] * fit.timed_out, *fit.warnings)
+    of_table = dataset.warnings_for(learner.model, learner.method)
+    warnings = (*of_table, *[TIME_LIMIT_WARNING] * fit.timed_out, *fit.warnings)
     report = {
         **_describe(learner, dataset, fit),
         "notes": list(notes),
@@ -150,6 +148,7 @@ def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
             "model": learner.model,
             "method": learner.method,
             "env_col": dataset.env_col,
+            **asdict(dataset.settings),
             **asdict(learner.settings),
         },
         "versions": {

@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.commands import table_flags
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
@@ -14,13 +15,14 @@ from dicd_cli.learners.latent.settings import PublishedLatentSettings
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.tables.groups import parse_groups
+from dicd_cli.tables.options import TableOptions
 from dicd_cli.wording import counted, quoted
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-_TABLE, _FIT, _OUTPUT = "Table", "Fit", "Output"
+_FIT, _OUTPUT = "Fit", "Output"
 _REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --method published"
 
 
@@ -28,23 +30,14 @@ def command(
     data: Annotated[
         str, typer.Argument(metavar="DATA", help="A CSV or Parquet table. - is stdin.")
     ],
-    env_col: Annotated[
-        str | None,
-        option(_TABLE, "NAME", "The column that names each row's site, batch or experiment."),
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        option(_TABLE, "NAMES", "Use only these: names or glob patterns, with commas between."),
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, option(_TABLE, "NAMES", "Leave these out, given in the same way.")
-    ] = None,
-    group: Annotated[
-        list[str] | None,
-        option(
-            _TABLE, "NAME=PATTERNS", "Make these columns one variable, for --model mlp. Repeatable."
-        ),
-    ] = None,
+    env_col: table_flags.EnvCol = None,
+    columns: table_flags.Columns = None,
+    exclude: table_flags.Exclude = None,
+    group: table_flags.Group = None,
+    na: table_flags.Na = None,
+    transform: table_flags.Transform = None,
+    thin: table_flags.Thin = None,
+    site_scale: table_flags.Scale = None,
     model: Annotated[
         Model, option(_FIT, None, "Links among the columns, or latents above them.")
     ] = "linear",
@@ -162,8 +155,16 @@ def command(
             "seed": seed,
         }
         learner = choose_learner(model, method, arguments)
-        groups = parse_groups(group or ())
-        if groups:
+        table = TableOptions(
+            columns=columns,
+            exclude=exclude,
+            group=group,
+            na=na,
+            transform=transform,
+            thin=thin,
+            site_scale=site_scale,
+        )
+        if parse_groups(group):
             learner.check_takes_groups()
         if out in ("", STANDARD_STREAM):
             raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
@@ -172,9 +173,7 @@ def command(
                 f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
                 f" --format {wanted} and redirect stdout."
             )
-        dataset = read_table(
-            data, env_col, columns=columns or (), exclude=exclude or (), group=groups
-        )
+        dataset = read_table(data, env_col, **table)
         if out is not None:
             # It opens files, so it waits until stdin is read.
             check_run_folder(out, [SCORES] * learner.settings.writes_scores)
@@ -183,12 +182,11 @@ def command(
             f"Read {counted(len(dataset.values), 'row')} of {len(dataset.variables):,} variables"
             f" in {counted(len(dataset.environments), 'environment')}."
         )
-        terminal.remark(dataset.notes, dataset.warnings)
+        warnings = dataset.warnings_for(model, method)
+        terminal.remark(dataset.notes, warnings)
         with show_progress(terminal) as progress:
             result = run_learner(learner, dataset, progress)
-        terminal.remark(
-            result.notes[len(dataset.notes) :], result.warnings[len(dataset.warnings) :]
-        )
+        terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
         edges = counted(len(result.graph.edges), "edge")
         terminal.say(f"Found {edges} in {result.report['seconds']['fit']:.2f} s.")
 

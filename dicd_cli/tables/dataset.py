@@ -1,12 +1,15 @@
 """The checked table that learners work on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.choices import Method, Model
+from dicd_cli.tables.findings import Finding
 from dicd_cli.tables.moments import Moments
+from dicd_cli.tables.options import TableSettings
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,15 @@ class Dataset:
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # in all, so with the rows that name no environment
     notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # with the message of every finding
+    findings: tuple[Finding, ...] = ()
+    settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0
+
+    def warnings_for(self, model: Model, method: Method) -> tuple[str, ...]:
+        """The warnings, less the findings that do no harm to this kind of fit."""
+        harmless = {each.message for each in self.findings if not each.concerns(model, method)}
+        return tuple(warning for warning in self.warnings if warning not in harmless)
 
     def columns_of(self, variable: str) -> NDArray[np.intp]:
         """Their places in `columns`."""

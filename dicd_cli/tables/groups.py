@@ -11,11 +11,13 @@ Groups = str | Sequence[str] | Mapping[str, Patterns]
 _FORM = "Write NAME=PATTERNS, as in --group 'digit=px_*'."
 
 
-def parse_groups(group: Groups) -> dict[str, tuple[str, ...]]:
+def parse_groups(group: Groups | None) -> dict[str, tuple[str, ...]]:
     """Each group's patterns, by its name. The result is itself a valid `group`.
 
     Commas stay in the texts: only the table can tell whether one is part of a column's name.
     """
+    if group is None:
+        return {}
     pairs = group.items() if isinstance(group, Mapping) else map(_split, as_texts(group))
     parsed: dict[str, tuple[str, ...]] = {}
     for given, patterns in pairs:

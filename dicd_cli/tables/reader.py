@@ -6,11 +6,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dicd_cli.choices import SiteScale
 from dicd_cli.errors import InputError
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.group_dependence import check_dependence
 from dicd_cli.tables.groups import Groups, parse_groups
 from dicd_cli.tables.moments import Moments
+from dicd_cli.tables.options import Codes
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.rows import count_rows, find_complete_rows, read_environments, remark_on_size
 from dicd_cli.tables.selection import Patterns, find_column, refuse_repeated_names
@@ -26,9 +28,13 @@ def read_table(
     source: TableSource,
     env_col: str | None = None,
     *,
-    columns: Patterns = (),
-    exclude: Patterns = (),
-    group: Groups = (),
+    columns: Patterns | None = None,
+    exclude: Patterns | None = None,
+    group: Groups | None = None,
+    na: Codes | None = None,
+    transform: str | Sequence[str] | None = None,
+    thin: int | None = None,
+    site_scale: SiteScale | None = None,
 ) -> Dataset:
     """Read and check a CSV or Parquet file, stdin (`-`) or a DataFrame.
 
@@ -41,6 +47,7 @@ def read_table(
     """
     started = time.perf_counter()
     groups = parse_groups(group)
+    columns, exclude = (() if each is None else each for each in (columns, exclude))
     table, label = load_columns(source)
     if table.num_rows == 0:
         raise InputError(f"There are no rows in {label}.")
