@@ -5,9 +5,6 @@ from typing import Any, NamedTuple
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.wording import counted, listed, quoted
 
-SMALLER = "choose fewer columns with --columns"
-IF_NOT_FINITE = "Try another --seed."
-
 _MOST_DOUBTS_SHOWN = 5
 
 

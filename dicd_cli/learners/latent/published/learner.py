@@ -3,6 +3,7 @@
 import numpy as np
 
 from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
 from dicd_cli.learners.latent.columns import check_size, quantiles, standardised
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.hierarchy import Hierarchy
@@ -11,7 +12,7 @@ from dicd_cli.learners.latent.published.objective import Objective
 from dicd_cli.learners.latent.published.restarts import Restarts
 from dicd_cli.learners.latent.readout import Readout, Trained, read_out
 from dicd_cli.learners.latent.settings import PublishedLatentSettings
-from dicd_cli.learners.latent.summary import IF_NOT_FINITE, SMALLER, summarise
+from dicd_cli.learners.latent.summary import summarise
 from dicd_cli.learners.latent.training import Trainer
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop

@@ -1,19 +1,19 @@
 """Find the hierarchy by rank tests on the CPU, and then fit the VAE on it."""
 
+import math
 import time
+from collections.abc import Callable
 
 import numpy as np
 
-from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
 from dicd_cli.learners.latent.columns import check_size, normal_scores, quantiles
-from dicd_cli.learners.latent.readout import Readout
-from dicd_cli.learners.latent.refined.fitting import fit_vae
 from dicd_cli.learners.latent.refined.search import MOST_ROWS, Structure, search
 from dicd_cli.learners.latent.settings import LatentSettings
-from dicd_cli.learners.latent.summary import IF_NOT_FINITE, SMALLER, summarise
-from dicd_cli.learners.loop import Loop
+from dicd_cli.learners.latent.summary import summarise
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
 from dicd_cli.learners.task import Task
+from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats
 
 _APPROXIMATE = (
@@ -24,19 +24,37 @@ _APPROXIMATE = (
 
 
 def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
-    dataset = task.dataset
-    check_size(dataset, settings.latents)
-    started = time.perf_counter()
-    loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)
+    check_size(task.dataset, settings.latents)
+    return (_edges_alone if task.is_resample else _whole_fit)(task.dataset, settings, progress)
 
-    def tick(done: int, total: int) -> bool:
-        progress(Progress("Testing ranks", done, total))
-        return loop.has_time()
+
+def _edges_alone(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+    """The VAE changes no edge, so a resample does without it, and without torch."""
+    deadline = time.monotonic() + (settings.time_limit or math.inf)
+    timed_out = False
+
+    def has_time() -> bool:
+        nonlocal timed_out
+        timed_out = time.monotonic() > deadline
+        return not timed_out
 
     ranks = quantiles(dataset.values.T, dataset.environment_of_row)
-    sample = np.random.default_rng(settings.seed).permutation(ranks.shape[1])[:MOST_ROWS]
-    free_rows = int(dataset.moments.free_rows) * len(sample) // ranks.shape[1]
-    found = search(dataset.columns, ranks[:, sample], free_rows, settings.latents or (), tick)
+    hierarchy = _search(dataset, ranks, settings, progress, has_time).hierarchy
+    graph = hierarchy.graph([mask.astype(float) for mask in hierarchy.masks])
+    return Fit(graph, converged=not timed_out, timed_out=timed_out, device="cpu")
+
+
+def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+    loading = time.perf_counter()
+    from dicd_cli.learners.devices import working_on
+    from dicd_cli.learners.latent.readout import Readout
+    from dicd_cli.learners.latent.refined.fitting import fit_vae
+    from dicd_cli.learners.loop import Loop
+
+    started = time.perf_counter()
+    loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)
+    ranks = quantiles(dataset.values.T, dataset.environment_of_row)
+    found = _search(dataset, ranks, settings, progress, loop.has_time)
     searched = time.perf_counter()
 
     with working_on(settings.torch_device(), SMALLER) as device:
@@ -45,12 +63,14 @@ def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> F
             values = normal_scores(ranks, dataset.environment_of_row)
             readout = fit_vae(found.hierarchy, values, settings.seed, device, loop)
     summary = summarise(found.hierarchy, found.doubts)
+    calibration = _calibration(found, min(ranks.shape[1], MOST_ROWS))
     return Fit(
         found.hierarchy.graph(readout.strengths),
         converged=not loop.timed_out,
         timed_out=loop.timed_out,
         device=str(device),
-        details={**summary.details, **_calibration(found, len(sample)), **readout.details},
+        details={**summary.details, **calibration, **readout.details},
+        setup_seconds=started - loading,
         notes=summary.notes + _notes(found, ranks),
         scores=readout.scores,
         stages={
@@ -58,6 +78,22 @@ def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> F
             "vae": Stage(str(device), time.perf_counter() - searched),
         },
     )
+
+
+def _search(
+    dataset: Dataset,
+    ranks: Floats,
+    settings: LatentSettings,
+    progress: ProgressCallback,
+    has_time: Callable[[], bool],
+) -> Structure:
+    def tick(done: int, total: int) -> bool:
+        progress(Progress("Testing ranks", done, total))
+        return has_time()
+
+    sample = np.random.default_rng(settings.seed).permutation(ranks.shape[1])[:MOST_ROWS]
+    free_rows = int(dataset.moments.free_rows) * len(sample) // ranks.shape[1]
+    return search(dataset.columns, ranks[:, sample], free_rows, settings.latents or (), tick)
 
 
 def _calibration(found: Structure, rows: int) -> dict[str, object]:

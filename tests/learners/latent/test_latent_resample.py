@@ -1,0 +1,31 @@
+import subprocess
+import sys
+
+from dicd_cli import read_table, simulate
+from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.learners.latent.refined.learner import learn
+from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.task import Task
+
+
+def fit(is_resample, **settings):
+    dataset = read_table(simulate(model="latent", shape="2,3", rows=200).data, "site")
+    task = Task(dataset, Constraints.none(dataset.variables, 2), is_resample)
+    return learn(task, LatentSettings(**settings), lambda _: None)
+
+
+def test_a_resample_has_the_same_edges_with_no_strengths_or_scores(brief):
+    whole, resample = fit(False), fit(True)
+    expected = [(edge.source, edge.target, 1) for edge in whole.graph.edges]
+    assert [(edge.source, edge.target, edge.strength) for edge in resample.graph.edges] == expected
+    assert expected and resample.scores is None and resample.converged
+    assert fit(True, time_limit=1e-9).timed_out
+
+
+def test_a_resample_does_not_load_torch():
+    script = (
+        f"import runpy, sys; fit = runpy.run_path({__file__!r})['fit'];"
+        " print(len(fit(True).graph.edges), 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.split() == ["8", "False"], done.stderr
