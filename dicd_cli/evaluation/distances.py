@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import gadjid
 import numpy as np
 
-from dicd_cli.evaluation.equivalence import ARROW, LINE, Marks, cpdag, find_cycle
 from dicd_cli.graphs.comparison import Comparison
+from dicd_cli.graphs.equivalence import ARROW, LINE, Marks, cpdag, find_cycle
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.wording import MOST_NAMES_LISTED, quoted
 
