@@ -2,35 +2,61 @@
 
 import html
 from itertools import pairwise
+from typing import NamedTuple
 
 from dicd_cli.drawing.hierarchy import Hierarchy
 from dicd_cli.drawing.scene import Mark, Scene
 from dicd_cli.drawing.styles import INK, LATENT_FILL, MUTED_INK, NODE_FILL, Line, line_width
-from dicd_cli.graphs.formats.dot import dot_label, edge_attributes
+from dicd_cli.graphs.direction_marks import FOOTNOTE, is_unknown
+from dicd_cli.graphs.formats.dot import (
+    DIRECTION_SAMPLES,
+    direction_attributes,
+    dot_label,
+    edge_attributes,
+)
 from dicd_cli.wording import printable
 
-# Each line's attributes, and its sample in the legend. DOT has a single dashed line, so arrowheads
-# stand in for the other patterns.
-_LINES = {
-    Line.SOLID: ("style=solid", "———"),
-    Line.DASHED: ("style=dashed", "– – –"),
-    Line.LONG_DASHED: ("style=dashed, arrowhead=diamond", "— —"),
-    Line.DOTTED: ("style=dotted", "· · · ·"),
-    Line.DASH_DOT: ("style=dashed, arrowhead=empty", "– – ▷"),
+
+class _Look(NamedTuple):
+    """A line's style, its sample in the legend, and its arrowheads if not the usual ones."""
+
+    style: str
+    sample: str
+    head: str | None = None
+    hollow_head: str | None = None
+
+
+# DOT has a single dashed line, so arrowheads stand in for the other patterns.
+_LOOKS = {
+    Line.SOLID: _Look("solid", "———"),
+    Line.DASHED: _Look("dashed", "– – –"),
+    Line.LONG_DASHED: _Look("dashed", "— —", "diamond", "odiamond"),
+    Line.DOTTED: _Look("dotted", "· · · ·"),
+    Line.DASH_DOT: _Look("dashed", "– – ▷", "empty"),
 }
+# Where a hollow head means an unknown direction, it cannot also mean a reversed edge.
+_LOOKS_WITH_DIRECTIONS = _LOOKS | {
+    Line.DASH_DOT: _Look("dashed", "– – ▶▶", "normalnormal", "onormalonormal")
+}
+
+# Graphviz outlines a head with the line's own pen, so a hollow one grows with it to stay open.
+HOLLOW_SIZE_PER_POINT = 0.25
 
 
 def dot_picture(scene: Scene) -> str:
     """The title and legend are the graph's label, so that a reader finds no nodes in them."""
     ids = {name: f"n{place}" for place, name in enumerate(scene.nodes)}
+    looks = _LOOKS_WITH_DIRECTIONS if scene.directions else _LOOKS
+    legend = _legend(scene, looks)
     statements = [
-        f'graph [rankdir=LR, fontname=Helvetica, fontcolor="{INK}", label=<{_legend(scene)}>]',
+        f'graph [rankdir=LR, fontname=Helvetica, fontcolor="{INK}", label=<{legend}>]',
         f'node [shape=box, style="rounded,filled", color="{MUTED_INK}", fillcolor="{NODE_FILL}",'
         f' fontname=Helvetica, fontcolor="{INK}"]',
         *(f"{ids[name]} [label={_label(scene, name)}]" for name in scene.nodes),
         *(_layers(scene.hierarchy, ids) if scene.hierarchy else ()),
         *(
-            f"{ids[m.edge.source]} -> {ids[m.edge.target]} [{_attributes(m, scene.hierarchy)}]"
+            f"{ids[m.edge.source]} -> {ids[m.edge.target]}"
+            f" [{_attributes(m, looks[m.style.line], scene.hierarchy)}]"
             for m in scene.marks
         ),
     ]
@@ -55,25 +81,39 @@ def _layers(hierarchy: Hierarchy, ids: dict[str, str]) -> list[str]:
     ]
 
 
-def _attributes(mark: Mark, hierarchy: Hierarchy | None) -> str:
-    edge, style = mark.edge, mark.style
-    line, _ = _LINES[style.line]
-    attributes = [line, f'color="{style.colour}"', f"penwidth={line_width(mark.size):.2f}"]
-    attributes += [f"{key}={literal}" for key, literal in edge_attributes(edge).items()]
+def _attributes(mark: Mark, look: _Look, hierarchy: Hierarchy | None) -> str:
+    edge = mark.edge
+    attributes = {
+        "style": look.style,
+        **_head(mark, look),
+        "color": f'"{mark.style.colour}"',
+        "penwidth": f"{line_width(mark.size):.2f}",
+        **edge_attributes(edge),
+    }
     if hierarchy and edge.source not in hierarchy.parents.get(edge.target, ()):
-        attributes.append("constraint=false")
-    return ", ".join(attributes)
+        attributes["constraint"] = "false"
+    return ", ".join(f"{key}={literal}" for key, literal in attributes.items())
 
 
-def _legend(scene: Scene) -> str:
+def _head(mark: Mark, look: _Look) -> dict[str, str]:
+    if not is_unknown(mark.direction):
+        return {"arrowhead": look.head} if look.head else {}
+    attributes = direction_attributes(mark.direction)
+    attributes["arrowsize"] = f"{1 + HOLLOW_SIZE_PER_POINT * line_width(mark.size):.2f}"
+    return attributes | ({"arrowhead": look.hollow_head} if look.hollow_head else {})
+
+
+def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
     lines = [f"<b>{_markup_text(scene.title)}</b>"] if scene.title else []
     if scene.hierarchy:
         unplaced = " Dashed box: unplaced column." if scene.hierarchy.unplaced else ""
         lines.append(f"Ellipse: latent. Box: measured column.{unplaced}")
     for label, style in scene.legend.items():
-        _, sample = _LINES[style.line]
-        lines.append(f'<font color="{style.colour}">{sample}</font> {label}')
+        lines.append(f'<font color="{style.colour}">{looks[style.line].sample}</font> {label}')
     lines.append(("Width: " if scene.scale.samples else "") + _markup_text(scene.scale.caption))
+    if directions := scene.directions:
+        lines += [f"{DIRECTION_SAMPLES[key]} {label}" for label, key in directions.items()]
+        lines.append(FOOTNOTE)
     return "".join(f'{line}<br align="left"/>' for line in lines)
 
 

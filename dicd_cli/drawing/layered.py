@@ -15,6 +15,7 @@ from dicd_cli.drawing.node_link import (
     NAME_COLUMNS,
     NAME_TEXT,
     NARROWEST_BOX,
+    arrow_sample,
     draw_edge,
     line_sample,
 )
@@ -62,7 +63,7 @@ def draw_layered(scene: Scene, hierarchy: Hierarchy) -> Drawing:
         if names:
             key[f"{meaning} ({len(names):,})"] = _swatch(shape)
     _add_headings(axes, hierarchy, layout, boxes)
-    return Drawing(figure, axes, line_sample, (key,), scrolls=True)
+    return Drawing(figure, axes, line_sample, (key,), scrolls=True, direction_sample=arrow_sample)
 
 
 def _labels(scene: Scene, hierarchy: Hierarchy) -> dict[str, list[str]]:

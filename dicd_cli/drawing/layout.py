@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 
 from dicd_cli.drawing.scene import Mark
 from dicd_cli.drawing.styles import line_width
+from dicd_cli.graphs.direction_marks import is_unknown
 
 Point = tuple[float, float]
 
 POINTS_PER_INCH = 72
 # Graphviz's arrowhead at `arrowsize=1`.
 UNIT_ARROWHEAD = 10.0
+# On the thinnest line too, a hollow head is long enough for its hole to show.
+SHORTEST_HOLLOW_HEAD = 9.5
 
 # Graphviz keeps passing edges as far apart as nodes, which would shrink a dense graph's names to
 # nothing. So the gap narrows as the points to place grow in number.
@@ -27,6 +30,8 @@ NODE_GAP_BY_POINTS = {50: 13.0, 300: 3.0}
 ISOLATED_GAP = 10.0
 # At least an arrowhead and enough dashes to tell the line's style; more where many edges cross.
 LAYER_GAP_BY_ARRIVALS = {12: 42.0, 30: 85.0}
+# Further room between layers, so that a question mark leaves some of its line to be seen.
+QUESTION_ROOM = 12.0
 # Width over height of the page or screen on which the picture should come out largest.
 PAGE_SHAPE = 1.4
 # Arrows between rows of wide boxes lie flat and hide each other, so columns win a near tie.
@@ -123,11 +128,12 @@ def _page_height(layout: Layout) -> float:
 def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: object) -> Layout:
     names = list(boxes)
     load = _load(names, marks)
+    room = QUESTION_ROOM if any(mark.direction == "ambiguous" for mark in marks) else 0.0
     graph = pygraphviz.AGraph(
         directed=True,
         strict=False,
         nodesep=between(NODE_GAP_BY_POINTS, load.points) / POINTS_PER_INCH,
-        ranksep=between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) / POINTS_PER_INCH,
+        ranksep=(between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) + room) / POINTS_PER_INCH,
         nslimit=PLACEMENT_ROUNDS,
         **attributes,
     )
@@ -158,7 +164,8 @@ def between(table: dict[int, float], key: float) -> float:
 
 def arrowhead_length(mark: Mark) -> float:
     """Grows with the line, so that the head stays well wider than it."""
-    return 4.5 + 1.7 * line_width(mark.size)
+    length = 4.5 + 1.7 * line_width(mark.size)
+    return max(length, SHORTEST_HOLLOW_HEAD) if is_unknown(mark.direction) else length
 
 
 def _point(text: str) -> Point:

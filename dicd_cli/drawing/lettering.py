@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from matplotlib.textpath import text_to_path
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath, text_to_path
+from matplotlib.transforms import Affine2D
 
 from dicd_cli.wording import printable
 
@@ -30,6 +33,15 @@ def text_width(text: str, size: float) -> float:
     """In points."""
     font = FontProperties(family=[FONT], size=size)
     return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+
+
+@cache
+def question_mark() -> Path:
+    """The outline of a bold question mark, centred on the origin, for use as a marker."""
+    glyph = TextPath(
+        (0, 0), "?", size=1, prop=FontProperties(family=[FONT], weight="bold"), usetex=False
+    )
+    return glyph.transformed(Affine2D().translate(*-glyph.get_extents().get_points().mean(axis=0)))
 
 
 def beyond_font(texts: Iterable[str]) -> list[str]:

@@ -1,19 +1,22 @@
 """The picture with a row for each cause, a column for each effect and a marker for each edge."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
+from numpy.typing import NDArray
 
+from dicd_cli.choices import Direction
 from dicd_cli.drawing.hierarchy import Hierarchy
 from dicd_cli.drawing.layout import Point
-from dicd_cli.drawing.lettering import shortened
+from dicd_cli.drawing.lettering import question_mark, shortened
 from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, Swatch, new_figure
-from dicd_cli.drawing.scene import Scene
-from dicd_cli.drawing.styles import MUTED_INK, Style
+from dicd_cli.drawing.scene import Mark, Scene
+from dicd_cli.drawing.styles import MUTED_INK, UNSIGNED, Style
+from dicd_cli.graphs.direction_marks import is_unknown
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
 LARGEST_CELL = 20.0
@@ -33,6 +36,11 @@ MARKER_SHARE = 0.8
 WEAKEST_AREA = 0.15
 # Markers outgrow cells that are too small to see.
 SMALLEST_MARKER = 4.0
+# A hollow marker needs more room, and its outline is a share of its side, so the hole never closes.
+SMALLEST_HOLLOW_MARKER = 5.5
+HOLLOW_OUTLINE_SHARE = 0.11
+# Of a full marker's side.
+QUESTION_SHARE = 0.6
 # Past this, markers in an SVG or a PDF become one image, since viewers stall on so many shapes.
 MOST_VECTOR_MARKERS = 20_000
 
@@ -54,7 +62,8 @@ def draw_matrix(scene: Scene) -> Drawing:
         ends = [-0.5, count - 0.5]
         axes.plot(ends, ends, color=DIAGONAL, linewidth=0.6, zorder=0.9)
     _label_axes(axes, scene, causes, effects, cell, stride)
-    full = max(MARKER_SHARE * cell, SMALLEST_MARKER)
+    any_hollow = any(is_unknown(mark.direction) for mark in scene.marks)
+    full = max(MARKER_SHARE * cell, SMALLEST_HOLLOW_MARKER if any_hollow else SMALLEST_MARKER)
 
     def sample(style: Style, size: float | None) -> Line2D:
         return Line2D(
@@ -68,12 +77,21 @@ def draw_matrix(scene: Scene) -> Drawing:
             markeredgewidth=0 if style.filled else 1,
         )
 
+    row = {name: number for number, name in enumerate(causes)}
+    column = {name: number for number, name in enumerate(effects)}
+    _draw_questions(axes, scene.marks, row, column, full)
     for style in scene.legend.values():
-        _draw_markers(axes, scene, causes, effects, style, full)
+        for hollow in (False, True) if any_hollow else (False,):
+            marks = [
+                m for m in scene.marks if m.style is style and is_unknown(m.direction) == hollow
+            ]
+            _draw_markers(axes, _cells(marks, row, column), style, full, hollow)
+    for markers in axes.collections:
+        markers.set_rasterized(len(scene.marks) > MOST_VECTOR_MARKERS)
     if scene.hierarchy and (unplaced := scene.hierarchy.unplaced):
         key = {f"unplaced column ({len(unplaced):,})": Swatch(1.2, _unplaced_swatch)}
-        return Drawing(figure, axes, sample, (key,))
-    return Drawing(figure, axes, sample)
+        return Drawing(figure, axes, sample, (key,), direction_sample=_direction_sample)
+    return Drawing(figure, axes, sample, direction_sample=_direction_sample)
 
 
 def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
@@ -111,34 +129,71 @@ def _area(size: float | None) -> float:
     return WEAKEST_AREA + (1 - WEAKEST_AREA) * (0.5 if size is None else size)
 
 
-def _draw_markers(
-    axes: Axes,
-    scene: Scene,
-    causes: Sequence[str],
-    effects: Sequence[str],
-    style: Style,
-    full: float,
-) -> None:
-    row = {name: number for number, name in enumerate(causes)}
-    column = {name: number for number, name in enumerate(effects)}
+def _cells(
+    marks: Sequence[Mark], row: Mapping[str, int], column: Mapping[str, int]
+) -> NDArray[np.float64]:
+    """The row, column and area of each marker."""
     cells = []
-    for mark in scene.marks:
-        if mark.style is style:
-            cause, effect = mark.edge.source, mark.edge.target
-            cells.append((row[cause], column[effect], _area(mark.size)))
-            if not mark.edge.directed:
-                cells.append((row[effect], column[cause], _area(mark.size)))
-    rows, columns, areas = np.reshape(cells, (-1, 3)).T
+    for mark in marks:
+        cause, effect = mark.edge.source, mark.edge.target
+        cells.append((row[cause], column[effect], _area(mark.size)))
+        if not mark.edge.directed:
+            cells.append((row[effect], column[cause], _area(mark.size)))
+    return np.reshape(cells, (-1, 3))
+
+
+def _draw_markers(
+    axes: Axes, cells: NDArray[np.float64], style: Style, full: float, hollow: bool
+) -> None:
+    rows, columns, areas = cells.T
+    outline = 0 if style.filled else min(1.0, full / 8)
     axes.scatter(
         columns,
         rows,
         s=full**2 * areas,
         marker=style.marker,
-        facecolors=style.colour if style.filled else "none",
+        facecolors="white" if hollow else style.colour if style.filled else "none",
         edgecolors=style.colour,
-        linewidths=0 if style.filled else min(1.0, full / 8),
-        rasterized=len(scene.marks) > MOST_VECTOR_MARKERS,
+        linewidths=HOLLOW_OUTLINE_SHARE * full * np.sqrt(areas)
+        if hollow and areas.size
+        else outline,
     )
+
+
+def _draw_questions(
+    axes: Axes,
+    marks: Sequence[Mark],
+    row: Mapping[str, int],
+    column: Mapping[str, int],
+    full: float,
+) -> None:
+    """A question mark in the cell that an ambiguous arrow would have if it were reversed."""
+    ambiguous = (mark.edge for mark in marks if mark.direction == "ambiguous")
+    cells = [
+        (column[edge.source], row[edge.target])
+        for edge in ambiguous
+        if edge.target in row and edge.source in column
+    ]
+    if cells:
+        x, y = np.transpose(cells)
+        size = (QUESTION_SHARE * full) ** 2
+        axes.scatter(x, y, s=size, marker=question_mark(), color=MUTED_INK, linewidths=0)
+
+
+def _direction_sample(direction: Direction) -> Swatch:
+    questioned = direction == "ambiguous"
+
+    def draw(centre: Point, box: Point) -> list[Line2D]:
+        (x, y), (width, height) = centre, box
+        side, offset = MARKER_SHARE * height, width / 4 if questioned else 0
+        square = Line2D([x - offset], [y], marker="s", markersize=side, color=UNSIGNED.colour)
+        if is_unknown(direction):
+            square.set(markerfacecolor="white", markeredgewidth=HOLLOW_OUTLINE_SHARE * side)
+        question = Line2D([x + offset], [y], marker=question_mark(), markersize=side)
+        question.set(color=MUTED_INK, markeredgewidth=0)
+        return [square, question] if questioned else [square]
+
+    return Swatch(2.2 if questioned else 1.1, draw)
 
 
 def _label_axes(

@@ -13,10 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnchoredOffsetbox, DrawingArea, HPacker, TextArea, VPacker
 
+from dicd_cli.choices import Direction
 from dicd_cli.drawing.layout import POINTS_PER_INCH, Point
 from dicd_cli.drawing.lettering import FONT, wrapped
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.drawing.styles import INK, MUTED_INK, UNSIGNED, Style
+from dicd_cli.graphs.direction_marks import FOOTNOTE
 from dicd_cli.wording import printable
 
 LEGEND_TEXT = 9.0
@@ -65,6 +67,7 @@ class Drawing:
     """`sample` makes the legend's picture of an edge of some style and size, if edges are shown.
 
     `keys` are further rows of the legend. A drawing that `scrolls` is read at its full width.
+    `direction_sample` makes the legend's picture of an arrow that is known, or is not.
     """
 
     figure: Figure
@@ -72,6 +75,7 @@ class Drawing:
     sample: Callable[[Style, float | None], Line2D] | None
     keys: tuple[Mapping[str, Swatch], ...] = ()
     scrolls: bool = False
+    direction_sample: Callable[[Direction], Swatch] | None = None
 
 
 def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
@@ -131,6 +135,9 @@ def _add_title_and_legend(drawing: Drawing, scene: Scene, remark: str | None) ->
     rows = [_key_row(key, em) for key in drawing.keys]
     if drawing.sample:
         rows += _edge_rows(drawing.sample, scene, em)
+    if (swatch_of := drawing.direction_sample) and (directions := scene.directions):
+        rows.append(_key_row({label: swatch_of(key) for label, key in directions.items()}, em))
+        rows.append(_text(FOOTNOTE, em, MUTED_INK))
     if remark:
         rows += [_text(line, em, MUTED_INK) for line in wrapped(remark, REMARK_COLUMNS)]
     add_rows(rows, "upper center", taken.y0)

@@ -6,22 +6,28 @@ from dataclasses import dataclass, field
 
 import networkx as nx
 
+from dicd_cli.choices import Direction
 from dicd_cli.drawing import styles
 from dicd_cli.drawing.hierarchy import Hierarchy, arrange
 from dicd_cli.drawing.scale import Scale, scale_of
 from dicd_cli.drawing.styles import Style
 from dicd_cli.graphs.comparison import Comparison, compare
+from dicd_cli.graphs.direction_marks import MEANINGS, marked_direction, shows_directions
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import heights, named_latents
 
 
 @dataclass(frozen=True)
 class Mark:
-    """An edge as it is drawn. `size` comes from the scene's scale."""
+    """An edge as it is drawn. `size` comes from the scene's scale.
+
+    `direction` is None where the picture makes no claim about it.
+    """
 
     edge: Edge
     style: Style
     size: float | None
+    direction: Direction | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,12 @@ class Scene:
     def label(self, name: str) -> list[str]:
         return self.labels.get(name, [name])
 
+    @property
+    def directions(self) -> dict[str, Direction]:
+        """The legend's label of each direction that is shown."""
+        counts = Counter(mark.direction for mark in self.marks)
+        return {f"{text} ({counts[key]:,})": key for key, text in MEANINGS.items() if counts[key]}
+
 
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     """One graph, with edges styled by sign."""
@@ -55,7 +67,8 @@ def signed_scene(graph: Graph, title: str | None = None) -> Scene:
         return styles.POSITIVE if edge.weight > 0 else styles.NEGATIVE
 
     scale = scale_of(graph.edges)
-    marks = tuple(Mark(edge, style(edge), scale.size(edge)) for edge in graph.edges)
+    marked = shows_directions(graph)
+    marks = tuple(_mark(edge, style(edge), scale, marked) for edge in graph.edges)
     counts = Counter(mark.style for mark in marks)
     legend = {
         _label(style, counts[style]): style
@@ -81,8 +94,9 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
     if not comparison.undirected:
         del verdicts[styles.UNDIRECTED]
     scale = scale_of(estimate.edges, "estimate")
+    marked = shows_directions(estimate)
     marks = tuple(
-        Mark(edge, style, None if style is styles.MISSING else scale.size(edge))
+        Mark(edge, style, None) if style is styles.MISSING else _mark(edge, style, scale, marked)
         for style, edges in verdicts.items()
         for edge in edges
     )
@@ -93,6 +107,10 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
     # The estimate orders the nodes that the truth leaves tied.
     nodes = _causal_order(_causal_order(comparison.nodes, estimate.edges), truth.edges)
     return Scene(nodes, marks, legend, scale, title)
+
+
+def _mark(edge: Edge, style: Style, scale: Scale, with_direction: bool) -> Mark:
+    return Mark(edge, style, scale.size(edge), marked_direction(edge) if with_direction else None)
 
 
 def _compared_hierarchy(comparison: Comparison) -> Hierarchy:

@@ -8,8 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+from dicd_cli.choices import Direction
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
+from dicd_cli.graphs.direction_marks import (
+    FOOTNOTE,
+    MEANINGS,
+    is_unknown,
+    marked_direction,
+    shows_directions,
+)
 from dicd_cli.graphs.formats.fields import attribute_text, parse_edge
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import named_latents
@@ -27,6 +35,13 @@ _ESCAPED = re.compile(r"\\(.)|&#(\d{1,2});|&#?\w+;")
 
 _STDERR = 2
 
+# How each direction looks, as text for a legend.
+DIRECTION_SAMPLES: dict[Direction, str] = {
+    "identified": "——▶",
+    "ambiguous": "–?–▷",
+    "untested": "——▷",
+}
+
 
 def dot_label(text: str) -> str:
     """The quoted literal that Graphviz shows as exactly `text`."""
@@ -40,6 +55,13 @@ def edge_attributes(edge: Edge) -> dict[str, str]:
         for key, value in edge.attributes().items()
     }
     return known if edge.directed else {**known, "dir": "none"}
+
+
+def direction_attributes(direction: Direction | None) -> dict[str, str]:
+    """A hollow head is still a head, so the edge reads back as it was."""
+    if not is_unknown(direction):
+        return {}
+    return {"arrowhead": "onormal"} | ({"label": '" ?"'} if direction == "ambiguous" else {})
 
 
 def render(graph: Graph) -> str:
@@ -58,12 +80,20 @@ def render(graph: Graph) -> str:
             # As in a path diagram.
             node.set("shape", "ellipse" if name in latents else "box")
         document.add_node(node)
+    if marked := shows_directions(graph):
+        document.set("label", _direction_legend())
     for edge in graph.edges:
         arrow = pydot.Edge(ids[edge.source], ids[edge.target])
-        for key, literal in edge_attributes(edge).items():
+        marks = direction_attributes(marked_direction(edge)) if marked else {}
+        for key, literal in (edge_attributes(edge) | marks).items():
             arrow.set(key, literal)
         document.add_edge(arrow)
     return document.to_string(indent=2)
+
+
+def _direction_legend() -> str:
+    lines = [f"{DIRECTION_SAMPLES[direction]} {text}" for direction, text in MEANINGS.items()]
+    return '"' + "".join(f"{line}\\l" for line in (*lines, FOOTNOTE)) + '"'
 
 
 def parse(text: str, label: str) -> Graph:
