@@ -29,7 +29,7 @@ Link = Literal["linear", "leaky-relu", "tanh"]
 NoiseAt = Literal["before", "after"]
 
 PictureKind = Literal["graph", "matrix"]
-PictureFormat = Literal["svg", "png", "pdf", "dot"]
+PictureFormat = Literal["svg", "png", "pdf", "dot", "html"]
 
 
 def flag(argument: str) -> str:
