@@ -32,7 +32,10 @@ def command(
     ] = None,
     format: Annotated[
         PictureFormat | None,
-        typer.Option(help="The picture's format. Default: the suffix of --out, or else svg."),
+        typer.Option(
+            help="The picture's format; html is a page that reports on the whole run."
+            " Default: the suffix of --out, or else svg."
+        ),
     ] = None,
     kind: Annotated[
         PictureKind | None,
@@ -49,12 +52,12 @@ def command(
         ),
     ] = None,
     title: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A heading for the picture.")
+        str | None, typer.Option(metavar="TEXT", help="A heading for the picture or page.")
     ] = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Draw a graph, alone or against the true one."""
+    """Draw a graph, alone or against the true one, or write a page about its run."""
     with open_terminal(quiet, debug) as terminal:
         if out == STANDARD_STREAM:
             out = None

@@ -41,6 +41,8 @@ SMALLEST_HOLLOW_MARKER = 5.5
 HOLLOW_OUTLINE_SHARE = 0.11
 # Of a full marker's side.
 QUESTION_SHARE = 0.6
+# A smaller question mark would pass for a weak edge.
+SMALLEST_QUESTION = 5.0
 # Past this, markers in an SVG or a PDF become one image, since viewers stall on so many shapes.
 MOST_VECTOR_MARKERS = 20_000
 
@@ -176,7 +178,7 @@ def _draw_questions(
     ]
     if cells:
         x, y = np.transpose(cells)
-        size = (QUESTION_SHARE * full) ** 2
+        size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
         axes.scatter(x, y, s=size, marker=question_mark(), color=MUTED_INK, linewidths=0)
 
 

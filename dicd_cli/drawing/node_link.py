@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.bezier import BezierSegment
 from matplotlib.lines import Line2D
 from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
 from matplotlib.path import Path
@@ -101,7 +102,7 @@ def draw_edge(axes: Axes, mark: Mark, route: Route) -> None:
         return
     axes.add_artist(_head(route.spline[-1], route.tip, mark.style.colour, mark.direction))
     if mark.direction == "ambiguous":
-        for part in _badge(_halfway(line.get_path()), mark.style.colour, BADGE):
+        for part in _badge(_halfway(route.spline), mark.style.colour, BADGE):
             axes.add_artist(part)
 
 
@@ -120,10 +121,11 @@ def _head(base: ArrayLike, tip: Point, colour: str, direction: Direction | None)
     )
 
 
-def _halfway(curve: Path) -> Point:
+def _halfway(spline: NDArray[np.float64]) -> Point:
     """By length, since the pieces of a spline differ widely in theirs."""
     steps = np.linspace(0, 1, 9)
-    points: NDArray[np.float64] = np.vstack([piece(steps) for piece, _ in curve.iter_bezier()])
+    pieces = (BezierSegment(spline[start : start + 4]) for start in range(0, len(spline) - 1, 3))
+    points = np.vstack([piece(steps) for piece in pieces])
     travelled = np.append(0, np.cumsum(np.hypot(*np.diff(points, axis=0).T)))
     x, y = (float(np.interp(travelled[-1] / 2, travelled, axis)) for axis in points.T)
     return x, y

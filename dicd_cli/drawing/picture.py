@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import get_args
@@ -58,6 +58,9 @@ def plot(
 
     Latents are drawn in layers. With `image_shape`, as "8x8" or (height, width), each gets a panel
     of the pixels that it governs instead.
+
+    The format "html" is a self-contained page around the picture: a summary, a table of edges and,
+    for a run folder or the result of a fit, what differs between the environments.
     """
     return make_picture(
         graph, out, truth=truth, kind=kind, format=format, title=title, image_shape=image_shape
@@ -95,12 +98,19 @@ def make_picture(
             out, *(path for path in (graph, truth) if isinstance(path, str | os.PathLike))
         )
 
-    if shape is not None:
-        picture = _drawn_on_pixels(scene, estimate, shape, format)
-    elif format == "dot":
+    def draw(scene: Scene, format: PictureFormat) -> Picture:
+        if shape is not None:
+            return _drawn_on_pixels(scene, estimate, shape, format)
+        return _drawn(scene, kind, format)
+
+    if format == "dot":
         picture = Picture(dot_picture(scene).encode())
+    elif format == "html":
+        # The title heads the page instead.
+        svg = draw(replace(scene, title=None), "svg")
+        picture = _on_page(svg, graph, estimate, scene, compared=truth is not None)
     else:
-        picture = _drawn(scene, kind, format)
+        picture = draw(scene, format)
     if out is not None:
         write_files({Path(out): picture.data})
     return picture
@@ -173,6 +183,18 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
     data = render(scene, partial(draw_image_panels, hierarchy=hierarchy, grid=grid), format, remark)
     unlettered = _font_warnings((*hierarchy.latents, *others), scene.title, format)
     return Picture(data, tuple(notes), (*warnings, *unlettered))
+
+
+def _on_page(
+    svg: Picture, source: GraphSource, graph: Graph, scene: Scene, *, compared: bool
+) -> Picture:
+    # Only the page needs pandas and the templates.
+    from dicd_cli.drawing.report.document import report_page
+    from dicd_cli.drawing.report.run import load_run
+
+    remarks = (*svg.warnings, *svg.notes)
+    page = report_page(graph, load_run(source), scene, svg.data, remarks, compared=compared)
+    return replace(svg, data=page)
 
 
 def _font_warnings(

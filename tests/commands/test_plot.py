@@ -117,3 +117,22 @@ def test_a_terminal_is_not_sent_a_picture():
         result = subprocess.run(command, stdout=stdout, stderr=subprocess.PIPE, text=True)
     assert result.returncode == 2
     assert "--out graph.svg" in result.stderr
+
+
+def test_a_page_goes_to_a_file_or_to_stdout(dicd):
+    write_run("run", GRAPH, {"warnings": ["Mind the gap."]})
+    assert dicd("plot", "run", "--out", "run/report.html", "--title", "Trial").exit_code == 0
+    page = Path("run/report.html").read_text()
+    assert page.startswith("<!DOCTYPE html>")
+    assert page.count(">Trial<") == 2, "the tab and the heading, but not the picture"
+    assert "Mind the gap." in page
+    assert "from a graph alone" in dicd("plot", "-", "--format", "html", stdin=EDGES).stdout
+
+
+def test_a_damaged_table_stops_the_page_but_not_the_picture(dicd):
+    write_run("run", GRAPH, {}, {"shifts.csv": b"variable,site\na,x\n"})
+    result = dicd("plot", "run", "--out", "report.html")
+    assert result.exit_code == 2
+    assert "Cannot read 'run/shifts.csv'" in result.stderr
+    assert not Path("report.html").exists()
+    assert dicd("plot", "run", "--out", "g.svg").exit_code == 0

@@ -72,7 +72,8 @@ def test_a_hierarchy_looks_the_same_whether_or_not_its_arrows_say_untested(layer
 
 
 def looks(dot):
-    edges = pygraphviz.AGraph().from_string(dot).edges()
+    document = pygraphviz.AGraph().from_string(dot)
+    edges = document.edges()
     return {e.attr["direction"]: (e.attr["arrowhead"], e.attr["label"] or "") for e in edges}
 
 
