@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy, latent, latent_speed, mlp, mlp_speed, real_data, speed
+from benchmarks import accuracy, latent, latent_speed, misleading, mlp, mlp_speed, real_data, speed
 from benchmarks.tables import Rows, print_table
 
 
@@ -18,6 +18,7 @@ def main() -> None:
         "shifts": accuracy.kinds_of_shift,
         "invariance": accuracy.invariance,
         "published": accuracy.published_method,
+        "misleading": misleading.faults_and_flags,
         "real": lambda: real_data.real_data(options.data),
         "authors": lambda: real_data.authors_data(options.data),
         "flop": speed.against_flop,

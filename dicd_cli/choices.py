@@ -11,6 +11,9 @@ from dicd_cli.wording import quoted, suggestion
 
 DEFAULT_SEED = 0
 
+# With enough rows, any slight misfit of the model would pass for an edge weaker than this.
+DEFAULT_MIN_STRENGTH = 0.05
+
 Model = Literal["linear", "mlp", "latent"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
@@ -56,6 +59,11 @@ def check_amount(argument: str, value: object, *, zero_allowed: bool = True) -> 
     if not (isinstance(value, Real) and 0 <= float(value) < math.inf and (zero_allowed or value)):
         wanted = "0 or more" if zero_allowed else "above 0"
         raise InputError(f"{flag(argument)} must be a finite number, {wanted}, not {value}.")
+
+
+def check_share(argument: str, value: object) -> None:
+    if not (isinstance(value, Real) and 0 <= float(value) <= 1):
+        raise InputError(f"{flag(argument)} must be from 0 to 1, not {value}.")
 
 
 def parse_sizes(argument: str, value: object, meaning: str, example: str) -> tuple[int, ...]:

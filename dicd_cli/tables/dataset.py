@@ -32,9 +32,9 @@ class Dataset:
     variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
     groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
     is_used: NDArray[np.bool_]  # (the table's rows,), whether `values` holds each
-    env_col: str | None = None
+    env_col: str | None = None  # `a,b` if columns are crossed
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
-    rows_dropped: int = 0  # in all, so with the rows that name no environment
+    rows_dropped: int = 0  # in all, so with those thinned out and those that name no environment
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # with the message of every finding
     findings: tuple[Finding, ...] = ()

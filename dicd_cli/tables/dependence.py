@@ -63,7 +63,7 @@ def refuse_dwarfing_value(name: str, values: Floats) -> None:
     if sizes[largest] / _DWARFING > np.quantile(sizes[sizes > 0], 0.25):
         raise InputError(
             f"Column {quoted(name)} has the value {values[largest]:.12g}, which dwarfs the others."
-            " If it is a code for a missing value, empty those cells."
+            f" If it is a code for a missing value, add --na {values[largest]:.17g}"
         )
 
 

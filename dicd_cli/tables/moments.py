@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Places = NDArray[np.intp]
+
+_FIRST_LOOK = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,7 @@ class Moments:
     means: Floats  # (environments, columns), about the overall mean
     covariances: Floats  # (environments, columns, columns)
     scales: Floats  # (columns,), one standard unit in the data's own units
+    two_valued: NDArray[np.bool_]  # (columns,)
 
     @classmethod
     def from_rows(cls, values: Floats, environment_of_row: NDArray[np.intp]) -> Moments:
@@ -56,7 +59,8 @@ class Moments:
         deviations[deviations == 0] = 1  # Underflow beside a huge value, which the reader refuses.
         covariances /= np.outer(deviations, deviations)
         means = (means - shares @ means) / deviations
-        return cls(counts.astype(float), distinct, means, covariances, sizes * deviations)
+        scales = sizes * deviations
+        return cls(counts.astype(float), distinct, means, covariances, scales, _two_valued(values))
 
     @property
     def variances(self) -> Floats:
@@ -81,9 +85,23 @@ class Moments:
         """All rows together, once each environment is centred."""
         counts, distinct = self.counts.sum(keepdims=True), self.distinct.sum(keepdims=True)
         means = np.zeros((1, len(self.scales)))
-        return Moments(counts, distinct, means, self.pooled()[None], self.scales)
+        return Moments(counts, distinct, means, self.pooled()[None], self.scales, self.two_valued)
+
+    def centred(self) -> Moments:
+        return replace(self, means=np.zeros_like(self.means))
 
     def reordered(self, columns: NDArray[np.intp]) -> Moments:
         covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
         means = np.ascontiguousarray(self.means[:, columns])
-        return Moments(self.counts, self.distinct, means, covariances, self.scales[columns])
+        scales, two_valued = self.scales[columns], self.two_valued[columns]
+        return Moments(self.counts, self.distinct, means, covariances, scales, two_valued)
+
+
+def _two_valued(values: Floats) -> NDArray[np.bool_]:
+    def at_extremes(block: Floats) -> NDArray[np.bool_]:
+        return np.asarray(((block == block.min(axis=0)) | (block == block.max(axis=0))).all(axis=0))
+
+    # The first rows rule out most columns.
+    found = at_extremes(values[:_FIRST_LOOK])
+    found[found] = at_extremes(values[:, found])
+    return found

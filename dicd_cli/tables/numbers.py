@@ -12,7 +12,7 @@ from dicd_cli.wording import quoted
 _MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "?", "."])
 _BOOLEANS = pa.array(["false", "true"])
 
-_NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
+NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
 _COMMA_NUMBER = r"^([+-]?(\d+,?\d*|,\d+)(e[+-]?\d+)?|nan)$"
 _THOUSANDS = r"^([+-]?[1-9]\d{0,2}(,\d{3})*|0|nan)$"
 _DIGITS_AND_MARKS = r"^[+\-−]?[\d.,' \x{a0}\x{202f}]*\d[ %]*$"
@@ -76,12 +76,12 @@ def _parse_text(text: pa.ChunkedArray, name: str) -> pa.ChunkedArray | None:
     if share_like(_COMMA_NUMBER) == 1:
         return pc.replace_substring(cells, ",", ".").cast(pa.float64())
 
-    usual = max(_NUMBER, _COMMA_NUMBER, key=share_like)
+    usual = max(NUMBER, _COMMA_NUMBER, key=share_like)
     if share_like(usual) <= 0.5 and (share_like(_DIGITS_AND_MARKS) <= 0.5 or share_like(_DATE) > 0):
         return None
     row = pc.index(pc.match_substring_regex(cells, usual), False).as_py()
     raise InputError(
         f"Column {quoted(name)} holds numbers, but data row {row + 1} has"
-        f" {quoted(text[row].as_py())}, which is not a plain number. Mend or empty such cells, or"
-        " leave the column out with --exclude."
+        f" {quoted(text[row].as_py())}, which is not a plain number. Mend such cells, name them"
+        " in --na if they mean missing, or leave the column out with --exclude."
     )

@@ -8,15 +8,26 @@ import numpy as np
 
 from dicd_cli.choices import SiteScale
 from dicd_cli.errors import InputError
+from dicd_cli.tables.checks.survey import AsRecorded, AsUsed, survey
 from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.environments import find_env_columns, read_environments
 from dicd_cli.tables.group_dependence import check_dependence
 from dicd_cli.tables.groups import Groups, parse_groups
+from dicd_cli.tables.missing import blank_codes
 from dicd_cli.tables.moments import Moments
-from dicd_cli.tables.options import Codes
+from dicd_cli.tables.options import Codes, check_settings
 from dicd_cli.tables.remarks import Remarks
-from dicd_cli.tables.rows import count_rows, find_complete_rows, read_environments, remark_on_size
-from dicd_cli.tables.selection import Patterns, find_column, refuse_repeated_names
+from dicd_cli.tables.rows import (
+    count_rows,
+    find_complete_rows,
+    remark_on_losses,
+    remark_on_size,
+    thin_rows,
+)
+from dicd_cli.tables.selection import Patterns, refuse_repeated_names
+from dicd_cli.tables.site_scale import standardise_by_site
 from dicd_cli.tables.sources import TableSource, load_columns
+from dicd_cli.tables.transforms import apply_transforms, choose_transforms
 from dicd_cli.tables.usable import Columns, keep_varying, read_numbers
 from dicd_cli.tables.variables import arrange_variables, choose_columns
 from dicd_cli.wording import LATENT_PREFIX, listed, quoted
@@ -38,43 +49,61 @@ def read_table(
 ) -> Dataset:
     """Read and check a CSV or Parquet file, stdin (`-`) or a DataFrame.
 
-    `env_col` names the column that tells each row's environment. `columns` and `exclude` take
-    names or glob patterns. `group` makes several columns one variable: it is `NAME=PATTERNS`, a
-    sequence of such texts, or a mapping from names to patterns.
+    `env_col` names the column that tells each row's environment, and `a,b` crosses two. `columns`
+    and `exclude` take names or glob patterns. `group` makes several columns one variable: it is
+    `NAME=PATTERNS`, a sequence of such texts, or a mapping from names to patterns.
+
+    The others act in this order. `na` holds codes for missing values, such as -200 or `chol=0`.
+    `thin` keeps every so many complete rows of each environment. `transform` is `rank` or `log`,
+    or `NAMES=log` for some columns. `site_scale="free"` standardises within each environment.
 
     Incomplete rows are dropped and columns that cannot be variables are left out; the dataset's
-    notes say which. Raises `InputError` if the table cannot be used.
+    notes say which, and its findings what may mislead a fit. Raises `InputError` if the table
+    cannot be used.
     """
     started = time.perf_counter()
     groups = parse_groups(group)
+    settings = check_settings(na, transform, thin, site_scale)
     columns, exclude = (() if each is None else each for each in (columns, exclude))
     table, label = load_columns(source)
     if table.num_rows == 0:
         raise InputError(f"There are no rows in {label}.")
-    if env_col is not None:
-        env_col = find_column(table.column_names, env_col, "--env-col")
-    chosen, group_of = choose_columns(table.column_names, env_col, columns, exclude, groups)
-    wanted = {*chosen, env_col}
-    _check_names([name for name in table.column_names if name in wanted], label)
+    header = table.column_names
+    env_cols = find_env_columns(header, env_col)
+    env_col = ",".join(env_cols) or None
+    chosen, group_of = choose_columns(header, env_cols, columns, exclude, groups)
+    wanted = {*chosen, *env_cols}
+    _check_names([name for name in header if name in wanted], label)
 
     remarks = Remarks()
-    if sum(bool(_DECIMAL.fullmatch(name)) for name in chosen) > len(chosen) / 2:
-        remarks.warnings.append(
-            f"The column names are numbers: {listed(chosen)}. If {label} has no header, its first"
-            " row was taken for one. Add a line of names."
-        )
-    names, environment_of_row = read_environments(table, env_col)
-    numbers = read_numbers(table, [name for name in chosen if name != env_col], remarks)
+    _remark_on_header(chosen, label, remarks)
+    table = blank_codes(table, settings.na, chosen, env_cols, remarks)
+    labels, environment_of_row = read_environments(table, env_cols)
+    numbers, text = read_numbers(table, [name for name in chosen if name not in env_cols], remarks)
     _require_two_variables(numbers, group_of, label, remarks)
+    recorded = AsRecorded(numbers, table.select(text), env_cols, labels, environment_of_row)
 
     complete = find_complete_rows(numbers, environment_of_row, env_col, remarks)
-    tallies = count_rows(names, environment_of_row, complete, remarks)
+    remark_on_losses(count_rows(labels, environment_of_row, complete), remarks)
+    is_used = thin_rows(complete, environment_of_row, settings.thin, remarks)
+    tallies = count_rows(labels, environment_of_row, is_used)
     environments = tuple(each for each in tallies if each.rows_used)
-    environment_of_row = np.unique(environment_of_row[complete], return_inverse=True)[1]
-    numbers = {name: values[complete] for name, values in numbers.items()}
+    environment_of_row = np.unique(environment_of_row[is_used], return_inverse=True)[1]
+    if not is_used.all():
+        numbers = {name: values[is_used] for name, values in numbers.items()}
     numbers = keep_varying(numbers, environment_of_row, group_of, remarks)
     variables = arrange_variables(numbers, group_of)
     _require_two_variables(numbers, group_of, label, remarks)
+
+    kind_of = choose_transforms(settings.transform, header, numbers, group_of)
+    numbers = apply_transforms(numbers, kind_of, remarks)
+    # A group's columns, such as pixels, may be sparse and skewed by nature.
+    ungrouped = {name: values for name, values in numbers.items() if name not in group_of}
+    ranked = [name for name in kind_of if kind_of[name] == "rank"]
+    findings = survey(recorded, AsUsed(ungrouped, environment_of_row, is_used, ranked), settings)
+    del recorded  # Its columns may be large.
+    if settings.site_scale == "free":
+        numbers = standardise_by_site(numbers, environment_of_row, environments, remarks)
 
     values = np.column_stack(list(numbers.values()))
     moments = Moments.from_rows(values, environment_of_row)
@@ -93,12 +122,14 @@ def read_table(
         variables=variables.names,
         variable_of_column=variables.of_column,
         groups=variables.groups,
-        is_used=complete,
+        is_used=is_used,
         env_col=env_col,
         lost_environments=tuple(each for each in tallies if not each.rows_used),
-        rows_dropped=int((~complete).sum()),
+        rows_dropped=int((~is_used).sum()),
         notes=tuple(remarks.notes),
-        warnings=tuple(remarks.warnings),
+        warnings=(*remarks.warnings, *(finding.message for finding in findings)),
+        findings=findings,
+        settings=settings,
         seconds_to_read=time.perf_counter() - started,
     )
 
@@ -109,6 +140,14 @@ def _check_names(names: Sequence[str], label: str) -> None:
     if reserved:
         raise InputError(
             f"The prefix {quoted(LATENT_PREFIX)} marks latent variables. Rename {listed(reserved)}."
+        )
+
+
+def _remark_on_header(names: Sequence[str], label: str, remarks: Remarks) -> None:
+    if sum(bool(_DECIMAL.fullmatch(name)) for name in names) > len(names) / 2:
+        remarks.warnings.append(
+            f"The column names are numbers: {listed(names)}. If {label} has no header, its first"
+            " row was taken for one. Add a line of names."
         )
 
 

@@ -1,45 +1,18 @@
-"""Each row's environment, which rows are complete, and whether they are enough."""
+"""Which rows are complete, which of those are used, and whether they are enough."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from dicd_cli.errors import InputError
 from dicd_cli.tables.dataset import Environment
+from dicd_cli.tables.environments import NO_ENVIRONMENT, rows_by_environment
 from dicd_cli.tables.moments import Floats, Moments
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.wording import counted, listed, quoted
 
-ONLY_ENVIRONMENT = "all"
 FEWEST_ROWS = 10
-
-_NO_ENVIRONMENT = -1
-
-
-def read_environments(table: pa.Table, env_col: str | None) -> tuple[list[str], NDArray[np.intp]]:
-    """The labels, which are text, in sorted order, and each row's place among them."""
-    if env_col is None:
-        return [ONLY_ENVIRONMENT], np.zeros(table.num_rows, np.intp)
-    try:
-        column = pc.if_else(table[env_col].is_null(nan_is_null=True), None, table[env_col])
-        labels = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
-    except pa.ArrowException as error:
-        raise InputError(
-            f"--env-col {quoted(env_col)} holds {table[env_col].type} values, which are not labels."
-        ) from error
-    names = sorted(filter(None, labels.unique().to_pylist()))
-    if not names:
-        raise InputError(f"--env-col {quoted(env_col)} is empty in every row.")
-    if len(names) > max(1, table.num_rows / 2):
-        raise InputError(
-            f"--env-col {quoted(env_col)} has {len(names):,} values in {table.num_rows:,} rows, so"
-            " it looks like an identifier or a measurement. Name the column of sites or batches."
-        )
-    places = pc.index_in(labels, pa.array(names, pa.large_string())).fill_null(_NO_ENVIRONMENT)
-    return names, places.to_numpy().astype(np.intp)
 
 
 def find_complete_rows(
@@ -50,7 +23,7 @@ def find_complete_rows(
 ) -> NDArray[np.bool_]:
     gaps = {name: np.isnan(values) for name, values in numbers.items()}
     if env_col is not None:
-        gaps[env_col] = environment_of_row == _NO_ENVIRONMENT
+        gaps[env_col] = environment_of_row == NO_ENVIRONMENT
     complete: NDArray[np.bool_] = ~np.logical_or.reduce(list(gaps.values()))
     kept, total = int(complete.sum()), len(complete)
     gappy = sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
@@ -69,26 +42,42 @@ def find_complete_rows(
     return complete
 
 
+def thin_rows(
+    complete: NDArray[np.bool_], environment_of_row: NDArray[np.intp], step: int, remarks: Remarks
+) -> NDArray[np.bool_]:
+    """Each environment's first complete row, and every `step`th after it."""
+    if step == 1:
+        return complete
+    is_used = np.zeros_like(complete)
+    for rows in rows_by_environment(np.where(complete, environment_of_row, NO_ENVIRONMENT)):
+        is_used[rows[:: min(step, len(complete))]] = True
+    kept = f"{is_used.sum():,} of {complete.sum():,} complete rows"
+    if is_used.sum() < FEWEST_ROWS:
+        raise InputError(f"--thin {step} leaves {kept}, and a fit needs {FEWEST_ROWS}. Lower it.")
+    remarks.notes.append(f"--thin {step} kept {kept}.")
+    return is_used
+
+
 def count_rows(
-    names: Sequence[str],
-    environment_of_row: NDArray[np.intp],
-    complete: NDArray[np.bool_],
-    remarks: Remarks,
+    names: Sequence[str], environment_of_row: NDArray[np.intp], is_used: NDArray[np.bool_]
 ) -> list[Environment]:
-    labelled = environment_of_row != _NO_ENVIRONMENT
-    used = np.bincount(environment_of_row[complete], minlength=len(names))
-    dropped = np.bincount(environment_of_row[labelled & ~complete], minlength=len(names))
-    environments = list(map(Environment, names, used.tolist(), dropped.tolist()))
+    labelled = environment_of_row != NO_ENVIRONMENT
+    used = np.bincount(environment_of_row[is_used], minlength=len(names))
+    dropped = np.bincount(environment_of_row[labelled & ~is_used], minlength=len(names))
+    return list(map(Environment, names, used.tolist(), dropped.tolist()))
+
+
+def remark_on_losses(environments: Sequence[Environment], remarks: Remarks) -> None:
+    """`environments` count the rows before any thinning."""
     lost = [each.name for each in environments if each.rows_used == 0]
     halved = [each.name for each in environments if each.rows_dropped > each.rows_used > 0]
     for places, how_many in ((lost, "every row"), (halved, "over half of the rows")):
         if places:
-            where = f" of {listed(places)}" if len(names) > 1 else ""
+            where = f" of {listed(places)}" if len(environments) > 1 else ""
             remarks.warnings.append(
                 f"Missing values removed {how_many}{where}. --exclude leaves out a column with"
                 " many gaps."
             )
-    return environments
 
 
 def remark_on_size(

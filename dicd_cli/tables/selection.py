@@ -17,6 +17,10 @@ def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
     return found[0]
 
 
+def is_name(names: Sequence[str], text: str) -> bool:
+    return bool(_named(names, text.strip()))
+
+
 def as_texts(patterns: Patterns) -> Sequence[str]:
     return [patterns] if isinstance(patterns, str) else patterns
 

@@ -15,7 +15,10 @@ from dicd_cli.wording import counted
 Columns = dict[str, Floats]
 
 
-def read_numbers(table: pa.Table, names: Sequence[str], remarks: Remarks) -> Columns:
+def read_numbers(
+    table: pa.Table, names: Sequence[str], remarks: Remarks
+) -> tuple[Columns, list[str]]:
+    """The columns of numbers, and the names of those that hold something else."""
     if "" in names:
         remarks.notes.append(f"Left out {counted(names.count(''), 'column')} with no name.")
     numbers: Columns = {}
@@ -33,7 +36,11 @@ def read_numbers(table: pa.Table, names: Sequence[str], remarks: Remarks) -> Col
     remarks.leave_out(text, "not numbers")
     remarks.leave_out(empty, "empty")
     remarks.leave_out(counters, "row numbers")
-    return numbers
+    return numbers, text
+
+
+def is_two_valued(values: Floats) -> bool:
+    return bool(((values == values.min()) | (values == values.max())).all())
 
 
 def keep_varying(

@@ -20,7 +20,7 @@ class Variables:
 
 def choose_columns(
     names: Sequence[str],
-    env_col: str | None,
+    env_cols: Sequence[str],
     columns: Patterns,
     exclude: Patterns,
     groups: Mapping[str, Patterns],
@@ -30,7 +30,7 @@ def choose_columns(
     A name that a group and a column share means the group in `columns`, and the column in
     `exclude`. So either flag can settle a clash between the two in the group's favour.
     """
-    members = {name: _find_members(names, env_col, name, groups[name]) for name in groups}
+    members = {name: _find_members(names, env_cols, name, groups[name]) for name in groups}
     unshared = {name: found for name, found in members.items() if name not in names}
     kept = matching(names, columns, "--columns", members) or set(names)
     kept -= matching(names, exclude, "--exclude", unshared)
@@ -64,18 +64,18 @@ def arrange_variables(columns: Collection[str], group_of: Mapping[str, str]) -> 
 
 
 def _find_members(
-    names: Sequence[str], env_col: str | None, group: str, patterns: Patterns
+    names: Sequence[str], env_cols: Sequence[str], group: str, patterns: Patterns
 ) -> set[str]:
-    if group == env_col:
+    if group in env_cols:
         raise InputError(
             f"--group {quoted(group)} has the name of the environment column. Rename the group."
         )
-    if env_col in named_outright(names, patterns):
+    if taken := sorted(named_outright(names, patterns).intersection(env_cols)):
         raise InputError(
-            f"Column {quoted(env_col)} is the --env-col, so it cannot be part of a variable. Take"
+            f"Column {quoted(taken[0])} is the --env-col, so it cannot be part of a variable. Take"
             f" it out of --group {quoted(group)}."
         )
-    others = [name for name in names if name and name != env_col]
+    others = [name for name in names if name and name not in env_cols]
     return matching(others, patterns, f"In --group {quoted(group)},", {})
 
 
