@@ -11,8 +11,12 @@ import pandas as pd
 
 from benchmarks import latent_peers, worlds
 from benchmarks.tables import Rows, mean
-from dicd_cli import Discovery, Graph, Simulation, discover, evaluate
+from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.graphs.layers import heights, named_latents
+from dicd_cli.learners.latent.refined.learner import learn
+from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.task import Task
 
 SHAPES = ("2,2", "3,3", "3,3+2", "2,2,2", "4,3+2")
 LINKS = ("linear", "leaky-relu", "tanh")
@@ -21,6 +25,8 @@ SEEDS = 10
 # With the linear link it makes no difference where the noise enters.
 MECHANISMS = [("linear", "after"), *itertools.product(LINKS[1:], ("before", "after"))]
 
+# The peers are slow, so they get one world for each link.
+PEER_MECHANISMS = [("linear", "after"), ("leaky-relu", "before"), ("tanh", "after")]
 SECONDS_FOR_A_PEER = 60
 
 Run = tuple[Graph, float]  # with its seconds
@@ -77,7 +83,7 @@ def against_peers() -> Rows:
     ours = ["Default", "Published, told the sizes", "Published"]
     yield ["F1 / columns right / seconds", *ours, "RLCD", "GIN"]
     for shape in SHAPES:
-        sample = list(_worlds(1, shape=shape))
+        sample = list(_worlds(1, PEER_MECHANISMS, shape=shape))
         runs = [
             [_ours(world) for world in sample],
             [_ours(world, method="published", latents=_sizes(world)) for world in sample],
@@ -88,14 +94,22 @@ def against_peers() -> Rows:
         yield [f"`{shape}`", *(_summary(sample, each) for each in runs)]
 
 
-def _worlds(seeds: int, **recipe: Any) -> Iterator[Simulation]:
-    for link, noise_at in MECHANISMS:
+def _worlds(seeds: int, mechanisms: list[tuple[str, str]], **recipe: Any) -> Iterator[Simulation]:
+    for link, noise_at in mechanisms:
         yield from worlds.worlds(seeds, model="latent", link=link, noise_at=noise_at, **recipe)
 
 
 def _accuracy(seeds: int, **recipe: Any) -> str:
-    scores = [evaluate(_ours(world)[0], world) for world in _worlds(seeds, **recipe)]
+    scores = [evaluate(_edges(world), world) for world in _worlds(seeds, MECHANISMS, **recipe)]
     return f"{mean((s.f1 for s in scores), 3)} / {mean((100 * (s.shd == 0) for s in scores), 0)}%"
+
+
+def _edges(world: Simulation) -> Graph:
+    """The default method's, without the VAE, which changes none."""
+    dataset = read_table(world.data, "site")
+    constraints = Constraints.none(dataset.variables, len(dataset.environments))
+    task = Task(dataset, constraints, is_resample=True)
+    return learn(task, LatentSettings(), lambda _: None).graph
 
 
 def _ours(world: Simulation, **settings: Any) -> Run:

@@ -24,7 +24,7 @@ def render_table(evaluation: Evaluation) -> str:
     blocks = [
         _summary(evaluation),
         [row.rstrip() for row in rows],
-        [f"No {_DISTANCES[key]}: {why}." for key, why in evaluation.unavailable.items()],
+        [f"No {names}: {why}." for names, why in _unavailable(evaluation)],
     ]
     for title, items in _lists(evaluation, printable).items():
         lines = [f"  {item}" for item in items]
@@ -39,7 +39,7 @@ def render_markdown(evaluation: Evaluation) -> str:
     blocks = [
         _summary(evaluation),
         [header, "|---|--:|--:|", *rows],
-        [f"- No {_DISTANCES[key]}: {_code(why)}" for key, why in evaluation.unavailable.items()],
+        [f"- No {names}: {_code(why)}" for names, why in _unavailable(evaluation)],
     ]
     for title, items in _lists(evaluation, _code).items():
         blocks += [[f"### {title}"], [f"- {item}" for item in items]]
@@ -69,6 +69,14 @@ def _rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
         *((name, _cell(evaluation, key), _cell(skeleton, key)) for key, name in _SCORES.items()),
         *((name, _cell(evaluation, key), "") for key, name in others.items()),
     ]
+
+
+def _unavailable(evaluation: Evaluation) -> list[tuple[str, str]]:
+    """Each reason once, after the distances that it rules out."""
+    names: dict[str, list[str]] = {}
+    for key, why in evaluation.unavailable.items():
+        names.setdefault(why, []).append(_DISTANCES[key])
+    return [(" or ".join(each), why) for why, each in names.items()]
 
 
 def _cell(scores: object, key: str) -> str:

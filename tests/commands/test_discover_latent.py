@@ -8,6 +8,7 @@ import pytest
 from dicd_cli import load_graph, simulate
 
 LATENT = ("discover", "data.csv", "--env-col", "site", "--model", "latent")
+SAMPLES = Path(__file__).parents[2] / "sample_data"
 SCORES = Path("run/latent_scores.parquet")
 
 
@@ -26,6 +27,21 @@ def test_the_pipeline_finds_the_truth(dicd):
     data = dicd("simulate", *world, "--truth", "truth.csv").stdout
     graph = dicd("discover", "-", *LATENT[2:], stdin=data).stdout
     assert dicd("evaluate", "-", "--truth", "truth.csv", "--max-shd", 0, stdin=graph).exit_code == 0
+
+
+def test_the_sample_table_gives_its_truth(dicd, table):
+    graph = dicd("discover", SAMPLES / "latent.parquet", *LATENT[2:]).stdout
+    truth = ("--truth", SAMPLES / "latent_truth.csv")
+    assert dicd("evaluate", "-", *truth, "--max-shd", 0, stdin=graph).exit_code == 0
+
+
+@pytest.mark.parametrize("form", ["table", "markdown"])
+def test_a_reason_that_rules_out_two_distances_is_given_once(dicd, form):
+    edges = "source,target\nlatent:1,a\nlatent:1,b\nlatent:2,c\nlatent:2,d\n"
+    Path("truth.csv").write_text(edges)
+    graph = edges + "latent:3,latent:1\nlatent:3,latent:2\n"
+    shown = dicd("evaluate", "-", "--truth", "truth.csv", "--format", form, stdin=graph).stdout
+    assert shown.count("only one of the graphs") == 1 and "No SID or Ancestor AID" in shown
 
 
 def test_a_run_has_scores_for_each_input_row_and_says_what_is_unplaced(dicd, table):

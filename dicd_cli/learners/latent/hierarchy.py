@@ -13,6 +13,9 @@ from dicd_cli.tables.moments import Floats
 # The slides' M: a row for each latent of a layer, and a column for each node of the layer below.
 Mask = NDArray[np.bool_]
 
+# No rank constraint holds among fewer nodes, so they can only get one parent.
+FEWEST_TESTABLE = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:

@@ -17,7 +17,12 @@ from dicd_cli.learners.latent.vae import LEAST_DEVIATION
 from dicd_cli.tables.moments import Floats
 
 _ROUNDS = 100
+
+# EM first takes each latent as the sum of its children, with this much variance left unknown.
+# With none it would stay there.
 _FIRST_NOISE = 0.3
+
+# Clear of the VAE's floor, so that the logarithm of what lies above the floor is finite.
 _LEAST_NOISE = (2 * LEAST_DEVIATION) ** 2
 
 
@@ -28,8 +33,8 @@ class _Model(NamedTuple):
 
 def linear_start(trainer: Trainer, masks: Sequence[Sequence[Mask]]) -> Tensor:
     """The VAE's parameters, on the CPU, where each restart is the fit of its own masks."""
-    vae, rows = trainer.vae, trainer.training.cpu().numpy().astype(float)
-    columns, correlations = len(rows), rows @ rows.T / rows.shape[1]
+    vae, correlations = trainer.vae, trainer.correlations()
+    columns = len(correlations)
     flat = vae.start(trainer.generator)
     encoder, layers = vae.parts(flat)
     ends = np.cumsum([0, *vae.sizes, 0])
@@ -48,6 +53,15 @@ def linear_start(trainer: Trainer, masks: Sequence[Sequence[Mask]]) -> Tensor:
             layer.straight[restart, :, :-1] = torch.from_numpy(weights)
             layer.log_deviation[restart, :, 0] = torch.from_numpy(np.log(deviations[start:middle]))
     return flat
+
+
+def implied_covariance(trainer: Trainer, masks: Sequence[Mask]) -> Floats:
+    """Among the columns, in the linear fit of these masks."""
+    model, columns = _fit(masks, trainer.correlations()), trainer.vae.sizes[0]
+    loadings, above = np.split(model.weights, [columns])
+    effects = loadings @ np.linalg.inv(np.eye(len(above)) - above)
+    shared: Floats = effects * model.variances[columns:] @ effects.T
+    return shared + np.diag(model.variances[:columns])
 
 
 def _fit(masks: Sequence[Mask], correlations: Floats) -> _Model:

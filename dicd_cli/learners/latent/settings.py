@@ -11,7 +11,7 @@ from dicd_cli.learners.settings import Settings
 
 @dataclass(frozen=True)
 class LatentSettings(Settings):
-    writes_scores: ClassVar[bool] = True
+    takes_repeated_rows: ClassVar[bool] = False
 
     latents: tuple[int, ...] | None = None  # the layers' sizes, from the columns up
 

@@ -1,11 +1,16 @@
 """What the user is told of any hierarchy: its unplaced columns, and what data cannot test."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from dicd_cli.learners.latent.hierarchy import Hierarchy
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE, Hierarchy
 from dicd_cli.wording import counted, listed, quoted
 
 _MOST_DOUBTS_SHOWN = 5
+
+# A parent of this strength explains 4% of its child, too little to say whose child it is.
+_WEAK = 0.2
 
 
 class Summary(NamedTuple):
@@ -13,11 +18,18 @@ class Summary(NamedTuple):
     details: dict[str, Any]
 
 
-def summarise(hierarchy: Hierarchy, doubts: list[str]) -> Summary:
+def summarise(
+    hierarchy: Hierarchy, graph: Graph, doubts: list[str], falling: Collection[str]
+) -> Summary:
+    """`graph` is the hierarchy with its strengths. The `falling` nodes fall as a parent rises."""
     conventions = [
-        _convention(root, children) for root, children in hierarchy.roots() if len(children) < 4
+        _convention(root, children)
+        for root, children in hierarchy.roots()
+        if len(children) < FEWEST_TESTABLE
     ]
-    notes = [_overview(hierarchy), *_first_few(conventions, "convention")]
+    doubts = doubts + _weak_ties(graph)
+    notes = [_overview(hierarchy), *_reversed(hierarchy, falling)]
+    notes += _first_few(conventions, "convention")
     notes += _first_few([f"In doubt: {doubt}" for doubt in doubts], "doubt")
     details = {
         "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
@@ -38,15 +50,28 @@ def _overview(hierarchy: Hierarchy) -> str:
     return f"{found}.{unplaced * bool(hierarchy.unplaced)}"
 
 
+def _reversed(hierarchy: Hierarchy, falling: Collection[str]) -> list[str]:
+    columns = [column for column in hierarchy.columns if column in falling]
+    note = f"Falling as their latent rises, like reverse-keyed items: {listed(columns)}."
+    return [note] * bool(columns)
+
+
+def _weak_ties(graph: Graph) -> list[str]:
+    firm = {edge.target for edge in graph.edges if (edge.strength or 0) >= _WEAK}
+    weak = dict.fromkeys(edge.target for edge in graph.edges if edge.target not in firm)
+    doubt = f"Only weakly tied to a latent, with strength under {_WEAK}: {listed(weak)}."
+    return [doubt] * bool(weak)
+
+
 def _convention(root: str, children: list[str]) -> str:
-    rival = "an edge between the two" if len(children) == 2 else "edges among the three"
+    number, rival = ("two", "an edge between") if len(children) == 2 else ("three", "edges among")
     return (
-        f"{quoted(root)} above just {listed(children)} is a convention: the data cannot tell it"
-        f" from {rival}."
+        f"{quoted(root)} is a convention: it has only {number} children ({listed(children)}), and"
+        f" {rival} them would fit the data as well."
     )
 
 
 def _first_few(remarks: list[str], noun: str) -> list[str]:
     rest = len(remarks) - _MOST_DOUBTS_SHOWN
-    more = f"With --out, report.json lists these and {counted(rest, f'more {noun}')}."
+    more = f"A run folder's report.json lists these and {counted(rest, f'more {noun}')}."
     return remarks[:_MOST_DOUBTS_SHOWN] + [more] * (rest > 0)

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from dicd_cli.learners.adam import Adam
+from dicd_cli.learners.latent.blurring import Blurred
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop
 from dicd_cli.tables.moments import Floats
@@ -22,7 +23,8 @@ _MOST_TRAINING_ROWS = 200_000
 # Adam's averages start at 0, which makes its first steps too long.
 _WARM_UP_STEPS = 30
 
-_ROWS_AT_ONCE = 1000
+# Bounds the memory of a pass outside training.
+ROWS_AT_ONCE = 1000
 
 # Takes the parameters, a minibatch (D, B), its draws (L, B), and one row of each further table.
 Loss = Callable[..., Tensor]
@@ -31,21 +33,39 @@ Loss = Callable[..., Tensor]
 class Trainer:
     """All draws are made on the CPU, so that every device gets the same."""
 
-    def __init__(self, vae: Vae, values: Floats, seed: int, device: torch.device) -> None:
+    def __init__(self, vae: Vae, table: Blurred, seed: int, device: torch.device) -> None:
         self.vae, self.device = vae, device
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator().manual_seed(int(self.rng.integers(2**63)))
-        order = self.rng.permutation(values.shape[1])
+        values, order = table.values, self.rng.permutation(table.fitted_rows)
         held = min(int(_HELD_OUT_SHARE * len(order)), _MOST_JUDGED_ROWS)
         self.held_out = self.tensor(values[:, order[:held]])
         self.training = self.tensor(values[:, order[held:][:_MOST_TRAINING_ROWS]])
         self._judging_draws = self.draws(vae.latents, _MOST_JUDGED_ROWS)
+        self.blur_deviations = table.deviations
+        self._judging_blur = self.blur(1, _MOST_JUDGED_ROWS)[0]
 
     def tensor(self, values: Floats) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self.device)
 
     def draws(self, *shape: int) -> Tensor:
         return torch.from_numpy(self.rng.standard_normal(shape, np.float32)).to(self.device)
+
+    def blur(self, batches: int, rows: int) -> Tensor:
+        """Fresh noise to add to each batch of rows: (batches, D, rows), or 1 for D if it is 0."""
+        if not self.blur_deviations.any():
+            return self.tensor(np.zeros((batches, 1, rows)))
+        deviations = self.tensor(self.blur_deviations[:, None])
+        return deviations * self.draws(batches, len(deviations), rows)
+
+    def as_judged(self, rows: Tensor) -> Tensor:
+        """The first rows, with the same blur at every call."""
+        return rows[:, :_MOST_JUDGED_ROWS] + self._judging_blur[:, : rows.shape[1]]
+
+    def correlations(self) -> Floats:
+        """Of the training rows, on average over their blur."""
+        rows: Floats = self.training.cpu().numpy().astype(float)
+        return rows @ rows.T / rows.shape[1] + np.diag(self.blur_deviations**2)
 
     def train(
         self, loop: Loop, flat: Tensor, adam: Adam, loss: Loss, rows: int, tables: Sequence[Tensor]
@@ -55,21 +75,22 @@ class Trainer:
         picks = torch.from_numpy(self.rng.integers(self.training.shape[1], size=(steps, rows)))
 
         def block(*parts: Tensor) -> Tensor:
-            for pick, draws, rates, *others in zip(*parts, strict=True):
+            for pick, blur, draws, rates, *others in zip(*parts, strict=True):
                 with torch.enable_grad():
                     tracked = flat.detach().requires_grad_()
-                    value = loss(tracked, self.training[:, pick], draws, *others)
+                    value = loss(tracked, self.training[:, pick] + blur, draws, *others)
                     adam.step(torch.autograd.grad(value, tracked)[0], rates)
             return value.detach()
 
-        parts = [picks.to(self.device), self.draws(steps, self.vae.latents, rows), *tables]
+        noises = self.blur(steps, rows), self.draws(steps, self.vae.latents, rows)
+        parts = [picks.to(self.device), *noises, *tables]
         loop.run(block, [torch.unflatten(part, 0, (-1, STEPS_IN_A_BLOCK)) for part in parts])
 
     def mean_elbo(self, flat: Tensor, masks: Sequence[Tensor], rows: Tensor) -> Floats:
         """Each restart's, by the same draws at every call."""
-        rows = rows[:, :_MOST_JUDGED_ROWS]
+        rows = self.as_judged(rows)
         draws = self._judging_draws[:, : rows.shape[1]]
-        chunks = zip(*(torch.split(each, _ROWS_AT_ONCE, 1) for each in (rows, draws)), strict=True)
+        chunks = zip(*(torch.split(each, ROWS_AT_ONCE, 1) for each in (rows, draws)), strict=True)
         elbo = torch.cat([self.vae.run(flat, masks, *chunk).elbo for chunk in chunks], 1)
         return elbo.double().mean(1).cpu().numpy()
 

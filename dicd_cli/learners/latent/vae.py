@@ -15,6 +15,12 @@ from torch import Tensor
 # Without a floor, a latent that copies one column would make the likelihood unbounded.
 LEAST_DEVIATION = 0.05
 
+# With inputs of variance 1, weights of this size start the tanh units bent but not saturated.
+_FIRST_WEIGHTS = 0.7
+
+# A posterior need be no wider than its prior of 1. A cap of e keeps a wild step from overflowing.
+_MOST_LOG_SPREAD = 1.0
+
 
 class NodeNetworks(NamedTuple):
     """One layer's mechanisms, each a straight path beside one layer of tanh units."""
@@ -74,8 +80,8 @@ class Vae:
         encoder, layers = self.parts(flat)
         encoder.first.normal_(0, self.sizes[0] ** -0.5, generator=generator)
         for layer in layers:
-            layer.first.normal_(0, 0.7, generator=generator)
-            layer.from_noise.normal_(0, 0.7, generator=generator)
+            layer.first.normal_(0, _FIRST_WEIGHTS, generator=generator)
+            layer.from_noise.normal_(0, _FIRST_WEIGHTS, generator=generator)
         return flat
 
     def run(
@@ -94,7 +100,7 @@ class Vae:
             encoder.straight @ inputs, encoder.last, (encoder.first @ inputs).tanh()
         )
         means, log_spreads = torch.split(outputs, self.latents, 1)
-        log_spreads = log_spreads.clamp(max=1)
+        log_spreads = log_spreads.clamp(max=_MOST_LOG_SPREAD)
         spread = log_spreads.exp() * draws
         noise = torch.baddbmm(means + spread, encoder.coupling.tril(-1), spread)
 

@@ -127,12 +127,13 @@ def test_latents_fixes_the_lowest_layers(latents, check_condition_1):
 def test_latents_that_noise_does_not_support_are_in_doubt(check_condition_1):
     result = learn(children(*np.zeros((6, 200))), latents=2)
     assert sizes(result) == [2] and "Only --latents gives a parent" in doubts(result)
+    assert "the search finds 0 latents" in doubts(result)
     check_condition_1(result.graph)
 
 
 def test_a_root_above_two_latents_is_called_a_convention():
     (convention,) = learn(world("2,3").data).report["fit"]["conventions"]
-    assert convention.startswith("'latent:3' above just 'latent:1', 'latent:2' is a convention")
+    assert convention.startswith("'latent:3' is a convention: it has only two children")
     assert learn(world("4,3").data).report["fit"]["conventions"] == []
 
 

@@ -10,6 +10,7 @@ from dicd_cli.learners.latent.refined import jacobian
 from dicd_cli.learners.latent.refined.cuts import exact_cut
 from dicd_cli.learners.latent.refined.jacobian import Nodes, bent_statistics, linear_statistics
 from dicd_cli.learners.latent.refined.merging import plan_merges, weigh_merge
+from dicd_cli.learners.latent.refined.neighbours import Neighbours
 from dicd_cli.learners.latent.refined.pairs import Pairs
 
 
@@ -76,6 +77,27 @@ def test_each_planned_merge_is_the_cheapest_by_the_direct_formula():
         costs = [weigh_merge(pairs, *two).cost for two in itertools.combinations(clusters, 2)]
         assert merge.cost == pytest.approx(min(costs))
         clusters ^= {merge.first, merge.second, tuple(sorted(merge.first + merge.second))}
+
+
+def test_siblings_in_a_wide_table_still_get_a_chi_square():
+    rng = np.random.default_rng(0)
+    latents = rng.normal(size=400) + rng.normal(size=(12, 400))
+    nodes = ranked(*(latents.repeat(10, axis=0) + rng.normal(size=(120, 400))))
+    targets = np.arange(120).reshape(-1, 2)
+    others = Neighbours(nodes).of(targets)
+    assert linear_statistics(nodes, targets, others).mean() < 1.2 * (others.shape[1] - 1)
+
+
+@pytest.mark.parametrize(("rows", "columns", "sites"), [(50, 12, 1), (60, 100, 1), (80, 30, 10)])
+def test_few_rows_of_noise_are_independent_whatever_their_tails(rows, columns, sites):
+    rng, site, alarms = np.random.default_rng(0), np.arange(rows) % sites, 0
+    for _ in range(10):
+        normal = rng.normal(size=(columns, rows))
+        shared_size = normal * np.exp(rng.normal(size=rows))
+        for noise in (normal, rng.standard_t(1, normal.shape), shared_size, normal > 1):
+            values = standardised(quantiles(noise + site, site), site)
+            alarms += find_dependent(values, rows - sites).any()
+    assert alarms == 0
 
 
 def test_a_u_shape_is_dependence_but_a_shared_scale_or_a_rare_coincidence_is_not():

@@ -7,6 +7,8 @@ from scipy import stats
 from dicd_cli import FitError, discover, evaluate, simulate
 from dicd_cli.learners import loop
 from dicd_cli.learners.latent import linear_start
+from dicd_cli.learners.latent.blurring import Blurred
+from dicd_cli.learners.latent.published import restarts
 from dicd_cli.learners.latent.training import Trainer
 from dicd_cli.learners.latent.vae import Vae
 
@@ -30,7 +32,9 @@ def small():
 
 
 def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
-    trainer = Trainer(Vae((9, 3, 1), 1, 4), gaussian_tree(500)[0], 0, CPU)
+    trainer = Trainer(
+        Vae((9, 3, 1), 1, 4), Blurred(gaussian_tree(500)[0], np.zeros(9), np.arange(500)), 0, CPU
+    )
     flat, rows = linear_start.linear_start(trainer, [TREE]), trainer.training
     masks = [trainer.tensor(mask[None]) for mask in TREE]
     elbo = trainer.vae.run(flat, masks, rows, trainer.draws(4, rows.shape[1])).elbo[0]
@@ -66,8 +70,30 @@ def test_strengths_scores_and_held_out_fit_are_the_true_ones():
         assert np.corrcoef(result.latent_scores[name], latent)[0, 1] > 0.9  # 0.92 is the most
     fit = result.report["fit"]
     assert fit["falling_children"]["latent:1"] == ["x0"] and not fit["falling_children"]["latent:4"]
-    assert list(fit["held_out"]["explained"].values()) == pytest.approx([0.64] * 9, abs=0.07)
+    assert "reverse-keyed items: 'x0'." in " ".join(result.notes)
+    from_the_others = 1 - 1 / np.linalg.inv(np.corrcoef(values)).diagonal()
+    assert list(fit["held_out"]["explained"].values()) == pytest.approx(from_the_others, abs=0.06)
     assert fit["held_out"]["gain"] == pytest.approx(-np.linalg.slogdet(np.cov(values))[1] / 2, 0.1)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_latent_becomes_a_copy_of_a_two_valued_item(monkeypatch, method):
+    monkeypatch.setattr(restarts, "STEPS", 300)
+    rng = np.random.default_rng(0)
+    items = 0.75 * rng.normal(size=(1500, 1)) + 0.66 * rng.normal(size=(1500, 4)) > 0.5
+    table = pd.DataFrame(items.astype(int)).add_prefix("q")
+    settings = {"restarts": 0} if method == "published" else {}
+    result = discover(table, model="latent", method=method, latents=1, **settings)
+    assert [edge.strength for edge in result.graph.edges] == pytest.approx([0.6] * 4, abs=0.1)
+    scores = result.latent_scores["latent:1"]
+    assert table.corrwith(scores).max() < 0.8 and scores.corr(table.sum(axis=1)) > 0.97
+    assert scores.round(3).nunique() <= 2**4
+
+
+def test_the_other_columns_explain_nothing_of_noise(brief):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 12))).add_prefix("x")
+    fit = discover(table, model="latent", latents=3).report["fit"]
+    assert max(fit["held_out"]["explained"].values()) < 0.03
 
 
 def test_training_learns_bends_that_the_linear_start_misses():

@@ -23,6 +23,8 @@ _LEAST_DISPERSION = 1.2
 
 # A merge that costs this many times the one before joins different latents.
 _JUMP = 2.5
+
+# A raised cut stands this far past the dearest merge that it allows, so that settling keeps it.
 _PAST = 1.1
 
 # Misfit has longer tails than sampling noise, so it raises the cut by twice its mean.

@@ -17,11 +17,11 @@ _PAST_THE_EDGE = 2.0
 
 def exact_cut(freedom: int, rows: float, members: int = 2) -> float:
     """For the best split of `members` nodes. The curve's error counts for as many `rows`."""
-    return _noise_cut(freedom, members) + CURVE_ERROR * rows
+    return noise_cut(freedom, members) + CURVE_ERROR * rows
 
 
 @cache
-def _noise_cut(freedom: int, members: int) -> float:
+def noise_cut(freedom: int, members: int) -> float:
     """The tighter of two bounds: one over every split, and one over every direction."""
     every_split = chdtri(freedom, math.ldexp(FALSE_SPLITS, 1 - members)) if freedom else 0
     every_direction = (math.sqrt(freedom) + math.sqrt(members - 1) + _PAST_THE_EDGE) ** 2

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dicd_cli.learners.latent.refined.cuts import noise_cut
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.layer import Layer
 from dicd_cli.learners.latent.refined.merging import plan_merges, weigh_merge
@@ -16,7 +17,7 @@ from dicd_cli.wording import counted, listed, quoted
 # A cost within this factor of its cut, on either side, is a close call.
 _CLOSE = 1.5
 
-# So is a node whose cosine with a second factor is this share of that with its own.
+# Another close call is a node whose cosine with a second factor is this share of its own.
 _NEARLY_AS_NEAR = 0.85
 
 Names = Sequence[str]
@@ -30,8 +31,10 @@ def find_doubts(nodes: Nodes, layer: Layer, names: Names, latents: Names) -> Ite
         yield from _between_factors(layer, layer.cosines, names, latents)
     elif layer.pairs is not None:
         yield from _close_merges(layer, layer.pairs, names, latents)
-        yield from _impure_children(layer, layer.pairs, names, latents)
-        yield from _mixtures(nodes, layer, layer.pairs, latents)
+        # These would blame single nodes for what --latents did.
+        if layer.unforced is None:
+            yield from _impure_children(layer, layer.pairs, names, latents)
+            yield from _mixtures(nodes, layer, layer.pairs, latents)
 
 
 def _between_factors(layer: Layer, cosines: Floats, names: Names, latents: Names) -> Iterator[str]:
@@ -53,7 +56,9 @@ def _close_merges(layer: Layer, pairs: Pairs, names: Names, latents: Names) -> I
     for latent, cluster in zip(latents, layer.clusters, strict=True):
         split = plan_merges(pairs.only(cluster))[-1]
         smaller = min(split.first, split.second, key=len)
-        if len(smaller) > 1 and _CLOSE * split.cost > layer.scale * split.cut:
+        # The best of a large cluster's many splits comes within the factor by noise alone.
+        least = max(split.cut / _CLOSE, noise_cut(pairs.freedom, len(cluster)))
+        if len(smaller) > 1 and split.cost > layer.scale * least:
             apart = listed(names[cluster[place]] for place in smaller)
             yield f"{quoted(latent)} may be two latents, with {apart} under the second."
 

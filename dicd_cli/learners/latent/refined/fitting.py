@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from dicd_cli.learners.adam import Adam
+from dicd_cli.learners.latent.blurring import Blurred
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.linear_start import linear_start
-from dicd_cli.learners.latent.readout import Readout, Trained, read_out
+from dicd_cli.learners.latent.posterior import Trained
+from dicd_cli.learners.latent.readout import Readout, read_out
 from dicd_cli.learners.latent.training import STEPS_IN_A_BLOCK, Trainer, learning_rates
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop, OutOfTime
-from dicd_cli.tables.moments import Floats
 
 STEPS = 240
 _HIDDEN = 8
@@ -26,10 +27,10 @@ _STAGES = 4
 
 
 def fit_vae(
-    hierarchy: Hierarchy, values: Floats, seed: int, device: torch.device, loop: Loop
+    hierarchy: Hierarchy, table: Blurred, seed: int, device: torch.device, loop: Loop
 ) -> Readout:
-    vae = Vae((len(values), *hierarchy.sizes), 1, _HIDDEN)
-    trainer = Trainer(vae, values, seed, device)
+    vae = Vae((len(table.values), *hierarchy.sizes), 1, _HIDDEN)
+    trainer = Trainer(vae, table, seed, device)
     flat = linear_start(trainer, [hierarchy.masks]).to(device)
     masks = [trainer.tensor(mask[None].astype(float)) for mask in hierarchy.masks]
 
@@ -48,4 +49,4 @@ def fit_vae(
             ends.append(judged())
     best = max(ends, key=lambda end: end[0])[1]
     everything = [np.arange(size) for size in vae.sizes]
-    return read_out(trainer, Trained(best, masks, 0, everything), hierarchy, values)
+    return read_out(trainer, Trained(best, masks, 0, everything), hierarchy, table.values)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined import calibration
 from dicd_cli.learners.latent.refined.factors import count_factors, simple_structure
 from dicd_cli.learners.latent.refined.jacobian import Nodes
@@ -16,10 +17,8 @@ from dicd_cli.learners.latent.refined.merging import (
 )
 from dicd_cli.learners.latent.refined.pairs import Pairs, Tick, measure_pairs
 from dicd_cli.learners.latent.refined.sharing import Parentage, Sharing
+from dicd_cli.learners.latent.refined.splitting import split_clusters
 from dicd_cli.tables.moments import Floats
-
-# No rank constraint holds among fewer nodes, so they can only get one parent.
-FEWEST_TESTABLE = 4
 
 # What a second parent must gain beyond the cut, in units of log(rows).
 _PARENT_PRICE = 3.0
@@ -48,6 +47,15 @@ def find_layer(nodes: Nodes, size: int | None, below: Layer | None, tick: Tick) 
     reader = _Reader(nodes, pairs, plan_merges(pairs))
     layer = (reader.exactly() if exact else None) or reader.nearly(least)
     return layer if size in (None, len(layer.clusters)) else reader.with_size(size, layer)
+
+
+def _divides(clusters: Sequence[Cluster], free: Layer) -> bool:
+    """Whether these clusters keep the free ones all, and apart. Only then do they fit as well."""
+    met = [
+        {place for place, own in enumerate(free.clusters) if set(own) & set(cluster)}
+        for cluster in clusters
+    ]
+    return all(len(each) <= 1 for each in met) and len(set().union(*met)) == len(free.clusters)
 
 
 @dataclass(frozen=True)
@@ -79,22 +87,28 @@ class _Reader:
         return Layer(clusters, self._share(clusters, scale), scale, False, self.pairs)
 
     def with_size(self, size: int, free: Layer) -> Layer:
+        """A level of the merging, or else parts of the `free` clusters, or else a factor model."""
+        clusters, cosines = [], None
+        if free.cosines is None:
+            clusters = self._level_with(size, free)
+            if size > len(free.clusters) and not _divides(clusters, free):
+                clusters = split_clusters(self.nodes.correlations, free.clusters, size) or clusters
+        if not clusters:
+            clusters, cosines = simple_structure(self.nodes.correlations, size)
+        shared, exact = self._share(clusters, free.scale), free.exact and _divides(clusters, free)
+        return Layer(clusters, shared, free.scale, exact, self.pairs, cosines, len(free.clusters))
+
+    def _level_with(self, size: int, free: Layer) -> list[Cluster]:
         levels = range(1, len(self.merges) + 1)
         fitting = [each for each in levels if len(clusters_after(self.merges, each)) == size]
-        shared, cosines = {}, None
-        if free.cosines is None and fitting:
-            within = calibration.count_within(self.merges, free.scale)
-            # The level after the cut's, since an earlier one has merely not finished its pairs.
-            late = [each for each in fitting if size >= len(free.clusters) or each >= within]
-            taken = min(late or fitting, key=lambda each: abs(each - within))
-            last = self.merges[taken - 1]
-            clusters = self._settled(taken, max(free.scale, last.cost / last.cut))
-            shared = self._share(clusters, free.scale)
-        else:
-            clusters, cosines = simple_structure(self.nodes.correlations, size)
-        return Layer(
-            clusters, shared, free.scale, free.exact, self.pairs, cosines, len(free.clusters)
-        )
+        if not fitting:
+            return []
+        within = calibration.count_within(self.merges, free.scale)
+        # The level after the cut's, since an earlier one has merely not finished its pairs.
+        late = [each for each in fitting if size >= len(free.clusters) or each >= within]
+        taken = min(late or fitting, key=lambda each: abs(each - within))
+        last = self.merges[taken - 1]
+        return self._settled(taken, max(free.scale, last.cost / last.cut))
 
     def _settled(self, taken: int, scale: float = 1.0) -> list[Cluster]:
         scale = max(scale, calibration.misfit_scale(self.pairs, self.merges[:taken]))

@@ -7,20 +7,21 @@ from collections.abc import Callable
 import numpy as np
 
 from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
-from dicd_cli.learners.latent.columns import check_size, normal_scores, quantiles
+from dicd_cli.learners.latent.columns import check_size
 from dicd_cli.learners.latent.refined.search import MOST_ROWS, Structure, search
 from dicd_cli.learners.latent.settings import LatentSettings
 from dicd_cli.learners.latent.summary import summarise
+from dicd_cli.learners.latent.ties import Ranked, rank_table
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
 from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
 
 _APPROXIMATE = (
     "No hierarchy fits these columns exactly, as is usual for real measurements. This is the"
     " nearest simple one, without finer splits and small second parents. --latents sets another"
     " number of latents."
 )
+_APPROXIMATE_AS_TOLD = "The hierarchy with these --latents does not fit the columns exactly."
 
 
 def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
@@ -38,8 +39,7 @@ def _edges_alone(dataset: Dataset, settings: LatentSettings, progress: ProgressC
         timed_out = time.monotonic() > deadline
         return not timed_out
 
-    ranks = quantiles(dataset.values.T, dataset.environment_of_row)
-    hierarchy = _search(dataset, ranks, settings, progress, has_time).hierarchy
+    hierarchy = _search(rank_table(dataset), settings, progress, has_time).hierarchy
     graph = hierarchy.graph([mask.astype(float) for mask in hierarchy.masks])
     return Fit(graph, converged=not timed_out, timed_out=timed_out, device="cpu")
 
@@ -47,31 +47,34 @@ def _edges_alone(dataset: Dataset, settings: LatentSettings, progress: ProgressC
 def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
     loading = time.perf_counter()
     from dicd_cli.learners.devices import working_on
+    from dicd_cli.learners.latent.blurring import blur
     from dicd_cli.learners.latent.readout import Readout
     from dicd_cli.learners.latent.refined.fitting import fit_vae
     from dicd_cli.learners.loop import Loop
 
     started = time.perf_counter()
     loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)
-    ranks = quantiles(dataset.values.T, dataset.environment_of_row)
-    found = _search(dataset, ranks, settings, progress, loop.has_time)
+    ranked = rank_table(dataset)
+    found = _search(ranked, settings, progress, loop.has_time)
     searched = time.perf_counter()
 
     with working_on(settings.torch_device(), SMALLER) as device:
-        readout = Readout([], np.empty((ranks.shape[1], 0)), {})
+        readout = Readout.without_latents(len(dataset.values))
         if found.layers:
-            values = normal_scores(ranks, dataset.environment_of_row)
-            readout = fit_vae(found.hierarchy, values, settings.seed, device, loop)
-    summary = summarise(found.hierarchy, found.doubts)
-    calibration = _calibration(found, min(ranks.shape[1], MOST_ROWS))
+            table = blur(ranked.normal_scores(), dataset.environment_of_row, ranked.kept_rows)
+            readout = fit_vae(found.hierarchy, table, settings.seed, device, loop)
+    graph = found.hierarchy.graph(readout.strengths)
+    doubts = [*ranked.doubts(found.hierarchy), *found.doubts]
+    summary = summarise(found.hierarchy, graph, doubts, readout.falling)
+    calibration = _calibration(found, min(len(ranked.kept_rows), MOST_ROWS))
     return Fit(
-        found.hierarchy.graph(readout.strengths),
+        graph,
         converged=not loop.timed_out,
         timed_out=loop.timed_out,
         device=str(device),
         details={**summary.details, **calibration, **readout.details},
         setup_seconds=started - loading,
-        notes=summary.notes + _notes(found, ranks),
+        notes=(*ranked.notes(), *summary.notes, *_notes(found, ranked, settings)),
         scores=readout.scores,
         stages={
             "structure": Stage("cpu", searched - started),
@@ -81,8 +84,7 @@ def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCal
 
 
 def _search(
-    dataset: Dataset,
-    ranks: Floats,
+    ranked: Ranked,
     settings: LatentSettings,
     progress: ProgressCallback,
     has_time: Callable[[], bool],
@@ -91,9 +93,11 @@ def _search(
         progress(Progress("Testing ranks", done, total))
         return has_time()
 
-    sample = np.random.default_rng(settings.seed).permutation(ranks.shape[1])[:MOST_ROWS]
-    free_rows = int(dataset.moments.free_rows) * len(sample) // ranks.shape[1]
-    return search(dataset.columns, ranks[:, sample], free_rows, settings.latents or (), tick)
+    rows = ranked.kept_rows
+    sample = np.random.default_rng(settings.seed).permutation(rows)[:MOST_ROWS]
+    free_rows = ranked.free_rows * len(sample) // len(rows)
+    ranks = ranked.evened()[:, sample]
+    return search(ranked.dataset.columns, ranks, free_rows, settings.latents or (), tick)
 
 
 def _calibration(found: Structure, rows: int) -> dict[str, object]:
@@ -104,8 +108,9 @@ def _calibration(found: Structure, rows: int) -> dict[str, object]:
     }
 
 
-def _notes(found: Structure, ranks: Floats) -> tuple[str, ...]:
-    notes = [_APPROXIMATE] * (not all(layer.exact for layer in found.layers))
-    if ranks.shape[1] > MOST_ROWS:
+def _notes(found: Structure, ranked: Ranked, settings: LatentSettings) -> list[str]:
+    approximate = _APPROXIMATE_AS_TOLD if settings.latents else _APPROXIMATE
+    notes = [approximate] * (not all(layer.exact for layer in found.layers))
+    if len(ranked.kept_rows) > MOST_ROWS:
         notes.append(f"The search for the structure used a sample of {MOST_ROWS:,} rows.")
-    return tuple(notes)
+    return notes

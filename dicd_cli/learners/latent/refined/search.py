@@ -38,18 +38,22 @@ def search(
     layers: list[Layer] = []
     one_group = np.zeros(ranks.shape[1], np.intp)
     while len(ranks) > 1:
-        values = standardised(ranks, one_group)
+        values = standardised(ranks)
         names = hierarchy.names(len(layers))
         size = sizes[len(layers)] if len(layers) < len(sizes) else None
-        places = np.flatnonzero(find_dependent(values, free_rows))
-        if size is not None and 2 * size > len(places):
-            unrelated = [name for place, name in enumerate(names) if place not in places]
+        below = layers[-1] if layers else None
+        places = dependent = np.flatnonzero(find_dependent(values, free_rows))
+        if size is not None and 2 * size > len(dependent):
+            unrelated = [name for place, name in enumerate(names) if place not in dependent]
             doubts.append(f"Only --latents gives a parent to {listed(unrelated)}.")
             places = np.arange(len(values))
         if not len(places):
             break
         nodes = Nodes.of(values[places], free_rows)
-        layer = find_layer(nodes, size, layers[-1] if layers else None, tick)
+        layer = find_layer(nodes, size, below, tick)
+        if len(places) > len(dependent):
+            unforced = _count_latents(Nodes.of(values[dependent], free_rows), below, tick)
+            layer = replace(layer, unforced=unforced)
         scores = score_clusters(nodes, layer.clusters)
         mask = _mask(layer, places, len(values))
         _place_weak_nodes(mask, values, scores, free_rows)
@@ -60,6 +64,10 @@ def search(
         doubts += find_doubts(nodes, layer, [names[place] for place in places], latents)
         ranks = quantiles(scores, one_group)
     return Structure(hierarchy, layers, doubts)
+
+
+def _count_latents(nodes: Nodes, below: Layer | None, tick: Tick) -> int:
+    return len(find_layer(nodes, None, below, tick).clusters) if len(nodes.values) else 0
 
 
 def _mask(layer: Layer, places: Places, nodes: int) -> Mask:

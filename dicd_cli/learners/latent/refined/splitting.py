@@ -1,0 +1,30 @@
+"""More latents than the search found, by dividing the clusters that it did find."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dicd_cli.learners.latent.refined.factors import simple_structure
+from dicd_cli.learners.latent.refined.merging import Cluster
+from dicd_cli.tables.moments import Floats
+
+
+def split_clusters(correlations: Floats, clusters: Sequence[Cluster], size: int) -> list[Cluster]:
+    """`size` clusters of two nodes or more, or none if there is no room for so many.
+
+    Each further part goes to the cluster that has the largest eigenvalue left.
+    """
+    blocks = [correlations[np.ix_(cluster, cluster)] for cluster in clusters]
+    claims = [
+        (eigenvalue, place)
+        for place, block in enumerate(blocks)
+        for eigenvalue in np.linalg.eigvalsh(block)[::-1][1 : len(block) // 2]
+    ]
+    granted = [place for _, place in sorted(claims, reverse=True)[: size - len(clusters)]]
+    if len(clusters) + len(granted) < size:
+        return []
+    return sorted(
+        tuple(cluster[member] for member in part)
+        for place, (cluster, block) in enumerate(zip(clusters, blocks, strict=True))
+        for part in simple_structure(block, 1 + granted.count(place))[0]
+    )

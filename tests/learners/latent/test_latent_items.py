@@ -1,0 +1,106 @@
+"""Tables like those of questionnaires: few levels, few rows, floors and ceilings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import discover
+
+pytestmark = pytest.mark.usefixtures("brief")
+
+
+def items(rows, traits, each, seed=0):
+    """Siblings correlate at 0.56, and the traits at 0.4. An item's letter names its trait."""
+    rng = np.random.default_rng(seed)
+    latents = 0.4**0.5 * rng.normal(size=(rows, 1)) + 0.6**0.5 * rng.normal(size=(rows, traits))
+    values = 0.75 * latents.repeat(each, axis=1) + 0.66 * rng.normal(size=(rows, traits * each))
+    names = [f"{chr(ord('a') + trait)}{item}" for trait in range(traits) for item in range(each)]
+    return pd.DataFrame(values, columns=names)
+
+
+def five_points(table):
+    return (1.2 * table + 3).round().clip(1, 5)
+
+
+def learn(table, sites=1, **settings):
+    table = table.assign(site=np.arange(len(table)) % sites)
+    return discover(table, "site", model="latent", **settings)
+
+
+def traits_under_each_latent(result):
+    return sorted(
+        "".join(sorted({edge.target[0] for edge in result.graph.edges if edge.source == latent}))
+        for latent in result.report["fit"]["layers"][0]
+    )
+
+
+def said(result):
+    return " ".join(result.notes)
+
+
+@pytest.mark.parametrize(("shift", "left_out"), [(1.4, False), (2.5, True), (9, True)])
+def test_items_at_their_ceiling_in_one_site_get_no_latent_of_their_own(shift, left_out):
+    table = items(3000, 1, 8)
+    table.iloc[1::2, :3] += shift
+    result = learn(five_points(table), sites=2)
+    assert traits_under_each_latent(result) == ["a"] and not result.report["fit"]["doubts"]
+    assert ("without 1 environment ('1'), where 'a0', 'a1', 'a2'" in said(result)) == left_out
+    assert [edge.strength for edge in result.graph.edges] == pytest.approx([0.7] * 8, abs=0.08)
+    assert result.latent_scores["latent:1"][1::2].corr(table.a7[1::2]) > 0.7
+
+
+def test_one_constant_item_costs_no_site_and_two_cost_only_theirs():
+    table = items(600, 3, 4)
+    table.iloc[1::3, :1] = table.iloc[2::3, 4:6] = 0
+    result = learn(table, sites=3)
+    assert traits_under_each_latent(result) == ["a", "b", "c"]
+    assert "without 1 environment ('2')" in said(result)
+    assert result.report["fit"]["rows_searched"] == 400
+
+
+def test_where_no_site_can_be_spared_the_false_latent_is_in_doubt():
+    table = items(2000, 1, 10)
+    table.iloc[::2, :3] = table.iloc[1::2, 3:5] = 0
+    result = learn(table, sites=2)
+    assert "'latent:1' may stand only for a floor or ceiling" in said(result)
+    assert result.report["fit"]["rows_searched"] == 2000
+
+
+def test_items_that_are_constant_by_chance_cost_no_small_site():
+    result = learn((items(900, 2, 4) > 0.8).astype(int), sites=150)
+    assert traits_under_each_latent(result) == ["a", "b"]
+    assert result.report["fit"]["rows_searched"] == 900
+
+
+@pytest.mark.parametrize(("rows", "traits", "each"), [(50, 3, 4), (60, 10, 10)])
+def test_few_rows_are_enough_to_place_most_items(rows, traits, each):
+    fit = learn(items(rows, traits, each)).report["fit"]
+    assert len(fit["unplaced"]) <= 1 and abs(len(fit["layers"][0]) - traits) <= 1
+
+
+@pytest.mark.parametrize("latents", [4, 5, 6])
+def test_more_latents_than_traits_divide_the_traits(latents):
+    result = learn(five_points(items(800, 3, 4)), latents=latents)
+    found = traits_under_each_latent(result)
+    assert len(found) == latents and set(found) == {"a", "b", "c"}
+    assert result.report["fit"]["exact"]
+
+
+def test_fewer_latents_than_traits_are_not_exact():
+    result = learn(five_points(items(800, 3, 4)), latents=1)
+    assert not result.report["fit"]["exact"] and len(result.report["fit"]["doubts"]) == 2
+    assert "these --latents does not fit" in said(result) and "sets another" not in said(result)
+
+
+def test_latents_of_many_children_are_neither_split_nor_in_doubt():
+    result = learn(items(500, 8, 10))
+    assert traits_under_each_latent(result) == list("abcdefgh")
+    assert not result.report["fit"]["doubts"]
+
+
+def test_a_weakly_tied_item_is_in_doubt():
+    table = items(4000, 1, 4)
+    table["weak"] = 0.15 * table.a0 + np.random.default_rng(1).normal(size=4000)
+    table = table.drop(columns="a0")
+    (doubt,) = learn(table).report["fit"]["doubts"]
+    assert doubt.startswith("Only weakly tied") and doubt.endswith(": 'weak'.")
