@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 from dicd_cli.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from dicd_cli.discovery import Discovery as Discovery
     from dicd_cli.discovery import discover as discover
     from dicd_cli.drawing import plot as plot
     from dicd_cli.errors import DicdError as DicdError
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
     from dicd_cli.graphs.graph import Graph as Graph
     from dicd_cli.graphs.loading import load_graph as load_graph
     from dicd_cli.learners.result import Progress as Progress
+    from dicd_cli.outcome import Discovery as Discovery
     from dicd_cli.simulation.sampling import Simulation as Simulation
     from dicd_cli.simulation.sampling import simulate as simulate
     from dicd_cli.tables.dataset import Dataset as Dataset
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "Dataset": "tables.dataset",
     "DicdError": "errors",
-    "Discovery": "discovery",
+    "Discovery": "outcome",
     "Edge": "graphs.graph",
     "Evaluation": "evaluation",
     "FitError": "errors",

@@ -1,57 +1,21 @@
-"""From a table to a graph and the report of how it was found."""
+"""`discover`: from a table to a graph and the report of how it was found."""
 
-import platform
-import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from importlib import metadata
-from typing import TYPE_CHECKING, Any, Unpack
-
-import numpy as np
+from typing import Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.layers import named_latents
-from dicd_cli.graphs.run_folder import SCORES, write_run
-from dicd_cli.learners.registry import Learner, choose_learner
-from dicd_cli.learners.result import Fit, ProgressCallback
-from dicd_cli.learners.task import Task
+from dicd_cli.graphs.knowledge import Arrows, KnowledgeSource
+from dicd_cli.learners.registry import choose_learner
+from dicd_cli.learners.result import ProgressCallback
+from dicd_cli.outcome import Discovery
+from dicd_cli.run import Run, set_task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
 from dicd_cli.tables.options import TableOptions, given_options
 from dicd_cli.tables.reader import read_table
+from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources import TableSource
-from dicd_cli.version import __version__
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
-
-TIME_LIMIT_WARNING = "--time-limit stopped the fit. This is the best graph so far."
-
-
-@dataclass(frozen=True, eq=False)
-class Discovery:
-    """An acyclic graph. The notes and warnings include those of the dataset."""
-
-    graph: Graph
-    converged: bool
-    notes: tuple[str, ...]
-    warnings: tuple[str, ...]
-    report: dict[str, Any]  # what report.json holds, less its version and its list of files
-    latent_scores: "pd.DataFrame | None" = None  # a row for each of the table's, NaN if dropped
-
-    def save(self, folder: PathLike) -> None:
-        """Write a run folder, as `dicd discover --out` does."""
-        others = {}
-        if (scores := self.latent_scores) is not None:
-            # A Parquet file without any column would have no rows either.
-            others[SCORES] = scores.to_parquet(index=scores.columns.empty)
-        write_run(folder, self.graph, self.report, others)
 
 
 def discover(
@@ -69,6 +33,14 @@ def discover(
     l2: float | None = None,
     invariance: float | None = None,
     threshold: float | None = None,
+    min_strength: float | None = None,
+    forbid: Arrows | None = None,
+    require: Arrows | None = None,
+    root: Patterns | None = None,
+    outcome: Patterns | None = None,
+    knowledge: KnowledgeSource | None = None,
+    bootstrap: int | None = None,
+    min_support: float | None = None,
     time_limit: float | None = None,
     device: str = "auto",
     seed: int = DEFAULT_SEED,
@@ -91,6 +63,14 @@ def discover(
         "l2": l2,
         "invariance": invariance,
         "threshold": threshold,
+        "min_strength": min_strength,
+        "forbid": forbid,
+        "require": require,
+        "root": root,
+        "outcome": outcome,
+        "knowledge": knowledge,
+        "bootstrap": bootstrap,
+        "min_support": min_support,
         "time_limit": time_limit,
         "device": device,
         "seed": seed,
@@ -104,68 +84,4 @@ def discover(
     elif env_col not in (None, data.env_col) or given:
         names = ", ".join(given) or "env_col"
         raise InputError(f"A Dataset is already read. Give {names} to read_table.")
-    return run_learner(learner, data, progress or (lambda _: None))
-
-
-def run_learner(learner: Learner, dataset: Dataset, progress: ProgressCallback) -> Discovery:
-    started = time.perf_counter()
-    learn = learner.load()
-    loaded = time.perf_counter()
-    constraints = Constraints.none(dataset.variables, len(dataset.environments))
-    fit = learn(Task(dataset, constraints), learner.settings, progress)
-    seconds = {
-        "read": dataset.seconds_to_read,
-        "setup": loaded - started + fit.setup_seconds,
-        "fit": time.perf_counter() - loaded - fit.setup_seconds,
-        **{name: stage.seconds for name, stage in fit.stages.items()},
-    }
-    notes = (*dataset.notes, *fit.notes)
-    of_table = dataset.warnings_for(learner.model, learner.method)
-    warnings = (*of_table, *[TIME_LIMIT_WARNING] * fit.timed_out, *fit.warnings)
-    report = {
-        **_describe(learner, dataset, fit),
-        "notes": list(notes),
-        "warnings": list(warnings),
-        "converged": fit.converged,
-        "seconds": {stage: round(value, 4) for stage, value in seconds.items()},
-    }
-    return Discovery(fit.graph, fit.converged, notes, warnings, report, _scores(dataset, fit))
-
-
-def _scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":
-    if fit.scores is None:
-        return None
-    import pandas as pd
-
-    scores = np.full((len(dataset.is_used), fit.scores.shape[1]), np.nan)
-    scores[dataset.is_used] = fit.scores
-    return pd.DataFrame(scores, columns=list(named_latents(fit.graph)))
-
-
-def _describe(learner: Learner, dataset: Dataset, fit: Fit) -> dict[str, Any]:
-    return {
-        "settings": {
-            "model": learner.model,
-            "method": learner.method,
-            "env_col": dataset.env_col,
-            **asdict(dataset.settings),
-            **asdict(learner.settings),
-        },
-        "versions": {
-            "dicd": __version__,
-            "python": platform.python_version(),
-            **{library: metadata.version(library) for library in _LIBRARIES},
-        },
-        "columns": list(dataset.columns),
-        "groups": {name: list(columns) for name, columns in dataset.groups.items()},
-        "rows_used": len(dataset.values),
-        "rows_dropped": dataset.rows_dropped,
-        "environments": [asdict(each) for each in dataset.environments + dataset.lost_environments],
-        "edges": len(fit.graph.edges),
-        "fit": dict(fit.details),
-        "devices": {
-            "read": "cpu",
-            "fit": fit.device,
-            **{name: stage.device for name, stage in fit.stages.items()},
-        },
-    }
+    return Run(learner, set_task(learner, data), progress or (lambda _: None)).finish()

@@ -23,6 +23,7 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
 _FIT, _OUTPUT = "Fit", "Output"
+_KNOWLEDGE, _STABILITY = "Prior knowledge: --model linear or mlp", "Stability"
 _REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --method published"
 
 
@@ -68,6 +69,40 @@ def command(
             "For refined linear and published latent: more restarts search harder.",
             f"{RefinedSettings.restarts}; latent {PublishedLatentSettings.restarts}",
         ),
+    ] = None,
+    min_strength: Annotated[
+        float | None,
+        option(
+            _FIT,
+            "X",
+            "For refined linear and mlp: leave out weaker edges, however many the rows.",
+            f"{RefinedSettings.min_strength:g}; mlp {RefinedMlpSettings.min_strength:g}",
+        ),
+    ] = None,
+    forbid: Annotated[
+        list[str] | None,
+        option(_KNOWLEDGE, "'A->B'", "Edges that cannot be. The ends may be globs. Repeatable."),
+    ] = None,
+    require: Annotated[
+        list[str] | None, option(_KNOWLEDGE, "'A->B'", "Edges that must be. Repeatable.")
+    ] = None,
+    root: Annotated[
+        list[str] | None, option(_KNOWLEDGE, "NAMES", "Variables that have no causes.")
+    ] = None,
+    outcome: Annotated[
+        list[str] | None, option(_KNOWLEDGE, "NAMES", "Variables that have no effects.")
+    ] = None,
+    knowledge: Annotated[
+        str | None,
+        option(_KNOWLEDGE, "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."),
+    ] = None,
+    bootstrap: Annotated[
+        int | None,
+        option(_STABILITY, "N", "Fit N resamples of the rows, and give each edge its support."),
+    ] = None,
+    min_support: Annotated[
+        float | None,
+        option(_STABILITY, "X", "Keep the edges that at least this share of those fits have."),
     ] = None,
     units: Annotated[
         Units | None,
@@ -134,10 +169,10 @@ def command(
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.commands.edge_table import render_edge_table
         from dicd_cli.commands.progress import show_progress
-        from dicd_cli.discovery import run_learner
         from dicd_cli.graphs.formats import format_of, render_graph
-        from dicd_cli.graphs.run_folder import SCORES, check_run_folder
+        from dicd_cli.graphs.run_folder import check_run_folder
         from dicd_cli.learners.registry import choose_learner
+        from dicd_cli.run import Run, files_beside_the_graph, set_task
         from dicd_cli.tables.reader import read_table
 
         arguments = {
@@ -150,6 +185,14 @@ def command(
             "l2": l2,
             "invariance": invariance,
             "threshold": threshold,
+            "min_strength": min_strength,
+            "forbid": forbid,
+            "require": require,
+            "root": root,
+            "outcome": outcome,
+            "knowledge": knowledge,
+            "bootstrap": bootstrap,
+            "min_support": min_support,
             "time_limit": time_limit,
             "device": device,
             "seed": seed,
@@ -176,7 +219,8 @@ def command(
         dataset = read_table(data, env_col, **table)
         if out is not None:
             # It opens files, so it waits until stdin is read.
-            check_run_folder(out, [SCORES] * learner.settings.writes_scores)
+            check_run_folder(out, files_beside_the_graph(learner))
+        task = set_task(learner, dataset)
 
         terminal.say(
             f"Read {counted(len(dataset.values), 'row')} of {len(dataset.variables):,} variables"
@@ -185,7 +229,7 @@ def command(
         warnings = dataset.warnings_for(model, method)
         terminal.remark(dataset.notes, warnings)
         with show_progress(terminal) as progress:
-            result = run_learner(learner, dataset, progress)
+            result = Run(learner, task, progress).finish()
         terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
         edges = counted(len(result.graph.edges), "edge")
         terminal.say(f"Found {edges} in {result.report['seconds']['fit']:.2f} s.")

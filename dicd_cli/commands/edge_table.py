@@ -1,22 +1,35 @@
 """A learned graph as a table for people to read."""
 
+from collections.abc import Callable
+
 from rich.cells import cell_len
 
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graphs.layers import named_latents
 from dicd_cli.wording import printable
 
-_HEADER = ("source", "  ", "target", "weight", "strength")
-_NAME_COLUMNS = 3
+_LEFT_ALIGNED = ("source", "", "target", "direction")
 
 
 def render_edge_table(graph: Graph) -> str:
-    """The strongest edge first, and then the variables that have none."""
-    edges = sorted(graph.edges, key=lambda edge: -(edge.strength or 0))
-    rows = [
-        (printable(e.source), "->", printable(e.target), f"{e.weight:.4g}", f"{e.strength:.2f}")
-        for e in edges
-    ]
-    lines = _aligned([_HEADER, *rows]) if rows else []
+    """The strongest edge first, latent by latent in a hierarchy, then the isolated variables."""
+    latents = {name: place for place, name in enumerate(named_latents(graph))}
+    edges = sorted(graph.edges, key=lambda e: (latents.get(e.source, 0), -(e.strength or 0)))
+    cells: dict[str, Callable[[Edge], str]] = {
+        "source": lambda edge: printable(edge.source),
+        "": lambda edge: "->" if latents or edge.direction == "identified" else "?>",
+        "target": lambda edge: printable(edge.target),
+        "weight": lambda edge: f"{edge.weight:.4g}",
+        "strength": lambda edge: _share(edge.strength),
+        "direction": _direction,
+        "support": lambda edge: _share(edge.support),
+        "this way": lambda edge: _share(edge.direction_support),
+    }
+    if latents:
+        del cells["weight"], cells["direction"]
+    columns = ((name, [*map(cell, edges)]) for name, cell in cells.items())
+    aligned = [_aligned(name, texts) for name, texts in columns if any(texts)]
+    lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
     joined = {name for edge in edges for name in (edge.source, edge.target)}
     isolated = [printable(name) for name in graph.nodes if name not in joined]
     if isolated:
@@ -24,11 +37,17 @@ def render_edge_table(graph: Graph) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _aligned(rows: list[tuple[str, str, str, str, str]]) -> list[str]:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
 
-    def padded(place: int, cell: str) -> str:
-        gap = " " * (widths[place] - cell_len(cell))
-        return cell + gap if place < _NAME_COLUMNS else gap + cell
 
-    return ["  ".join(padded(place, cell) for place, cell in enumerate(row)) for row in rows]
+def _direction(edge: Edge) -> str:
+    if edge.margin is not None:
+        return f"{edge.direction} (margin {edge.margin:.1f})"
+    return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""
+
+
+def _aligned(name: str, texts: list[str]) -> list[str]:
+    width = max(map(cell_len, (name, *texts)))
+    gaps = ((text, " " * (width - cell_len(text))) for text in (name, *texts))
+    return [text + gap if name in _LEFT_ALIGNED else gap + text for text, gap in gaps]

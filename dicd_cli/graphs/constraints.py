@@ -32,6 +32,10 @@ class Constraints:
     def binds_edges(self) -> bool:
         return bool(self.forbidden.any() or self.required.any())
 
+    @property
+    def allowed(self) -> Mask:
+        return ~(self.forbidden | np.eye(len(self.variables), dtype=bool))
+
     def among(self, variables: Sequence[str]) -> Constraints:
         """For these variables alone, in this order."""
         place_of = {name: place for place, name in enumerate(self.variables)}
@@ -41,6 +45,11 @@ class Constraints:
             tuple(variables), self.forbidden[cells], self.required[cells], self.targeted[places]
         )
 
+    def without_edges(self) -> Constraints:
+        """The targets alone."""
+        edges = np.zeros_like(self.required)
+        return Constraints(self.variables, edges, edges, self.targeted)
+
     def broken_by(self, adjacency: Mask) -> Mask:
         broken: Mask = adjacency & self.forbidden | ~adjacency & self.required
         return broken
@@ -49,10 +58,15 @@ class Constraints:
         """The order, changed so that it allows the required edges and respects any tiers."""
         if not self.binds_edges:
             return list(order)
-        import networkx as nx
-
         # In tiers, the earlier a variable is, the more causes are forbidden to it.
         lateness = self.forbidden.sum(axis=1) - self.forbidden.sum(axis=0)
-        ranks = list(zip(lateness.tolist(), np.argsort(order).tolist(), strict=True))
-        required = nx.from_numpy_array(self.required, create_using=nx.DiGraph)
-        return list(nx.lexicographical_topological_sort(required, key=ranks.__getitem__))
+        return order_allowing(self.required, sorted(order, key=lateness.__getitem__))
+
+
+def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
+    """Causes before their effects in an acyclic graph, and otherwise as in `order`."""
+    import networkx as nx
+
+    digraph = nx.DiGraph(np.argwhere(adjacency).tolist())
+    digraph.add_nodes_from(order)
+    return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))

@@ -1,12 +1,12 @@
 """What the published methods share: the λ schedule, the rounds of NOTEARS, and the final cut."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dicd_cli.graphs.constraints import Constraints, Mask
 from dicd_cli.learners.acyclic import edges_to_cut
 from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted, listed
@@ -49,23 +49,27 @@ class Constraint:
 
 
 class Outcome(NamedTuple):
-    weights: Floats  # acyclic
+    adjacency: Mask  # acyclic
     converged: bool
     details: dict[str, Any]
     warnings: tuple[str, ...]
 
 
 def conclude(
-    weights: Floats, names: Sequence[str], threshold: float, cyclicity: float, finished: bool
+    weights: Floats, constraints: Constraints, threshold: float, cyclicity: float, finished: bool
 ) -> Outcome:
-    """Drop the weights below the threshold, and then cut any cycles that are left."""
-    weights = np.where(np.abs(weights) < threshold, 0.0, weights)
-    cut = edges_to_cut(weights)
+    """Drop the weights below the threshold, and then cut any cycles that are left.
+
+    A required edge stays, whatever its weight.
+    """
+    names = constraints.variables
+    sizes = np.where(np.abs(weights) < threshold, 0.0, np.abs(weights))
+    sizes[constraints.required] = np.inf
+    cut = edges_to_cut(sizes)
     cut_edges = [
         {"source": names[cause], "target": names[effect], "weight": float(weights[cause, effect])}
         for cause, effect in np.argwhere(cut)
     ]
-    weights[cut] = 0
 
     acyclic = cyclicity <= ACYCLIC_ENOUGH
     warnings = []
@@ -78,4 +82,4 @@ def conclude(
         arrows = listed(f"{edge['source']} -> {edge['target']}" for edge in cut_edges)
         warnings.append(f"Cut {counted(len(cut_edges), 'edge')} to break cycles: {arrows}.")
     details = {"h": cyclicity, "edges_cut": cut_edges}
-    return Outcome(weights, finished and acyclic, details, tuple(warnings))
+    return Outcome((sizes > 0) & ~cut, finished and acyclic, details, tuple(warnings))

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.tables.moments import Floats
+
+OFFSETS_NOTE = (
+    "The environments' levels look like batch offsets, so each was centred. Their differences in"
+    " level are no evidence for any edge or arrow."
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,22 @@ class Stage(NamedTuple):
     seconds: float
 
 
+class Directions(NamedTuple):
+    """How much worse the best graph with an edge's reverse scores. Row is cause."""
+
+    margins: Floats  # (variables, variables), not finite where no such graph was found
+    cut: float  # a margin above it identifies the arrow
+
+
+class Resisted(NamedTuple):
+    """A required or forbidden edge that the data speak against."""
+
+    source: str
+    target: str
+    required: bool
+    cost: float  # in −2 log-likelihood, with prices
+
+
 @dataclass(frozen=True)
 class Fit:
     """An acyclic graph over the dataset's columns, and what the report should say of it."""
@@ -41,4 +62,7 @@ class Fit:
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     stages: Mapping[str, Stage] = field(default_factory=dict)  # the parts of the fit, if several
+    later_stages: Mapping[str, Stage] = field(default_factory=dict)  # work that is not fitting
+    directions: Directions | None = None
+    resisted: Sequence[Resisted] = ()
     scores: Floats | None = None  # (the dataset's rows, the graph's latents)

@@ -1,11 +1,21 @@
 """What every learner is told."""
 
+import os
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count
+from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count, check_share
 from dicd_cli.errors import InputError
+from dicd_cli.graphs.knowledge import (
+    Arrows,
+    Knowledge,
+    KnowledgeSource,
+    gather_knowledge,
+    parse_arrows,
+)
+from dicd_cli.tables.selection import as_texts
 from dicd_cli.wording import counted, quoted
 
 
@@ -14,17 +24,23 @@ class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
 
     takes_groups: ClassVar[bool] = False
-    writes_scores: ClassVar[bool] = False
+    # Whether a resample may repeat a row. That would fool held-out rows and χ² cuts.
+    takes_repeated_rows: ClassVar[bool] = True
 
     seed: int = DEFAULT_SEED
     time_limit: float | None = None
     device: str = "auto"
+    bootstrap: int = 0
 
     def __post_init__(self) -> None:
         check_count("seed", self.seed, 0)
         if self.time_limit is not None:
             check_amount("time_limit", self.time_limit, zero_allowed=False)
         _check_device(self.device)
+        check_count("bootstrap", self.bootstrap, 0)
+
+    def stated_knowledge(self) -> Knowledge:
+        return Knowledge()
 
     @property
     def names_a_gpu(self) -> bool:
@@ -36,6 +52,38 @@ class Settings:
         if self.device != "auto":
             return self.device
         return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+@dataclass(frozen=True)
+class ColumnGraphSettings(Settings):
+    """Of a learner whose edges join the table's own variables."""
+
+    forbid: Arrows = ()
+    require: Arrows = ()
+    root: Sequence[str] = ()
+    outcome: Sequence[str] = ()
+    knowledge: KnowledgeSource | None = None
+    min_support: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        plain = {
+            "forbid": parse_arrows(self.forbid, "--forbid"),
+            "require": parse_arrows(self.require, "--require"),
+            "root": list(map(str, as_texts(self.root))),
+            "outcome": list(map(str, as_texts(self.outcome))),
+        }
+        for name, value in plain.items():
+            object.__setattr__(self, name, value)
+        if not isinstance(self.knowledge, Mapping | None):
+            object.__setattr__(self, "knowledge", os.fspath(self.knowledge))
+        check_share("min_support", self.min_support)
+        if self.min_support and not self.bootstrap:
+            raise InputError("--min-support needs resampled fits. Add --bootstrap 100.")
+
+    def stated_knowledge(self) -> Knowledge:
+        """This reads the file of `--knowledge`."""
+        return gather_knowledge(self.forbid, self.require, self.root, self.outcome, self.knowledge)
 
 
 def _check_device(device: str) -> None:

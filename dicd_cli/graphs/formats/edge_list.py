@@ -12,7 +12,7 @@ from dicd_cli.wording import listed, quoted
 _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
 
 # Every fit has these, so that a program finds them even where no edge has a value.
-_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin")
+_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin", "invariance_p")
 
 
 def render(graph: Graph) -> str:

@@ -1,27 +1,40 @@
 """Both linear methods see the columns sorted by name, so their order in the table cannot matter."""
 
+from dataclasses import dataclass
+
 import numpy as np
-from numpy.typing import NDArray
 
+from dicd_cli.graphs.constraints import Constraints, Mask
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.learners.task import Task
+from dicd_cli.tables.moments import Floats, Moments, Places
+
+# An edge that is required may have no effect at all, but a weight of 0 stands for no edge.
+_LEAST_WEIGHT = np.finfo(float).tiny
 
 
-def moments_by_name(dataset: Dataset) -> Moments:
-    return dataset.moments.reordered(_by_name(dataset))
+@dataclass(frozen=True, eq=False)
+class Arrangement:
+    names: tuple[str, ...]
+    moments: Moments
+    constraints: Constraints
+    places: Places  # of the table's columns, among `names`
+
+    def in_table_order(self, matrix: Floats) -> Floats:
+        return matrix[np.ix_(self.places, self.places)]
+
+    def graph(self, weights: Floats, strengths: Floats, adjacency: Mask) -> Graph:
+        columns = tuple(self.names[place] for place in self.places)
+        weights = np.where(adjacency & (weights == 0), _LEAST_WEIGHT, weights)
+        return Graph.from_weights(columns, *map(self.in_table_order, (weights, strengths)))
 
 
-def names_in_order(dataset: Dataset) -> list[str]:
-    return [dataset.columns[place] for place in _by_name(dataset)]
-
-
-def graph_in_table_order(dataset: Dataset, weights: Floats, strengths: Floats) -> Graph:
-    """From matrices whose axes are sorted by name."""
-    places = _by_name(dataset).argsort()
-    cells = np.ix_(places, places)
-    return Graph.from_weights(dataset.columns, weights[cells], strengths[cells])
-
-
-def _by_name(dataset: Dataset) -> NDArray[np.intp]:
-    return np.array(sorted(range(len(dataset.columns)), key=dataset.columns.__getitem__), np.intp)
+def arrange(task: Task, seed: int) -> Arrangement:
+    """The order decides ties, so a resample's is drawn at random."""
+    columns = task.dataset.columns
+    order = np.array(sorted(range(len(columns)), key=columns.__getitem__), np.intp)
+    if task.is_resample:
+        np.random.default_rng(seed).shuffle(order)
+    names = tuple(columns[place] for place in order)
+    moments = task.dataset.moments.reordered(order)
+    return Arrangement(names, moments, task.constraints.among(names), order.argsort())

@@ -2,29 +2,38 @@
 
 from dataclasses import dataclass
 
-from dicd_cli.choices import Units, check_amount, check_choice, check_count
-from dicd_cli.learners.settings import Settings
+from dicd_cli.choices import (
+    DEFAULT_MIN_STRENGTH,
+    Units,
+    check_amount,
+    check_choice,
+    check_count,
+    check_share,
+)
+from dicd_cli.learners.settings import ColumnGraphSettings
 
 USUAL_SPARSITY = 2.0
 
 
 @dataclass(frozen=True)
-class RefinedSettings(Settings):
+class RefinedSettings(ColumnGraphSettings):
     units: Units = "free"
     restarts: int = 64
     # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.
     sparsity: float | None = None
+    min_strength: float = DEFAULT_MIN_STRENGTH
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("units", self.units, Units)
         check_count("restarts", self.restarts, 0)
+        check_share("min_strength", self.min_strength)
         if self.sparsity is not None:
             check_amount("sparsity", self.sparsity, zero_allowed=False)
 
 
 @dataclass(frozen=True)
-class PublishedSettings(Settings):
+class PublishedSettings(ColumnGraphSettings):
     l1: float = 0.01
     invariance: float = 1.0
     threshold: float = 0.3

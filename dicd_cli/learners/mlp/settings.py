@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from dicd_cli.choices import check_amount, parse_sizes
-from dicd_cli.learners.settings import Settings
+from dicd_cli.choices import check_amount, check_share, parse_sizes
+from dicd_cli.learners.settings import ColumnGraphSettings
 
 SMALLER = "choose fewer variables with --columns or narrower layers with --hidden"
 
 
 @dataclass(frozen=True)
-class MlpSettings(Settings):
+class MlpSettings(ColumnGraphSettings):
     takes_groups: ClassVar[bool] = True
 
     hidden: tuple[int, ...] = ()  # the widths of the hidden layers
@@ -25,8 +25,15 @@ class MlpSettings(Settings):
 
 @dataclass(frozen=True)
 class RefinedMlpSettings(MlpSettings):
+    takes_repeated_rows: ClassVar[bool] = False
+
     hidden: tuple[int, ...] = (24,)
     invariance: float = 1.0
+    min_strength: float = 0.0  # The prices have floors of their own.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_share("min_strength", self.min_strength)
 
 
 @dataclass(frozen=True)

@@ -32,15 +32,18 @@ NOT_FINITE = (
 )
 
 
-def descend(objective: Objective, start: Tensor) -> Iterator[Point]:
-    """The start and then ever lower points, until a step gains next to nothing."""
+def descend(objective: Objective, start: Tensor, allowed: Tensor) -> Iterator[Point]:
+    """The start and then ever lower points, until a step gains next to nothing.
+
+    Only the weights where `allowed` is 1 move.
+    """
     point = objective.at(start)
     if not math.isfinite(point.value):
         raise FitError(NOT_FINITE)
     yield point
     length = 1.0
     for _ in range(MOST_STEPS):
-        direction = _direction(objective, point)
+        direction = _direction(objective, point, allowed)
         length = min(1.0, 2 * length)
         for _ in range(MOST_HALVINGS):
             trial = objective.at(point.weights + length * direction)
@@ -57,7 +60,7 @@ def descend(objective: Objective, start: Tensor) -> Iterator[Point]:
         point = trial
 
 
-def _direction(objective: Objective, point: Point) -> Tensor:
+def _direction(objective: Objective, point: Point, allowed: Tensor) -> Tensor:
     """Solve (H + ρ u uᵀ) x = −gradient, with H block diagonal and u = ∇h, by Sherman-Morrison."""
     normal = cyclicity_gradient(point)
     sides = torch.stack([objective.gradient(point).T, normal.T], dim=2)  # (effects, causes, 2)
@@ -65,10 +68,10 @@ def _direction(objective: Objective, point: Point) -> Tensor:
     batch = max(1, BATCH_ENTRIES // size**2)
     solved = torch.cat(
         [
-            _solve_without_loops(
+            _solve_allowed(
                 objective.curvatures(point, slice(first, first + batch)),
                 sides[first : first + batch],
-                first,
+                allowed.T[first : first + batch],
             )
             for first in range(0, size, batch)
         ]
@@ -79,10 +82,8 @@ def _direction(objective: Objective, point: Point) -> Tensor:
     return direction
 
 
-def _solve_without_loops(blocks: Tensor, sides: Tensor, first: int) -> Tensor:
-    """Block i belongs to variable `first + i`, whose effect on itself stays 0."""
-    scales = blocks.diagonal(dim1=1, dim2=2).rsqrt()
-    scales.diagonal(first).zero_()
+def _solve_allowed(blocks: Tensor, sides: Tensor, allowed: Tensor) -> Tensor:
+    scales = torch.where(allowed > 0, blocks.diagonal(dim1=1, dim2=2).rsqrt(), 0.0)
     blocks.mul_(scales[:, :, None]).mul_(scales[:, None, :])
     blocks.diagonal(dim1=1, dim2=2).fill_(1 + _RIDGE)
     factors, failures = torch.linalg.cholesky_ex(blocks)

@@ -37,10 +37,12 @@ class Objective:
     invariance: float  # λ
     multiplier: float  # α
     stiffness: float  # ρ
+    counted: Tensor  # (environments, 1, d): 0 where a variable's loss is left out, and else 1
+    required: Tensor  # (d, d): 1 for an edge that counts in h whatever its weight
 
     def at(self, weights: Tensor) -> Point:
-        loss_gradients = self.covariances @ weights - self.covariances
-        walks = torch.linalg.matrix_exp(weights.square())
+        loss_gradients = (self.covariances @ weights - self.covariances) * self.counted
+        walks = torch.linalg.matrix_exp(weights.square() + self.required)
         cyclicity = (walks.trace() - len(weights)).clamp(min=0)
         total = loss_gradients.sum(0)
         losses = ((weights * total).sum(0) - total.diagonal()) / 2
@@ -70,13 +72,15 @@ class Objective:
         diagonal for h. The term ρ ∇h ∇hᵀ, which joins the columns, is left to the caller.
         """
         weights = point.weights[:, columns].T
-        blocks = self.covariances.sum(0).repeat(len(weights), 1, 1)
+        counted = self.counted[:, 0, columns]
+        blocks = torch.tensordot(counted.T, self.covariances, dims=1)
         diagonal = self.l1 / _magnitudes(weights) + 2 * self._pressure(point) * point.walks[columns]
         blocks.diagonal(dim1=1, dim2=2).add_(diagonal)
         if self.invariance:
-            for covariance, gradients in zip(self.covariances, point.loss_gradients, strict=True):
+            parts = zip(self.covariances, point.loss_gradients, counted, strict=True)
+            for covariance, gradients, own in parts:
                 # The derivative of a ∘ g in a column a is diag(a) C + diag(g).
-                jacobians = weights[:, :, None] * covariance
+                jacobians = (weights * own[:, None])[:, :, None] * covariance
                 jacobians.diagonal(dim1=1, dim2=2).add_(gradients[:, columns].T)
                 blocks.baddbmm_(jacobians.mT, jacobians, alpha=2 * self.invariance)
         return blocks

@@ -24,6 +24,7 @@ IS_PARENT = 1
 # Of the 127 ranks, removals take the lowest: a set grows first, then shrinks.
 REMOVAL_RANKS = 27
 ADDITION_RANKS = 100
+TOP_HINT = 2 * (REMOVAL_RANKS + ADDITION_RANKS)
 
 # A change is hinted if it misses its price by no more than this factor: a new fit also changes
 # the weights and states, which the estimate cannot see.

@@ -1,53 +1,75 @@
-"""From a dataset to a graph by the order search."""
+"""From a dataset to a graph by the order search, with the evidence for each arrow."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.errors import FitError
-from dicd_cli.learners.linear.name_order import (
-    graph_in_table_order,
-    moments_by_name,
-    names_in_order,
-)
-from dicd_cli.learners.linear.refined.problem import Problem, pose
-from dicd_cli.learners.linear.refined.scorer import FamilyFit, Mask, fit_family, new_scorer
-from dicd_cli.learners.linear.refined.search import (
-    FIRST_PATIENCE,
-    ROUND_SIZE,
-    empty_solution,
-    load_kernels,
-    open_search,
-)
-from dicd_cli.learners.linear.refined.start import shared_units_start, unit_free_start
+from dicd_cli.errors import FitError, InputError
+from dicd_cli.graphs.constraints import Constraints, Mask, order_allowing
+from dicd_cli.learners.linear.name_order import Arrangement, arrange
+from dicd_cli.learners.linear.refined.margins import identifying_margin, measure_margins
+from dicd_cli.learners.linear.refined.optimum import Optimum, find_optimum
+from dicd_cli.learners.linear.refined.problem import pose
+from dicd_cli.learners.linear.refined.resistance import weigh_knowledge
+from dicd_cli.learners.linear.refined.scorer import FamilyFit, Scorer, fit_family, new_scorer
+from dicd_cli.learners.linear.refined.search import Search, open_search, solution_of
 from dicd_cli.learners.linear.refined.ties import break_ties
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
-from dicd_cli.learners.result import Fit, Progress, ProgressCallback
+from dicd_cli.learners.result import (
+    OFFSETS_NOTE,
+    Directions,
+    Fit,
+    Progress,
+    ProgressCallback,
+    Stage,
+)
 from dicd_cli.learners.task import Task
-from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats, Moments
-from dicd_cli.wording import counted, listed
+from dicd_cli.wording import counted, listed, quoted
 
-# Even in a complete graph an edge must earn this much, in units of log N.
-LEAST_SPARSITY = 0.5
+# A resample's fit takes this share of the restarts. Its own error then stays well below that of
+# the resampling.
+RESAMPLE_EFFORT = 0.25
+
+# The test of directions can turn up a better graph, whose arrows are then tested in their turn.
+MOST_TESTS = 3
 
 GPU_NOTE = "The refined linear search runs on the CPU. --method published would use the GPU."
 
 
 def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
-    dataset = task.dataset
-    moments = moments_by_name(dataset)
+    arranged = arrange(task, settings.seed)
+    moments, constraints = arranged.moments, arranged.constraints
+    if task.is_resample:
+        settings = replace(settings, restarts=round(settings.restarts * RESAMPLE_EFFORT))
 
+    _check_room(moments, constraints)
     started = time.perf_counter()
-    load_kernels(pose(moments, USUAL_SPARSITY), progress)
-    compiling = time.perf_counter() - started
+    margins, resisted, later = None, [], {}
+    with open_search(moments, settings.seed, settings.time_limit, progress) as search:
+        compiling = time.perf_counter() - started
+        optimum = find_optimum(search, moments, constraints, settings)
+        scorer = new_scorer(optimum.problem)
+        adjacency = break_ties(optimum.solution.adjacency(), scorer)
+        if task.wants_evidence:
+            started = time.perf_counter()
+            adjacency, margins = _test_directions(search, optimum, adjacency, scorer)
+            later["direction"] = Stage("cpu", time.perf_counter() - started)
+            if constraints.binds_edges:
+                started = time.perf_counter()
+                resisted = weigh_knowledge(search, moments, constraints, settings)
+                later["knowledge"] = Stage("cpu", time.perf_counter() - started)
+        finished = not search.stopped
 
-    problem, adjacency, finished = _search(moments, settings, progress)
-    scorer = new_scorer(problem)
-    adjacency = break_ties(adjacency, scorer)
-    fits = [fit_family(scorer, child, is_parent) for child, is_parent in enumerate(adjacency.T)]
+    fits = [
+        _without_weak_parents(scorer, child, is_parent, is_required, settings.min_strength)
+        for child, (is_parent, is_required) in enumerate(
+            zip(adjacency.T, constraints.required.T, strict=True)
+        )
+    ]
     score = sum(fit.score for fit in fits)
     weights, strengths = _estimate(adjacency, fits)
     weights *= moments.scales / moments.scales[:, None]
@@ -56,67 +78,69 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
             "The score or a coefficient is not finite: the columns' sizes are too far apart."
             " Rescale the columns."
         )
-    changed = _changed_mechanisms(dataset, fits)
-    notes = [GPU_NOTE] if settings.names_a_gpu else []
-    if changed:
-        notes.append(
-            f"The effects on {listed(changed)} differ in some environments, which the report names."
-            " Their weights and strengths describe the other environments."
-        )
+    changed = _changed_mechanisms(task, arranged, fits)
+    cut = identifying_margin(optimum.problem)
     return Fit(
-        graph=graph_in_table_order(dataset, weights, strengths),
+        graph=arranged.graph(weights, strengths, adjacency),
         converged=finished,
         timed_out=not finished,
         device="cpu",
-        details={"score": score, "edge_price": problem.prices.edge, "changed_mechanisms": changed},
+        details={
+            "score": score,
+            "edge_price": optimum.problem.prices.edge,
+            "environments_centred": optimum.centred,
+            "changed_mechanisms": changed,
+        },
         setup_seconds=compiling,
-        notes=tuple(notes),
+        notes=tuple(_notes(settings, optimum, changed)),
+        later_stages=later,
+        directions=None if margins is None else Directions(arranged.in_table_order(margins), cut),
+        resisted=resisted,
     )
 
 
-def _search(
-    moments: Moments, settings: RefinedSettings, progress: ProgressCallback
-) -> tuple[Problem, Mask, bool]:
-    """The problem at its last prices, its best graph, and whether the search ran to its end."""
-    if settings.units == "shared":
-        order, common_variance = shared_units_start(moments)
-    else:
-        order, common_variance = unit_free_start(moments), None
-    sparsity = settings.sparsity or USUAL_SPARSITY
-    problem = pose(moments, sparsity, common_variance)
-    restarts = settings.restarts
-
-    with open_search(settings.seed, settings.time_limit, progress) as search:
-        # Far from the answer, the score of one environment is quicker and has fewer traps.
-        plain = pose(moments.as_one_environment(), sparsity, common_variance)
-        status = Progress("Searching", 0, restarts)
-        best = search.descend(plain, empty_solution(order), status, FIRST_PATIENCE)
-        best = search.descend(problem, best, status)
-        for done in range(0, restarts, ROUND_SIZE):
-            if search.stopped:
-                break
-            adjacency = best.adjacency()
-            status = Progress("Searching", done, restarts, counted(int(adjacency.sum()), "edge"))
-            # An unfinished search has spare edges, so only its second half trusts the density.
-            if settings.sparsity is None and 2 * done >= restarts:
-                suitable = suitable_sparsity(adjacency)
-                if suitable < sparsity:
-                    sparsity, problem = suitable, pose(moments, suitable, common_variance)
-                    best = search.descend(problem, best, status)
-            numbers = range(done, min(done + ROUND_SIZE, restarts))
-            best = search.run_round(problem, best, numbers, status)
-        return problem, best.adjacency(), not search.stopped
+def _check_room(moments: Moments, constraints: Constraints) -> None:
+    counts = constraints.required.sum(axis=0)
+    if counts.max() > pose(moments, USUAL_SPARSITY).most_parents:
+        raise InputError(
+            f"{counted(int(counts.max()), 'edge')} into"
+            f" {quoted(constraints.variables[counts.argmax()])} are required, which is too many"
+            f" for {counted(int(moments.counts.sum()), 'row')}. Require fewer."
+        )
 
 
-def suitable_sparsity(adjacency: Mask) -> float:
-    """The usual price, lowered in step with the absent edges once they are the minority.
+def _test_directions(
+    search: Search, optimum: Optimum, adjacency: Mask, scorer: Scorer
+) -> tuple[Mask, Floats | None]:
+    """The graph, and its margins unless the time ran out."""
+    problem, order = optimum.problem, optimum.solution.order.tolist()
+    for remaining in reversed(range(MOST_TESTS)):
+        start = solution_of(adjacency, order_allowing(adjacency, order))
+        solution = search.descend(problem, start, Progress("Testing directions", 0, 1))
+        if search.stopped:
+            return adjacency, None
+        adjacency = solution.adjacency()
+        margins, best = measure_margins(search, problem, solution)
+        if best is solution or not remaining:
+            break
+        adjacency = break_ties(best.adjacency(), scorer)
+    return adjacency, None if search.stopped else margins
 
-    The price guards against false edges, and a dense graph has little room for those. There a
-    high price does harm: it rewards wrong orders in which some coefficients happen to cancel.
+
+def _without_weak_parents(
+    scorer: Scorer, child: int, is_parent: Mask, is_required: Mask, least: float
+) -> FamilyFit:
+    """Changes `is_parent`. The edges' price leaves few such parents, but is no guarantee.
+
+    Where the mechanism changes, a parent may matter in just the environments that its strength
+    does not describe.
     """
-    pairs = len(adjacency) * (len(adjacency) - 1) / 2
-    absent_share = (pairs - int(adjacency.sum()) + 1) / (pairs + 2)  # Laplace's rule of succession
-    return max(LEAST_SPARSITY, USUAL_SPARSITY * min(1.0, 2 * absent_share))
+    while True:
+        fit = fit_family(scorer, child, is_parent)
+        strengths = np.where(is_required[is_parent], 1, partial_correlations(fit.products))
+        if fit.changed.any() or strengths.min(initial=1) >= least:
+            return fit
+        is_parent[np.flatnonzero(is_parent)[strengths.argmin()]] = False
 
 
 def _estimate(adjacency: Mask, fits: Sequence[FamilyFit]) -> tuple[Floats, Floats]:
@@ -128,10 +152,26 @@ def _estimate(adjacency: Mask, fits: Sequence[FamilyFit]) -> tuple[Floats, Float
     return weights, strengths
 
 
-def _changed_mechanisms(dataset: Dataset, fits: Sequence[FamilyFit]) -> dict[str, list[str]]:
+def _changed_mechanisms(
+    task: Task, arranged: Arrangement, fits: Sequence[FamilyFit]
+) -> dict[str, list[str]]:
     """By variable, the environments in which its coefficients do not hold."""
     return {
-        name: [dataset.environments[place].name for place in np.flatnonzero(fit.changed)]
-        for name, fit in zip(names_in_order(dataset), fits, strict=True)
+        name: [task.dataset.environments[place].name for place in np.flatnonzero(fit.changed)]
+        for name, fit in zip(arranged.names, fits, strict=True)
         if fit.changed.any()
     }
+
+
+def _notes(
+    settings: RefinedSettings, optimum: Optimum, changed: dict[str, list[str]]
+) -> Iterator[str]:
+    if settings.names_a_gpu:
+        yield GPU_NOTE
+    if optimum.centred:
+        yield OFFSETS_NOTE
+    if changed:
+        yield (
+            f"The effects on {listed(changed)} differ in some environments, which the report names."
+            " Their weights and strengths describe the other environments."
+        )

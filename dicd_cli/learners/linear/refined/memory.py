@@ -48,6 +48,6 @@ def new_regression(problem: Problem) -> Regression:
         gradients=np.zeros((environments, places)),
         spare_matrix=np.zeros((places, places)),
         spare_vector=np.zeros(places),
-        residuals=Residuals(*np.zeros((4, environments))),
+        residuals=Residuals(*np.zeros((5, environments))),
         account=new_account(environments),
     )

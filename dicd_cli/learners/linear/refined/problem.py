@@ -4,12 +4,12 @@ Scores are −2 log-likelihood plus prices, so lower is better. N is the number 
 """
 
 import math
-import sys
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.tables.moments import Floats, Moments
 
 # In units of log N. Twice the BIC's price, as there are many environments to find a change in.
@@ -32,6 +32,11 @@ SMALLEST_VARIANCE = 1e-12
 # drive to 0. With fewer rows, a constant there may be chance.
 FEWEST_ROWS_FOR_A_VARIANCE = 8
 
+# For each row: more than any parent can gain, given SMALLEST_VARIANCE.
+PROHIBITIVE_PRICE = 100.0
+
+FREE, FORBIDDEN, REQUIRED = range(3)
+
 
 class Prices(NamedTuple):
     edge: float
@@ -39,12 +44,15 @@ class Prices(NamedTuple):
     plan_intercept: float
     plan_variance: float
     own_scale: float
+    broken_rule: float
     tolerance: float
 
 
 class Problem(NamedTuple):
     rows: Floats  # (variables, environments); 0 where the pair is left out of the score
-    distinct: Floats  # (variables, environments); the same, without repeated rows
+    distinct: Floats  # (variables, environments); the rows that are evidence of a variance
+    targeted: NDArray[np.bool_]  # (variables, environments); where a change is known, and so free
+    rules: NDArray[np.uint8]  # (effects, causes); FREE, FORBIDDEN or REQUIRED
     means: Floats  # (environments, variables)
     covariances: Floats  # (environments, variables, variables)
     variances: Floats  # (environments, variables)
@@ -54,7 +62,13 @@ class Problem(NamedTuple):
     prices: Prices
 
 
-def pose(moments: Moments, sparsity: float, common_variance: Floats | None = None) -> Problem:
+def pose(
+    moments: Moments,
+    sparsity: float,
+    common_variance: Floats | None = None,
+    constraints: Constraints | None = None,
+    min_strength: float = 0.0,
+) -> Problem:
     """`sparsity` is the price of an edge in units of log N."""
     total = float(moments.counts.sum())
     variables = len(moments.scales)
@@ -62,9 +76,22 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
     counts = moments.counts[:, None]
     # A variable held constant in an environment would make the likelihood unbounded.
     held_constant = (moments.variances == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
+    rules = np.full((variables, variables), FREE, np.uint8)
+    targeted = np.zeros(held_constant.T.shape, bool)
+    if constraints is not None:
+        rules[constraints.forbidden.T], rules[constraints.required.T] = FORBIDDEN, REQUIRED
+        if len(counts) > 1:
+            targeted |= constraints.targeted
+    # A parent of strength s takes the share s² off the residual variance.
+    weakest_gain = -math.log(max(1 - min_strength**2, SMALLEST_VARIANCE)) * total
     return Problem(
         rows=np.where(held_constant, 0.0, counts).T.copy(),
-        distinct=np.where(held_constant, 0.0, moments.distinct[:, None]).T.copy(),
+        # The variance of a two-valued column follows from its mean, and is no evidence.
+        distinct=np.where(
+            held_constant | moments.two_valued, 0.0, moments.distinct[:, None]
+        ).T.copy(),
+        targeted=targeted,
+        rules=rules,
         means=moments.means,
         covariances=moments.covariances,
         variances=moments.variances.copy(),
@@ -73,12 +100,13 @@ def pose(moments: Moments, sparsity: float, common_variance: Floats | None = Non
         # Half the rows stay free, or enough parents would fit any child exactly.
         most_parents=min(variables - 1, moments.free_rows // 2),
         prices=Prices(
-            edge=min(sparsity * log_rows, sys.float_info.max),
+            edge=min(max(sparsity * log_rows, weakest_gain), PROHIBITIVE_PRICE * total),
             state_parameter=STATE_PARAMETER_PRICE * log_rows,
             # The BIC's price for a parameter that is fitted to one environment's rows.
             plan_intercept=float(np.log1p(moments.counts).mean()),
             plan_variance=PLAN_VARIANCE_PRICE,
             own_scale=OWN_SCALE_PRICE * log_rows,
+            broken_rule=2 * PROHIBITIVE_PRICE * total * variables,
             tolerance=TOLERANCE_PER_ROW * total,
         ),
     )

@@ -43,6 +43,7 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     # The first round gives every environment its own intercept, so that shifts cannot bias it.
     for e in range(len(rows)):
         fit.weights[e], fit.level_weights[e] = rows[e], 0.0
+        fit.residuals.price_shares[e] = 0.0 if problem.targeted[child, e] else 1.0
     best, squares = math.inf, 0.0
     for done in range(MOST_ROUNDS):
         squares = _solve(fit, k)

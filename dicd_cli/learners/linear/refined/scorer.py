@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.graphs.constraints import Mask
 from dicd_cli.learners.linear.refined.compilation import entry, kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes, new_hint_memory, write_hints
 from dicd_cli.learners.linear.refined.memory import Regression, new_regression
 from dicd_cli.learners.linear.refined.problem import Problem
 from dicd_cli.learners.linear.refined.regression import regress
+from dicd_cli.learners.linear.refined.rules import hint_by_rules
 from dicd_cli.tables.moments import Floats
-
-Mask = NDArray[np.bool_]
 
 
 class Scorer(NamedTuple):
@@ -56,7 +56,8 @@ def score_family(scorer: Scorer, child: int, family: Bytes, hinted: Bytes) -> fl
     k = _list_members(child, family, hinted, scorer.fit.members)
     score, squares = regress(scorer.problem, scorer.fit, k)
     write_hints(scorer.problem, scorer.fit, k, squares, scorer.hint_memory, hinted)
-    return score
+    broken = hint_by_rules(scorer.problem.rules[child], hinted, k < scorer.problem.most_parents)
+    return score + broken * scorer.problem.prices.broken_rule
 
 
 @kernel

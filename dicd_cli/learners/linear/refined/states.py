@@ -43,6 +43,7 @@ class Residuals(NamedTuple):
     variances: Floats
     own_noise_costs: Floats  # n (log variance + 1), or infinity with too few rows
     own_mechanism_costs: Floats  # the same under own coefficients, with their price
+    price_shares: Floats  # of an own intercept and variance: 1, or 0 at a known intervention
 
 
 class Account(NamedTuple):
@@ -125,10 +126,11 @@ def _settle(
                 invariant = n * (log_variance + square / variance)
                 if invariant <= cost and not plan & OWN_INTERCEPTS:
                     state, cost = INVARIANT, invariant
-            own_noise = residuals.own_noise_costs[e] + intercept_price + variance_price
+            price = residuals.price_shares[e] * (intercept_price + variance_price)
+            own_noise = residuals.own_noise_costs[e] + price
             if own_noise < cost:
                 state, cost, noise = NOISE_CHANGED, own_noise, spread
-            own_mechanism = residuals.own_mechanism_costs[e] + intercept_price + variance_price
+            own_mechanism = residuals.own_mechanism_costs[e] + price
             if own_mechanism < cost:
                 state, cost, noise = MECHANISM_CHANGED, own_mechanism, math.inf
             changed |= state != states[e]

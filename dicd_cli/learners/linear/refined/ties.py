@@ -8,7 +8,8 @@ depends on the set of tied graphs alone.
 
 import numpy as np
 
-from dicd_cli.learners.linear.refined.scorer import Mask, Scorer, fit_family
+from dicd_cli.graphs.constraints import Mask
+from dicd_cli.learners.linear.refined.scorer import Scorer, fit_family
 
 
 def break_ties(adjacency: Mask, scorer: Scorer) -> Mask:

@@ -5,6 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from dicd_cli.graphs.constraints import Mask
 from dicd_cli.learners.mlp.environment_rows import draw_from_environments, rows_at
 from dicd_cli.learners.mlp.penalty import PenaltyBatch
 from dicd_cli.tables.dataset import Dataset
@@ -24,9 +25,17 @@ class Batches:
     """Each batch's weights make Σ weights × residuals² / 2 an estimate of Σ_e L_e."""
 
     def __init__(
-        self, dataset: Dataset, columns: list[NDArray[np.intp]], seed: int, device: torch.device
+        self,
+        dataset: Dataset,
+        columns: list[NDArray[np.intp]],
+        targeted: Mask,
+        seed: int,
+        device: torch.device,
     ) -> None:
-        """`columns` lists the places of each network's outputs. Inputs come in the same order."""
+        """`columns` lists the places of each network's outputs. Inputs come in the same order.
+
+        A network's loss leaves out the environments where it is `targeted`.
+        """
         self._rng = np.random.default_rng(seed)
         counts = np.bincount(dataset.environment_of_row)
         chances = MOST_ROWS / len(counts) / counts[dataset.environment_of_row]
@@ -41,6 +50,7 @@ class Batches:
         table = table - table.mean(axis=0)
         values = np.vstack([np.ones(len(table)), table.T])
         self._values = torch.as_tensor(values, device=device).float()
+        self._counted = torch.as_tensor(~targeted[:, None, self._environment_of_row], device=device)
 
         widths = np.array([len(each) for each in columns])
         places = np.arange(widths.max())
@@ -94,7 +104,7 @@ class Batches:
             inputs=values[None],
             membership=values[:1],  # The paper's environments share one intercept.
             targets=values[self._outputs],
-            weights=self._weights,
+            weights=self._weights * self._counted.index_select(2, rows),
             environments=self.environments,
             parts=self._parts,
         )

@@ -4,15 +4,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.published.batches import Batches
 from dicd_cli.learners.mlp.published.objective import Objective
-from dicd_cli.learners.mlp.refined.strength import with_strengths
-from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings
-from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.learners.mlp.refined.effort import choose_effort
+from dicd_cli.learners.mlp.refined.moves import Parents, parents_in
+from dicd_cli.learners.mlp.refined.resistance import weigh_knowledge
+from dicd_cli.learners.mlp.refined.sample import draw_sample
+from dicd_cli.learners.mlp.refined.strength import graph_of, measure
+from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings, RefinedMlpSettings
+from dicd_cli.learners.result import Fit, ProgressCallback, Resisted
 from dicd_cli.learners.task import Task
 
 BLOCK_STEPS = 5
@@ -31,18 +36,19 @@ def learn(task: Task, settings: PublishedMlpSettings, progress: ProgressCallback
     dataset = task.dataset
     names = sorted(dataset.variables)
     columns = [dataset.columns_of(name) for name in names]
+    constraints = task.constraints.among(names)
     loop = Loop(settings.time_limit, progress, NOT_FINITE)
     with working_on(settings.torch_device(), SMALLER) as device:
-        batches = Batches(dataset, columns, settings.seed, device)
-        objective = Objective(batches, [len(each) for each in columns], settings)
+        batches = Batches(dataset, columns, constraints.targeted, settings.seed, device)
+        objective = Objective(batches, [len(each) for each in columns], constraints, settings)
         finished = _minimise(objective, batches, settings.invariance, loop)
         sizes = objective.squared_sizes().sqrt().T.cpu().numpy()
         loop.check_finite(sizes.sum())
-        outcome = conclude(sizes, names, settings.threshold, objective.cyclicity(), finished)
-        graph = with_strengths(dataset, outcome.weights > 0, settings.seed, device, loop)
+        outcome = conclude(sizes, constraints, settings.threshold, objective.cyclicity(), finished)
+        graph, resisted = _judged(task, parents_in(outcome.adjacency), settings.seed, device, loop)
     lengths = [
         {"source": names[cause], "target": names[effect], "length": float(sizes[cause, effect])}
-        for cause, effect in np.argwhere(outcome.weights)
+        for cause, effect in np.argwhere(outcome.adjacency)
     ]
     return Fit(
         graph=graph,
@@ -52,7 +58,20 @@ def learn(task: Task, settings: PublishedMlpSettings, progress: ProgressCallback
         details={"rows_sampled": batches.rows_sampled, "lengths": lengths, **outcome.details},
         notes=(RAW_UNITS_NOTE,),
         warnings=outcome.warnings,
+        resisted=resisted,
     )
+
+
+def _judged(
+    task: Task, parents: Parents, seed: int, device: torch.device, loop: Loop
+) -> tuple[Graph, list[Resisted]]:
+    """Strengths, and the data's resistance to the knowledge, by the refined method's fits."""
+    sample = draw_sample(task, seed, device)
+    effort = choose_effort(sample, RefinedMlpSettings(seed=seed, invariance=0))
+    graph = graph_of(task.dataset, parents, measure(sample, parents, effort.pruning, loop))
+    return graph, weigh_knowledge(
+        sample, parents, effort.search, loop
+    ) if task.wants_evidence else []
 
 
 def _minimise(objective: Objective, batches: Batches, invariance: float, loop: Loop) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.mlp.cycles import walks
 from dicd_cli.learners.mlp.networks import SIGMOID, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import penalty_gradient
@@ -32,7 +33,11 @@ LEAST_INPUT_SCALE = 0.5
 
 class Objective:
     def __init__(
-        self, batches: Batches, widths: Sequence[int], settings: PublishedMlpSettings
+        self,
+        batches: Batches,
+        widths: Sequence[int],
+        constraints: Constraints,
+        settings: PublishedMlpSettings,
     ) -> None:
         """`widths` are the variables' numbers of columns."""
         self._batches, self._settings = batches, settings
@@ -47,6 +52,8 @@ class Objective:
         # (K, d): 1 where an input is a column of the variable
         belongs = np.vstack([np.zeros(len(widths)), np.repeat(np.eye(len(widths)), widths, 0)])
         self._belongs = torch.as_tensor(belongs, device=device)
+        self._required = torch.as_tensor(constraints.required.T).to(self._belongs)
+        barred = torch.as_tensor(~constraints.allowed.T).to(self._belongs) @ self._belongs.T
 
         self._is_weight = torch.zeros_like(self.parameters)
         marks = self.architecture.layers(self._is_weight)
@@ -59,7 +66,7 @@ class Objective:
         scales = self.architecture.layers(self._scales)
         crowds = (self._belongs @ self._belongs.sum(0)).clamp(min=1).sqrt()
         input_scales = batches.input_scales().clamp(min=LEAST_INPUT_SCALE) * crowds
-        scales.first.copy_((1 - self._belongs.T)[:, None] / input_scales)
+        scales.first.copy_((1 - barred)[:, None] / input_scales)
         scales.last.copy_(batches.output_scales())
         scales.intercepts.copy_(batches.output_scales())
 
@@ -76,7 +83,11 @@ class Objective:
         return self._first.square().sum(1).double() @ self._belongs
 
     def cyclicity(self) -> float:
-        return float(walks(self.squared_sizes(), SQUARINGS).trace())
+        return float(self._walks().trace())
+
+    def _walks(self) -> Tensor:
+        """A required edge counts in h whatever its weights."""
+        return walks(self.squared_sizes() + self._required, SQUARINGS)
 
     def step_sizes(self, stiffness: Tensor) -> Tensor:
         """Each parameter's natural size, or less for a weight that would close a cycle.
@@ -84,7 +95,7 @@ class Objective:
         Adam shakes a weight by the size of its step. Times ρ, the cycles that this opens would
         press every edge to 0, so such steps shrink until ρ h² stays bounded.
         """
-        paths = walks(self.squared_sizes(), SQUARINGS).T @ self._belongs.T
+        paths = self._walks().T @ self._belongs.T
         sizes = self._scales.clone()
         damping = (1 + stiffness * paths.square()) ** -0.25
         self.architecture.layers(sizes).first.mul_(damping[:, None].float())
@@ -103,7 +114,7 @@ class Objective:
         gradient.addcmul_(self.parameters, self._is_weight, value=settings.l2)
         self._first_slopes.addcmul_(self._first.sign(), self._is_input_weight, value=settings.l1)
 
-        paths = walks(self.squared_sizes(), SQUARINGS)
+        paths = self._walks()
         pressure = 2 * (multiplier + stiffness * paths.diagonal().sum()) * paths.T @ self._belongs.T
         self._first_slopes.addcmul_(self._first, pressure[:, None].float())
         if invariance is not None:

@@ -86,7 +86,8 @@ class Regressions:
             weights = layers.first[:, :, place + 1, None]
             torch.addcmul(sums, weights, parts[:, place, None], value=-1, out=scratch)
             changes[:, place, None] += curves - last @ top_features(scratch, layers.middle, TANH)
-        losses = self._losses(noise) + change_cost(noise, self._where, change_price)
+        targeted = self._sample.targeted[self._children]
+        losses = self._losses(noise) + change_cost(noise, self._where, change_price, targeted)
         return Assessment(losses, self._importances(noise, collected(changes, folds)))
 
     def _slopes_beside(self, curves: Tensor, folds: int) -> tuple[Tensor, Tensor]:

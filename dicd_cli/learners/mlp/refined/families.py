@@ -41,9 +41,11 @@ class Family(NamedTuple):
 class Verdict(NamedTuple):
     score: float  # the loss of the family without its weak parents, with the others' prices
     importances: Mapping[int, float]  # by parent
+    required: frozenset[int] = frozenset()  # the parents that stay, whatever their importance
 
     def parents_above(self, importance: float) -> set[int]:
-        return {parent for parent, value in self.importances.items() if value > importance}
+        passing = {parent for parent, value in self.importances.items() if value > importance}
+        return passing | self.required
 
 
 @dataclass(frozen=True)
@@ -92,6 +94,9 @@ def judge(
                     parent: max(earlier.importances[parent], float(by_input[start:end].max()))
                     for parent, (start, end) in zip(family.parents, pairwise(ends), strict=True)
                 },
+                frozenset(
+                    p for p in family.parents if sample.constraints.required[p, family.child]
+                ),
             )
     return verdicts
 

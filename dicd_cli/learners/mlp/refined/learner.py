@@ -14,12 +14,13 @@ from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_i
 from dicd_cli.learners.mlp.refined.offsets import are_offsets
 from dicd_cli.learners.mlp.refined.ordering import edge_sizes
 from dicd_cli.learners.mlp.refined.pruning import price_for, prune
+from dicd_cli.learners.mlp.refined.resistance import weigh_knowledge
 from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
 from dicd_cli.learners.mlp.refined.screening import screen
 from dicd_cli.learners.mlp.refined.search import Search
-from dicd_cli.learners.mlp.refined.strength import graph_of, measure
+from dicd_cli.learners.mlp.refined.strength import graph_of, importance_of, measure
 from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
-from dicd_cli.learners.result import Fit, ProgressCallback
+from dicd_cli.learners.result import OFFSETS_NOTE, Fit, ProgressCallback
 from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats
@@ -34,10 +35,6 @@ SCREENING_SHARE = 0.5
 # If the time runs out before any family is judged, a variable's largest edges are its candidates.
 HURRIED_PARENTS = 8
 
-OFFSETS_NOTE = (
-    "Each environment was centred, since the networks fit better so: the levels look like batch"
-    " offsets."
-)
 NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 
 Stage = tuple[Parents, Sequence[Verdict]]
@@ -47,7 +44,7 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
     dataset = task.dataset
     loop = Loop(settings.time_limit, progress, NOT_FINITE)
     with working_on(settings.torch_device(), SMALLER) as device:
-        sample = draw_sample(dataset, settings.seed, device)
+        sample = draw_sample(task, settings.seed, device)
         effort = choose_effort(sample, settings)
         levelled = False
         with suppress(OutOfTime):
@@ -67,6 +64,14 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
             parents, verdicts = search.parents(), search.verdicts()
         else:
             parents, verdicts = _hurried(sample, sizes, effort, loop)
+        if settings.min_strength:
+            least = importance_of(settings.min_strength)
+            parents = [
+                own & v.parents_above(least) for own, v in zip(parents, verdicts, strict=True)
+            ]
+        resisted = (
+            weigh_knowledge(sample, parents, effort.search, loop) if task.wants_evidence else []
+        )
 
     return Fit(
         graph=graph_of(dataset, parents, verdicts),
@@ -80,6 +85,7 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
             "families_fitted": search.families_fitted,
         },
         notes=tuple(_notes(dataset, sample, levelled)),
+        resisted=resisted,
     )
 
 

@@ -94,11 +94,11 @@ def shape_credit(noise: Noise) -> Tensor:
     return credit
 
 
-def change_cost(noise: Noise, where: Environments, price: float) -> Tensor:
+def change_cost(noise: Noise, where: Environments, price: float, targeted: Tensor) -> Tensor:
     """(N,): the price of the environments in which a mechanism departs from the typical one.
 
     A cause's shift passes through the true mechanisms and leaves them as they were, so the true
-    graph has the fewest changes.
+    graph has the fewest changes. One that is `targeted`, (N, E), is known and so free.
     """
     precisions = where.means(noise.precisions)
     counts = where.counts * (precisions > 0)
@@ -106,7 +106,7 @@ def change_cost(noise: Noise, where: Environments, price: float) -> Tensor:
     shifts = (noise.offsets - _median(noise.offsets, counts)).square() * _median(precisions, counts)
     # What sharing the typical intercept and variance would add to the loss.
     sharing = (ratios - 1 - ratios.clamp(min=VARIANCE_FLOOR).log() + shifts) * counts
-    return (sharing / where.counts.sum()).clamp(max=price).sum(1)
+    return ((sharing / where.counts.sum()).clamp(max=price) * ~targeted).sum(1)
 
 
 def _median(values: Tensor, counts: Tensor) -> Tensor:

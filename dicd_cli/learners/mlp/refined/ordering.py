@@ -25,6 +25,7 @@ def edge_sizes(sample: Sample, plan: Plan, loop: Loop) -> Floats:
     belongs = sample.tensor(np.equal.outer(owners, np.arange(len(sample.channels))))
     # A channel reads the other variables, and the earlier channels of its own.
     reads = np.not_equal.outer(owners, owners) | np.tri(len(owners), k=-1, dtype=bool)
+    reads &= ~sample.constraints.forbidden.T[np.ix_(owners, owners)]
     wiring = Wiring(
         inputs=sample.places([range(ONE, sample.zero)]),
         open_inputs=sample.tensor(np.column_stack([np.ones(len(owners)), reads])),
@@ -50,4 +51,5 @@ def edge_sizes(sample: Sample, plan: Plan, loop: Loop) -> Floats:
     with suppress(OutOfTime):
         training.run(loop)
     whole = lengths(training.input_sizes())
-    return np.asarray((between * whole / (1 + whole)).T.cpu().numpy(), float)
+    sizes = np.asarray((between * whole / (1 + whole)).T.cpu().numpy(), float)
+    return np.where(sample.constraints.required, 1.0, sizes * ~sample.constraints.forbidden)

@@ -72,11 +72,13 @@ def _survivors(
         return worsening - min(CONFIRMED_SHARE * importance, price)
 
     # Of two parents that can stand in for each other, only one may go.
-    challenged = [parent for parent in family.parents if family.without(parent) in known]
+    free = (parent for parent in family.parents if parent not in verdict.required)
+    challenged = [parent for parent in free if family.without(parent) in known]
     loser = min(challenged, key=margin, default=None)
     return kept if loser is None or margin(loser) > 0 else kept - {loser}
 
 
 def _weakest(family: Family, verdict: Verdict) -> list[int]:
     """Never the strongest, which has no other to stand in for it."""
-    return sorted(family.parents, key=verdict.importances.__getitem__)[:-1][:CHALLENGED]
+    others = sorted(family.parents, key=verdict.importances.__getitem__)[:-1]
+    return [parent for parent in others if parent not in verdict.required][:CHALLENGED]

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats, Places
 
@@ -73,9 +75,11 @@ class Sample:
     values: Tensor  # (channels, rows)
     membership: Tensor  # (environments, rows), 1 where a row is in the environment
     varies: Tensor  # (channels, environments), 0 where the channel is constant
+    targeted: Tensor  # (channels, environments), bool: where an intervention is known
     two_valued: Tensor  # (channels,), bool
     coarse: Tensor  # (channels,), bool
     copies: int  # the rows that were left out for repeating another
+    constraints: Constraints  # in the order of the names
 
     @property
     def rows(self) -> int:
@@ -111,11 +115,14 @@ class Sample:
         return torch.as_tensor(values, dtype=torch.int64, device=self.values.device)
 
 
-def draw_sample(dataset: Dataset, seed: int, device: torch.device) -> Sample:
+def draw_sample(task: Task, seed: int, device: torch.device) -> Sample:
+    dataset = task.dataset
     rows = _choose_rows(dataset.environment_of_row, np.random.default_rng(seed))
     drawn = len(rows)
     rows = _without_copies(dataset, rows)
-    environment_of_row = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
+    environments, environment_of_row = np.unique(
+        dataset.environment_of_row[rows], return_inverse=True
+    )
     table = dataset.values[rows] / dataset.moments.scales
     names = sorted(dataset.variables)
     blocks = [_channels_of(table[:, dataset.columns_of(name)]) for name in names]
@@ -124,7 +131,11 @@ def draw_sample(dataset: Dataset, seed: int, device: torch.device) -> Sample:
     membership = np.equal.outer(np.arange(environment_of_row.max() + 1), environment_of_row)
     varies = np.column_stack([np.ptp(values[:, own], axis=1) > 0 for own in membership])
     repeats = [np.unique(channel, return_counts=True)[1] for channel in values]
+    constraints = task.constraints.among(names)
+    targeted = np.repeat(constraints.targeted[:, environments], np.diff(ends), axis=0)
     return Sample(
+        constraints=constraints,
+        targeted=torch.as_tensor(np.pad(targeted, ((1, 1), (0, 0))), device=device),
         copies=drawn - len(rows),
         channels=tuple(tuple(range(*span)) for span in pairwise(ends)),
         values=torch.as_tensor(values, device=device),

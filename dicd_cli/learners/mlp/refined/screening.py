@@ -20,9 +20,12 @@ def screen(
     sample: Sample, order: Sequence[int], likeliness: Floats, trial: Trial, loop: Loop
 ) -> list[Verdict]:
     """By child. `likeliness` ranks the pairs of variables."""
-    most = most_inputs(sample)
-    families = sorted(
-        Family.of(child, sorted(order[:place], key=(-likeliness[child]).__getitem__)[:most])
-        for place, child in enumerate(order)
-    )
+    forbidden, required = sample.constraints.forbidden, sample.constraints.required
+
+    def family(child: int, earlier: Sequence[int]) -> Family:
+        allowed = (parent for parent in earlier if not forbidden[parent, child])
+        likeliest = sorted(allowed, key=(-likeliness[child]).__getitem__)[: most_inputs(sample)]
+        return Family.of(child, {*likeliest, *(each for each in earlier if required[each, child])})
+
+    families = sorted(family(child, order[:place]) for place, child in enumerate(order))
     return judge_in_order(sample, families, trial, loop, "Screening")

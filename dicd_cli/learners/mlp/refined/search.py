@@ -60,7 +60,9 @@ class Search:
             for _ in range(MOST_ROUNDS):
                 self.rounds += 1
                 parents = self.parents()
-                moves = self._promising(list(moves_in(parents, causal_order(parents, ranks))))
+                moves = self._promising(
+                    self._lawful(moves_in(parents, causal_order(parents, ranks)))
+                )
                 if self._take(moves, LEAST_GAIN):
                     if self._gain(tuple(best.values())) < -LEAST_GAIN:
                         best, crossings = self._families, 0
@@ -72,6 +74,17 @@ class Search:
                     return
         finally:
             self._families = best
+
+    def _lawful(self, moves: Iterable[Move]) -> list[Move]:
+        """Those that keep the required parents, less their forbidden candidates."""
+        forbidden, required = self._sample.constraints.forbidden, self._sample.constraints.required
+        return [
+            tuple(
+                Family.of(child, (p for p in own if not forbidden[p, child])) for child, own in move
+            )
+            for move in moves
+            if all(required[own, child].sum() == required[:, child].sum() for child, own in move)
+        ]
 
     def _promising(self, moves: list[Move]) -> list[Move]:
         """Fit the moves' families, and give those that gain or nearly do, the best first."""

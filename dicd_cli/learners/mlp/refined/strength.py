@@ -6,16 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners.loop import Loop, OutOfTime
-from dicd_cli.learners.mlp.refined.effort import choose_effort
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge_in_order
-from dicd_cli.learners.mlp.refined.moves import Parents, parents_in
-from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
-from dicd_cli.learners.mlp.settings import RefinedMlpSettings
+from dicd_cli.learners.mlp.refined.moves import Parents
+from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.tables.dataset import Dataset
 
 # An edge that explains nothing still needs a weight, since 0 stands for no edge.
@@ -35,13 +31,8 @@ def measure(sample: Sample, parents: Parents, trial: Trial, loop: Loop) -> list[
     return judge_in_order(sample, families, linear, loop.without_limit(), "Measuring strengths")
 
 
-def with_strengths(
-    dataset: Dataset, adjacency: NDArray[np.bool_], seed: int, device: torch.device, loop: Loop
-) -> Graph:
-    """For edges that were found in another way. `adjacency` is in the order of the names."""
-    sample, parents = draw_sample(dataset, seed, device), parents_in(adjacency)
-    effort = choose_effort(sample, RefinedMlpSettings(seed=seed, invariance=0))
-    return graph_of(dataset, parents, measure(sample, parents, effort.pruning, loop))
+def importance_of(strength: float) -> float:
+    return -math.log1p(-(strength**2)) if strength < 1 else math.inf
 
 
 def graph_of(dataset: Dataset, parents: Parents, verdicts: Sequence[Verdict]) -> Graph:

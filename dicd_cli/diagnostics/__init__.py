@@ -1,0 +1,1 @@
+"""How a graph's mechanisms hold across the environments of a table."""

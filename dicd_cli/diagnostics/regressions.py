@@ -1,0 +1,66 @@
+"""A graph's families on a dataset: straight from the moments, or through a fitted curve."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from dicd_cli.diagnostics.family import Family
+from dicd_cli.diagnostics.shifts import GAUSSIAN_KURTOSIS, Shifts, find_shifts
+from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.tables.resampling import even_sample
+
+# Curves are fitted, and the noise's tails are measured, on so many rows.
+SAMPLE_ROWS = 20_000
+
+
+class Regression(NamedTuple):
+    family: Family
+    shifts: Shifts
+
+
+def linear_regressions(dataset: Dataset, parents: Sequence[Places]) -> Iterator[Regression]:
+    """By variable. Each must be a single column."""
+    rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
+    environment_of_row = dataset.environment_of_row[rows]
+    values = dataset.values[rows] / dataset.moments.scales
+    for child, own in enumerate(parents):
+        family = Family.of(dataset.moments, own, child)
+        yield _with_shifts(family, values[:, own], values[:, child], environment_of_row)
+
+
+def curved_regressions(dataset: Dataset, parents: Sequence[Places]) -> Iterator[Regression]:
+    """By variable, whose one input is the curve's prediction. A group is its first component."""
+    from dicd_cli.diagnostics import curves
+
+    rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
+    environment_of_row = dataset.environment_of_row[rows]
+    values = dataset.values[rows] / dataset.moments.scales
+    channels = [curves.components(values[:, dataset.columns_of(n)]) for n in dataset.variables]
+    for child, own in enumerate(parents):
+        table = channels[child][:, :1]
+        if len(own):
+            inputs = np.hstack([channels[parent] for parent in own])
+            table = np.column_stack(
+                [curves.predict(inputs, table[:, 0], environment_of_row), table]
+            )
+        moments, last = Moments.from_rows(table, environment_of_row), table.shape[1] - 1
+        table = table / moments.scales
+        family = Family.of(moments, np.arange(last), last)
+        yield _with_shifts(family, table[:, :last], table[:, last], environment_of_row)
+
+
+def _with_shifts(
+    family: Family, inputs: Floats, child: Floats, environment_of_row: Places
+) -> Regression:
+    coefficients = (family.pooled_slopes + family.own_changes) @ family.whitening.T
+    residuals = child - (inputs * coefficients[environment_of_row]).sum(axis=1)
+    counts = np.bincount(environment_of_row)
+    residuals -= (np.bincount(environment_of_row, residuals) / counts)[environment_of_row]
+    has_noise = (family.is_testable & (family.totals > 0))[environment_of_row]
+    squares = (np.square(residuals) / family.noise[environment_of_row])[has_noise]
+    kurtosis = (
+        np.square(squares).mean() / squares.mean() ** 2 if squares.any() else GAUSSIAN_KURTOSIS
+    )
+    return Regression(family, find_shifts(family, float(kurtosis)))

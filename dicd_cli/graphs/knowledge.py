@@ -1,0 +1,144 @@
+"""Prior knowledge as the user states it: flags and a JSON file, with names or glob patterns."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, decode, describe, read_bytes
+from dicd_cli.wording import quoted, suggestion
+
+ARROW = "->"
+
+# One or several of: 'a->b', or the pair ('a', 'b').
+Arrows = str | Sequence[str | Sequence[str]]
+KnowledgeSource = PathLike | Mapping[str, Any]
+
+_KEYS = ("forbidden_edges", "required_edges", "tiers", "targets")
+
+
+class Rule(NamedTuple):
+    """Edges from every match of `causes` to every match of `effects`."""
+
+    causes: str
+    effects: str
+    place: str  # the flag, or the file and key
+
+    def __str__(self) -> str:
+        return f"{self.place} {quoted(self.causes + ARROW + self.effects)}"
+
+
+class Names(NamedTuple):
+    patterns: tuple[str, ...]
+    place: str
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    forbidden: tuple[Rule, ...] = ()
+    required: tuple[Rule, ...] = ()
+    tiers: tuple[Names, ...] = ()  # none causes an earlier one
+    targets: tuple[tuple[str, Names], ...] = ()  # environments, and what is intervened on there
+
+
+def parse_arrows(arrows: Arrows, place: str) -> list[tuple[str, str]]:
+    """The two ends of each. `place` starts the message of an error."""
+    if isinstance(arrows, str):
+        arrows = [arrows]
+    elif not isinstance(arrows, Iterable) or isinstance(arrows, Mapping):
+        raise InputError(f"{place} must be a list of edges, not {quoted(arrows)}.")
+    return [ends for arrow in arrows for ends in _ends(arrow, place)]
+
+
+def _ends(arrow: object, place: str) -> Iterator[tuple[str, str]]:
+    pairs: list[Any] = [arrow]
+    if isinstance(arrow, str):
+        # One arrow may have lists at its ends. Between several, a comma parts one from the next.
+        pairs = [text.split(ARROW) for text in (arrow.split(",") if _is_list(arrow) else [arrow])]
+    for pair in pairs:
+        ends = _texts(pair) if isinstance(pair, Sequence) else None
+        if ends is None or len(ends) != 2:
+            raise InputError(
+                f"{place} {quoted(arrow)} is not an edge. Write 'cause{ARROW}effect', in quotes so"
+                " that the shell leaves the > alone."
+            )
+        yield ends[0], ends[1]
+
+
+def _is_list(text: str) -> bool:
+    return text.count(ARROW) > 1
+
+
+def _texts(names: Iterable[object]) -> tuple[str, ...] | None:
+    """None unless all are names. JSON may give a column's name as a number."""
+    texts = tuple(
+        str(each).strip() if isinstance(each, str | int | float) else "" for each in names
+    )
+    return texts if all(texts) else None
+
+
+def gather_knowledge(
+    forbid: Arrows,
+    require: Arrows,
+    root: Sequence[str],
+    outcome: Sequence[str],
+    source: KnowledgeSource | None,
+) -> Knowledge:
+    filed = Knowledge() if source is None else _read(source)
+    return Knowledge(
+        forbidden=(
+            *_rules(forbid, "--forbid"),
+            *(Rule("*", names, "--root") for names in root),
+            *(Rule(names, "*", "--outcome") for names in outcome),
+            *filed.forbidden,
+        ),
+        required=(*_rules(require, "--require"), *filed.required),
+        tiers=filed.tiers,
+        targets=filed.targets,
+    )
+
+
+def _rules(arrows: Arrows, place: str) -> tuple[Rule, ...]:
+    return tuple(Rule(*ends, place) for ends in parse_arrows(arrows, place))
+
+
+def _read(source: KnowledgeSource) -> Knowledge:
+    document, label = source, "--knowledge"
+    if isinstance(source, str | os.PathLike):
+        label = describe(source)
+        text = decode(read_bytes(source), label)
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"Cannot read {label}: it is not valid JSON ({error}).") from error
+    if not isinstance(document, Mapping):
+        raise InputError(f"{label} must be a JSON object, with any of {', '.join(_KEYS)}.")
+    for key in document:
+        if key not in _KEYS:
+            raise InputError(f"{label} has the unknown key {quoted(key)}. {suggestion(key, _KEYS)}")
+    forbidden, required, tiers, targets = (document.get(key) or () for key in _KEYS)
+    if not isinstance(tiers, list | tuple):
+        raise InputError(f"In {label}, tiers must be a list of lists of names, the earliest first.")
+    if targets and not isinstance(targets, Mapping):
+        raise InputError(
+            f"In {label}, targets must give each environment's variables, as in"
+            ' {"treated": ["dose"]}.'
+        )
+    return Knowledge(
+        _rules(forbidden, f"In {label}, forbidden_edges"),
+        _rules(required, f"In {label}, required_edges"),
+        tuple(_names(tier, f"In {label}, tier {number}") for number, tier in enumerate(tiers, 1)),
+        tuple(
+            (str(environment), _names(names, f"In {label}, the target"))
+            for environment, names in dict(targets).items()
+        ),
+    )
+
+
+def _names(names: object, place: str) -> Names:
+    patterns = _texts(names if isinstance(names, list | tuple) else [names])
+    if patterns is None:
+        raise InputError(f"{place} must be a list of names, not {quoted(names)}.")
+    return Names(patterns, place)

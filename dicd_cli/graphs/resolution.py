@@ -1,0 +1,113 @@
+"""From stated knowledge to constraints on a table's variables, unless it contradicts itself."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from dicd_cli.errors import InputError
+from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.graphs.knowledge import ARROW, Knowledge, Names, Rule
+from dicd_cli.tables.selection import Patterns, matching
+from dicd_cli.wording import listed, printable, quoted, suggestion
+
+
+class _Block(NamedTuple):
+    """The edges that one statement speaks of."""
+
+    causes: list[int]
+    effects: list[int]
+    statement: str
+
+
+def resolve(
+    knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]
+) -> Constraints:
+    bans = [
+        *(_block(rule, variables) for rule in knowledge.forbidden),
+        *_against_tiers(knowledge.tiers, variables),
+    ]
+    demands = [_block(rule, variables) for rule in knowledge.required]
+    for causes, effects, statement in demands:
+        if causes == effects and len(causes) == 1:
+            raise InputError(f"{statement} makes a variable its own cause. Drop it.")
+    forbidden, required = _mask(bans, len(variables)), _mask(demands, len(variables))
+    for cause, effect in np.argwhere(forbidden & required):
+        demand, ban = (_stating(blocks, cause, effect) for blocks in (demands, bans))
+        raise InputError(
+            f"The edge {quoted(variables[cause])} {ARROW} {quoted(variables[effect])} is both"
+            f" required ({demand}) and forbidden ({ban}). Drop or narrow one of them."
+        )
+    forbidden |= _required_paths(required, variables).T
+    targeted = _targeted(knowledge, variables, environments)
+    return Constraints(tuple(variables), forbidden, required, targeted)
+
+
+def _places(patterns: Patterns, variables: Sequence[str], place: str) -> list[int]:
+    found = matching(variables, patterns, place, {})
+    return [number for number, name in enumerate(variables) if name in found]
+
+
+def _block(rule: Rule, variables: Sequence[str]) -> _Block:
+    causes, effects = (_places(ends, variables, rule.place) for ends in (rule.causes, rule.effects))
+    return _Block(causes, effects, str(rule))
+
+
+def _against_tiers(tiers: Sequence[Names], variables: Sequence[str]) -> Iterator[_Block]:
+    members = [_places(tier.patterns, variables, f"{tier.place}:") for tier in tiers]
+    for early, late in itertools.combinations(range(len(tiers)), 2):
+        if both := sorted(set(members[early]) & set(members[late])):
+            raise InputError(
+                f"{tiers[early].place} and tier {late + 1} both hold"
+                f" {listed(variables[place] for place in both)}. Keep a variable in one tier."
+            )
+        statement = f"{tiers[late].place} comes after tier {early + 1}"
+        yield _Block(members[late], members[early], statement)
+
+
+def _mask(blocks: Sequence[_Block], size: int) -> Mask:
+    mask = np.zeros((size, size), bool)
+    for causes, effects, _ in blocks:
+        mask[np.ix_(causes, effects)] = True
+    np.fill_diagonal(mask, False)
+    return mask
+
+
+def _stating(blocks: Sequence[_Block], cause: int, effect: int) -> str:
+    return next(b.statement for b in blocks if cause in b.causes and effect in b.effects)
+
+
+def _required_paths(required: Mask, variables: Sequence[str]) -> Mask:
+    """Whether required edges lead from the row's variable to the column's."""
+    paths = required.copy()
+    if required.any():
+        import networkx as nx
+
+        digraph = nx.from_numpy_array(required, create_using=nx.DiGraph)
+        if not nx.is_directed_acyclic_graph(digraph):
+            names = [printable(variables[cause]) for cause, _ in nx.find_cycle(digraph)]
+            cycle = f" {ARROW} ".join([*names, names[0]])
+            raise InputError(f"The required edges form a cycle: {cycle}. Drop one of them.")
+        for cause in reversed(list(nx.topological_sort(digraph))):
+            paths[cause] |= paths[required[cause]].any(axis=0)
+    return paths
+
+
+def _targeted(knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]) -> Mask:
+    targeted = np.zeros((len(variables), len(environments)), bool)
+    for pattern, names in knowledge.targets:
+        exact = pattern in environments
+        chosen = [name == pattern if exact else fnmatchcase(name, pattern) for name in environments]
+        if not any(chosen):
+            remedy = suggestion(pattern, environments) if len(chosen) > 1 else "Give --env-col."
+            raise InputError(f"{names.place}s name no environment by {quoted(pattern)}. {remedy}")
+        targeted[_places(names.patterns, variables, names.place)] |= chosen
+    if always := [name for name, row in zip(variables, targeted, strict=True) if row.all()]:
+        raise InputError(
+            f"The targets of --knowledge have {listed(always)} in every environment, so no row"
+            " shows the usual mechanism. For a variable that is always set from outside, use"
+            " --root."
+        )
+    return targeted
