@@ -6,7 +6,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import accuracy, latent, latent_speed, misleading, mlp, mlp_speed, real_data, speed
+from benchmarks import (
+    accuracy,
+    arrows,
+    changes,
+    false_edges,
+    latent,
+    latent_speed,
+    misleading,
+    mlp,
+    mlp_speed,
+    real_data,
+    speed,
+)
 from benchmarks.tables import Rows, print_table
 
 
@@ -24,6 +36,13 @@ def main() -> None:
         "flop": speed.against_flop,
         "dagma": speed.against_dagma,
         "start": speed.start_up,
+        "directions": arrows.directions,
+        "support": arrows.support,
+        "support-speed": arrows.speed,
+        "changes": changes.planted_shifts,
+        "changes-real": lambda: changes.chamber_targets(options.data),
+        "changes-level": changes.invariance_level,
+        "false-edges": false_edges.temptations,
         "mlp-paper": mlp.paper_worlds,
         "mlp-penalty": mlp.penalty,
         "mlp-published": mlp.published_method,

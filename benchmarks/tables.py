@@ -17,3 +17,7 @@ def print_table(title: str, rows: Rows) -> None:
 
 def mean(values: Iterable[float], decimals: int = 1) -> str:
     return f"{fmean(values):.{decimals}f}"
+
+
+def share(part: int, whole: int) -> str:
+    return f"{part / whole:.1%} of {whole:,}" if whole else "none"
