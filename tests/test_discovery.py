@@ -39,7 +39,8 @@ def test_a_time_limit_gives_an_acyclic_graph_marked_as_unfinished(settings, limi
 def test_progress_rises_towards_its_total(method):
     seen = []
     discover(simulate().data, "site", method=method, progress=seen.append)
-    shares = [status.done / status.total for status in seen if status.total]
+    counted = [status for status in seen if status.total]
+    shares = [each.done / each.total for each in counted if each.stage == counted[0].stage]
     assert shares == sorted(shares)
     assert shares[0] == 0 and 0.5 < shares[-1] <= 1
 

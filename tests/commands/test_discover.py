@@ -32,14 +32,20 @@ def test_the_run_folder_keeps_the_contract(dicd, world):
     assert result.exit_code == 0
     assert result.stdout == Path("run/adjacency.csv").read_text()
     assert evaluate("run", world).shd == 0
-    assert list(pd.read_csv("run/edges.csv")) == ["source", "target", "weight", "strength"]
+    assert list(pd.read_csv("run/edges.csv")) == [
+        *("source", "target", "weight", "strength"),
+        *("direction", "evidence", "margin", "invariance_p"),
+    ]
     report = json.loads(Path("run/report.json").read_text())
-    assert set(report["files"]) == {"adjacency.csv", "edges.csv", "graph.graphml", "graph.dot"}
+    assert set(report["files"]) == {
+        *("adjacency.csv", "edges.csv", "graph.graphml", "graph.dot"),
+        *("shifts.csv", "effects.csv"),
+    }
     assert report["format_version"] == 1
     assert report["converged"] is True
     assert report["settings"]["method"] == "refined"
     assert report["environments"][0] == {"name": "site1", "rows_used": 400, "rows_dropped": 0}
-    assert report["seconds"].keys() >= {"read", "fit"}
+    assert report["seconds"].keys() >= {"read", "fit", "direction"}
 
 
 @pytest.mark.parametrize("format", ["adjacency", "edges", "graphml", "dot", "json"])
@@ -57,11 +63,14 @@ def test_awkward_names_come_back_from_a_run(dicd, world):
 
 
 def test_the_table_is_aligned_and_harmless():
-    edges = (Edge("a", "\x1b[2J", -0.5, 0.25), Edge("温度", "a", 1234.56, 0.9))
+    edges = (
+        Edge("a", "\x1b[2J", -0.5, 0.25, direction="ambiguous", margin=0.0),
+        Edge("温度", "a", 1234.56, 0.9, direction="identified", evidence="knowledge"),
+    )
     assert render_edge_table(Graph(("a", "\x1b[2J", "温度", "z"), edges)).splitlines() == [
-        "source      target   weight  strength",
-        "温度    ->  a          1235      0.90",
-        "a       ->  \\x1b[2J    -0.5      0.25",
+        "source      target   weight  strength  direction",
+        "温度    ->  a          1235      0.90  identified (knowledge)",
+        "a       ?>  \\x1b[2J    -0.5      0.25  ambiguous (margin 0.0)",
         "No edges: z",
     ]
 
@@ -122,7 +131,7 @@ def test_an_interrupt_exits_130(dicd, world, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("dicd_cli.discovery.run_learner", interrupt)
+    monkeypatch.setattr("dicd_cli.run.Run.finish", interrupt)
     assert dicd(*DISCOVER, "--out", "run").exit_code == 130
     assert not Path("run").exists()
 

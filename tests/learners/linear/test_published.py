@@ -27,6 +27,10 @@ def covariances_of(rows):
     return torch.stack([x.T @ x / len(x) for x in rows])
 
 
+def unconstrained(covariances, *constants):
+    return Objective(covariances, *constants, torch.ones_like(covariances[:, :1]), torch.zeros(5, 5))
+
+
 def literal_objective(rows, weights, l1, invariance, multiplier, stiffness):
     """Equation 14 from the rows, with the derivative in B left to autograd."""
     total = l1 * weights.abs().sum()
@@ -41,7 +45,7 @@ def literal_objective(rows, weights, l1, invariance, multiplier, stiffness):
 
 @pytest.mark.parametrize("constants", [(0, 1, 0, 0), (0.1, 0.7, 2, 3)])
 def test_value_and_gradient_are_those_of_the_literal_formula(rows, weights, constants):
-    objective = Objective(covariances_of(rows), *constants)
+    objective = unconstrained(covariances_of(rows), *constants)
     point = objective.at(weights)
     leaf = weights.clone().requires_grad_()
     literal = literal_objective(rows, leaf, *constants)
@@ -51,14 +55,23 @@ def test_value_and_gradient_are_those_of_the_literal_formula(rows, weights, cons
     torch.testing.assert_close(objective.gradient(point), expected, atol=1e-5, rtol=1e-9)
 
 
+def test_a_targets_rows_are_left_out_of_its_loss_and_gradient(rows, weights):
+    counted = torch.ones(3, 1, 5, dtype=torch.float64)
+    counted[0, 0, 2] = 0
+    objective = Objective(covariances_of(rows), 0, 0.7, 0, 0, counted, torch.zeros(5, 5))
+    without = unconstrained(covariances_of(rows[1:]), 0, 0.7, 0, 0)
+    ours, expected = (each.gradient(each.at(weights))[:, 2] for each in (objective, without))
+    torch.testing.assert_close(ours, expected)
+
+
 def test_newton_steps_reach_a_stationary_point_in_batches_of_any_size(rows, weights, monkeypatch):
     monkeypatch.setattr(newton, "RELATIVE_GAIN", 1e-14)
-    objective = Objective(covariances_of(rows), 0.0, 0.5, 1.0, 10.0)
-    *_, whole = newton.descend(objective, weights)
+    objective = unconstrained(covariances_of(rows), 0.0, 0.5, 1.0, 10.0)
+    *_, whole = newton.descend(objective, weights, 1 - torch.eye(5))
     assert objective.gradient(whole).fill_diagonal_(0).abs().max() < 1e-4
     assert not whole.weights.diagonal().any()
     monkeypatch.setattr(newton, "BATCH_ENTRIES", 2 * 25)
-    *_, batched = newton.descend(objective, weights)
+    *_, batched = newton.descend(objective, weights, 1 - torch.eye(5))
     torch.testing.assert_close(batched.weights, whole.weights, atol=1e-6, rtol=0)
 
 
@@ -97,7 +110,7 @@ def test_the_penalty_vanishes_on_the_toys_true_graph_and_not_with_b_causing_y():
     covariances = torch.tensor(toy_covariances())
 
     def penalty(weights):
-        on, off = (Objective(covariances, 0, weight, 0, 0) for weight in (1, 0))
+        on, off = (unconstrained(covariances, 0, weight, 0, 0) for weight in (1, 0))
         return on.at(torch.tensor(weights)).value - off.at(torch.tensor(weights)).value
 
     a, b, y = (world.names.index(name) for name in "ABY")

@@ -8,7 +8,7 @@ import pytest
 
 from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.linear.refined import parents
-from dicd_cli.learners.linear.refined.learner import suitable_sparsity
+from dicd_cli.learners.linear.refined.optimum import suitable_sparsity
 from dicd_cli.learners.linear.refined.problem import pose
 from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer
 from dicd_cli.learners.linear.refined.ties import break_ties

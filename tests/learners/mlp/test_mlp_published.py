@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from dicd_cli import FitError, discover, evaluate, read_table, simulate
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.mlp.published import batches as batching
 from dicd_cli.learners.mlp.published.batches import Batches
 from dicd_cli.learners.mlp.published.objective import Objective
@@ -39,9 +40,10 @@ def test_the_gradient_is_that_of_the_literal_objective(curved, monkeypatch, grou
         monkeypatch.setattr(batching, "DRAWN_ENVIRONMENTS", 2)
     dataset = read_table(curved(50), "site", group=group)  # environments of unequal size
     columns = [dataset.columns_of(name) for name in dataset.variables]
-    batches = Batches(dataset, columns, 0, torch.device("cpu"))
+    constraints = Constraints.none(dataset.variables, len(dataset.environments))
+    batches = Batches(dataset, columns, constraints.targeted, 0, torch.device("cpu"))
     settings = PublishedMlpSettings(l1=L1, l2=L2, hidden=3)
-    objective = Objective(batches, [len(each) for each in columns], settings)
+    objective = Objective(batches, [len(each) for each in columns], constraints, settings)
     objective.architecture.layers(objective.parameters).first.mul_(8)
     knobs = torch.tensor([INVARIANCE, MULTIPLIER, STIFFNESS], dtype=torch.float64)
     steps = batches.draw(1, 400 if drawn else 1)[0]
@@ -68,7 +70,8 @@ def test_a_sample_keeps_every_environment(curved, monkeypatch):
     monkeypatch.setattr(batching, "MOST_ROWS", 100)
     monkeypatch.setattr(batching, "MOST_WHOLE_ROWS", 0)
     dataset = read_table(curved(1000, sites=100), "site")
-    batches = Batches(dataset, list(np.arange(4)[:, None]), 0, torch.device("cpu"))
+    targeted = np.zeros((4, 100), bool)
+    batches = Batches(dataset, list(np.arange(4)[:, None]), targeted, 0, torch.device("cpu"))
     assert batches.draw(5, 10).max() < batches.rows_sampled < 250
 
 

@@ -3,6 +3,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.learners.task import Task
 from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.mlp.refined import sample
 from dicd_cli.learners.mlp.refined.moves import as_digraph, causal_order, moves_in, parents_in
@@ -18,7 +20,7 @@ def fit(table, **settings):
 def test_it_finds_edges_that_no_line_shows(curved, edges, settings):
     result = fit(curved(), **settings)
     assert edges(result) == CHAIN
-    assert result.converged and not result.notes
+    assert result.converged and not result.warnings
 
 
 def test_it_beats_the_papers_error_on_its_world():
@@ -76,7 +78,8 @@ def test_repeated_rows_make_no_edges():
 def test_repeats_among_whole_numbers_are_kept(levels):
     a, noise = np.random.default_rng(0).integers([[levels], [2]], size=(2, 3000))
     dataset = read_table(pd.DataFrame({"a": a, "b": a + noise}))
-    assert sample.draw_sample(dataset, 0, "cpu").rows == 3000
+    task = Task(dataset, Constraints.none(dataset.variables, 1))
+    assert sample.draw_sample(task, 0, "cpu").rows == 3000
 
 
 def test_batch_offsets_are_taken_off(curved, edges):

@@ -46,8 +46,10 @@ def test_the_shape_credit_is_twice_the_negentropy_less_what_smoothing_takes():
     [(NORMAL[0], 0), (NORMAL[0] + 9 * (SITE == 1), 1), (NORMAL[0] * 3.0**SITE, 2)],
 )
 def test_each_changed_environment_pays_once(targets, changes):
-    cost = change_cost(noise_of(targets), WHERE, price=0.05)
+    known = torch.zeros(1, len(WHERE.counts), dtype=torch.bool)
+    cost = change_cost(noise_of(targets), WHERE, 0.05, known)
     assert cost.item() == pytest.approx(0.05 * changes, abs=0.002)
+    assert change_cost(noise_of(targets), WHERE, 0.05, ~known).item() == 0
 
 
 def test_an_unexplained_two_valued_channel_costs_twice_its_entropy():

@@ -73,7 +73,7 @@ class Objective:
         """
         weights = point.weights[:, columns].T
         counted = self.counted[:, 0, columns]
-        blocks = torch.tensordot(counted.T, self.covariances, dims=1)
+        blocks: Tensor = torch.tensordot(counted.T, self.covariances, dims=1)
         diagonal = self.l1 / _magnitudes(weights) + 2 * self._pressure(point) * point.walks[columns]
         blocks.diagonal(dim1=1, dim2=2).add_(diagonal)
         if self.invariance:
