@@ -168,7 +168,8 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
     columns = [name for name in graph.nodes if name not in latents]
     grid = place_pixels(columns, shape, in_table_order=graph.lists_all_nodes)
 
-    notes, warnings = [], [grid.assumption] if grid.assumption else []
+    notes = [grid.note] if grid.note else []
+    warnings = [grid.assumption] if grid.assumption else []
     if others := [name for name in columns if name not in grid.cells]:
         notes.append(f"Not drawn, since not named like the pixels: {listed(others)}.")
     if not graph.lists_all_nodes:

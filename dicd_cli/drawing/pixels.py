@@ -28,11 +28,15 @@ _Numbers = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class PixelGrid:
-    """`assumption` says what the names left open, and how it was settled."""
+    """`assumption` says what the names left open, and how it was settled.
+
+    `note` gives a reading of the names that is right only if the shape is.
+    """
 
     shape: Cell
     cells: dict[str, Cell]
     assumption: str | None = None
+    note: str | None = None
 
 
 def parse_shape(shape: ImageShape) -> Cell:
@@ -122,6 +126,13 @@ def _by_number(numbers: _Numbers, shape: Cell) -> PixelGrid:
         f" belongs {shift}."
     )
     placed = {name: cell for cell, name in cells.items()}
+    if bases == [1]:
+        # A larger image that counts from 0 fits this way too, once its first pixels are left out.
+        note = (
+            f"Counted the pixels from 1, since only then do they fit {height}x{width}. If their"
+            " names count from 0, the image is larger: correct --image-shape."
+        )
+        return PixelGrid(shape, placed, note=note)
     return PixelGrid(shape, placed, assumption if len(bases) > 1 else None)
 
 

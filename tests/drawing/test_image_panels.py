@@ -42,3 +42,10 @@ def test_the_legend_counts_unplaced_and_absent_pixels_and_the_bytes_repeat():
     for text in ("unplaced (2)", "not in the graph (1)", "2 pixels, under 3", "negative"):
         assert f">{text}<" in svg.decode()
     assert plot(GRAPH, image_shape="2x3") == svg
+
+
+def test_the_picture_says_when_its_pixels_count_from_1():
+    pixels = ("p1", "p2", "p3", "p4")
+    graph = Graph((*pixels, "latent:1"), tuple(Edge("latent:1", pixel) for pixel in pixels))
+    assert b"Counted the pixels from 1" in plot(graph, image_shape="2x2")
+    assert b"Counted the pixels from 1" not in plot(graph, image_shape="2x3")

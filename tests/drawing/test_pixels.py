@@ -37,6 +37,13 @@ def test_an_open_base_is_taken_as_0_and_stated(columns, cell):
     assert "from 0" in grid.assumption
 
 
+def test_a_shape_that_fits_only_from_1_is_noted():
+    without_first_row_and_column = [f"p{row}_{column}" for row in (1, 2) for column in (1, 2, 3)]
+    assert "from 1, since only then do they fit 2x3" in place(without_first_row_and_column).note
+    assert place_pixels(without_first_row_and_column, (3, 4), in_table_order=True).note is None
+    assert place(["p0", "p5"]).note is None
+
+
 @pytest.mark.parametrize("columns", [list("fedcba"), [f"px{n}" for n in (30, 31, 32, 58, 59, 60)]])
 def test_an_exact_count_is_placed_by_order_and_stated(columns):
     grid = place(columns)

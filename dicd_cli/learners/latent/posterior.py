@@ -27,7 +27,10 @@ def posterior(
     if draws is None:
         draws = rows.new_zeros(trainer.vae.latents, rows.shape[1])
     chunks = zip(*(torch.split(each, ROWS_AT_ONCE, 1) for each in (rows, draws)), strict=True)
-    passes = [trainer.vae.run(trained.flat, trained.masks, *chunk, whole=True) for chunk in chunks]
+    passes = [
+        trainer.vae.run(trained.flat, trained.masks, some_rows, their_draws, whole=True)
+        for some_rows, their_draws in chunks
+    ]
 
     def joined(parts: Sequence[list[Tensor]]) -> list[Floats]:
         return [

@@ -12,6 +12,9 @@ _MOST_DOUBTS_SHOWN = 5
 # A parent of this strength explains 4% of its child, too little to say whose child it is.
 _WEAK = 0.2
 
+# With fewer, a tenth or more of the tables whose items load at 0.75 get the wrong latents.
+_ENOUGH_ROWS = 150
+
 
 class Summary(NamedTuple):
     notes: tuple[str, ...]
@@ -19,7 +22,7 @@ class Summary(NamedTuple):
 
 
 def summarise(
-    hierarchy: Hierarchy, graph: Graph, doubts: list[str], falling: Collection[str]
+    hierarchy: Hierarchy, graph: Graph, doubts: list[str], falling: Collection[str], free_rows: int
 ) -> Summary:
     """`graph` is the hierarchy with its strengths. The `falling` nodes fall as a parent rises."""
     conventions = [
@@ -28,7 +31,7 @@ def summarise(
         if len(children) < FEWEST_TESTABLE
     ]
     doubts = doubts + _weak_ties(graph)
-    notes = [_overview(hierarchy), *_reversed(hierarchy, falling)]
+    notes = [*_overview(hierarchy), *_few_rows(free_rows), *_reversed(hierarchy, falling)]
     notes += _first_few(conventions, "convention")
     notes += _first_few([f"In doubt: {doubt}" for doubt in doubts], "doubt")
     details = {
@@ -40,19 +43,30 @@ def summarise(
     return Summary(tuple(notes), details)
 
 
-def _overview(hierarchy: Hierarchy) -> str:
+def _few_rows(free_rows: int) -> list[str]:
+    note = (
+        "The rows are too few to be sure of any but strong latents: others may be missed, merged"
+        f" or split with no doubt raised. It takes about {_ENOUGH_ROWS} rows, and one more for each"
+        " further environment."
+    )
+    return [note] * (free_rows + 1 < _ENOUGH_ROWS)
+
+
+def _overview(hierarchy: Hierarchy) -> list[str]:
     if not hierarchy.masks:
-        return "No latent was found: no columns are shown to depend on each other."
-    found = f"Found {counted(sum(hierarchy.sizes), 'latent')}"
-    if len(hierarchy.sizes) > 1:
-        found += f", in layers of {', '.join(map(str, hierarchy.sizes))} from the columns up"
-    unplaced = f" Unplaced, with no latent above: {listed(hierarchy.unplaced)}."
-    return f"{found}.{unplaced * bool(hierarchy.unplaced)}"
+        return ["No columns are shown to share a cause, so all are unplaced."]
+    *lower, top = map(str, hierarchy.sizes)
+    layers = f"From the columns up, the layers hold {', '.join(lower)} and {top} latents."
+    unplaced = f"Unplaced, with no latent above: {listed(hierarchy.unplaced)}."
+    return [layers] * bool(lower) + [unplaced] * bool(hierarchy.unplaced)
 
 
 def _reversed(hierarchy: Hierarchy, falling: Collection[str]) -> list[str]:
     columns = [column for column in hierarchy.columns if column in falling]
-    note = f"Falling as their latent rises, like reverse-keyed items: {listed(columns)}."
+    note = (
+        "Weights have no sign. These columns fall as their latent rises, as reverse-keyed items"
+        f" do: {listed(columns)}."
+    )
     return [note] * bool(columns)
 
 

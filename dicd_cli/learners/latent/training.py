@@ -65,7 +65,9 @@ class Trainer:
     def correlations(self) -> Floats:
         """Of the training rows, on average over their blur."""
         rows: Floats = self.training.cpu().numpy().astype(float)
-        return rows @ rows.T / rows.shape[1] + np.diag(self.blur_deviations**2)
+        products: Floats = rows @ rows.T / rows.shape[1]
+        products[np.diag_indices_from(products)] += self.blur_deviations**2
+        return products
 
     def train(
         self, loop: Loop, flat: Tensor, adam: Adam, loss: Loss, rows: int, tables: Sequence[Tensor]

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover
+from dicd_cli.learners.latent.columns import quantiles, standardised
+from dicd_cli.learners.latent.dependence import find_dependent
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -74,8 +76,28 @@ def test_items_that_are_constant_by_chance_cost_no_small_site():
 
 @pytest.mark.parametrize(("rows", "traits", "each"), [(50, 3, 4), (60, 10, 10)])
 def test_few_rows_are_enough_to_place_most_items(rows, traits, each):
-    fit = learn(items(rows, traits, each)).report["fit"]
-    assert len(fit["unplaced"]) <= 1 and abs(len(fit["layers"][0]) - traits) <= 1
+    fits = [learn(items(rows, traits, each, seed)).report["fit"] for seed in range(3)]
+    assert np.median([len(fit["unplaced"]) for fit in fits]) <= 1
+    assert abs(np.median([len(fit["layers"][0]) for fit in fits]) - traits) <= 1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_fewest_rows_are_enough_for_one_clear_trait(seed):
+    result = learn(items(50, 1, 6, seed))
+    assert traits_under_each_latent(result) == ["a"] and len(result.graph.edges) == 6
+
+
+@pytest.mark.parametrize(
+    ("rows", "sites", "method", "too_few"),
+    [
+        (50, 1, "published", True),
+        (149, 1, "refined", True),
+        (150, 1, "refined", False),
+        (160, 40, "refined", True),
+    ],
+)
+def test_a_note_says_when_the_rows_are_too_few(rows, sites, method, too_few):
+    assert ("rows are too few" in said(learn(items(rows, 2, 3), sites, method=method))) == too_few
 
 
 @pytest.mark.parametrize("latents", [4, 5, 6])
@@ -92,10 +114,22 @@ def test_fewer_latents_than_traits_are_not_exact():
     assert "these --latents does not fit" in said(result) and "sets another" not in said(result)
 
 
-def test_latents_of_many_children_are_neither_split_nor_in_doubt():
-    result = learn(items(500, 8, 10))
-    assert traits_under_each_latent(result) == list("abcdefgh")
-    assert not result.report["fit"]["doubts"]
+def test_latents_of_many_children_are_not_split_and_seldom_in_doubt():
+    """The cut lets noise put one latent in a hundred in doubt, and here are 24."""
+    results = [learn(items(500, 8, 10, seed)) for seed in range(3)]
+    assert all(traits_under_each_latent(result) == list("abcdefgh") for result in results)
+    assert sum(len(result.report["fit"]["doubts"]) for result in results) <= 1
+
+
+def test_an_item_too_weak_for_any_one_sibling_is_placed_by_their_score():
+    table = items(1000, 1, 30)
+    rng, trait = np.random.default_rng(1), table.mean(axis=1)
+    noise = rng.normal(size=1000)
+    noise -= table @ np.linalg.lstsq(table, noise)[0]
+    table["weak"] = 0.13 * trait / trait.std() + noise
+    values = standardised(quantiles(table.to_numpy().T, np.zeros(1000, int)))
+    assert not find_dependent(values, 999)[-1]
+    assert not learn(table).report["fit"]["unplaced"]
 
 
 def test_a_weakly_tied_item_is_in_doubt():

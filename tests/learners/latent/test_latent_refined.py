@@ -72,7 +72,8 @@ def test_pure_noise_gives_no_latent(seed):
     table = pd.DataFrame(np.random.default_rng(seed).standard_t(2, (300, 20))).add_prefix("x")
     result = learn(table)
     assert result.graph.nodes == tuple(table) and not result.graph.edges
-    assert result.report["fit"]["unplaced"] == list(table) and "No latent" in result.notes[-1]
+    assert result.report["fit"]["unplaced"] == list(table)
+    assert "No columns are shown to share a cause" in result.notes[-1]
 
 
 @pytest.mark.parametrize("sites", [2, 60])
@@ -119,7 +120,7 @@ def test_latents_fixes_the_lowest_layers(latents, check_condition_1):
     truth = world("4,3+1", rows=500)
     result = learn(truth.data, latents=latents)
     assert sizes(result)[: len(latents)] == latents
-    assert ("Without --latents" in doubts(result)) == (latents != [4])
+    assert ("where --latents puts" in doubts(result)) == (latents != [4])
     assert (evaluate(result, truth).shd == 0) == (latents == [4])
     check_condition_1(result.graph)
 
@@ -127,8 +128,16 @@ def test_latents_fixes_the_lowest_layers(latents, check_condition_1):
 def test_latents_that_noise_does_not_support_are_in_doubt(check_condition_1):
     result = learn(children(*np.zeros((6, 200))), latents=2)
     assert sizes(result) == [2] and "Only --latents gives a parent" in doubts(result)
-    assert "the search finds 0 latents" in doubts(result)
+    assert "the search puts 0 latents where --latents puts 2" in doubts(result)
     check_condition_1(result.graph)
+
+
+def test_the_notes_give_the_layers_and_leave_the_count_of_latents_to_the_command():
+    assert learn(world("4,3").data).notes[0] == (
+        "From the columns up, the layers hold 4 and 1 latents."
+    )
+    one_latent = children(*[np.random.default_rng(0).normal(size=500)] * 6).assign(site="one")
+    assert not any("latent" in note for note in learn(one_latent).notes)
 
 
 def test_a_root_above_two_latents_is_called_a_convention():
@@ -197,3 +206,10 @@ def test_public_data(public_data, folder, table, env_col, layers):
     result = discover(public_data / folder / table, env_col, model="latent")
     assert sizes(result) == layers
     assert evaluate(result, public_data / folder / "truth.csv").placed_right == 1
+
+
+def test_latents_too_many_for_real_items_divide_their_traits(public_data):
+    result = discover(public_data / "bfi" / "data.csv", "gender", model="latent", latents=7)
+    for latent in result.report["fit"]["layers"][0]:
+        assert len({e.target[0] for e in result.graph.edges if e.source == latent}) == 1
+    assert "may be one" not in doubts(result)

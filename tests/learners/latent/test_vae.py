@@ -70,7 +70,7 @@ def test_strengths_scores_and_held_out_fit_are_the_true_ones():
         assert np.corrcoef(result.latent_scores[name], latent)[0, 1] > 0.9  # 0.92 is the most
     fit = result.report["fit"]
     assert fit["falling_children"]["latent:1"] == ["x0"] and not fit["falling_children"]["latent:4"]
-    assert "reverse-keyed items: 'x0'." in " ".join(result.notes)
+    assert "as reverse-keyed items do: 'x0'." in " ".join(result.notes)
     from_the_others = 1 - 1 / np.linalg.inv(np.corrcoef(values)).diagonal()
     assert list(fit["held_out"]["explained"].values()) == pytest.approx(from_the_others, abs=0.06)
     assert fit["held_out"]["gain"] == pytest.approx(-np.linalg.slogdet(np.cov(values))[1] / 2, 0.1)

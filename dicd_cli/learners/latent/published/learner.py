@@ -56,7 +56,7 @@ def learn(task: Task, settings: PublishedLatentSettings, progress: ProgressCallb
     agreeing = graphs.count(graphs[best])
     graph = hierarchy.graph(readout.strengths)
     doubts = [*_doubts(agreeing, vae.restarts), *ranked.doubts(hierarchy)]
-    summary = summarise(hierarchy, graph, doubts, readout.falling)
+    summary = summarise(hierarchy, graph, doubts, readout.falling, ranked.free_rows)
     details = {
         "sizes_allowed": list(sizes),
         "repaired_edges": repairs,

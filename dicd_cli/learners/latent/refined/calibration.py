@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined.cuts import CURVE_ERROR
 from dicd_cli.learners.latent.refined.merging import Merge
 from dicd_cli.learners.latent.refined.pairs import Pairs
@@ -39,7 +40,9 @@ def misfits(pairs: Pairs, merges: Sequence[Merge]) -> bool:
     usual = _usual_cost(pairs)
     roots = np.cbrt([max(merge.cost, 0) / usual for merge in merges[: _judged(merges)]])
     variance = 2 / (9 * usual)
-    errors = (roots.mean() - 1 + variance) / math.sqrt(variance / len(roots))
+    # Among four nodes, the test of one pair is also the test of the other two.
+    independent = len(roots) if len(pairs.signals) > FEWEST_TESTABLE else 1
+    errors = (roots.mean() - 1 + variance) / math.sqrt(variance / independent)
     return bool(errors > _SURELY and roots.mean() ** 3 > _LEAST_DISPERSION)
 
 

@@ -26,10 +26,12 @@ Names = Sequence[str]
 def find_doubts(nodes: Nodes, layer: Layer, names: Names, latents: Names) -> Iterator[str]:
     if layer.unforced is not None:
         found = counted(layer.unforced, "latent")
-        yield f"Without --latents, the search finds {found} in place of {listed(latents)}."
+        yield f"Left to choose, the search puts {found} where --latents puts {len(latents)}."
+    # Raised cuts say nothing of parts finer than the search's own: any two would seem close.
+    finer = not layer.exact and (layer.unforced or len(latents)) < len(latents)
     if layer.cosines is not None:
         yield from _between_factors(layer, layer.cosines, names, latents)
-    elif layer.pairs is not None:
+    elif layer.pairs is not None and not finer:
         yield from _close_merges(layer, layer.pairs, names, latents)
         # These would blame single nodes for what --latents did.
         if layer.unforced is None:

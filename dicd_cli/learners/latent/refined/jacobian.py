@@ -16,7 +16,6 @@ from dicd_cli.tables.moments import Floats, Places
 _KNOTS = np.array([-0.9, 0.0, 0.9])
 _ROUNDING = 0.6
 
-
 # Keeps a solve finite where nodes copy each other or an index takes only a few values.
 _RIDGE = 1e-7
 

@@ -17,7 +17,7 @@ from dicd_cli.learners.latent.refined.merging import (
 )
 from dicd_cli.learners.latent.refined.pairs import Pairs, Tick, measure_pairs
 from dicd_cli.learners.latent.refined.sharing import Parentage, Sharing
-from dicd_cli.learners.latent.refined.splitting import split_clusters
+from dicd_cli.learners.latent.refined.splitting import cohesion, split_clusters
 from dicd_cli.tables.moments import Floats
 
 # What a second parent must gain beyond the cut, in units of log(rows).
@@ -88,13 +88,16 @@ class _Reader:
 
     def with_size(self, size: int, free: Layer) -> Layer:
         """A level of the merging, or else parts of the `free` clusters, or else a factor model."""
-        clusters, cosines = [], None
-        if free.cosines is None:
-            clusters = self._level_with(size, free)
-            if size > len(free.clusters) and not _divides(clusters, free):
-                clusters = split_clusters(self.nodes.correlations, free.clusters, size) or clusters
+        correlations, cosines = self.nodes.correlations, None
+        parts = split_clusters(correlations, free.clusters, size)
+        clusters = self._level_with(size, free) if free.cosines is None else []
+        if free.cosines is None and not _divides(clusters, free):
+            clusters = parts or clusters
         if not clusters:
-            clusters, cosines = simple_structure(self.nodes.correlations, size)
+            clusters, cosines = simple_structure(correlations, size)
+            # A factor too many gathers stray nodes, unless the free clusters did hide a real one.
+            if cohesion(correlations, parts) > cohesion(correlations, clusters):
+                clusters, cosines = parts, None
         shared, exact = self._share(clusters, free.scale), free.exact and _divides(clusters, free)
         return Layer(clusters, shared, free.scale, exact, self.pairs, cosines, len(free.clusters))
 

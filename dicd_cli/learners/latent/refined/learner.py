@@ -17,9 +17,9 @@ from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
 
 _APPROXIMATE = (
-    "No hierarchy fits these columns exactly, as is usual for real measurements. This is the"
-    " nearest simple one, without finer splits and small second parents. --latents sets another"
-    " number of latents."
+    "No hierarchy fits these columns exactly, as is usual for real measurements. This one is an"
+    " approximation, which leaves out finer splits and small second parents. --latents sets"
+    " another number of latents."
 )
 _APPROXIMATE_AS_TOLD = "The hierarchy with these --latents does not fit the columns exactly."
 
@@ -65,7 +65,7 @@ def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCal
             readout = fit_vae(found.hierarchy, table, settings.seed, device, loop)
     graph = found.hierarchy.graph(readout.strengths)
     doubts = [*ranked.doubts(found.hierarchy), *found.doubts]
-    summary = summarise(found.hierarchy, graph, doubts, readout.falling)
+    summary = summarise(found.hierarchy, graph, doubts, readout.falling, ranked.free_rows)
     calibration = _calibration(found, min(len(ranked.kept_rows), MOST_ROWS))
     return Fit(
         graph,

@@ -10,10 +10,12 @@ from dicd_cli.tables.moments import Floats
 
 
 def split_clusters(correlations: Floats, clusters: Sequence[Cluster], size: int) -> list[Cluster]:
-    """`size` clusters of two nodes or more, or none if there is no room for so many.
+    """`size` clusters of two nodes or more, or none if dividing cannot give so many.
 
     Each further part goes to the cluster that has the largest eigenvalue left.
     """
+    if size <= len(clusters):
+        return []
     blocks = [correlations[np.ix_(cluster, cluster)] for cluster in clusters]
     claims = [
         (eigenvalue, place)
@@ -28,3 +30,8 @@ def split_clusters(correlations: Floats, clusters: Sequence[Cluster], size: int)
         for place, (cluster, block) in enumerate(zip(clusters, blocks, strict=True))
         for part in simple_structure(block, 1 + granted.count(place))[0]
     )
+
+
+def cohesion(correlations: Floats, clusters: Sequence[Cluster]) -> float:
+    """The variance that the clusters' first principal components hold together."""
+    return float(sum(np.linalg.eigvalsh(correlations[np.ix_(each, each)])[-1] for each in clusters))
