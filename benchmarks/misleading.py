@@ -1,7 +1,8 @@
-"""Tables that mislead the linear model: what each fault costs, and what its flag wins back."""
+"""Tables that mislead: what each fault costs, what its flag wins back, and false alarms."""
 
 from collections.abc import Callable
-from typing import Any
+from itertools import product
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,8 @@ from scipy.signal import lfilter
 
 from benchmarks import worlds
 from benchmarks.tables import Rows, mean
-from dicd_cli import Simulation, discover, evaluate, read_table
+from dicd_cli import Simulation, discover, evaluate, read_table, simulate
+from dicd_cli.choices import Model, Noise, Shift
 
 WORLDS = 20
 SITES, ROWS, COLUMNS = 5, 300, 8
@@ -18,6 +20,12 @@ OUTLIER_DEVIATIONS = -50
 CODED_SHARE = 0.02
 AUTOCORRELATION = 0.9
 GAIN_RANGE = (0.5, 2.0)
+UNIT_FACTOR, LEVEL = 18, 10  # as between mmol/L and mg/dL of glucose, for a column of amounts
+BATCH_OFFSET = 2
+
+# (environments, rows in each), and the tables for each noise, shift and size.
+CLEAN_SIZES = ((2, 30), (30, 10), (5, 200), (3, 3000))
+CLEAN_SEEDS = 10
 
 Fault = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # on (sites, rows, columns)
 
@@ -35,13 +43,45 @@ def faults_and_flags() -> Rows:
     yield _row("Independent AR(0.9) columns", unlinked, _in_time, thin=10)
     yield _row("Independent AR(0.9) columns", unlinked, _in_time, thin=15)
     yield _row("Gains of 0.5 to 2 by site", linked, _gains, site_scale="free")
+    yield _row("One column times 18 at one site", linked, _other_unit, site_scale="free")
+    yield _row("A text column shifts all others", linked, _by_batch, env_col="site,batch")
+
+
+def false_alarms() -> Rows:
+    yield ["World", "Tables", "Warned, with the world's model", "Warned, with `--model linear`"]
+    shifts = get_args(Shift)
+    yield _alarms("Linear", "linear", _varied(shifts))
+    yield _alarms("MLP, networks", "mlp", _varied(shifts, model="mlp"))
+    yield _alarms("MLP, sums", "mlp", _varied(shifts, model="mlp", mechanism="sums"))
+    yield _alarms("Latent", "latent", _varied((None, "variance", "mean"), model="latent"))
+    wide = [{"variables": size, "graph": graph} for size in (30, 100) for graph in ("er", "sf")]
+    yield _alarms("Linear, d=30 and 100", "linear", wide)
+    presets: dict[str, Model] = {"paper-linear": "linear", "paper-mlp": "mlp", "toy": "linear"}
+    for preset, model in presets.items():
+        yield _alarms(f"`--preset {preset}`", model, [{"preset": preset}] * 5)
+
+
+def _varied(shifts: tuple[str | None, ...], **world: Any) -> list[dict[str, Any]]:
+    return [
+        {**world, "noise": noise, "shift": shift, "environments": sites, "rows": rows}
+        for noise, shift, (sites, rows) in product(get_args(Noise), shifts, CLEAN_SIZES)
+    ]
+
+
+def _alarms(name: str, model: Model, kinds: list[dict[str, Any]]) -> list[object]:
+    own = linear = 0
+    for seed, arguments in enumerate(kinds * CLEAN_SEEDS, worlds.FIRST_SEED):
+        dataset = read_table(simulate(seed=seed, **arguments).data, "site")
+        own += bool(dataset.warnings_for(model, "refined"))
+        linear += bool(dataset.warnings_for("linear", "refined"))
+    return [name, len(kinds) * CLEAN_SEEDS, own, linear]
 
 
 def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list[object]:
     tables = [_spoiled(world, fault, worlds.FIRST_SEED + n) for n, world in enumerate(sample)]
     distances, warned = [], []
     for options in ({}, flag):
-        datasets = [read_table(table, "site", **options) for table in tables]
+        datasets = [read_table(table, **{"env_col": "site", **options}) for table in tables]
         pairs = zip(datasets, sample, strict=True)
         distances.append(mean(evaluate(discover(data), world).shd for data, world in pairs))
         warned.append(f"{sum(bool(data.findings) for data in datasets)} of {len(sample)}")
@@ -50,10 +90,11 @@ def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list
 
 
 def _spoiled(world: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
-    numbers = world.data.drop(columns="site")
+    by_site = world.data.sort_values("site", kind="stable", ignore_index=True)
+    numbers = by_site.drop(columns="site")
     values = fault(numbers.to_numpy().reshape(SITES, ROWS, -1).copy(), np.random.default_rng(seed))
     table = pd.DataFrame(values.reshape(numbers.shape), columns=numbers.columns)
-    return table.assign(site=world.data["site"])
+    return table.assign(site=by_site["site"], batch=np.resize(["even", "odd"], len(table)))
 
 
 def _unchanged(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -80,3 +121,14 @@ def _in_time(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _gains(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return values * np.exp(rng.uniform(*np.log(GAIN_RANGE), (SITES, 1, COLUMNS)))
+
+
+def _other_unit(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    values += LEVEL * values.std(axis=(0, 1))
+    values[rng.integers(SITES), :, rng.integers(COLUMNS)] *= UNIT_FACTOR
+    return values
+
+
+def _by_batch(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    values[:, 1::2] += BATCH_OFFSET * rng.choice([-1, 1], COLUMNS) * values.std(axis=(0, 1))
+    return values

@@ -50,7 +50,7 @@ class Run:
 
     def __init__(self, learner: Learner, task: Task, progress: ProgressCallback) -> None:
         self._learner, self._task, self._progress = learner, task, progress
-        self._notes = list(task.dataset.notes)
+        self._notes = list(task.dataset.notes_for(learner.model))
         self._warnings = list(task.dataset.warnings_for(learner.model, learner.method))
         self._stages = {"read": Stage("cpu", task.dataset.seconds_to_read)}
         self._sheets: dict[str, Sheet] = {}

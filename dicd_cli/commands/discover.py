@@ -227,7 +227,7 @@ def command(
             f" in {counted(len(dataset.environments), 'environment')}."
         )
         warnings = dataset.warnings_for(model, method)
-        terminal.remark(dataset.notes, warnings)
+        terminal.remark(dataset.notes_for(model), warnings)
         with show_progress(terminal) as progress:
             result = Run(learner, task, progress).finish()
         terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])

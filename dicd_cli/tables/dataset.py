@@ -1,6 +1,6 @@
 """The checked table that learners work on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -31,21 +31,29 @@ class Dataset:
     variables: tuple[str, ...]  # the graph's nodes: groups and ungrouped columns, in table order
     variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
     groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
-    is_used: NDArray[np.bool_]  # (the table's rows,), whether `values` holds each
+    is_used: NDArray[np.bool_]  # (the source's rows, empty ones too,), whether `values` holds each
     env_col: str | None = None  # `a,b` if columns are crossed
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
-    rows_dropped: int = 0  # in all, so with those thinned out and those that name no environment
+    rows_dropped: int = 0  # with those thinned out or of no environment, but not bare separators
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # with the message of every finding
     findings: tuple[Finding, ...] = ()
+    latent_wording: Mapping[str, str] = field(default_factory=dict)  # of some notes and warnings
     settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0
+
+    def notes_for(self, model: Model) -> tuple[str, ...]:
+        return self._worded(self.notes, model)
 
     def warnings_for(self, model: Model, method: Method) -> tuple[str, ...]:
         """The warnings, less the findings that do no harm to this kind of fit."""
         harmless = {each.message for each in self.findings if not each.concerns(model, method)}
-        return tuple(warning for warning in self.warnings if warning not in harmless)
+        return self._worded((each for each in self.warnings if each not in harmless), model)
 
     def columns_of(self, variable: str) -> NDArray[np.intp]:
         """Their places in `columns`."""
         return np.flatnonzero(self.variable_of_column == self.variables.index(variable))
+
+    def _worded(self, remarks: Iterable[str], model: Model) -> tuple[str, ...]:
+        wording = self.latent_wording if model == "latent" else {}
+        return tuple(wording.get(remark, remark) for remark in remarks)

@@ -4,10 +4,13 @@ import csv
 import functools
 import io
 import itertools
+from contextlib import suppress
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import decode
@@ -29,44 +32,74 @@ def read_cells(data: bytes, label: str) -> pa.Table:
     Nothing is converted here, so `NA` and `01` stay what they are. Names may be empty or
     repeated. `label` is the file's name in messages.
     """
+    return read_rows(data, label)[0]
+
+
+def read_rows(data: bytes, label: str) -> tuple[pa.Table, NDArray[np.bool_]]:
+    """`read_cells`, and for each row below the header whether it has text and so is in the table.
+
+    As in pandas, a line of bare separators is a row, and a blank line is none.
+    """
     whole = decode(data, label)
     text = whole.lstrip("\r\n")
     if not text or text.isspace():
         raise InputError(f"Cannot read {label}: it is empty.")
     delimiter, width = _find_delimiter(text, label)
-    ragged: list[arrow_csv.InvalidRow] = []
-
-    def on_ragged_row(row: arrow_csv.InvalidRow) -> str:
-        if row.text.strip(f"{delimiter} \t"):
-            ragged.append(row)
-            return "error"
-        return "skip"
-
-    places = [str(place) for place in range(width)]
+    uneven: list[arrow_csv.InvalidRow] = []
     try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(text.encode()),
-            # Arrow numbers the rows only when one thread reads them.
-            arrow_csv.ReadOptions(column_names=places, use_threads=False),
-            arrow_csv.ParseOptions(
-                delimiter=delimiter,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_ragged_row,
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
-        )
+        table = _split(text, delimiter, width, uneven, skip_blank_lines=True)
     except pa.ArrowInvalid as error:
-        lines_above = len(whole[: -len(text)].splitlines())
-        cause = _describe_ragged(ragged[0], lines_above) if ragged else f"{printable(str(error))}."
+        cause = f"{printable(str(error))}."
+        # Once more with the blank lines, so that a row's number is its line's.
+        with suppress(pa.ArrowInvalid):
+            _split(text, delimiter, width, uneven, skip_blank_lines=False)
+        if uneven and _has_text(uneven[-1], delimiter):
+            cause = _describe_ragged(uneven[-1], len(whole[: -len(text)].splitlines()))
         raise InputError(f"Cannot read {label}: {cause}") from error
 
     columns = [pc.utf8_trim_whitespace(column) for column in table.columns]
     has_text = functools.reduce(pc.or_, (pc.not_equal(column, "") for column in columns))
-    table = pa.table(columns, names=places).filter(has_text)
+    table = pa.table(columns, names=table.column_names).filter(has_text)
     if table.num_rows == 0:
         raise InputError(f"Cannot read {label}: it is empty.")
-    return table.slice(1).rename_columns([column[0].as_py() for column in table.columns])
+    # Each skipped row of separators goes back in, after the even rows that were above it.
+    places = [row.number - 1 - above for above, row in enumerate(uneven) if delimiter in row.text]
+    is_filled = np.insert(has_text.to_numpy(), np.array(places, np.intp), False)
+    names = [column[0].as_py() for column in table.columns]
+    return table.slice(1).rename_columns(names), is_filled[is_filled.argmax() + 1 :]
+
+
+def _split(
+    text: str,
+    delimiter: str,
+    width: int,
+    uneven: list[arrow_csv.InvalidRow],
+    *,
+    skip_blank_lines: bool,
+) -> pa.Table:
+    """Rows of another width join `uneven`. They are skipped, or with text they are an error."""
+
+    def on_uneven_row(row: arrow_csv.InvalidRow) -> str:
+        uneven.append(row)
+        return "error" if _has_text(row, delimiter) else "skip"
+
+    places = [str(place) for place in range(width)]
+    return arrow_csv.read_csv(
+        pa.py_buffer(text.encode()),
+        # Arrow numbers the rows only when one thread reads them.
+        arrow_csv.ReadOptions(column_names=places, use_threads=False),
+        arrow_csv.ParseOptions(
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=skip_blank_lines,
+            invalid_row_handler=on_uneven_row,
+        ),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(places, pa.string())),
+    )
+
+
+def _has_text(row: arrow_csv.InvalidRow, delimiter: str) -> bool:
+    return bool(row.text.strip(f"{delimiter} \t"))
 
 
 def _find_delimiter(text: str, label: str) -> tuple[str, int]:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from dicd_cli.errors import InputError
+from dicd_cli.tables.checks.remedy import naming, pasteable
 from dicd_cli.tables.moments import Floats, Moments
 from dicd_cli.wording import listed, quoted
 
@@ -18,37 +19,58 @@ _CLOSE_FIT = 1e-3
 # A standardised coefficient below this is rounding, and its column is not named.
 NEGLIGIBLE_COEFFICIENT = 1e-5
 
+# Standardised coefficients that agree to this share are equal, as those of a copy are.
+_TIE = 1e-6
+
 # A value this many times the lower quartile of a column's sizes.
 _DWARFING = 1e5
 
 
 def refuse_dependent_columns(columns: Mapping[str, Floats], moments: Moments) -> None:
-    find = _find_sum if moments.has_enough_rows else _find_copy
-    if found := find(moments.pooled()):
-        refuse_fit([list(columns)[place] for place in found], columns)
+    find = _find_sums if moments.has_enough_rows else _find_copies
+    names = list(columns)
+    if fits := [[names[place] for place in fit] for fit in find(moments.pooled())]:
+        refuse_fits(fits, columns)
 
 
-def refuse_fit(found: Sequence[str], columns: Mapping[str, Floats]) -> None:
-    """`found` is a column, then those that determine it."""
-    for name in found:
+def refuse_fits(fits: Sequence[Sequence[str]], columns: Mapping[str, Floats]) -> None:
+    """Each fit is a column, then those that determine it."""
+    for name in dict.fromkeys(name for fit in fits for name in fit):
         refuse_dwarfing_value(name, columns[name])
-    column, *others = found
+    (column, *others), computed = fits[0], [fit[0] for fit in fits]
+    more = f" Other columns determine {listed(computed[1:])} too." if computed[1:] else ""
     raise InputError(
-        f"Column {quoted(column)} is an exact linear function of {listed(others)}, so no"
-        " direction between them can be learned. Leave one of them out with --exclude."
+        f"Column {quoted(column)} is an exact linear function of {listed(others)}, so it has no"
+        f" noise of its own, which every model needs.{more} Add"
+        f" {pasteable(naming('--exclude', computed))}"
     )
 
 
 def find_rounded_dependence(columns: Mapping[str, Floats], moments: Moments) -> list[str]:
-    """The columns that the others predict to within half of their own last digit."""
+    """Columns that the rest predict to within half of their own last digit.
+
+    A total determines its items as they do it. It is the best predicted, so it is set aside first,
+    and then they no longer count.
+    """
     if not moments.has_enough_rows:
         return []
-    unexplained = 1 / np.abs(np.linalg.inv(moments.pooled()).diagonal())
-    return [
-        name
-        for name, share, scale in zip(columns, unexplained, moments.scales, strict=True)
-        if is_within_rounding(columns[name], share, scale)
-    ]
+    names, precision = list(columns), np.linalg.inv(moments.pooled())
+    found: list[int] = []
+    suspects = list(range(len(names)))
+    while suspects := [
+        place
+        for place in suspects
+        if place not in found
+        and is_within_rounding(
+            columns[names[place]], 1 / abs(precision[place, place]), moments.scales[place]
+        )
+    ]:
+        worst = suspects[_last_largest(np.abs(precision.diagonal()[suspects]))]
+        found.append(worst)
+        precision = precision - np.outer(
+            precision[worst], precision[worst] / precision[worst, worst]
+        )
+    return [names[place] for place in sorted(found)]
 
 
 def is_within_rounding(values: Floats, share: float, scale: float) -> bool:
@@ -67,23 +89,45 @@ def refuse_dwarfing_value(name: str, values: Floats) -> None:
         )
 
 
-def _find_sum(correlations: Floats) -> list[int]:
-    """The first column that earlier ones determine, then those columns."""
+def _find_sums(correlations: Floats) -> list[list[int]]:
+    """Columns without which the rest are independent, each followed by those that determine it."""
     factor, failed_at = lapack.dpotrf(correlations, lower=True)
-    residuals = factor.diagonal() ** 2
-    if failed_at:
-        residuals[failed_at - 1 :] = 0
-    if residuals.min() >= EXACT_FIT:
+    if not failed_at and factor.diagonal().min() ** 2 >= EXACT_FIT:
         return []
-    column = int(np.argmax(residuals < EXACT_FIT))
-    if column == 0:
-        return [column]
-    earlier = factor[:column, :column]
-    half_solved = solve_triangular(earlier, correlations[:column, column], lower=True)
-    coefficients = solve_triangular(earlier.T, half_solved)
-    return [column, *np.flatnonzero(np.abs(coefficients) > NEGLIGIBLE_COEFFICIENT).tolist()]
+    relations = _relations(correlations)
+    computed = []
+    for relation in relations:
+        # A total varies more than its items, so its standardised coefficient is the largest.
+        computed.append(column := _last_largest(np.abs(relation)))
+        unit = relation / relation[column]
+        relations -= np.outer(relations[:, column], unit)
+        relation[:] = unit
+    is_term = np.abs(relations) > NEGLIGIBLE_COEFFICIENT
+    is_term[:, computed] = False
+    return sorted(
+        [column, *np.flatnonzero(terms).tolist()]
+        for column, terms in zip(computed, is_term, strict=True)
+    )
 
 
-def _find_copy(correlations: Floats) -> list[int]:
-    pairs = np.argwhere(1 - np.tril(correlations, -1) ** 2 < EXACT_FIT)
-    return pairs[0].tolist() if len(pairs) else []
+def _relations(correlations: Floats) -> Floats:
+    """(relations, columns): weights whose sum is 0. A Cholesky factor that skips such columns."""
+    factor = np.zeros_like(correlations)
+    is_free = np.zeros(len(correlations), bool)
+    for column in range(len(correlations)):
+        left = correlations[column:, column] - factor[column:, :column] @ factor[column, :column]
+        if left[0] >= EXACT_FIT:
+            factor[column:, column], is_free[column] = left / left[0] ** 0.5, True
+    relations = np.eye(len(correlations))[~is_free]
+    basis, others = factor[is_free][:, is_free], factor[~is_free][:, is_free]
+    relations[:, is_free] = -solve_triangular(basis, others.T, "T", lower=True).T
+    return relations
+
+
+def _last_largest(sizes: Floats) -> int:
+    return int(np.flatnonzero(sizes >= (1 - _TIE) * sizes.max())[-1])
+
+
+def _find_copies(correlations: Floats) -> list[list[int]]:
+    is_copy = 1 - np.tril(correlations, -1) ** 2 < EXACT_FIT
+    return [[column, int(row.argmax())] for column, row in enumerate(is_copy) if row.any()]

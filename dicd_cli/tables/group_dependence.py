@@ -74,12 +74,16 @@ def check_dependence(
     rows = _Rows(list(columns.values()), environment_of_row)
     tested = _choose_tested(correlations, variable_of_column, moments.free_rows - _SPARE_ROWS)
     basis, sums = _eliminate(correlations, tested, EXACT_FIT)
+    fits: dict[int, list[str]] = {}
     for fit in (*_find_copies(correlations, variable_of_column), *sums):
         if np.ptp(variable_of_column[fit]) > 0 and rows.bear_out(fit):
             # The message starts from a lone column if there is one: that is the one to leave out.
             found = sorted(fit, key=lambda place: (not is_lone[place], place != fit[0], place))
-            dependence.refuse_fit([names[place] for place in found], columns)
+            fits.setdefault(found[0], [names[place] for place in found])
+    if fits:
+        dependence.refuse_fits(list(fits.values()), columns)
 
+    basis = basis[[names[place] not in rounded for place in basis]]
     # With fewer rows to spare, a regression comes close by chance.
     if 0 < len(basis) <= moments.free_rows / 2:
         close = _find_rounded(correlations, basis, is_lone, moments.scales, rows)

@@ -19,17 +19,22 @@ _DIGITS_AND_MARKS = r"^[+\-−]?[\d.,' \x{a0}\x{202f}]*\d[ %]*$"
 _DATE = r"^\d{1,4}\.\d{1,2}\.\d{1,4}$"  # or a time, written with points
 
 
-def to_numbers(column: pa.ChunkedArray, name: str) -> NDArray[np.float64] | None:
+def to_numbers(
+    column: pa.ChunkedArray, name: str, row_numbers: NDArray[np.intp] | None = None
+) -> NDArray[np.float64] | None:
     """The column's values, NaN where one is missing, or None if it is not a column of numbers.
 
     A column of mostly numbers with something else among them is an error: leaving it out would
-    silently hide a variable, and perhaps a common cause.
+    silently hide a variable, and perhaps a common cause. Errors cite `row_numbers`, by default
+    the count from 1.
     """
+    if row_numbers is None:
+        row_numbers = np.arange(1, len(column) + 1)
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return to_numbers(column.cast(kind.value_type), name)
+        return to_numbers(column.cast(kind.value_type), name, row_numbers)
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        column = _parse_text(column.cast(pa.large_string()), name)
+        column = _parse_text(column.cast(pa.large_string()), name, row_numbers)
         if column is None:
             return None
     elif not any(
@@ -47,13 +52,16 @@ def to_numbers(column: pa.ChunkedArray, name: str) -> NDArray[np.float64] | None
     values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
     if np.isinf(values).any():
         raise InputError(
-            f"Column {quoted(name)} is infinite in data row {np.isinf(values).argmax() + 1}."
-            f" Mend or empty that cell, or leave the column out with --exclude."
+            f"Column {quoted(name)} is infinite in data row"
+            f" {row_numbers[np.isinf(values).argmax()]}. Mend or empty that cell, or leave the"
+            " column out with --exclude."
         )
     return values
 
 
-def _parse_text(text: pa.ChunkedArray, name: str) -> pa.ChunkedArray | None:
+def _parse_text(
+    text: pa.ChunkedArray, name: str, row_numbers: NDArray[np.intp]
+) -> pa.ChunkedArray | None:
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(text))
     cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
     try:
@@ -81,7 +89,7 @@ def _parse_text(text: pa.ChunkedArray, name: str) -> pa.ChunkedArray | None:
         return None
     row = pc.index(pc.match_substring_regex(cells, usual), False).as_py()
     raise InputError(
-        f"Column {quoted(name)} holds numbers, but data row {row + 1} has"
+        f"Column {quoted(name)} holds numbers, but data row {row_numbers[row]} has"
         f" {quoted(text[row].as_py())}, which is not a plain number. Mend such cells, name them"
         " in --na if they mean missing, or leave the column out with --exclude."
     )

@@ -8,11 +8,13 @@ import numpy as np
 
 from dicd_cli.choices import SiteScale
 from dicd_cli.errors import InputError
+from dicd_cli.tables.checks.remedy import naming, pasteable
 from dicd_cli.tables.checks.survey import AsRecorded, AsUsed, survey
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.environments import find_env_columns, read_environments
 from dicd_cli.tables.group_dependence import check_dependence
 from dicd_cli.tables.groups import Groups, parse_groups
+from dicd_cli.tables.losses import remark_on_losses
 from dicd_cli.tables.missing import blank_codes
 from dicd_cli.tables.moments import Moments
 from dicd_cli.tables.options import Codes, check_settings
@@ -20,13 +22,12 @@ from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.rows import (
     count_rows,
     find_complete_rows,
-    remark_on_losses,
     remark_on_size,
     thin_rows,
 )
 from dicd_cli.tables.selection import Patterns, refuse_repeated_names
 from dicd_cli.tables.site_scale import standardise_by_site
-from dicd_cli.tables.sources import TableSource, load_columns
+from dicd_cli.tables.sources import TableSource, load_rows
 from dicd_cli.tables.transforms import apply_transforms, choose_transforms
 from dicd_cli.tables.usable import Columns, keep_varying, read_numbers
 from dicd_cli.tables.variables import arrange_variables, choose_columns
@@ -65,7 +66,7 @@ def read_table(
     groups = parse_groups(group)
     settings = check_settings(na, transform, thin, site_scale)
     columns, exclude = (() if each is None else each for each in (columns, exclude))
-    table, label = load_columns(source)
+    table, label, is_filled = load_rows(source)
     if table.num_rows == 0:
         raise InputError(f"There are no rows in {label}.")
     header = table.column_names
@@ -79,12 +80,14 @@ def read_table(
     _remark_on_header(chosen, label, remarks)
     table = blank_codes(table, settings.na, chosen, env_cols, remarks)
     labels, environment_of_row = read_environments(table, env_cols)
-    numbers, text = read_numbers(table, [name for name in chosen if name not in env_cols], remarks)
+    measured = [name for name in chosen if name not in env_cols]
+    numbers, text = read_numbers(table, measured, np.flatnonzero(is_filled) + 1, remarks)
     _require_two_variables(numbers, group_of, label, remarks)
     recorded = AsRecorded(numbers, table.select(text), env_cols, labels, environment_of_row)
 
     complete = find_complete_rows(numbers, environment_of_row, env_col, remarks)
-    remark_on_losses(count_rows(labels, environment_of_row, complete), remarks)
+    before_thinning = count_rows(labels, environment_of_row, complete)
+    remark_on_losses(before_thinning, numbers, environment_of_row, remarks)
     is_used = thin_rows(complete, environment_of_row, settings.thin, remarks)
     tallies = count_rows(labels, environment_of_row, is_used)
     environments = tuple(each for each in tallies if each.rows_used)
@@ -109,10 +112,9 @@ def read_table(
     moments = Moments.from_rows(values, environment_of_row)
     remark_on_size(moments, len(variables.names), environments, env_col, remarks)
     if computed := check_dependence(numbers, moments, variables.of_column, environment_of_row):
-        remarks.warnings.append(
-            f"Other columns determine {listed(computed)} to within rounding. A copy in another unit"
-            " or a total takes over the edges of its sources: leave it out with --exclude."
-        )
+        _remark_on_computed(computed, remarks)
+    is_used_in_source = is_filled.copy()
+    is_used_in_source[is_filled] = is_used
     return Dataset(
         columns=tuple(numbers),
         environments=environments,
@@ -122,13 +124,14 @@ def read_table(
         variables=variables.names,
         variable_of_column=variables.of_column,
         groups=variables.groups,
-        is_used=is_used,
+        is_used=is_used_in_source,
         env_col=env_col,
         lost_environments=tuple(each for each in tallies if not each.rows_used),
         rows_dropped=int((~is_used).sum()),
         notes=tuple(remarks.notes),
         warnings=(*remarks.warnings, *(finding.message for finding in findings)),
         findings=findings,
+        latent_wording=remarks.latent_wording,
         settings=settings,
         seconds_to_read=time.perf_counter() - started,
     )
@@ -149,6 +152,17 @@ def _remark_on_header(names: Sequence[str], label: str, remarks: Remarks) -> Non
             f"The column names are numbers: {listed(names)}. If {label} has no header, its first"
             " row was taken for one. Add a line of names."
         )
+
+
+def _remark_on_computed(names: Sequence[str], remarks: Remarks) -> None:
+    cause = f"Other columns determine {listed(names)} to within rounding. A copy or a total"
+    mend = f"add {pasteable(naming('--exclude', names))}"
+    remarks.warnings.append(
+        remarks.by_model(
+            f"{cause} takes over the edges of its sources: {mend}",
+            latent=f"{cause} shares its sources' noise, which can pass for a latent: {mend}",
+        )
+    )
 
 
 def _require_two_variables(

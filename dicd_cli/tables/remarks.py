@@ -10,6 +10,12 @@ from dicd_cli.wording import listed
 class Remarks:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    latent_wording: dict[str, str] = field(default_factory=dict)
+
+    def by_model(self, usual: str, *, latent: str) -> str:
+        """Return `usual`. The latent model has no arrows between columns, and is told `latent`."""
+        self.latent_wording[usual] = latent
+        return usual
 
     def leave_out(self, names: Sequence[str], reason: str) -> None:
         if names:

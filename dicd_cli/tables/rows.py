@@ -67,19 +67,6 @@ def count_rows(
     return list(map(Environment, names, used.tolist(), dropped.tolist()))
 
 
-def remark_on_losses(environments: Sequence[Environment], remarks: Remarks) -> None:
-    """`environments` count the rows before any thinning."""
-    lost = [each.name for each in environments if each.rows_used == 0]
-    halved = [each.name for each in environments if each.rows_dropped > each.rows_used > 0]
-    for places, how_many in ((lost, "every row"), (halved, "over half of the rows")):
-        if places:
-            where = f" of {listed(places)}" if len(environments) > 1 else ""
-            remarks.warnings.append(
-                f"Missing values removed {how_many}{where}. --exclude leaves out a column with"
-                " many gaps."
-            )
-
-
 def remark_on_size(
     moments: Moments,
     variables: int,
@@ -95,20 +82,31 @@ def remark_on_size(
             " mistyped label, mend it: it can change the graph."
         )
     if 2 * sum(each.rows_used for each in environments if each.rows_used < FEWEST_ROWS) > rows:
+        tiny = f"Most rows are in environments of under {FEWEST_ROWS} rows"
         remarks.warnings.append(
-            f"Most rows are in environments of under {FEWEST_ROWS} rows, which can hardly show a"
-            " change. Arrows may be wrong: a coarser --env-col would direct more of them."
+            remarks.by_model(
+                f"{tiny}, which can hardly show a change. Arrows may be wrong: a coarser --env-col"
+                " would direct more of them.",
+                latent=f"{tiny}, and ranks among so few are coarse. Latents may be missed or"
+                " merged: use a coarser --env-col.",
+            )
         )
     if len(environments) == 1:
         cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"
+        one = f"{cause}, so all rows form one environment."
         remarks.notes.append(
-            f"{cause}, so all rows form one environment. Arrows that only a change between"
-            " environments could direct may point either way, and a difference between"
-            " sites can pass for a common cause."
+            remarks.by_model(
+                f"{one} Arrows that only a change between environments could direct may point"
+                " either way, and a difference between sites can pass for a common cause.",
+                latent=f"{one} A difference between sites can pass for a latent.",
+            )
         )
     if moments.free_rows <= variables:
         noun = "columns" if variables == len(moments.scales) else "variables"
+        few = f"{counted(rows, 'row')} are too few for {variables:,} {noun}"
         remarks.warnings.append(
-            f"{counted(rows, 'row')} are too few for {variables:,} {noun}: expect false edges."
-            " --columns narrows the table."
+            remarks.by_model(
+                f"{few}: expect false edges. --columns narrows the table.",
+                latent=f"{few}: latents may be missed or merged. --columns narrows the table.",
+            )
         )

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
+from numpy.typing import NDArray
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, describe, read_bytes
-from dicd_cli.tables.delimited import read_cells, unguard_formula
+from dicd_cli.tables.delimited import read_rows, unguard_formula
 from dicd_cli.wording import quoted
 
 if TYPE_CHECKING:
@@ -28,30 +30,37 @@ _UNNAMED_INDEX_PREFIX = "__index_level_"
 
 def load_columns(source: TableSource) -> tuple[pa.Table, str]:
     """The table with its names trimmed, and what messages call it."""
+    table, label, _ = load_rows(source)
+    return table, label
+
+
+def load_rows(source: TableSource) -> tuple[pa.Table, str, NDArray[np.bool_]]:
+    """`load_columns`, and which of the source's rows the table holds: all but bare separators."""
     if isinstance(source, str | os.PathLike):
         label = describe(source)
-        table = _parse(read_bytes(source), label)
+        table, is_filled = _parse(read_bytes(source), label)
     else:
         label = "the DataFrame"
         table = _from_frame(source)
-    names = (name.strip() for name in table.column_names)
-    return table.rename_columns(
-        ["" if name.startswith(_UNNAMED_INDEX_PREFIX) else name for name in names]
-    ), label
+        is_filled = np.ones(table.num_rows, bool)
+    trimmed = (name.strip() for name in table.column_names)
+    names = ["" if name.startswith(_UNNAMED_INDEX_PREFIX) else name for name in trimmed]
+    return table.rename_columns(names), label, is_filled
 
 
-def _parse(data: bytes, label: str) -> pa.Table:
+def _parse(data: bytes, label: str) -> tuple[pa.Table, NDArray[np.bool_]]:
     # A CSV header may start with the magic letters too, but text holds no zero byte.
     if not (data.startswith(_PARQUET_MAGIC) and b"\0" in data):
-        table = read_cells(data, label)
+        table, is_filled = read_rows(data, label)
         _refuse_title_line(table, label)
-        return table.rename_columns([unguard_formula(name) for name in table.column_names])
+        return table.rename_columns(list(map(unguard_formula, table.column_names))), is_filled
     try:
-        return parquet.ParquetFile(pa.BufferReader(data)).read()
+        table = parquet.ParquetFile(pa.BufferReader(data)).read()
     except (pa.ArrowException, OSError) as error:
         raise InputError(
             f"Cannot read {label}: the Parquet file is damaged or cut short ({error})"
         ) from error
+    return table, np.ones(table.num_rows, bool)
 
 
 def _refuse_title_line(table: pa.Table, label: str) -> None:

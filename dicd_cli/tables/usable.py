@@ -16,7 +16,7 @@ Columns = dict[str, Floats]
 
 
 def read_numbers(
-    table: pa.Table, names: Sequence[str], remarks: Remarks
+    table: pa.Table, names: Sequence[str], row_numbers: NDArray[np.intp], remarks: Remarks
 ) -> tuple[Columns, list[str]]:
     """The columns of numbers, and the names of those that hold something else."""
     if "" in names:
@@ -24,7 +24,7 @@ def read_numbers(
     numbers: Columns = {}
     text, empty, counters = [], [], []
     for name in filter(None, names):
-        values = to_numbers(table[name], name)
+        values = to_numbers(table[name], name, row_numbers)
         if values is None:
             text.append(name)
         elif np.isnan(values).all():

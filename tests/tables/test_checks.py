@@ -157,6 +157,13 @@ def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
     assert findings(frame, exclude="kind") == {}
 
 
+def test_two_text_columns_are_named_at_once(frame, rng):
+    is_big, is_old = rng.random((2, 900)) < 0.5
+    frame[["a", "b"]] += (6 * is_big + 2 * is_old)[:, None]
+    frame = frame.assign(age=np.where(is_old, "old", "young"), size=np.where(is_big, "L", "S"))
+    assert mended("left-out-text", frame).remedy == ("--env-col", "site,size,age")
+
+
 WORLDS = [
     *({"noise": noise, "shift": shift} for noise in get_args(Noise) for shift in get_args(Shift)),
     *({"preset": preset} for preset in ("paper-linear", "paper-mlp", "toy")),
@@ -194,6 +201,7 @@ def test_binary_likert_and_count_columns_raise_no_warning(seed):
 def test_the_air_quality_file(public_data):
     path = public_data / "wild" / "AirQualityUCI.csv"
     assert mended("missing-code", path, None).remedy == ("--na", "-200")
+    assert mended("left-out-text", path, None, na=[-200]).columns == ("Time",)
     assert "T" in mended("time", path, None, na=[-200], exclude=["NMHC(GT)"]).columns
 
 
@@ -209,6 +217,6 @@ def test_the_heart_files(public_data):
 
 def test_the_penguins_file(public_data):
     path = public_data / "wild" / "penguins.csv"
-    assert mended("left-out-text", path, None).remedy == ("--env-col", "species")
-    assert mended("left-out-text", path, "island").remedy == ("--env-col", "island,species")
+    assert mended("left-out-text", path, None).remedy == ("--env-col", "species,sex")
+    assert mended("left-out-text", path, "island").remedy == ("--env-col", "island,species,sex")
     assert findings(path, "species,sex") == {}

@@ -34,34 +34,54 @@ def find_left_out_text(
     rows_of: Sequence[Places],
     env_cols: Sequence[str],
 ) -> Finding | None:
-    """The one that explains most. `used_rows` are the places in `text` of the rows of `numbers`."""
+    """The one that explains most, then any that explains much of what is left, and so on.
+
+    `used_rows` are the places in `text` of the rows of `numbers`.
+    """
     if not text.num_columns or len(numbers) < 2:
         return None
     drawn = list(draw_rows(rows_of, len(numbers)).values())
     rows = np.concatenate(drawn)
     homes = np.repeat(np.arange(len(drawn)), [len(own) for own in drawn])
     values = _scaled(gather(numbers.values(), rows))
-    shares = {
-        name: _explained(values, homes, _levels(text[name], used_rows[rows]))
-        for name in text.column_names
-    }
+    levels = {name: _levels(text[name], used_rows[rows]) for name in text.column_names}
     needed = max(2, LEAST_COLUMNS * len(numbers))
-    strong = [name for name in shares if (shares[name] >= LEAST_EXPLAINED).sum() >= needed]
-    if not strong:
-        return None
-    best = max(strong, key=lambda name: shares[name].sum())
+    found: dict[str, Floats] = {}
+    while True:
+        shares = {name: _explained(values, homes, own) for name, own in levels.items()}
+        strong = [
+            name
+            for name, own in shares.items()
+            if (own >= LEAST_EXPLAINED).sum() >= needed and _has_few_labels(text[name])
+        ]
+        if not strong:
+            return _finding(found, list(numbers), env_cols) if found else None
+        best = max(strong, key=lambda name: shares[name].sum())
+        found[best] = shares[best]
+        homes = np.unique(homes * (MOST_LABELS + 1) + levels.pop(best) + 1, return_inverse=True)[1]
+
+
+def _finding(shares: dict[str, Floats], columns: Sequence[str], env_cols: Sequence[str]) -> Finding:
+    best, *others = shares
     names = [
-        name for name, own in zip(numbers, shares[best], strict=True) if own >= LEAST_EXPLAINED
+        name for name, own in zip(columns, shares[best], strict=True) if own >= LEAST_EXPLAINED
     ]
-    remedy = ("--env-col", ",".join([*env_cols, best]))
+    more = f", and {listed(others)} much of the rest" if others else ""
+    remedy = ("--env-col", ",".join([*env_cols, *shares]))
     return Finding(
         "left-out-text",
-        (best,),
+        tuple(shares),
         remedy,
         f"The text column {quoted(best)} is left out, yet explains up to {shares[best].max():.0%}"
-        f" of the variance of {listed(names)}. A hidden common cause makes false edges: use"
-        f" {pasteable(remedy)}",
+        f" of the variance of {listed(names)}{more}. A hidden common cause makes columns look"
+        f" linked: use {pasteable(remedy)}",
     )
+
+
+def _has_few_labels(column: pa.ChunkedArray) -> bool:
+    """In all rows: the complete ones may span just a few of a table's many dates."""
+    labels = pc.utf8_trim_whitespace(column.cast(pa.large_string())).unique()
+    return len(labels.filter(pc.not_equal(labels, ""))) <= MOST_LABELS
 
 
 def _scaled(values: Floats) -> Floats:
@@ -71,7 +91,7 @@ def _scaled(values: Floats) -> Floats:
 
 
 def _levels(column: pa.ChunkedArray, rows: Places) -> Places:
-    """A number for each row's label, and -1 where it has none or the column is not one of labels."""
+    """A number for each row's label, and -1 where it has none or the column holds no labels."""
     try:
         labels = pc.utf8_trim_whitespace(column.take(rows).cast(pa.large_string()))
     except pa.ArrowException:  # Lists, bytes and the like are no labels.

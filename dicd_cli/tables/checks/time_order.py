@@ -53,8 +53,8 @@ def find_time_order(numbers: Columns, rows_of: Sequence[Places], thin: int) -> F
         "time",
         tuple(correlations),
         ("--thin", str(step * thin)),
-        f"Successive rows are correlated in {listed(correlations)}, as in a time series, which"
-        f" makes false edges. To keep {left:,} rows that are further apart, add"
+        f"Successive rows are correlated in {listed(correlations)}, as in a time series, so"
+        f" chance can pass for dependence. To keep {left:,} rows that are further apart, add"
         f" --thin {step * thin}",
     )
 

@@ -1,0 +1,96 @@
+import io
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import InputError, read_table, simulate
+
+TOTALS = {"A": ["a0", "a1", "a2", "a3"], "B": ["b0", "b1", "b2", "b3"]}
+TOTALS["All"] = TOTALS["A"] + TOTALS["B"]
+
+
+@pytest.fixture
+def items():
+    rng = np.random.default_rng(0)
+    values = 3 + rng.normal(size=(300, 2)).repeat(4, axis=1) + rng.normal(size=(300, 8))
+    return pd.DataFrame(values.round().clip(1, 5), columns=TOTALS["All"])
+
+
+def excluded(message):
+    _, names = shlex.split(message[message.index("--exclude") :])
+    return names.split(",")
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+@pytest.mark.parametrize("separator", [",", ";", "\t"])
+def test_a_row_of_separators_keeps_its_place(items, tmp_path, separator, end):
+    table = items.assign(note="two\n\nlines", site=["p", "q"] * 150).rename_axis("id").reset_index()
+    head, *rows = table.to_csv(index=False, sep=separator, lineterminator="@", quoting=2).split(
+        "@"
+    )[:-1]
+    full, short = separator * 10, separator * 2
+    lines = ["", head, full, *rows[:5], "", short, "  ", short, *rows[5:], "", full, short, ""]
+    text = end.join(lines)
+    (tmp_path / "data.csv").write_bytes(text.encode())
+    dataset, clean = read_table(tmp_path / "data.csv", "site"), read_table(table, "site")
+    by_pandas = pd.read_csv(io.StringIO(text), sep=separator)
+    np.testing.assert_array_equal(dataset.is_used, by_pandas["a0"].notna())
+    np.testing.assert_array_equal(dataset.values, clean.values)
+    assert (dataset.notes, dataset.environments) == (clean.notes, clean.environments)
+
+
+def test_an_error_counts_rows_of_separators(tmp_path):
+    (tmp_path / "data.csv").write_text("a,b\n1,2\n,\n\n3,4\n5,x\n")
+    with pytest.raises(InputError, match="data row 4 has 'x'"):
+        read_table(tmp_path / "data.csv")
+
+
+@pytest.mark.parametrize("totals_first", [False, True])
+def test_every_exact_total_is_named(items, totals_first):
+    totals = pd.DataFrame({name: items[own].sum(axis=1) for name, own in TOTALS.items()})
+    table = pd.concat([totals, items] if totals_first else [items, totals], axis=1)
+    with pytest.raises(InputError, match=r"'A' is an exact .* 'a0', 'a1', 'a2', 'a3', so") as error:
+        read_table(table)
+    assert excluded(str(error.value)) == list(TOTALS)
+
+
+def test_every_rounded_mean_is_named_and_no_item(items):
+    means = {"A": ["a0", "a1", "a2"], "B": ["b0", "b1", "b2"]}
+    table = items.assign(**{name: items[own].mean(axis=1).round(2) for name, own in means.items()})
+    (warning,) = read_table(table).warnings
+    assert excluded(warning) == ["A", "B"]
+
+
+def test_the_latent_model_hears_nothing_of_arrows(items):
+    tables = [
+        (items.assign(mean=items[["a0", "a1", "a2"]].mean(axis=1).round(2)), None),
+        (simulate(environments=50, rows=3).data, "site"),
+        (simulate(variables=80, rows=30, environments=2).data, "site"),
+    ]
+    for table, env_col in tables:
+        dataset = read_table(table, env_col)
+        assert dataset.warnings and dataset.warnings_for("linear", "refined") == dataset.warnings
+        assert dataset.notes_for("mlp") == dataset.notes
+        remarks = dataset.notes_for("latent") + dataset.warnings_for("latent", "refined")
+        assert len(remarks) == len(dataset.notes + dataset.warnings)
+        assert not re.search(r"\b(arrow|edge)", " ".join(remarks).lower())
+
+
+def test_lost_rows_give_one_warning_with_the_columns_to_exclude(items):
+    table = items.assign(site=np.repeat(["p", "q", "r"], 100))
+    table.loc[:99, "a1"] = table.loc[100:170, "b2"] = table.loc[200:220, "b3"] = np.nan
+    (warning,) = read_table(table, "site").warnings
+    assert "every row of 'p', and over half of the rows of 'q'. To keep 279 rows" in warning
+    assert excluded(warning) == ["a1", "b2"]
+    mended = read_table(table, "site", exclude=excluded(warning))
+    assert not mended.warnings and len(mended.values) == 279
+
+
+def test_no_columns_are_named_if_an_environment_lacks_them_all(items):
+    table = items.assign(site=np.repeat(["p", "q", "r"], 100))
+    table.loc[:99, TOTALS["All"]] = np.nan
+    (warning,) = read_table(table, "site").warnings
+    assert "gaps are in many columns" in warning
