@@ -1,0 +1,1 @@
+"""How well a graph describes a table, where the true graph is not known."""

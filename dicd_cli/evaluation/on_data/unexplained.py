@@ -1,0 +1,63 @@
+"""The dependences that an acyclic graph rules out, and that the data has all the same."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from dicd_cli.diagnostics.conditioning import Conditioner, Correlations, correlation_p
+from dicd_cli.diagnostics.latent_fit import implied_correlations
+from dicd_cli.evaluation.on_data.result import Dependence
+from dicd_cli.graphs.constraints import Mask, order_allowing
+from dicd_cli.tables.dataset import Dataset
+
+# The chance that a right graph gets any dependence listed.
+LEVEL = 0.01
+
+# With enough rows everything is dependent. The floor for latents is the usual one of factor
+# analysis: a linear model is only an approximation to their links.
+LEAST_CORRELATION = 0.05
+LEAST_LATENT_RESIDUAL = 0.1
+
+
+def among_columns(
+    names: Sequence[str], adjacency: Mask, conditioners: Sequence[Conditioner]
+) -> Iterator[Dependence]:
+    """Given its parents, a column should be independent of all that it does not cause.
+
+    One missing edge breaks many of these tests. So the strongest pair is reported and joined, and
+    only the failures that survive that are left to report.
+    """
+    parents = [np.flatnonzero(column) for column in adjacency.T]
+    leads_to = np.eye(len(names), dtype=bool)
+    for node in reversed(order_allowing(adjacency, range(len(names)))):
+        leads_to[node] |= leads_to[adjacency[node]].any(axis=0)
+    testable = ~leads_to & ~adjacency.T  # row is child
+    level = LEVEL / max(testable.sum(), 1)
+
+    def failures(found: Correlations) -> np.ndarray:
+        sizes = np.abs(found.values)
+        return np.where((found.p < level) & (sizes >= LEAST_CORRELATION), sizes, 0)
+
+    first = [each.given(own) for each, own in zip(conditioners, parents, strict=True)]
+    sizes = np.array([failures(found) for found in first]) * testable
+    given = list(parents)
+    while sizes.any():
+        child, other = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
+        values, p = first[child]
+        own = tuple(names[place] for place in parents[child])
+        yield Dependence(names[other], names[child], own, float(values[other]), float(p[other]))
+        given[child] = np.append(given[child], other)
+        sizes[child] = failures(conditioners[child].given(given[child])) * (sizes[child] > 0)
+        leads_to[leads_to[:, other]] |= leads_to[child]
+        sizes[leads_to] = 0
+
+
+def under_latents(dataset: Dataset, adjacency: Mask) -> Iterator[Dependence]:
+    """The correlations that a linear model with these latents cannot reproduce."""
+    names, observed = dataset.columns, dataset.moments.pooled()
+    residuals = np.triu(observed - implied_correlations(observed, adjacency), 1).clip(-1, 1)
+    p = correlation_p(residuals, dataset.moments.free_rows - 1)
+    level = LEVEL / (len(names) * (len(names) - 1) / 2)
+    pairs = np.argwhere((p < level) & (np.abs(residuals) >= LEAST_LATENT_RESIDUAL)).tolist()
+    for a, b in sorted(pairs, key=lambda pair: -abs(residuals[*pair])):
+        yield Dependence(names[a], names[b], (), float(residuals[a, b]), float(p[a, b]))
