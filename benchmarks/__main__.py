@@ -1,4 +1,4 @@
-"""Print the figures of docs/benchmarks.md as Markdown tables."""
+"""Print the figures of the benchmark pages as Markdown tables."""
 
 import argparse
 import os
@@ -31,6 +31,7 @@ def main() -> None:
         "invariance": accuracy.invariance,
         "published": accuracy.published_method,
         "misleading": misleading.faults_and_flags,
+        "false-alarms": misleading.false_alarms,
         "real": lambda: real_data.real_data(options.data),
         "authors": lambda: real_data.authors_data(options.data),
         "flop": speed.against_flop,

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from dicd_cli.errors import InputError as InputError
     from dicd_cli.evaluation import Evaluation as Evaluation
     from dicd_cli.evaluation import evaluate as evaluate
+    from dicd_cli.evaluation.on_data.checking import evaluate_on_data as evaluate_on_data
+    from dicd_cli.evaluation.on_data.result import DataEvaluation as DataEvaluation
     from dicd_cli.graphs.graph import Edge as Edge
     from dicd_cli.graphs.graph import Graph as Graph
     from dicd_cli.graphs.loading import load_graph as load_graph
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from dicd_cli.tables.reader import read_table as read_table
 
 _MODULES = {
+    "DataEvaluation": "evaluation.on_data.result",
     "Dataset": "tables.dataset",
     "DicdError": "errors",
     "Discovery": "outcome",
@@ -39,6 +42,7 @@ _MODULES = {
     "Simulation": "simulation.sampling",
     "discover": "discovery",
     "evaluate": "evaluation",
+    "evaluate_on_data": "evaluation.on_data.checking",
     "load_graph": "graphs.loading",
     "plot": "drawing",
     "read_table": "tables.reader",

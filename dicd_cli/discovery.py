@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
-from dicd_cli.errors import InputError
 from dicd_cli.graphs.knowledge import Arrows, KnowledgeSource
 from dicd_cli.learners.registry import choose_learner
 from dicd_cli.learners.result import ProgressCallback
@@ -12,8 +11,8 @@ from dicd_cli.outcome import Discovery
 from dicd_cli.run import Run, set_task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import TableOptions, given_options
-from dicd_cli.tables.reader import read_table
+from dicd_cli.tables.options import TableOptions, check_option_names
+from dicd_cli.tables.reader import as_dataset
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources import TableSource
 
@@ -76,12 +75,8 @@ def discover(
         "seed": seed,
     }
     learner = choose_learner(model, method, arguments)
-    given = given_options(table, "discover")
+    check_option_names(table, "discover")
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         learner.check_takes_groups()
-    if not isinstance(data, Dataset):
-        data = read_table(data, env_col, **table)
-    elif env_col not in (None, data.env_col) or given:
-        names = ", ".join(given) or "env_col"
-        raise InputError(f"A Dataset is already read. Give {names} to read_table.")
-    return Run(learner, set_task(learner, data), progress or (lambda _: None)).finish()
+    task = set_task(learner, as_dataset(data, env_col, table))
+    return Run(learner, task, progress or (lambda _: None)).finish()

@@ -17,6 +17,10 @@ Format = TypeVar("Format", bound=str)
 STANDARD_STREAM = "-"
 
 
+def is_stdin(source: object) -> bool:
+    return isinstance(source, str) and source == STANDARD_STREAM
+
+
 def describe(source: PathLike) -> str:
     """How messages refer to a source."""
     return "stdin" if source == STANDARD_STREAM else quoted(source)

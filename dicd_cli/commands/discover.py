@@ -170,6 +170,7 @@ def command(
         from dicd_cli.commands.edge_table import render_edge_table
         from dicd_cli.commands.progress import show_progress
         from dicd_cli.graphs.formats import format_of, render_graph
+        from dicd_cli.graphs.layers import named_latents
         from dicd_cli.graphs.run_folder import check_run_folder
         from dicd_cli.learners.registry import choose_learner
         from dicd_cli.run import Run, files_beside_the_graph, set_task
@@ -231,8 +232,10 @@ def command(
         with show_progress(terminal) as progress:
             result = Run(learner, task, progress).finish()
         terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
-        edges = counted(len(result.graph.edges), "edge")
-        terminal.say(f"Found {edges} in {result.report['seconds']['fit']:.2f} s.")
+        found = counted(len(result.graph.edges), "edge")
+        if model == "latent":
+            found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
+        terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
         graph = result.graph

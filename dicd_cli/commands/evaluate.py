@@ -1,15 +1,21 @@
-"""`dicd evaluate`: score a graph against the true one."""
+"""`dicd evaluate`: score a graph against the true one, or check it against a table."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from dicd_cli.choices import check_count
-from dicd_cli.commands.terminal import EXIT_GATE_MISSED, Debug, Quiet, open_terminal
+from dicd_cli.choices import check_count, flag
+from dicd_cli.commands import table_flags
+from dicd_cli.commands.terminal import EXIT_GATE_MISSED, Debug, Quiet, Terminal, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
+from dicd_cli.tables.options import TableOptions
 from dicd_cli.wording import quoted
+
+if TYPE_CHECKING:
+    from dicd_cli import DataEvaluation, Evaluation
 
 EXAMPLE = "Example: dicd evaluate run/ --truth truth.csv --max-shd 5"
 
@@ -28,8 +34,19 @@ def command(
         ),
     ],
     truth: Annotated[
-        str, typer.Option(metavar="FILE", help="The true graph, in any of the same forms.")
-    ],
+        str | None, typer.Option(metavar="FILE", help="The true graph, in any of the same forms.")
+    ] = None,
+    data: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="With no truth: a table to check the graph against."),
+    ] = None,
+    env_col: table_flags.EnvCol = None,
+    columns: table_flags.Columns = None,
+    exclude: table_flags.Exclude = None,
+    na: table_flags.Na = None,
+    transform: table_flags.Transform = None,
+    thin: table_flags.Thin = None,
+    site_scale: table_flags.Scale = None,
     format: Annotated[
         Format | None,
         typer.Option(help="Default: table, unless --out ends in .json or .md."),
@@ -46,39 +63,92 @@ def command(
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
-    """Score a graph against the true one, and list the edges that differ."""
+    """Score a graph against the true one, or check how well it fits a table."""
     with open_terminal(quiet, debug) as terminal:
-        if max_shd is not None:
-            check_count("max_shd", max_shd, least=0)
-        if min_f1 is not None and not 0 <= min_f1 <= 1:
-            raise InputError(f"--min-f1 must be from 0 to 1, not {min_f1:g}.")
+        table = TableOptions(
+            columns=columns,
+            exclude=exclude,
+            na=na,
+            transform=transform,
+            thin=thin,
+            site_scale=site_scale,
+        )
         target = None if out is None or out == STANDARD_STREAM else Path(out)
         if target:
             check_writable(target)
             format = format or _SUFFIXES.get(target.suffix.lower())
 
-        from dicd_cli.evaluation import evaluate, rendering
-        from dicd_cli.graphs.loading import check_spares_inputs
-
-        evaluation = evaluate(graph, truth)
-        terminal.remark(warnings=evaluation.warnings)
-        render = {
-            "table": rendering.render_table,
-            "json": rendering.render_json,
-            "markdown": rendering.render_markdown,
-        }[format or "table"]
-        if target:
-            check_spares_inputs(target, graph, truth)
-            write_files({target: render(evaluation).encode()})
-            terminal.say(f"Wrote {quoted(target)}.")
+        if truth is not None and data is None:
+            _refuse({"env_col": env_col, **table}, needs="--data")
+            _check_gates(max_shd, min_f1)
+            evaluation, text = _score(graph, truth, format)
+            terminal.remark(warnings=evaluation.warnings)
+            _deliver(terminal, text, target, graph, truth)
+            if missed := " ".join(_missed_gates(evaluation, max_shd, min_f1)):
+                terminal.error(missed)
+                raise typer.Exit(EXIT_GATE_MISSED)
+        elif data is not None and truth is None:
+            _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
+            found, text = _check(graph, data, env_col, table, format)
+            terminal.remark(found.notes, found.warnings)
+            _deliver(terminal, text, target, graph, data)
         else:
-            terminal.result(render(evaluation))
+            raise InputError(
+                "Give either --truth, to score the graph against the true one, or --data, to check"
+                " it against a table."
+            )
 
-        missed = []
-        if max_shd is not None and evaluation.shd > max_shd:
-            missed.append(f"SHD is {evaluation.shd}, above --max-shd {max_shd}.")
-        if min_f1 is not None and evaluation.f1 < min_f1:
-            missed.append(f"F1 is {evaluation.f1:g}, below --min-f1 {min_f1:g}.")
-        if missed:
-            terminal.error(" ".join(missed))
-            raise typer.Exit(EXIT_GATE_MISSED)
+
+def _refuse(arguments: Mapping[str, object], needs: str) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{flag(name)} goes only with {needs}. Leave it out.")
+
+
+def _check_gates(max_shd: int | None, min_f1: float | None) -> None:
+    if max_shd is not None:
+        check_count("max_shd", max_shd, least=0)
+    if min_f1 is not None and not 0 <= min_f1 <= 1:
+        raise InputError(f"--min-f1 must be from 0 to 1, not {min_f1:g}.")
+
+
+def _missed_gates(scores: "Evaluation", max_shd: int | None, min_f1: float | None) -> Iterator[str]:
+    if max_shd is not None and scores.shd > max_shd:
+        yield f"SHD is {scores.shd}, above --max-shd {max_shd}."
+    if min_f1 is not None and scores.f1 < min_f1:
+        yield f"F1 is {scores.f1:g}, below --min-f1 {min_f1:g}."
+
+
+def _score(graph: str, truth: str, format: Format | None) -> "tuple[Evaluation, str]":
+    from dicd_cli.evaluation import evaluate
+    from dicd_cli.evaluation.rendering import render_markdown, render_table
+    from dicd_cli.graphs.formats.json_graph import dump_versioned
+
+    scores = evaluate(graph, truth)
+    if format == "json":
+        return scores, dump_versioned(scores.to_dict())
+    return scores, (render_markdown if format == "markdown" else render_table)(scores)
+
+
+def _check(
+    graph: str, data: str, env_col: str | None, table: TableOptions, format: Format | None
+) -> "tuple[DataEvaluation, str]":
+    from dicd_cli.evaluation.on_data.checking import evaluate_on_data
+    from dicd_cli.evaluation.on_data.rendering import render_markdown, render_table
+    from dicd_cli.graphs.formats.json_graph import dump_versioned
+
+    found = evaluate_on_data(graph, data, env_col, **table)
+    if format == "json":
+        return found, dump_versioned(found.to_dict())
+    return found, (render_markdown if format == "markdown" else render_table)(found)
+
+
+def _deliver(terminal: Terminal, text: str, target: Path | None, *inputs: str) -> None:
+    from dicd_cli.graphs.loading import check_spares_inputs
+
+    if target:
+        check_spares_inputs(target, *inputs)
+        write_files({target: text.encode()})
+        terminal.say(f"Wrote {quoted(target)}.")
+    else:
+        terminal.result(text)

@@ -31,7 +31,7 @@ class Conditioner:
         own, pooled = family.freedom * family.own_noise, _PRIOR_ROWS * family.pooled_noise
         weights = usable * family.counts * (family.freedom + _PRIOR_ROWS) / (own + pooled)
         self._moments, self._child, self._weights = moments, child, weights / weights.sum()
-        self._free_rows = (family.counts - 1) @ usable
+        self._free_rows = float((family.counts - 1) @ usable)
 
     def given(self, others: Places) -> Correlations:
         members = np.append(others, self._child)

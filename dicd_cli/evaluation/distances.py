@@ -7,9 +7,8 @@ import gadjid
 import numpy as np
 
 from dicd_cli.graphs.comparison import Comparison
-from dicd_cli.graphs.equivalence import ARROW, LINE, Marks, cpdag, find_cycle
+from dicd_cli.graphs.equivalence import LINE, Marks, cpdag, marks_of, obstacle
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.wording import MOST_NAMES_LISTED, quoted
 
 
 @dataclass(frozen=True)
@@ -62,18 +61,10 @@ def measure_distances(found: Comparison) -> Distances:
 
 
 def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
-    index = {name: place for place, name in enumerate(nodes)}
-    marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
-    for edge in graph.edges:
-        cause, effect = index[edge.source], index[edge.target]
-        if edge.directed or cause == effect:
-            marks[cause, effect] = ARROW
-        else:
-            marks[cause, effect] = marks[effect, cause] = LINE
-
+    marks = marks_of(graph, nodes)
     completed = cpdag(marks)
     if completed is None:
-        reason = f"{role} {_obstacle(marks, nodes)}"
+        reason = f"{role} {obstacle(marks, nodes)}"
         return _Structure(marks, marks, reason, reason, reason)
     if not (marks == LINE).any():
         return _Structure(marks, completed)
@@ -81,13 +72,3 @@ def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
     is_cpdag = np.array_equal(marks, completed)
     not_cpdag = None if is_cpdag else f"{reason} but is not a CPDAG"
     return _Structure(marks, completed, not_dag_or_cpdag=not_cpdag, not_dag=reason)
-
-
-def _obstacle(marks: Marks, nodes: tuple[str, ...]) -> str:
-    """Why a graph is in no equivalence class."""
-    cycle = [quoted(nodes[node]) for node in find_cycle(marks)]
-    if not cycle:
-        return "has undirected edges that cannot be directed without a cycle or a new v-structure"
-    if len(cycle) > MOST_NAMES_LISTED:
-        cycle[MOST_NAMES_LISTED - 1 : -1] = ["..."]
-    return f"has a cycle: {' -> '.join(cycle)}"

@@ -1,10 +1,9 @@
-"""An evaluation as a plain table, as Markdown or as JSON."""
+"""An evaluation as a plain table or as Markdown."""
 
-import re
 from collections.abc import Callable
 
+from dicd_cli.evaluation.markup import code, join_blocks
 from dicd_cli.evaluation.scoring import EDGE_LISTS, Evaluation
-from dicd_cli.graphs.formats.json_graph import dump_versioned
 from dicd_cli.wording import counted, printable
 
 # More than this would push the scores off the screen.
@@ -13,10 +12,6 @@ MOST_EDGES_IN_TABLE = 20
 _SCORES = {"shd": "SHD", "tpr": "TPR", "fdr": "FDR", "precision": "Precision", "f1": "F1"}
 _PLACEMENT = {"placed_right": "Placed right"}
 _DISTANCES = {"cpdag_shd": "CPDAG SHD", "sid": "SID", "ancestor_aid": "Ancestor AID"}
-
-
-def render_json(evaluation: Evaluation) -> str:
-    return dump_versioned(evaluation.to_dict())
 
 
 def render_table(evaluation: Evaluation) -> str:
@@ -31,7 +26,7 @@ def render_table(evaluation: Evaluation) -> str:
         if (rest := len(lines) - MOST_EDGES_IN_TABLE) > 0:
             lines[-rest:] = [f"  and {rest:,} more, which --format json or markdown lists"]
         blocks.append([f"{title}:", *lines])
-    return _join(blocks)
+    return join_blocks(blocks)
 
 
 def render_markdown(evaluation: Evaluation) -> str:
@@ -39,11 +34,11 @@ def render_markdown(evaluation: Evaluation) -> str:
     blocks = [
         _summary(evaluation),
         [header, "|---|--:|--:|", *rows],
-        [f"- No {names}: {_code(why)}" for names, why in _unavailable(evaluation)],
+        [f"- No {names}: {code(why)}" for names, why in _unavailable(evaluation)],
     ]
-    for title, items in _lists(evaluation, _code).items():
+    for title, items in _lists(evaluation, code).items():
         blocks += [[f"### {title}"], [f"- {item}" for item in items]]
-    return _join(blocks)
+    return join_blocks(blocks)
 
 
 def _summary(evaluation: Evaluation) -> list[str]:
@@ -108,15 +103,3 @@ def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list
         joint = "--" if key == "undirected" else "->"
         lists[titles[key]] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
     return {title: items for title, items in lists.items() if items}
-
-
-def _code(text: str) -> str:
-    """A code span, where nothing is markup or a link. Its fence outruns any backticks inside."""
-    text = printable(text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{text}{padding}{fence}"
-
-
-def _join(blocks: list[list[str]]) -> str:
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"

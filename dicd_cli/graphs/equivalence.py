@@ -5,14 +5,40 @@ Matrices here use gadjid's codes: `ARROW` at [i, j] is i -> j, and `LINE` at bot
 """
 
 import graphlib
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+
+from dicd_cli.graphs.graph import Graph
+from dicd_cli.wording import MOST_NAMES_LISTED, quoted
 
 Marks = NDArray[np.int8]
 
 ARROW = 1
 LINE = 2
+
+
+def marks_of(graph: Graph, nodes: Sequence[str]) -> Marks:
+    index = {name: place for place, name in enumerate(nodes)}
+    marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
+    for edge in graph.edges:
+        cause, effect = index[edge.source], index[edge.target]
+        if edge.directed or cause == effect:
+            marks[cause, effect] = ARROW
+        else:
+            marks[cause, effect] = marks[effect, cause] = LINE
+    return marks
+
+
+def obstacle(marks: Marks, nodes: Sequence[str]) -> str:
+    """Why a graph is in no equivalence class."""
+    cycle = [quoted(nodes[node]) for node in find_cycle(marks)]
+    if not cycle:
+        return "has undirected edges that cannot be directed without a cycle or a new v-structure"
+    if len(cycle) > MOST_NAMES_LISTED:
+        cycle[MOST_NAMES_LISTED - 1 : -1] = ["..."]
+    return f"has a cycle: {' -> '.join(cycle)}"
 
 
 def find_cycle(marks: Marks) -> list[int]:
@@ -22,6 +48,15 @@ def find_cycle(marks: Marks) -> list[int]:
     except graphlib.CycleError as error:
         return list(error.args[1])
     return []
+
+
+def extension(marks: Marks) -> Marks | None:
+    """One of the DAGs that keep these arrows and add no v-structure. None if none do."""
+    order = _extension_order(marks)
+    if order is None:
+        return None
+    rank = np.argsort(order)
+    return np.where((marks != 0) & (rank[:, None] < rank), ARROW, 0).astype(np.int8)
 
 
 def cpdag(marks: Marks) -> Marks | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import STANDARD_STREAM, PathLike, describe, read_bytes
+from dicd_cli.files import STANDARD_STREAM, PathLike, describe, is_stdin, read_bytes
 from dicd_cli.graphs.formats import parse_graph
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.run_folder import belongs_to_run, read_run
@@ -40,8 +40,8 @@ def load_graph(source: GraphSource) -> Graph:
 
 def load_pair(estimate: GraphSource, truth: GraphSource) -> tuple[Graph, Graph]:
     """Stdin is read first: the command that feeds it may still be writing the other file."""
-    if _is_stdin(truth):
-        if _is_stdin(estimate):
+    if is_stdin(truth):
+        if is_stdin(estimate):
             raise InputError("Only one graph can come from stdin. Give --truth a file.")
         truth = load_graph(truth)
     return load_graph(estimate), load_graph(truth)
@@ -53,12 +53,8 @@ def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:
     This may open a run's report, so call it after stdin has been read.
     """
     target = Path(out)
-    files = (Path(source) for source in inputs if not _is_stdin(source))
+    files = (Path(source) for source in inputs if not is_stdin(source))
     if target.is_file() and any(file.exists() and file.samefile(target) for file in files):
         raise InputError(f"{quoted(out)} is one of the inputs. Choose another --out.")
     if belongs_to_run(target):
         raise InputError(f"{quoted(out)} is one of a run's own files. Choose another --out.")
-
-
-def _is_stdin(source: GraphSource) -> bool:
-    return isinstance(source, str) and source == STANDARD_STREAM

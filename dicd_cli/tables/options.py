@@ -35,24 +35,20 @@ class TableSettings:
     site_scale: SiteScale = "shared"
 
 
-def check_settings(
-    na: Codes | None,
-    transform: str | Sequence[str] | None,
-    thin: int | None,
-    site_scale: SiteScale | None,
-) -> TableSettings:
+def check_settings(options: TableOptions) -> TableSettings:
     """Refuse what is wrong whatever the table holds."""
+    thin, site_scale = options.get("thin"), options.get("site_scale")
     thin = 1 if thin is None else thin
     site_scale = "shared" if site_scale is None else site_scale
     check_count("thin", thin, 1)
     check_choice("site_scale", site_scale, SiteScale)
-    transforms = _texts(transform)
+    transforms = _texts(options.get("transform"))
     if len({kind for names, kind in map(split_transform, transforms) if not names}) > 1:
         raise InputError(
             "--transform cannot be both rank and log. Name the columns of one, as in"
             " --transform rank --transform dose=log."
         )
-    return TableSettings(_texts(na), transforms, int(thin), site_scale)
+    return TableSettings(_texts(options.get("na")), transforms, int(thin), site_scale)
 
 
 def split_transform(text: str) -> tuple[str, str]:
@@ -64,11 +60,14 @@ def split_transform(text: str) -> tuple[str, str]:
     return patterns, kind
 
 
-def given_options(options: TableOptions, caller: str) -> list[str]:
-    """The names of those that are set. `**options` lets a mistyped name through: refuse it."""
+def check_option_names(options: TableOptions, caller: str) -> None:
+    """`**options` lets a mistyped name through."""
     for name in options:
         if name not in TableOptions.__annotations__:
             raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
+
+
+def given_options(options: TableOptions) -> list[str]:
     return [name for name, value in options.items() if _is_set(value)]
 
 

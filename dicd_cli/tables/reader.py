@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from dicd_cli.tables.groups import Groups, parse_groups
 from dicd_cli.tables.losses import remark_on_losses
 from dicd_cli.tables.missing import blank_codes
 from dicd_cli.tables.moments import Moments
-from dicd_cli.tables.options import Codes, check_settings
+from dicd_cli.tables.options import Codes, TableOptions, check_settings, given_options
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.rows import (
     count_rows,
@@ -27,7 +27,7 @@ from dicd_cli.tables.rows import (
 )
 from dicd_cli.tables.selection import Patterns, refuse_repeated_names
 from dicd_cli.tables.site_scale import standardise_by_site
-from dicd_cli.tables.sources import TableSource, load_rows
+from dicd_cli.tables.sources import Loaded, TableSource, load_rows
 from dicd_cli.tables.transforms import apply_transforms, choose_transforms
 from dicd_cli.tables.usable import Columns, keep_varying, read_numbers
 from dicd_cli.tables.variables import arrange_variables, choose_columns
@@ -62,16 +62,52 @@ def read_table(
     notes say which, and its findings what may mislead a fit. Raises `InputError` if the table
     cannot be used.
     """
+    options = TableOptions(
+        columns=columns,
+        exclude=exclude,
+        group=group,
+        na=na,
+        transform=transform,
+        thin=thin,
+        site_scale=site_scale,
+    )
+    return _read(source, env_col, options, only=None)
+
+
+def as_dataset(
+    data: "TableSource | Loaded | Dataset",
+    env_col: str | None,
+    options: TableOptions,
+    only: Collection[str] | None = None,
+) -> Dataset:
+    """Read a table, unless that is done. With no `columns`, any that `only` lacks are left out."""
+    if not isinstance(data, Dataset):
+        return _read(data, env_col, options, only)
+    if (given := given_options(options)) or env_col not in (None, data.env_col):
+        names = ", ".join(given) or "env_col"
+        raise InputError(f"A Dataset is already read. Give {names} to read_table.")
+    return data
+
+
+def _read(
+    source: "TableSource | Loaded",
+    env_col: str | None,
+    options: TableOptions,
+    only: Collection[str] | None,
+) -> Dataset:
     started = time.perf_counter()
-    groups = parse_groups(group)
-    settings = check_settings(na, transform, thin, site_scale)
-    columns, exclude = (() if each is None else each for each in (columns, exclude))
+    groups = parse_groups(options.get("group"))
+    settings = check_settings(options)
+    columns, exclude = options.get("columns"), options.get("exclude")
     table, label, is_filled = load_rows(source)
     if table.num_rows == 0:
         raise InputError(f"There are no rows in {label}.")
     header = table.column_names
     env_cols = find_env_columns(header, env_col)
     env_col = ",".join(env_cols) or None
+    if columns is None and only is not None:
+        columns = [name for name in header if name in only]
+    columns, exclude = (() if each is None else each for each in (columns, exclude))
     chosen, group_of = choose_columns(header, env_cols, columns, exclude, groups)
     wanted = {*chosen, *env_cols}
     _check_names([name for name in header if name in wanted], label)

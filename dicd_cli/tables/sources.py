@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,14 +28,21 @@ _TITLE_LINES = 10
 _UNNAMED_INDEX_PREFIX = "__index_level_"
 
 
+class Loaded(NamedTuple):
+    table: pa.Table  # with its names trimmed
+    label: str  # what messages call it
+    is_filled: NDArray[np.bool_]  # which of the source's rows it holds: all but bare separators
+
+
 def load_columns(source: TableSource) -> tuple[pa.Table, str]:
     """The table with its names trimmed, and what messages call it."""
     table, label, _ = load_rows(source)
     return table, label
 
 
-def load_rows(source: TableSource) -> tuple[pa.Table, str, NDArray[np.bool_]]:
-    """`load_columns`, and which of the source's rows the table holds: all but bare separators."""
+def load_rows(source: TableSource | Loaded) -> Loaded:
+    if isinstance(source, Loaded):
+        return source
     if isinstance(source, str | os.PathLike):
         label = describe(source)
         table, is_filled = _parse(read_bytes(source), label)
@@ -45,7 +52,7 @@ def load_rows(source: TableSource) -> tuple[pa.Table, str, NDArray[np.bool_]]:
         is_filled = np.ones(table.num_rows, bool)
     trimmed = (name.strip() for name in table.column_names)
     names = ["" if name.startswith(_UNNAMED_INDEX_PREFIX) else name for name in trimmed]
-    return table.rename_columns(names), label, is_filled
+    return Loaded(table.rename_columns(names), label, is_filled)
 
 
 def _parse(data: bytes, label: str) -> tuple[pa.Table, NDArray[np.bool_]]:

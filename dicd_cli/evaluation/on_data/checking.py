@@ -7,6 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
+from dicd_cli.choices import Model
 from dicd_cli.diagnostics.regressions import linear_regressions
 from dicd_cli.errors import InputError
 from dicd_cli.evaluation.on_data.fits import ColumnFit
@@ -14,12 +15,14 @@ from dicd_cli.evaluation.on_data.placing import Placed, measured_nodes, place_gr
 from dicd_cli.evaluation.on_data.result import DataEvaluation, Dependence
 from dicd_cli.evaluation.on_data.summary import summarise
 from dicd_cli.evaluation.on_data.unexplained import among_columns, under_latents
+from dicd_cli.files import STANDARD_STREAM, is_stdin
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.loading import GraphSource, is_stdin, load_graph
+from dicd_cli.graphs.loading import GraphSource, load_graph
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.options import TableOptions
+from dicd_cli.tables.groups import parse_groups
+from dicd_cli.tables.options import TableOptions, check_option_names
 from dicd_cli.tables.reader import as_dataset
-from dicd_cli.tables.sources import TableSource
+from dicd_cli.tables.sources import TableSource, load_rows
 from dicd_cli.wording import counted
 
 
@@ -34,12 +37,15 @@ def evaluate_on_data(
     `graph` is as in `evaluate`, and the rest as in `discover`. Raises `InputError` if the graph
     has a node that is neither a column nor a latent.
     """
+    check_option_names(table, "evaluate_on_data")
+    if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
+        raise InputError("A graph is checked column by column. Read the table without groups.")
     if is_stdin(graph) and is_stdin(data):
         raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
+    # The command that feeds stdin may still be writing the graph's file.
+    source = load_rows(STANDARD_STREAM) if is_stdin(data) else data
     graph = load_graph(graph)
-    dataset = as_dataset(data, env_col, table, "evaluate_on_data", only=_wanted_columns(graph))
-    if dataset.groups:
-        raise InputError("A graph is checked column by column. Read the table without groups.")
+    dataset = as_dataset(source, env_col, table, only=_wanted_columns(graph))
     placed = place_graph(graph, dataset)
 
     fits = _fit_columns(dataset, placed)
@@ -51,6 +57,7 @@ def evaluate_on_data(
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
     if placed.obstacle:
         unavailable["unexplained"] = f"the graph {placed.obstacle}"
+    model: Model = "latent" if placed.has_latents else "linear"
     found = DataEvaluation(
         summary=(),
         rows=int(dataset.moments.counts.sum()),
@@ -60,8 +67,8 @@ def evaluate_on_data(
         edges=tuple(edge for fit in fits for edge in fit.edges()),
         unexplained=None if placed.obstacle else tuple(_unexplained(dataset, placed, fits)),
         unavailable=unavailable,
-        notes=(*dataset.notes_for_checking(), *_notes(placed)),
-        warnings=dataset.warnings_for("latent" if placed.has_latents else "linear", "refined"),
+        notes=(*dataset.notes_for(model), *_notes(placed)),
+        warnings=dataset.warnings_for(model, "refined"),
     )
     return replace(found, summary=tuple(summarise(found, len(graph.edges))))
 
@@ -73,7 +80,7 @@ def _wanted_columns(graph: Graph) -> list[str] | None:
 
 def _fit_columns(dataset: Dataset, placed: Placed) -> list[ColumnFit]:
     predictors = [np.flatnonzero(column) for column in placed.predictors.T]
-    has_latent_parent = placed.adjacency[placed.columns :].any(axis=0)
+    has_latent_parent = placed.adjacency[placed.columns :].sum(axis=0) > 0
     return [
         ColumnFit(dataset, child, predictors[child], regression, not has_latent_parent[child])
         for child, regression in enumerate(linear_regressions(dataset, predictors))

@@ -9,6 +9,7 @@ from dicd_cli.diagnostics.latent_fit import implied_correlations
 from dicd_cli.evaluation.on_data.result import Dependence
 from dicd_cli.graphs.constraints import Mask, order_allowing
 from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.moments import Floats
 
 # The chance that a right graph gets any dependence listed.
 LEVEL = 0.01
@@ -34,7 +35,7 @@ def among_columns(
     testable = ~leads_to & ~adjacency.T  # row is child
     level = LEVEL / max(testable.sum(), 1)
 
-    def failures(found: Correlations) -> np.ndarray:
+    def failures(found: Correlations) -> Floats:
         sizes = np.abs(found.values)
         return np.where((found.p < level) & (sizes >= LEAST_CORRELATION), sizes, 0)
 
@@ -44,7 +45,7 @@ def among_columns(
     while sizes.any():
         child, other = map(int, np.unravel_index(sizes.argmax(), sizes.shape))
         values, p = first[child]
-        own = tuple(names[place] for place in parents[child])
+        own = tuple(names[place] for place in parents[child].tolist())
         yield Dependence(names[other], names[child], own, float(values[other]), float(p[other]))
         given[child] = np.append(given[child], other)
         sizes[child] = failures(conditioners[child].given(given[child])) * (sizes[child] > 0)

@@ -28,7 +28,9 @@ def covariances_of(rows):
 
 
 def unconstrained(covariances, *constants):
-    return Objective(covariances, *constants, torch.ones_like(covariances[:, :1]), torch.zeros(5, 5))
+    return Objective(
+        covariances, *constants, torch.ones_like(covariances[:, :1]), torch.zeros(5, 5)
+    )
 
 
 def literal_objective(rows, weights, l1, invariance, multiplier, stiffness):
