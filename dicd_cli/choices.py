@@ -15,6 +15,7 @@ DEFAULT_SEED = 0
 DEFAULT_MIN_STRENGTH = 0.05
 
 Model = Literal["linear", "mlp", "latent"]
+CheckedModel = Literal["linear", "mlp"]
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 Transform = Literal["rank", "log"]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from dicd_cli.choices import check_count, flag
+from dicd_cli.choices import CheckedModel, check_count, flag
 from dicd_cli.commands import table_flags
 from dicd_cli.commands.terminal import EXIT_GATE_MISSED, Debug, Quiet, Terminal, open_terminal
 from dicd_cli.errors import InputError
@@ -39,6 +39,13 @@ def command(
     data: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="With no truth: a table to check the graph against."),
+    ] = None,
+    model: Annotated[
+        CheckedModel | None,
+        typer.Option(
+            help="With --data: check with straight lines or with curves. Default: a run's own"
+            " model, else linear."
+        ),
     ] = None,
     env_col: table_flags.EnvCol = None,
     columns: table_flags.Columns = None,
@@ -79,7 +86,7 @@ def command(
             format = format or _SUFFIXES.get(target.suffix.lower())
 
         if truth is not None and data is None:
-            _refuse({"env_col": env_col, **table}, needs="--data")
+            _refuse({"model": model, "env_col": env_col, **table}, needs="--data")
             _check_gates(max_shd, min_f1)
             evaluation, text = _score(graph, truth, format)
             terminal.remark(warnings=evaluation.warnings)
@@ -89,7 +96,7 @@ def command(
                 raise typer.Exit(EXIT_GATE_MISSED)
         elif data is not None and truth is None:
             _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
-            found, text = _check(graph, data, env_col, table, format)
+            found, text = _check(graph, data, env_col, model, table, format)
             terminal.remark(found.notes, found.warnings)
             _deliver(terminal, text, target, graph, data)
         else:
@@ -131,13 +138,18 @@ def _score(graph: str, truth: str, format: Format | None) -> "tuple[Evaluation, 
 
 
 def _check(
-    graph: str, data: str, env_col: str | None, table: TableOptions, format: Format | None
+    graph: str,
+    data: str,
+    env_col: str | None,
+    model: CheckedModel | None,
+    table: TableOptions,
+    format: Format | None,
 ) -> "tuple[DataEvaluation, str]":
     from dicd_cli.evaluation.on_data.checking import evaluate_on_data
     from dicd_cli.evaluation.on_data.rendering import render_markdown, render_table
     from dicd_cli.graphs.formats.json_graph import dump_versioned
 
-    found = evaluate_on_data(graph, data, env_col, **table)
+    found = evaluate_on_data(graph, data, env_col, model=model, **table)
     if format == "json":
         return found, dump_versioned(found.to_dict())
     return found, (render_markdown if format == "markdown" else render_table)(found)

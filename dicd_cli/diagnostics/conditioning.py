@@ -1,6 +1,6 @@
 """Partial correlations of one variable with all others, within environments."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import betainc
@@ -20,7 +20,16 @@ class Correlations(NamedTuple):
     p: Floats
 
 
-class Conditioner:
+class Conditioner(Protocol):
+    """One variable's dependence on the columns, given some `others`."""
+
+    def given(self, others: Places) -> Correlations: ...
+
+    def one(self, other: int, others: Places) -> tuple[float, float]:
+        """The value and the p of `given` for a single column."""
+
+
+class LinearConditioner:
     """Environments are weighted by the child's noise. Those where its mechanism departs are left
     out, since one set of slopes would leave a trace of its parents there."""
 
@@ -44,6 +53,10 @@ class Conditioner:
         values[members] = 0
         values = values.clip(-1, 1)
         return Correlations(values, correlation_p(values, self._free_rows - len(members)))
+
+    def one(self, other: int, others: Places) -> tuple[float, float]:
+        values, p = self.given(others)
+        return float(values[other]), float(p[other])
 
 
 def correlation_p(values: Floats, freedom: float) -> Floats:

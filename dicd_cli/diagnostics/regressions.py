@@ -42,9 +42,8 @@ def curved_regressions(dataset: Dataset, parents: Sequence[Places]) -> Iterator[
         table = channels[child][:, :1]
         if len(own):
             inputs = np.hstack([channels[parent] for parent in own])
-            table = np.column_stack(
-                [curves.predict(inputs, table[:, 0], environment_of_row), table]
-            )
+            predicted = curves.Curves(inputs, environment_of_row).predict(table[:, 0])
+            table = np.column_stack([predicted, table])
         moments, last = Moments.from_rows(table, environment_of_row), table.shape[1] - 1
         table = table / moments.scales
         family = Family.of(moments, np.arange(last), last)

@@ -191,7 +191,7 @@ def _on_page(
 ) -> Picture:
     # Only the page needs pandas and the templates.
     from dicd_cli.drawing.report.document import report_page
-    from dicd_cli.drawing.report.run import load_run
+    from dicd_cli.graphs.saved_run import load_run
 
     remarks = (*svg.warnings, *svg.notes)
     page = report_page(graph, load_run(source), scene, svg.data, remarks, compared=compared)

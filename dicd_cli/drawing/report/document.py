@@ -14,7 +14,6 @@ from dicd_cli.drawing.lettering import shortened
 from dicd_cli.drawing.report.edge_table import edge_table
 from dicd_cli.drawing.report.effect_panels import INTERVAL, LEVEL, effect_panels
 from dicd_cli.drawing.report.inline_svg import inline_svg
-from dicd_cli.drawing.report.run import Run
 from dicd_cli.drawing.report.run_tables import READERS
 from dicd_cli.drawing.report.shared_parents import shared_parents_svg
 from dicd_cli.drawing.report.shift_map import SHADE_STEPS, shift_map
@@ -22,6 +21,7 @@ from dicd_cli.drawing.report.summary import environment_table, summarise
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.graphs.saved_run import Run
 from dicd_cli.version import __version__
 from dicd_cli.wording import counted, printable
 

@@ -4,11 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 from dicd_cli.choices import Direction
-from dicd_cli.drawing.report.run import Run
 from dicd_cli.drawing.report.table import Column, Table, tabulate
 from dicd_cli.graphs.direction_marks import marked_direction, shows_directions
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.layers import named_latents
+from dicd_cli.graphs.saved_run import Run
 from dicd_cli.wording import counted
 
 _MODELS = {

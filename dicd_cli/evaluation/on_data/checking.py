@@ -1,26 +1,32 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
+from itertools import chain
 from statistics import fmean
 from typing import Unpack
 
 import numpy as np
 
-from dicd_cli.choices import Model
-from dicd_cli.diagnostics.regressions import linear_regressions
+from dicd_cli.choices import CheckedModel, Model, check_choice, flag
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation.on_data.fits import ColumnFit
+from dicd_cli.evaluation.on_data.fits import ColumnFit, curved_fits, linear_fits
 from dicd_cli.evaluation.on_data.placing import Placed, measured_nodes, place_graph
 from dicd_cli.evaluation.on_data.result import DataEvaluation, Dependence
 from dicd_cli.evaluation.on_data.summary import summarise
-from dicd_cli.evaluation.on_data.unexplained import among_columns, under_latents
+from dicd_cli.evaluation.on_data.unexplained import (
+    LEAST_CORRELATION,
+    LEAST_IF_APPROXIMATE,
+    among_columns,
+    under_latents,
+)
 from dicd_cli.files import STANDARD_STREAM, is_stdin
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.loading import GraphSource, load_graph
+from dicd_cli.graphs.saved_run import Run, load_run
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import TableOptions, check_option_names
+from dicd_cli.tables.options import TableOptions, TableSettings, check_option_names
 from dicd_cli.tables.reader import as_dataset
 from dicd_cli.tables.sources import TableSource, load_rows
 from dicd_cli.wording import counted
@@ -30,26 +36,34 @@ def evaluate_on_data(
     graph: GraphSource,
     data: "TableSource | Dataset",
     env_col: str | None = None,
+    *,
+    model: CheckedModel | None = None,
     **table: Unpack[TableOptions],
 ) -> DataEvaluation:
-    """Check a graph against a table, by linear regressions, with no true graph.
+    """Check a graph against a table, with no true graph.
 
-    `graph` is as in `evaluate`, and the rest as in `discover`. Raises `InputError` if the graph
-    has a node that is neither a column nor a latent.
+    `graph` is as in `evaluate`, and the rest as in `discover`. `model` is by default that of the
+    run which made the graph, or else linear. Raises `InputError` if the graph has a node
+    that is neither a column nor a latent.
     """
     check_option_names(table, "evaluate_on_data")
+    check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
     if is_stdin(graph) and is_stdin(data):
         raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
     # The command that feeds stdin may still be writing the graph's file.
     source = load_rows(STANDARD_STREAM) if is_stdin(data) else data
-    graph = load_graph(graph)
+    run, graph = load_run(graph), load_graph(graph)
+    model = model or ("mlp" if run and run.model == "mlp" else "linear")
     dataset = as_dataset(source, env_col, table, only=_wanted_columns(graph))
     placed = place_graph(graph, dataset)
 
-    fits = _fit_columns(dataset, placed)
-    variables = tuple(fit.variable() for fit in fits)
+    linear, causal = model == "linear", placed.causal
+    predictors = [np.flatnonzero(column) for column in placed.predictors.T]
+    fits = list((linear_fits if linear else curved_fits)(dataset, predictors))
+    variables = tuple(fit.variable(dataset, causal=causal[fit.child]) for fit in fits)
+    edges = (fit.edges(dataset.columns, linear=linear) for fit in fits if causal[fit.child])
     held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
     unavailable = {}
     if not held_out:
@@ -57,18 +71,19 @@ def evaluate_on_data(
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
     if placed.obstacle:
         unavailable["unexplained"] = f"the graph {placed.obstacle}"
-    model: Model = "latent" if placed.has_latents else "linear"
+    reader: Model = "latent" if placed.has_latents else model
     found = DataEvaluation(
         summary=(),
+        model=model,
         rows=int(dataset.moments.counts.sum()),
         environments=tuple(each.name for each in dataset.environments),
-        held_out_r2=fmean(held_out) if held_out else None,
+        held_out_r2=fmean(max(each, 0) for each in held_out) if held_out else None,
         variables=variables,
-        edges=tuple(edge for fit in fits for edge in fit.edges()),
-        unexplained=None if placed.obstacle else tuple(_unexplained(dataset, placed, fits)),
+        edges=tuple(chain.from_iterable(edges)),
+        unexplained=_unexplained(dataset, placed, fits, linear),
         unavailable=unavailable,
-        notes=(*dataset.notes_for(model), *_notes(placed)),
-        warnings=dataset.warnings_for(model, "refined"),
+        notes=(*dataset.notes_for(reader), *_notes(placed)),
+        warnings=(*dataset.warnings_for(reader, "refined"), *_flags_left_out(run, dataset)),
     )
     return replace(found, summary=tuple(summarise(found, len(graph.edges))))
 
@@ -78,19 +93,24 @@ def _wanted_columns(graph: Graph) -> list[str] | None:
     return measured_nodes(graph) if graph.lists_all_nodes else None
 
 
-def _fit_columns(dataset: Dataset, placed: Placed) -> list[ColumnFit]:
-    predictors = [np.flatnonzero(column) for column in placed.predictors.T]
-    has_latent_parent = placed.adjacency[placed.columns :].sum(axis=0) > 0
-    return [
-        ColumnFit(dataset, child, predictors[child], regression, not has_latent_parent[child])
-        for child, regression in enumerate(linear_regressions(dataset, predictors))
-    ]
+def _flags_left_out(run: Run | None, dataset: Dataset) -> Iterator[str]:
+    fitted = run.section("settings") if run else {}
+    usual = {"env_col": None, **asdict(TableSettings())}
+    own = {"env_col": dataset.env_col, **asdict(dataset.settings)}
+    if flags := [flag(k) for k in usual if own[k] == usual[k] != (fitted.get(k) or usual[k])]:
+        yield f"The run was fitted with {', '.join(flags)}. Give the same here."
 
 
-def _unexplained(dataset: Dataset, placed: Placed, fits: list[ColumnFit]) -> Iterator[Dependence]:
+def _unexplained(
+    dataset: Dataset, placed: Placed, fits: list[ColumnFit], linear: bool
+) -> tuple[Dependence, ...] | None:
+    if placed.obstacle:
+        return None
     if placed.has_latents:
-        return under_latents(dataset, placed.adjacency)
-    return among_columns(dataset.columns, placed.adjacency, [fit.conditioner for fit in fits])
+        return tuple(under_latents(dataset, placed.adjacency))
+    conditioners = [fit.conditioner for fit in fits]
+    least = LEAST_CORRELATION if linear else LEAST_IF_APPROXIMATE
+    return tuple(among_columns(dataset.columns, placed.adjacency, conditioners, least))
 
 
 def _notes(placed: Placed) -> Iterator[str]:

@@ -28,14 +28,16 @@ class Placed:
         return len(self.adjacency) > self.columns
 
     @property
-    def parents(self) -> Mask:
-        return self.adjacency[: self.columns, : self.columns]
+    def causal(self) -> list[bool]:
+        """By column, whether its predictors are just its parents."""
+        return [not column.any() for column in self.adjacency[self.columns :, : self.columns].T]
 
     @property
     def predictors(self) -> Mask:
         """(columns, columns). The other children of a latent stand in for it."""
         children = self.adjacency[self.columns :, : self.columns]
-        return (self.parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
+        parents = self.adjacency[: self.columns, : self.columns]
+        return (parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
 
 
 def measured_nodes(graph: Graph) -> list[str]:

@@ -4,12 +4,13 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from dicd_cli.choices import CheckedModel
 from dicd_cli.graphs.formats.json_graph import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
 class VariableFit:
-    """A column's linear regression on its `predictors`: its parents and its latents' children.
+    """A column's regression on its `predictors`: its parents and its latents' children.
 
     Each R² is of the variance within environments. `held_out` has one for each environment, with
     the slopes of the others, and `held_out_r2` sums their errors. `coefficients_hold` and
@@ -50,13 +51,14 @@ class Dependence:
 
 @dataclass(frozen=True)
 class DataEvaluation:
-    """`held_out_r2` is the mean over the columns that have predictors.
+    """`held_out_r2` is the mean over the columns that have predictors, each taken as 0 or more.
 
     A result that this graph or table does not have is None, and `unavailable` gives the reason by
     its name. The notes and warnings include those of the dataset.
     """
 
     summary: tuple[str, ...]
+    model: CheckedModel
     rows: int
     environments: tuple[str, ...]
     held_out_r2: float | None

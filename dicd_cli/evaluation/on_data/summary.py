@@ -17,8 +17,9 @@ def summarise(found: DataEvaluation, edges: int) -> Iterator[str]:
     predicted = [each for each in found.variables if each.predictors]
     yield _verdict(found)
     yield (
-        f"{counted(len(found.variables), 'column')} and {counted(edges, 'edge')}, checked by linear"
-        f" regression on {counted(found.rows, 'row')} in"
+        f"{counted(len(found.variables), 'column')} and {counted(edges, 'edge')}, checked with"
+        f" {'straight lines' if found.model == 'linear' else 'smooth curves'} on"
+        f" {counted(found.rows, 'row')} in"
         f" {counted(len(found.environments), 'environment')}."
     )
     if predicted:
@@ -42,7 +43,8 @@ def idle_edges(edges: Sequence[EdgeFit]) -> list[EdgeFit]:
 
 def _verdict(found: DataEvaluation) -> str:
     if found.unexplained or any(each.coefficients_hold is False for each in found.variables):
-        return "The data contradicts part of this graph."
+        curves = " If its effects may be curved, add --model mlp." * (found.model == "linear")
+        return f"The data contradicts part of this graph.{curves}"
     if found.unexplained is None:
         return "This graph could be checked only in part."
     return "Nothing here contradicts this graph. That is no proof: others may fit as well."
@@ -50,7 +52,7 @@ def _verdict(found: DataEvaluation) -> str:
 
 def _prediction(predicted: Sequence[VariableFit], found: DataEvaluation) -> str:
     columns = f"{counted(len(predicted), 'column')} with a cause"
-    usual = f"{fmean(each.r2 for each in predicted):.0%}"
+    usual = f"{fmean(max(each.r2, 0) for each in predicted):.0%}"
     if found.held_out_r2 is None:
         return (
             f"The graph explains {usual} of the variance, on average over its {columns}. No"
@@ -71,7 +73,7 @@ def _invariance(tested: Sequence[VariableFit]) -> str:
     return (
         f"The coefficients of {len(broken):,} of {counted(len(tested), 'column')} differ between"
         f" environments: {listed(broken)}. An intervention does that, and so does a wrong or"
-        " missing arrow, or a curved effect."
+        " missing arrow."
     )
 
 

@@ -6,22 +6,25 @@ import numpy as np
 
 from dicd_cli.diagnostics.conditioning import Conditioner, Correlations, correlation_p
 from dicd_cli.diagnostics.latent_fit import implied_correlations
+from dicd_cli.diagnostics.regressions import SAMPLE_ROWS
 from dicd_cli.evaluation.on_data.result import Dependence
 from dicd_cli.graphs.constraints import Mask, order_allowing
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
+from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.resampling import even_sample
+from dicd_cli.tables.transforms import normal_scores
 
 # The chance that a right graph gets any dependence listed.
 LEVEL = 0.01
 
-# With enough rows everything is dependent. The floor for latents is the usual one of factor
-# analysis: a linear model is only an approximation to their links.
+# With enough rows everything is dependent. A curve, and a linear model of latents, only come near
+# the true links, so their floor is higher. It is the usual one of factor analysis.
 LEAST_CORRELATION = 0.05
-LEAST_LATENT_RESIDUAL = 0.1
+LEAST_IF_APPROXIMATE = 0.1
 
 
 def among_columns(
-    names: Sequence[str], adjacency: Mask, conditioners: Sequence[Conditioner]
+    names: Sequence[str], adjacency: Mask, conditioners: Sequence[Conditioner], least: float
 ) -> Iterator[Dependence]:
     """Given its parents, a column should be independent of all that it does not cause.
 
@@ -37,7 +40,7 @@ def among_columns(
 
     def failures(found: Correlations) -> Floats:
         sizes = np.abs(found.values)
-        return np.where((found.p < level) & (sizes >= LEAST_CORRELATION), sizes, 0)
+        return np.where((found.p < level) & (sizes >= least), sizes, 0)
 
     first = [each.given(own) for each, own in zip(conditioners, parents, strict=True)]
     sizes = np.array([failures(found) for found in first]) * testable
@@ -54,11 +57,17 @@ def among_columns(
 
 
 def under_latents(dataset: Dataset, adjacency: Mask) -> Iterator[Dependence]:
-    """The correlations that a linear model with these latents cannot reproduce."""
-    names, observed = dataset.columns, dataset.moments.pooled()
+    """The correlations that a linear model with these latents cannot reproduce.
+
+    They are those of normal scores, which straighten most of a link's bend.
+    """
+    rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
+    scores = np.apply_along_axis(normal_scores, 0, dataset.values[rows])
+    moments = Moments.from_rows(scores, dataset.environment_of_row[rows])
+    names, observed = dataset.columns, moments.pooled()
     residuals = np.triu(observed - implied_correlations(observed, adjacency), 1).clip(-1, 1)
-    p = correlation_p(residuals, dataset.moments.free_rows - 1)
+    p = correlation_p(residuals, moments.free_rows - 1)
     level = LEVEL / (len(names) * (len(names) - 1) / 2)
-    pairs = np.argwhere((p < level) & (np.abs(residuals) >= LEAST_LATENT_RESIDUAL)).tolist()
+    pairs = np.argwhere((p < level) & (np.abs(residuals) >= LEAST_IF_APPROXIMATE)).tolist()
     for a, b in sorted(pairs, key=lambda pair: -abs(residuals[*pair])):
         yield Dependence(names[a], names[b], (), float(residuals[a, b]), float(p[a, b]))

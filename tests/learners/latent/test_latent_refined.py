@@ -137,7 +137,7 @@ def test_the_notes_give_the_layers_and_leave_the_count_of_latents_to_the_command
         "From the columns up, the layers hold 4 and 1 latents."
     )
     one_latent = children(*[np.random.default_rng(0).normal(size=500)] * 6).assign(site="one")
-    assert not any("latent" in note for note in learn(one_latent).notes)
+    assert not any("layers hold" in note for note in learn(one_latent).notes)
 
 
 def test_a_root_above_two_latents_is_called_a_convention():

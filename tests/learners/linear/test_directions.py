@@ -1,0 +1,81 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import discover, read_table, simulate
+from dicd_cli.learners.linear.refined.problem import pose
+from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer
+
+
+def chain(deviations, rows=500):
+    """A site for each row of `deviations`."""
+    noise = np.random.default_rng(0).normal(size=(len(deviations), rows, 5)) * deviations[:, None]
+    table = pd.DataFrame(noise.reshape(-1, 5).cumsum(axis=1), columns=list("abcde"))
+    return table.assign(site=np.arange(len(deviations)).repeat(rows))
+
+
+def directions(result):
+    return {edge.source + edge.target: edge.direction for edge in result.graph.edges}
+
+
+def test_a_chain_at_one_site_is_all_ambiguous():
+    result = discover(chain(np.ones((1, 5)), rows=2000), "site")
+    assert [(e.direction, e.margin) for e in result.graph.edges] == [("ambiguous", 0)] * 4
+    assert "direction" in result.report["seconds"]
+
+
+def test_a_chain_with_shifts_is_all_identified():
+    result = discover(chain(1 + 2 * np.eye(5)), "site")
+    assert directions(result) == dict.fromkeys(["ab", "bc", "cd", "de"], "identified")
+    assert any("assumes no hidden common cause" in note for note in result.notes)
+
+
+def test_a_v_structure_identifies_its_arrows_and_those_below():
+    a, b, first, second = np.random.default_rng(0).normal(size=(4, 1000))
+    table = pd.DataFrame({"a": a, "b": b, "c": a + b + first, "d": a + b + first + second})
+    assert directions(discover(table)) == dict.fromkeys(["ac", "bc", "cd"], "identified")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_margins_are_those_of_all_graphs(seed):
+    dataset = read_table(simulate(variables=5, degree=1.2, shifted=0.2, seed=seed).data, "site")
+    scorer = new_scorer(pose(dataset.moments, 2.0))
+    families = [
+        {
+            frozenset(chosen): fit_family(scorer, child, np.isin(range(5), chosen)).score
+            for size in range(5)
+            for chosen in itertools.combinations(set(range(5)) - {child}, size)
+        }
+        for child in range(5)
+    ]
+
+    def best(cause, effect):
+        def cheapest(child, earlier):
+            needed = {cause} if child == effect else set()
+            return min(s for own, s in families[child].items() if needed <= own <= set(earlier))
+
+        return min(
+            sum(cheapest(child, order[:place]) for place, child in enumerate(order))
+            for order in itertools.permutations(range(5))
+            if order.index(cause) < order.index(effect)
+        )
+
+    result = discover(dataset, sparsity=2)
+    assert result.graph.edges
+    for edge in result.graph.edges:
+        cause, effect = map(dataset.columns.index, (edge.source, edge.target))
+        assert edge.margin == pytest.approx(best(effect, cause) - best(cause, effect), abs=0.05)
+
+
+def test_an_arrow_at_a_two_valued_column_is_untested_unless_knowledge_sets_it():
+    table = chain(1 + 2 * np.eye(5))[["site", "a", "b"]].assign(b=lambda t: t["b"] > 0)
+    (edge,) = discover(table, "site").graph.edges
+    assert (edge.direction, edge.evidence, edge.margin) == ("untested", "two-valued", None)
+    assert directions(discover(table, "site", outcome="b")) == {"ab": "identified"}
+
+
+def test_the_published_method_tests_no_direction():
+    result = discover(chain(1 + 2 * np.eye(5)), "site", method="published")
+    assert set(directions(result).values()) == {"untested"}

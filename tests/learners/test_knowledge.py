@@ -1,0 +1,104 @@
+import json
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import InputError, discover, simulate
+from dicd_cli.learners.mlp.published import learner
+
+LEARNERS = [(model, method) for model in ("linear", "mlp") for method in ("refined", "published")]
+
+
+def chain(rows=600):
+    """age -> dose -> level -> death, and noise alone."""
+    rng = np.random.default_rng(0)
+    values = np.cumsum(rng.normal(size=(rows, 4)), axis=1)
+    table = pd.DataFrame(values, columns=["age", "dose", "level", "death"])
+    return table.assign(noise=rng.normal(size=rows), site=np.resize(["ill", "well"], rows))
+
+
+def arrows(result):
+    return {f"{edge.source}->{edge.target}" for edge in result.graph.edges}
+
+
+@pytest.mark.parametrize(("model", "method"), LEARNERS)
+def test_every_learner_obeys_and_says_what_the_data_resist(model, method, monkeypatch):
+    monkeypatch.setattr(learner, "ROUND_BLOCKS", 8)
+    rules = {"forbid": ["dose->level", "level->dose"], "require": "noise->age", "outcome": "death"}
+    result = discover(chain(), "site", model=model, method=method, **rules)
+    found = arrows(result)
+    assert "noise->age" in found and not found & {"dose->level", "level->dose"}
+    assert not any(arrow.startswith("death") for arrow in found)
+    assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
+    resisted = {
+        frozenset((each["source"], each["target"]))
+        for each in result.report["knowledge"]["resisted"]
+    }
+    assert {"dose", "level"} in resisted
+    assert any("The data resist forbidding" in warning for warning in result.warnings)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_rules_always_hold(seed):
+    world, rng = simulate(variables=12, seed=seed), np.random.default_rng(seed)
+    order = rng.permutation(world.graph.nodes)
+    require = {f"{order[a]}->{order[b]}" for a, b in np.sort(rng.choice(12, (4, 2), replace=False))}
+    forbid = {f"{edge.source}->{edge.target}" for edge in world.graph.edges[::2]} - require
+    result = discover(world.data, "site", require=sorted(require), forbid=sorted(forbid))
+    assert require <= arrows(result) and not forbid & arrows(result)
+    assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
+
+
+def test_a_root_binds_the_search_and_so_directs_the_whole_chain():
+    for root, expected in {
+        "age": {"age->dose", "dose->level", "level->death"},
+        "death": {"death->level", "level->dose", "dose->age"},
+    }.items():
+        result = discover(chain(), "site", root=root)
+        assert arrows(result) == expected and not result.warnings
+        assert {edge.direction for edge in result.graph.edges} == {"identified"}
+        evidence = {edge.source: edge.evidence for edge in result.graph.edges}
+        assert evidence[root] == "knowledge" and evidence["dose"] == "score"
+
+
+def test_the_file_takes_tiers_and_globs(dicd, tmp_path):
+    chain().to_csv(tmp_path / "t.csv", index=False)
+    rules = {"tiers": [["death"], ["l*"], ["age", "dose"]], "required_edges": [["n*", "age"]]}
+    (tmp_path / "k.json").write_text(json.dumps(rules), encoding="utf-8-sig")
+    run = dicd("discover", "t.csv", "--knowledge", "k.json", "--format", "json")
+    found = {f"{e['source']}->{e['target']}" for e in json.loads(run.stdout)["edges"]}
+    assert found == {"death->level", "level->dose", "dose->age", "noise->age"}
+
+
+@pytest.mark.parametrize("method", ["refined", "published"])
+def test_a_target_is_not_explained_where_it_is_set(method):
+    rng, treated = np.random.default_rng(0), np.arange(800) < 400
+    a, noise = rng.normal(size=(2, 800))
+    table = pd.DataFrame({"a": a, "b": np.where(treated, 0, 2 * a) + noise, "site": treated})
+    knowledge = {"targets": {"true": ["b"]}}
+    (edge,) = discover(table, "site", method=method, knowledge=knowledge).graph.edges
+    assert (edge.source, edge.target) == ("a", "b") and edge.weight == pytest.approx(2, abs=0.15)
+
+
+@pytest.mark.parametrize(
+    ("rules", "message"),
+    [
+        ({"root": "agee"}, "--root 'agee' matches no column. Did you mean 'age'"),
+        ({"forbid": "age-dose"}, "is not an edge"),
+        ({"require": "age->age"}, "its own cause"),
+        ({"require": "dose->age", "root": "age"}, "both required .* and forbidden .*--root"),
+        ({"require": "age->dose,dose->level,level->age"}, "cycle: age -> dose -> level -> age"),
+        ({"knowledge": {"tiers": [["age"], ["dose"]]}, "require": "dose->age"}, "after tier 1"),
+        ({"knowledge": {"tiers": [["age"], ["a*"]]}}, "both hold 'age'"),
+        ({"knowledge": {"forbiden_edges": []}}, "Did you mean 'forbidden_edges'"),
+        ({"knowledge": {"targets": {"wel": ["dose"]}}}, "Did you mean 'well'"),
+        ({"knowledge": {"targets": {"*": ["dose"]}}}, "in every environment"),
+        ({"knowledge": "absent.json"}, "absent.json"),
+        ({"root": "age", "model": "latent"}, "--root"),
+    ],
+)
+def test_bad_knowledge_is_an_error_before_the_fit(rules, message):
+    with pytest.raises(InputError, match=message):
+        discover(chain(), "site", progress=pytest.fail, **rules)
