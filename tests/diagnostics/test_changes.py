@@ -63,7 +63,7 @@ def test_the_effects_are_each_environments_own_regression():
 
 
 def test_the_test_of_invariance_keeps_its_level_when_the_noise_shifts():
-    datasets = (read_table(table(noise=3, seed=seed)[:400], "site") for seed in range(100))
+    datasets = (read_table(table(noise=3, seed=seed)[:400], "site") for seed in range(300))
     graphs = (find_changes(each, CHAIN, linear=True).graph for each in datasets)
     p_values = [edge.invariance_p for graph in graphs for edge in graph.edges]
     assert stats.kstest(p_values, "uniform").pvalue > 0.01

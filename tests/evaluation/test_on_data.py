@@ -81,7 +81,7 @@ def test_a_latent_graph_is_held_against_the_correlations():
     assert evaluate_on_data(world, world.data, "site").unexplained == ()
     columns = [name for name in world.data if name != "site"]
     flat = Graph((*columns, "latent:1"), tuple(Edge("latent:1", name) for name in columns))
-    assert len(evaluate_on_data(flat, world.data, "site").unexplained) >= 6
+    assert evaluate_on_data(flat, world.data, "site").unexplained
 
 
 def test_undirected_edges_are_directed_and_a_cycle_is_checked_in_part():

@@ -63,6 +63,20 @@ def test_a_root_binds_the_search_and_so_directs_the_whole_chain():
         assert evidence[root] == "knowledge" and evidence["dose"] == "score"
 
 
+def test_rules_that_are_harmless_alone_are_resisted_together():
+    result = discover(chain(), "site", root="age,level")
+    assert "The data resist forbidding" in result.warnings[0]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_true_knowledge_is_not_resisted(seed):
+    world = simulate(variables=15, seed=seed)
+    tiers = [sorted(each) for each in nx.topological_generations(world.graph.to_networkx())]
+    required = [(edge.source, edge.target) for edge in world.graph.edges[::3]]
+    result = discover(world.data, "site", knowledge={"tiers": tiers, "required_edges": required})
+    assert result.report["knowledge"]["resisted"] == []
+
+
 def test_the_file_takes_tiers_and_globs(dicd, tmp_path):
     chain().to_csv(tmp_path / "t.csv", index=False)
     rules = {"tiers": [["death"], ["l*"], ["age", "dose"]], "required_edges": [["n*", "age"]]}

@@ -43,8 +43,9 @@ def idle_edges(edges: Sequence[EdgeFit]) -> list[EdgeFit]:
 
 def _verdict(found: DataEvaluation) -> str:
     if found.unexplained or any(each.coefficients_hold is False for each in found.variables):
-        curves = " If its effects may be curved, add --model mlp." * (found.model == "linear")
-        return f"The data contradicts part of this graph.{curves}"
+        curves = " If its effects may be curved, add --model mlp."
+        is_straight = found.model == "linear" and bool(found.edges)
+        return f"The data contradicts part of this graph.{curves * is_straight}"
     if found.unexplained is None:
         return "This graph could be checked only in part."
     return "Nothing here contradicts this graph. That is no proof: others may fit as well."

@@ -66,7 +66,8 @@ def test_the_margins_are_those_of_all_graphs(seed):
     assert result.graph.edges
     for edge in result.graph.edges:
         cause, effect = map(dataset.columns.index, (edge.source, edge.target))
-        assert edge.margin == pytest.approx(best(effect, cause) - best(cause, effect), abs=0.05)
+        exact = best(effect, cause) - best(cause, effect)
+        assert exact - 0.05 < edge.margin < 1.02 * exact + 0.05  # The search is local.
 
 
 def test_an_arrow_at_a_two_valued_column_is_untested_unless_knowledge_sets_it():

@@ -24,7 +24,7 @@ class Challenge(NamedTuple):
 
 
 class Challenger:
-    """One thread's copy of the problem, in which it adds a rule and takes it back."""
+    """One thread's copy of the problem, to which it adds rules."""
 
     def __init__(self, problem: Problem, stop: Mask) -> None:
         self._problem = problem._replace(rules=problem.rules.copy(), tags=problem.tags.copy())
@@ -32,18 +32,29 @@ class Challenger:
         self._has_required = bool((problem.rules == REQUIRED).any())
 
     def best(self, challenge: Challenge, starts: Iterable[Solution]) -> Solution:
-        """Where no graph obeys the rules, the score includes the price of breaking them."""
-        cause, effect, rule = challenge
+        """`impose`, with the rule then taken back."""
+        cause, effect, _ = challenge
         rules, tags = self._problem.rules, self._problem.tags
         before = rules[effect, cause], tags[0, effect]
-        # Under a tag of its own, the effect's families stay apart from the others in the memo.
-        rules[effect, cause] = rule
-        tags[0, effect] = np.random.default_rng(challenge).integers(1, 2**64, dtype=np.uint64)
         try:
-            fitting = (self._descended(start, effect) for start in starts if self._has_room(start))
-            return min(fitting, key=Solution.score)
+            return self._best_under(challenge, starts)
         finally:
             rules[effect, cause], tags[0, effect] = before
+
+    def impose(self, challenge: Challenge, starts: Iterable[Solution]) -> Solution:
+        """Where no graph obeys the rules, the score includes the price of breaking them."""
+        solution = self._best_under(challenge, starts)
+        self._has_required |= challenge.rule == REQUIRED
+        return solution
+
+    def _best_under(self, challenge: Challenge, starts: Iterable[Solution]) -> Solution:
+        cause, effect, rule = challenge
+        self._problem.rules[effect, cause] = rule
+        # Under a tag of its own, the effect's families stay apart from the others in the memo.
+        tag = np.random.default_rng(challenge).integers(1, 2**64, dtype=np.uint64)
+        self._problem.tags[0, effect] = tag
+        fitting = (self._descended(start, effect) for start in starts if self._has_room(start))
+        return min(fitting, key=Solution.score)
 
     def _descended(self, start: Solution, effect: int) -> Solution:
         if self._has_required:

@@ -1,6 +1,6 @@
 """The forbidden and required edges that the data resist."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -19,28 +19,30 @@ from dicd_cli.tables.moments import Moments
 def weigh_knowledge(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
 ) -> list[Resisted]:
-    """Search again with no rules, and impose on that graph each rule that it breaks, alone.
+    """Search again with no rules, and then impose the broken ones, one on top of the other.
 
-    A rule is resisted if it costs as much as would identify an arrow.
+    A rule is resisted if it costs as much as would identify an arrow. Two rules may cost nothing
+    alone, as when they forbid an edge each way round: the second of them is then named.
     """
     problem, free, _ = find_optimum(search, moments, constraints.without_edges(), settings)
+    names = constraints.variables
+
+    def impose_all() -> Iterator[Resisted]:
+        challenger, best = Challenger(problem, search.stop_flag), free
+        while len(broken := np.argwhere(constraints.broken_by(best.adjacency()))):
+            (cause, effect), near = broken[0].tolist(), Rearranger(best)
+            if constraints.required[cause, effect]:
+                rule, starts = REQUIRED, list(near.starts(cause, effect))
+            else:
+                rule, starts = FORBIDDEN, [best.copy(), *near.starts(effect, cause)]
+            other = challenger.impose(Challenge(cause, effect, rule), starts)
+            cost, best = other.score() - best.score(), other
+            if search.stopped or cost > problem.prices.broken_rule / 2:
+                return
+            if cost > identifying_margin(problem):
+                yield Resisted(names[cause], names[effect], rule == REQUIRED, cost)
+
     if search.stopped:
         return []
-    home, names = Rearranger(free), constraints.variables
-
-    def costs_of(edges: Sequence[list[int]]) -> list[Resisted]:
-        challenger, found = Challenger(problem, search.stop_flag), []
-        for cause, effect in edges:
-            if constraints.required[cause, effect]:
-                rule, starts = REQUIRED, list(home.starts(cause, effect))
-            else:
-                rule, starts = FORBIDDEN, [free.copy(), *home.starts(effect, cause)]
-            cost = challenger.best(Challenge(cause, effect, rule), starts).score() - free.score()
-            if cost > identifying_margin(problem) and not search.stopped:
-                found.append(Resisted(names[cause], names[effect], rule == REQUIRED, cost))
-            search.count_done()
-        return found
-
-    broken = np.argwhere(constraints.broken_by(home.adjacency)).tolist()
-    parts = search.share_out(costs_of, broken, Progress("Weighing the knowledge", 0, len(broken)))
-    return [each for part in parts for each in part]
+    status = Progress("Weighing the knowledge")
+    return search.share_out(lambda _: list(impose_all()), [None], status)[0]
