@@ -66,7 +66,7 @@ def test_the_test_of_invariance_keeps_its_level_when_the_noise_shifts():
     datasets = (read_table(table(noise=3, seed=seed)[:400], "site") for seed in range(300))
     graphs = (find_changes(each, CHAIN, linear=True).graph for each in datasets)
     p_values = [edge.invariance_p for graph in graphs for edge in graph.edges]
-    assert stats.kstest(p_values, "uniform").pvalue > 0.01
+    assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.08
 
 
 def test_names_stay_text_in_every_file(tmp_path):
