@@ -16,6 +16,8 @@ DEFAULT_MIN_STRENGTH = 0.05
 
 Model = Literal["linear", "mlp", "latent"]
 CheckedModel = Literal["linear", "mlp"]
+Missing = Literal["drop", "error", "force"]
+Mark = Literal[".", ","]  # the decimal mark
 Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 Transform = Literal["rank", "log"]

@@ -5,16 +5,17 @@ from typing import Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.graphs.knowledge import Arrows, KnowledgeSource
-from dicd_cli.learners.registry import choose_learner
+from dicd_cli.learners.registry import choose_learner, fit_arguments
 from dicd_cli.learners.result import ProgressCallback
 from dicd_cli.outcome import Discovery
-from dicd_cli.run import Run, set_task
+from dicd_cli.parallel import on_cluster
+from dicd_cli.run import Run, read_for_run, set_task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
 from dicd_cli.tables.options import TableOptions, check_option_names
-from dicd_cli.tables.reader import as_dataset
+from dicd_cli.tables.reader import opened
 from dicd_cli.tables.selection import Patterns
-from dicd_cli.tables.sources import TableSource
+from dicd_cli.tables.sources.table import TableSource
 
 
 def discover(
@@ -43,40 +44,22 @@ def discover(
     time_limit: float | None = None,
     device: str = "auto",
     seed: int = DEFAULT_SEED,
+    scheduler: str | None = None,
     progress: ProgressCallback | None = None,
     **table: Unpack[TableOptions],
 ) -> Discovery:
-    """Learn a causal graph from a DataFrame, a CSV or Parquet file, or the result of `read_table`.
+    """Learn a causal graph from a DataFrame, CSV or Parquet files, or the result of `read_table`.
 
     The arguments are the flags of `dicd discover`, and None takes the method's default.
     `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
     the fit. Raises `InputError` for a bad table or argument, and `FitError` if the fit fails.
     """
-    arguments = {
-        "units": units,
-        "restarts": restarts,
-        "sparsity": sparsity,
-        "hidden": hidden,
-        "latents": latents,
-        "l1": l1,
-        "l2": l2,
-        "invariance": invariance,
-        "threshold": threshold,
-        "min_strength": min_strength,
-        "forbid": forbid,
-        "require": require,
-        "root": root,
-        "outcome": outcome,
-        "knowledge": knowledge,
-        "bootstrap": bootstrap,
-        "min_support": min_support,
-        "time_limit": time_limit,
-        "device": device,
-        "seed": seed,
-    }
-    learner = choose_learner(model, method, arguments)
+    learner = choose_learner(model, method, fit_arguments(locals()))
     check_option_names(table, "discover")
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         learner.check_takes_groups()
-    task = set_task(learner, as_dataset(data, env_col, table))
-    return Run(learner, task, progress or (lambda _: None)).finish()
+    progress = progress or (lambda _: None)
+    with on_cluster(scheduler):
+        with opened(data, table) as source:
+            task = set_task(learner, read_for_run(source, env_col, table, progress))
+        return Run(learner, task, progress).finish()

@@ -1,12 +1,15 @@
 """Reading a path or stdin, and writing files that appear whole or not at all."""
 
+import gzip
+import io
 import os
 import sys
 import uuid
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import BinaryIO, TextIO, TypeVar
 
 from dicd_cli.errors import InputError
 from dicd_cli.wording import listed, quoted
@@ -15,6 +18,11 @@ PathLike = str | os.PathLike[str]
 Format = TypeVar("Format", bound=str)
 
 STANDARD_STREAM = "-"
+DEFAULT_ENCODING = "UTF-8"
+BYTE_ORDER_MARK = "\ufeff"
+
+_GZIP_START = b"\x1f\x8b"
+_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def is_stdin(source: object) -> bool:
@@ -28,21 +36,59 @@ def describe(source: PathLike) -> str:
 
 def read_bytes(source: PathLike) -> bytes:
     """The whole of a file, or of stdin for `-`."""
-    try:
-        return sys.stdin.buffer.read() if source == STANDARD_STREAM else Path(source).read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {describe(source)}: {error.strerror}.") from error
+    with reading(describe(source)):
+        return sys.stdin.buffer.read() if is_stdin(source) else Path(source).read_bytes()
 
 
-def decode(data: bytes, label: str) -> str:
-    """The text of a UTF-8 file. `label` is the file's name in messages, from `describe`."""
+def check_encoding(encoding: str | None) -> str:
     try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
+        io.TextIOWrapper(io.BytesIO(), encoding or DEFAULT_ENCODING)
+    except (LookupError, ValueError) as error:
         raise InputError(
-            f"Cannot read {label}: it is not UTF-8 text (at byte {error.start}). "
-            "Save it as UTF-8, with no compression."
+            f"--encoding {quoted(encoding)} is unknown. Common ones are cp1252 and utf-16."
         ) from error
+    return encoding or DEFAULT_ENCODING
+
+
+def is_parquet(start: bytes) -> bool:
+    """A CSV header may start with the magic letters too, but text holds no zero byte."""
+    return start.startswith(b"PAR1") and (b"\0" in start or len(start) == 4)
+
+
+def open_text(file: BinaryIO, label: str, encoding: str) -> TextIO:
+    """With its line ends as they are, and unzipped if it is gzip. Read it within `reading`."""
+    start = file.read(4)
+    file.seek(0)
+    if start.startswith(_WORKBOOK_STARTS):
+        raise InputError(
+            f"Cannot read {label}: it is a zip archive or a workbook. Unpack it, or save it as CSV."
+        )
+    stream = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_START) else file
+    return io.TextIOWrapper(stream, encoding, newline="")
+
+
+def decode(data: bytes, label: str, encoding: str | None = None) -> str:
+    """Give no `encoding` for a file that no flag can give one for. It is UTF-8 then."""
+    with reading(label, encoding):
+        text = open_text(io.BytesIO(data), label, encoding or DEFAULT_ENCODING).read()
+    return text.removeprefix(BYTE_ORDER_MARK)
+
+
+@contextmanager
+def reading(label: str, encoding: str | None = None) -> Iterator[None]:
+    """Explain a failure to read. `label` is the file's name in messages, from `describe`."""
+    try:
+        yield
+    except UnicodeError as error:
+        remedy = "If it is text, name its --encoding, such as cp1252 or utf-16."
+        raise InputError(
+            f"Cannot read {label}: it is not {encoding or DEFAULT_ENCODING} text."
+            f" {remedy if encoding else 'Save it so.'}"
+        ) from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"Cannot read {label}: the gzip file is damaged or cut short.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {label}: {error.strerror}.") from error
 
 
 def choose_format(format: Format | None, out: PathLike, suffixes: Mapping[str, Format]) -> Format:
@@ -63,7 +109,7 @@ def choose_format(format: Format | None, out: PathLike, suffixes: Mapping[str, F
 def check_writable(path: PathLike) -> None:
     """Refuse a file's destination before the work starts. Touches nothing."""
     target = Path(path)
-    with _explaining_write_errors(target):
+    with writing(target):
         if target.is_dir():
             raise InputError(f"Cannot write {quoted(target)}: it is a folder. Name a file.")
         if _is_stream(target):
@@ -83,23 +129,28 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     drafts: dict[Path, Path] = {}
     try:
         for path, data in contents.items():
-            with _explaining_write_errors(path):
+            with writing(path):
                 if _is_stream(path):
                     path.write_bytes(data)
                     continue
                 folder = path.resolve().parent
                 folder.mkdir(parents=True, exist_ok=True)
                 drafts[path] = folder / f".dicd-{uuid.uuid4().hex}.tmp"
-                with drafts[path].open("xb") as draft:
-                    draft.write(data)
-                    draft.flush()
-                    os.fsync(draft.fileno())
+                write_durably(drafts[path], data)
         for path, finished in drafts.items():
-            with _explaining_write_errors(path):
+            with writing(path):
                 finished.replace(path.resolve())
     finally:
         for leftover in drafts.values():
             leftover.unlink(missing_ok=True)
+
+
+def write_durably(path: Path, data: bytes) -> None:
+    """A new file, which is on the disk when this returns."""
+    with path.open("xb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def _is_stream(path: Path) -> bool:
@@ -108,7 +159,8 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _explaining_write_errors(path: Path) -> Iterator[None]:
+def writing(path: Path) -> Iterator[None]:
+    """Explain a failure to write."""
     try:
         yield
     except OSError as error:

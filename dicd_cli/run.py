@@ -12,16 +12,19 @@ import numpy as np
 from dicd_cli.diagnostics.changes import find_changes
 from dicd_cli.graphs.formats.sheet import Sheet
 from dicd_cli.graphs.layers import named_latents
-from dicd_cli.graphs.resolution import resolve
+from dicd_cli.graphs.resolution import refuse_left_out, resolve
 from dicd_cli.graphs.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS
 from dicd_cli.learners.directions import describe_directions, directions_note, mark_directions
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.resisted import describe_knowledge, resistance_warnings
-from dicd_cli.learners.result import Fit, ProgressCallback, Stage
+from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
 from dicd_cli.learners.stability import assess_stability
 from dicd_cli.learners.task import Task
 from dicd_cli.outcome import Discovery
 from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.options import TableOptions
+from dicd_cli.tables.reader import as_dataset
+from dicd_cli.tables.sources.table import OpenTable
 from dicd_cli.version import __version__
 
 if TYPE_CHECKING:
@@ -38,10 +41,24 @@ def files_beside_the_graph(learner: Learner) -> list[str]:
     return [SHIFTS, *[EFFECTS] * (learner.model == "linear")]
 
 
+def read_for_run(
+    table: OpenTable | Dataset,
+    env_col: str | None,
+    options: TableOptions,
+    progress: ProgressCallback,
+) -> Dataset:
+    def tell(done: int, total: int) -> None:
+        if total > 1:
+            progress(Progress("Reading", done, total))
+
+    return as_dataset(table, env_col, options, progress=tell)
+
+
 def set_task(learner: Learner, dataset: Dataset) -> Task:
     """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
     environments = [each.name for each in dataset.environments]
     knowledge = learner.settings.stated_knowledge()
+    refuse_left_out(knowledge, dataset.variables, dataset.left_out)
     return Task(dataset, resolve(knowledge, dataset.variables, environments))
 
 
@@ -62,7 +79,7 @@ class Run:
         if self._learner.settings.bootstrap:
             self._resample(fit, deadline)
         if self._learner.model != "latent":
-            self._notes += [directions_note(self._graph, fit)] if self._graph.edges else []
+            self._notes += [directions_note(self._graph, fit, self._task)] * bool(self._graph.edges)
             self._compare_environments()
         return Discovery(
             self._graph,
@@ -122,7 +139,7 @@ class Run:
             **_describe(self._learner, self._task.dataset),
             "edges": len(self._graph.edges),
             "fit": dict(fit.details),
-            "directions": describe_directions(self._graph, fit),
+            "directions": describe_directions(self._graph, fit, self._task),
             "knowledge": describe_knowledge(self._task.constraints, fit.resisted),
             **self._details,
             "devices": {name: stage.device for name, stage in self._stages.items()},
@@ -141,8 +158,8 @@ def _scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":
         return None
     import pandas as pd
 
-    scores = np.full((len(dataset.is_used), fit.scores.shape[1]), np.nan)
-    scores[dataset.is_used] = fit.scores
+    scores = np.full((dataset.source_rows, fit.scores.shape[1]), np.nan)
+    scores[dataset.places] = fit.scores
     return pd.DataFrame(scores, columns=list(named_latents(fit.graph)))
 
 
@@ -162,7 +179,8 @@ def _describe(learner: Learner, dataset: Dataset) -> dict[str, Any]:
         },
         "columns": list(dataset.columns),
         "groups": {name: list(columns) for name, columns in dataset.groups.items()},
-        "rows_used": len(dataset.values),
+        "rows_used": dataset.rows_used,
+        "rows_sampled": len(dataset.values),
         "rows_dropped": dataset.rows_dropped,
         "environments": [asdict(each) for each in dataset.environments + dataset.lost_environments],
     }

@@ -2,13 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.commands import table_flags
-from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
+from dicd_cli.commands.terminal import Debug, Quiet, Terminal, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.latent.settings import PublishedLatentSettings
@@ -17,6 +17,10 @@ from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSetti
 from dicd_cli.tables.groups import parse_groups
 from dicd_cli.tables.options import TableOptions
 from dicd_cli.wording import counted, quoted
+
+if TYPE_CHECKING:
+    from dicd_cli.learners.registry import Learner
+    from dicd_cli.outcome import Discovery
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
@@ -29,7 +33,8 @@ _REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --
 
 def command(
     data: Annotated[
-        str, typer.Argument(metavar="DATA", help="A CSV or Parquet table. - is stdin.")
+        list[str],
+        typer.Argument(metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."),
     ],
     env_col: table_flags.EnvCol = None,
     columns: table_flags.Columns = None,
@@ -39,6 +44,13 @@ def command(
     transform: table_flags.Transform = None,
     thin: table_flags.Thin = None,
     site_scale: table_flags.Scale = None,
+    missing: table_flags.Gaps = None,
+    sample: table_flags.Sample = None,
+    delimiter: table_flags.Delimiter = None,
+    decimal: table_flags.Decimal = None,
+    skip_rows: table_flags.SkipRows = None,
+    skip_lines: table_flags.SkipLines = None,
+    encoding: table_flags.Encoding = None,
     model: Annotated[
         Model, option(_FIT, None, "Links among the columns, or latents above them.")
     ] = "linear",
@@ -50,6 +62,10 @@ def command(
     ] = "auto",
     time_limit: Annotated[
         float | None, option(_FIT, "SECONDS", "Stop then, with the best graph so far.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        option(_FIT, "ADDRESS", "Read the files and fit the resamples on this Dask cluster."),
     ] = None,
     seed: Annotated[int, option(_FIT, "N", "Seeds the fit's random choices.")] = DEFAULT_SEED,
     latents: Annotated[
@@ -166,76 +182,20 @@ def command(
     debug: Debug = False,
 ) -> None:
     """Learn a causal graph from a table."""
+    arguments = dict(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.commands.edge_table import render_edge_table
-        from dicd_cli.commands.progress import show_progress
-        from dicd_cli.graphs.formats import format_of, render_graph
-        from dicd_cli.graphs.layers import named_latents
-        from dicd_cli.graphs.run_folder import check_run_folder
-        from dicd_cli.learners.registry import choose_learner
-        from dicd_cli.run import Run, files_beside_the_graph, set_task
-        from dicd_cli.tables.reader import read_table
+        from dicd_cli.graphs.formats import render_graph
+        from dicd_cli.learners.registry import choose_learner, fit_arguments
+        from dicd_cli.parallel import on_cluster
 
-        arguments = {
-            "units": units,
-            "restarts": restarts,
-            "sparsity": sparsity,
-            "hidden": hidden,
-            "latents": latents,
-            "l1": l1,
-            "l2": l2,
-            "invariance": invariance,
-            "threshold": threshold,
-            "min_strength": min_strength,
-            "forbid": forbid,
-            "require": require,
-            "root": root,
-            "outcome": outcome,
-            "knowledge": knowledge,
-            "bootstrap": bootstrap,
-            "min_support": min_support,
-            "time_limit": time_limit,
-            "device": device,
-            "seed": seed,
-        }
-        learner = choose_learner(model, method, arguments)
-        table = TableOptions(
-            columns=columns,
-            exclude=exclude,
-            group=group,
-            na=na,
-            transform=transform,
-            thin=thin,
-            site_scale=site_scale,
-        )
+        learner = choose_learner(model, method, fit_arguments(arguments))
         if parse_groups(group):
             learner.check_takes_groups()
-        if out in ("", STANDARD_STREAM):
-            raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
-        if out is not None and (wanted := format_of(out)) and not Path(out).is_dir():
-            raise InputError(
-                f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
-                f" --format {wanted} and redirect stdout."
-            )
-        dataset = read_table(data, env_col, **table)
-        if out is not None:
-            # It opens files, so it waits until stdin is read.
-            check_run_folder(out, files_beside_the_graph(learner))
-        task = set_task(learner, dataset)
-
-        terminal.say(
-            f"Read {counted(len(dataset.values), 'row')} of {len(dataset.variables):,} variables"
-            f" in {counted(len(dataset.environments), 'environment')}."
-        )
-        warnings = dataset.warnings_for(model, method)
-        terminal.remark(dataset.notes_for(model), warnings)
-        with show_progress(terminal) as progress:
-            result = Run(learner, task, progress).finish()
-        terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
-        found = counted(len(result.graph.edges), "edge")
-        if model == "latent":
-            found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
-        terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
+        _check_names_a_folder(out)
+        with on_cluster(scheduler):
+            table = table_flags.table_options(arguments)
+            result = _read_and_fit(terminal, learner, data, env_col, table, out)
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
         graph = result.graph
@@ -247,3 +207,51 @@ def command(
             terminal.result(
                 render_edge_table(graph) if format == "table" else render_graph(graph, format)
             )
+
+
+def _check_names_a_folder(out: str | None) -> None:
+    from dicd_cli.graphs.formats import format_of
+
+    if out in ("", STANDARD_STREAM):
+        raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
+    if out is not None and (wanted := format_of(out)) and not Path(out).is_dir():
+        raise InputError(
+            f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
+            f" --format {wanted} and redirect stdout."
+        )
+
+
+def _read_and_fit(
+    terminal: Terminal,
+    learner: "Learner",
+    data: list[str],
+    env_col: str | None,
+    table: TableOptions,
+    out: str | None,
+) -> "Discovery":
+    from dicd_cli.commands.progress import show_progress
+    from dicd_cli.graphs.layers import named_latents
+    from dicd_cli.graphs.run_folder import check_run_folder
+    from dicd_cli.run import Run, files_beside_the_graph, read_for_run, set_task
+    from dicd_cli.tables.reader import opened
+
+    with opened(data, table) as source, show_progress(terminal) as progress:
+        if out is not None:  # This opens files, so it waits until stdin is read.
+            check_run_folder(out, files_beside_the_graph(learner))
+        dataset = read_for_run(source, env_col, table, progress)
+    task = set_task(learner, dataset)
+    terminal.say(
+        f"Read {counted(dataset.rows_used, 'row')} of {len(dataset.variables):,} variables in"
+        f" {counted(len(dataset.environments), 'environment')}."
+    )
+    warnings = dataset.warnings_for(learner.model, learner.method)
+    terminal.remark(dataset.notes_for(learner.model), warnings)
+
+    with show_progress(terminal) as progress:
+        result = Run(learner, task, progress).finish()
+    terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
+    found = counted(len(result.graph.edges), "edge")
+    if learner.model == "latent":
+        found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
+    terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
+    return result

@@ -54,6 +54,13 @@ def command(
     transform: table_flags.Transform = None,
     thin: table_flags.Thin = None,
     site_scale: table_flags.Scale = None,
+    missing: table_flags.Gaps = None,
+    sample: table_flags.Sample = None,
+    delimiter: table_flags.Delimiter = None,
+    decimal: table_flags.Decimal = None,
+    skip_rows: table_flags.SkipRows = None,
+    skip_lines: table_flags.SkipLines = None,
+    encoding: table_flags.Encoding = None,
     format: Annotated[
         Format | None,
         typer.Option(help="Default: table, unless --out ends in .json or .md."),
@@ -71,24 +78,17 @@ def command(
     debug: Debug = False,
 ) -> None:
     """Score a graph against the true one, or check how well it fits a table."""
+    table = table_flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
-        table = TableOptions(
-            columns=columns,
-            exclude=exclude,
-            na=na,
-            transform=transform,
-            thin=thin,
-            site_scale=site_scale,
-        )
         target = None if out is None or out == STANDARD_STREAM else Path(out)
         if target:
             check_writable(target)
             format = format or _SUFFIXES.get(target.suffix.lower())
 
         if truth is not None and data is None:
-            _refuse({"model": model, "env_col": env_col, **table}, needs="--data")
+            _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
             _check_gates(max_shd, min_f1)
-            evaluation, text = _score(graph, truth, format)
+            evaluation, text = _score(graph, truth, encoding, format)
             terminal.remark(warnings=evaluation.warnings)
             _deliver(terminal, text, target, graph, truth)
             if missed := " ".join(_missed_gates(evaluation, max_shd, min_f1)):
@@ -126,12 +126,14 @@ def _missed_gates(scores: "Evaluation", max_shd: int | None, min_f1: float | Non
         yield f"F1 is {scores.f1:g}, below --min-f1 {min_f1:g}."
 
 
-def _score(graph: str, truth: str, format: Format | None) -> "tuple[Evaluation, str]":
+def _score(
+    graph: str, truth: str, encoding: str | None, format: Format | None
+) -> "tuple[Evaluation, str]":
     from dicd_cli.evaluation import evaluate
     from dicd_cli.evaluation.rendering import render_markdown, render_table
     from dicd_cli.graphs.formats.json_graph import dump_versioned
 
-    scores = evaluate(graph, truth)
+    scores = evaluate(graph, truth, encoding=encoding)
     if format == "json":
         return scores, dump_versioned(scores.to_dict())
     return scores, (render_markdown if format == "markdown" else render_table)(scores)

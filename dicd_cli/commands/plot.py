@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from dicd_cli.choices import PictureFormat, PictureKind
+from dicd_cli.commands import table_flags
 from dicd_cli.commands.terminal import Debug, Quiet, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
@@ -54,6 +55,7 @@ def command(
     title: Annotated[
         str | None, typer.Option(metavar="TEXT", help="A heading for the picture or page.")
     ] = None,
+    encoding: table_flags.Encoding = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:
@@ -70,7 +72,14 @@ def command(
         from dicd_cli.drawing.picture import make_picture
 
         picture = make_picture(
-            graph, out, truth=truth, kind=kind, format=format, title=title, image_shape=image_shape
+            graph,
+            out,
+            truth=truth,
+            kind=kind,
+            format=format,
+            title=title,
+            image_shape=image_shape,
+            encoding=encoding,
         )
         terminal.remark(picture.notes, picture.warnings)
         if out is None:

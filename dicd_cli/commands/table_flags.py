@@ -1,14 +1,16 @@
 """The flags that say how a table is read, for every command that reads one.
 
-Each defaults to None, and but for `EnvCol` goes as it is into a `TableOptions`.
+Each defaults to None, and but for `EnvCol` is a key of `TableOptions`.
 """
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any, cast
 
-from dicd_cli.choices import SiteScale
+from dicd_cli.choices import Missing, SiteScale
 from dicd_cli.commands.terminal import option
+from dicd_cli.tables.options import TableOptions
 
-PANEL = "Table"
+PANEL, _TEXT = "Table", "Text files"
 
 EnvCol = Annotated[
     str | None,
@@ -57,3 +59,42 @@ Scale = Annotated[
         "shared",
     ),
 ]
+Gaps = Annotated[
+    Missing | None,
+    option(
+        PANEL,
+        None,
+        "drop leaves out incomplete rows, but stops at losing half of them or an environment. force"
+        " goes on. error refuses any gap.",
+        "drop",
+    ),
+]
+Sample = Annotated[
+    int | None,
+    option(
+        PANEL,
+        "N",
+        "The rows kept of a long table, for all but the linear fit, which streams.",
+        "8 million cells",
+    ),
+]
+Delimiter = Annotated[
+    str | None, option(_TEXT, "CHAR", "What separates the cells, or tab or space.", "detected")
+]
+Decimal = Annotated[
+    str | None, option(_TEXT, ".|,", "The decimal mark. The other may group thousands.", "detected")
+]
+SkipRows = Annotated[int | None, option(_TEXT, "N", "The lines above the header.", "detected")]
+SkipLines = Annotated[
+    str | None, option(_TEXT, "LINES", "Leave out these lines, counted from 1, as in 2,7-9.")
+]
+Encoding = Annotated[
+    str | None, option(_TEXT, "NAME", "Of the files that you name, such as cp1252.", "UTF-8")
+]
+
+
+def table_options(arguments: Mapping[str, Any]) -> TableOptions:
+    """Those among a command's arguments."""
+    return cast(
+        TableOptions, {k: v for k, v in arguments.items() if k in TableOptions.__annotations__}
+    )

@@ -106,6 +106,8 @@ def _notes(dataset: Dataset, shifts: Sequence[Shifts]) -> tuple[str, ...]:
     p_values = np.array([test.p for each in shifts for test in each])
     chance = 2 * LEVEL * np.isfinite(p_values).sum()
     if not counts.any() or (counts.sum() <= max(1, chance) and np.nanmin(p_values) > LEVEL**2):
+        if not any(np.isfinite(each.noise.p).any() for each in shifts):
+            return ("The environments have too few rows to tell whether more than levels differ.",)
         return (
             "The environments hardly differ, given each variable's parents. They add little to"
             " what one pooled table would show, and direct few arrows.",

@@ -22,11 +22,11 @@ _MOST_COMPONENTS = 8
 
 def components(columns: Floats) -> Floats:
     """(rows, channels), each with variance 1 or 0, from a variable's (rows, columns)."""
-    channels = _standardised(columns)
+    channels = standardised(columns)
     if columns.shape[1] == 1:
         return channels
     axes = np.linalg.eigh(channels.T @ channels)[1][:, ::-1][:, :_MOST_COMPONENTS]
-    return _standardised(channels @ axes)
+    return standardised(channels @ axes)
 
 
 def steps(inputs: Floats) -> Floats:
@@ -91,7 +91,7 @@ def _features(inputs: Floats) -> Floats:
     return np.hstack([inputs, steps(inputs).reshape(rows, -1) / 2, bumps])
 
 
-def _standardised(columns: Floats) -> Floats:
+def standardised(columns: Floats) -> Floats:
     centred = columns - columns.mean(axis=0)
     spreads = centred.std(axis=0)
     return np.asarray(centred / np.where(spreads > 0, spreads, 1))

@@ -21,7 +21,10 @@ class Effects(NamedTuple):
 
 
 def estimate_effects(family: Family) -> Effects:
-    """By least squares in each environment."""
+    """By least squares in each environment.
+
+    A line's slope through a two-valued child depends on where the parents lie, so it gets no test.
+    """
     whitening = family.whitening
     coefficients = whitening @ (family.pooled_slopes + family.own_changes).T
 
@@ -37,7 +40,7 @@ def estimate_effects(family: Family) -> Effects:
         for values, spreads, known in zip(coefficients, variances, estimable, strict=True)
     ]
     coefficients, variances = (np.where(estimable, x, np.nan) for x in (coefficients, variances))
-    return Effects(coefficients, np.sqrt(variances), np.array(p_values))
+    return Effects(coefficients, np.sqrt(variances), np.where(family.two_valued, np.nan, p_values))
 
 
 def _welch_p(values: Floats, variances: Floats, freedom: Floats) -> float:

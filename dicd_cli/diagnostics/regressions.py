@@ -21,33 +21,46 @@ class Regression(NamedTuple):
 
 
 def linear_regressions(dataset: Dataset, parents: Sequence[Places]) -> Iterator[Regression]:
-    """By variable. Each must be a single column."""
+    """By variable. Each must be a single column.
+
+    A two-valued one cannot follow a line, so its shifts are those of a curve.
+    """
     rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
     environment_of_row = dataset.environment_of_row[rows]
     values = dataset.values[rows] / dataset.moments.scales
     for child, own in enumerate(parents):
         family = Family.of(dataset.moments, own, child)
-        yield _with_shifts(family, values[:, own], values[:, child], environment_of_row)
+        if family.two_valued and len(own):
+            inputs, target = values[:, own], values[:, [child]]
+            yield Regression(family, _on_curve(inputs, target, environment_of_row).shifts)
+        else:
+            yield _with_shifts(family, values[:, own], values[:, child], environment_of_row)
 
 
 def curved_regressions(dataset: Dataset, parents: Sequence[Places]) -> Iterator[Regression]:
     """By variable, whose one input is the curve's prediction. A group is its first component."""
-    from dicd_cli.diagnostics import curves
+    from dicd_cli.diagnostics.curves import components
 
     rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
     environment_of_row = dataset.environment_of_row[rows]
     values = dataset.values[rows] / dataset.moments.scales
-    channels = [curves.components(values[:, dataset.columns_of(n)]) for n in dataset.variables]
+    channels = [components(values[:, dataset.columns_of(n)]) for n in dataset.variables]
     for child, own in enumerate(parents):
-        table = channels[child][:, :1]
-        if len(own):
-            inputs = np.hstack([channels[parent] for parent in own])
-            predicted = curves.Curves(inputs, environment_of_row).predict(table[:, 0])
-            table = np.column_stack([predicted, table])
-        moments, last = Moments.from_rows(table, environment_of_row), table.shape[1] - 1
-        table = table / moments.scales
-        family = Family.of(moments, np.arange(last), last)
-        yield _with_shifts(family, table[:, :last], table[:, last], environment_of_row)
+        inputs = np.hstack([values[:, :0], *(channels[parent] for parent in own)])
+        yield _on_curve(inputs, channels[child][:, :1], environment_of_row)
+
+
+def _on_curve(inputs: Floats, table: Floats, environment_of_row: Places) -> Regression:
+    """`table` holds the child alone."""
+    from dicd_cli.diagnostics.curves import Curves, standardised
+
+    if inputs.size:
+        predicted = Curves(standardised(inputs), environment_of_row).predict(table[:, 0])
+        table = np.column_stack([predicted, table])
+    moments, last = Moments.from_rows(table, environment_of_row), table.shape[1] - 1
+    table = table / moments.scales
+    family = Family.of(moments, np.arange(last), last)
+    return _with_shifts(family, table[:, :last], table[:, last], environment_of_row)
 
 
 def _with_shifts(

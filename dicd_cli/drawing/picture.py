@@ -49,6 +49,7 @@ def plot(
     format: PictureFormat | None = None,
     title: str | None = None,
     image_shape: ImageShape | None = None,
+    encoding: str | None = None,
 ) -> bytes:
     """Draw a graph, return the picture, and write it to `out` if that is given.
 
@@ -63,7 +64,14 @@ def plot(
     for a run folder or the result of a fit, what differs between the environments.
     """
     return make_picture(
-        graph, out, truth=truth, kind=kind, format=format, title=title, image_shape=image_shape
+        graph,
+        out,
+        truth=truth,
+        kind=kind,
+        format=format,
+        title=title,
+        image_shape=image_shape,
+        encoding=encoding,
     ).data
 
 
@@ -76,6 +84,7 @@ def make_picture(
     format: PictureFormat | None,
     title: str | None,
     image_shape: ImageShape | None,
+    encoding: str | None,
 ) -> Picture:
     """`plot`, with what the command has to say about the picture."""
     format = _chosen_format(format, out)
@@ -88,10 +97,10 @@ def make_picture(
         check_writable(out)
 
     if truth is None:
-        estimate = load_graph(graph)
+        estimate = load_graph(graph, encoding=encoding)
         scene = signed_scene(estimate, title)
     else:
-        estimate, true_graph = load_pair(graph, truth)
+        estimate, true_graph = load_pair(graph, truth, encoding)
         scene = compared_scene(estimate, true_graph, title)
     if out is not None:
         check_spares_inputs(

@@ -84,12 +84,14 @@ class Evaluation:
         return {"format_version": FORMAT_VERSION, **asdict(self), **lists}
 
 
-def evaluate(estimate: GraphSource, truth: GraphSource) -> Evaluation:
+def evaluate(
+    estimate: GraphSource, truth: GraphSource, *, encoding: str | None = None
+) -> Evaluation:
     """Score an estimate against the true graph, matching columns by name, latents by edges.
 
     Each is a Graph, the result of `discover` or `simulate`, a run folder or a graph file.
     """
-    found = compare(*load_pair(estimate, truth))
+    found = compare(*load_pair(estimate, truth, encoding))
     right, missing, extra = len(found.right), len(found.missing), len(found.extra)
     backwards, undirected = len(found.reversed), len(found.undirected)
     shared = right + backwards + undirected

@@ -59,10 +59,10 @@ def _ends(arrow: object, place: str) -> Iterator[tuple[str, str]]:
         pairs = [text.split(ARROW) for text in (arrow.split(",") if _is_list(arrow) else [arrow])]
     for pair in pairs:
         ends = _texts(pair) if isinstance(pair, Sequence) else None
-        if ends is None or len(ends) != 2:
+        if ends is None or len(ends) != 2 or (isinstance(arrow, str) and "<->" in arrow):
             raise InputError(
-                f"{place} {quoted(arrow)} is not an edge. Write 'cause{ARROW}effect', in quotes so"
-                " that the shell leaves the > alone."
+                f"{place} {quoted(arrow)} is not an edge. Write 'cause{ARROW}effect', once for each"
+                " direction. At a prompt, the quotes keep the shell from taking the >."
             )
         yield ends[0], ends[1]
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import STANDARD_STREAM, PathLike, describe, is_stdin, read_bytes
+from dicd_cli.files import STANDARD_STREAM, PathLike, check_encoding, describe, is_stdin, read_bytes
 from dicd_cli.graphs.formats import parse_graph
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.run_folder import belongs_to_run, read_run
@@ -22,13 +22,17 @@ class HasGraph(Protocol):
 GraphSource = Graph | PathLike | HasGraph
 
 
-def load_graph(source: GraphSource) -> Graph:
-    """A path names a run folder or a graph file of any format, and `-` is stdin."""
+def load_graph(source: GraphSource, *, encoding: str | None = None) -> Graph:
+    """A path names a run folder or a graph file of any format, and `-` is stdin.
+
+    `encoding` is that of a file. A run folder is always UTF-8.
+    """
+    encoding = check_encoding(encoding)
     if isinstance(source, str | os.PathLike):
         # Unlike `Path.is_dir`, this leaves a path that the system refuses to `read_bytes`.
         if source != STANDARD_STREAM and os.path.isdir(source):  # noqa: PTH112
             return read_run(source)
-        return parse_graph(read_bytes(source), describe(source))
+        return parse_graph(read_bytes(source), describe(source), encoding)
     graph = getattr(source, "graph", source)
     if not isinstance(graph, Graph):
         raise InputError(
@@ -38,13 +42,20 @@ def load_graph(source: GraphSource) -> Graph:
     return graph
 
 
-def load_pair(estimate: GraphSource, truth: GraphSource) -> tuple[Graph, Graph]:
+def load_pair(
+    estimate: GraphSource, truth: GraphSource, encoding: str | None = None
+) -> tuple[Graph, Graph]:
     """Stdin is read first: the command that feeds it may still be writing the other file."""
     if is_stdin(truth):
         if is_stdin(estimate):
             raise InputError("Only one graph can come from stdin. Give --truth a file.")
-        truth = load_graph(truth)
-    return load_graph(estimate), load_graph(truth)
+        truth = load_graph(truth, encoding=encoding)
+    return load_estimate(estimate, encoding), load_graph(truth, encoding=encoding)
+
+
+def load_estimate(source: GraphSource, encoding: str | None) -> Graph:
+    """Beside another input, stdin is taken to come from `dicd discover`, which writes UTF-8."""
+    return load_graph(source, encoding=None if is_stdin(source) else encoding)
 
 
 def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:

@@ -1,7 +1,7 @@
 """From stated knowledge to constraints on a table's variables, unless it contradicts itself."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.constraints import Constraints, Mask
 from dicd_cli.graphs.knowledge import ARROW, Knowledge, Names, Rule
-from dicd_cli.tables.selection import Patterns, matching
+from dicd_cli.tables.selection import Patterns, matching, named_outright
 from dicd_cli.wording import listed, printable, quoted, suggestion
 
 
@@ -43,6 +43,17 @@ def resolve(
     forbidden |= _required_paths(required, variables).T
     targeted = _targeted(knowledge, variables, environments)
     return Constraints(tuple(variables), forbidden, required, targeted)
+
+
+def refuse_left_out(
+    knowledge: Knowledge, variables: Sequence[str], reasons: Mapping[str, str]
+) -> None:
+    """`reasons` say why a column of the table is no variable."""
+    rules = (*knowledge.forbidden, *knowledge.required)
+    lists = (*knowledge.tiers, *(names for _, names in knowledge.targets))
+    for patterns, place in (*(Names(rule[:2], rule.place) for rule in rules), *lists):
+        for name in sorted(named_outright([*variables, *reasons], patterns) & reasons.keys()):
+            raise InputError(f"{place} names {quoted(name)}, which is left out: {reasons[name]}.")
 
 
 def _places(patterns: Patterns, variables: Sequence[str], place: str) -> list[int]:

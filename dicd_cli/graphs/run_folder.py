@@ -1,16 +1,22 @@
 """The folder of one run: a graph in several formats, and a report that lists them with hashes.
 
 The list is what makes a file ours. Nothing else in the folder is ever replaced or removed.
+
+A new run is written to a hidden folder inside. One rename, to `_NEXT`, makes it the folder's run.
+The old files then go, and only after them the new ones move in, so the two are never seen together.
+If the process dies in between, readers follow the files into `_NEXT`, and the next writer finishes.
 """
 
 import hashlib
 import os
+import shutil
+import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_files
+from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_durably, writing
 from dicd_cli.graphs.formats import parse_graph, render_graph
 from dicd_cli.graphs.formats.json_graph import dump_versioned, load_versioned
 from dicd_cli.graphs.graph import Graph
@@ -31,13 +37,16 @@ SHARED_PARENTS = "shared_parents.csv"
 # It holds both strengths and isolated nodes, which neither CSV file does.
 _FULL_GRAPH = "graph.graphml"
 
+_NEXT = ".dicd-next"
+_DRAFT_PREFIX = ".dicd-draft-"
+
 _TO_READ = "Name one of the graph files instead of the folder."
 _TO_WRITE = "Choose another --out, or move the folder's files away."
 
 
 def check_run_folder(folder: PathLike, others: Iterable[str] = ()) -> None:
     """Refuse, before the work starts, a folder that `write_run` would refuse. Touches nothing."""
-    _replaceable_files(Path(folder), [*GRAPH_FILES, *others])
+    _check_replaceable(Path(folder), [*GRAPH_FILES, *others])
 
 
 def write_run(
@@ -46,27 +55,34 @@ def write_run(
     report: Mapping[str, Any],
     others: Mapping[str, bytes] | None = None,
 ) -> None:
-    """Replace the folder's earlier run, if any. On failure or Ctrl-C that run stays as it was."""
+    """Replace the folder's earlier run, if any. However this ends, one of the two is whole."""
     folder = Path(folder)
     files = {name: render_graph(graph, format).encode() for name, format in GRAPH_FILES.items()}
     files |= others or {}
     hashes = {name: _hash(data) for name, data in files.items()}
     files[REPORT] = dump_versioned({**report, "files": hashes}).encode()
 
-    earlier = _replaceable_files(folder, hashes)
-    try:
-        write_files({folder / name: data for name, data in files.items()})
-        _remove(folder, earlier.keys() - files.keys())
-    except BaseException:
-        _restore(folder, earlier)
-        _remove(folder, files.keys() - earlier.keys())
-        raise
+    _check_replaceable(folder, hashes)
+    draft = folder / f"{_DRAFT_PREFIX}{uuid.uuid4().hex}"
+    with writing(folder):
+        _move_in(folder)
+        for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        try:
+            draft.mkdir(parents=True)
+            for name, data in files.items():
+                write_durably(draft / name, data)
+            draft.replace(folder / _NEXT)
+            _move_in(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            _move_in(folder)
 
 
 def read_run_files(folder: PathLike) -> dict[str, bytes]:
     """The report and the files that it lists, by name."""
     folder = Path(folder)
-    if not os.path.lexists(folder / REPORT):
+    if not os.path.lexists(_place_of(REPORT, folder)):
         raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
     return _verified_files(folder, _TO_READ)
 
@@ -88,38 +104,63 @@ def belongs_to_run(path: PathLike) -> bool:
         return False
 
 
-def _replaceable_files(folder: Path, wanted: Iterable[str]) -> dict[str, bytes]:
-    """The earlier run's files by name, once it is clear that a new run would harm no others."""
+def _move_in(folder: Path) -> None:
+    """Each step can be repeated. A report is the last to go, and the last to come."""
+    waiting = folder / _NEXT
+    if not os.path.lexists(waiting):
+        return
+    if waiting.is_symlink():
+        raise InputError(f"{quoted(waiting)} is a link. {_TO_WRITE}")
+    if (waiting / REPORT).exists():
+        if (folder / REPORT).exists():
+            for name in (*_listed_hashes(folder / REPORT), REPORT):
+                (folder / name).unlink(missing_ok=True)
+        for name in (*_listed_hashes(waiting / REPORT), REPORT):
+            if (waiting / name).exists():
+                (waiting / name).replace(folder / name)
+    waiting.rmdir()
+
+
+def _place_of(name: str, folder: Path) -> Path:
+    waiting = folder / _NEXT / name
+    return waiting if os.path.lexists(waiting) else folder / name
+
+
+def _check_replaceable(folder: Path, wanted: Iterable[str]) -> None:
+    """A new run must harm no files but the earlier run's."""
     check_writable(folder / REPORT)
-    earlier = _verified_files(folder, _TO_WRITE) if os.path.lexists(folder / REPORT) else {}
+    earlier = set()
+    if os.path.lexists(_place_of(REPORT, folder)):
+        earlier = set(_verified_files(folder, _TO_WRITE))
+    if os.path.lexists(folder / REPORT):
+        earlier.update(_listed_hashes(folder / REPORT))
     if foreign := [n for n in wanted if n not in earlier and os.path.lexists(folder / n)]:
         raise InputError(
             f"{quoted(folder)} holds {listed(foreign)}, which no {REPORT} there lists, and dicd"
             f" replaces only its own files. {_TO_WRITE}"
         )
-    if links := [name for name in earlier if (folder / name).is_symlink()]:
+    if links := [name for name in sorted(earlier) if (folder / name).is_symlink()]:
         raise InputError(
             f"In {quoted(folder)}, writing {listed(links)} would follow a link. {_TO_WRITE}"
         )
-    return earlier
 
 
 def _verified_files(folder: Path, remedy: str) -> dict[str, bytes]:
     """The listed files and then the report, by name, if the folder agrees with its list."""
     try:
-        hashes = _listed_hashes(folder / REPORT)
+        hashes = _listed_hashes(_place_of(REPORT, folder))
     except InputError as error:
         raise InputError(f"{error} {remedy}") from error
     files = {}
     for name, expected in hashes.items():
-        data = _content(folder / name)
+        data = _content(_place_of(name, folder))
         if data is None or _hash(data) != expected:
             raise InputError(
                 f"{quoted(folder)} disagrees with its {REPORT}: {quoted(name)}"
                 f" {'is missing' if data is None else 'has changed'}. {remedy}"
             )
         files[name] = data
-    return files | {REPORT: read_bytes(folder / REPORT)}
+    return files | {REPORT: read_bytes(_place_of(REPORT, folder))}
 
 
 def _listed_hashes(report: Path) -> dict[str, str]:
@@ -140,17 +181,3 @@ def _content(path: Path) -> bytes | None:
 
 def _hash(data: bytes) -> str:
     return f"sha256:{hashlib.sha256(data).hexdigest()}"
-
-
-def _restore(folder: Path, earlier: Mapping[str, bytes]) -> None:
-    """Write back only what changed, so that a full disk, which changes nothing, needs no room."""
-    paths = {folder / name: data for name, data in earlier.items()}
-    write_files({path: data for path, data in paths.items() if _content(path) != data})
-
-
-def _remove(folder: Path, names: set[str]) -> None:
-    for path in filter(Path.exists, (folder / name for name in names)):
-        try:
-            path.unlink()
-        except OSError as error:
-            raise InputError(f"Cannot remove {quoted(path)}: {error.strerror}.") from error

@@ -1,7 +1,6 @@
 """Fitting again on resampled rows, as joblib tasks."""
 
 import time
-import warnings
 from contextlib import closing
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.result import Progress, ProgressCallback
 from dicd_cli.learners.task import Task
+from dicd_cli.parallel import run_tasks
 from dicd_cli.tables.resampling import resample
 
 
@@ -19,27 +19,22 @@ def fit_resamples(
     learner: Learner, task: Task, on_gpu: bool, deadline: float, progress: ProgressCallback
 ) -> list[Graph]:
     """Those that end before `deadline`, a `time.time`. Each is seeded by its number."""
-    import joblib
-
     count = learner.settings.bootstrap
-    # Fits that share one GPU would only queue for it, and each would take its memory.
-    workers = 1 if on_gpu else min(joblib.cpu_count(), count)
-    jobs = (joblib.delayed(_fit_one)(learner, task, number, deadline) for number in range(count))
+    jobs = [(learner, task, number, deadline) for number in range(count)]
     graphs: list[Graph] = []
     progress(Progress("Resampling", 0, count))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="joblib")  # of tasks that are cancelled
-        with closing(joblib.Parallel(workers, return_as="generator")(jobs)) as results:
-            for graph in results:
-                if graph is None:
-                    break
-                graphs.append(graph)
-                progress(Progress("Resampling", len(graphs), count))
+    # Fits that share one GPU would only queue for it, and each would take its memory.
+    with closing(run_tasks(_fit_one, jobs, 1 if on_gpu else count)) as results:
+        for graph in filter(None, results):
+            graphs.append(graph)
+            progress(Progress("Resampling", len(graphs), count))
     return graphs
 
 
 def _fit_one(learner: Learner, task: Task, number: int, deadline: float) -> Graph | None:
     """None if the time runs out."""
+    if time.time() >= deadline:
+        return None
     learn, settings = learner.load(), learner.settings
     rng = np.random.default_rng([settings.seed, number])
     dataset = resample(task.dataset, rng, repeats=settings.takes_repeated_rows)

@@ -11,10 +11,15 @@ from dicd_cli.learners.result import Fit
 from dicd_cli.learners.task import Task
 
 ASSUMES = "no hidden common cause, and like calibration at every site"
+AND_THE_RULES = ", as well as the rules that you gave"
+
+# With fewer, chance alone gives wide margins.
+_FEWEST_FREE_ROWS = 30
 
 
 def mark_directions(fit: Fit, task: Task) -> Graph:
-    dataset, tested = task.dataset, fit.directions
+    dataset = task.dataset
+    tested = fit.directions if dataset.moments.free_rows >= _FEWEST_FREE_ROWS else None
     places = {name: place for place, name in enumerate(dataset.variables)}
     two_valued = {
         name
@@ -38,16 +43,16 @@ def mark_directions(fit: Fit, task: Task) -> Graph:
     return replace(fit.graph, edges=tuple(map(marked, fit.graph.edges)))
 
 
-def describe_directions(graph: Graph, fit: Fit) -> dict[str, Any]:
+def describe_directions(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
     counts = Counter(edge.direction for edge in graph.edges)
     return {
         **{direction: counts[direction] for direction in get_args(Direction)},
         "cut": None if fit.directions is None else fit.directions.cut,
-        "assumes": ASSUMES,
+        "assumes": _assumptions(task),
     }
 
 
-def directions_note(graph: Graph, fit: Fit) -> str:
+def directions_note(graph: Graph, fit: Fit, task: Task) -> str:
     counts = Counter(edge.direction for edge in graph.edges)
     tally = ", ".join(f"{counts[each]:,} {each}" for each in get_args(Direction) if counts[each])
     evidence = {edge.evidence for edge in graph.edges}
@@ -61,5 +66,9 @@ def directions_note(graph: Graph, fit: Fit) -> str:
     if counts["untested"] and fit.directions is None and not fit.timed_out:
         sentences.append("Only --model linear --method refined tests directions.")
     if any(edge.direction == "identified" and edge.evidence == "score" for edge in graph.edges):
-        sentences.append(f"Identified assumes {ASSUMES}.")
+        sentences.append(f"Identified assumes {_assumptions(task)}.")
     return " ".join(sentences)
+
+
+def _assumptions(task: Task) -> str:
+    return ASSUMES + AND_THE_RULES * task.constraints.binds_edges

@@ -48,6 +48,12 @@ class Learner:
         return learn
 
 
+def fit_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those among a function's arguments that are a setting of some learner."""
+    names = {field.name for settings, _ in LEARNERS.values() for field in fields(settings)}
+    return {name: value for name, value in arguments.items() if name in names}
+
+
 def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -> Learner:
     """None stands for an argument that was not given. One that has no meaning is an error."""
     check_choice("model", model, Model)

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners import support
 from dicd_cli.learners.bootstrap import fit_resamples
@@ -49,23 +48,23 @@ def assess_stability(
         return replace(result, notes=notes, shared_parents=shares)
 
     votes = support.Votes(graphs)
-    graph = replace(graph, edges=tuple(map(votes.supported, graph.edges)))
+    names = task.constraints.variables
+    required = {(names[a], names[b]) for a, b in np.argwhere(task.constraints.required)}
+    # A required edge is in every fit, which is no support.
+    edges = (e if (e.source, e.target) in required else votes.supported(e) for e in graph.edges)
+    graph = replace(graph, edges=tuple(edges))
     details = {"fits": fits, "absent_edges": votes.absent_from(graph)}
     notes = (support.support_note(graph, fits),) if graph.edges else ()
-    kept = _above(graph, settings.min_support, task.constraints)
+    kept = _above(graph, settings.min_support)
     if dropped := len(graph.edges) - len(kept.edges):
         graph = _refitted(learner, task, kept, progress)
         notes += (f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted.",)
     return replace(result, graph=graph, details={**details, "edges_dropped": dropped}, notes=notes)
 
 
-def _above(graph: Graph, least: float, constraints: Constraints) -> Graph:
+def _above(graph: Graph, least: float) -> Graph:
     """Part of an acyclic graph is acyclic."""
-    names = constraints.variables
-    required = {(names[a], names[b]) for a, b in np.argwhere(constraints.required)}
-    edges = (
-        e for e in graph.edges if (e.support or 0) >= least or (e.source, e.target) in required
-    )
+    edges = (edge for edge in graph.edges if edge.support is None or edge.support >= least)
     return replace(graph, edges=tuple(edges))
 
 

@@ -43,9 +43,10 @@ class Votes:
 
 
 def support_note(graph: Graph, fits: int) -> str:
-    stable = sum((edge.support or 0) >= STABLE for edge in graph.edges)
+    supports = [edge.support for edge in graph.edges if edge.support is not None]
+    stable = sum(support >= STABLE for support in supports)
     return (
-        f"{stable:,} of {counted(len(graph.edges), 'edge')} came back in at least {STABLE:.0%} of"
+        f"{stable:,} of {counted(len(supports), 'edge')} came back in at least {STABLE:.0%} of"
         f" {counted(fits, 'resampled fit')}."
     )
 

@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from dicd_cli.errors import InputError
 from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.numbers import to_numbers
+from dicd_cli.tables.options import Dialect
 from dicd_cli.tables.selection import refuse_repeated_names
-from dicd_cli.tables.sources import TableSource, load_columns
+from dicd_cli.tables.sources.table import TableSource, open_table
 from dicd_cli.wording import quoted
 
 LABEL = "label"
@@ -28,11 +29,10 @@ class Digits:
 
 def read_digits(source: TableSource) -> Digits:
     """Every named column but the label is a pixel. One without a name is a saved index."""
-    table, described = load_columns(source)
-    refuse_repeated_names(table.column_names, described)
+    table, described = _load(source)
     if LABEL not in table.column_names:
         raise InputError(f"There is no column {quoted(LABEL)} in {described}. {_LAYOUT}")
-    pixels = [name for name in table.column_names if name not in ("", LABEL)]
+    pixels = [name for name in table.column_names if name != LABEL]
     if not pixels:
         raise InputError(f"There are no pixels in {described}. {_LAYOUT}")
 
@@ -46,11 +46,19 @@ def read_digits(source: TableSource) -> Digits:
     return Digits(labels, ink, described)
 
 
+def _load(source: TableSource) -> tuple[pa.Table, str]:
+    with open_table(source, Dialect()) as opened:
+        for part in opened.parts:
+            refuse_repeated_names(part.names, part.label)
+        names = [name for name in opened.header if name]
+        batches = [pa.table(each.columns) for part in opened.parts for each in part.batches(names)]
+    if not batches:
+        raise InputError(f"There are no digits in {opened.label}: it has 0 rows. {_LAYOUT}")
+    return pa.concat_tables(batches, promote_options="permissive"), opened.label
+
+
 def _read_column(table: pa.Table, name: str, described: str) -> Floats:
-    try:
-        values = to_numbers(table[name], name)
-    except InputError:  # Its remedy is --exclude, which `simulate` does not have.
-        values = None
+    values = to_numbers(table[name].combine_chunks())
     if values is None:
         raise InputError(
             f"Column {quoted(name)} of {described} has cells that are not plain numbers. {_LAYOUT}"

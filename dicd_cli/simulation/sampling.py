@@ -27,7 +27,7 @@ from dicd_cli.simulation.shapes import Shape
 from dicd_cli.simulation.tails import check_tails
 from dicd_cli.simulation.world import World
 from dicd_cli.tables.moments import Floats
-from dicd_cli.tables.sources import TableSource
+from dicd_cli.tables.sources.table import TableSource
 
 ENV_COL = "site"
 

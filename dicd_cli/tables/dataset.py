@@ -21,7 +21,10 @@ class Environment:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Complete rows of finite numbers, in columns that vary. `read_table` makes one."""
+    """Complete rows of finite numbers, in columns that vary. `read_table` makes one.
+
+    Of a long table `values` is a sample, while `moments` are those of all rows.
+    """
 
     columns: tuple[str, ...]
     environments: tuple[Environment, ...]  # sorted by name, each with at least one row
@@ -31,16 +34,22 @@ class Dataset:
     variables: tuple[str, ...]  # the graph's nodes: groups and ungrouped columns, in table order
     variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
     groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
-    is_used: NDArray[np.bool_]  # (the source's rows, empty ones too,), whether `values` holds each
+    places: NDArray[np.intp]  # (rows,), among the source's
+    source_rows: int  # with its lines of bare separators
     env_col: str | None = None  # `a,b` if columns are crossed
     lost_environments: tuple[Environment, ...] = ()  # those with no complete row
     rows_dropped: int = 0  # with those thinned out or of no environment, but not bare separators
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()  # with the message of every finding
     findings: tuple[Finding, ...] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why a column is no variable
     latent_wording: Mapping[str, str] = field(default_factory=dict)  # of some notes and warnings
     settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0
+
+    @property
+    def rows_used(self) -> int:
+        return sum(each.rows_used for each in self.environments)
 
     def notes_for(self, model: Model) -> tuple[str, ...]:
         return self._worded(self.notes, model)

@@ -1,13 +1,14 @@
 """Each row's environment, from the labels in one column or in several that are crossed."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from dicd_cli.errors import InputError
 from dicd_cli.tables.moments import Places
+from dicd_cli.tables.numbers import plain
 from dicd_cli.tables.selection import find_column, is_name
 from dicd_cli.wording import quoted
 
@@ -27,23 +28,24 @@ def find_env_columns(names: Sequence[str], env_col: str | None) -> tuple[str, ..
     return tuple(dict.fromkeys(found))
 
 
-def read_environments(table: pa.Table, env_cols: Sequence[str]) -> tuple[list[str], Places]:
-    """The labels, which are text, in sorted order, and each row's place among them."""
-    if not env_cols:
-        return [ONLY_ENVIRONMENT], np.zeros(table.num_rows, np.intp)
-    parts = [_labels(table, name) for name in env_cols]
-    labels = parts[0] if len(parts) == 1 else _crossed(parts)
-    names = sorted(labels.unique().drop_null().to_pylist())
-    flag = f"--env-col {quoted(','.join(env_cols))}"
-    if not names:
-        raise InputError(f"{flag} is empty in every row.")
-    if len(names) > max(1, table.num_rows / 2):
-        raise InputError(
-            f"{flag} has {len(names):,} values in {table.num_rows:,} rows, so"
-            " it looks like an identifier or a measurement. Name the column of sites or batches."
-        )
-    places = pc.index_in(labels, pa.array(names, pa.large_string())).fill_null(NO_ENVIRONMENT)
-    return names, places.to_numpy().astype(np.intp)
+def label_rows(
+    columns: Mapping[str, pa.Array], site: str | None, rows: int
+) -> tuple[list[str | None], Places]:
+    """The labels, which are text or None for an empty one, and each row's place among them.
+
+    With no columns, all rows belong to `site`.
+    """
+    if not columns:
+        return [site or ONLY_ENVIRONMENT], np.zeros(rows, np.intp)
+    (labels, places), *others = (_labels(cells, name) for name, cells in columns.items())
+    labels = [_escaped(label) for label in labels] if others else labels
+    for own, own_places in others:
+        pairs, places = np.unique(places * len(own) + own_places, return_inverse=True)
+        parts = ((labels[pair // len(own)], own[pair % len(own)]) for pair in pairs.tolist())
+        labels = [f"{first}/{_escaped(last)}" if first and last else None for first, last in parts]
+    # Cells that differ only in their padding have one label.
+    place_of = {label: place for place, label in enumerate(dict.fromkeys(labels))}
+    return list(place_of), np.array([place_of[label] for label in labels], np.intp)[places]
 
 
 def rows_by_environment(environment_of_row: Places) -> list[Places]:
@@ -54,19 +56,22 @@ def rows_by_environment(environment_of_row: Places) -> list[Places]:
     return np.split(keys.argsort(kind="stable"), counts.cumsum()[:-1])[1:]
 
 
-def _labels(table: pa.Table, name: str) -> pa.ChunkedArray:
-    """Null where a cell is empty."""
+def _labels(cells: pa.Array, name: str) -> tuple[list[str | None], Places]:
     try:
-        column = pc.if_else(table[name].is_null(nan_is_null=True), None, table[name])
-        labels = pc.utf8_trim_whitespace(column.cast(pa.large_string()))
+        coded = plain(cells).dictionary_encode(null_encoding="encode")
+        texts = coded.dictionary.cast(pa.large_string()).to_pylist()
     except pa.ArrowException as error:
         raise InputError(
-            f"--env-col {quoted(name)} holds {table[name].type} values, which are not labels."
+            f"--env-col {quoted(name)} holds {cells.type} values, which are not labels."
         ) from error
-    return pc.if_else(pc.equal(labels, ""), None, labels)
+    is_absent = coded.dictionary.is_null(nan_is_null=True).to_pylist()
+    labels = [
+        None if absent else text.strip() or None
+        for text, absent in zip(texts, is_absent, strict=True)
+    ]
+    return labels, np.from_dlpack(coded.indices).astype(np.intp)
 
 
-def _crossed(parts: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    """`a/b`. A slash within a part is escaped, or else a/b with c would equal a with b/c."""
-    escaped = [pc.replace_substring_regex(part, r"([\\/])", r"\\\1") for part in parts]
-    return pc.binary_join_element_wise(*escaped, pa.scalar("/", pa.large_string()))
+def _escaped(label: str | None) -> str | None:
+    """Crossed labels are `a/b`. Without this, a/b with c would equal a with b/c."""
+    return label and re.sub(r"([\\/])", r"\\\1", label)

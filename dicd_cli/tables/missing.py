@@ -8,45 +8,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dicd_cli.errors import InputError
-from dicd_cli.tables.numbers import NUMBER
-from dicd_cli.tables.remarks import Remarks
+from dicd_cli.tables.numbers import NUMBER, as_floats, is_text, plain
 from dicd_cli.tables.selection import is_name, matching, named_outright
-from dicd_cli.wording import counted, listed, quoted
+from dicd_cli.wording import quoted
 
 _FORM = "Write a code, as in --na -200, or a column and its code, as in --na chol=0."
 
 
-def blank_codes(
-    table: pa.Table,
-    na: Sequence[str],
-    chosen: Sequence[str],
-    env_cols: Sequence[str],
-    remarks: Remarks,
-) -> pa.Table:
-    """The table with null in place of each code. A label is a code only if its column is named."""
-    if not na:
-        return table
-    names = table.column_names
-    codes_of: dict[str, list[str]] = {name: [] for name in [*chosen, *env_cols] if name}
+def codes_by_column(
+    na: Sequence[str], names: Sequence[str], measured: Sequence[str], env_cols: Sequence[str]
+) -> dict[str, list[str]]:
+    """Of the columns that have any. A label is a code only if its column is named."""
+    codes_of: dict[str, list[str]] = {name: [] for name in [*measured, *env_cols]}
     for patterns, code in (item for text in na for item in _items(text, names)):
         found = matching(names, patterns, "--na", {}) if patterns else set(names)
         found -= set(env_cols) - named_outright(names, patterns)
         for name in found.intersection(codes_of):
             codes_of[name].append(code)
-
-    columns, blanked = table.columns, {}
-    for place, name in enumerate(names):
-        if codes := codes_of.get(name):
-            before = columns[place].null_count
-            columns[place] = _blank(columns[place], codes, by_number=name not in env_cols)
-            if columns[place].null_count > before:
-                blanked[name] = columns[place].null_count - before
-    if blanked:
-        cells = counted(sum(blanked.values()), "cell")
-        remarks.notes.append(f"--na marked {cells} as missing, in {listed(blanked)}.")
-    else:
-        remarks.notes.append(f"--na {listed(na)} matches no cell.")
-    return pa.table(columns, names=names)
+    return {name: codes for name, codes in codes_of.items() if codes}
 
 
 def _items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
@@ -70,23 +49,21 @@ def _items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
         yield scope, code
 
 
-def _blank(column: pa.ChunkedArray, codes: Sequence[str], *, by_number: bool) -> pa.ChunkedArray:
+def blank(column: pa.Array, codes: Sequence[str], *, by_number: bool) -> pa.Array:
+    """With null in place of each code."""
+    column, numbers = plain(column), _numbers(codes)
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        return _blank(column.cast(kind.value_type), codes, by_number=by_number)
-    numbers = _numbers(codes)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        column = column.cast(pa.large_string())
+    if is_text(column):
         cells = column.unique().drop_null()
         is_code = _is_code_text(cells, codes, numbers if by_number else [])
         return pc.if_else(pc.is_in(column, cells.filter(is_code)), None, column)
     if pa.types.is_floating(kind):
         # In the column's own precision: -999.9 is another number as a float32.
         with np.errstate(over="ignore"):
-            values = column.to_numpy()
+            values = column.to_numpy(zero_copy_only=False)
             return pc.if_else(np.isin(values, np.array(numbers, values.dtype)), None, column)
     if pa.types.is_integer(kind) or pa.types.is_decimal(kind):
-        values = column.cast(pa.float64(), safe=False).to_numpy()
+        values = as_floats(column)
         return pc.if_else(np.isin(values, numbers), None, column)
     return column
 

@@ -53,14 +53,27 @@ class Moments:
             block -= centre
             means[environment] = first - origin + centre
             covariances[environment] = block.T @ block / len(rows)
+        return cls.standardised(
+            counts.astype(float), distinct, means, covariances, sizes, _two_valued(values)
+        )
 
+    @classmethod
+    def standardised(
+        cls,
+        counts: Floats,
+        distinct: Floats,
+        means: Floats,
+        covariances: Floats,
+        units: Floats,
+        two_valued: NDArray[np.bool_],
+    ) -> Moments:
+        """From moments in `units`, about any origin. The covariances are overwritten."""
         shares = counts / counts.sum()
         deviations = np.sqrt(shares @ covariances.diagonal(axis1=1, axis2=2))
         deviations[deviations == 0] = 1  # Underflow beside a huge value, which the reader refuses.
         covariances /= np.outer(deviations, deviations)
         means = (means - shares @ means) / deviations
-        scales = sizes * deviations
-        return cls(counts.astype(float), distinct, means, covariances, scales, _two_valued(values))
+        return cls(counts, distinct, means, covariances, units * deviations, two_valued)
 
     @property
     def variances(self) -> Floats:

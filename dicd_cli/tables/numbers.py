@@ -1,95 +1,90 @@
-"""Which columns hold numbers, and what those numbers are."""
+"""Cells of any type to numbers."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from dicd_cli.errors import InputError
-from dicd_cli.wording import quoted
+from dicd_cli.choices import Mark
+from dicd_cli.tables.moments import Floats
 
-# In lower case. `nan` needs no entry: it parses as a number, and NaN is how gaps are held.
-_MISSING = pa.array(["", "na", "n/a", "#n/a", "null", "?", "."])
-_BOOLEANS = pa.array(["false", "true"])
+# In lower case. `none` may well be a dose, so it is a word.
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "\\n", "?", "."]
+_BOOLEANS = ["false", "true"]
 
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-_COMMA_NUMBER = r"^([+-]?(\d+,?\d*|,\d+)(e[+-]?\d+)?|nan)$"
-_THOUSANDS = r"^([+-]?[1-9]\d{0,2}(,\d{3})*|0|nan)$"
-_DIGITS_AND_MARKS = r"^[+\-−]?[\d.,' \x{a0}\x{202f}]*\d[ %]*$"
-_DATE = r"^\d{1,4}\.\d{1,2}\.\d{1,4}$"  # or a time, written with points
 
-
-def to_numbers(
-    column: pa.ChunkedArray, name: str, row_numbers: NDArray[np.intp] | None = None
-) -> NDArray[np.float64] | None:
-    """The column's values, NaN where one is missing, or None if it is not a column of numbers.
-
-    A column of mostly numbers with something else among them is an error: leaving it out would
-    silently hide a variable, and perhaps a common cause. Errors cite `row_numbers`, by default
-    the count from 1.
-    """
-    if row_numbers is None:
-        row_numbers = np.arange(1, len(column) + 1)
-    kind = column.type
-    if pa.types.is_dictionary(kind):
-        return to_numbers(column.cast(kind.value_type), name, row_numbers)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        column = _parse_text(column.cast(pa.large_string()), name, row_numbers)
-        if column is None:
-            return None
-    elif not any(
-        test(kind)
-        for test in (
-            pa.types.is_floating,
-            pa.types.is_integer,
-            pa.types.is_decimal,
-            pa.types.is_boolean,
-            pa.types.is_null,
-        )
-    ):
-        return None
-
-    values: NDArray[np.float64] = column.cast(pa.float64(), safe=False).to_numpy()
-    if np.isinf(values).any():
-        raise InputError(
-            f"Column {quoted(name)} is infinite in data row"
-            f" {row_numbers[np.isinf(values).argmax()]}. Mend or empty that cell, or leave the"
-            " column out with --exclude."
-        )
-    return values
-
-
-def _parse_text(
-    text: pa.ChunkedArray, name: str, row_numbers: NDArray[np.intp]
-) -> pa.ChunkedArray | None:
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(text))
-    cells = pc.if_else(pc.is_in(cells, _MISSING), None, cells)
-    try:
-        return cells.cast(pa.float64())
-    except pa.ArrowInvalid:
-        pass
-
-    def share_like(pattern: str) -> float:
-        return float(pc.mean(pc.match_substring_regex(cells, pattern)).as_py())
-
-    booleans = pc.index_in(cells, _BOOLEANS)
-    if booleans.null_count == cells.null_count:
-        return booleans
-    if share_like(_THOUSANDS) == 1:
-        example = pc.filter(text, pc.match_substring(cells, ","))[0].as_py()
-        raise InputError(
-            f"Column {quoted(name)} has values such as {quoted(example)}, where the comma could"
-            " mark decimals or thousands. Save it with a decimal point and no thousands mark."
-        )
-    if share_like(_COMMA_NUMBER) == 1:
-        return pc.replace_substring(cells, ",", ".").cast(pa.float64())
-
-    usual = max(NUMBER, _COMMA_NUMBER, key=share_like)
-    if share_like(usual) <= 0.5 and (share_like(_DIGITS_AND_MARKS) <= 0.5 or share_like(_DATE) > 0):
-        return None
-    row = pc.index(pc.match_substring_regex(cells, usual), False).as_py()
-    raise InputError(
-        f"Column {quoted(name)} holds numbers, but data row {row_numbers[row]} has"
-        f" {quoted(text[row].as_py())}, which is not a plain number. Mend such cells, name them"
-        " in --na if they mean missing, or leave the column out with --exclude."
+_GROUPING: dict[Mark, str] = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}
+_WRITTEN = {
+    mark: (
+        rf"^[+-]?((\d+[{mark}]?\d*|[{mark}]\d+)(e[+-]?\d+)?|inf|infinity"
+        rf"|[1-9]\d{{0,2}}({grouping}\d{{3}})+([{mark}]\d*)?)$"
     )
+    for mark, grouping in _GROUPING.items()
+}
+
+_NUMERIC_TYPES = (
+    pa.types.is_floating,
+    pa.types.is_integer,
+    pa.types.is_decimal,
+    pa.types.is_boolean,
+    pa.types.is_null,
+)
+
+
+def plain(cells: pa.Array) -> pa.Array:
+    """With no dictionary, and text of one type."""
+    cells = cells.dictionary_decode() if pa.types.is_dictionary(cells.type) else cells
+    is_other_text = pa.types.is_string(cells.type) or pa.types.is_string_view(cells.type)
+    return cells.cast(pa.large_string()) if is_other_text else cells
+
+
+def is_text(cells: pa.Array) -> bool:
+    """Of `plain` cells."""
+    return bool(pa.types.is_large_string(cells.type))
+
+
+def words(text: pa.Array) -> pa.Array:
+    """Trimmed, in lower case, and null where a word stands for a missing value."""
+    cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
+    return pc.if_else(pc.is_in(cells, pa.array(_MISSING, cells.type)), None, cells)
+
+
+def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
+    """Which of these `words` are numbers, with this decimal mark and any other for thousands."""
+    return pc.match_substring_regex(cells, _WRITTEN[mark])
+
+
+def to_numbers(cells: pa.Array, mark: Mark = ".") -> Floats | None:
+    """NaN where a value is missing. None unless all the others are numbers, or true and false."""
+    cells = plain(cells)
+    if is_text(cells):
+        cells = _parse(cells, mark)
+    elif not any(test(cells.type) for test in _NUMERIC_TYPES):
+        cells = None if cells.null_count < len(cells) else pa.nulls(len(cells))
+    return None if cells is None else as_floats(cells)
+
+
+def as_floats(cells: pa.Array) -> Floats:
+    cells = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
+    # Unlike `to_numpy`, this does not import pandas.
+    return np.asarray(np.from_dlpack(cells.fill_null(np.nan) if cells.null_count else cells), float)
+
+
+def _parse(text: pa.Array, mark: Mark) -> pa.Array | None:
+    if mark == "." and (numbers := _cast(text)) is not None:
+        return numbers
+    cells = words(text)
+    if mark == "." and (numbers := _cast(cells)) is not None:
+        return numbers
+    if not are_numbers(cells, mark).false_count:
+        digits = pc.replace_substring_regex(cells, _GROUPING[mark], "")
+        return pc.replace_substring(digits, mark, ".").cast(pa.float64())
+    booleans = pc.index_in(cells, pa.array(_BOOLEANS, cells.type))
+    return booleans if booleans.null_count == cells.null_count else None
+
+
+def _cast(text: pa.Array) -> pa.Array | None:
+    try:
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None

@@ -1,20 +1,27 @@
 """The options that say how a table is read. Nothing here imports a heavy library."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
 from typing import Any, TypedDict
 
-from dicd_cli.choices import SiteScale, Transform, check_choice, check_count
+from dicd_cli.choices import Mark, Missing, SiteScale, Transform, check_choice, check_count, flag
 from dicd_cli.errors import InputError
+from dicd_cli.files import DEFAULT_ENCODING, check_encoding
 from dicd_cli.tables.groups import Groups
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.wording import quoted
 
+Lines = str | int | Sequence[int]
 Codes = str | float | Sequence[str | float]
+
+LEAST_SAMPLE = 1000
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
 class TableOptions(TypedDict, total=False):
-    """The keyword arguments of `read_table`, for functions that pass them on. None is absent."""
+    """The keyword arguments that say how a table is read. None is absent."""
 
     columns: Patterns | None
     exclude: Patterns | None
@@ -23,6 +30,13 @@ class TableOptions(TypedDict, total=False):
     transform: str | Sequence[str] | None
     thin: int | None
     site_scale: SiteScale | None
+    missing: Missing | None
+    sample: int | None
+    delimiter: str | None
+    decimal: Mark | None
+    skip_rows: int | None
+    skip_lines: Lines | None
+    encoding: str | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +47,60 @@ class TableSettings:
     transform: tuple[str, ...] = ()
     thin: int = 1
     site_scale: SiteScale = "shared"
+    missing: Missing = "drop"
+    sample: int | None = None
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether a value depends on the other rows, so that moments cannot be streamed."""
+        return bool(self.transform) or self.site_scale == "free"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of a text file. None leaves it to the content."""
+
+    delimiter: str | None = None
+    decimal: Mark | None = None
+    skip_rows: int | None = None
+    skip_lines: tuple[range, ...] = ()
+    encoding: str = DEFAULT_ENCODING
+
+    @classmethod
+    def of(cls, options: TableOptions) -> "Dialect":
+        delimiter, decimal = options.get("delimiter"), options.get("decimal")
+        delimiter = _DELIMITER_NAMES.get(str(delimiter).lower(), delimiter)
+        if delimiter is not None and not re.fullmatch(r"[\t !#-~]", delimiter):
+            raise InputError(f"--delimiter must be one character, or tab, not {quoted(delimiter)}.")
+        if decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be . or , and not {quoted(decimal)}.")
+        if (skip_rows := options.get("skip_rows")) is not None:
+            check_count("skip_rows", skip_rows, 0)
+        lines = tuple(_ranges(options.get("skip_lines")))
+        return cls(delimiter, decimal, skip_rows, lines, check_encoding(options.get("encoding")))
+
+    def skips(self, line: int) -> bool:
+        return any(line in each for each in self.skip_lines)
+
+    def skips_any(self, first: int, last: int) -> bool:
+        return any(each.start <= last and first < each.stop for each in self.skip_lines)
+
+    def check_applies(self, texts: int) -> None:
+        """To a table with so many text files. A column of any table may hold decimal commas."""
+        usual = asdict(Dialect(decimal=self.decimal))
+        for name, value in asdict(self).items():
+            if value != usual[name] and not texts:
+                raise InputError(f"{flag(name)} is for text files, and this is none. Leave it out.")
+        if self.skip_lines and texts > 1:
+            raise InputError("--skip-lines counts the lines of one file, and there are several.")
+
+
+def _ranges(lines: Lines | None) -> Iterator[range]:
+    for part in filter(None, ",".join(_texts(lines)).replace(" ", "").split(",")):
+        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
+        if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
+            raise InputError(f"--skip-lines takes numbers such as 2,7-9, and not {quoted(part)}.")
+        yield range(int(match[1]), int(match[2] or match[1]) + 1)
 
 
 def check_settings(options: TableOptions) -> TableSettings:
@@ -42,13 +110,24 @@ def check_settings(options: TableOptions) -> TableSettings:
     site_scale = "shared" if site_scale is None else site_scale
     check_count("thin", thin, 1)
     check_choice("site_scale", site_scale, SiteScale)
+    missing, sample = options.get("missing") or "drop", options.get("sample")
+    check_choice("missing", missing, Missing)
+    if sample is not None:
+        check_count("sample", sample, LEAST_SAMPLE)
     transforms = _texts(options.get("transform"))
     if len({kind for names, kind in map(split_transform, transforms) if not names}) > 1:
         raise InputError(
             "--transform cannot be both rank and log. Name the columns of one, as in"
             " --transform rank --transform dose=log."
         )
-    return TableSettings(_texts(options.get("na")), transforms, int(thin), site_scale)
+    return TableSettings(
+        _texts(options.get("na")),
+        transforms,
+        int(thin),
+        site_scale,
+        missing,
+        sample and int(sample),
+    )
 
 
 def split_transform(text: str) -> tuple[str, str]:

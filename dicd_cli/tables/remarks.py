@@ -10,6 +10,7 @@ from dicd_cli.wording import listed
 class Remarks:
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    reasons: dict[str, str] = field(default_factory=dict)  # why a column was left out
     latent_wording: dict[str, str] = field(default_factory=dict)
 
     def by_model(self, usual: str, *, latent: str) -> str:
@@ -18,5 +19,6 @@ class Remarks:
         return usual
 
     def leave_out(self, names: Sequence[str], reason: str) -> None:
+        self.reasons |= dict.fromkeys(names, reason)
         if names:
             self.notes.append(f"Left out {listed(names)}: {reason}.")

@@ -1,74 +1,28 @@
-"""Which rows are complete, which of those are used, and whether they are enough."""
+"""Whether the rows are enough, in all and in each environment."""
 
-from collections.abc import Mapping, Sequence
-
-import numpy as np
-from numpy.typing import NDArray
+from collections.abc import Sequence
+from itertools import compress
 
 from dicd_cli.errors import InputError
 from dicd_cli.tables.dataset import Environment
-from dicd_cli.tables.environments import NO_ENVIRONMENT, rows_by_environment
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Moments
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.wording import counted, listed, quoted
 
 FEWEST_ROWS = 10
 
 
-def find_complete_rows(
-    numbers: Mapping[str, Floats],
-    environment_of_row: NDArray[np.intp],
-    env_col: str | None,
-    remarks: Remarks,
-) -> NDArray[np.bool_]:
-    gaps = {name: np.isnan(values) for name, values in numbers.items()}
-    if env_col is not None:
-        gaps[env_col] = environment_of_row == NO_ENVIRONMENT
-    complete: NDArray[np.bool_] = ~np.logical_or.reduce(list(gaps.values()))
-    kept, total = int(complete.sum()), len(complete)
-    gappy = sorted((name for name in gaps if gaps[name].any()), key=lambda name: -gaps[name].sum())
-    if total < FEWEST_ROWS:
-        raise InputError(f"The table has {counted(total, 'row')}, and a fit needs {FEWEST_ROWS}.")
-    if kept < FEWEST_ROWS:
-        raise InputError(
-            f"Only {kept} of {total:,} rows are complete, and a fit needs {FEWEST_ROWS}. Use"
-            f" --exclude on the columns with most missing values: {listed(gappy)}."
-        )
-    if gappy:
-        note = f"Dropped {total - kept:,} of {total:,} rows for missing values in {listed(gappy)}."
-        if len(gappy) > 1:
-            note += f" {quoted(gappy[0])} has the most, {gaps[gappy[0]].sum():,}."
-        remarks.notes.append(note)
-    return complete
-
-
-def thin_rows(
-    complete: NDArray[np.bool_], environment_of_row: NDArray[np.intp], step: int, remarks: Remarks
-) -> NDArray[np.bool_]:
-    """Each environment's first complete row, and every `step`th after it."""
-    if step == 1:
-        return complete
-    is_used = np.zeros_like(complete)
-    for rows in rows_by_environment(np.where(complete, environment_of_row, NO_ENVIRONMENT)):
-        is_used[rows[:: min(step, len(complete))]] = True
-    kept = f"{is_used.sum():,} of {complete.sum():,} complete rows"
-    if is_used.sum() < FEWEST_ROWS:
+def remark_on_thinning(complete: int, used: int, step: int, remarks: Remarks) -> None:
+    kept = f"{used:,} of {complete:,} complete rows"
+    if used < FEWEST_ROWS:
         raise InputError(f"--thin {step} leaves {kept}, and a fit needs {FEWEST_ROWS}. Lower it.")
-    remarks.notes.append(f"--thin {step} kept {kept}.")
-    return is_used
-
-
-def count_rows(
-    names: Sequence[str], environment_of_row: NDArray[np.intp], is_used: NDArray[np.bool_]
-) -> list[Environment]:
-    labelled = environment_of_row != NO_ENVIRONMENT
-    used = np.bincount(environment_of_row[is_used], minlength=len(names))
-    dropped = np.bincount(environment_of_row[labelled & ~is_used], minlength=len(names))
-    return list(map(Environment, names, used.tolist(), dropped.tolist()))
+    if step > 1:
+        remarks.notes.append(f"--thin {step} kept {kept}.")
 
 
 def remark_on_size(
     moments: Moments,
+    columns: Sequence[str],
     variables: int,
     environments: Sequence[Environment],
     env_col: str | None,
@@ -91,6 +45,9 @@ def remark_on_size(
                 " merged: use a coarser --env-col.",
             )
         )
+    elif small := [each.name for each in environments if 1 < each.rows_used < FEWEST_ROWS]:
+        remarks.notes.append(f"With under {FEWEST_ROWS} rows, {listed(small)} count for little.")
+    _remark_on_held_constant(moments, columns, environments, remarks)
     if len(environments) == 1:
         cause = "No --env-col was given" if env_col is None else f"{quoted(env_col)} has one value"
         one = f"{cause}, so all rows form one environment."
@@ -110,3 +67,15 @@ def remark_on_size(
                 latent=f"{few}: latents may be missed or merged. --columns narrows the table.",
             )
         )
+
+
+def _remark_on_held_constant(
+    moments: Moments, columns: Sequence[str], environments: Sequence[Environment], remarks: Remarks
+) -> None:
+    """A two-valued column is often so by chance."""
+    is_held = (moments.variances == 0) & (moments.counts >= FEWEST_ROWS)[:, None]
+    is_held &= ~moments.two_valued
+    if is_held.any():
+        names = listed(compress(columns, is_held.any(axis=0)))
+        places = listed(each.name for each in compress(environments, is_held.any(axis=1)))
+        remarks.notes.append(f"{names}: constant in {places}, so only other rows show its edges.")

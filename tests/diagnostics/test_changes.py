@@ -46,6 +46,13 @@ def test_a_curve_that_all_sites_share_is_no_shift():
     assert "b" not in [each["variable"] for each in shifted(data, linear=False)]
 
 
+def test_a_logistic_outcome_does_not_shift_with_its_cause():
+    data = table()
+    data["b"] = data["b"] / 1000 + 2.5 * (data["site"] == 1)
+    data["c"] = 2 * data["b"] + np.random.default_rng(1).logistic(size=len(data)) > 0
+    assert [each["variable"] for each in shifted(data)] == ["b"]
+
+
 def test_like_environments_are_said_to_add_little():
     result = discover(table(), "site")
     assert not result.shifts["shifted"].any() and "add little" in result.notes[-1]

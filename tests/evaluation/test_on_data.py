@@ -73,7 +73,7 @@ def test_a_run_is_checked_with_its_own_model_and_a_lacking_flag_is_named():
     result = replace(result, report={"settings": {**result.report["settings"], "model": "mlp"}})
     found = evaluate_on_data(result, chain(), "site")
     assert found.model == "mlp"
-    assert found.warnings == ("The run was fitted with --transform. Give the same here.",)
+    assert found.warnings[0].endswith("To do the same, add --transform rank")
 
 
 def test_a_latent_graph_is_held_against_the_correlations():
@@ -87,8 +87,28 @@ def test_a_latent_graph_is_held_against_the_correlations():
 def test_undirected_edges_are_directed_and_a_cycle_is_checked_in_part():
     found = evaluate_on_data(graph("a-b", "b-c"), chain(), "site")
     assert found.unexplained == () and "Directed 2 undirected edges" in found.notes[0]
+    assert set(holding(found).values()) == {None}
     found = evaluate_on_data(graph("a>b", "b>c", "c>a"), chain(), "site")
     assert found.unexplained is None and "has a cycle" in found.unavailable["unexplained"]
+
+
+def test_a_column_that_is_held_constant_has_no_fit_there():
+    table = chain().assign(b=lambda t: t["b"].where(t["site"] != 1, 0.1))
+    for model in ("linear", "mlp"):
+        found = evaluate_on_data(graph("a>b", "b>c"), table, "site", model=model)
+        assert found.variables[1].held_out["1"] is None
+
+
+@pytest.mark.parametrize(
+    ("wrong", "message"),
+    [
+        (graph("a>b", nodes="abD"), "'D', which the table does not. Did you mean 'd'"),
+        (Graph(("site", "a"), (Edge("site", "a"),), lists_all_nodes=False), "tells the environm"),
+    ],
+)
+def test_a_node_that_is_no_variable_gets_its_cause(wrong, message):
+    with pytest.raises(InputError, match=message):
+        evaluate_on_data(wrong, chain(), "site")
 
 
 def test_one_environment_leaves_none_out():

@@ -107,7 +107,7 @@ def test_a_strength_on_another_scale_is_dropped():
         ("source,target\na,\n", "lacks an end"),
         ("source,target,Source\na,b,c\n", "more than one column is named 'source'"),
         ("source,target,weight\na,b,high\n", "weight of 'a' -> 'b' is 'high'"),
-        ("PAR1 PAR1", "Parquet"),
+        ("PAR1\0PAR1", "Parquet"),
         ("<graphml><graph>", "not well-formed XML"),
         ("<?xml version='1.0'?><svg/>", "0 GraphML graphs"),
         (graphml("<node id='a'/><node id='a'/>"), "more than one node"),

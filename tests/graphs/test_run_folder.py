@@ -1,8 +1,9 @@
 import errno
 import hashlib
+import itertools
 import json
 import os
-from pathlib import Path
+import shutil
 
 import pytest
 
@@ -124,23 +125,50 @@ def test_a_link_is_read_but_not_written_through(run):
     assert_refused(run, "would follow a link")
 
 
-@pytest.mark.parametrize("step", range(5))
-@pytest.mark.parametrize("has_earlier_run", [True, False])
-def test_an_interrupt_after_any_rename_is_undone(tmp_path, monkeypatch, step, has_earlier_run):
-    if has_earlier_run:
-        write_run(tmp_path, FIRST, {})
-    before, renamed, rename = snapshot(tmp_path), [], Path.replace
+def watch_steps(monkeypatch, after_each):
+    """Call `after_each` whenever a file has been written, renamed or removed."""
 
-    def interrupted_rename(path, target):
-        renamed.append(rename(path, target).name)
-        if len(renamed) == step + 1:
+    def watched(step):
+        def run(*arguments, **options):
+            result = step(*arguments, **options)
+            after_each()
+            return result
+
+        return run
+
+    for name in ("fsync", "replace", "unlink"):
+        monkeypatch.setattr(os, name, watched(getattr(os, name)))
+
+
+def test_a_kill_at_any_step_leaves_one_whole_run_and_no_mixture(run, tmp_path, monkeypatch):
+    old, corpses = snapshot(run), []
+    watch_steps(
+        monkeypatch, lambda: corpses.append(shutil.copytree(run, tmp_path / str(len(corpses))))
+    )
+    write_run(run, SECOND, {})
+    monkeypatch.undo()
+    new = snapshot(run)
+    assert [read_run(each) for each in corpses] == [FIRST] * 5 + [SECOND] * 11
+    for folder in corpses:
+        visible = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        assert visible.items() <= old.items() or visible.items() <= new.items()
+        write_run(folder, SECOND, {})
+        assert snapshot(folder) == new
+
+
+@pytest.mark.parametrize("last_step", range(16))
+def test_an_interrupt_at_any_step_leaves_one_tidy_run(run, monkeypatch, last_step):
+    steps = itertools.count()
+
+    def interrupt():
+        if next(steps) == last_step:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(Path, "replace", interrupted_rename)
+    watch_steps(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
-        write_run(tmp_path, SECOND, {})
-    assert renamed[step] == [*NAMES, "report.json"][step]
-    assert snapshot(tmp_path) == before
+        write_run(run, SECOND, {})
+    assert read_run(run) == (FIRST if last_step < 5 else SECOND)
+    assert set(snapshot(run)) == {*NAMES, "report.json"}
 
 
 def test_a_full_disk_leaves_the_earlier_run(run, monkeypatch):

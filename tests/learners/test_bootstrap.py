@@ -45,7 +45,7 @@ def test_other_processes_give_the_same_support():
 
 def test_min_support_drops_all_but_required_edges(in_this_process):
     result = discover(table(), "site", bootstrap=40, min_support=0.95, require="a->c")
-    assert set(by_pair(result)) == {"ab", "ac", "cd"}
+    assert set(by_pair(result)) == {"ab", "ac", "cd"} and by_pair(result)["ac"].support is None
     assert result.report["bootstrap"]["edges_dropped"] == 1
     assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
     with pytest.raises(InputError, match="Add --bootstrap"):

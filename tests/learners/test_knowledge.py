@@ -100,6 +100,9 @@ def test_a_target_is_not_explained_where_it_is_set(method):
     ("rules", "message"),
     [
         ({"root": "agee"}, "--root 'agee' matches no column. Did you mean 'age'"),
+        ({"root": "site"}, "--root names 'site', which is left out: it tells the environments"),
+        ({"root": "age", "exclude": "age"}, "left out: not among the chosen"),
+        ({"forbid": "age<->dose"}, "once for each direction"),
         ({"forbid": "age-dose"}, "is not an edge"),
         ({"require": "age->age"}, "its own cause"),
         ({"require": "dose->age", "root": "age"}, "both required .* and forbidden .*--root"),

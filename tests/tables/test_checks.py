@@ -65,7 +65,7 @@ def test_a_code_for_missing_is_found_and_blamed_once(frame, rng, case):
     draw, codes = CODED[case]
     values = draw(rng)
     values[rng.permutation(900)[: len(codes)]] = codes
-    finding = mended("missing-code", frame.assign(b=values))
+    finding = mended("missing-code", frame.assign(b=values), missing="force")
     assert set(finding.remedy[1::2]) == {f"b={code}" for code in codes}
     assert list(findings(frame.assign(b=values))) == ["missing-code"]
 
@@ -148,7 +148,7 @@ def test_another_unit_at_one_site_is_found(frame):
 
 def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
     is_kind = rng.random(900) < 0.5
-    frame = frame.assign(kind=np.where(is_kind, "u", "v"), a=frame["a"] + 3 * is_kind)
+    frame = frame.assign(kind=np.where(is_kind, "u", ["v", "w"] * 450), a=frame["a"] + 3 * is_kind)
     frame["id"] = [f"row {number}" for number in range(900)]
     assert findings(frame) == {}
     frame["b"] -= 3 * is_kind
@@ -160,7 +160,10 @@ def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
 def test_two_text_columns_are_named_at_once(frame, rng):
     is_big, is_old = rng.random((2, 900)) < 0.5
     frame[["a", "b"]] += (6 * is_big + 2 * is_old)[:, None]
-    frame = frame.assign(age=np.where(is_old, "old", "young"), size=np.where(is_big, "L", "S"))
+    frame = frame.assign(
+        age=np.where(is_old, "old", rng.choice(["young", "new"], 900)),
+        size=np.where(is_big, "L", rng.choice(["M", "S"], 900)),
+    )
     assert mended("left-out-text", frame).remedy == ("--env-col", "site,size,age")
 
 
@@ -200,23 +203,21 @@ def test_binary_likert_and_count_columns_raise_no_warning(seed):
 
 def test_the_air_quality_file(public_data):
     path = public_data / "wild" / "AirQualityUCI.csv"
-    assert mended("missing-code", path, None).remedy == ("--na", "-200")
-    assert mended("left-out-text", path, None, na=[-200]).columns == ("Time",)
+    assert mended("missing-code", path, None, missing="force").remedy == ("--na", "-200")
+    assert mended("left-out-text", path, None, na=[-200], missing="force").columns == ("Time",)
     assert "T" in mended("time", path, None, na=[-200], exclude=["NMHC(GT)"]).columns
 
 
 def test_the_heart_files(public_data):
     path = public_data / "wild" / "heart_disease_uci.csv"
-    assert mended("missing-code", path, "dataset").remedy == ("--na", "trestbps=0,chol=0")
-    stacked = pd.concat(
-        pd.read_csv(path, na_values="?").assign(site=path.name.split(".")[1])
-        for path in sorted((public_data / "wild" / "heart_sites").iterdir())
-    )
-    assert "'cp', 'slope', 'thal' at 'cleveland'" in mended("site-coding", stacked).message
+    finding = mended("missing-code", path, "dataset", missing="force")
+    assert finding.remedy == ("--na", "trestbps=0,chol=0")
+    finding = mended("site-coding", public_data / "wild" / "heart_sites", None, missing="force")
+    assert "'cp', 'slope', 'thal' at 'processed.cleveland'" in finding.message
 
 
 def test_the_penguins_file(public_data):
     path = public_data / "wild" / "penguins.csv"
-    assert mended("left-out-text", path, None).remedy == ("--env-col", "species,sex")
-    assert mended("left-out-text", path, "island").remedy == ("--env-col", "island,species,sex")
-    assert findings(path, "species,sex") == {}
+    assert mended("left-out-text", path, None).remedy == ("--env-col", "species")
+    assert mended("left-out-text", path, "island").remedy == ("--env-col", "island,species")
+    assert findings(path, "species") == {}

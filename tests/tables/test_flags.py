@@ -15,7 +15,7 @@ def frame():
 
 
 def dropped(dataset):
-    return np.flatnonzero(~dataset.is_used).tolist()
+    return sorted(set(range(dataset.source_rows)) - set(dataset.places))
 
 
 def column(dataset, name):
@@ -95,7 +95,7 @@ def test_thinning_takes_every_kth_complete_row_of_each_environment(frame):
     frame.loc[0, "a"] = np.nan
     dataset = read_table(frame, "site", thin=4)
     rows = sorted([*range(2, 60, 8), *range(1, 60, 8)])
-    assert np.flatnonzero(dataset.is_used).tolist() == rows
+    assert dataset.places.tolist() == rows
     np.testing.assert_array_equal(dataset.values, frame.loc[rows, ["a", "b", "c"]])
     assert [(each.rows_used, each.rows_dropped) for each in dataset.environments] == [(8, 22)] * 2
     assert dataset.rows_dropped == 44
@@ -131,7 +131,7 @@ def test_a_free_site_scale_keeps_constants_and_spares_tiny_environments(frame):
     assert not column(dataset, "a")[::2].any()
     usual = frame.loc[frame["site"] == "south", "a"].std()
     assert np.ptp(column(dataset, "a")[[1, 3]]) == pytest.approx(np.ptp(frame["a"][[1, 3]]) / usual)
-    assert "'tiny' took the median" in dataset.notes[-1]
+    assert "'tiny' took the median" in " ".join(dataset.notes)
 
 
 @pytest.mark.parametrize(

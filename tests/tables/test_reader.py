@@ -1,4 +1,5 @@
 import decimal
+import gzip
 
 import numpy as np
 import pandas as pd
@@ -45,6 +46,21 @@ SAVED_FORMS = {
     "padded": lambda f: f.to_csv(index=False).replace(",", " , "),
     "all quoted": lambda f: f.to_csv(index=False, quoting=1),
     "empty rows": lambda f: "\n" + f.to_csv(index=False).replace("\n", "\n\n,,,\n", 3),
+    "gzip": lambda f: gzip.compress(f.to_csv(index=False).encode()),
+    "a title": lambda f: "Results, March 2024\n\n" + f.to_csv(index=False),
+    "a padded title": lambda f: "Results,,,\nExported:,2024,,\n,,,\n" + f.to_csv(index=False),
+    "a title over decimal commas": lambda f: "Wave 1, 2, 3, all\n" + f.to_csv(sep=";", decimal=","),
+    "comments": lambda f: "# 1, 2, 3, 4\n# w, x, y, z\n" + f.to_csv(index=False) + "# end\n",
+    "numpy's header": lambda f: "# made today\n# " + f.to_csv(index=False),
+    "Excel's hint": lambda f: "sep=;\n" + f.to_csv(index=False, sep=";"),
+    "R's row names": lambda f: f.to_csv(sep="\t").removeprefix("\t"),
+    "padded quotes": lambda f: f.to_csv(index=False, quoting=1).replace(",", ", "),
+    "doubled line ends": lambda f: f.to_csv(index=False, lineterminator="\r\r\n"),
+    "a separator after each row": lambda f: (
+        f.to_csv(index=False).replace("\n", ",\n").replace(",\n", "\n", 1)
+    ),
+    "a separator after the header": lambda f: f.to_csv(index=False).replace("\n", ",\n", 1),
+    "typographic minus": lambda f: f.to_csv(index=False).replace("-", "−"),
     "trailing separators": lambda f: f.to_csv(index=False).replace("\n", ",\n"),
 }
 
@@ -99,7 +115,8 @@ def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
     assert [(e.rows_used, e.rows_dropped) for e in dataset.environments] == [(17, 2), (19, 1)]
     assert dataset.rows_dropped == 4
     assert dataset.notes == (
-        "Dropped 4 of 40 rows for missing values in 'a', 'site'. 'a' has the most, 3.",
+        "Dropped 4 of 40 rows for missing values in 'a', 'site'. 'a' has the most, 3. That is 2 of"
+        " 19 in 'north', 1 of 20 in 'south'.",
     )
 
 
@@ -110,9 +127,11 @@ def test_a_nan_label_in_parquet_is_a_missing_one(frame, tmp_path):
     assert ([each.name for each in dataset.environments], dataset.rows_dropped) == (["1", "2"], 10)
 
 
-def test_losing_an_environment_is_a_warning(frame):
+def test_an_environment_is_lost_only_by_force(frame):
     frame.loc[frame["site"] == "north", "a"] = np.nan
-    dataset = read_table(frame, "site")
+    with pytest.raises(InputError, match=r"none of 'north'.* To keep 40 rows, add --exclude a"):
+        read_table(frame, "site")
+    dataset = read_table(frame, "site", missing="force")
     assert [each.name for each in dataset.environments] == ["south"]
     assert [(each.name, each.rows_dropped) for each in dataset.lost_environments] == [("north", 20)]
     assert "every row of 'north'" in dataset.warnings[0]
@@ -135,6 +154,64 @@ def test_columns_that_cannot_be_variables_are_left_out(frame, read_text, values,
     for dataset in (read_table(wider, "site"), read_text(wider.to_csv(index=False))):
         assert_holds(dataset, frame)
         assert dataset.notes[0].startswith(f"Left out 'other': {reason}")
+
+
+def test_two_words_are_0_and_1_in_alphabetical_order(frame, read_text):
+    sex = np.where(frame["a"] > 0, ["Male", " male"] * 20, "female")
+    dataset = read_text(frame.assign(sex=sex).to_csv(index=False))
+    np.testing.assert_array_equal(dataset.values[:, 3], frame["a"] > 0)
+    assert dataset.notes == ("'sex' is 0 for 'female' and 1 for 'male'.",)
+
+
+@pytest.mark.parametrize(
+    ("cells", "others", "decimal", "values"),
+    [
+        (["1,234.5", "12"], ".", None, [1234.5, 12]),
+        (["1.234,5", "12"], ",", None, [1234.5, 12]),
+        (["1 234,5", "12"], ",", None, [1234.5, 12]),
+        (["1,234", "12"], ",", None, [1.234, 12]),
+        (["1,234", "12"], ".", ".", [1234, 12]),
+        (["1.234", "12"], ",", ",", [1234, 12]),
+        (["1.234", "12"], ",", None, None),
+    ],
+)
+def test_a_mark_before_three_digits(frame, read_text, cells, others, decimal, values):
+    text = frame.assign(b=np.repeat(cells, 20)).to_csv(index=False, sep=";", decimal=others)
+    if values is None:
+        with pytest.raises(InputError, match="decimals or thousands.*--decimal"):
+            read_text(text)
+    else:
+        assert read_text(text, decimal=decimal).values[[0, -1], 1].tolist() == values
+
+
+def test_the_flags_override_what_is_detected(frame, read_text):
+    head, *rows = frame.to_csv(index=False, sep=":").splitlines()
+    text = "\n".join(["größe:x:y:z", head, "kg:m:s:", *rows, "The end"]).encode("utf-16")
+    flags = {"delimiter": ":", "skip_rows": 1, "skip_lines": "3,44", "encoding": "utf-16"}
+    assert_holds(read_text(text, **flags), frame)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"delimiter": ";;"}, "one character"),
+        ({"decimal": ";"}, "--decimal must be"),
+        ({"skip_rows": 99}, "leaves none of its 41 lines"),
+        ({"skip_lines": "9-3"}, "such as 2,7-9"),
+        ({"encoding": "hex"}, "--encoding 'hex' is unknown"),
+        ({"missing": "error"}, r"'b' has no value in data row 7 \(line 8\)"),
+    ],
+)
+def test_bad_flags_are_refused(frame, read_text, options, message):
+    with pytest.raises(InputError, match=message):
+        read_text(_with_cell(frame, None).to_csv(index=False), **options)
+
+
+def test_a_named_index_of_numbers_is_no_variable(frame, tmp_path):
+    indexed = frame.set_index(pd.Index(np.random.default_rng(0).permutation(40) * 7, name="id"))
+    indexed.to_parquet(tmp_path / "data.parquet")
+    for source in (indexed, tmp_path / "data.parquet"):
+        assert_holds(read_table(source, "site"), frame)
 
 
 def test_true_and_false_are_numbers(frame, read_text):
@@ -173,7 +250,7 @@ BAD_TABLES = {
     "stray word": (lambda f: _with_cell(f, "n.d."), "'b' holds numbers, but data row 7 has 'n.d.'"),
     "infinity": (lambda f: _with_cell(f, np.inf), "'b' is infinite in data row 7"),
     "ambiguous comma": (lambda f: f.assign(b=["1,234", "12"] * 20), "decimals or thousands"),
-    "grouped digits": (lambda f: f.assign(b=["1,234.5", "2,000.1"] * 20), "'1,234.5'"),
+    "percentages": (lambda f: f.assign(b=["12%", "20.5%"] * 20), "'12%'"),
     "one column": (lambda f: f.assign(b="x", c=1), "only 'a'"),
     "repeated name": (lambda f: f.rename(columns={"b": "a"}), "is named 'a'"),
     "reserved name": (lambda f: f.rename(columns={"b": "latent:1"}), "Rename 'latent:1'"),
@@ -188,7 +265,7 @@ BAD_TABLES = {
         "'b' has the value 1e.200",
     ),
     "identifier": (lambda f: f.assign(site=range(40)), "looks like an identifier"),
-    "all incomplete": (lambda f: f.assign(c=[1.0] + [None] * 39), "--exclude .* 'c'"),
+    "all incomplete": (lambda f: f.assign(c=[1.0] + [None] * 39), "add --exclude c"),
 }
 
 
@@ -207,8 +284,12 @@ def test_bad_tables_are_refused_with_the_cause(frame, read_text, spoil, message)
         (b",,\n,,\n", "is empty"),
         (b"a,b,site\n1,2,x\n\n3,4\n", "line 4 has 2 cells"),
         (b"\n\na,b,site\n1,2,x\n3,4\n", "line 5 has 2 cells"),
-        (b"Results,,\na,b,site\n1,2,x\n", "'Results', looks like a title"),
-        ("größe,b,site\n".encode("latin-1"), "not UTF-8"),
+        (b"PK\x03\x04", "workbook"),
+        (b"\x1f\x8b\x08\x00", "gzip file is damaged"),
+        (bytes(range(256)), "not UTF-8 text. If it is text, name its --encoding"),
+        ("a,b,site\n".encode("utf-16-le"), "--encoding"),
+        (b'a,b,site\n1,2,x\n"3' + b",4,x\n" * 40_000, "quote on line 3 is never closed"),
+        ("größe,b,site\n".encode("latin-1"), "not UTF-8 .* --encoding"),
         (b"PAR1\x15\x00\x15", "damaged or cut short"),
     ],
 )

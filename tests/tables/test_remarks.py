@@ -37,7 +37,8 @@ def test_a_row_of_separators_keeps_its_place(items, tmp_path, separator, end):
     (tmp_path / "data.csv").write_bytes(text.encode())
     dataset, clean = read_table(tmp_path / "data.csv", "site"), read_table(table, "site")
     by_pandas = pd.read_csv(io.StringIO(text), sep=separator)
-    np.testing.assert_array_equal(dataset.is_used, by_pandas["a0"].notna())
+    np.testing.assert_array_equal(dataset.places, np.flatnonzero(by_pandas["a0"].notna()))
+    assert dataset.source_rows == len(by_pandas)
     np.testing.assert_array_equal(dataset.values, clean.values)
     assert (dataset.notes, dataset.environments) == (clean.notes, clean.environments)
 
@@ -82,7 +83,9 @@ def test_the_latent_model_hears_nothing_of_arrows(items):
 def test_lost_rows_give_one_warning_with_the_columns_to_exclude(items):
     table = items.assign(site=np.repeat(["p", "q", "r"], 100))
     table.loc[:99, "a1"] = table.loc[100:170, "b2"] = table.loc[200:220, "b3"] = np.nan
-    (warning,) = read_table(table, "site").warnings
+    with pytest.raises(InputError, match=r"Only 108 of 300 .* none of 'p'.* --exclude a1,b2$"):
+        read_table(table, "site")
+    (warning,) = read_table(table, "site", missing="force").warnings
     assert "every row of 'p', and over half of the rows of 'q'. To keep 279 rows" in warning
     assert excluded(warning) == ["a1", "b2"]
     mended = read_table(table, "site", exclude=excluded(warning))
@@ -92,5 +95,5 @@ def test_lost_rows_give_one_warning_with_the_columns_to_exclude(items):
 def test_no_columns_are_named_if_an_environment_lacks_them_all(items):
     table = items.assign(site=np.repeat(["p", "q", "r"], 100))
     table.loc[:99, TOTALS["All"]] = np.nan
-    (warning,) = read_table(table, "site").warnings
-    assert "gaps are in many columns" in warning
+    with pytest.raises(InputError, match=r"--missing force .* would not help"):
+        read_table(table, "site")

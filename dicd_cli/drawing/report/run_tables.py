@@ -8,8 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dicd_cli.errors import InputError
+from dicd_cli.files import decode
 from dicd_cli.graphs.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
-from dicd_cli.tables.delimited import read_cells, unguard_formula
+from dicd_cli.tables.sources.delimited import read_cells
+from dicd_cli.tables.sources.formulas import unguard_formula
 from dicd_cli.wording import listed, quoted
 
 SHIFT_KINDS = ("mean", "noise", "mechanism")
@@ -29,7 +31,7 @@ def read_effects(data: bytes, label: str) -> pd.DataFrame:
 
 def read_shared_parents(data: bytes, label: str) -> pd.DataFrame:
     """Names on both axes."""
-    table = read_cells(data, label)
+    table = read_cells(decode(data, label), label)
     names = [unguard_formula(name) for name in table.column_names[1:]]
     if names != [unguard_formula(name) for name in table.column(0).to_pylist()]:
         raise _damaged(label, "its rows and its columns do not have the same names")
@@ -49,7 +51,7 @@ def _read(
     data: bytes, label: str, keys: Sequence[str], numbers: Sequence[str], flags: Sequence[str] = ()
 ) -> pd.DataFrame:
     """`keys` are the columns of names, which together tell the rows apart."""
-    table = read_cells(data, label)
+    table = read_cells(decode(data, label), label)
     if wrong := [n for n in (*keys, *numbers, *flags) if table.column_names.count(n) != 1]:
         raise _damaged(label, f"its header must name {listed(wrong)} once")
     frame = pd.DataFrame(

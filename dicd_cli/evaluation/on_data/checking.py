@@ -20,15 +20,16 @@ from dicd_cli.evaluation.on_data.unexplained import (
     among_columns,
     under_latents,
 )
-from dicd_cli.files import STANDARD_STREAM, is_stdin
+from dicd_cli.files import is_stdin
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.loading import GraphSource, load_graph
 from dicd_cli.graphs.saved_run import Run, load_run
+from dicd_cli.tables.checks.remedy import pasteable
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
 from dicd_cli.tables.options import TableOptions, TableSettings, check_option_names
-from dicd_cli.tables.reader import as_dataset
-from dicd_cli.tables.sources import TableSource, load_rows
+from dicd_cli.tables.reader import as_dataset, opened
+from dicd_cli.tables.sources.table import TableSource
 from dicd_cli.wording import counted
 
 
@@ -52,11 +53,12 @@ def evaluate_on_data(
         raise InputError("A graph is checked column by column. Read the table without groups.")
     if is_stdin(graph) and is_stdin(data):
         raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
-    # The command that feeds stdin may still be writing the graph's file.
-    source = load_rows(STANDARD_STREAM) if is_stdin(data) else data
-    run, graph = load_run(graph), load_graph(graph)
+    # Stdin comes first: the command that feeds it may still be writing the other file.
+    graph = load_graph(graph) if is_stdin(graph) else graph
+    with opened(data, table) as source:
+        run, graph = load_run(graph), load_graph(graph, encoding=table.get("encoding"))
+        dataset = as_dataset(source, env_col, table, only=_wanted_columns(graph))
     model = model or ("mlp" if run and run.model == "mlp" else "linear")
-    dataset = as_dataset(source, env_col, table, only=_wanted_columns(graph))
     placed = place_graph(graph, dataset)
 
     linear, causal = model == "linear", placed.causal
@@ -97,8 +99,10 @@ def _flags_left_out(run: Run | None, dataset: Dataset) -> Iterator[str]:
     fitted = run.section("settings") if run else {}
     usual = {"env_col": None, **asdict(TableSettings())}
     own = {"env_col": dataset.env_col, **asdict(dataset.settings)}
-    if flags := [flag(k) for k in usual if own[k] == usual[k] != (fitted.get(k) or usual[k])]:
-        yield f"The run was fitted with {', '.join(flags)}. Give the same here."
+    lacking = [key for key in usual if own[key] == usual[key] != (fitted.get(key) or usual[key])]
+    given = ((flag(key), np.ravel(fitted[key]).astype(str)) for key in lacking if key != "sample")
+    if flags := [word for name, values in given for value in values for word in (name, value)]:
+        yield f"The run read its table in another way. To do the same, add {pasteable(flags)}"
 
 
 def _unexplained(
@@ -114,10 +118,11 @@ def _unexplained(
 
 
 def _notes(placed: Placed) -> Iterator[str]:
-    if placed.undirected and not placed.obstacle:
+    if placed.undirected.any() and not placed.obstacle:
         yield (
-            f"Directed {counted(placed.undirected, 'undirected edge')} with no new v-structure."
-            " Another such choice explains the same dependences, but its coefficients may differ."
+            f"Directed {counted(placed.undirected.sum() // 2, 'undirected edge')} with no new"
+            " v-structure. Another such choice explains the same dependences with other"
+            " coefficients, so those at their ends are not tested."
         )
     if placed.has_latents:
         yield (

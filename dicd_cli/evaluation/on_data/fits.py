@@ -14,6 +14,7 @@ from dicd_cli.diagnostics.shifts import LEAST_SHIFT, Test
 from dicd_cli.evaluation.on_data.result import EdgeFit, VariableFit
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.tables.rows import FEWEST_ROWS
 
 # The chance that a right graph has any column's coefficients said to differ.
 LEVEL = 0.01
@@ -36,7 +37,8 @@ class ColumnFit:
         """Only a regression on parents alone is `causal`: no other is expected to be invariant."""
         names, counts = [each.name for each in dataset.environments], dataset.moments.counts
         has_others, total = len(names) > 1, counts @ self.totals
-        by_environment = map(_r2, self.held_out_errors, self.totals)
+        judged = (counts >= FEWEST_ROWS) & (dataset.moments.variances[:, self.child] > 0)
+        by_environment = map(_r2, self.held_out_errors, self.totals * judged)
         tested = self.invariance_p[np.isfinite(self.invariance_p) & causal]
         p = min(1.0, float(tested.min()) * len(tested)) if len(tested) else None
         level = LEVEL / len(dataset.columns) / 2

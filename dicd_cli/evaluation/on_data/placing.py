@@ -1,17 +1,16 @@
 """A graph laid over a dataset's columns."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.constraints import Mask
-from dicd_cli.graphs.equivalence import ARROW, extension, marks_of, obstacle
+from dicd_cli.graphs.equivalence import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.layers import latent_name, named_latents
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.wording import listed, suggestion
+from dicd_cli.wording import listed, quoted, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +20,7 @@ class Placed:
     adjacency: Mask  # row is cause
     columns: int
     obstacle: str | None  # why no acyclic graph fits it; an undirected edge then fills both cells
-    undirected: int
+    undirected: Mask  # the edges that were given no direction, in both of their cells
 
     @property
     def has_latents(self) -> bool:
@@ -29,8 +28,9 @@ class Placed:
 
     @property
     def causal(self) -> list[bool]:
-        """By column, whether its predictors are just its parents."""
-        return [not column.any() for column in self.adjacency[self.columns :, : self.columns].T]
+        """By column, whether its predictors are known to be just its parents."""
+        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected])
+        return [not column.any() for column in doubtful.T[: self.columns]]
 
     @property
     def predictors(self) -> Mask:
@@ -47,7 +47,7 @@ def measured_nodes(graph: Graph) -> list[str]:
 
 def place_graph(graph: Graph, dataset: Dataset) -> Placed:
     """A column that the graph lacks is isolated."""
-    _check_names(graph, dataset.columns, dataset.notes)
+    _check_names(graph, dataset)
     nodes = (*dataset.columns, *named_latents(graph))
     marks = marks_of(graph, nodes)
     directed = extension(marks)
@@ -55,17 +55,20 @@ def place_graph(graph: Graph, dataset: Dataset) -> Placed:
         marks != 0 if directed is None else directed == ARROW,
         len(dataset.columns),
         obstacle(marks, nodes) if directed is None else None,
-        sum(not edge.directed for edge in graph.edges),
+        marks == LINE,
     )
 
 
-def _check_names(graph: Graph, columns: Sequence[str], notes: Sequence[str]) -> None:
-    joined = {name for edge in graph.edges for name in (edge.source, edge.target)}
-    absent = [name for name in measured_nodes(graph) if name in joined and name not in columns]
-    if absent:
-        why = [note for note in notes if listed(absent[:1]) in note]
-        remedy = " ".join(why) or (
-            f"{suggestion(absent[0], columns)} A hidden variable is named like {latent_name(1)},"
-            " and a group of columns cannot be checked."
+def _check_names(graph: Graph, dataset: Dataset) -> None:
+    known = [*dataset.columns, *dataset.left_out]
+    if absent := [name for name in measured_nodes(graph) if name not in known]:
+        raise InputError(
+            f"The graph has {listed(absent)}, which the table does not."
+            f" {suggestion(absent[0], known)} A hidden variable is named like"
+            f" {latent_name(1)}, and a group of columns cannot be checked."
         )
-        raise InputError(f"The graph has {listed(absent)}, which the table does not give. {remedy}")
+    for name in (end for edge in graph.edges for end in (edge.source, edge.target)):
+        if reason := dataset.left_out.get(name):
+            raise InputError(
+                f"The graph has an edge at {quoted(name)}, which is left out: {reason}."
+            )

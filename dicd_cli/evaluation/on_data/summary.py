@@ -26,6 +26,8 @@ def summarise(found: DataEvaluation, edges: int) -> Iterator[str]:
         yield _prediction(predicted, found)
     if tested := [each for each in predicted if each.coefficients_hold is not None]:
         yield _invariance(tested)
+    elif found.edges and len(found.environments) > 1:
+        yield "No coefficient could be tested across environments."
     if found.unexplained is None:
         yield f"Dependences were not checked: {found.unavailable['unexplained']}."
     else:

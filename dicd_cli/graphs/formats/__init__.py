@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, decode
+from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graphs.formats import adjacency, dot, edge_list, graphml, json_graph
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.tables.delimited import read_cells
+from dicd_cli.tables.sources.delimited import read_cells
 from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph], str]] = {
@@ -28,7 +28,6 @@ _DOT_START = re.compile(
         (strict\s+)? (di)?graph (\s*\{ | \s+[^{,;]*\{ | \s*"[^"]*"\s*\{)""",
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
-_PARQUET_MARK = b"PAR1"
 
 
 def render_graph(graph: Graph, format: str) -> str:
@@ -44,21 +43,21 @@ def format_of(path: PathLike) -> str | None:
     return _SUFFIXES.get(Path(path).suffix.lower())
 
 
-def parse_graph(data: bytes, label: str) -> Graph:
+def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
     """Read any of the formats, told apart by content. `label` is the file's name in messages."""
-    if data.startswith(_PARQUET_MARK) and data.endswith(_PARQUET_MARK):
+    if is_parquet(data):
         raise InputError(
             f"Cannot read {label}: it is a Parquet table, not a graph file. Save a graph as CSV,"
             " or learn one from a data table with `dicd discover`."
         )
-    text = decode(data, label)
+    text = decode(data, label, encoding)
     if _XML_START.match(text):
         return graphml.parse(text, label)
     if _JSON_START.match(text):
         return json_graph.parse(text, label)
     if _DOT_START.match(text):
         return dot.parse(text, label)
-    table = read_cells(data, label)
+    table = read_cells(text, label, edge_list.is_header)
     if edge_list.recognises(table):
         return edge_list.parse(table, label)
     return adjacency.parse(table, label)

@@ -8,7 +8,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
 from dicd_cli.graphs.formats.fields import finite_number, name_cell, number_text
 from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.tables.delimited import unguard_formula
+from dicd_cli.tables.sources.formulas import unguard_formula
 from dicd_cli.wording import counted, listed, quoted
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -71,6 +71,11 @@ def _check_shape(table: pa.Table, label: str) -> None:
         raise InputError(
             f"Cannot read {label}: it has no names, and nodes are matched by name. Add a header"
             " line that names the columns of a matrix, or `source,target` for an edge list."
+        )
+    if width == 1 and "->" in header[0]:
+        raise InputError(
+            f"Cannot read {label}: write each edge as `cause,effect`, under the header"
+            " `source,target`. Or put `digraph {` and `}` around the arrows."
         )
     may_be_list = width in (2, 3) and header[0]
     if may_be_list and all(_number(cell) is None for cell in table.column(1).to_pylist()):

@@ -1,12 +1,14 @@
 """One edge a line, as CSV. It cannot hold isolated nodes."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.assembly import assemble
 from dicd_cli.graphs.formats.fields import attribute_text, name_cell, parse_edge
 from dicd_cli.graphs.graph import ATTRIBUTES, Graph
-from dicd_cli.tables.delimited import unguard_formula
+from dicd_cli.tables.sources.formulas import unguard_formula
 from dicd_cli.wording import listed, quoted
 
 _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
@@ -31,9 +33,13 @@ def render(graph: Graph) -> str:
     return "".join(",".join(row) + "\n" for row in rows)
 
 
+def is_header(cells: Sequence[str]) -> bool:
+    return _end_columns(cells) is not None
+
+
 def recognises(table: pa.Table) -> bool:
     """Whether the header names an edge's ends, other than as two nodes of a matrix."""
-    ends = _end_columns(table)
+    ends = _end_columns(table.column_names)
     if ends is None:
         return False
     corner, *names = table.column_names
@@ -41,7 +47,7 @@ def recognises(table: pa.Table) -> bool:
 
 
 def parse(table: pa.Table, label: str) -> Graph:
-    ends = _end_columns(table) or _END_COLUMNS[0]
+    ends = _end_columns(table.column_names) or _END_COLUMNS[0]
     header = [name.lower() for name in table.column_names]
     if repeated := [key for key in (*ends, *ATTRIBUTES) if header.count(key) > 1]:
         raise InputError(
@@ -68,6 +74,6 @@ def parse(table: pa.Table, label: str) -> Graph:
     return assemble(nodes, present, label, lists_all_nodes=False)
 
 
-def _end_columns(table: pa.Table) -> tuple[str, str] | None:
-    header = {name.lower() for name in table.column_names}
+def _end_columns(names: Sequence[str]) -> tuple[str, str] | None:
+    header = {name.lower() for name in names}
     return next((pair for pair in _END_COLUMNS if header.issuperset(pair)), None)

@@ -7,7 +7,8 @@ from typing import Any, get_args
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Edge
-from dicd_cli.tables.delimited import DELIMITERS, guard_formula
+from dicd_cli.tables.sources.formulas import guard_formula
+from dicd_cli.tables.sources.layout import DELIMITERS
 from dicd_cli.wording import quoted
 
 _ABSENT = (None, "", "NA")
@@ -35,9 +36,9 @@ def attribute_text(value: float | str | None) -> str:
 
 
 def finite_number(field: object) -> float | None:
-    """The number that a field holds, or None if it holds anything else."""
+    """The number in a field, with either decimal mark, or None if it holds anything else."""
     try:
-        number = float(str(field))
+        number = float(str(field).replace(",", "."))
     except ValueError:
         return None
     return number if math.isfinite(number) else None

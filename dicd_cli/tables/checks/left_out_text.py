@@ -11,6 +11,7 @@ from dicd_cli.tables.checks.sample import draw_rows, gather, quantile
 from dicd_cli.tables.findings import Finding
 from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.rows import FEWEST_ROWS
+from dicd_cli.tables.stream.kinds import MOST_LABELS
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed, quoted
 
@@ -19,9 +20,6 @@ LEAST_EXPLAINED = 0.25
 
 # It must explain two columns, and this share of them all.
 LEAST_COLUMNS = 0.25
-
-# Dates and identifiers have more labels than this.
-MOST_LABELS = 50
 
 # The share of rows at each end that is drawn in, so that outliers decide nothing.
 _CLIPPED = 0.02
@@ -49,11 +47,7 @@ def find_left_out_text(
     found: dict[str, Floats] = {}
     while True:
         shares = {name: _explained(values, homes, own) for name, own in levels.items()}
-        strong = [
-            name
-            for name, own in shares.items()
-            if (own >= LEAST_EXPLAINED).sum() >= needed and _has_few_labels(text[name])
-        ]
+        strong = [name for name, own in shares.items() if (own >= LEAST_EXPLAINED).sum() >= needed]
         if not strong:
             return _finding(found, list(numbers), env_cols) if found else None
         best = max(strong, key=lambda name: shares[name].sum())
@@ -78,12 +72,6 @@ def _finding(shares: dict[str, Floats], columns: Sequence[str], env_cols: Sequen
     )
 
 
-def _has_few_labels(column: pa.ChunkedArray) -> bool:
-    """In all rows: the complete ones may span just a few of a table's many dates."""
-    labels = pc.utf8_trim_whitespace(column.cast(pa.large_string())).unique()
-    return len(labels.filter(pc.not_equal(labels, ""))) <= MOST_LABELS
-
-
 def _scaled(values: Floats) -> Floats:
     ordered = np.sort(values)
     low, high = quantile(ordered, _CLIPPED)[:, None], quantile(ordered, 1 - _CLIPPED)[:, None]
@@ -91,11 +79,8 @@ def _scaled(values: Floats) -> Floats:
 
 
 def _levels(column: pa.ChunkedArray, rows: Places) -> Places:
-    """A number for each row's label, and -1 where it has none or the column holds no labels."""
-    try:
-        labels = pc.utf8_trim_whitespace(column.take(rows).cast(pa.large_string()))
-    except pa.ArrowException:  # Lists, bytes and the like are no labels.
-        return np.full(len(rows), -1)
+    """A number for each row's label, and -1 where it has none."""
+    labels = pc.utf8_trim_whitespace(column.take(rows))
     known = labels.filter(pc.not_equal(labels, "")).unique()
     if len(known) > MOST_LABELS:
         return np.full(len(rows), -1)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.tables.stream.row_sample import even_quota
 
 # The rows of a sample: enough to measure a skew or a correlation to about 0.02, and in a wide
 # table fewer, so that it has about this many cells.
@@ -27,9 +28,7 @@ def draw_rows(
     rng = np.random.default_rng(0)
     size = sample_size(columns)
     drawn = rng.permutation(len(rows_of))[: size // ROWS_AN_ENVIRONMENT].tolist()
-    counts = np.sort([len(rows_of[place]) for place in drawn])
-    # Small environments give all that they have, and the others share what is left.
-    quota = int(((size - counts.cumsum() + counts) // np.arange(len(counts), 0, -1)).max())
+    quota = even_quota([len(rows_of[place]) for place in drawn], size)
     return {place: _some(rows_of[place], quota, rng) for place in sorted({*drawn, *including})}
 
 

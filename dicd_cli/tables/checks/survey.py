@@ -38,6 +38,9 @@ class AsUsed:
     environment_of_row: Places
     is_used: NDArray[np.bool_]  # (the table's rows,)
     ranked: Collection[str]
+    consecutive: Columns  # a sample has no neighbours, so these are its first rows
+    consecutive_environments: Places
+    rows: int  # in the whole table
 
 
 def survey(recorded: AsRecorded, used: AsUsed, settings: TableSettings) -> tuple[Finding, ...]:
@@ -64,7 +67,8 @@ def survey(recorded: AsRecorded, used: AsUsed, settings: TableSettings) -> tuple
         )
         unranked = _without(used.numbers, coded.union(used.ranked))
         tails = find_tails(unranked, used.environment_of_row, rows_of)
-        time = find_time_order(used.numbers, rows_of, settings.thin)
+        runs = rows_by_environment(used.consecutive_environments)
+        time = find_time_order(used.consecutive, runs, settings.thin, used.rows)
     return tuple(filter(None, [codes, *coding, text, *tails, time]))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from dicd_cli.tables.checks.sample import draw_rows, gather, quantile
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.tables.moments import Floats, Moments, Places
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed
 
@@ -36,6 +36,9 @@ SKEW_MARGIN = 2.5
 # transform moves.
 SKEW_LEVELS = 30
 
+# All rows together have this many times the variance of a sample that lacks their outliers.
+_UNSAMPLED_VARIANCE = 2
+
 _REMEDY = ("--transform", "rank")
 
 
@@ -63,6 +66,23 @@ def find_tails(
     if skewed := tuple(names[is_skewed & (distances == 0)]):
         findings.append(_skew(skewed))
     return findings
+
+
+def find_unsampled_outliers(
+    names: Sequence[str], whole: Moments, sample: Moments, known: Sequence[Finding]
+) -> tuple[Finding, ...]:
+    """Rows that the sample missed show in the variances of all rows."""
+    shares = whole.counts / whole.counts.sum()
+    ratios = (whole.scales / sample.scales) ** 2 / (shares @ sample.variances)
+    blamed = {name for finding in known for name in finding.columns}
+    places = np.flatnonzero((ratios > _UNSAMPLED_VARIANCE) & ~sample.two_valued).tolist()
+    if not (found := tuple(names[place] for place in places if names[place] not in blamed)):
+        return ()
+    message = (
+        f"A few rows hold most of the variance of {listed(found)}, and even one outlier can make"
+        " false edges. Mend them, or add --transform rank"
+    )
+    return (Finding("outliers", found, _REMEDY, message),)
 
 
 def _sample(

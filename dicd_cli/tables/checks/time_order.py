@@ -42,13 +42,15 @@ _STEP_GROWTH = 1.5
 _ROWS_LEFT = 15
 
 
-def find_time_order(numbers: Columns, rows_of: Sequence[Places], thin: int) -> Finding | None:
+def find_time_order(
+    numbers: Columns, rows_of: Sequence[Places], thin: int, table_rows: int
+) -> Finding | None:
     """`thin` is the step that the rows have been thinned by already."""
     correlations = _correlated(numbers, rows_of)
     if not correlations:
         return None
     step = _enough_step(numbers, rows_of, sorted(correlations.values())[-2])
-    left = sum(len(rows[::step]) for rows in rows_of)
+    left = sum(len(rows[::step]) for rows in rows_of) * table_rows // sum(map(len, rows_of))
     return Finding(
         "time",
         tuple(correlations),

@@ -26,6 +26,12 @@ def test_a_chain_at_one_site_is_all_ambiguous():
     assert "direction" in result.report["seconds"]
 
 
+@pytest.mark.parametrize("rows", [2, 3, 5])
+def test_many_tiny_sites_that_do_not_differ_identify_nothing(rows):
+    result = discover(chain(np.ones((300, 5)), rows), "site")
+    assert set(directions(result).values()) == {"ambiguous"}
+
+
 def test_a_chain_with_shifts_is_all_identified():
     result = discover(chain(1 + 2 * np.eye(5)), "site")
     assert directions(result) == dict.fromkeys(["ab", "bc", "cd", "de"], "identified")

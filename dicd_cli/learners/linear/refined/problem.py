@@ -102,11 +102,19 @@ def pose(
         prices=Prices(
             edge=min(max(sparsity * log_rows, weakest_gain), PROHIBITIVE_PRICE * total),
             state_parameter=STATE_PARAMETER_PRICE * log_rows,
-            # The BIC's price for a parameter that is fitted to one environment's rows.
-            plan_intercept=float(np.log1p(moments.counts).mean()),
+            plan_intercept=_intercept_price(moments.counts),
             plan_variance=PLAN_VARIANCE_PRICE,
             own_scale=OWN_SCALE_PRICE * log_rows,
             broken_rule=2 * PROHIBITIVE_PRICE * total * variables,
             tolerance=TOLERANCE_PER_ROW * total,
         ),
     )
+
+
+def _intercept_price(counts: Floats) -> float:
+    """The BIC's for a parameter that is fitted to one environment's rows.
+
+    Centring n rows of noise gains n log(n / (n − 1)), which under 7 rows comes too near to that.
+    """
+    rows = np.maximum(counts, 2)
+    return float(np.maximum(np.log1p(counts), 1 + rows * np.log(rows / (rows - 1))).mean())

@@ -122,9 +122,9 @@ def _acyclic_parents(sizes: Floats) -> Parents:
 
 
 def _notes(dataset: Dataset, sample: Sample, levelled: bool) -> Iterator[str]:
-    if sample.rows + sample.copies < len(dataset.values):
+    if sample.rows + sample.copies < dataset.rows_used:
         yield (
-            f"The networks were fitted on {sample.rows:,} of the {len(dataset.values):,} rows,"
+            f"The networks were fitted on {sample.rows:,} of the {dataset.rows_used:,} rows,"
             f" drawn evenly from {counted(len(sample.membership), 'environment')}."
         )
     if sample.copies:

@@ -1,0 +1,1 @@
+"""From files, folders, stdin and DataFrames to batches of named cells."""

@@ -1,0 +1,187 @@
+"""Delimited text to cells of text. Data tables and graph files both come through here.
+
+Nothing is converted, so `NA` and `01` stay what they are.
+"""
+
+import csv
+import functools
+import io
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import NamedTuple, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv as arrow_csv
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import BYTE_ORDER_MARK
+from dicd_cli.tables.moments import Places
+from dicd_cli.tables.options import Dialect
+from dicd_cli.tables.sources.layout import DELIMITERS, HeaderTest, Layout, find_layout
+from dicd_cli.wording import MOST_NAMES_LISTED, counted, quoted
+
+_START_CHARACTERS = 1 << 20
+_BLOCK_CHARACTERS = 1 << 22
+
+
+class Block(NamedTuple):
+    """Rows that have text. As in pandas, a line of bare separators takes a place, and a blank
+    line does not."""
+
+    columns: list[pa.Array]  # trimmed, and null where empty
+    lines: Places  # from 1
+    places: Places  # among the rows, from 0
+    end: int  # the places taken so far
+
+
+def read_layout(
+    text: TextIO, label: str, dialect: Dialect, is_header: HeaderTest | None = None
+) -> Layout:
+    skipped = sum(1 for _ in islice(text, dialect.skip_rows or 0))
+    lines = enumerate(text.readlines(_START_CHARACTERS), skipped + 1)
+    start = "".join("\n" if dialect.skips(number) else line for number, line in lines)
+    if "\0" in start[: start.find("\n")]:
+        raise InputError(
+            f"Cannot read {label}: it is neither Parquet nor {dialect.encoding} text. If it is"
+            " text, name its --encoding, such as utf-16-le."
+        )
+    layout = find_layout(
+        start.removeprefix(BYTE_ORDER_MARK),
+        dialect.delimiter,
+        at_top=dialect.skip_rows is not None,
+        is_header=is_header,
+    )
+    if layout is None or not start.strip(f"{DELIMITERS} \r\n"):
+        what = f"--skip-rows leaves none of its {counted(skipped, 'line')}" * bool(skipped)
+        overlong = "it is not a table of delimited text" * (len(start) > csv.field_size_limit())
+        raise InputError(f"Cannot read {label}: {what or overlong or 'it is empty'}.")
+    return layout._replace(last_header_line=skipped + layout.last_header_line)
+
+
+def read_blocks(text: TextIO, label: str, layout: Layout, dialect: Dialect) -> Iterator[Block]:
+    """`text` is at its start."""
+    line, place = sum(1 for _ in islice(text, layout.last_header_line)), 0
+    while lines := text.readlines(_BLOCK_CHARACTERS):
+        is_skipped = dialect.skips_any(line + 1, line + len(lines))
+        columns = None if is_skipped else _split_evenly(lines, layout)
+        if columns is None:
+            columns, numbers, line = _split_with_care(lines, text, line, label, layout, dialect)
+        else:
+            numbers, line = np.arange(line, line + len(lines)) + 1, line + len(lines)
+        columns = [_trimmed(column) for column in columns]
+        places, place = np.arange(place, place + len(numbers)), place + len(numbers)
+        if len(kept := _rows_with_text(columns, layout)) < len(numbers):
+            columns = [column.take(kept) for column in columns]
+        yield Block(columns, numbers[kept], places[kept], place)
+
+
+def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa.Table:
+    """A whole small table, with empty text for an empty cell. Names may be empty or repeated.
+
+    With no `is_header` it is one of our own, so nothing is guessed.
+    """
+    dialect = Dialect(delimiter=",", skip_rows=0) if is_header is None else Dialect()
+    layout = read_layout(io.StringIO(text, newline=""), label, dialect, is_header)
+    blocks = list(read_blocks(io.StringIO(text, newline=""), label, layout, Dialect()))
+    columns = [
+        pa.chunked_array([block.columns[place] for block in blocks], pa.string())
+        for place in range(len(layout.names))
+    ]
+    while not layout.names[len(columns) - 1] and columns[-1].null_count == len(columns[-1]):
+        columns.pop()
+    return pa.table([each.fill_null("") for each in columns], names=layout.names[: len(columns)])
+
+
+def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
+    """The quick way, which gives up unless each line is one row of the usual width."""
+    text = "".join(lines)
+    # Arrow would keep the quotes of a cell that starts with a space.
+    if lines[-1].count('"') % 2 or f'{layout.delimiter} "' in text:
+        return None
+    data, names = text.encode(), [str(place) for place in range(layout.width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    surplus = (_trimmed(column).drop_null() for column in columns[len(layout.names) :])
+    is_even = table.num_rows == len(lines) and not any(map(len, surplus))
+    return columns[: len(layout.names)] if is_even else None
+
+
+def _split_with_care(
+    lines: list[str], rest: TextIO, above: int, label: str, layout: Layout, dialect: Dialect
+) -> tuple[list[pa.Array], Places, int]:
+    """The columns, each row's line, and the last line read: a quoted cell may run into `rest`."""
+    numbered = enumerate(chain(lines, rest), above + 1)
+    reader = csv.reader(
+        ("\n" if dialect.skips(number) else line for number, line in numbered),
+        delimiter=layout.delimiter,
+        skipinitialspace=True,
+    )
+    width = len(layout.names)
+    needed = max(place + 1 for place, name in enumerate(layout.names) if name or not place)
+    rows: dict[int, list[str]] = {}
+    ragged: dict[int, list[str]] = {}
+    while reader.line_num < len(lines):
+        number = above + reader.line_num + 1
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            raise InputError(
+                f"Cannot read {label}: a quote on line {number} is never closed. Mend it."
+            ) from error
+        has_text = bool("".join(row).strip())
+        if (len(row) < needed and has_text) or "".join(row[width:]).strip():
+            if not row[0].startswith("#"):
+                ragged[number] = row
+        elif has_text or len(row) > 1:
+            rows[number] = row[:width] + [""] * (width - len(row))
+    if ragged:
+        raise InputError(f"Cannot read {label}: {_describe_ragged(ragged, layout)}")
+    columns = [pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True)]
+    empty = [pa.array([], pa.string())] * width
+    return columns or empty, np.fromiter(rows, np.intp), above + reader.line_num
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    column = pc.utf8_trim_whitespace(column)
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
+
+
+def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
+    """Stray separators under no name are no text."""
+    named = list(zip(layout.names, columns, strict=True))
+    if any(name and not column.null_count for name, column in named):
+        return np.arange(len(columns[0]))
+    has_text = (
+        column.is_valid()
+        if name or not place
+        else pc.not_equal(pc.utf8_trim(column, DELIMITERS), "").fill_null(False)
+        for place, (name, column) in enumerate(named)
+    )
+    return np.flatnonzero(functools.reduce(pc.or_, has_text))
+
+
+def _describe_ragged(rows: dict[int, list[str]], layout: Layout) -> str:
+    (line, cells), *others = rows.items()
+    cause = (
+        f"line {line} has {counted(len(cells), 'cell')}, but the header on line"
+        f" {layout.last_header_line} has {len(layout.names):,}. Line {line} starts"
+        f" {quoted(layout.delimiter.join(cells)[:40])}."
+    )
+    if len(rows) > MOST_NAMES_LISTED:
+        return (
+            f"{cause} At least {len(others):,} more are uneven too. If the header or the separator"
+            " was misjudged, set --skip-rows or --delimiter. A cell that holds the separator needs"
+            " quotes."
+        )
+    return f"{cause} Mend it, or in a data table add --skip-lines {','.join(map(str, rows))}"

@@ -1,0 +1,1 @@
+"""One pass over a table of any length, in bounded memory."""

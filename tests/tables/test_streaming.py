@@ -1,0 +1,126 @@
+"""Long tables, with batches and samples made small so that a few thousand rows are long."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import InputError, discover, evaluate, read_table, simulate
+from dicd_cli.tables import limits
+from dicd_cli.tables.sources import delimited, parts
+from dicd_cli.tables.stream import plan
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(parts, "_BATCH_ROWS", (300, 300))
+    monkeypatch.setattr(parts, "_PIECE_CELLS", 5000)
+    monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 20_000)
+    monkeypatch.setattr(plan, "_FIRST_CELLS", 1000)
+
+
+@pytest.fixture(scope="module")
+def world():
+    return simulate(variables=5, rows=[30, 3000, 3000], shift="mean")
+
+
+@pytest.fixture(params=["frame", "csv", "parquet"])
+def saved(request, tmp_path):
+    def save(table):
+        if request.param == "csv":
+            table.to_csv(tmp_path / "t", index=False)
+        if request.param == "parquet":
+            table.to_parquet(tmp_path / "t", row_group_size=700)
+        return table if request.param == "frame" else tmp_path / "t"
+
+    return save
+
+
+@pytest.mark.parametrize("thin", [1, 3])
+def test_streamed_moments_are_those_of_all_rows(world, saved, thin):
+    table = world.data.sample(frac=1, random_state=0)
+    table["x1"] = 1e9 + table["x1"] / table["x1"].std()
+    table["x2"] = table["x2"].mask(table["site"] == "site2", 0.1).mask(table.index % 11 == 0)
+    whole = read_table(table, "site", thin=thin)
+    streamed = read_table(saved(table), "site", thin=thin, sample=1000)
+    assert len(streamed.values) <= 1000 < streamed.rows_used == len(whole.values)
+    assert streamed.environments == whole.environments
+    for part in ("counts", "means", "covariances", "scales"):
+        expected = getattr(whole.moments, part)
+        np.testing.assert_allclose(getattr(streamed.moments, part), expected, 1e-9, 1e-12)
+    assert streamed.moments.variances[1, 1] == 0
+
+
+def test_the_sample_keeps_a_small_site_whole_and_is_the_same_in_any_format(world, saved):
+    table = world.data.sample(frac=1, random_state=0)
+    dataset = read_table(saved(table), "site", sample=1000)
+    assert np.bincount(dataset.environment_of_row).tolist() == [30, 485, 485]
+    np.testing.assert_array_equal(dataset.values, table.drop(columns="site").iloc[dataset.places])
+    np.testing.assert_array_equal(dataset.places, read_table(table, "site", sample=1000).places)
+    assert "seeded sample of 1,000 of the 6,030 rows" in dataset.notes[0]
+
+
+def test_a_streamed_fit_is_the_whole_fit(world):
+    streamed, whole = discover(world.data, "site", sample=1000), discover(world.data, "site")
+    assert evaluate(streamed, whole).shd == 0
+    np.testing.assert_allclose(streamed.graph.weights(), whole.graph.weights())
+    assert (streamed.report["rows_used"], streamed.report["rows_sampled"]) == (6030, 1000)
+
+
+def test_ranks_are_those_of_the_sample(world):
+    dataset = read_table(world.data, "site", sample=1000, transform="rank")
+    assert dataset.moments.counts.sum() == 1000 and "everything uses" in dataset.notes[-1]
+
+
+def test_late_cells_can_change_what_a_column_is(world, saved):
+    late, coin = np.arange(6030) > 5000, np.random.default_rng(0).random(6030) < 0.5
+    table = world.data.assign(
+        two=np.where(late & coin, "f", "m"),
+        three=np.where(late, "x", np.where(coin, "y", "z")),
+        comma=np.where(late, "0,5", np.where(coin, "1", "3")),
+    )
+    dataset = read_table(saved(table), "site", exclude="x*")
+    assert dataset.columns == ("two", "comma") and dataset.values[-1, 1] == 0.5
+    with pytest.raises(InputError, match=r"Only 1,029 of 6,030 rows .* --exclude filled"):
+        read_table(saved(world.data.assign(filled=world.data["x1"].abs().where(late))), "site")
+
+
+def test_a_late_stray_word_gets_its_row(world, saved):
+    cells = world.data["x3"].astype(str).mask(world.data.index == 5555, "n.d.")
+    with pytest.raises(InputError, match=r"'x3' holds numbers, but data row 5556 has 'n\.d\.'"):
+        read_table(saved(world.data.assign(x3=cells)), "site")
+
+
+def test_quoted_line_breaks_may_span_blocks(world, tmp_path):
+    notes = [f'row {row}\n\n, and "more"\n' for row in range(6030)]
+    world.data.assign(note=notes).to_csv(tmp_path / "t.csv", index=False)
+    dataset = read_table(tmp_path / "t.csv", "site")
+    np.testing.assert_array_equal(dataset.values, world.data.drop(columns="site"))
+
+
+def test_the_checks_see_what_the_sample_lacks(world):
+    table = world.data.copy()
+    missed = np.setdiff1d(table.index, read_table(table, "site", sample=1000).places)[0]
+    table.loc[missed, "x1"] = 1000.5 * table["x1"].std()
+    table[["x4", "x5"]] = table[["x4", "x5"]].ewm(alpha=0.1).mean()
+    found = {each.kind: each.columns for each in read_table(table, "site", sample=1000).findings}
+    assert found == {"outliers": ("x1",), "time": ("x4", "x5")}
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "message"),
+    [
+        ("MOST_COLUMNS", 4, "6 columns in the DataFrame, and the limit is 4"),
+        ("MOST_ENVIRONMENTS", 2, "over 2 environments"),
+        ("MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
+    ],
+)
+def test_a_table_past_a_limit_is_refused(world, monkeypatch, limit, value, message):
+    monkeypatch.setattr(limits, limit, value)
+    with pytest.raises(InputError, match=message):
+        read_table(world.data, "site")
+
+
+def test_an_identifier_is_refused_before_its_covariances_are_made():
+    table = pd.DataFrame(np.random.default_rng(0).random((400, 1500))).add_prefix("x")
+    with pytest.raises(InputError, match="300 values in 300 rows, so it looks like an identifier"):
+        read_table(table, "x0")
