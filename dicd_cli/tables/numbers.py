@@ -54,11 +54,14 @@ def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
     return pc.match_substring_regex(cells, _WRITTEN[mark])
 
 
-def to_numbers(cells: pa.Array, mark: Mark = ".") -> Floats | None:
-    """NaN where a value is missing. None unless all the others are numbers, or true and false."""
+def to_numbers(cells: pa.Array, mark: Mark = ".", *, grouped: bool = True) -> Floats | None:
+    """NaN where a value is missing. None unless all the others are numbers, or true and false.
+
+    `grouped` allows a mark between thousands.
+    """
     cells = plain(cells)
     if is_text(cells):
-        cells = _parse(cells, mark)
+        cells = _parse(cells, mark, grouped)
     elif not any(test(cells.type) for test in _NUMERIC_TYPES):
         cells = None if cells.null_count < len(cells) else pa.nulls(len(cells))
     return None if cells is None else as_floats(cells)
@@ -70,20 +73,22 @@ def as_floats(cells: pa.Array) -> Floats:
     return np.asarray(np.from_dlpack(cells.fill_null(np.nan) if cells.null_count else cells), float)
 
 
-def _parse(text: pa.Array, mark: Mark) -> pa.Array | None:
-    if mark == "." and (numbers := _cast(text)) is not None:
+def _parse(text: pa.Array, mark: Mark, grouped: bool) -> pa.Array | None:
+    if (numbers := _cast(text, mark)) is not None:
         return numbers
     cells = words(text)
-    if mark == "." and (numbers := _cast(cells)) is not None:
+    if (numbers := _cast(cells, mark)) is not None:
         return numbers
-    if not are_numbers(cells, mark).false_count:
+    if grouped and not are_numbers(cells, mark).false_count:
         digits = pc.replace_substring_regex(cells, _GROUPING[mark], "")
         return pc.replace_substring(digits, mark, ".").cast(pa.float64())
     booleans = pc.index_in(cells, pa.array(_BOOLEANS, cells.type))
     return booleans if booleans.null_count == cells.null_count else None
 
 
-def _cast(text: pa.Array) -> pa.Array | None:
+def _cast(text: pa.Array, mark: Mark) -> pa.Array | None:
+    if mark == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", "!"), ",", ".")
     try:
         return text.cast(pa.float64())
     except pa.ArrowInvalid:

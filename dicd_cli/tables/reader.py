@@ -96,9 +96,9 @@ def as_dataset(
 
     measured = [name for name in chosen if name and name not in env_cols]
     codes = codes_by_column(settings.na, header, measured, env_cols)
-    blank_plan = Plan({}, env_cols, codes, settings, has_several_files=len(table.parts) > 1)
-    planner = Planner(table, measured, blank_plan, Dialect.of(options).decimal)
-    found = gather(scan(table, planner, progress), table.label)
+    decimal = Dialect.of(options).decimal
+    blank_plan = Plan({}, env_cols, codes, settings, decimal, len(table.parts) > 1)
+    found = gather(scan(table, Planner(table, measured, blank_plan), progress), table.label)
     dataset = assemble_dataset(found, header, group_of, table.label, remarks)
     return replace(dataset, seconds_to_read=time.perf_counter() - started)
 

@@ -178,7 +178,7 @@ def test_two_words_are_0_and_1_in_alphabetical_order(frame, read_text):
 def test_a_mark_before_three_digits(frame, read_text, cells, others, decimal, values):
     text = frame.assign(b=np.repeat(cells, 20)).to_csv(index=False, sep=";", decimal=others)
     if values is None:
-        with pytest.raises(InputError, match="decimals or thousands.*--decimal"):
+        with pytest.raises(InputError, match=r"decimals or thousands.*--decimal"):
             read_text(text)
     else:
         assert read_text(text, decimal=decimal).values[[0, -1], 1].tolist() == values

@@ -56,7 +56,7 @@ def test_the_sample_keeps_a_small_site_whole_and_is_the_same_in_any_format(world
     assert np.bincount(dataset.environment_of_row).tolist() == [30, 485, 485]
     np.testing.assert_array_equal(dataset.values, table.drop(columns="site").iloc[dataset.places])
     np.testing.assert_array_equal(dataset.places, read_table(table, "site", sample=1000).places)
-    assert "seeded sample of 1,000 of the 6,030 rows" in dataset.notes[0]
+    assert "seeded sample of 1,000 of the 6,030 rows" in dataset.notes[-1]
 
 
 def test_a_streamed_fit_is_the_whole_fit(world):

@@ -10,6 +10,8 @@ from itertools import islice, takewhile
 from statistics import median_low
 from typing import NamedTuple
 
+from dicd_cli.choices import Mark
+
 DELIMITERS = ",;\t|"
 
 # The first records decide, and in a wide table fewer of them.
@@ -18,6 +20,8 @@ _MOST_CELLS = 20_000
 _LEAST_RECORDS = 30
 
 _VALUE = re.compile(r"[+\-−]?[\d.,]*\d\.?(e[+-]?\d+)?|na|nan|\?", re.IGNORECASE)
+# A comma that cannot stand between thousands.
+_DECIMAL_COMMA = re.compile(r"[+\-−]?(?![1-9]\d{0,2},\d{3}$)[\d.]*,\d+([eE][+-]?\d+)?")
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -26,6 +30,7 @@ class Layout(NamedTuple):
     delimiter: str
     names: list[str]  # empty where the header has none
     width: int  # of a usual row, with its trailing separators
+    mark: Mark  # of decimals
     lines_above: int  # that hold a title or comments
     last_header_line: int
 
@@ -68,7 +73,11 @@ def _read(
     evenness = sum(len(record.cells) == width for record in records) / len(records)
     rank = bool(known), max(width, header.span) > 1, evenness == 1, bool(named), values, evenness
     names = _names(header, records[above + 1 :], width)
-    return (*rank, width), Layout(delimiter, names, max(width, len(names)), above, header.last_line)
+    cells = (cell for record in records[above + 1 :] for cell in record.cells)
+    mark: Mark = "," if any(map(_DECIMAL_COMMA.fullmatch, cells)) else "."
+    return (*rank, width), Layout(
+        delimiter, names, max(width, len(names)), mark, above, header.last_line
+    )
 
 
 def _records(start: str, delimiter: str) -> list[_Record]:

@@ -16,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
+from dicd_cli.choices import Mark
 from dicd_cli.errors import InputError
 from dicd_cli.files import is_parquet, open_text, reading
 from dicd_cli.tables.moments import Places
@@ -55,6 +56,7 @@ class Part(ABC):
     site: str | None = None  # its environment, where each file is one
     keys: Mapping[str, str | None] = field(default_factory=dict)  # of its Hive folders
     index: Sequence[str] = ()  # the names of a stored pandas index
+    mark: Mark = "."  # the decimal mark of its first rows
     rows: int | None = None  # where it is known before reading
     is_local: bool = False  # whether only this process can read it
 
@@ -142,7 +144,9 @@ def open_file(path: Path, label: str, dialect: Dialect) -> Part:
         with _text(path, label, dialect) as text:
             layout = read_layout(text, label, dialect)
         names = [unguard_formula(name) for name in layout.names]
-        return TextPart(label=label, names=names, path=path, dialect=dialect, layout=layout)
+        return TextPart(
+            label=label, names=names, path=path, dialect=dialect, layout=layout, mark=layout.mark
+        )
     with _parquet(path, label) as file:
         schema, metadata = file.schema_arrow, file.metadata
         index = (schema.pandas_metadata or {}).get("index_columns", ())

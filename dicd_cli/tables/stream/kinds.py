@@ -1,20 +1,19 @@
 """What each column holds, judged from some of its cells."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from dicd_cli.choices import Mark
-from dicd_cli.errors import InputError
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.numbers import are_numbers, as_floats, is_text, plain, to_numbers, words
 from dicd_cli.tables.rows import FEWEST_ROWS
+from dicd_cli.tables.stream.cells import Cells
 from dicd_cli.tables.stream.strays import Stray, refuse_strays
-from dicd_cli.wording import quoted
 
 # Dates and identifiers have more labels than this.
 MOST_LABELS = 50
@@ -28,24 +27,9 @@ _DATE = r"^\d{1,4}([./]\d{1,2}[./]|-\d{1,2}-|:\d\d:)\d{1,4}"  # or a time
 What = Literal["numbers", "levels", "one word", "labels", "text", "empty", "row numbers"]
 
 
-class Cells(NamedTuple):
-    """Consecutive cells of one column."""
-
-    values: pa.Array
-    label: str | None  # of their file, if the table has several
-    places: Places
-    lines: Places | None
-
-    def describe(self, row: int) -> str:
-        file = "" if self.label is None else f" of {self.label}"
-        line = "" if self.lines is None else f" (line {self.lines[row]})"
-        return f"data row {self.places[row] + 1}{file}{line}"
-
-
 @dataclass(frozen=True)
 class Kind:
     what: What
-    mark: Mark = "."
     levels: tuple[str, ...] = ()  # the words for 0 and 1
 
     @property
@@ -57,11 +41,11 @@ class Kind:
         """Whether later cells could make it a variable of another kind, or none."""
         return self.is_variable or self.what in ("empty", "one word")
 
-    def convert(self, cells: pa.Array) -> Floats | None:
+    def convert(self, column: Cells) -> Floats | None:
         """None if the cells are not of this kind."""
         if self.what == "numbers":
-            return to_numbers(cells, self.mark)
-        if not is_text(cells := plain(cells)):
+            return column.numbers()
+        if not is_text(cells := plain(column.values)):
             numbers = to_numbers(cells)
             return numbers if numbers is not None and np.isnan(numbers).all() else None
         cells = words(cells)
@@ -74,50 +58,18 @@ def judge_columns(
 ) -> dict[str, Kind]:
     """A column of mostly numbers with something else among them is an error: leaving it out would
     silently hide a variable, and perhaps a common cause."""
-    marks = (decimal,) if decimal else get_args(Mark)
-    readings = {name: _readings(own, marks) for name, own in columns.items()}
-    has_commas = any(list(each) == [","] for each in readings.values())
     kinds, strays = {}, list[Stray]()
     for name, own in columns.items():
-        if readings[name]:
-            mark = _choose_mark(name, own, readings[name], has_commas)
-            kinds[name] = Kind(_what_numbers(readings[name][mark], name in index), mark)
-        elif found := list(_strays(name, own, marks)):
+        runs = [cells.numbers() for cells in own]
+        if len(numbers := [run for run in runs if run is not None]) == len(runs):
+            kinds[name] = Kind(_what_numbers(numbers, name in index))
+        elif found := list(_strays(own)):
             strays += found
         else:
             kinds[name] = _kind_of_text(own)
     if strays:
         refuse_strays(strays, decimal)
     return kinds
-
-
-def _readings(column: Sequence[Cells], marks: Sequence[Mark]) -> dict[Mark, list[Floats]]:
-    """The numbers under each decimal mark that makes numbers of all the cells."""
-    readings = {}
-    for mark in marks:
-        numbers = [to_numbers(cells.values, mark) for cells in column]
-        if len(known := [each for each in numbers if each is not None]) == len(column):
-            readings[mark] = known
-    return readings
-
-
-def _choose_mark(
-    name: str, column: Sequence[Cells], readings: Mapping[Mark, list[Floats]], has_commas: bool
-) -> Mark:
-    """1,234 and 1.234 are decimals if the table's other numbers are written so."""
-    usual: Mark = "," if has_commas else "."
-    if len(readings) == 1:
-        return next(iter(readings))
-    for cells, pointed, with_commas in zip(column, *readings.values(), strict=True):
-        own, other = (with_commas, pointed) if has_commas else (pointed, with_commas)
-        if (is_grouped := np.abs(own) > np.abs(other)).any():
-            example = cells.values[int(is_grouped.argmax())].as_py()
-            raise InputError(
-                f"Column {quoted(name)} has values such as {quoted(example)}, where the"
-                f" {'point' if has_commas else 'comma'} could mark decimals or thousands. Name the"
-                " decimal mark: --decimal , or --decimal ."
-            )
-    return usual
 
 
 def _what_numbers(runs: Sequence[Floats], is_index: bool) -> What:
@@ -132,23 +84,29 @@ def _what_numbers(runs: Sequence[Floats], is_index: bool) -> What:
     return "row numbers" if counts or is_key else "numbers"
 
 
-def _strays(name: str, column: Sequence[Cells], marks: Sequence[Mark]) -> Iterator[Stray]:
+def _strays(column: Sequence[Cells]) -> Iterator[Stray]:
     """The cells that are no numbers, if over half are numbers or come near."""
     texts = [_as_text(cells.values) for cells in column]
     tidy = [words(text) for text in texts]
-    whole = pa.chunked_array(tidy, pa.large_string())
+    fitting = [
+        max((are_numbers(own, mark) for mark in cells.marks), key=lambda found: found.true_count)
+        for cells, own in zip(column, tidy, strict=True)
+    ]
 
-    def share(found: pa.ChunkedArray) -> float:
-        return float(pc.mean(found).as_py() or 0)
+    def share(found: Iterable[pa.Array]) -> float:
+        return float(pc.mean(pa.chunked_array(list(found))).as_py() or 0)
 
-    mark = max(marks, key=lambda mark: share(are_numbers(whole, mark)))
-    nearly, dates = (share(pc.match_substring_regex(whole, p)) for p in (_NEARLY_A_NUMBER, _DATE))
-    if share(are_numbers(whole, mark)) <= 0.5 and (nearly <= 0.5 or dates > 0):
+    def share_like(pattern: str) -> float:
+        return share(pc.match_substring_regex(own, pattern) for own in tidy)
+
+    if share(fitting) <= 0.5 and (share_like(_NEARLY_A_NUMBER) <= 0.5 or share_like(_DATE) > 0):
         return
-    for cells, text, own in zip(column, texts, tidy, strict=True):
-        for row in pc.indices_nonzero(pc.invert(are_numbers(own, mark))).to_pylist():
+    for cells, text, fits in zip(column, texts, fitting, strict=True):
+        for row in pc.indices_nonzero(pc.invert(fits)).to_pylist():
             line = None if cells.lines is None else int(cells.lines[row])
-            yield Stray(name, text[row].as_py(), cells.label, int(cells.places[row]) + 1, line)
+            yield Stray(
+                cells.name, text[row].as_py(), cells.label, int(cells.places[row]) + 1, line
+            )
 
 
 def _kind_of_text(column: Sequence[Cells]) -> Kind:

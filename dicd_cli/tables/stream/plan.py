@@ -10,7 +10,8 @@ from dicd_cli.tables.missing import blank
 from dicd_cli.tables.options import TableSettings
 from dicd_cli.tables.sources.parts import Batch, Part
 from dicd_cli.tables.sources.table import OpenTable
-from dicd_cli.tables.stream.kinds import Cells, Kind, judge_columns
+from dicd_cli.tables.stream.cells import Cells
+from dicd_cli.tables.stream.kinds import Kind, judge_columns
 from dicd_cli.wording import listed
 
 # The first look takes this many cells in all, from at most so many files.
@@ -30,6 +31,7 @@ class Plan:
     env_cols: Sequence[str]
     codes: Mapping[str, Sequence[str]]  # of `--na`, by column
     settings: TableSettings
+    decimal: Mark | None
     has_several_files: bool
 
     def named(self, *what: str) -> list[str]:
@@ -49,16 +51,15 @@ class Plan:
         values = batch.columns[name]
         if codes := self.codes.get(name):
             values = blank(values, codes, by_number=name not in self.env_cols)
-        return Cells(
-            values, part.label if self.has_several_files else None, batch.places, batch.lines
-        )
+        other: Mark = "," if part.mark == "." else "."
+        marks = (self.decimal,) if self.decimal else (part.mark, other)
+        label = part.label if self.has_several_files else None
+        return Cells(name, values, marks, label, batch.places, batch.lines)
 
 
 class Planner:
-    def __init__(
-        self, table: OpenTable, chosen: Sequence[str], blank_plan: Plan, decimal: Mark | None
-    ) -> None:
-        self._table, self._plan, self._decimal = table, blank_plan, decimal
+    def __init__(self, table: OpenTable, chosen: Sequence[str], blank_plan: Plan) -> None:
+        self._table, self._plan = table, blank_plan
         self._seen: Evidence = {name: [] for name in chosen}
         looked_at = table.parts[:: -(-len(table.parts) // _FIRST_FILES)]
         rows = max(_FIRST_CELLS // max(len(chosen), 1) // len(looked_at), 1)
@@ -69,7 +70,7 @@ class Planner:
 
     def plan(self) -> Plan:
         index = {name for part in self._table.parts for name in part.index}
-        plan = replace(self._plan, kinds=judge_columns(self._seen, self._decimal, index))
+        plan = replace(self._plan, kinds=judge_columns(self._seen, self._plan.decimal, index))
         for part in self._table.parts:
             _require_columns(part, plan)
         return plan

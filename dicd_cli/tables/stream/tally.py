@@ -15,7 +15,7 @@ from dicd_cli.tables.environments import label_rows, rows_by_environment
 from dicd_cli.tables.limits import check_environments
 from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.sources.parts import Batch, Part
-from dicd_cli.tables.stream.kinds import Cells
+from dicd_cli.tables.stream.cells import Cells
 from dicd_cli.tables.stream.plan import Evidence, Plan
 from dicd_cli.tables.stream.row_sample import FILE_STRIDE, Rows, RowSample
 from dicd_cli.tables.stream.running_moments import RunningMoments
@@ -58,7 +58,7 @@ class Tally:
         plan = self.plan
         cells = {name: plan.cells(name, batch, part) for name in batch.columns}
         checked = (name for name in cells if name in plan.kinds and plan.kinds[name].is_checked)
-        converted = {name: plan.kinds[name].convert(cells[name].values) for name in checked}
+        converted = {name: plan.kinds[name].convert(cells[name]) for name in checked}
         numbers = {name: values for name, values in converted.items() if values is not None}
         if len(numbers) < len(converted):
             return {name: [cells[name]] for name in converted if name not in numbers}
@@ -74,7 +74,7 @@ class Tally:
         is_complete = np.array([label is not None for label in labels])[site_of_row]
         columns = [numbers[name] for name in plan.variables]
         for name, values in zip(plan.variables, columns, strict=True):
-            self._mark_gaps(name, values, cells[name], is_complete)
+            self._mark_gaps(values, cells[name], is_complete)
         is_used = self._count(sites, site_of_row, is_complete, columns)
 
         groups = 2 * np.array([site.number for site in sites])[site_of_row] + is_used
@@ -114,12 +114,10 @@ class Tally:
         check_environments(count, len(plan.variables), self.rows, plan.env_cols)
         return sites
 
-    def _mark_gaps(
-        self, name: str, values: Floats, cells: Cells, is_complete: NDArray[np.bool_]
-    ) -> None:
+    def _mark_gaps(self, values: Floats, cells: Cells, is_complete: NDArray[np.bool_]) -> None:
         if np.isfinite(values.sum()):
             return
-        is_gap = np.isnan(values)
+        name, is_gap = cells.name, np.isnan(values)
         if np.isinf(values).any():
             where = cells.describe(int(np.isinf(values).argmax()))
             raise InputError(
