@@ -34,13 +34,15 @@ def run_tasks(
         yield from (work(*job) for job in jobs)
         return
     import joblib
+    from threadpoolctl import threadpool_limits
 
     parallel = joblib.Parallel(
         -1 if is_remote else min(joblib.cpu_count(), most_workers, len(jobs)),
         return_as="generator",
         require="sharedmem" if in_threads and not is_remote else None,
     )
-    with warnings.catch_warnings():
+    # Threads that each start BLAS threads of their own only hinder one another.
+    with warnings.catch_warnings(), threadpool_limits(1 if in_threads else None):
         warnings.filterwarnings("ignore", module="joblib")  # of tasks that are cancelled
         yield from parallel(joblib.delayed(work)(*job) for job in jobs)
 

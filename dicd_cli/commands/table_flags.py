@@ -75,7 +75,7 @@ Sample = Annotated[
         PANEL,
         "N",
         "The rows kept of a long table, for all but the linear fit, which streams.",
-        "8 million cells",
+        "5 million cells",
     ),
 ]
 Delimiter = Annotated[

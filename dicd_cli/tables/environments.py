@@ -58,18 +58,23 @@ def rows_by_environment(environment_of_row: Places) -> list[Places]:
 
 def _labels(cells: pa.Array, name: str) -> tuple[list[str | None], Places]:
     try:
-        coded = plain(cells).dictionary_encode(null_encoding="encode")
-        texts = coded.dictionary.cast(pa.large_string()).to_pylist()
+        coded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
+        # A dictionary may hold more than these rows use. Null gets the code after its last.
+        codes = np.from_dlpack(coded.indices.cast(pa.int64()).fill_null(len(coded.dictionary)))
+        is_present = np.bincount(codes) > 0
+        present = np.flatnonzero(is_present)
+        values = coded.dictionary.take(pa.array(present, mask=present == len(coded.dictionary)))
+        texts = values.cast(pa.large_string()).to_pylist()
     except pa.ArrowException as error:
         raise InputError(
             f"--env-col {quoted(name)} holds {cells.type} values, which are not labels."
         ) from error
-    is_absent = coded.dictionary.is_null(nan_is_null=True).to_pylist()
+    is_absent = values.is_null(nan_is_null=True).to_pylist()
     labels = [
         None if absent else text.strip() or None
         for text, absent in zip(texts, is_absent, strict=True)
     ]
-    return labels, np.from_dlpack(coded.indices).astype(np.intp)
+    return labels, (is_present.cumsum() - 1)[codes]
 
 
 def _escaped(label: str | None) -> str | None:

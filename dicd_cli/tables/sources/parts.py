@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 # A batch stays near the processor's cache, and still has rows enough to pay for each call.
-_BATCH_CELLS = 1 << 21
+_BATCH_CELLS = 1 << 20
 _BATCH_ROWS = (1 << 11, 1 << 16)
 
 # Row groups are read in pieces of about this many cells, which can go to different cores.
@@ -95,6 +95,7 @@ class TextPart(Part):
 class ParquetPart(Part):
     path: Path
     stored_names: Sequence[str]
+    text_names: Sequence[str]  # as stored; these are read as dictionaries, which is quicker
     group_rows: Mapping[int, int]  # by the row groups' numbers
     first_place: int = 0
 
@@ -113,7 +114,7 @@ class ParquetPart(Part):
     def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
         stored = {name: self.stored_names[place] for name, place in places.items()}
         start, size = self.first_place, _batch_rows(len(places))
-        with _parquet(self.path, self.label) as file:
+        with _parquet(self.path, self.label, self.text_names) as file:
             groups = list(self.group_rows)
             for batch in file.iter_batches(size, groups, list(stored.values()), use_threads=False):
                 end = start + batch.num_rows
@@ -157,6 +158,7 @@ def open_file(path: Path, label: str, dialect: Dialect) -> Part:
         rows=metadata.num_rows,
         path=path,
         stored_names=schema.names,
+        text_names=[each.name for each in schema if each.type in (pa.string(), pa.large_string())],
         group_rows={n: metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)},
     )
 
@@ -195,11 +197,15 @@ def _text(path: Path, label: str, dialect: Dialect) -> Iterator[TextIO]:
 
 
 @contextmanager
-def _parquet(path: Path, label: str) -> Iterator[parquet.ParquetFile]:
+def _parquet(path: Path, label: str, coded: Sequence[str] = ()) -> Iterator[parquet.ParquetFile]:
     """Pages are read as they are needed, so a row group of any size takes little memory."""
     try:
         with parquet.ParquetFile(
-            path, buffer_size=_BUFFER_BYTES, pre_buffer=False, page_checksum_verification=True
+            path,
+            read_dictionary=coded,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            page_checksum_verification=True,
         ) as file:
             yield file
     except FileNotFoundError as error:

@@ -18,8 +18,8 @@ from dicd_cli.wording import listed
 _FIRST_CELLS = 1 << 20
 _FIRST_FILES = 20
 
-# The rows that are kept: 64 MB of them, which is ample for any check, network or rank test.
-SAMPLE_CELLS = 8_000_000
+# The rows that are kept: 40 MB of them, which is ample for any check, network or rank test.
+SAMPLE_CELLS = 5_000_000
 SAMPLE_ROWS = (10_000, 500_000)
 
 Evidence = dict[str, list[Cells]]

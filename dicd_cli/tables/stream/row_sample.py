@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.tables.environments import rows_by_environment
 from dicd_cli.tables.moments import Floats, Places
 
 # A row's address is its file's number times this, plus its place in that file.
@@ -47,7 +48,9 @@ class RowSample:
     def offer(self, rows: Rows) -> None:
         if len(rows.groups) and (new := rows.groups.max() + 1 - len(self._cuts)) > 0:
             self._cuts = np.append(self._cuts, np.full(new, np.inf))
-        chunk = rows.take(np.flatnonzero(_keys(rows.addresses) <= self._cuts[rows.groups]))
+        keys = _keys(rows.addresses)
+        chosen = np.flatnonzero(keys <= self._cuts[rows.groups])
+        chunk = rows.take(chosen[self._choose(keys[chosen], rows.groups[chosen])])
         self._chunks.append(chunk)
         self._held += len(chunk.groups)
         if self._held > _SLACK * self._size:
@@ -74,9 +77,9 @@ class RowSample:
             return np.arange(len(keys))
         counts = np.bincount(groups)
         quota = max(even_quota(counts.tolist(), self._size), 2)
-        order, starts = np.lexsort((keys, groups)), counts.cumsum() - counts
-        full = np.flatnonzero(counts >= quota)
-        self._cuts[full] = keys[order[starts[full] + quota - 1]]
+        for group, rows in enumerate(rows_by_environment(groups)):
+            if len(rows) >= quota:
+                self._cuts[group] = np.partition(keys[rows], quota - 1)[quota - 1]
         return np.flatnonzero(keys <= self._cuts[groups])
 
 

@@ -7,7 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Floats, Moments, Places
+
+# A column whose level is within this many ranges of a few of its rows loses at most three digits
+# when it is measured from 0, which saves a pass over it.
+_NEAR = 4
+_PROBES = 8
 
 
 @dataclass(eq=False)
@@ -22,13 +27,20 @@ class RunningMoments:
 
     @classmethod
     def of(cls, block: Floats) -> RunningMoments:
-        """`block` is (columns, rows), and is overwritten."""
+        """`block` is (columns + 1, rows), with ones in its last line. It is overwritten."""
         count = block.shape[1]
-        # The middle one of three rows is seldom an outlier, so little cancels below.
-        origin = np.sort(block[:, [0, count // 2, -1]])[:, 1]
-        block -= origin[:, None]
-        mean = block @ np.full(count, 1 / count)
-        return cls(count, origin, mean, block @ block.T - count * np.outer(mean, mean))
+        probe = np.sort(block[:-1, :: max(count // _PROBES, 1)])
+        middle = probe[:, probe.shape[1] // 2]
+        is_far = np.abs(middle) > _NEAR * (probe[:, -1] - probe[:, 0])
+        for column in np.flatnonzero(is_far):
+            block[column] -= middle[column]
+        products = block @ block.T
+        mean = products[-1, :-1] / count
+        return cls(count, middle * is_far, mean, products[:-1, :-1] - count * np.outer(mean, mean))
+
+    @property
+    def is_finite(self) -> bool:
+        return bool(np.isfinite(self.mean).all())
 
     def add(self, other: RunningMoments) -> None:
         """The pairwise update of Chan, Golub and LeVeque."""
@@ -36,6 +48,19 @@ class RunningMoments:
         self.scatter = self.scatter + other.scatter
         self.scatter += np.outer(gap, gap * (self.count * other.count / total))
         self.mean, self.count = self.mean + gap * (other.count / total), total
+
+
+def moments_of_rows(
+    columns: Sequence[Floats], groups: Sequence[Places]
+) -> list[RunningMoments | None]:
+    """For each group of rows, unless it is empty."""
+    order = np.concatenate([np.empty(0, np.intp), *groups])
+    block = np.empty((len(columns) + 1, len(order)))
+    for line, values in zip(block, columns, strict=False):
+        values.take(order, out=line, mode="clip")  # The default mode copies twice.
+    block[-1] = 1
+    parts = np.split(block, np.cumsum([len(rows) for rows in groups], dtype=np.intp), axis=1)
+    return [RunningMoments.of(own) if own.size else None for own in parts[:-1]]
 
 
 def whole_moments(

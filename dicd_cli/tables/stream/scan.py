@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 
 import numpy as np
+import pyarrow as pa
 
 from dicd_cli.parallel import run_tasks
 from dicd_cli.tables.sources.parts import Part
@@ -18,9 +19,9 @@ from dicd_cli.tables.stream.tally import Tally
 
 _MOST_TASKS = 64
 
-# Each task holds a sample and the moments of every environment, and more threads would only wait
-# for memory.
-_MOST_THREADS = 4
+# Arrow holds about 4 MB for each Parquet column that a thread reads, so a wide table gets few.
+_THREADS = (2, 8)
+_COLUMNS_AT_ONCE = 100
 
 # A task that has a known share of a long table keeps this many times that share of the sample.
 _SPARE_SAMPLE = 2
@@ -45,7 +46,8 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Evi
     jobs = [(task, plan, _sample_rows(task, rows, plan), with_moments) for task in tasks]
     is_local = any(part.is_local for part in table.parts)
     tally = Tally(plan, plan.sample_rows, with_moments=with_moments)
-    results = run_tasks(_scan_task, jobs, _MOST_THREADS, in_threads=True, here=is_local)
+    threads = int(np.clip(_COLUMNS_AT_ONCE // max(len(plan.kinds), 1), *_THREADS))
+    results = run_tasks(_scan_task, jobs, threads, in_threads=True, here=is_local)
     with closing(results):
         for done, found in enumerate(results, 1):
             if not isinstance(found, Tally):
@@ -53,6 +55,7 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Evi
             with np.errstate(over="ignore", invalid="ignore"):
                 tally.merge(found)
             progress(done, len(jobs))
+    pa.default_memory_pool().release_unused()
     return tally
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +11,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dicd_cli.errors import InputError
-from dicd_cli.tables.environments import label_rows, rows_by_environment
+from dicd_cli.tables.environments import NO_ENVIRONMENT, label_rows, rows_by_environment
 from dicd_cli.tables.limits import check_environments
 from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.sources.parts import Batch, Part
 from dicd_cli.tables.stream.cells import Cells
 from dicd_cli.tables.stream.plan import Evidence, Plan
 from dicd_cli.tables.stream.row_sample import FILE_STRIDE, Rows, RowSample
-from dicd_cli.tables.stream.running_moments import RunningMoments
+from dicd_cli.tables.stream.running_moments import RunningMoments, moments_of_rows
 from dicd_cli.wording import quoted
 
 # The first rows are kept in their order, to tell whether neighbours are alike.
@@ -71,16 +71,14 @@ class Tally:
         env_cells = {name: cells[name].values for name in plan.env_cols}
         labels, site_of_row = label_rows(env_cells, part.site, len(batch.places))
         sites = self._sites_of(labels, np.bincount(site_of_row).tolist())
-        is_complete = np.array([label is not None for label in labels])[site_of_row]
-        columns = [numbers[name] for name in plan.variables]
-        for name, values in zip(plan.variables, columns, strict=True):
-            self._mark_gaps(values, cells[name], is_complete)
-        is_used = self._count(sites, site_of_row, is_complete, columns)
+        is_labelled = np.array([label is not None for label in labels])[site_of_row]
+        is_used = self._add_rows(sites, site_of_row, is_labelled, numbers, cells)
 
         groups = 2 * np.array([site.number for site in sites])[site_of_row] + is_used
         nothing = pa.nulls(len(groups))
         texts = (cells[name].values if name in cells else nothing for name in plan.named("labels"))
         addresses = part.number * FILE_STRIDE + batch.places
+        columns = [numbers[name] for name in plan.variables]
         rows = Rows(addresses, groups, columns, [_as_labels(text) for text in texts])
         self.first_rows = self.first_rows or rows.take(np.flatnonzero(is_used)[:_FIRST_ROWS])
         self.sample.offer(rows)
@@ -132,30 +130,34 @@ class Tally:
         self.gaps[name] += int(is_gap.sum())
         is_complete &= ~is_gap
 
-    def _count(
+    def _add_rows(
         self,
         sites: Sequence[SiteTally],
         site_of_row: Places,
         is_complete: NDArray[np.bool_],
-        columns: Sequence[Floats],
+        numbers: Mapping[str, Floats],
+        cells: Mapping[str, Cells],
     ) -> NDArray[np.bool_]:
         """Which rows are used: each site's first complete one, and every `thin`th after it."""
-        step, used = self.plan.settings.thin, []
-        complete = rows_by_environment(np.where(is_complete, site_of_row, -1))
-        for site, rows in zip(sites, complete, strict=False):
-            used.append(rows[-site.complete % step :: min(step, len(site_of_row))])
-            site.complete += len(rows)
-            site.used += len(used[-1])
-        order = np.concatenate([np.empty(0, np.intp), *used])
-        if self._with_moments and len(order):
-            block = np.empty((len(columns), len(order)))
-            for line, values in zip(block, columns, strict=True):
-                values.take(order, out=line, mode="clip")  # The default mode copies twice.
-            ends = np.cumsum([len(rows) for rows in used])
-            for site, own in zip(sites, np.split(block, ends[:-1], axis=1), strict=False):
-                site.add_moments(RunningMoments.of(own) if own.size else None)
+        names, step = self.plan.variables, self.plan.settings.thin
+        columns, moments = [numbers[name] for name in names], []
+        if self._with_moments and step == 1 and is_complete.all() and not self.gaps:
+            # Finite moments prove that there is no gap, with no pass of its own.
+            used = complete = rows_by_environment(site_of_row)
+            moments = moments_of_rows(columns, used)
+        if not moments or not all(each and each.is_finite for each in moments):
+            for name in names:
+                self._mark_gaps(numbers[name], cells[name], is_complete)
+            complete = rows_by_environment(np.where(is_complete, site_of_row, NO_ENVIRONMENT))
+            starts = (-site.complete % step for site in sites)
+            used = [rows[start::step] for rows, start in zip(complete, starts, strict=False)]
+            moments = moments_of_rows(columns, used) if self._with_moments else [None] * len(used)
         is_used = np.zeros_like(is_complete)
-        is_used[order] = True
+        for site, all_rows, rows, own in zip(sites, complete, used, moments, strict=False):
+            site.complete += len(all_rows)
+            site.used += len(rows)
+            site.add_moments(own)
+            is_used[rows] = True
         return is_used
 
 
