@@ -10,7 +10,7 @@ from benchmarks import peers, worlds
 from benchmarks.tables import Rows, share
 from dicd_cli import Simulation, discover
 from dicd_cli.graphs.equivalence import ARROW, cpdag
-from dicd_cli.learners.linear.settings import RefinedSettings
+from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 from dicd_cli.learners.support import STABLE
 
 WORLDS = 20
@@ -92,6 +92,6 @@ def speed() -> Rows:
         started, numbers = time.perf_counter(), world.data.drop(columns="site")
         for seed in range(FITS):
             rows = numbers.sample(frac=1, replace=True, random_state=seed)
-            peers.flop(rows, RefinedSettings.restarts // 4)
+            peers.flop(rows, USUAL_RESTARTS // 4)
         stages = (seconds[stage] for stage in ("fit", "direction", "bootstrap"))
         yield [name, *(f"{each:.2f}" for each in (*stages, time.perf_counter() - started))]

@@ -8,7 +8,7 @@ import pandas as pd
 from benchmarks import peers
 from benchmarks.tables import Rows, mean
 from dicd_cli import Graph, discover, evaluate
-from dicd_cli.learners.linear.settings import RefinedSettings
+from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
 # The folder, then the table, its environment column and the true graph.
 DATA_SETS = {
@@ -34,7 +34,7 @@ def real_data(folder: Path) -> Rows:
         graphs = (
             discover(path, env_col).graph,
             discover(path, env_col, method="published").graph,
-            peers.flop(numbers, RefinedSettings.restarts)[0],
+            peers.flop(numbers, USUAL_RESTARTS)[0],
             peers.dagma(numbers)[0],
             Graph(tuple(numbers.columns), ()),
         )

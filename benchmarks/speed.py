@@ -14,7 +14,7 @@ from typing import Any
 from benchmarks import peers, worlds
 from benchmarks.tables import Rows, mean
 from dicd_cli import Graph, Simulation, discover, evaluate
-from dicd_cli.learners.linear.settings import RefinedSettings
+from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
 WORLDS_PER_ROW = 3
 
@@ -27,7 +27,7 @@ def against_flop() -> Rows:
     yield ["World", "Restarts", "dicd, s", "FLOP, s", "Ratio", "dicd, CPDAG SHD", "FLOP, CPDAG SHD"]
     for size, graph in itertools.product((50, 100), ("er", "sf")):
         sample = worlds.paper_worlds(graph, size, rescale=True, most=WORLDS_PER_ROW)
-        for restarts in (0, RefinedSettings.restarts):
+        for restarts in (0, USUAL_RESTARTS):
             runs = [
                 (_ours(w, restarts=restarts), peers.flop(w.data.drop(columns="site"), restarts))
                 for w in sample

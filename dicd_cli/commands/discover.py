@@ -12,7 +12,12 @@ from dicd_cli.commands.terminal import Debug, Quiet, Terminal, open_terminal, op
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.latent.settings import PublishedLatentSettings
-from dicd_cli.learners.linear.settings import USUAL_SPARSITY, PublishedSettings, RefinedSettings
+from dicd_cli.learners.linear.settings import (
+    USUAL_RESTARTS,
+    USUAL_SPARSITY,
+    PublishedSettings,
+    RefinedSettings,
+)
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.tables.groups import parse_groups
 from dicd_cli.tables.options import TableOptions
@@ -83,7 +88,7 @@ def command(
             _FIT,
             "N",
             "For refined linear and published latent: more restarts search harder.",
-            f"{RefinedSettings.restarts}; latent {PublishedLatentSettings.restarts}",
+            f"{USUAL_RESTARTS}, fewer if wide; latent {PublishedLatentSettings.restarts}",
         ),
     ] = None,
     min_strength: Annotated[

@@ -13,12 +13,17 @@ from dicd_cli.choices import (
 from dicd_cli.learners.settings import ColumnGraphSettings
 
 USUAL_SPARSITY = 2.0
+USUAL_RESTARTS = 64
+
+# Past this many variables, each restart costs more and mends a smaller share of the graph.
+_FULLY_SEARCHED = 150
+_RESTARTS_A_ROUND = 8
 
 
 @dataclass(frozen=True)
 class RefinedSettings(ColumnGraphSettings):
     units: Units = "free"
-    restarts: int = 64
+    restarts: int | None = None
     # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.
     sparsity: float | None = None
     min_strength: float = DEFAULT_MIN_STRENGTH
@@ -26,10 +31,17 @@ class RefinedSettings(ColumnGraphSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("units", self.units, Units)
-        check_count("restarts", self.restarts, 0)
+        if self.restarts is not None:
+            check_count("restarts", self.restarts, 0)
         check_share("min_strength", self.min_strength)
         if self.sparsity is not None:
             check_amount("sparsity", self.sparsity, zero_allowed=False)
+
+    def restarts_for(self, variables: int) -> int:
+        if self.restarts is not None:
+            return self.restarts
+        rounds = USUAL_RESTARTS / _RESTARTS_A_ROUND * min(_FULLY_SEARCHED / variables, 1)
+        return _RESTARTS_A_ROUND * round(rounds)
 
 
 @dataclass(frozen=True)

@@ -43,8 +43,9 @@ GPU_NOTE = "The refined linear search runs on the CPU. --method published would 
 def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
     arranged = arrange(task, settings.seed)
     moments, constraints = arranged.moments, arranged.constraints
+    restarts = settings.restarts_for(len(arranged.names))
     if task.is_resample:
-        settings = replace(settings, restarts=round(settings.restarts * RESAMPLE_EFFORT))
+        settings = replace(settings, restarts=round(restarts * RESAMPLE_EFFORT))
 
     _check_room(moments, constraints)
     started = time.perf_counter()
@@ -87,6 +88,7 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
         device="cpu",
         details={
             "score": score,
+            "restarts": restarts,
             "edge_price": optimum.problem.prices.edge,
             "environments_centred": optimum.centred,
             "changed_mechanisms": changed,

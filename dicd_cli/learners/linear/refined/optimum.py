@@ -45,7 +45,8 @@ def _search(
     def posed(moments: Moments, sparsity: float) -> Problem:
         return pose(moments, sparsity, common_variance, constraints, settings.min_strength)
 
-    sparsity, restarts = settings.sparsity or USUAL_SPARSITY, settings.restarts
+    sparsity = settings.sparsity or USUAL_SPARSITY
+    restarts = settings.restarts_for(len(order))
     problem = posed(moments, sparsity)
     # Far from the answer, the score of one environment is quicker and has fewer traps.
     plain = posed(moments.as_one_environment(), sparsity)
