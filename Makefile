@@ -29,10 +29,10 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-# DATA is the folder of public data sets: see docs/benchmarks.md.
+# DATA is the folder of public data sets, and QUICK=1 takes a first look: see docs/benchmarks.md.
 benchmarks: .venv/.installed
 	$(INSTALL) --editable '.[benchmarks]'
-	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)')
+	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)') $(if $(QUICK),--quick)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,13 +1,15 @@
-"""Print the figures of the benchmark pages as Markdown tables."""
+"""Measure the figures of the docs, print them, and write them into their pages."""
 
 import argparse
-import os
 import sys
 from collections.abc import Callable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import (
     accuracy,
+    against_peers,
     arrows,
     changes,
     false_edges,
@@ -16,59 +18,119 @@ from benchmarks import (
     misleading,
     mlp,
     mlp_speed,
+    plots,
     real_data,
+    scale,
     speed,
+    worlds,
 )
-from benchmarks.tables import Rows, print_table
+from benchmarks.checkpoints import remember, resuming
+from benchmarks.pages import DOCS, update_page
+from benchmarks.tables import Rows, markdown_lines
+
+SIMULATED: dict[str, Callable[[], Rows]] = {
+    "peers": against_peers.linear,
+    "studies": against_peers.linear_studies,
+    "paper": accuracy.paper_worlds,
+    "shifts": accuracy.kinds_of_shift,
+    "invariance": accuracy.invariance,
+    "published": accuracy.published_method,
+    "flop": speed.against_flop,
+    "start": speed.start_up,
+    "long": scale.long_tables,
+    "wide": scale.wide_tables,
+    "directions": arrows.directions,
+    "support": arrows.support,
+    "support-speed": arrows.speed,
+    "changes": changes.planted_shifts,
+    "changes-level": changes.invariance_level,
+    "misleading": misleading.faults_and_flags,
+    "false-alarms": misleading.false_alarms,
+    "false-edges": false_edges.temptations,
+    "mlp-peers": against_peers.nonlinear,
+    "mlp-studies": against_peers.nonlinear_studies,
+    "mlp-paper": mlp.paper_worlds,
+    "mlp-penalty": mlp.penalty,
+    "mlp-published": mlp.published_method,
+    "mlp-speed": mlp_speed.by_size,
+    "mlp-dagma": mlp_speed.against_dagma,
+    "latent-shapes": latent.by_shape,
+    "latent-worlds": latent.other_worlds,
+    "latent-peers": latent.against_peers,
+    "latent-speed": latent_speed.by_size,
+}
+PUBLIC: dict[str, Callable[[Path], Rows]] = {
+    "real": real_data.real_data,
+    "authors": real_data.authors_data,
+    "changes-real": changes.chamber_targets,
+    "mlp-real": mlp.real_data,
+    "mlp-authors": mlp.authors_data,
+    "mlp-mnist": mlp.colored_mnist,
+    "latent-real": latent.public_data,
+}
+PLOTS = {"peers": plots.sizes, "studies": plots.studies}
+
+QUICK_PARTS = ("peers", "shifts", "directions", "changes", "mlp-speed", "latent-shapes", "authors")
+QUICK_ROWS = 2
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
-    parser.add_argument("--data", type=Path, help="the folder of public data sets")
-    parts: dict[str, Callable[[], Rows]] = {
-        "paper": accuracy.paper_worlds,
-        "shifts": accuracy.kinds_of_shift,
-        "invariance": accuracy.invariance,
-        "published": accuracy.published_method,
-        "misleading": misleading.faults_and_flags,
-        "false-alarms": misleading.false_alarms,
-        "real": lambda: real_data.real_data(options.data),
-        "authors": lambda: real_data.authors_data(options.data),
-        "flop": speed.against_flop,
-        "dagma": speed.against_dagma,
-        "start": speed.start_up,
-        "directions": arrows.directions,
-        "support": arrows.support,
-        "support-speed": arrows.speed,
-        "changes": changes.planted_shifts,
-        "changes-real": lambda: changes.chamber_targets(options.data),
-        "changes-level": changes.invariance_level,
-        "false-edges": false_edges.temptations,
-        "mlp-paper": mlp.paper_worlds,
-        "mlp-penalty": mlp.penalty,
-        "mlp-published": mlp.published_method,
-        "mlp-real": lambda: mlp.real_data(options.data),
-        "mlp-authors": lambda: mlp.authors_data(options.data),
-        "mlp-mnist": lambda: mlp.colored_mnist(options.data),
-        "mlp-speed": mlp_speed.by_size,
-        "mlp-dagma": mlp_speed.against_dagma,
-        "latent-shapes": latent.by_shape,
-        "latent-worlds": latent.other_worlds,
-        "latent-real": lambda: latent.public_data(options.data),
-        "latent-peers": latent.against_peers,
-        "latent-speed": latent_speed.by_size,
-    }
-    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; default: all")
-    options = parser.parse_args()
-    if unknown := set(options.parts) - parts.keys():
-        parser.error(f"no part is named {', '.join(sorted(unknown))}")
+    options = _parse()
+    worlds.scope.quick, worlds.scope.first_seed = options.quick, options.first_seed
+    is_official = worlds.scope == worlds.Scope()
+    parts = SIMULATED | {name: partial(part, options.data) for name, part in PUBLIC.items()}
+    with resuming(options.parts, options.data):
+        for name in options.parts or (QUICK_PARTS if options.quick else parts):
+            if name in PUBLIC and options.data is None:
+                print(f"Skipped {name}: it needs --data.", file=sys.stderr)
+                continue
+            print(f"## {name}\n")
+            table = _measure(name, islice(parts[name](), 1 + QUICK_ROWS if options.quick else None))
+            if is_official:
+                update_page(name, "".join(f"{line}\n" for line in markdown_lines(table)))
+                if name in PLOTS:
+                    (DOCS / f"benchmark-{name}.svg").write_text(PLOTS[name](table), "utf-8")
 
-    os.environ["TQDM_DISABLE"] = "1"  # dagma's progress bar
-    for name in options.parts or parts:
-        if name.endswith(("real", "authors", "mnist")) and options.data is None:
-            print(f"Skipped {name}: it needs --data.", file=sys.stderr)
-        else:
-            print_table(name, parts[name]())
+
+def _measure(name: str, rows: Rows) -> list[list[object]]:
+    """A row is printed as soon as it is known, since it can take minutes."""
+    table: list[list[object]] = []
+    printed = 0
+
+    def show(rows: list[list[object]]) -> None:
+        nonlocal printed
+        lines = markdown_lines(rows)
+        print(*lines[printed:], sep="\n", flush=True)
+        printed = len(lines)
+
+    def work() -> list[list[object]]:
+        for row in rows:
+            table.append(row)
+            show(table)
+        return table
+
+    show(whole := remember(name, work))
+    return whole
+
+
+def _parse() -> argparse.Namespace:
+    names = [*SIMULATED, *PUBLIC]
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"any of {', '.join(names)}; default: all")
+    parser.add_argument("--data", type=Path, help="the folder of public data sets")
+    parser.add_argument(
+        "--quick", action="store_true", help="one seed, two rows a table, and no page written"
+    )
+    parser.add_argument(
+        "--first-seed",
+        type=int,
+        default=worlds.Scope.first_seed,
+        help="0 gives the seeds for tuning, and writes no page",
+    )
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(names):
+        parser.error(f"no part is named {', '.join(sorted(unknown))}")
+    return options
 
 
 if __name__ == "__main__":

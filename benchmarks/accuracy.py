@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import worlds
+from benchmarks.contest import ours
 from benchmarks.tables import Rows, mean
 from dicd_cli import Simulation, discover, evaluate
 
@@ -15,6 +16,7 @@ SIZES = (10, 20, 50, 100)
 # DICD's rows in Tables 2 and 6 of the paper.
 PAPER_SHD = {"er": (4.9, 19.7, 82.0, 133.9), "sf": (2.3, 22.1, 53.7, 61.9)}
 
+ONE_SITE = {"variables": 20, "environments": 1, "rows": 1000}
 OTHER_WORLDS: dict[str, dict[str, Any]] = {
     "Every variance shifts; d=10, 40 edges": {"variables": 10, "degree": 4, "shifted": 1},
     "Every variance shifts; d=50, 50 edges": {"variables": 50, "degree": 1, "shifted": 1},
@@ -23,7 +25,9 @@ OTHER_WORLDS: dict[str, dict[str, Any]] = {
     "The same, with 30 sites of 10 rows": {"variables": 20, "environments": 30, "rows": 10},
     "Half of the means shift": {"variables": 20, "shift": "mean"},
     "Hard interventions on half": {"variables": 20, "shift": "hard"},
-    "One site of 1,000 rows": {"variables": 20, "environments": 1, "rows": 1000},
+    "One site of 1,000 rows": ONE_SITE,
+    "One site, with exponential noise": ONE_SITE | {"noise": "exponential"},
+    "One site, with uniform noise": ONE_SITE | {"noise": "uniform"},
 }
 
 
@@ -80,4 +84,4 @@ def _by_size(graph: str, rescale: bool, **settings: Any) -> list[str]:
 
 
 def mean_shd(sample: Iterable[Simulation], **settings: Any) -> str:
-    return mean(evaluate(discover(w.data, "site", **settings), w).shd for w in sample)
+    return mean(evaluate(ours(**settings)(world.data).graph, world).shd for world in sample)

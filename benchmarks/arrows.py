@@ -92,6 +92,6 @@ def speed() -> Rows:
         started, numbers = time.perf_counter(), world.data.drop(columns="site")
         for seed in range(FITS):
             rows = numbers.sample(frac=1, replace=True, random_state=seed)
-            peers.flop(rows, USUAL_RESTARTS // 4)
+            peers.flop(rows, world.data["site"], USUAL_RESTARTS // 4)
         stages = (seconds[stage] for stage in ("fit", "direction", "bootstrap"))
         yield [name, *(f"{each:.2f}" for each in (*stages, time.perf_counter() - started))]

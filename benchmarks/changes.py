@@ -39,7 +39,7 @@ def planted_shifts() -> Rows:
 
 def _scores(kind: str | None, noise: Noise) -> list[object]:
     tally: Counter[str] = Counter()
-    for seed in range(worlds.FIRST_SEED, worlds.FIRST_SEED + WORLDS):
+    for seed in worlds.scope.seeds(WORLDS):
         table, truth = _planted(kind, noise, np.random.default_rng(seed))
         shifts = discover(table, "site").shifts
         found = _flagged(shifts, "shifted")

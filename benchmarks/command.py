@@ -1,8 +1,8 @@
 """A whole `dicd discover` in a process of its own, with its time and peak memory."""
 
 import json
-import os
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -10,8 +10,17 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.speed import DICD
-from dicd_cli import Simulation, evaluate
+from benchmarks.checkpoints import remembered
+from dicd_cli import Graph, Simulation, evaluate
+
+DICD = (sys.executable, "-m", "dicd_cli")
+
+# A child's peak memory starts at its parent's, so a small process stands between the two.
+_MEASURE = (
+    "import resource, subprocess, sys;"
+    "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 class Run(NamedTuple):
@@ -25,14 +34,20 @@ def devices() -> tuple[str, ...]:
     return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
 
 
+@remembered
 def run_discover(world: Simulation, model: str, device: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
-        table, run = Path(folder, "data.parquet"), Path(folder, "run")
-        world.data.to_parquet(table)
-        flags = ("--env-col", "site", "--model", model, "--device", device, "--out", run, "--quiet")
-        started = time.perf_counter()
-        process = subprocess.Popen([*DICD, "discover", table, *flags], stdout=subprocess.DEVNULL)
-        usage = os.wait4(process.pid, 0)[2]
-        seconds = time.perf_counter() - started
-        stages = json.loads((run / "report.json").read_text())["seconds"]
-        return Run(stages, seconds, usage.ru_maxrss / 1024, evaluate(run, world).shd)
+        world.data.to_parquet(table := Path(folder, "data.parquet"))
+        return run_discover_on(table, world.graph, model, device)
+
+
+def run_discover_on(table: Path, truth: Graph, model: str, device: str) -> Run:
+    run = table.with_name("run")
+    flags = ("--env-col", "site", "--model", model, "--device", device, "--out", run, "--quiet")
+    started = time.perf_counter()
+    peak = subprocess.check_output(
+        [sys.executable, "-c", _MEASURE, *DICD, "discover", table, *flags]
+    )
+    seconds = time.perf_counter() - started
+    stages = json.loads((run / "report.json").read_text())["seconds"]
+    return Run(stages, seconds, int(peak) / 1024, evaluate(run, truth).shd)

@@ -31,7 +31,7 @@ def temptations() -> Rows:
         "An outcome that is 1 in 2% of the rows": (_rare_outcome, WORLDS),
     }
     for name, (make, count) in cases.items():
-        errors = [_errors(*make(worlds.FIRST_SEED + number)) for number in range(count)]
+        errors = [_errors(*make(seed)) for seed in worlds.scope.seeds(count)]
         yield [name, *(mean(column, 2) for column in zip(*errors, strict=True))]
 
 

@@ -1,15 +1,14 @@
 """The latent model's accuracy, on simulated hierarchies and public data, and beside its peers."""
 
 import itertools
-import multiprocessing
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from benchmarks import latent_peers, worlds
+from benchmarks.checkpoints import remembered
+from benchmarks.contest import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
 from dicd_cli.graphs.constraints import Constraints
@@ -27,9 +26,6 @@ MECHANISMS = [("linear", "after"), *itertools.product(LINKS[1:], ("before", "aft
 
 # The peers are slow, so they get one world for each link.
 PEER_MECHANISMS = [("linear", "after"), ("leaky-relu", "before"), ("tanh", "after")]
-SECONDS_FOR_A_PEER = 60
-
-Run = tuple[Graph, float]  # with its seconds
 
 # Folder, table and environment column.
 PUBLIC = (
@@ -80,18 +76,14 @@ def public_data(data: Path) -> Rows:
 
 
 def against_peers() -> Rows:
-    ours = ["Default", "Published, told the sizes", "Published"]
-    yield ["F1 / columns right / seconds", *ours, "RLCD", "GIN"]
+    published = partial(ours, model="latent", method="published")
+    names = ["Default", "Published, told the sizes", "Published", "RLCD", "GIN"]
+    yield ["F1 / columns right / seconds", *names]
     for shape in SHAPES:
         sample = list(_worlds(1, PEER_MECHANISMS, shape=shape))
-        runs = [
-            [_ours(world) for world in sample],
-            [_ours(world, method="published", latents=_sizes(world)) for world in sample],
-            [_ours(world, method="published") for world in sample],
-            _patiently(latent_peers.rlcd, sample),
-            _patiently(latent_peers.gin, sample),
-        ]
-        yield [f"`{shape}`", *(_summary(sample, each) for each in runs)]
+        field = [ours(model="latent"), published(latents=_sizes(sample[0])), published()]
+        field += [peer(latent_peers.rlcd), peer(latent_peers.gin)]
+        yield [f"`{shape}`", *(_summary(sample, run_all(each, sample)) for each in field)]
 
 
 def _worlds(seeds: int, mechanisms: list[tuple[str, str]], **recipe: Any) -> Iterator[Simulation]:
@@ -99,6 +91,7 @@ def _worlds(seeds: int, mechanisms: list[tuple[str, str]], **recipe: Any) -> Ite
         yield from worlds.worlds(seeds, model="latent", link=link, noise_at=noise_at, **recipe)
 
 
+@remembered
 def _accuracy(seeds: int, **recipe: Any) -> str:
     scores = [evaluate(_edges(world), world) for world in _worlds(seeds, MECHANISMS, **recipe)]
     return f"{mean((s.f1 for s in scores), 3)} / {mean((100 * (s.shd == 0) for s in scores), 0)}%"
@@ -112,11 +105,6 @@ def _edges(world: Simulation) -> Graph:
     return learn(task, LatentSettings(), lambda _: None).graph
 
 
-def _ours(world: Simulation, **settings: Any) -> Run:
-    result = discover(world.data, "site", model="latent", **settings)
-    return result.graph, _seconds(result)
-
-
 def _seconds(result: Discovery) -> float:
     return result.report["seconds"]["fit"]
 
@@ -126,26 +114,11 @@ def _sizes(world: Simulation) -> list[int]:
     return [layers.count(layer) for layer in range(1, max(layers) + 1)]
 
 
-def _patiently(peer: Callable[[pd.DataFrame], Run], sample: list[Simulation]) -> list[Run]:
-    """The runs up to the first that takes too long, in a process that can be stopped."""
-    runs = []
-    with (
-        multiprocessing.get_context("spawn").Pool(1) as pool,
-        suppress(multiprocessing.TimeoutError),
-    ):
-        pool.apply(latent_peers.load)
-        for world in sample:
-            pending = pool.apply_async(peer, [world.data.drop(columns="site")])
-            runs.append(pending.get(SECONDS_FOR_A_PEER))
-    return runs
-
-
-def _summary(sample: list[Simulation], runs: list[Run]) -> str:
+def _summary(sample: list[Simulation], runs: list[Run] | str) -> str:
     """An edge counts whichever way it points, or if it has no arrow."""
-    if not runs:
-        return f"over {SECONDS_FOR_A_PEER} s"
-    scores = [evaluate(graph, world) for (graph, _), world in zip(runs, sample, strict=False)]
+    if isinstance(runs, str):
+        return runs
+    scores = [evaluate(run.graph, world) for run, world in zip(runs, sample, strict=True)]
     f1 = mean((each.skeleton.f1 for each in scores), 2)
     placed = mean((100 * each.placed_right for each in scores), 0)
-    stopped = f", in {len(runs)} of {len(sample)} worlds" * (len(runs) < len(sample))
-    return f"{f1} / {placed}% / {mean(seconds for _, seconds in runs)}{stopped}"
+    return f"{f1} / {placed}% / {mean(run.seconds for run in runs)}"

@@ -1,40 +1,27 @@
 """causal-learn's learners of latent structure, with their defaults, on standardised columns."""
 
-import contextlib
-import importlib
-import io
 import itertools
-import time
 from typing import Any
 
 import pandas as pd
 
+from benchmarks.peers import standardised
 from dicd_cli import Edge, Graph
 
 # GIN's kernel tests grow with the square of the rows or faster, and it runs hundreds of them.
 GIN_ROWS = 500
 
 
-def load() -> None:
-    for name in ("RLCD", "GIN.GIN"):
-        importlib.import_module(f"causallearn.search.HiddenCausal.{name}")
-
-
-def rlcd(table: pd.DataFrame) -> tuple[Graph, float]:
+def rlcd(table: pd.DataFrame, sites: pd.Series) -> Graph:
     from causallearn.search.HiddenCausal.RLCD import RLCD
 
-    started = time.perf_counter()
-    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        found = RLCD(((table - table.mean()) / table.std()).to_numpy())
-    return _graph(found.G, table), time.perf_counter() - started
+    return _graph(RLCD(standardised(table)).G, table)
 
 
-def gin(table: pd.DataFrame) -> tuple[Graph, float]:
+def gin(table: pd.DataFrame, sites: pd.Series) -> Graph:
     from causallearn.search.HiddenCausal.GIN.GIN import GIN
 
-    started = time.perf_counter()
-    found = GIN(((table - table.mean()) / table.std()).to_numpy()[:GIN_ROWS])[0]
-    return _graph(found, table), time.perf_counter() - started
+    return _graph(GIN(standardised(table)[:GIN_ROWS])[0], table)
 
 
 def _graph(found: Any, table: pd.DataFrame) -> Graph:

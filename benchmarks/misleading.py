@@ -70,7 +70,7 @@ def _varied(shifts: tuple[str | None, ...], **world: Any) -> list[dict[str, Any]
 
 def _alarms(name: str, model: Model, kinds: list[dict[str, Any]]) -> list[object]:
     own = linear = 0
-    for seed, arguments in enumerate(kinds * CLEAN_SEEDS, worlds.FIRST_SEED):
+    for seed, arguments in enumerate(kinds * CLEAN_SEEDS, worlds.scope.first_seed):
         dataset = read_table(simulate(seed=seed, **arguments).data, "site")
         own += bool(dataset.warnings_for(model, "refined"))
         linear += bool(dataset.warnings_for("linear", "refined"))
@@ -78,7 +78,7 @@ def _alarms(name: str, model: Model, kinds: list[dict[str, Any]]) -> list[object
 
 
 def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list[object]:
-    tables = [_spoiled(world, fault, worlds.FIRST_SEED + n) for n, world in enumerate(sample)]
+    tables = [_spoiled(world, fault, worlds.scope.first_seed + n) for n, world in enumerate(sample)]
     distances, warned = [], []
     for options in ({}, flag):
         datasets = [read_table(table, **{"env_col": "site", **options}) for table in tables]

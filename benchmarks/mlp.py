@@ -91,7 +91,7 @@ def authors_data(folder: Path) -> Rows:
 
 def colored_mnist(folder: Path) -> Rows:
     digits = folder / "mnist" / "mnist_8x8.parquet"
-    world = simulate(preset="colored-mnist", digits=digits, seed=worlds.FIRST_SEED)
+    world = simulate(preset="colored-mnist", digits=digits, seed=worlds.scope.first_seed)
     yield ["Method", "SHD", "Edges"]
     for name, how in METHODS.items():
         groups = {"digit": "px_*", "image": "image_*"}

@@ -1,52 +1,85 @@
-"""Other tools on our tables, with their recommended settings. None uses the environments."""
+"""Other tools on our tables. Each takes the numbers and the rows' environments."""
 
 import importlib
-import time
+import os
 
 import numpy as np
 import pandas as pd
 
 from dicd_cli import Edge, Graph
+from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
 FLOP_PENALTY = 2.0
-FLOP_UNDIRECTED = 2
 DAGMA_HIDDEN = 10
 
+# A sixteenth of dagma's own, with which its MLP takes over ten minutes on 10 variables.
+DAGMA_SHORT_STEPS = {"warm_iter": 3000, "max_iter": 5000}
 
-def flop(table: pd.DataFrame, restarts: int) -> tuple[Graph, float]:
-    """The equivalence class, and the seconds that it took."""
+_MODULES = (
+    "flopsearch",
+    "gnies",
+    "dagma.linear",
+    "dagma.nonlinear",
+    "causallearn.search.ConstraintBased.CDNOD",
+    "causallearn.search.HiddenCausal.RLCD",
+    "causallearn.search.HiddenCausal.GIN.GIN",
+)
+
+
+def load() -> None:
+    """In a process of their own, which prints nothing."""
+    for stream in (1, 2):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    for name in _MODULES:
+        importlib.import_module(name)
+
+
+def standardised(table: pd.DataFrame) -> np.ndarray:
+    return ((table - table.mean()) / table.std()).to_numpy()
+
+
+def flop(table: pd.DataFrame, sites: pd.Series, restarts: int = USUAL_RESTARTS) -> Graph:
     import flopsearch
 
-    values = ((table - table.mean()) / table.std()).to_numpy()
-    started = time.perf_counter()
-    marks = flopsearch.flop(values, FLOP_PENALTY, restarts=restarts)
-    seconds = time.perf_counter() - started
-    names = tuple(table.columns)
-    edges = (
-        Edge(names[a], names[b], directed=bool(marks[a, b] != FLOP_UNDIRECTED))
-        for a, b in np.argwhere(marks)
-        if marks[a, b] != FLOP_UNDIRECTED or a < b
-    )
-    return Graph(names, tuple(edges)), seconds
+    return _graph(table, flopsearch.flop(standardised(table), FLOP_PENALTY, restarts=restarts))
 
 
-def dagma(table: pd.DataFrame) -> tuple[Graph, float]:
+def dagma(table: pd.DataFrame, sites: pd.Series) -> Graph:
     from dagma.linear import DagmaLinear
 
-    values = table.to_numpy(copy=True)  # dagma centres its input in place
-    started = time.perf_counter()
-    weights = DagmaLinear(loss_type="l2").fit(values)
-    return Graph.from_weights(tuple(table.columns), weights), time.perf_counter() - started
+    values = table.to_numpy(float, copy=True)  # dagma centres its input in place
+    return _graph(table, DagmaLinear(loss_type="l2").fit(values))
 
 
-def load_dagma_mlp() -> None:
-    importlib.import_module("dagma.nonlinear")
-
-
-def dagma_mlp(table: pd.DataFrame) -> tuple[Graph, float]:
+def dagma_mlp(table: pd.DataFrame, sites: pd.Series, **steps: int) -> Graph:
     from dagma.nonlinear import DagmaMLP, DagmaNonlinear
 
-    started = time.perf_counter()
     networks = DagmaMLP(dims=[table.shape[1], DAGMA_HIDDEN, 1])
-    weights = DagmaNonlinear(networks).fit(table.to_numpy(copy=True))
-    return Graph.from_weights(tuple(table.columns), weights), time.perf_counter() - started
+    return _graph(table, DagmaNonlinear(networks).fit(table.to_numpy(float, copy=True), **steps))
+
+
+def gnies(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """By ranking the targets, the quicker of its two searches."""
+    from gnies import fit
+
+    values = standardised(table)
+    return _graph(
+        table, fit([values[sites == site] for site in sites.unique()], approach="rank")[1]
+    )
+
+
+def cdnod(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """With Fisher's z. A mark of -1 at [a, b] is a tail at a, and the last node is the site."""
+    from causallearn.search.ConstraintBased.CDNOD import cdnod
+
+    marks = cdnod(standardised(table), sites.factorize()[0][:, None]).G.graph[:-1, :-1]
+    return _graph(table, (marks != 0) & (marks <= marks.T))
+
+
+def _graph(table: pd.DataFrame, matrix: np.ndarray) -> Graph:
+    """An edge in both of its cells is undirected."""
+    names = tuple(table.columns)
+    pairs = ((a, b) for a, b in np.argwhere(matrix) if a < b or not matrix[b, a])
+    return Graph(
+        names, tuple(Edge(names[a], names[b], directed=not matrix[b, a]) for a, b in pairs)
+    )

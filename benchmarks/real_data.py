@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import peers
+from benchmarks.checkpoints import remembered
+from benchmarks.contest import Run, errors, ours, peer
 from benchmarks.tables import Rows, mean
-from dicd_cli import Graph, discover, evaluate
-from dicd_cli.learners.linear.settings import USUAL_RESTARTS
+from dicd_cli import Graph, discover, evaluate, load_graph
 
 # The folder, then the table, its environment column and the true graph.
 DATA_SETS = {
@@ -25,21 +26,32 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
+FIELD = {
+    "dicd": ours(),
+    "Published": ours(method="published"),
+    "FLOP": peer(peers.flop),
+    "GnIES": peer(peers.gnies),
+    "CD-NOD": peer(peers.cdnod),
+    "dagma": peer(peers.dagma),
+}
+
+
 def real_data(folder: Path) -> Rows:
-    yield ["SHD / F1", "Default", "Published", "FLOP", "dagma", "No edges"]
-    for name, (file, env_col, truth) in DATA_SETS.items():
-        path = folder / name / file
+    yield ["Errors / F1 / seconds", *FIELD, "True edges"]
+    for name, (file, env_col, truth_file) in DATA_SETS.items():
+        path, truth = folder / name / file, load_graph(folder / name / truth_file)
         table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-        numbers = table.drop(columns=env_col)
-        graphs = (
-            discover(path, env_col).graph,
-            discover(path, env_col, method="published").graph,
-            peers.flop(numbers, USUAL_RESTARTS)[0],
-            peers.dagma(numbers)[0],
-            Graph(tuple(numbers.columns), ()),
-        )
-        scores = (evaluate(graph, folder / name / truth) for graph in graphs)
-        yield [f"`{name}`", *(f"{score.shd} / {score.f1:.2f}" for score in scores)]
+        runs = (contender(table.rename(columns={env_col: "site"})) for contender in FIELD.values())
+        yield [f"`{name}`", *(_cell(run, truth) for run in runs), len(truth.edges)]
+
+
+def _cell(run: Run | str, truth: Graph) -> str:
+    if isinstance(run, str):
+        return run
+    found = evaluate(run.graph, truth)
+    counts = found.counts
+    f1 = (2 * counts.right + counts.undirected) / (counts.estimated_edges + counts.true_edges)
+    return f"{errors(found):g} / {f1:.2f} / {run.seconds:.1f}"
 
 
 def authors_data(folder: Path) -> Rows:
@@ -50,6 +62,7 @@ def authors_data(folder: Path) -> Rows:
         yield [f"{graph}, d=10", *scores]
 
 
+@remembered
 def mean_shd_on_authors_tables(world: Path, **settings: Any) -> str:
     fits = (discover(table, "env", **settings) for table in sorted(world.glob("seed*.parquet")))
     return mean(evaluate(fit, world / "truth.csv").shd for fit in fits)

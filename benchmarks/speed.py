@@ -4,23 +4,19 @@ import itertools
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any
 
 from benchmarks import peers, worlds
+from benchmarks.command import DICD
+from benchmarks.contest import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
-from dicd_cli import Graph, Simulation, discover, evaluate
+from dicd_cli import Simulation, evaluate
 from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
 WORLDS_PER_ROW = 3
-
-DICD = (sys.executable, "-m", "dicd_cli")
-
-Run = tuple[Graph, float]
 
 
 def against_flop() -> Rows:
@@ -28,22 +24,12 @@ def against_flop() -> Rows:
     for size, graph in itertools.product((50, 100), ("er", "sf")):
         sample = worlds.paper_worlds(graph, size, rescale=True, most=WORLDS_PER_ROW)
         for restarts in (0, USUAL_RESTARTS):
-            runs = [
-                (_ours(w, restarts=restarts), peers.flop(w.data.drop(columns="site"), restarts))
-                for w in sample
+            # With the same arguments as elsewhere, a run is done only once.
+            settings = {} if restarts else {"restarts": 0}
+            sides = [
+                run_all(each, sample) for each in (ours(**settings), peer(peers.flop, **settings))
             ]
-            yield [f"{graph.upper()}4, d={size}", restarts, *_compared(sample, runs, "cpdag_shd")]
-
-
-def against_dagma() -> Rows:
-    yield ["World", "Published, s", "dagma, s", "Ratio", "Published, SHD", "dagma, SHD"]
-    for size, graph in itertools.product((10, 50), ("er", "sf")):
-        sample = worlds.paper_worlds(graph, size, rescale=False, most=WORLDS_PER_ROW)
-        runs = [
-            (_ours(w, method="published", device="cpu"), peers.dagma(w.data.drop(columns="site")))
-            for w in sample
-        ]
-        yield [f"{graph.upper()}4, d={size}", *_compared(sample, runs, "shd")]
+            yield [f"{graph.upper()}4, d={size}", restarts, *_compared(sample, sides)]
 
 
 def start_up() -> Rows:
@@ -60,20 +46,15 @@ def start_up() -> Rows:
         yield ["The whole `discover` command at d=50, on a later run", f"{seconds:.1f}"]
 
 
-def _ours(world: Simulation, **settings: Any) -> Run:
-    result = discover(world.data, "site", **settings)
-    # A peer's time includes its covariance matrix, which we make while reading.
-    return result.graph, result.report["seconds"]["read"] + result.report["seconds"]["fit"]
-
-
-def _compared(sample: list[Simulation], runs: list[tuple[Run, Run]], metric: str) -> list[str]:
-    sides = list(zip(*runs, strict=True))
-    ours, theirs = (fmean(seconds for _, seconds in side) for side in sides)
+def _compared(sample: list[Simulation], sides: list[list[Run] | str]) -> list[str]:
+    if reasons := [side for side in sides if isinstance(side, str)]:
+        return ["", reasons[0], "", "", ""]
+    own, theirs = (fmean(run.seconds for run in side) for side in sides)
     errors = (
-        mean(getattr(evaluate(g, w), metric) for (g, _), w in zip(side, sample, strict=True))
+        mean(evaluate(run.graph, world).cpdag_shd for run, world in zip(side, sample, strict=True))
         for side in sides
     )
-    return [f"{ours:.2f}", f"{theirs:.2f}", f"{ours / theirs:.2f}", *errors]
+    return [f"{own:.2f}", f"{theirs:.2f}", f"{own / theirs:.2f}", *errors]
 
 
 def _time_command(*arguments: str, **variables: str) -> float:

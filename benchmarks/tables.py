@@ -1,18 +1,14 @@
-"""Markdown tables, printed a row at a time since a row can take minutes."""
+"""Markdown tables and their cells."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
 Rows = Iterator[list[object]]  # the header first
 
 
-def print_table(title: str, rows: Rows) -> None:
-    print(f"## {title}\n")
-    for number, row in enumerate(rows):
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
-        if number == 0:
-            print("|---" + "|--:" * (len(row) - 1) + "|")
-    print()
+def markdown_lines(table: Sequence[Sequence[object]]) -> list[str]:
+    header, *rows = (f"| {' | '.join(map(str, row))} |" for row in table)
+    return [header, "|---" + "|--:" * (len(table[0]) - 1) + "|", *rows]
 
 
 def mean(values: Iterable[float], decimals: int = 1) -> str:

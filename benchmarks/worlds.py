@@ -1,15 +1,30 @@
 """The simulated tables that the benchmarks share."""
 
+from dataclasses import dataclass
 from typing import Any
 
 from dicd_cli import Simulation, simulate
 
-# Constants were chosen on seeds below 100.
-FIRST_SEED = 1000
+
+@dataclass
+class Scope:
+    # Constants were chosen on seeds below 100.
+    first_seed: int = 1000
+    quick: bool = False
+
+    def seeds(self, count: int) -> range:
+        return range(self.first_seed, self.first_seed + (1 if self.quick else count))
+
+    @property
+    def seconds_for_a_peer(self) -> int:
+        return 10 if self.quick else 60
+
+
+scope = Scope()
 
 
 def worlds(count: int, **arguments: Any) -> list[Simulation]:
-    return [simulate(seed=FIRST_SEED + number, **arguments) for number in range(count)]
+    return [simulate(seed=seed, **arguments) for seed in scope.seeds(count)]
 
 
 def paper_worlds(graph: str, variables: int, rescale: bool, most: int = 10) -> list[Simulation]:

@@ -56,6 +56,7 @@ def read_for_run(
 
 def set_task(learner: Learner, dataset: Dataset) -> Task:
     """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
+    learner.check_takes_variables(len(dataset.variables))
     environments = [each.name for each in dataset.environments]
     knowledge = learner.settings.stated_knowledge()
     refuse_left_out(knowledge, dataset.variables, dataset.left_out)

@@ -43,6 +43,14 @@ class Learner:
     def check_takes_groups(self) -> None:
         _check_takes((self.model, self.method), "group")
 
+    def check_takes_variables(self, count: int) -> None:
+        if count > self.settings.most_variables:
+            raise InputError(
+                f"{_spelled((self.model, self.method))} takes at most"
+                f" {self.settings.most_variables:,} variables, and the table has {count:,}. Choose"
+                " some with --columns, or use the default model and method."
+            )
+
     def load(self) -> Learn:
         learn: Learn = importlib.import_module(LEARNERS[self.model, self.method][1]).learn
         return learn

@@ -24,6 +24,8 @@ class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
 
     takes_groups: ClassVar[bool] = False
+    # A gradient fit of more would take days, and tens of GB.
+    most_variables: ClassVar[int] = 2000
     # Whether a resample may repeat a row. That would fool held-out rows and χ² cuts.
     takes_repeated_rows: ClassVar[bool] = True
 

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
+from dicd_cli.learners.settings import Settings
 from dicd_cli.tables import limits
 from dicd_cli.tables.sources import delimited, parts
 from dicd_cli.tables.stream import plan
@@ -118,6 +119,13 @@ def test_a_table_past_a_limit_is_refused(world, monkeypatch, limit, value, messa
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=message):
         read_table(world.data, "site")
+
+
+def test_a_gradient_fit_takes_fewer_variables(world, monkeypatch):
+    monkeypatch.setattr(Settings, "most_variables", 4)
+    assert discover(world.data, "site").converged
+    with pytest.raises(InputError, match="--model mlp --method refined takes at most 4 variables"):
+        discover(world.data, "site", model="mlp")
 
 
 def test_an_identifier_is_refused_before_its_covariances_are_made():
