@@ -38,6 +38,14 @@ def test_a_chain_with_shifts_is_all_identified():
     assert any("assumes no hidden common cause" in note for note in result.notes)
 
 
+@pytest.mark.parametrize("noise", ["exponential", "uniform", "laplace"])
+@pytest.mark.parametrize("names", ["abcd", "dcba", "bdac"])
+def test_noise_that_is_not_gaussian_points_ambiguous_arrows_the_right_way(noise, names):
+    terms = getattr(np.random.default_rng(0), noise)(size=(3000, 4))
+    result = discover(pd.DataFrame(terms.cumsum(axis=1), columns=list(names)))
+    assert directions(result) == {a + b: "ambiguous" for a, b in itertools.pairwise(names)}
+
+
 def test_a_v_structure_identifies_its_arrows_and_those_below():
     a, b, first, second = np.random.default_rng(0).normal(size=(4, 1000))
     table = pd.DataFrame({"a": a, "b": b, "c": a + b + first, "d": a + b + first + second})

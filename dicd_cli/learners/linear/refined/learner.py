@@ -9,6 +9,7 @@ import numpy as np
 from dicd_cli.errors import FitError, InputError
 from dicd_cli.graphs.constraints import Constraints, Mask, order_allowing
 from dicd_cli.learners.linear.name_order import Arrangement, arrange
+from dicd_cli.learners.linear.noise_shape import Shapes
 from dicd_cli.learners.linear.refined.margins import identifying_margin, measure_margins
 from dicd_cli.learners.linear.refined.optimum import Optimum, find_optimum
 from dicd_cli.learners.linear.refined.problem import pose
@@ -65,6 +66,13 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
                 later["knowledge"] = Stage("cpu", time.perf_counter() - started)
         finished = not search.stopped
 
+    cut = identifying_margin(optimum.problem)
+    turned = Shapes(task.dataset, arranged.names).turn_ambiguous(
+        adjacency, constraints, lambda *family: fit_family(scorer, *family).score, cut
+    )
+    for edge, cost in turned.items():
+        if margins is not None:
+            margins[edge] = -cost if abs(cost) > optimum.problem.prices.tolerance else 0.0
     fits = [
         _without_weak_parents(scorer, child, is_parent, is_required, settings.min_strength)
         for child, (is_parent, is_required) in enumerate(
@@ -80,7 +88,6 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
             " Rescale the columns."
         )
     changed = _changed_mechanisms(task, arranged, fits)
-    cut = identifying_margin(optimum.problem)
     return Fit(
         graph=arranged.graph(weights, strengths, adjacency),
         converged=finished,
@@ -94,7 +101,7 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
             "changed_mechanisms": changed,
         },
         setup_seconds=compiling,
-        notes=tuple(_notes(settings, optimum, changed)),
+        notes=tuple(_notes(settings, optimum, changed, len(turned))),
         later_stages=later,
         directions=None if margins is None else Directions(arranged.in_table_order(margins), cut),
         resisted=resisted,
@@ -166,12 +173,14 @@ def _changed_mechanisms(
 
 
 def _notes(
-    settings: RefinedSettings, optimum: Optimum, changed: dict[str, list[str]]
+    settings: RefinedSettings, optimum: Optimum, changed: dict[str, list[str]], turned: int
 ) -> Iterator[str]:
     if settings.names_a_gpu:
         yield GPU_NOTE
     if optimum.centred:
         yield OFFSETS_NOTE
+    if turned:
+        yield f"The noise's shape, which is not Gaussian, turned {counted(turned, 'arrow')} round."
     if changed:
         yield (
             f"The effects on {listed(changed)} differ in some environments, which the report names."
