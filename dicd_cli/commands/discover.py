@@ -140,7 +140,7 @@ def command(
             _REFINED,
             "X",
             "The price of an edge, in units of log(rows). Higher gives fewer edges.",
-            f"{USUAL_SPARSITY:g}, less in a dense graph",
+            f"{USUAL_SPARSITY:g}, more if wide, less if dense",
         ),
     ] = None,
     invariance: Annotated[

@@ -31,7 +31,7 @@ GaussianScore = Callable[[int, Mask], float]  # of a child, and its parents
 
 class Shapes:
     def __init__(self, dataset: Dataset, names: Sequence[str]) -> None:
-        columns = [dataset.columns.index(name) for name in names]
+        columns = np.array([dataset.columns.index(name) for name in names])
         rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
         sites = dataset.environment_of_row[rows]
         rows = rows[np.bincount(sites)[sites] >= _FEWEST_ROWS]

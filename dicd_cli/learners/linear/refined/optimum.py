@@ -1,5 +1,6 @@
 """The whole search: from the moments to the best graph, at the prices that suit it."""
 
+import math
 from typing import NamedTuple
 
 from dicd_cli.graphs.constraints import Constraints, Mask
@@ -15,6 +16,9 @@ from dicd_cli.wording import counted
 
 # Even in a complete graph an edge must earn this much, in units of log N.
 LEAST_SPARSITY = 0.5
+
+# In units of log(pairs). The best of all pairs gains about 2 by chance, so this lets about one in.
+PRICE_OF_MANY_PAIRS = 1.7
 
 
 class Optimum(NamedTuple):
@@ -45,7 +49,7 @@ def _search(
     def posed(moments: Moments, sparsity: float) -> Problem:
         return pose(moments, sparsity, common_variance, constraints, settings.min_strength)
 
-    sparsity = settings.sparsity or USUAL_SPARSITY
+    sparsity = settings.sparsity or starting_sparsity(len(order), float(moments.counts.sum()))
     restarts = settings.restarts_for(len(order))
     problem = posed(moments, sparsity)
     # Far from the answer, the score of one environment is quicker and has fewer traps.
@@ -62,12 +66,18 @@ def _search(
         # An unfinished search has spare edges, so only its second half trusts the density.
         if settings.sparsity is None and 2 * done >= restarts:
             suitable = suitable_sparsity(adjacency)
-            if suitable < sparsity:
+            if suitable < min(sparsity, USUAL_SPARSITY):
                 sparsity, problem = suitable, posed(moments, suitable)
                 best = search.descend(problem, best, status)
         numbers = range(done, min(done + ROUND_SIZE, restarts))
         best = search.run_round(problem, best, numbers, status)
     return problem, best
+
+
+def starting_sparsity(variables: int, rows: float) -> float:
+    """The usual price, raised where there are so many pairs that some would pay it by chance."""
+    pairs = variables * (variables - 1) / 2
+    return max(USUAL_SPARSITY, PRICE_OF_MANY_PAIRS * math.log(pairs) / math.log(rows))
 
 
 def suitable_sparsity(adjacency: Mask) -> float:
