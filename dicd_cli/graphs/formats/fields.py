@@ -11,7 +11,7 @@ from dicd_cli.tables.sources.formulas import guard_formula
 from dicd_cli.tables.sources.layout import DELIMITERS
 from dicd_cli.wording import quoted
 
-_ABSENT = (None, "", "NA")
+_ABSENT = (None, "", "NA", "N/A", "n/a")
 
 _SHARES = ("strength", "invariance_p", "support", "direction_support")
 _WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
@@ -38,7 +38,7 @@ def attribute_text(value: float | str | None) -> str:
 def finite_number(field: object) -> float | None:
     """The number in a field, with either decimal mark, or None if it holds anything else."""
     try:
-        number = float(str(field).replace(",", "."))
+        number = float(str(field).replace(",", ".").replace("−", "-"))
     except ValueError:
         return None
     return number if math.isfinite(number) else None
