@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-install lint benchmarks
+.PHONY: demo test test-install lint docs benchmarks
 
 demo: .venv/.installed
 	rm -rf demo
@@ -28,6 +28,12 @@ lint: .venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.installed
+	$(BIN)/python -m scripts.reference > docs/reference.md
+	$(BIN)/python -m scripts.greenhouse > sample_data/greenhouse.csv
+	$(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --format json \
+	| $(BIN)/dicd plot - --out docs/sample-graph.svg
 
 # DATA is the folder of public data sets, and QUICK=1 takes a first look: see docs/benchmarks.md.
 benchmarks: .venv/.installed

@@ -5,9 +5,15 @@ from typing import Annotated
 import typer
 
 from dicd_cli.commands import discover, evaluate, plot, simulate
+from dicd_cli.commands.terminal import switch
 from dicd_cli.version import __version__
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    epilog=discover.EXAMPLE,
+)
 
 
 def _print_version(wanted: bool) -> None:
@@ -20,7 +26,7 @@ def _print_version(wanted: bool) -> None:
 def main(
     version: Annotated[
         bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+        switch(None, "Show the version.", "--version", callback=_print_version, is_eager=True),
     ] = False,
 ) -> None:
     """Learn a causal graph from a table whose rows come from several sites or experiments."""

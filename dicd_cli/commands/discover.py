@@ -8,7 +8,7 @@ import typer
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.commands import table_flags
-from dicd_cli.commands.terminal import Debug, Quiet, Terminal, open_terminal, option
+from dicd_cli.commands.terminal import OUTPUT, Debug, Quiet, Terminal, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.latent.settings import PublishedLatentSettings
@@ -31,7 +31,7 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-_FIT, _OUTPUT = "Fit", "Output"
+_FIT = "Fit"
 _KNOWLEDGE, _STABILITY = "Prior knowledge: --model linear or mlp", "Stability"
 _REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --method published"
 
@@ -178,10 +178,10 @@ def command(
     ] = None,
     format: Annotated[
         Format | None,
-        option(_OUTPUT, None, "What stdout gets.", "table on a terminal, else adjacency"),
+        option(OUTPUT, None, "What stdout gets.", "table on a terminal, else adjacency"),
     ] = None,
     out: Annotated[
-        str | None, option(_OUTPUT, "DIR", "Also write the graph's files and a report there.")
+        str | None, option(OUTPUT, "DIR", "Also write the graph's files and a report there.")
     ] = None,
     quiet: Quiet = False,
     debug: Debug = False,

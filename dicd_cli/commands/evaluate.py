@@ -8,7 +8,15 @@ import typer
 
 from dicd_cli.choices import CheckedModel, check_count, flag
 from dicd_cli.commands import table_flags
-from dicd_cli.commands.terminal import EXIT_GATE_MISSED, Debug, Quiet, Terminal, open_terminal
+from dicd_cli.commands.terminal import (
+    EXIT_GATE_MISSED,
+    OUTPUT,
+    Debug,
+    Quiet,
+    Terminal,
+    open_terminal,
+    option,
+)
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
 from dicd_cli.tables.options import TableOptions
@@ -23,6 +31,8 @@ Format = Literal["table", "json", "markdown"]
 
 _SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown"}
 
+_TRUTH, _DATA = "Against the truth", "Against a table"
+
 
 def command(
     graph: Annotated[
@@ -34,18 +44,20 @@ def command(
         ),
     ],
     truth: Annotated[
-        str | None, typer.Option(metavar="FILE", help="The true graph, in any of the same forms.")
+        str | None, option(_TRUTH, "FILE", "The true graph, in any of the same forms.")
+    ] = None,
+    max_shd: Annotated[
+        int | None, option(_TRUTH, "N", "Exit with code 3 if the SHD is above N.")
+    ] = None,
+    min_f1: Annotated[
+        float | None, option(_TRUTH, "X", "Exit with code 3 if the F1 is below X.")
     ] = None,
     data: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="With no truth: a table to check the graph against."),
+        str | None, option(_DATA, "FILE", "With no truth: a table to check the graph against.")
     ] = None,
     model: Annotated[
         CheckedModel | None,
-        typer.Option(
-            help="With --data: check with straight lines or with curves. Default: a run's own"
-            " model, else linear."
-        ),
+        option(_DATA, None, "Check with straight lines or with curves.", "a run's own, or linear"),
     ] = None,
     env_col: table_flags.EnvCol = None,
     columns: table_flags.Columns = None,
@@ -63,16 +75,10 @@ def command(
     encoding: table_flags.Encoding = None,
     format: Annotated[
         Format | None,
-        typer.Option(help="Default: table, unless --out ends in .json or .md."),
+        option(OUTPUT, None, "The result's format.", "table, unless --out ends in .json or .md"),
     ] = None,
     out: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Write the result here instead of stdout.")
-    ] = None,
-    max_shd: Annotated[
-        int | None, typer.Option(metavar="N", help="Exit with code 3 if the SHD is above N.")
-    ] = None,
-    min_f1: Annotated[
-        float | None, typer.Option(metavar="X", help="Exit with code 3 if the F1 is below X.")
+        str | None, option(OUTPUT, "FILE", "Write the result here instead of to stdout.")
     ] = None,
     quiet: Quiet = False,
     debug: Debug = False,

@@ -7,12 +7,14 @@ import typer
 
 from dicd_cli.choices import PictureFormat, PictureKind
 from dicd_cli.commands import table_flags
-from dicd_cli.commands.terminal import Debug, Quiet, open_terminal
+from dicd_cli.commands.terminal import OUTPUT, Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.wording import quoted
 
 EXAMPLE = "Example: dicd plot run/ --truth truth.csv --out graph.svg"
+
+_PICTURE = "Picture"
 
 
 def command(
@@ -21,41 +23,39 @@ def command(
     ],
     truth: Annotated[
         str | None,
-        typer.Option(
-            metavar="FILE", help="The true graph: show right, reversed, extra and missing edges."
-        ),
-    ] = None,
-    out: Annotated[
-        str | None,
-        typer.Option(
-            metavar="FILE", help="Write here instead of to stdout. The suffix decides the format."
-        ),
-    ] = None,
-    format: Annotated[
-        PictureFormat | None,
-        typer.Option(
-            help="The picture's format; html is a page that reports on the whole run."
-            " Default: the suffix of --out, or else svg."
-        ),
+        option(_PICTURE, "FILE", "The true graph: show right, reversed, extra and missing edges."),
     ] = None,
     kind: Annotated[
         PictureKind | None,
-        typer.Option(
-            help="Boxes and arrows, or rows of causes and columns of effects."
-            " Default: graph, unless it is too large to read."
+        option(
+            _PICTURE,
+            None,
+            "Boxes and arrows, or rows of causes and columns of effects.",
+            "graph, unless it is too large to read",
         ),
     ] = None,
     image_shape: Annotated[
         str | None,
-        typer.Option(
-            metavar="HxW",
-            help="The columns are an image's pixels, as in 8x8: show which each latent governs.",
+        option(
+            _PICTURE,
+            "HxW",
+            "The columns are an image's pixels, as in 8x8: show which each latent governs.",
         ),
     ] = None,
     title: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="A heading for the picture or page.")
+        str | None, option(_PICTURE, "TEXT", "A heading for the picture or page.")
     ] = None,
     encoding: table_flags.Encoding = None,
+    out: Annotated[str | None, option(OUTPUT, "FILE", "Write here instead of to stdout.")] = None,
+    format: Annotated[
+        PictureFormat | None,
+        option(
+            OUTPUT,
+            None,
+            "The picture's format; html is a page that reports on the whole run.",
+            "the suffix of --out, or svg",
+        ),
+    ] = None,
     quiet: Quiet = False,
     debug: Debug = False,
 ) -> None:

@@ -6,8 +6,6 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-import typer
-
 from dicd_cli.choices import (
     DEFAULT_SEED,
     Link,
@@ -19,7 +17,7 @@ from dicd_cli.choices import (
     Shift,
     Topology,
 )
-from dicd_cli.commands.terminal import Debug, Quiet, open_terminal, option
+from dicd_cli.commands.terminal import OUTPUT, Debug, Quiet, open_terminal, option, switch
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
 from dicd_cli.simulation.hierarchy import Hierarchy
@@ -37,7 +35,7 @@ Format = Literal["csv", "parquet"]
 
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
-_WORLD, _LATENT, _SITES, _OUTPUT = "World", "World of --model latent", "Environments", "Output"
+_WORLD, _LATENT, _SITES = "World", "World of --model latent", "Environments"
 
 _PAPER_MLP = PRESETS["paper-mlp"]
 
@@ -93,7 +91,7 @@ def command(
     ] = None,
     rescale: Annotated[
         bool | None,
-        option(_WORLD, None, "Give every column a random unit.", "yes, except for a preset"),
+        option(_WORLD, "", "Give every column a random unit.", "yes, except for a preset"),
     ] = None,
     seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
     shape: Annotated[
@@ -131,11 +129,7 @@ def command(
     ] = None,
     uneven_noise: Annotated[
         bool,
-        typer.Option(
-            "--uneven-noise",
-            help="Multiply each node's noise by a random factor.",
-            rich_help_panel=_LATENT,
-        ),
+        switch(_LATENT, "Multiply each node's noise by a random factor.", "--uneven-noise"),
     ] = False,
     environments: Annotated[
         int | None,
@@ -171,14 +165,14 @@ def command(
         float | None, option(_SITES, "X", "The share of variables that shift.", Recipe.shifted)
     ] = None,
     out: Annotated[
-        str | None, option(_OUTPUT, "FILE", "Write the table here instead of to stdout.")
+        str | None, option(OUTPUT, "FILE", "Write the table here instead of to stdout.")
     ] = None,
     format: Annotated[
-        Format | None, option(_OUTPUT, None, "The table's format.", "the suffix of --out, or csv")
+        Format | None, option(OUTPUT, None, "The table's format.", "the suffix of --out, or csv")
     ] = None,
     truth: Annotated[
         str | None,
-        option(_OUTPUT, "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."),
+        option(OUTPUT, "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."),
     ] = None,
     quiet: Quiet = False,
     debug: Debug = False,

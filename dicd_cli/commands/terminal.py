@@ -16,17 +16,24 @@ from dicd_cli.wording import printable
 EXIT_GATE_MISSED = 3
 EXIT_INTERRUPTED = 130
 
-Quiet = Annotated[
-    bool,
-    typer.Option("--quiet", "-q", help="Print only warnings and errors on stderr."),
-]
-Debug = Annotated[bool, typer.Option("--debug", help="Show the traceback of an error.")]
+OUTPUT = "Output"
 
 
 def option(panel: str, metavar: str | None, help: str, default: object = None) -> Any:
     """`default` is shown for a flag whose absence other flags decide on."""
     shown = help if default is None else f"{help} Default: {default}."
     return typer.Option(metavar=metavar, help=shown, rich_help_panel=panel)
+
+
+def switch(panel: str | None, help: str, *names: str, **behaviour: Any) -> Any:
+    """A flag that takes no value, though typer would show it with `<bool>`."""
+    return typer.Option(*names, metavar="", help=help, rich_help_panel=panel, **behaviour)
+
+
+Quiet = Annotated[
+    bool, switch(OUTPUT, "Print only warnings and errors on stderr.", "--quiet", "-q")
+]
+Debug = Annotated[bool, switch(OUTPUT, "Show the traceback of an error.", "--debug")]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.learners.latent.columns import rows_by_environment
+from dicd_cli.learners.latent.columns import rows_of_present
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION
 from dicd_cli.tables.moments import Floats, Places
 
@@ -26,7 +26,7 @@ class Blurred(NamedTuple):
 
 def blur(values: Floats, environment_of_row: Places, fitted_rows: Places) -> Blurred:
     fitted, squares = values[:, fitted_rows], np.zeros(len(values))
-    for rows in rows_by_environment(environment_of_row[fitted_rows]):
+    for rows in rows_of_present(environment_of_row[fitted_rows]):
         squares += [_squared_gaps(column) for column in fitted[:, rows]]
     deviations = _SHARE_OF_GAP * np.sqrt(squares / len(fitted_rows))
     deviations[deviations < LEAST_DEVIATION] = 0

@@ -6,6 +6,7 @@ import numpy as np
 
 from dicd_cli.errors import InputError
 from dicd_cli.tables.dataset import Dataset
+from dicd_cli.tables.environments import rows_by_environment
 from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.wording import counted, listed
 
@@ -39,7 +40,7 @@ def check_size(dataset: Dataset, sizes: tuple[int, ...] | None) -> None:
 def quantiles(values: Floats, environment_of_row: Places) -> Floats:
     """Each value's rank in its column and environment, between 0 and 1. Ties share their mean."""
     ranks = np.empty(values.shape)
-    for rows in rows_by_environment(environment_of_row):
+    for rows in rows_of_present(environment_of_row):
         for column, own in zip(ranks, values[:, rows], strict=True):
             _, level, counts = np.unique(own, return_inverse=True, return_counts=True)
             column[rows] = (counts.cumsum() - counts / 2)[level] / len(rows)
@@ -49,9 +50,7 @@ def quantiles(values: Floats, environment_of_row: Places) -> Floats:
 def standardised(values: Floats, environment_of_row: Places | None = None) -> Floats:
     """Mean 0 in each environment, and variance 1 over all."""
     centred = np.empty(values.shape)
-    groups = (
-        [slice(None)] if environment_of_row is None else rows_by_environment(environment_of_row)
-    )
+    groups = [slice(None)] if environment_of_row is None else rows_of_present(environment_of_row)
     for rows in groups:
         centred[:, rows] = values[:, rows] - values[:, rows].mean(1, keepdims=True)
     # Squares of very large or very small numbers would leave the range of a float.
@@ -60,7 +59,6 @@ def standardised(values: Floats, environment_of_row: Places | None = None) -> Fl
     return centred
 
 
-def rows_by_environment(environment_of_row: Places) -> Iterator[Places]:
-    order = environment_of_row.argsort(kind="stable")
-    ends = np.bincount(environment_of_row).cumsum()
-    return (rows for rows in np.split(order, ends) if len(rows))
+def rows_of_present(environment_of_row: Places) -> Iterator[Places]:
+    """By environment. A sample may lack some."""
+    return filter(len, rows_by_environment(environment_of_row))

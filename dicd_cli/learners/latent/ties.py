@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from dicd_cli.learners.latent.columns import (
     FEWEST_ROWS,
     quantiles,
-    rows_by_environment,
+    rows_of_present,
     standardised,
 )
 from dicd_cli.learners.latent.hierarchy import Hierarchy, Mask
@@ -94,7 +94,7 @@ class Ranked:
 def rank_table(dataset: Dataset) -> Ranked:
     environment = dataset.environment_of_row
     ranks, counts = quantiles(dataset.values.T, environment), np.bincount(environment)
-    measures = [list(map(_measure, ranks[:, rows])) for rows in rows_by_environment(environment)]
+    measures = [list(map(_measure, ranks[:, rows])) for rows in rows_of_present(environment)]
     varied, slopes = np.transpose(measures)
 
     def mean(each: Floats) -> Floats:

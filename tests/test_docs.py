@@ -1,0 +1,86 @@
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from dicd_cli.commands.app import app
+from scripts import greenhouse, reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+COMMANDS = typer.main.get_command(app).commands
+
+
+def read(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """Run a line as a reader would in a clone, and give the lines of both streams."""
+    shutil.copytree(ROOT / "sample_data", tmp_path / "sample_data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+
+    def run(line):
+        done = subprocess.run(
+            ["bash", "-o", "pipefail", "-c", line], capture_output=True, encoding="utf-8"
+        )
+        assert done.returncode == 0, f"{line}\n{done.stderr}"
+        return done.stderr + done.stdout
+
+    return run
+
+
+def test_the_readme_runs_and_shows_its_own_picture(shell):
+    for line in re.findall(r"^    (dicd .*)", read("README.md"), re.MULTILINE):
+        shell(line)
+    words = re.compile(r">([^<]+)</text>")
+    drawn = words.findall(Path("graph.svg").read_text(encoding="utf-8"))
+    assert drawn
+    assert drawn == words.findall(read("docs/sample-graph.svg"))
+
+
+def test_the_worked_example_prints_what_it_shows(shell):
+    transcript = "".join(re.findall(r"```console\n(.*?)```", read("docs/example.md"), re.DOTALL))
+    steps = [step.split("\n", 1) for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]]
+    assert steps
+    for line, shown in steps:
+        printed = " ".join(shell(line).split())
+        for stretch in shown.split("…"):
+            assert " ".join(stretch.split()) in printed
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(page, shell, capsys):
+    for code in re.findall(r"```python\n(.*?)```", read(page), re.DOTALL):
+        exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_the_generated_files_are_current():
+    assert read("docs/reference.md") == reference.page(), "Run `make docs`."
+    assert read("sample_data/greenhouse.csv") == greenhouse.table().to_csv(
+        index=False, lineterminator="\n"
+    )
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_explains_every_flag_and_gives_an_example(name, dicd):
+    assert [each.name for each in COMMANDS[name].params if not each.help] == []
+    assert f"Example: dicd {name}" in typer.unstyle(dicd(name, "--help").stdout)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", read(page)):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", read(target).lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

@@ -1,0 +1,62 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import dicd_cli
+
+PACKAGE = Path(dicd_cli.__file__).parent
+
+# A part may import only from the rows below its own.
+LAYERS = [
+    {"__main__"},
+    {"commands"},
+    {"__init__"},
+    {"discovery"},
+    {"run"},
+    {"outcome"},
+    {"learners", "simulation", "evaluation", "drawing"},
+    {"diagnostics"},
+    {"graphs"},
+    {"tables"},
+    {"parallel", "files", "choices"},
+    {"errors", "wording", "version"},
+]
+DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
+
+
+def imported_modules(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    upward = []
+    for path in PACKAGE.rglob("*.py"):
+        own = path.relative_to(PACKAGE).with_suffix("").parts[0]
+        for module in imported_modules(path):
+            package, _, rest = module.partition(".")
+            part = rest.partition(".")[0]
+            part = part if part in DEPTH else "__init__"
+            if package == "dicd_cli" and part != own and DEPTH[part] <= DEPTH[own]:
+                upward.append(f"{path.relative_to(PACKAGE)} imports {module}")
+    assert upward == []
+
+
+def test_only_the_commands_know_of_a_terminal():
+    users = {
+        path.relative_to(PACKAGE).parts[0]
+        for path in PACKAGE.rglob("*.py")
+        if any(module.startswith(("typer", "rich.")) for module in imported_modules(path))
+    }
+    assert users == {"commands"}
+
+
+def test_help_loads_no_heavy_library():
+    program = "import sys, dicd_cli.commands.app; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"numpy", "pandas", "pyarrow", "numba", "torch", "matplotlib"} & set(loaded)
