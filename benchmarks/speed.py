@@ -24,11 +24,8 @@ def against_flop() -> Rows:
     for size, graph in itertools.product((50, 100), ("er", "sf")):
         sample = worlds.paper_worlds(graph, size, rescale=True, most=WORLDS_PER_ROW)
         for restarts in (0, USUAL_RESTARTS):
-            # With the same arguments as elsewhere, a run is done only once.
-            settings = {} if restarts else {"restarts": 0}
-            sides = [
-                run_all(each, sample) for each in (ours(**settings), peer(peers.flop, **settings))
-            ]
+            contenders = ours(restarts=restarts), peer(peers.flop, restarts=restarts)
+            sides = [run_all(each, sample) for each in contenders]
             yield [f"{graph.upper()}4, d={size}", restarts, *_compared(sample, sides)]
 
 

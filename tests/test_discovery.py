@@ -35,10 +35,10 @@ def test_a_time_limit_gives_an_acyclic_graph_marked_as_unfinished(settings, limi
     assert nx.is_directed_acyclic_graph(result.graph.to_networkx())
 
 
-@pytest.mark.parametrize("method", ["refined", "published"])
-def test_progress_rises_towards_its_total(method):
+@pytest.mark.parametrize("settings", [{"restarts": 64}, {"method": "published"}])
+def test_progress_rises_towards_its_total(settings):
     seen = []
-    discover(simulate().data, "site", method=method, progress=seen.append)
+    discover(simulate().data, "site", **settings, progress=seen.append)
     counted = [status for status in seen if status.total]
     shares = [each.done / each.total for each in counted if each.stage == counted[0].stage]
     assert shares == sorted(shares)

@@ -88,7 +88,7 @@ def command(
             _FIT,
             "N",
             "For refined linear and published latent: more restarts search harder.",
-            f"{USUAL_RESTARTS}, fewer if wide; latent {PublishedLatentSettings.restarts}",
+            f"up to {USUAL_RESTARTS}, while they gain; latent {PublishedLatentSettings.restarts}",
         ),
     ] = None,
     min_strength: Annotated[

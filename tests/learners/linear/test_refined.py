@@ -215,3 +215,10 @@ def test_the_light_tunnel(public_data):
 def test_a_third_partys_hard_interventions(public_data):
     folder = public_data / "gmint"
     assert evaluate(discover(folder / "data.parquet", "env"), folder / "truth.csv").shd == 0
+
+
+def test_restarts_end_when_they_stop_gaining_unless_their_number_is_given():
+    data = simulate(variables=8).data
+    settled, full = discover(data, "site"), discover(data, "site", restarts=60)
+    assert 16 <= settled.report["fit"]["restarts"] < full.report["fit"]["restarts"] == 60
+    assert settled.graph == full.graph

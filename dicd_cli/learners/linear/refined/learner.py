@@ -44,8 +44,8 @@ GPU_NOTE = "The refined linear search runs on the CPU. --method published would 
 def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
     arranged = arrange(task, settings.seed)
     moments, constraints = arranged.moments, arranged.constraints
-    restarts = settings.restarts_for(len(arranged.names))
     if task.is_resample:
+        restarts = settings.restarts_for(len(arranged.names))
         settings = replace(settings, restarts=round(restarts * RESAMPLE_EFFORT))
 
     _check_room(moments, constraints)
@@ -95,7 +95,7 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
         device="cpu",
         details={
             "score": score,
-            "restarts": restarts,
+            "restarts": optimum.restarts,
             "edge_price": optimum.problem.prices.edge,
             "environments_centred": optimum.centred,
             "changed_mechanisms": changed,

@@ -20,27 +20,32 @@ LEAST_SPARSITY = 0.5
 # In units of log(pairs). The best of all pairs gains about 2 by chance, so this lets about one in.
 PRICE_OF_MANY_PAIRS = 1.7
 
+# Unless the restarts are given, the search ends after this many rounds running with no gain. On
+# the tuning seeds even one found the same graphs as all eight.
+IDLE_ROUNDS = 2
+
 
 class Optimum(NamedTuple):
     problem: Problem  # at the last prices
     solution: Solution
-    centred: bool  # whether the environments' levels were taken for offsets
+    restarts: int  # those that were run
+    centred: bool = False  # whether the environments' levels were taken for offsets
 
 
 def find_optimum(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
 ) -> Optimum:
-    problem, best = _search(search, moments, constraints, settings)
-    if not search.stopped and are_offsets(moments, best.adjacency()):
+    first = _search(search, moments, constraints, settings)
+    if not search.stopped and are_offsets(moments, first.solution.adjacency()):
         second = _search(search, moments.centred(), constraints, settings)
         if not search.stopped:
-            return Optimum(*second, centred=True)
-    return Optimum(problem, best, centred=False)
+            return second._replace(centred=True)
+    return first
 
 
 def _search(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
-) -> tuple[Problem, Solution]:
+) -> Optimum:
     if settings.units == "shared":
         order, common_variance = shared_units_start(moments)
     else:
@@ -58,20 +63,24 @@ def _search(
     best = solution_of(constraints.required, constraints.suited(order.tolist()))
     best = search.descend(plain, best, status, FIRST_PATIENCE)
     best = search.descend(problem, best, status)
-    for done in range(0, restarts, ROUND_SIZE):
-        if search.stopped:
-            break
+    done = idle_rounds = 0
+    while done < restarts:
+        is_settled = settings.restarts is None and idle_rounds >= IDLE_ROUNDS
         adjacency = best.adjacency()
         status = Progress("Searching", done, restarts, counted(int(adjacency.sum()), "edge"))
-        # An unfinished search has spare edges, so only its second half trusts the density.
-        if settings.sparsity is None and 2 * done >= restarts:
+        # An unfinished search has spare edges, so only a late one trusts the density.
+        if settings.sparsity is None and (is_settled or 2 * done >= restarts):
             suitable = suitable_sparsity(adjacency)
             if suitable < min(sparsity, USUAL_SPARSITY):
                 sparsity, problem = suitable, posed(moments, suitable)
-                best = search.descend(problem, best, status)
+                best, idle_rounds, is_settled = search.descend(problem, best, status), 0, False
+        if is_settled or search.stopped:
+            break
         numbers = range(done, min(done + ROUND_SIZE, restarts))
-        best = search.run_round(problem, best, numbers, status)
-    return problem, best
+        before, best = best.score(), search.run_round(problem, best, numbers, status)
+        idle_rounds = 0 if best.score() < before - problem.prices.tolerance else idle_rounds + 1
+        done = numbers.stop
+    return Optimum(problem, best, done)
 
 
 def starting_sparsity(variables: int, rows: float) -> float:

@@ -24,7 +24,7 @@ def weigh_knowledge(
     A rule is resisted if it costs as much as would identify an arrow. Two rules may cost nothing
     alone, as when they forbid an edge each way round: the second of them is then named.
     """
-    problem, free, _ = find_optimum(search, moments, constraints.without_edges(), settings)
+    problem, free, *_ = find_optimum(search, moments, constraints.without_edges(), settings)
     names = constraints.variables
 
     def impose_all() -> Iterator[Resisted]:
