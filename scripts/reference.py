@@ -15,7 +15,7 @@ INTRODUCTION = """# Command reference
 [streams and exit codes](discover.md#streams-and-exit-codes).
 """
 
-_FLAG_OR_CODE = re.compile(r"`[^`]*`|(--[a-z][a-z0-9-]*)")
+_FLAG_OR_CODE = re.compile(r"`[^`]*`|(--(?:model|method) \w+|--[a-z][a-z0-9-]*)")
 
 
 def page() -> str:

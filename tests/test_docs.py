@@ -73,7 +73,7 @@ def test_the_generated_files_are_current():
 @pytest.mark.parametrize("name", COMMANDS)
 def test_help_explains_every_flag_and_gives_an_example(name, dicd):
     assert [each.name for each in COMMANDS[name].params if not each.help] == []
-    assert f"Example: dicd {name}" in typer.unstyle(dicd(name, "--help").stdout)
+    assert f"Example: dicd {name}" in dicd(name, "--help").stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

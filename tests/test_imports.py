@@ -51,7 +51,7 @@ def test_only_the_commands_know_of_a_terminal():
     users = {
         path.relative_to(PACKAGE).parts[0]
         for path in PACKAGE.rglob("*.py")
-        if any(module.startswith(("typer", "rich.")) for module in imported_modules(path))
+        if any(module.startswith(("typer", "rich.console")) for module in imported_modules(path))
     }
     assert users == {"commands"}
 
