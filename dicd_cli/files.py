@@ -22,7 +22,15 @@ DEFAULT_ENCODING = "UTF-8"
 BYTE_ORDER_MARK = "\ufeff"
 
 _GZIP_START = b"\x1f\x8b"
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+# zip and xlsx, xls, bzip2, xz, zstd and Feather.
+_OTHER_STARTS = (
+    b"PK\3\4",
+    b"\xd0\xcf\x11\xe0",
+    b"BZh91AY",
+    b"\xfd7zXZ",
+    b"(\xb5/\xfd",
+    b"ARROW1\0",
+)
 
 
 def is_stdin(source: object) -> bool:
@@ -57,11 +65,12 @@ def is_parquet(start: bytes) -> bool:
 
 def open_text(file: BinaryIO, label: str, encoding: str) -> TextIO:
     """With its line ends as they are, and unzipped if it is gzip. Read it within `reading`."""
-    start = file.read(4)
+    start = file.read(8)
     file.seek(0)
-    if start.startswith(_WORKBOOK_STARTS):
+    if start.startswith(_OTHER_STARTS):
         raise InputError(
-            f"Cannot read {label}: it is a zip archive or a workbook. Unpack it, or save it as CSV."
+            f"Cannot read {label}: it is an archive, a workbook or a Feather file. Unpack it, or"
+            " save it as CSV."
         )
     stream = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_START) else file
     return io.TextIOWrapper(stream, encoding, newline="")

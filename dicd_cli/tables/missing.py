@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicd_cli.choices import Mark
 from dicd_cli.errors import InputError
-from dicd_cli.tables.numbers import NUMBER, as_floats, is_text, plain
+from dicd_cli.tables.numbers import are_numbers, as_floats, is_text, plain, to_numbers, words
 from dicd_cli.tables.selection import is_name, matching, named_outright
 from dicd_cli.wording import quoted
 
@@ -49,13 +50,13 @@ def _items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
         yield scope, code
 
 
-def blank(column: pa.Array, codes: Sequence[str], *, by_number: bool) -> pa.Array:
-    """With null in place of each code."""
+def blank(column: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:
+    """With null in place of each code. Text is read as numbers with the first mark that fits."""
     column, numbers = plain(column), _numbers(codes)
     kind = column.type
     if is_text(column):
         cells = column.unique().drop_null()
-        is_code = _is_code_text(cells, codes, numbers if by_number else [])
+        is_code = _is_code_text(cells, codes, numbers, marks)
         return pc.if_else(pc.is_in(column, cells.filter(is_code)), None, column)
     if pa.types.is_floating(kind):
         # In the column's own precision: -999.9 is another number as a float32.
@@ -68,14 +69,16 @@ def blank(column: pa.Array, codes: Sequence[str], *, by_number: bool) -> pa.Arra
     return column
 
 
-def _is_code_text(cells: pa.Array, codes: Sequence[str], numbers: Sequence[float]) -> pa.Array:
-    cells = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    spelled = pc.is_in(cells, pa.array([code.lower() for code in codes], cells.type))
-    if not numbers:
-        return spelled
-    pointed = pc.replace_substring(cells, ",", ".")
-    values = pc.if_else(pc.match_substring_regex(pointed, NUMBER), pointed, None).cast(pa.float64())
-    return pc.or_(spelled, np.isin(values.to_numpy(zero_copy_only=False), numbers))
+def _is_code_text(
+    cells: pa.Array, codes: Sequence[str], numbers: Sequence[float], marks: Sequence[Mark]
+) -> pa.Array:
+    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
+    spelled = pc.is_in(lowered, pa.array([code.lower() for code in codes], cells.type))
+    cells, values = words(cells), np.full(len(cells), np.nan)
+    for mark in marks if numbers else ():
+        read = to_numbers(pc.if_else(are_numbers(cells, mark), cells, None), mark)
+        values = values if read is None else np.where(np.isnan(values), read, values)
+    return pc.or_(spelled, np.isin(values, numbers))
 
 
 def _numbers(codes: Sequence[str]) -> list[float]:

@@ -11,8 +11,6 @@ from dicd_cli.tables.moments import Floats
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "\\n", "?", "."]
 _BOOLEANS = ["false", "true"]
 
-NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)$"
-
 _GROUPING: dict[Mark, str] = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}
 _WRITTEN = {
     mark: (

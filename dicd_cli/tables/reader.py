@@ -24,6 +24,7 @@ from dicd_cli.tables.options import (
 )
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.selection import refuse_repeated_names
+from dicd_cli.tables.sources.parts import TextPart
 from dicd_cli.tables.sources.table import OpenTable, TableSource, open_table
 from dicd_cli.tables.stream.gathered import gather
 from dicd_cli.tables.stream.plan import Plan, Planner
@@ -31,7 +32,7 @@ from dicd_cli.tables.stream.scan import OnProgress, scan
 from dicd_cli.tables.variables import choose_columns
 from dicd_cli.wording import LATENT_PREFIX, counted, listed, quoted
 
-_DECIMAL = re.compile(r"[+-]?\d*[.,]\d+([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 
 
 def read_table(
@@ -98,14 +99,24 @@ def as_dataset(
     codes = codes_by_column(settings.na, header, measured, env_cols)
     decimal = Dialect.of(options).decimal
     blank_plan = Plan({}, env_cols, codes, settings, decimal, len(table.parts) > 1)
-    found = gather(scan(table, Planner(table, measured, blank_plan), progress), table.label)
+    tally = scan(table, Planner(table, measured, blank_plan), progress)
+    found = gather(tally, table.label)
+    if empty := [part.label for part in table.parts if not tally.file_rows.get(part.number)]:
+        others = f" or {counted(len(empty) - 1, 'other file')}" * (len(empty) > 1)
+        remarks.warnings.append(f"There are no rows in {empty[0]}{others}.")
     dataset = assemble_dataset(found, header, group_of, table.label, remarks)
     return replace(dataset, seconds_to_read=time.perf_counter() - started)
 
 
 def _choose_env_columns(table: OpenTable, env_col: str | None, remarks: Remarks) -> Sequence[str]:
     if env_col is not None or len(table.parts) == 1:
-        return find_env_columns(table.header, env_col)
+        try:
+            return find_env_columns(table.header, env_col)
+        except InputError as error:
+            if not isinstance(part := table.parts[0], TextPart):
+                raise
+            line = part.layout.last_header_line
+            raise InputError(f"{error} If line {line} is no header, give --skip-rows.") from error
     keys = [key for key in table.hive_keys if len({part.keys[key] for part in table.parts}) > 1]
     each = f"folder of {listed(keys)}" if keys else f"of the {len(table.parts):,} files"
     remarks.notes.append(f"No --env-col was given, so each {each} is an environment.")
@@ -124,7 +135,10 @@ def _check_names(table: OpenTable, wanted: Collection[str]) -> None:
 def _remark_on_header(names: Sequence[str], label: str, remarks: Remarks) -> None:
     if "" in names:
         remarks.notes.append(f"Left out {counted(names.count(''), 'column')} with no name.")
-    if sum(bool(_DECIMAL.fullmatch(name)) for name in names) > len(names) / 2:
+    numbers = list(filter(_NUMBER.fullmatch, names))
+    # Such as pandas' own names, years or wavelengths.
+    is_series = all(map(str.isdigit, numbers)) and numbers == sorted(numbers, key=int)
+    if len(numbers) > len(names) / 2 and not is_series:
         remarks.warnings.append(
             f"The column names are numbers: {listed(names)}. If {label} has no header, its first"
             " row was taken for one. Add a line of names."

@@ -344,3 +344,70 @@ def test_more_columns_than_rows_is_a_warning():
     assert "too few for 20 columns" in read_table(frame).warnings[0]
     with pytest.raises(InputError, match="'twin' is an exact linear function of 'x3'"):
         read_table(frame.assign(twin=-frame["x3"]))
+
+
+@pytest.mark.parametrize("first", [False, True])
+@pytest.mark.parametrize("marks", [{30: '"big'}, {10: '"', 11: '"'}, {5: '"big', 25: '5"'}])
+def test_a_stray_quote_takes_in_no_rows(frame, read_text, marks, first):
+    text = frame.assign(note=[f"<{row}>" for row in frame.index])
+    text = text[["a", "note", "b", "c", "site"] if first else text.columns].to_csv(index=False)
+    for row, mark in marks.items():
+        text = text.replace(f"<{row}>", mark)
+    with pytest.raises(InputError, match=f"a quote on line {min(marks) + 2} "):
+        read_text(text)
+
+
+def test_a_remark_of_several_lines_is_one_cell(frame, read_text):
+    notes = [f"seen {row}, twice\nthen, at 5, again" for row in frame.index]
+    assert_holds(read_text(frame.assign(note=notes).to_csv(index=False)), frame)
+
+
+def test_a_remark_past_trailing_separators_shifts_no_names(frame, read_text):
+    header, *rows = frame.rename_axis("id").to_csv().splitlines()
+    rows = [row + "," + "checked" * (place == 3) for place, row in enumerate(rows)]
+    with pytest.raises(InputError, match="line 5 has 6 cells"):
+        read_text("\n".join([header, *rows]))
+
+
+def test_a_short_row_of_a_site_named_with_a_hash_is_no_comment(frame, read_text):
+    text = frame.assign(site=["#1", "#2"] * 20).set_index("site").to_csv()
+    with pytest.raises(InputError, match="line 42 has 2 cells"):
+        read_text(text + "#1,0.5\n# the end\n")
+
+
+def test_thousands_are_never_taken_for_decimals_without_evidence(frame, read_text):
+    counts = pd.Series([f"{count:,}" for count in range(4800, 800, -100)])
+    notes = ["1,2", *(f"note {row}" for row in range(39))]
+    with pytest.raises(InputError, match="--decimal"):
+        read_text(frame.assign(k=counts, note=notes).to_csv(index=False))
+    german = frame[["site"]].assign(k=counts.str.replace(",", "."), m=(frame.a * 99).astype(int))
+    with pytest.raises(InputError, match="--decimal"):
+        read_text(german.to_csv(index=False, sep=";"))
+
+
+def test_a_code_for_missing_is_read_with_the_decimal_mark(frame, read_text):
+    cells = ["1", "1,000", "9,999", *(f"{row * 7},500" for row in range(1, 38))]
+    dataset = read_text(frame.assign(k=cells).to_csv(index=False), decimal=".", na="k=1,9999")
+    assert dataset.rows_dropped == 2
+    assert dataset.values[0, 3] == 1000
+
+
+def test_a_misjudged_header_names_the_flag(frame, read_text):
+    text = "Exported by lab, version two, Smith, John\n" + frame.to_csv(index=False)
+    with pytest.raises(InputError, match="line 1 is no header, give --skip-rows"):
+        read_text(text)
+    with pytest.raises(InputError, match="If line 2 is the header, add --skip-rows 1"):
+        read_text(text, None)
+    with pytest.raises(InputError, match=r"--delimiter space$"):
+        read_text(frame.to_csv(index=False, sep=" "))
+
+
+@pytest.mark.parametrize(("names", "warned"), [([12, -53, 7], True), ([450, 500, 1000], False)])
+def test_whole_numbers_as_names_are_a_warning_unless_they_rise(frame, names, warned):
+    warnings = read_table(frame.set_axis([*names, "site"], axis=1), "site").warnings
+    assert any("has no header" in warning for warning in warnings) == warned
+
+
+def test_an_index_that_pandas_read_back_is_no_variable(frame):
+    table = frame.assign(**{"Unnamed: 0": np.random.default_rng(0).permutation(40)})
+    assert_holds(read_table(table, "site"), frame)

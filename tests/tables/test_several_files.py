@@ -86,3 +86,21 @@ def test_stdin_and_a_named_pipe_may_hold_parquet(world, tmp_path, monkeypatch):
     os.mkfifo(pipe := tmp_path / "pipe")
     threading.Thread(target=pipe.write_bytes, args=[world.to_parquet()]).start()
     assert_same(read_table(pipe, "site"), world)
+
+
+def test_a_folder_loses_no_site_in_silence(world, tmp_path):
+    table, sites = world.drop(columns="site"), tmp_path / "sites"
+    for name in ("sites/_north.csv", "elsewhere/south.csv"):
+        (tmp_path / name).parent.mkdir()
+        table.to_csv(tmp_path / name, index=False)
+    table.head(0).to_csv(sites / "west.csv", index=False)
+    (sites / "linked").symlink_to(tmp_path / "elsewhere")
+    (sites / "loop").symlink_to(sites)
+    dataset = read_table(sites)
+    assert [each.name for each in dataset.environments] == ["_north", "south"]
+    assert any("no rows in" in warning and "west.csv" in warning for warning in dataset.warnings)
+
+
+def test_a_run_is_no_table(folder, dicd):
+    assert dicd("discover", folder, "--out", folder).exit_code == 0
+    assert "holds the results of a run" in dicd("discover", folder).stderr

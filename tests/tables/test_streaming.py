@@ -132,3 +132,8 @@ def test_an_identifier_is_refused_before_its_covariances_are_made():
     table = pd.DataFrame(np.random.default_rng(0).random((400, 1500))).add_prefix("x")
     with pytest.raises(InputError, match="300 values in 300 rows, so it looks like an identifier"):
         read_table(table, "x0")
+
+
+def test_a_column_may_start_late(world, saved):
+    table = world.data.assign(x1=world.data["x1"].shift(700))
+    assert read_table(saved(table), "site", sample=1000, missing="force").rows_dropped == 700

@@ -8,6 +8,7 @@ import functools
 import io
 from collections.abc import Iterator
 from itertools import chain, islice
+from operator import length_hint
 from typing import NamedTuple, TextIO
 
 import numpy as np
@@ -121,8 +122,10 @@ def _split_with_care(
 ) -> tuple[list[pa.Array], Places, int]:
     """The columns, each row's line, and the last line read: a quoted cell may run into `rest`."""
     numbered = enumerate(chain(lines, rest), above + 1)
+    # Only a quote that is still open at the end of the file reads the extra line.
+    past_end = iter([""])
     reader = csv.reader(
-        ("\n" if dialect.skips(number) else line for number, line in numbered),
+        chain(("\n" if dialect.skips(number) else line for number, line in numbered), past_end),
         delimiter=layout.delimiter,
         skipinitialspace=True,
     )
@@ -135,20 +138,36 @@ def _split_with_care(
         try:
             row = next(reader)
         except csv.Error as error:
-            raise InputError(
-                f"Cannot read {label}: a quote on line {number} is never closed. Mend it."
-            ) from error
+            limit = f"within {csv.field_size_limit():,} characters"
+            raise _stray_quote(label, number, f"is never closed {limit}") from error
+        if not length_hint(past_end):
+            raise _stray_quote(label, number, "is never closed")
+        if (last := above + reader.line_num) > number and any(_holds_rows(c, layout) for c in row):
+            raise _stray_quote(label, number, f"takes in the rows down to line {last}")
         has_text = bool("".join(row).strip())
         if (len(row) < needed and has_text) or "".join(row[width:]).strip():
-            if not row[0].startswith("#"):
-                ragged[number] = row
+            ragged[number] = row
         elif has_text or len(row) > 1:
             rows[number] = row[:width] + [""] * (width - len(row))
+    # An uneven line that starts with # is a comment, unless rows start so too: a site may be #1.
+    firsts = {row[0] for row in rows.values()}
+    ragged = {n: row for n, row in ragged.items() if row[0][:1] != "#" or row[0] in firsts}
     if ragged:
         raise InputError(f"Cannot read {label}: {_describe_ragged(ragged, layout)}")
     columns = [pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True)]
     empty = [pa.array([], pa.string())] * width
     return columns or empty, np.fromiter(rows, np.intp), above + reader.line_num
+
+
+def _holds_rows(cell: str, layout: Layout) -> bool:
+    """Whether a cell of several lines has numbers, and just the separators of as many rows."""
+    further = sum(map(bool, cell.splitlines()[1:]))
+    separators = further * (layout.width - 1)
+    return 1 < separators == cell.count(layout.delimiter) and any(map(str.isdigit, cell))
+
+
+def _stray_quote(label: str, line: int, fault: str) -> InputError:
+    return InputError(f"Cannot read {label}: a quote on line {line} {fault}. Mend it.")
 
 
 def _trimmed(column: pa.Array) -> pa.Array:
@@ -184,4 +203,5 @@ def _describe_ragged(rows: dict[int, list[str]], layout: Layout) -> str:
             " was misjudged, set --skip-rows or --delimiter. A cell that holds the separator needs"
             " quotes."
         )
-    return f"{cause} Mend it, or in a data table add --skip-lines {','.join(map(str, rows))}"
+    lines = ",".join(map(str, rows))
+    return f"{cause} Mend it, or in a data table of one file add --skip-lines {lines}"

@@ -13,8 +13,8 @@ _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", ".parquet", ".parq
 # A read-me may have these too, so they count only in a folder that has none of the above.
 _DOUBTFUL_SUFFIXES = (".txt", "")
 
-# Hidden files, the markers that Spark leaves, and Excel's locks.
-_IGNORED_STARTS = (".", "_", "~$")
+# Hidden files, and Excel's locks.
+_IGNORED_STARTS = (".", "~$")
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
@@ -22,9 +22,18 @@ _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 def list_tables(folder: Path) -> tuple[list[Path], list[Path]]:
     """The tables at any depth, and the other files. The folders of earlier runs are passed over."""
     files: list[Path] = []
-    for parent, folders, names in os.walk(folder, onerror=_refuse):
-        folders[:] = [name for name in folders if "=" in name or _is_visible(name)]
-        if not {"report.json", "graph.graphml"} <= set(names):
+    entered: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        is_run = {"report.json", "graph.graphml"} <= set(names)
+        if is_run and not entered:
+            raise InputError(
+                f"The folder {quoted(folder)} holds the results of a run. Name the tables' files"
+                " themselves."
+            )
+        is_new = os.path.realpath(parent) not in entered  # A link may lead back up.
+        entered.add(os.path.realpath(parent))
+        folders[:] = sorted(n for n in folders if is_new and ("=" in n or _is_visible(n)))
+        if is_new and not is_run:
             files += (Path(parent, name) for name in names if _is_visible(name))
     for suffixes in (_SUFFIXES, _DOUBTFUL_SUFFIXES):
         if tables := {file for file in files if _unzipped(file).suffix.lower() in suffixes}:
@@ -60,6 +69,8 @@ def _unzipped(path: Path) -> Path:
 
 
 def _is_visible(name: str) -> bool:
+    if name.startswith("_"):  # Spark's markers have no suffix.
+        return _unzipped(Path(name)).suffix.lower() in _SUFFIXES
     return not name.startswith(_IGNORED_STARTS)
 
 

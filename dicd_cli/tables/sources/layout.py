@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from itertools import islice, takewhile
+from itertools import islice, takewhile, zip_longest
 from statistics import median_low
 from typing import NamedTuple
 
@@ -20,8 +20,13 @@ _MOST_CELLS = 20_000
 _LEAST_RECORDS = 30
 
 _VALUE = re.compile(r"[+\-−]?[\d.,]*\d\.?(e[+-]?\d+)?|na|nan|\?", re.IGNORECASE)
-# A comma that cannot stand between thousands.
-_DECIMAL_COMMA = re.compile(r"[+\-−]?(?![1-9]\d{0,2},\d{3}$)[\d.]*,\d+([eE][+-]?\d+)?")
+# With a mark that cannot stand between thousands.
+_SURE_DECIMAL = {
+    mark: re.compile(
+        rf"[+\-−]?(?![1-9]\d{{0,2}}([{mark}]\d{{3}})+$)[\d{other}]*[{mark}]\d+([eE][+-]?\d+)?"
+    )
+    for mark, other in (".,", ",.")
+}
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -73,11 +78,22 @@ def _read(
     evenness = sum(len(record.cells) == width for record in records) / len(records)
     rank = bool(known), max(width, header.span) > 1, evenness == 1, bool(named), values, evenness
     names = _names(header, records[above + 1 :], width)
-    cells = (cell for record in records[above + 1 :] for cell in record.cells)
-    mark: Mark = "," if any(map(_DECIMAL_COMMA.fullmatch, cells)) else "."
+    mark = _decimal_mark(records[above + 1 :], delimiter)
     return (*rank, width), Layout(
         delimiter, names, max(width, len(names)), mark, above, header.last_line
     )
+
+
+def _decimal_mark(rows: Sequence[_Record], delimiter: str) -> Mark:
+    """By the columns that are mostly numbers: a remark such as 1,2 is no evidence."""
+    cells: list[str] = []
+    for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
+        values = list(filter(_VALUE.fullmatch, column))
+        cells += values * (2 * len(values) > sum(map(bool, column)))
+    points, commas = (sum(map(bool, map(_SURE_DECIMAL[mark].fullmatch, cells))) for mark in ".,")
+    # Where people separate by semicolons, 4.752 may well be thousands.
+    is_doubtful = delimiter == ";" and not points and "," not in "".join(cells)
+    return "," if commas > points or is_doubtful else "."
 
 
 def _records(start: str, delimiter: str) -> list[_Record]:
@@ -127,7 +143,11 @@ def _names(header: _Record, rows: Sequence[_Record], width: int) -> list[str]:
         names[-1] = ""
     # R's write.table gives the row names no cell in the header.
     is_wider = all(len(row.cells) == len(names) + 1 for row in rows)
-    if is_wider and any(row.cells[-1] for row in rows) and _are_row_names(rows):
+    if (
+        is_wider
+        and 2 * sum(bool(row.cells[-1]) for row in rows) > len(rows)
+        and _are_row_names(rows)
+    ):
         return ["", *names]
     # Separators may trail the header alone, or the rows alone.
     while len(names) > width and not names[-1]:

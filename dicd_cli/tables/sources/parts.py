@@ -24,7 +24,7 @@ from dicd_cli.tables.options import Dialect
 from dicd_cli.tables.sources.delimited import read_blocks, read_layout
 from dicd_cli.tables.sources.formulas import unguard_formula
 from dicd_cli.tables.sources.layout import Layout
-from dicd_cli.wording import printable
+from dicd_cli.wording import printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,6 +145,11 @@ def open_file(path: Path, label: str, dialect: Dialect) -> Part:
         with _text(path, label, dialect) as text:
             layout = read_layout(text, label, dialect)
         names = [unguard_formula(name) for name in layout.names]
+        if len(names) == 1 and " " in names[0]:
+            raise InputError(
+                f"{label} seems to have one column, {quoted(names[0][:40])}. Below a long title,"
+                " give --skip-rows. If spaces separate the cells, add --delimiter space"
+            )
         return TextPart(
             label=label, names=names, path=path, dialect=dialect, layout=layout, mark=layout.mark
         )

@@ -22,6 +22,9 @@ _FIRST_FILES = 20
 SAMPLE_CELLS = 5_000_000
 SAMPLE_ROWS = (10_000, 500_000)
 
+# How an index is headed once pandas has read it back from a CSV file as a column.
+_PANDAS_UNNAMED = "Unnamed: "
+
 Evidence = dict[str, list[Cells]]
 
 
@@ -48,11 +51,11 @@ class Plan:
         return self.settings.sample or max(least, min(usual, most))
 
     def cells(self, name: str, batch: Batch, part: Part) -> Cells:
-        values = batch.columns[name]
-        if codes := self.codes.get(name):
-            values = blank(values, codes, by_number=name not in self.env_cols)
         other: Mark = "," if part.mark == "." else "."
         marks = (self.decimal,) if self.decimal else (part.mark, other)
+        values = batch.columns[name]
+        if codes := self.codes.get(name):
+            values = blank(values, codes, () if name in self.env_cols else marks)
         label = part.label if self.has_several_files else None
         return Cells(name, values, marks, label, batch.places, batch.lines)
 
@@ -70,6 +73,7 @@ class Planner:
 
     def plan(self) -> Plan:
         index = {name for part in self._table.parts for name in part.index}
+        index |= {name for name in self._seen if name.startswith(_PANDAS_UNNAMED)}
         plan = replace(self._plan, kinds=judge_columns(self._seen, self._plan.decimal, index))
         for part in self._table.parts:
             _require_columns(part, plan)

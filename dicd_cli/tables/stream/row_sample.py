@@ -37,6 +37,14 @@ class Rows(NamedTuple):
             [column.take(rows) for column in self.labels],
         )
 
+    def followed_by(self, later: Rows) -> Rows:
+        return Rows(
+            np.append(self.addresses, later.addresses),
+            np.append(self.groups, later.groups),
+            list(map(np.append, self.numbers, later.numbers)),
+            list(map(pa.concat_arrays, zip(self.labels, later.labels, strict=True))),
+        )
+
 
 class RowSample:
     def __init__(self, size: int) -> None:

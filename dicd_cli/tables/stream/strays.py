@@ -62,11 +62,12 @@ def _describe(stray: Stray) -> str:
 def _remedy(strays: Sequence[Stray], rows: Sequence[Stray], repeats_header: bool) -> str:
     values = list(dict.fromkeys(stray.value.strip() for stray in strays))
     are_codes = len(values) <= _MOST_CODES and not any(set(value) & set(",=") for value in values)
-    can_skip = rows[0].line and rows[0].label is None and len(rows) <= MOST_NAMES_LISTED
+    first = rows[0].line or 0
+    can_skip = first and rows[0].label is None and len(rows) <= MOST_NAMES_LISTED
     if can_skip and (repeats_header or not are_codes or len(strays) > len(rows)):
-        title = "If the header is there, add --skip-rows instead. " * (rows[0].row == 1)
+        header = f"If line {first} is the header, add --skip-rows {first - 1}. Otherwise mend"
         lines = ",".join(str(stray.line) for stray in rows)
-        return f"{title}Mend the file, or add --skip-lines {lines}"
+        return f"{header if rows[0].row == 1 else 'Mend'} the file, or add --skip-lines {lines}"
     if are_codes:
         flags = [word for value in values for word in ("--na", value)]
         return f"Mend such cells, or if they mean missing add {pasteable(flags)}"

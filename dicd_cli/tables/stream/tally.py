@@ -80,7 +80,7 @@ class Tally:
         addresses = part.number * FILE_STRIDE + batch.places
         columns = [numbers[name] for name in plan.variables]
         rows = Rows(addresses, groups, columns, [_as_labels(text) for text in texts])
-        self.first_rows = self.first_rows or rows.take(np.flatnonzero(is_used)[:_FIRST_ROWS])
+        self._keep_first(rows, np.flatnonzero(is_used))
         self.sample.offer(rows)
         return {}
 
@@ -100,8 +100,14 @@ class Tally:
 
         if rows := later.sample.rows():
             self.sample.offer(renumbered(rows))
-        if later.first_rows and not self.first_rows:
-            self.first_rows = renumbered(later.first_rows)
+        if rows := later.first_rows:
+            self._keep_first(renumbered(rows), np.arange(len(rows.groups)))
+
+    def _keep_first(self, rows: Rows, used: Places) -> None:
+        if self.first_rows is None:
+            self.first_rows = rows.take(used[:_FIRST_ROWS])
+        elif room := _FIRST_ROWS - len(self.first_rows.groups):
+            self.first_rows = self.first_rows.followed_by(rows.take(used[:room]))
 
     def _sites_of(self, labels: Sequence[str | None], rows: Sequence[int]) -> list[SiteTally]:
         """With these rows counted."""
