@@ -94,7 +94,8 @@ def _spoiled(world: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
     numbers = by_site.drop(columns="site")
     values = fault(numbers.to_numpy().reshape(SITES, ROWS, -1).copy(), np.random.default_rng(seed))
     table = pd.DataFrame(values.reshape(numbers.shape), columns=numbers.columns)
-    return table.assign(site=by_site["site"], batch=np.resize(["even", "odd"], len(table)))
+    # Text of two values would be a variable.
+    return table.assign(site=by_site["site"], batch=np.resize(list("abcd"), len(table)))
 
 
 def _unchanged(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

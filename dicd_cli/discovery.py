@@ -12,7 +12,7 @@ from dicd_cli.parallel import on_cluster
 from dicd_cli.run import Run, read_for_run, set_task
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import TableOptions, check_option_names
+from dicd_cli.tables.options import EnvCol, TableOptions, check_option_names
 from dicd_cli.tables.reader import opened
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.tables.sources.table import TableSource
@@ -20,7 +20,7 @@ from dicd_cli.tables.sources.table import TableSource
 
 def discover(
     data: "TableSource | Dataset",
-    env_col: str | None = None,
+    env_col: EnvCol = None,
     *,
     model: Model = "linear",
     method: Method = "refined",

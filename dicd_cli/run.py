@@ -22,7 +22,7 @@ from dicd_cli.learners.stability import assess_stability
 from dicd_cli.learners.task import Task
 from dicd_cli.outcome import Discovery
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.options import TableOptions
+from dicd_cli.tables.options import EnvCol, TableOptions
 from dicd_cli.tables.reader import as_dataset
 from dicd_cli.tables.sources.table import OpenTable
 from dicd_cli.version import __version__
@@ -43,7 +43,7 @@ def files_beside_the_graph(learner: Learner) -> list[str]:
 
 def read_for_run(
     table: OpenTable | Dataset,
-    env_col: str | None,
+    env_col: EnvCol,
     options: TableOptions,
     progress: ProgressCallback,
 ) -> Dataset:

@@ -20,7 +20,7 @@ LAYERS = [
     {"graphs"},
     {"tables"},
     {"parallel", "files", "choices"},
-    {"errors", "wording", "version"},
+    {"alignment", "arrays", "errors", "wording", "version"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

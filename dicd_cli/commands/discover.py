@@ -2,11 +2,11 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
-from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.choices import DEFAULT_SEED, Method, Model, PictureFormat, Units
 from dicd_cli.commands import table_flags
 from dicd_cli.commands.terminal import OUTPUT, Debug, Quiet, Terminal, open_terminal, option
 from dicd_cli.errors import InputError
@@ -20,7 +20,7 @@ from dicd_cli.learners.linear.settings import (
 )
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import TableOptions
+from dicd_cli.tables.options import EnvCol, TableOptions
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -181,7 +181,7 @@ def command(
         option(OUTPUT, None, "What stdout gets.", "table on a terminal, else adjacency"),
     ] = None,
     out: Annotated[
-        str | None, option(OUTPUT, "DIR", "Also write the graph's files and a report there.")
+        str | None, option(OUTPUT, "DIR", "Also write the graph's files and report.json there.")
     ] = None,
     quiet: Quiet = False,
     debug: Debug = False,
@@ -219,18 +219,20 @@ def _check_names_a_folder(out: str | None) -> None:
 
     if out in ("", STANDARD_STREAM):
         raise InputError("--out needs a folder's name. Stdout gets the graph in any case.")
-    if out is not None and (wanted := format_of(out)) and not Path(out).is_dir():
-        raise InputError(
-            f"--out names a folder, and {quoted(out)} looks like a file. For one file, use"
-            f" --format {wanted} and redirect stdout."
-        )
+    if out is None or Path(out).is_dir():
+        return
+    cause = f"--out names a folder, and {quoted(out)} looks like a file."
+    if wanted := format_of(out):
+        raise InputError(f"{cause} For one file, use --format {wanted} and redirect stdout.")
+    if Path(out).suffix[1:].lower() in get_args(PictureFormat):
+        raise InputError(f"{cause} Use --out run/, and then draw that with `dicd plot run/`.")
 
 
 def _read_and_fit(
     terminal: Terminal,
     learner: "Learner",
     data: list[str],
-    env_col: str | None,
+    env_col: EnvCol,
     table: TableOptions,
     out: str | None,
 ) -> "Discovery":

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from rich.cells import cell_len
-
+from dicd_cli.alignment import aligned
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import named_latents
 from dicd_cli.wording import printable
 
-_LEFT_ALIGNED = ("source", "", "target", "direction")
+_NUMERIC = ("weight", "strength", "support", "this way")
 
 
 def render_edge_table(graph: Graph) -> str:
@@ -26,10 +25,12 @@ def render_edge_table(graph: Graph) -> str:
         "this way": lambda edge: _share(edge.direction_support),
     }
     if latents:
-        del cells["weight"], cells["direction"]
-    columns = ((name, [*map(cell, edges)]) for name, cell in cells.items())
-    aligned = [_aligned(name, texts) for name, texts in columns if any(texts)]
-    lines = ["  ".join(row).rstrip() for row in zip(*aligned, strict=True)]
+        del cells["direction"]
+    if all(edge.weight == edge.strength for edge in edges):  # It would pass for a coefficient.
+        del cells["weight"]
+    columns = [[name, *map(cell, edges)] for name, cell in cells.items()]
+    shown = (column for column in columns if any(column[1:]))
+    lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)
     joined = {name for edge in edges for name in (edge.source, edge.target)}
     isolated = [printable(name) for name in graph.nodes if name not in joined]
     if isolated:
@@ -45,9 +46,3 @@ def _direction(edge: Edge) -> str:
     if edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"
     return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""
-
-
-def _aligned(name: str, texts: list[str]) -> list[str]:
-    width = max(map(cell_len, (name, *texts)))
-    gaps = ((text, " " * (width - cell_len(text))) for text in (name, *texts))
-    return [text + gap if name in _LEFT_ALIGNED else gap + text for text, gap in gaps]

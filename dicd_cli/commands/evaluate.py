@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from dicd_cli.choices import CheckedModel, check_count, flag
+from dicd_cli.choices import CheckedModel, check_count, check_share, flag
 from dicd_cli.commands import table_flags
 from dicd_cli.commands.terminal import (
     EXIT_GATE_MISSED,
@@ -19,7 +19,7 @@ from dicd_cli.commands.terminal import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
-from dicd_cli.tables.options import TableOptions
+from dicd_cli.tables.options import EnvCol, TableOptions
 from dicd_cli.wording import quoted
 
 if TYPE_CHECKING:
@@ -53,7 +53,8 @@ def command(
         float | None, option(_TRUTH, "X", "Exit with code 3 if the F1 is below X.")
     ] = None,
     data: Annotated[
-        str | None, option(_DATA, "FILE", "With no truth: a table to check the graph against.")
+        list[str] | None,
+        option(_DATA, "PATH", "A table to check the graph against: a file or folder. Repeatable."),
     ] = None,
     model: Annotated[
         CheckedModel | None,
@@ -104,7 +105,7 @@ def command(
             _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
             found, text = _check(graph, data, env_col, model, table, format)
             terminal.remark(found.notes, found.warnings)
-            _deliver(terminal, text, target, graph, data)
+            _deliver(terminal, text, target, graph, *data)
         else:
             raise InputError(
                 "Give either --truth, to score the graph against the true one, or --data, to check"
@@ -121,8 +122,8 @@ def _refuse(arguments: Mapping[str, object], needs: str) -> None:
 def _check_gates(max_shd: int | None, min_f1: float | None) -> None:
     if max_shd is not None:
         check_count("max_shd", max_shd, least=0)
-    if min_f1 is not None and not 0 <= min_f1 <= 1:
-        raise InputError(f"--min-f1 must be from 0 to 1, not {min_f1:g}.")
+    if min_f1 is not None:
+        check_share("min_f1", min_f1)
 
 
 def _missed_gates(scores: "Evaluation", max_shd: int | None, min_f1: float | None) -> Iterator[str]:
@@ -147,8 +148,8 @@ def _score(
 
 def _check(
     graph: str,
-    data: str,
-    env_col: str | None,
+    data: list[str],
+    env_col: EnvCol,
     model: CheckedModel | None,
     table: TableOptions,
     format: Format | None,

@@ -13,11 +13,11 @@ from dicd_cli.tables.options import TableOptions
 PANEL, _TEXT = "Table", "Text files"
 
 EnvCol = Annotated[
-    str | None,
+    list[str] | None,
     option(
         PANEL,
         "NAME",
-        "The column that names each row's site, batch or experiment. a,b crosses two.",
+        "The column that names each row's site, batch or experiment. a,b or a repeat crosses two.",
     ),
 ]
 Columns = Annotated[

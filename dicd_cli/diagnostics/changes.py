@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from dicd_cli.arrays import Places
 from dicd_cli.diagnostics.effects import Effects, estimate_effects
 from dicd_cli.diagnostics.regressions import Regression, curved_regressions, linear_regressions
 from dicd_cli.diagnostics.shifts import LEVEL, Shifts
 from dicd_cli.graphs.formats.sheet import Sheet
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Places
 from dicd_cli.wording import counted, listed
 
 

@@ -5,8 +5,9 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy.special import betainc
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.diagnostics.regressions import Regression
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.tables.moments import Moments
 
 # An environment's noise variance is drawn towards the pooled one, as if by so many rows.
 _PRIOR_ROWS = 20

@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.special import betainc
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.diagnostics.conditioning import Correlations
 from dicd_cli.diagnostics.curves import Curves, components, steps
 from dicd_cli.diagnostics.family import inverted, times
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.resampling import even_sample
 
 # Every test fits a curve to each of the others, so the sample is smaller than that of the shifts.

@@ -5,8 +5,8 @@ from scipy.sparse import csr_array
 from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.environments import rows_by_environment
-from dicd_cli.tables.moments import Floats, Places
 
 # Each input gets smooth steps at these quantiles of a Gaussian, and all together get bumps.
 _STEPS = ndtri(np.linspace(0.1, 0.9, 5))

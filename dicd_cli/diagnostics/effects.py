@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc
 
+from dicd_cli.arrays import Floats
 from dicd_cli.diagnostics.family import Family
-from dicd_cli.tables.moments import Floats
 
 # A coefficient is estimable if no more than this share of it lies along constant inputs.
 _UNSEEN_SHARE = 1e-6

@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Mask
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.tables.moments import Moments
 
 # An environment needs this many degrees of freedom for a noise variance of its own.
 LEAST_FREEDOM = 4

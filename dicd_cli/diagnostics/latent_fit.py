@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Mask
-from dicd_cli.tables.moments import Floats
+from dicd_cli.arrays import Floats, Mask
 
 _MOST_ROUNDS = 2000
 _SETTLED = 1e-6  # the largest change of an implied correlation in a round

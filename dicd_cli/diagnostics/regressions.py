@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.diagnostics.family import Family
 from dicd_cli.diagnostics.shifts import GAUSSIAN_KURTOSIS, Shifts, find_shifts
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.tables.moments import Moments
 from dicd_cli.tables.resampling import even_sample
 
 # Curves are fitted, and the noise's tails are measured, on so many rows.

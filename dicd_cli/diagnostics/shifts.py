@@ -12,9 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtr, fdtrc
 
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.diagnostics.family import Family, times
-from dicd_cli.graphs.constraints import Mask
-from dicd_cli.tables.moments import Floats
 
 # Of each of the three tests. A table has hundreds of pairs of a variable and an environment.
 LEVEL = 0.001

@@ -6,9 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from dicd_cli.arrays import Mask
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Mask
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.graphs.knowledge import ARROW, Knowledge, Names, Rule
 from dicd_cli.tables.selection import Patterns, matching, named_outright
 from dicd_cli.wording import listed, printable, quoted, suggestion

@@ -24,7 +24,7 @@ class Result(Protocol):
 
 
 @dataclass(frozen=True)
-class Run:
+class SavedRun:
     """No hash covers the report, so any of its keys may be absent or hold something else."""
 
     report: Mapping[str, Any]
@@ -63,13 +63,13 @@ class Run:
         return sum(used > 0 for _, used, _ in self.environments)
 
 
-def load_run(source: GraphSource) -> Run | None:
+def load_run(source: GraphSource) -> SavedRun | None:
     """None for a bare graph."""
     if isinstance(source, Result):
-        return Run(source.report, source.files())
+        return SavedRun(source.report, source.files())
     if isinstance(source, str | os.PathLike) and source != STANDARD_STREAM:
         folder = Path(source)
         if folder.is_dir():
             files, label = read_run_files(folder), quoted(folder / REPORT)
-            return Run(load_versioned(decode(files[REPORT], label), label), files, folder)
+            return SavedRun(load_versioned(decode(files[REPORT], label), label), files, folder)
     return None

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.tables.moments import Floats
+from dicd_cli.arrays import Floats
 
 
 def edges_to_cut(weights: Floats) -> NDArray[np.bool_]:

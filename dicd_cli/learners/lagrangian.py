@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.acyclic import edges_to_cut
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted, listed
 
 # K of section 5.1.2. ρ reaches its limit in about 20 rounds, so the graph is settled when λ

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from dicd_cli.arrays import Floats
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.tables.moments import Floats
 
 OFFSETS_NOTE = (
     "The environments' levels look like batch offsets, so each was centred. Their differences in"

@@ -77,8 +77,10 @@ class ColumnGraphSettings(Settings):
         }
         for name, value in plain.items():
             object.__setattr__(self, name, value)
-        if not isinstance(self.knowledge, Mapping | None):
+        if isinstance(self.knowledge, str | os.PathLike):
             object.__setattr__(self, "knowledge", os.fspath(self.knowledge))
+        elif not isinstance(self.knowledge, Mapping | None):
+            raise InputError("`knowledge` takes a path or a mapping. Give edges to `require`.")
         check_share("min_support", self.min_support)
         if self.min_support and not self.bootstrap:
             raise InputError("--min-support needs resampled fits. Add --bootstrap 100.")

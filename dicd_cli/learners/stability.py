@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.learners import support
 from dicd_cli.learners.bootstrap import fit_resamples
@@ -12,7 +13,6 @@ from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.result import ProgressCallback
 from dicd_cli.learners.settings import ColumnGraphSettings
 from dicd_cli.learners.task import Task
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted
 
 
@@ -54,7 +54,8 @@ def assess_stability(
     edges = (e if (e.source, e.target) in required else votes.supported(e) for e in graph.edges)
     graph = replace(graph, edges=tuple(edges))
     details = {"fits": fits, "absent_edges": votes.absent_from(graph)}
-    notes = (support.support_note(graph, fits),) if graph.edges else ()
+    is_tested = any(edge.support is not None for edge in graph.edges)
+    notes = (support.support_note(graph, fits),) if is_tested else ()
     kept = _above(graph, settings.min_support)
     if dropped := len(graph.edges) - len(kept.edges):
         graph = _refitted(learner, task, kept, progress)

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
+from dicd_cli.graphs.assembly import edge_ends
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import named_latents
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted, listed
 
 # An edge or a column's place is called stable from this share of the fits.
@@ -32,7 +33,7 @@ class Votes:
 
     def absent_from(self, graph: Graph) -> list[dict[str, Any]]:
         """Each pair once, the way round that more fits have it."""
-        seen = {frozenset((edge.source, edge.target)) for edge in graph.edges}
+        seen = set(map(edge_ends, graph.edges))
         absent = []
         for ends, _ in self._arrows.most_common():
             edge = self.supported(Edge(*ends))

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
+from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.simulation.digits import Digits
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted
 
 # Table 3: the share of class 0 that is green, and the deviation of the noise on values of 0 to 1.

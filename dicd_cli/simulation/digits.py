@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
-from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.numbers import to_numbers
 from dicd_cli.tables.options import Dialect
 from dicd_cli.tables.selection import refuse_repeated_names

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Link, Noise, NoiseAt
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import latent_name
 from dicd_cli.simulation.world import NOISES, World
-from dicd_cli.tables.moments import Floats
 
 LEAKY_SLOPE = 0.2
 

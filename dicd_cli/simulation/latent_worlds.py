@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Noise
 from dicd_cli.simulation.hierarchy import Hierarchy
 from dicd_cli.simulation.latent_world import LatentWorld, Node, latent_noise
@@ -11,7 +12,6 @@ from dicd_cli.simulation.mlp_worlds import PILOT_ROWS
 from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.shifts import with_shifts
 from dicd_cli.simulation.weights import signed
-from dicd_cli.tables.moments import Floats
 
 WEIGHT_RANGE = (1.0, 2.0)  # of either sign
 UNEVEN_RANGE = (0.5, 2.0)  # on the noise's size, uniform

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Noise
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.simulation.world import World
-from dicd_cli.tables.moments import Floats
 
 
 @dataclass(frozen=True, eq=False)

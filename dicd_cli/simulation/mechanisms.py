@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.simulation.nonlinear_world import Function
 from dicd_cli.simulation.weights import WEIGHT_RANGE, signed
-from dicd_cli.tables.moments import Floats
 
 PAPER_UNITS = 100
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Mechanism
 from dicd_cli.simulation.mechanisms import paper_network, random_curve, random_network
 from dicd_cli.simulation.nonlinear_world import Function, NonlinearWorld, Term
@@ -12,7 +13,6 @@ from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.shifts import hidden_deviations, with_shifts
 from dicd_cli.simulation.weights import random_weights
 from dicd_cli.simulation.world import NOISES
-from dicd_cli.tables.moments import Floats
 
 PAPER_SHIFTED_SHARE = 0.5
 

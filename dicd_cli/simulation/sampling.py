@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import (
     DEFAULT_SEED,
     Link,
@@ -26,7 +27,6 @@ from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
 from dicd_cli.simulation.shapes import Shape
 from dicd_cli.simulation.tails import check_tails
 from dicd_cli.simulation.world import World
-from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.sources.table import TableSource
 
 ENV_COL = "site"

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.topology import erdos_renyi, scale_free
-from dicd_cli.tables.moments import Floats
 
 # Sizes of the coefficients, whose signs are random (section 5.1.4 of the paper).
 WEIGHT_RANGE = (0.5, 2.0)

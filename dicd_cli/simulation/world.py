@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Noise
 from dicd_cli.graphs.graph import Graph
-from dicd_cli.tables.moments import Floats
 
 # Each family has mean 0 and variance 1.
 NOISES: dict[Noise, Callable[[np.random.Generator, tuple[int, int]], Floats]] = {

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Places
 from dicd_cli.errors import InputError
 from dicd_cli.tables.checks.remedy import naming, pasteable
 from dicd_cli.tables.checks.survey import AsRecorded, AsUsed, survey
@@ -12,7 +13,7 @@ from dicd_cli.tables.dataset import Dataset, Environment
 from dicd_cli.tables.findings import Finding
 from dicd_cli.tables.group_dependence import check_dependence
 from dicd_cli.tables.losses import account_for_gaps
-from dicd_cli.tables.moments import Moments, Places
+from dicd_cli.tables.moments import Moments
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.rows import remark_on_size, remark_on_thinning
 from dicd_cli.tables.site_scale import standardise_by_site

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
+from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
 from dicd_cli.tables.checks.remedy import naming, pasteable
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Moments
 from dicd_cli.wording import listed, quoted
 
 # 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.

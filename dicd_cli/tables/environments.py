@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
+from dicd_cli.arrays import Places
 from dicd_cli.errors import InputError
-from dicd_cli.tables.moments import Places
 from dicd_cli.tables.numbers import plain
 from dicd_cli.tables.selection import find_column, is_name
 from dicd_cli.wording import quoted

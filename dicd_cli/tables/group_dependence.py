@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack, solve_triangular
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables import dependence
 from dicd_cli.tables.dependence import EXACT_FIT, NEGLIGIBLE_COEFFICIENT
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.tables.moments import Moments
 
 # 1 - R² below which a column adds nothing to its group. Far above EXACT_FIT, so that what is left
 # of a group never looks dependent by itself.

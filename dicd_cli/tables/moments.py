@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Places = NDArray[np.intp]
+from dicd_cli.arrays import Floats
+from dicd_cli.tables.environments import rows_by_environment
 
 _FIRST_LOOK = 100
 
@@ -40,8 +40,7 @@ class Moments:
         fingerprint = np.random.default_rng(0).random(width)
         means = np.empty((len(counts), width))
         covariances = np.empty((len(counts), width, width))
-        row_groups = np.split(np.argsort(environment_of_row, kind="stable"), counts.cumsum()[:-1])
-        for environment, rows in enumerate(row_groups):
+        for environment, rows in enumerate(rows_by_environment(environment_of_row)):
             block = values[rows]
             block /= sizes
             # Measuring from a row of the data keeps the digits of a column such as 1e9 + noise,

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Mark
-from dicd_cli.tables.moments import Floats
 
 # In lower case. `none` may well be a dose, so it is a word.
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "\\n", "?", "."]

@@ -12,6 +12,7 @@ from dicd_cli.tables.groups import Groups
 from dicd_cli.tables.selection import Patterns
 from dicd_cli.wording import quoted
 
+EnvCol = str | Sequence[str] | None
 Lines = str | int | Sequence[int]
 Codes = str | float | Sequence[str | float]
 
@@ -49,6 +50,7 @@ class TableSettings:
     site_scale: SiteScale = "shared"
     missing: Missing = "drop"
     sample: int | None = None
+    skip_lines: str | None = None
 
     @property
     def needs_rows(self) -> bool:
@@ -127,6 +129,7 @@ def check_settings(options: TableOptions) -> TableSettings:
         site_scale,
         missing,
         sample and int(sample),
+        ",".join(_texts(options.get("skip_lines"))) or None,
     )
 
 

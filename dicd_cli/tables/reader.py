@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Unpack
 
+import numpy as np
+
 from dicd_cli.errors import InputError
 from dicd_cli.parallel import on_cluster
 from dicd_cli.tables.assembly import assemble_dataset
@@ -17,6 +19,7 @@ from dicd_cli.tables.limits import check_columns
 from dicd_cli.tables.missing import codes_by_column
 from dicd_cli.tables.options import (
     Dialect,
+    EnvCol,
     TableOptions,
     check_option_names,
     check_settings,
@@ -37,15 +40,16 @@ _NUMBER = re.compile(r"[+-]?\d*[.,]?\d+([eE][+-]?\d+)?")
 
 def read_table(
     source: TableSource,
-    env_col: str | None = None,
+    env_col: EnvCol = None,
     *,
     scheduler: str | None = None,
     **options: Unpack[TableOptions],
 ) -> Dataset:
     """Read and check a CSV or Parquet file, a list or folder of them, stdin (`-`) or a DataFrame.
 
-    `env_col` names the column that tells each row's environment, and `a,b` crosses two. Without it
-    each file is an environment. The other arguments are the flags of `dicd discover`.
+    `env_col` names the column that tells each row's environment, and a list or `a,b` crosses
+    several. Without it each file is an environment. The other arguments are the flags of
+    `dicd discover`.
 
     Incomplete rows are dropped and columns that cannot be variables are left out; the dataset's
     notes say which, and its findings what may mislead a fit. Raises `InputError` if the table
@@ -70,12 +74,14 @@ def opened(data: "TableSource | Dataset", options: TableOptions) -> Iterator[Ope
 
 def as_dataset(
     table: OpenTable | Dataset,
-    env_col: str | None,
+    env_col: EnvCol,
     options: TableOptions,
     only: Collection[str] | None = None,
     progress: OnProgress = lambda done, total: None,
 ) -> Dataset:
     """Read a table, unless that is done. With no `columns`, any that `only` lacks are left out."""
+    if env_col is not None:
+        env_col = ",".join(map(str, np.ravel(env_col)))
     if isinstance(table, Dataset):
         if (given := given_options(options)) or env_col not in (None, table.env_col):
             names = ", ".join(given) or "env_col"

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from dicd_cli.arrays import Places
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Moments, Places
+from dicd_cli.tables.environments import rows_by_environment
+from dicd_cli.tables.moments import Moments
 
 # However many environments share a sample, each may give this many rows.
 _LEAST_QUOTA = 100
@@ -17,7 +19,7 @@ def even_sample(environment_of_row: Places, rows: int) -> Places:
     if counts.sum() <= rows:
         return np.arange(counts.sum())
     rng, quota = np.random.default_rng(0), max(rows // len(counts), _LEAST_QUOTA)
-    members = np.split(np.argsort(environment_of_row, kind="stable"), counts.cumsum()[:-1])
+    members = rows_by_environment(environment_of_row)
     return np.concatenate([rng.choice(own, min(quota, len(own)), replace=False) for own in members])
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.dataset import Environment
 from dicd_cli.tables.environments import rows_by_environment
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.usable import Columns, is_two_valued
 from dicd_cli.wording import listed

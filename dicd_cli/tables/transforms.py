@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
-from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.options import split_transform
 from dicd_cli.tables.remarks import Remarks
 from dicd_cli.tables.selection import matching, named_outright

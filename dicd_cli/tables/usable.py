@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.tables.moments import Floats
+from dicd_cli.arrays import Floats
 from dicd_cli.tables.remarks import Remarks
 
 Columns = dict[str, Floats]

@@ -189,3 +189,8 @@ def test_a_closed_pipe_ends_quietly(dicd, world):
     os.close(writing)
     assert (result.returncode, result.stderr) == (0, b"")
     assert Path("run/report.json").exists()
+
+
+def test_a_picture_is_no_run_folder(dicd, world):
+    assert "dicd plot" in dicd(*DISCOVER, "--out", "report.html").stderr
+    assert not Path("report.html").exists()

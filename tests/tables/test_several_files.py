@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
+from dicd_cli.tables.sources.folders import list_tables
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +105,20 @@ def test_a_folder_loses_no_site_in_silence(world, tmp_path):
 def test_a_run_is_no_table(folder, dicd):
     assert dicd("discover", folder, "--out", folder).exit_code == 0
     assert "holds the results of a run" in dicd("discover", folder).stderr
+
+
+def test_repeated_flags_add_up(world, folder, dicd):
+    dicd("discover", folder, "--out", "run")
+    files = [word for path in list_tables(folder)[0] for word in ("--data", path)]
+    assert f"{len(world):,} rows" in dicd("evaluate", "run", *files).stdout
+
+    world.assign(shift=np.resize(["day", "night"], len(world))).to_csv("all.csv", index=False)
+    crossed = dicd("discover", "all.csv", "--env-col", "site", "--env-col", "shift")
+    assert f"in {2 * world['site'].nunique()} environments" in crossed.stderr
+    assert read_table("all.csv", ["site", "shift"]).env_col == "site,shift"
+
+
+def test_a_check_names_the_lines_that_the_run_skipped(world, dicd):
+    world.to_csv("all.csv", index=False)
+    dicd("discover", "all.csv", "--skip-lines", "2,5-9", "--out", "run")
+    assert "add --skip-lines 2,5-9" in dicd("evaluate", "run", "--data", "all.csv").stderr

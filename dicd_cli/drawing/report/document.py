@@ -21,7 +21,7 @@ from dicd_cli.drawing.report.summary import environment_table, summarise
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
-from dicd_cli.graphs.saved_run import Run
+from dicd_cli.graphs.saved_run import SavedRun
 from dicd_cli.version import __version__
 from dicd_cli.wording import counted, printable
 
@@ -30,7 +30,7 @@ _PACKAGE = "dicd_cli.drawing.report"
 
 def report_page(
     graph: Graph,
-    run: Run | None,
+    run: SavedRun | None,
     scene: Scene,
     svg: bytes,
     remarks: Sequence[str],
@@ -70,7 +70,7 @@ def report_page(
     return page.encode()
 
 
-def _table(run: Run | None, name: str) -> pd.DataFrame | None:
+def _table(run: SavedRun | None, name: str) -> pd.DataFrame | None:
     """None unless the file has something to show."""
     if run is None or name not in run.files:
         return None
@@ -79,7 +79,7 @@ def _table(run: Run | None, name: str) -> pd.DataFrame | None:
     return table if len(table) and compares else None
 
 
-def _why_absent(graph: Graph, run: Run | None, name: str) -> str:
+def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:
     if run is None:
         return "this page was made from a graph alone. Plot the run's folder to include it."
     if name == SHARED_PARENTS:

@@ -8,7 +8,7 @@ from dicd_cli.drawing.report.table import Column, Table, tabulate
 from dicd_cli.graphs.direction_marks import marked_direction, shows_directions
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.layers import named_latents
-from dicd_cli.graphs.saved_run import Run
+from dicd_cli.graphs.saved_run import SavedRun
 from dicd_cli.wording import counted
 
 _MODELS = {
@@ -28,7 +28,7 @@ class Summary:
     has_latents: bool
 
 
-def summarise(graph: Graph, run: Run | None) -> Summary:
+def summarise(graph: Graph, run: SavedRun | None) -> Summary:
     marked = graph.edges if shows_directions(graph) else ()
     return Summary(
         (_size(graph), *(_origin(run) if run else ())),
@@ -38,7 +38,7 @@ def summarise(graph: Graph, run: Run | None) -> Summary:
     )
 
 
-def environment_table(run: Run) -> Table:
+def environment_table(run: SavedRun) -> Table:
     headings = (
         Column("Environment", "name"),
         Column("Rows used", "number"),
@@ -57,7 +57,7 @@ def _size(graph: Graph) -> str:
     return f"The graph has {nodes}{hidden}, with {edges} between them."
 
 
-def _origin(run: Run) -> list[str]:
+def _origin(run: SavedRun) -> list[str]:
     sentences = []
     settings = run.section("settings")
     if (rows := run.count("rows_used")) is not None:

@@ -23,11 +23,11 @@ from dicd_cli.evaluation.on_data.unexplained import (
 from dicd_cli.files import is_stdin
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.loading import GraphSource, load_graph
-from dicd_cli.graphs.saved_run import Run, load_run
+from dicd_cli.graphs.saved_run import SavedRun, load_run
 from dicd_cli.tables.checks.remedy import pasteable
 from dicd_cli.tables.dataset import Dataset
 from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import TableOptions, TableSettings, check_option_names
+from dicd_cli.tables.options import EnvCol, TableOptions, TableSettings, check_option_names
 from dicd_cli.tables.reader import as_dataset, opened
 from dicd_cli.tables.sources.table import TableSource
 from dicd_cli.wording import counted
@@ -36,7 +36,7 @@ from dicd_cli.wording import counted
 def evaluate_on_data(
     graph: GraphSource,
     data: "TableSource | Dataset",
-    env_col: str | None = None,
+    env_col: EnvCol = None,
     *,
     model: CheckedModel | None = None,
     **table: Unpack[TableOptions],
@@ -51,7 +51,7 @@ def evaluate_on_data(
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
-    if is_stdin(graph) and is_stdin(data):
+    if is_stdin(graph) and any(map(is_stdin, data if isinstance(data, list) else [data])):
         raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
     # Stdin comes first: the command that feeds it may still be writing the other file.
     graph = load_graph(graph) if is_stdin(graph) else graph
@@ -95,7 +95,7 @@ def _wanted_columns(graph: Graph) -> list[str] | None:
     return measured_nodes(graph) if graph.lists_all_nodes else None
 
 
-def _flags_left_out(run: Run | None, dataset: Dataset) -> Iterator[str]:
+def _flags_left_out(run: SavedRun | None, dataset: Dataset) -> Iterator[str]:
     fitted = run.section("settings") if run else {}
     usual = {"env_col": None, **asdict(TableSettings())}
     own = {"env_col": dataset.env_col, **asdict(dataset.settings)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.diagnostics.conditioning import Conditioner, LinearConditioner
 from dicd_cli.diagnostics.curved_conditioning import CurvedConditioner, CurvedSample
 from dicd_cli.diagnostics.effects import estimate_effects
@@ -13,7 +14,6 @@ from dicd_cli.diagnostics.regressions import curved_regressions, linear_regressi
 from dicd_cli.diagnostics.shifts import LEAST_SHIFT, Test
 from dicd_cli.evaluation.on_data.result import EdgeFit, VariableFit
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.rows import FEWEST_ROWS
 
 # The chance that a right graph has any column's coefficients said to differ.

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from dicd_cli.arrays import Mask
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.constraints import Mask
 from dicd_cli.graphs.equivalence import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graphs.graph import Graph
 from dicd_cli.graphs.layers import latent_name, named_latents

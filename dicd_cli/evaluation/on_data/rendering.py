@@ -3,8 +3,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from rich.cells import cell_len
-
+from dicd_cli.alignment import aligned
 from dicd_cli.evaluation.markup import code, escaped, join_blocks
 from dicd_cli.evaluation.on_data.result import DataEvaluation, Dependence, VariableFit
 from dicd_cli.wording import printable
@@ -21,10 +20,10 @@ Cells = list[list[str]]  # the header first
 
 def render_table(found: DataEvaluation) -> str:
     summary = [line for each in found.summary for line in textwrap.wrap(each, _WIDTH)]
-    blocks = [summary, _aligned(_variables(found.variables, printable))]
+    blocks = [summary, aligned(_variables(found.variables, printable), _NUMERIC)]
     if found.unexplained:
         shown = found.unexplained[:MOST_DEPENDENCES_IN_TABLE]
-        blocks.append(_aligned(_dependences(shown, printable)))
+        blocks.append(aligned(_dependences(shown, printable), _NUMERIC))
         if rest := len(found.unexplained) - len(shown):
             blocks[-1].append(f"and {rest:,} more, which --format json or markdown lists")
     return join_blocks(blocks)
@@ -75,16 +74,6 @@ def _dependences(unexplained: Sequence[Dependence], show: Show) -> Cells:
         for each in unexplained
     )
     return [["Unexplained", "with", "Correlation", "p", "Given"], *rows]
-
-
-def _aligned(rows: Cells) -> list[str]:
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(text: str, name: str, width: int) -> str:
-        gap = " " * (width - cell_len(text))
-        return gap + text if name in _NUMERIC else text + gap
-
-    return ["  ".join(map(padded, row, rows[0], widths)).rstrip() for row in rows]
 
 
 def _piped(rows: Cells) -> list[str]:

@@ -83,9 +83,9 @@ def _invariance(tested: Sequence[VariableFit]) -> str:
 def _dependences(unexplained: Sequence[Dependence]) -> str:
     if not unexplained:
         return "No dependence is left unexplained."
-    worst = unexplained[0]
+    worst, which = unexplained[0], ", above all" if len(unexplained) > 1 else ":"
     return (
-        f"The graph fails to explain {counted(len(unexplained), 'dependence')}, above all that of"
+        f"The graph fails to explain {counted(len(unexplained), 'dependence')}{which} that of"
         f" {quoted(worst.first)} and {quoted(worst.second)}. An edge or a common cause may be"
         " missing, or an arrow wrong."
     )

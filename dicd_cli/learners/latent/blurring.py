@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.latent.columns import rows_of_present
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION
-from dicd_cli.tables.moments import Floats, Places
 
 # The noise's deviation over the gap. At 0.5 two levels just merge into one hump; under 0.35 a
 # latent still gains by telling them apart.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from dicd_cli.tables.moments import Floats
+from dicd_cli.arrays import Floats
 
 # The chance that a table of independent columns gets a latent, by each of the two tests below.
 FALSE_ALARMS = 0.001

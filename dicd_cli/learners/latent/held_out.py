@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.linear_start import implied_covariance
 from dicd_cli.learners.latent.posterior import Trained, posterior
 from dicd_cli.learners.latent.training import Trainer
-from dicd_cli.tables.moments import Floats
 
 # Columns are hidden in this many turns, each a pass of the VAE. Siblings get different turns.
 _TURNS = 10

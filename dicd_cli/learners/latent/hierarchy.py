@@ -4,14 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.graphs.graph import Edge, Graph
 from dicd_cli.graphs.layers import latent_name
-from dicd_cli.tables.moments import Floats
-
-# The slides' M: a row for each latent of a layer, and a column for each node of the layer below.
-Mask = NDArray[np.bool_]
 
 # No rank constraint holds among fewer nodes, so they can only get one parent.
 FEWEST_TESTABLE = 4
@@ -22,6 +18,7 @@ class Hierarchy:
     """Edges join adjacent layers only, which is part 2 of Condition 1. Layer 0 is the columns."""
 
     columns: tuple[str, ...]
+    # The slides' M: a row for each latent of a layer, and a column for each node one layer down.
     masks: tuple[Mask, ...] = ()
 
     @property

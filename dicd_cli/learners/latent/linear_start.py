@@ -11,10 +11,10 @@ import torch
 from scipy.linalg import block_diag
 from torch import Tensor
 
-from dicd_cli.learners.latent.hierarchy import Mask, pure_children
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.latent.hierarchy import pure_children
 from dicd_cli.learners.latent.training import Trainer
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION
-from dicd_cli.tables.moments import Floats
 
 _ROUNDS = 100
 

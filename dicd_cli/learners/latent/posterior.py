@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.latent.training import ROWS_AT_ONCE, Trainer
-from dicd_cli.tables.moments import Floats, Places
 
 
 class Trained(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.latent.columns import standardised
 from dicd_cli.learners.latent.held_out import judge_held_out
-from dicd_cli.learners.latent.hierarchy import Hierarchy, Mask
+from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.posterior import Trained, posterior
 from dicd_cli.learners.latent.training import ROWS_AT_ONCE, Trainer
-from dicd_cli.tables.moments import Floats
 
 # Strengths are measured on this many draws from the posterior, over the training rows.
 _DRAWS = 6000

@@ -11,15 +11,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.latent.columns import (
     FEWEST_ROWS,
     quantiles,
     rows_of_present,
     standardised,
 )
-from dicd_cli.learners.latent.hierarchy import Hierarchy, Mask
+from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.wording import counted, listed, quoted
 
 # Take the share of an environment's rows that are off a column's commonest value, over its mean in

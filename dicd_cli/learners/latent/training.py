@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.latent.blurring import Blurred
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop
-from dicd_cli.tables.moments import Floats
 
 STEPS_IN_A_BLOCK = 10
 

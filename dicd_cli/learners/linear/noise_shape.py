@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.resampling import even_sample
 
 SAMPLE_ROWS = 5000

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dicd_cli.tables.moments import Floats
+from dicd_cli.arrays import Floats
 
 # Keeps the inverse finite when parents are collinear. Far below any valid residual variance.
 _RIDGE = 1e-14

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dicd_cli.tables.moments import Places
+from dicd_cli.arrays import Places
 
 
 def draw_from_environments(

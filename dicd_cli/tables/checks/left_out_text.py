@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.checks.remedy import pasteable
 from dicd_cli.tables.checks.sample import draw_rows, gather, quantile
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.rows import FEWEST_ROWS
 from dicd_cli.tables.stream.kinds import MOST_LABELS
 from dicd_cli.tables.usable import Columns

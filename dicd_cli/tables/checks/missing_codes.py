@@ -7,10 +7,10 @@ from statistics import median
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.checks.remedy import naming, pasteable
 from dicd_cli.tables.checks.sample import sample_size
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed
 

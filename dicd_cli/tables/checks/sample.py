@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.stream.row_sample import even_quota
 
 # The rows of a sample: enough to measure a skew or a correlation to about 0.02, and in a wide

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.checks.remedy import naming, pasteable
 from dicd_cli.tables.checks.sample import draw_rows, quantile
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed, quoted
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Places
 from dicd_cli.tables.checks.left_out_text import find_left_out_text
 from dicd_cli.tables.checks.missing_codes import find_missing_codes
 from dicd_cli.tables.checks.site_coding import find_site_coding
@@ -14,7 +15,6 @@ from dicd_cli.tables.checks.tails import find_tails
 from dicd_cli.tables.checks.time_order import find_time_order
 from dicd_cli.tables.environments import rows_by_environment
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Places
 from dicd_cli.tables.options import TableSettings
 from dicd_cli.tables.usable import Columns
 

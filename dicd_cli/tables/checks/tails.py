@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.checks.sample import draw_rows, gather, quantile
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.tables.moments import Moments
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.checks.sample import gather, quantile, sample_size
 from dicd_cli.tables.findings import Finding
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.usable import Columns
 from dicd_cli.wording import listed
 

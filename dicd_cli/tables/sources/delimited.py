@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from dicd_cli.arrays import Places
 from dicd_cli.errors import InputError
 from dicd_cli.files import BYTE_ORDER_MARK
-from dicd_cli.tables.moments import Places
 from dicd_cli.tables.options import Dialect
 from dicd_cli.tables.sources.layout import DELIMITERS, HeaderTest, Layout, find_layout
 from dicd_cli.wording import MOST_NAMES_LISTED, counted, quoted

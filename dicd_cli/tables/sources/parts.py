@@ -16,10 +16,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
+from dicd_cli.arrays import Places
 from dicd_cli.choices import Mark
 from dicd_cli.errors import InputError
 from dicd_cli.files import is_parquet, open_text, reading
-from dicd_cli.tables.moments import Places
 from dicd_cli.tables.options import Dialect
 from dicd_cli.tables.sources.delimited import read_blocks, read_layout
 from dicd_cli.tables.sources.formulas import unguard_formula

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Mark
 from dicd_cli.errors import InputError
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.numbers import is_text, plain, to_numbers
 from dicd_cli.wording import quoted
 

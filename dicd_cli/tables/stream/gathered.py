@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.errors import InputError
 from dicd_cli.tables.environments import NO_ENVIRONMENT
 from dicd_cli.tables.limits import refuse_identifier
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.stream.plan import Plan
 from dicd_cli.tables.stream.row_sample import FILE_STRIDE
 from dicd_cli.tables.stream.running_moments import RunningMoments

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Mark
-from dicd_cli.tables.moments import Floats
 from dicd_cli.tables.numbers import are_numbers, as_floats, is_text, plain, to_numbers, words
 from dicd_cli.tables.rows import FEWEST_ROWS
 from dicd_cli.tables.stream.cells import Cells

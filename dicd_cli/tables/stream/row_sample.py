@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.tables.environments import rows_by_environment
-from dicd_cli.tables.moments import Floats, Places
 
 # A row's address is its file's number times this, plus its place in that file.
 FILE_STRIDE = 1 << 40

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dicd_cli.tables.moments import Floats, Moments, Places
+from dicd_cli.arrays import Floats, Places
+from dicd_cli.tables.moments import Moments
 
 # A column whose level is within this many ranges of a few of its rows loses at most three digits
 # when it is measured from 0, which saves a pass over it.

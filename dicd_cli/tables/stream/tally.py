@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.errors import InputError
 from dicd_cli.tables.environments import NO_ENVIRONMENT, label_rows, rows_by_environment
 from dicd_cli.tables.limits import check_environments
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.tables.sources.parts import Batch, Part
 from dicd_cli.tables.stream.cells import Cells
 from dicd_cli.tables.stream.plan import Evidence, Plan

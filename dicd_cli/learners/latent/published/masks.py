@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dicd_cli.learners.latent.hierarchy import Mask, pure_children
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.learners.latent.hierarchy import pure_children
 
 _DRAWS_FOR_EACH_TREE = 8
 

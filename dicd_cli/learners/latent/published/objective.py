@@ -109,7 +109,7 @@ def pure_children_penalty(masks: Sequence[Tensor]) -> Tensor:
 def dependence(parts: Parts, noise: Tensor, shuffles: Tensor) -> Tensor:
     """L_ind: (R,). `shuffles`, (L, B), permutes each term's rows to give the product."""
     both = torch.cat([noise, noise.gather(2, shuffles.expand_as(noise))], 2)
-    critic = parts[2:]
+    critic = parts.critic_first, parts.critic_biases, parts.critic_last
     learning = _bound(both.detach(), *critic)
     # A critic that lags gives a bound below 0, and lowering that further would do harm.
     return _bound(both, *map(Tensor.detach, critic)).relu() + (learning.detach() - learning)

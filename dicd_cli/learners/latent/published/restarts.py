@@ -6,13 +6,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.adam import Adam
-from dicd_cli.learners.latent.hierarchy import Mask
 from dicd_cli.learners.latent.published.masks import repair
 from dicd_cli.learners.latent.published.objective import Objective
 from dicd_cli.learners.latent.training import STEPS_IN_A_BLOCK, Trainer, learning_rates
 from dicd_cli.learners.loop import Loop, OutOfTime
-from dicd_cli.tables.moments import Floats
 
 STEPS = 1000
 

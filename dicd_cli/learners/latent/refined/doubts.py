@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.refined.cuts import noise_cut
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.layer import Layer
 from dicd_cli.learners.latent.refined.merging import plan_merges, weigh_merge
 from dicd_cli.learners.latent.refined.pairs import Pairs
 from dicd_cli.learners.latent.refined.sharing import Sharing
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted, listed, quoted
 
 # A cost within this factor of its cut, on either side, is a close call.

@@ -9,9 +9,9 @@ import math
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.merging import Cluster
-from dicd_cli.tables.moments import Floats, Places
 
 # A factor must explain more than two nodes that correlate at 0.2 would.
 _LEAST_EIGENVALUE = 1.2

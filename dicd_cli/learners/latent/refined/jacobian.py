@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.arrays import Floats, Places
 
 # The curve is a line plus a rounded hinge at each knot, in deviations of the index.
 _KNOTS = np.array([-0.9, 0.0, 0.9])

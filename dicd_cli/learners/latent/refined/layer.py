@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined import calibration
 from dicd_cli.learners.latent.refined.factors import count_factors, simple_structure
@@ -18,7 +19,6 @@ from dicd_cli.learners.latent.refined.merging import (
 from dicd_cli.learners.latent.refined.pairs import Pairs, Tick, measure_pairs
 from dicd_cli.learners.latent.refined.sharing import Parentage, Sharing
 from dicd_cli.learners.latent.refined.splitting import cohesion, split_clusters
-from dicd_cli.tables.moments import Floats
 
 # What a second parent must gain beyond the cut, in units of log(rows).
 _PARENT_PRICE = 3.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.latent.refined.jacobian import Nodes
-from dicd_cli.tables.moments import Floats, Places
 
 MOST_OTHERS = 20
 _ROWS_FOR_EACH_OTHER = 10

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.refined.cuts import exact_cut
 from dicd_cli.learners.latent.refined.jacobian import Nodes, bent_statistics, linear_statistics
 from dicd_cli.learners.latent.refined.neighbours import Neighbours
-from dicd_cli.tables.moments import Floats
 
 # In a wide table a node gets the bent test with this many of its likeliest siblings.
 _MOST_CANDIDATES = 50

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.merging import Cluster
 from dicd_cli.learners.latent.refined.pairs import measure_signals
-from dicd_cli.tables.moments import Floats
 
 
 def score_clusters(nodes: Nodes, clusters: Sequence[Cluster]) -> Floats:

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.latent.columns import quantiles, standardised
 from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
-from dicd_cli.learners.latent.hierarchy import Hierarchy, Mask
+from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.refined.doubts import find_doubts
 from dicd_cli.learners.latent.refined.jacobian import Nodes
 from dicd_cli.learners.latent.refined.layer import Layer, find_layer
 from dicd_cli.learners.latent.refined.pairs import Tick
 from dicd_cli.learners.latent.refined.scores import score_clusters
-from dicd_cli.tables.moments import Floats, Places
 from dicd_cli.wording import listed
 
 # Past this many rows the curve's error sets the cuts, and more rows would add only time.

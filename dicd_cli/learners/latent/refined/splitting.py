@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.refined.factors import simple_structure
 from dicd_cli.learners.latent.refined.merging import Cluster
-from dicd_cli.tables.moments import Floats
 
 
 def split_clusters(correlations: Floats, clusters: Sequence[Cluster], size: int) -> list[Cluster]:

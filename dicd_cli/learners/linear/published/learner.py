@@ -6,7 +6,8 @@ import time
 import numpy as np
 import torch
 
-from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.linear.name_order import Arrangement, arrange
@@ -16,7 +17,6 @@ from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
 from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Resisted, Stage
 from dicd_cli.learners.task import Task
-from dicd_cli.tables.moments import Floats
 
 
 def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -> Fit:

@@ -2,8 +2,8 @@
 
 import math
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import kernel
-from dicd_cli.tables.moments import Floats
 
 # A variable with less than this share of its variance left by those before it adds nothing.
 SINGULAR = 1e-13

@@ -1,10 +1,10 @@
 """Iterated local search: kick the order, descend to a local optimum, keep it unless it is worse."""
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import entry, inlined, kernel
 from dicd_cli.learners.linear.refined.kicks import kick
 from dicd_cli.learners.linear.refined.moves import Solution, Workbench, fit_order, reinsert
 from dicd_cli.learners.linear.refined.parents import copy_family
-from dicd_cli.tables.moments import Floats
 
 
 @entry

@@ -10,12 +10,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.algebra import SINGULAR, add_multiple, clear
 from dicd_cli.learners.linear.refined.compilation import inlined, kernel
 from dicd_cli.learners.linear.refined.memory import Regression
 from dicd_cli.learners.linear.refined.problem import SMALLEST_VARIANCE, Problem
 from dicd_cli.learners.linear.refined.regression import centre_means
-from dicd_cli.tables.moments import Floats
 
 Bytes = NDArray[np.uint8]
 

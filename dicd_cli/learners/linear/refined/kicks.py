@@ -3,10 +3,10 @@
 A kick takes its randomness from `draws`, numbers uniform on [0, 1), so it needs no generator.
 """
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
 from dicd_cli.learners.linear.refined.moves import Integers
-from dicd_cli.tables.moments import Floats
 
 # A kick needs one draw for each variable, and these beside.
 EXTRA_DRAWS = 2

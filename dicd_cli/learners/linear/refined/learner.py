@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.graphs.constraints import Constraints, Mask, order_allowing
+from dicd_cli.graphs.constraints import Constraints, order_allowing
 from dicd_cli.learners.linear.name_order import Arrangement, arrange
 from dicd_cli.learners.linear.noise_shape import Shapes
 from dicd_cli.learners.linear.refined.margins import identifying_margin, measure_margins
@@ -28,7 +29,7 @@ from dicd_cli.learners.result import (
     Stage,
 )
 from dicd_cli.learners.task import Task
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Moments
 from dicd_cli.wording import counted, listed, quoted
 
 # A resample's fit takes this share of the restarts. Its own error then stays well below that of

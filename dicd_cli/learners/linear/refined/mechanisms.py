@@ -2,6 +2,7 @@
 
 import math
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.algebra import (
     dot,
     factorise,
@@ -15,7 +16,6 @@ from dicd_cli.learners.linear.refined.states import (
     Residuals,
     own_cost,
 )
-from dicd_cli.tables.moments import Floats
 
 # A fit that leaves less of an environment's variance has found a copied column there, not a
 # mechanism. Its reward would have no bound, and would bend the whole graph.

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.problem import Problem
 from dicd_cli.learners.linear.refined.states import (
     Account,
     Residuals,
     new_account,
 )
-from dicd_cli.tables.moments import Floats
 
 
 class Regression(NamedTuple):

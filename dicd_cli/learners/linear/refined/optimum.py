@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from dicd_cli.graphs.constraints import Constraints, Mask
+from dicd_cli.arrays import Mask
+from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.linear.refined.moves import Solution
 from dicd_cli.learners.linear.refined.offsets import are_offsets
 from dicd_cli.learners.linear.refined.problem import Problem, pose

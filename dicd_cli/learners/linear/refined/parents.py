@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
 from dicd_cli.learners.linear.refined.scorer import ScoreFamily, Scorer
-from dicd_cli.tables.moments import Floats
 
 # In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
 ALLOWED = 0xFF

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Moments
 
 # In units of log N. Twice the BIC's price, as there are many environments to find a change in.
 STATE_PARAMETER_PRICE = 2.0

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.algebra import (
     add_multiple,
     clear,
@@ -24,7 +25,6 @@ from dicd_cli.learners.linear.refined.states import (
     cheapest_plan,
     own_cost,
 )
-from dicd_cli.tables.moments import Floats
 
 # Reweighting stops once a round gains less than this. The next would gain about a tenth as much.
 NEGLIGIBLE_GAIN = 1.0

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.graphs.constraints import Mask
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined.compilation import entry, kernel
 from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes, new_hint_memory, write_hints
 from dicd_cli.learners.linear.refined.memory import Regression, new_regression
 from dicd_cli.learners.linear.refined.problem import Problem
 from dicd_cli.learners.linear.refined.regression import regress
 from dicd_cli.learners.linear.refined.rules import hint_by_rules
-from dicd_cli.tables.moments import Floats
 
 
 class Scorer(NamedTuple):

@@ -15,7 +15,7 @@ from typing import TypeVar
 import numba
 import numpy as np
 
-from dicd_cli.graphs.constraints import Mask
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
@@ -24,7 +24,7 @@ from dicd_cli.learners.linear.refined.moves import Solution, Workbench, new_work
 from dicd_cli.learners.linear.refined.parents import new_families
 from dicd_cli.learners.linear.refined.problem import Problem, pose
 from dicd_cli.learners.result import Progress, ProgressCallback
-from dicd_cli.tables.moments import Floats, Moments
+from dicd_cli.tables.moments import Moments
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

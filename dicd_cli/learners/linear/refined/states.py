@@ -17,13 +17,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import kernel
 from dicd_cli.learners.linear.refined.problem import (
     FEWEST_ROWS_FOR_A_VARIANCE,
     SMALLEST_VARIANCE,
     Prices,
 )
-from dicd_cli.tables.moments import Floats
 
 INVARIANT, SHIFTED, NOISE_CHANGED, MECHANISM_CHANGED = range(4)
 

@@ -8,7 +8,7 @@ depends on the set of tied graphs alone.
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Mask
+from dicd_cli.arrays import Mask
 from dicd_cli.learners.linear.refined.scorer import Scorer, fit_family
 
 

@@ -5,7 +5,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from dicd_cli.graphs.constraints import Mask
+from dicd_cli.arrays import Mask
 from dicd_cli.learners.mlp.environment_rows import draw_from_environments, rows_at
 from dicd_cli.learners.mlp.penalty import PenaltyBatch
 from dicd_cli.tables.dataset import Dataset

@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.networks import Layers
 from dicd_cli.learners.mlp.refined.assessment import Regressions
 from dicd_cli.learners.mlp.refined.folds import for_each_fold
 from dicd_cli.learners.mlp.refined.sample import ONE, Sample
 from dicd_cli.learners.mlp.refined.training import BATCH_ROWS, Plan, Training, Wiring
-from dicd_cli.tables.moments import Floats
 
 # The most entries in a tensor of hidden units, in training and in assessment, by kind of device.
 # A CPU works best on what fits its cache, and a GPU on as much as its memory allows.

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.acyclic import edges_to_cut
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.loop import Loop, OutOfTime
@@ -23,7 +24,6 @@ from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
 from dicd_cli.learners.result import OFFSETS_NOTE, Fit, ProgressCallback
 from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats
 from dicd_cli.wording import counted
 
 # A better order has other candidates, so screening and the search take turns.

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.cycles import walks
 from dicd_cli.learners.mlp.refined.sample import ONE, Sample
 from dicd_cli.learners.mlp.refined.training import Plan, Training, Wiring
-from dicd_cli.tables.moments import Floats
 
 # The weight of h rises geometrically from the first to the second.
 CYCLE_WEIGHTS = (0.003, 1.0)

@@ -12,10 +12,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.graphs.constraints import Constraints
 from dicd_cli.learners.task import Task
 from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Floats, Places
+from dicd_cli.tables.environments import rows_by_environment
 
 # More rows would only find edges that are too weak to be kept.
 MOST_ROWS = 20_000
@@ -153,7 +154,7 @@ def _choose_rows(environment_of_row: Places, rng: np.random.Generator) -> Places
     counts = np.bincount(environment_of_row)
     ranked = np.lexsort((rng.random(len(counts)), -counts))
     enough = int(np.searchsorted(counts[ranked].cumsum(), ENOUGH_ROWS)) + 1
-    members = np.split(np.argsort(environment_of_row, kind="stable"), counts.cumsum()[:-1])
+    members = rows_by_environment(environment_of_row)
     drawn = [
         rng.choice(members[each], min(counts[each], MOST_ROWS), replace=False)
         for each in ranked[: max(MOST_ENVIRONMENTS, enough)]

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge_in_order
 from dicd_cli.learners.mlp.refined.sample import Sample
-from dicd_cli.tables.moments import Floats
 
 # With fewer rows for each input a network can only memorise, so the likeliest are taken.
 ROWS_AN_INPUT = 8

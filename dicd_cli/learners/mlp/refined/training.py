@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.arrays import Places
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.environment_rows import draw_from_environments
@@ -20,7 +21,6 @@ from dicd_cli.learners.mlp.penalty import PenaltyBatch, penalty_gradient
 from dicd_cli.learners.mlp.refined.folds import training_rows
 from dicd_cli.learners.mlp.refined.noise import noise_variances
 from dicd_cli.learners.mlp.refined.sample import Sample
-from dicd_cli.tables.moments import Places
 
 BLOCK_STEPS = 10
 BATCH_ROWS = 128
