@@ -22,12 +22,13 @@ LINEAR: Field = {
     f"dagma{RAW}": peer(peers.dagma),
     f"dicd `--units shared`{RAW}": ours(units="shared"),
 }
+DAGMA_MLP = peer(peers.dagma_mlp, cap=180, **peers.DAGMA_SHORT_STEPS)
 NONLINEAR: Field = {
     "dicd `--model mlp`": ours(model="mlp"),
     "FLOP": peer(peers.flop),
     "CD-NOD": peer(peers.cdnod),
-    "dagma's MLP": peer(peers.dagma_mlp, **peers.DAGMA_SHORT_STEPS),
-    f"dagma's MLP{RAW}": peer(peers.dagma_mlp, **peers.DAGMA_SHORT_STEPS),
+    "dagma's MLP": DAGMA_MLP,
+    f"dagma's MLP{RAW}": DAGMA_MLP,
 }
 
 
@@ -36,7 +37,7 @@ def linear() -> Rows:
 
 
 def nonlinear() -> Rows:
-    return _table(NONLINEAR, _sizes(10, 20), seeds=2, preset="paper-mlp")
+    return _table(NONLINEAR, _sizes(10, 20), seeds=1, preset="paper-mlp")
 
 
 def linear_studies() -> Rows:
