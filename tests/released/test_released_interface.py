@@ -1,0 +1,85 @@
+"""A program written against a release keeps working, and gets the same graphs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from dicd_cli import FitError
+from tests.released import interface
+
+RELEASE = json.loads((Path(__file__).parent / "0.1.0.json").read_text(encoding="utf-8"))
+TABLE, TRUTH = interface.SAMPLES / "data.csv", interface.SAMPLES / "truth.csv"
+
+
+@pytest.mark.parametrize("command", RELEASE["flags"])
+def test_every_flag_takes_what_it_took(command):
+    flags = interface.flags()[command]
+    for spelling, then in RELEASE["flags"][command].items():
+        now = flags.pop(spelling)
+        assert set(then["takes"]) <= set(now["takes"])
+        assert {**now, "takes": then["takes"]} == then
+    assert not any(new["required"] for new in flags.values())
+
+
+@pytest.mark.parametrize("name", RELEASE["signatures"])
+def test_every_public_name_keeps_its_arguments_and_attributes(name):
+    then, now = RELEASE["signatures"][name], interface.signature(name)
+    positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
+    assert now[: len(positional)] == positional
+    assert all(each in now for each in then)
+    assert not [each for each in now if each not in then and "_empty" in each[2]]
+    assert set(RELEASE["attributes"][name]) <= set(interface.attributes(name))
+
+
+def test_evaluate_keeps_its_keys():
+    for kind, keys in interface.evaluations().items():
+        assert set(RELEASE["evaluations"][kind]) <= set(keys)
+
+
+@pytest.mark.parametrize("name", RELEASE["simulations"])
+def test_a_seed_draws_the_same_table(name):
+    then, now = RELEASE["simulations"][name], interface.simulation(name)
+    assert now == {"graph": then["graph"], "sizes": pytest.approx(then["sizes"])}
+
+
+@pytest.mark.parametrize("name", RELEASE["fits"])
+def test_a_fixed_table_gives_the_same_graph_and_files(name):
+    then, now = RELEASE["fits"][name], interface.fit(name)
+    assert now["edges"].keys() == then["edges"].keys()
+    for ends, (direction, weight, strength) in then["edges"].items():
+        # Networks are trained in single precision, and their strengths vary by machine.
+        close = 0.1 if weight == strength else 1e-6
+        assert now["edges"][ends] == [
+            direction,
+            pytest.approx(weight, rel=close, abs=close * (weight == strength)),
+            pytest.approx(strength, abs=close),
+        ]
+    assert now["shifted"] == then["shifted"]
+    assert set(then["report"]) <= set(now["report"])
+    for file, columns in then["files"].items():
+        assert now["files"][file][: len(columns)] == columns
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["evaluate", TRUTH, "--truth", TRUTH, "--max-shd", 0], 0),
+        (["discover", "absent.csv"], 2),
+        (["discover", TABLE, "--no-such-flag"], 2),
+        (["discover", TABLE, "--hidden", 4], 2),
+        (["evaluate", "one.csv", "--truth", TRUTH, "--max-shd", 0], 3),
+    ],
+)
+def test_exit_codes(dicd, arguments, code):
+    Path("one.csv").write_text("source,target\nx1,x2\n")
+    assert dicd(*arguments).exit_code == code
+
+
+@pytest.mark.parametrize(("failure", "code"), [(FitError("No."), 1), (KeyboardInterrupt(), 130)])
+def test_exit_codes_of_a_fit_that_does_not_end(dicd, monkeypatch, failure, code):
+    def fail(*arguments, **keywords):
+        raise failure
+
+    monkeypatch.setattr("numpy.linalg.eigh", fail)
+    assert dicd("discover", TABLE, "--env-col", "site").exit_code == code
