@@ -9,9 +9,9 @@ import numpy as np
 from benchmarks import peers, worlds
 from benchmarks.tables import Rows, share
 from dicd_cli import Simulation, discover
-from dicd_cli.graphs.equivalence import ARROW, cpdag
+from dicd_cli.graph.algorithms import ARROW, cpdag
+from dicd_cli.learners.bootstrap import STABLE
 from dicd_cli.learners.linear.settings import USUAL_RESTARTS
-from dicd_cli.learners.support import STABLE
 
 WORLDS = 20
 FITS = 100

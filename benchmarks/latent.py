@@ -11,11 +11,11 @@ from benchmarks.checkpoints import remembered
 from benchmarks.contest import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.graphs.layers import heights, named_latents
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.graph.latents import heights, named_latents
+from dicd_cli.learners.contract import Task
 from dicd_cli.learners.latent.refined.learner import learn
 from dicd_cli.learners.latent.settings import LatentSettings
-from dicd_cli.learners.task import Task
 
 SHAPES = ("2,2", "3,3", "3,3+2", "2,2,2", "4,3+2")
 LINKS = ("linear", "leaky-relu", "tanh")

@@ -1,5 +1,5 @@
 """`python -m dicd_cli` is the `dicd` command."""
 
-from dicd_cli.commands.app import app
+from dicd_cli.cli.app import app
 
 app(prog_name="dicd")

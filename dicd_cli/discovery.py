@@ -4,18 +4,17 @@ from collections.abc import Sequence
 from typing import Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
-from dicd_cli.graphs.knowledge import Arrows, KnowledgeSource
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
+from dicd_cli.data.selection import Patterns, parse_groups
+from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
+from dicd_cli.io.tables.reader import opened
+from dicd_cli.io.tables.sources.table import TableSource
+from dicd_cli.learners.contract import ProgressCallback
 from dicd_cli.learners.registry import choose_learner, fit_arguments
-from dicd_cli.learners.result import ProgressCallback
 from dicd_cli.outcome import Discovery
 from dicd_cli.parallel import on_cluster
 from dicd_cli.run import Run, read_for_run, set_task
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import EnvCol, TableOptions, check_option_names
-from dicd_cli.tables.reader import opened
-from dicd_cli.tables.selection import Patterns
-from dicd_cli.tables.sources.table import TableSource
 
 
 def discover(

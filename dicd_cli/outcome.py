@@ -6,9 +6,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from dicd_cli.files import PathLike
-from dicd_cli.graphs.formats.sheet import Sheet, render_sheet
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS, write_run
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS, write_run
+from dicd_cli.io.sheet import Sheet, render_sheet
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -9,22 +9,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dicd_cli.diagnostics.changes import find_changes
-from dicd_cli.graphs.formats.sheet import Sheet
-from dicd_cli.graphs.layers import named_latents
-from dicd_cli.graphs.resolution import refuse_left_out, resolve
-from dicd_cli.graphs.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS
-from dicd_cli.learners.directions import describe_directions, directions_note, mark_directions
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import EnvCol, TableOptions
+from dicd_cli.graph.constraints import refuse_left_out, resolve
+from dicd_cli.graph.latents import named_latents
+from dicd_cli.io.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS
+from dicd_cli.io.sheet import Sheet
+from dicd_cli.io.tables.reader import as_dataset
+from dicd_cli.io.tables.sources.table import OpenTable
+from dicd_cli.learners.bootstrap import assess_stability
+from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
+from dicd_cli.learners.evidence import (
+    describe_directions,
+    describe_knowledge,
+    directions_note,
+    mark_directions,
+    resistance_warnings,
+)
 from dicd_cli.learners.registry import Learner
-from dicd_cli.learners.resisted import describe_knowledge, resistance_warnings
-from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
-from dicd_cli.learners.stability import assess_stability
-from dicd_cli.learners.task import Task
+from dicd_cli.model.changes import find_changes
+from dicd_cli.notes import messages, note, warning
 from dicd_cli.outcome import Discovery
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.options import EnvCol, TableOptions
-from dicd_cli.tables.reader import as_dataset
-from dicd_cli.tables.sources.table import OpenTable
 from dicd_cli.version import __version__
 
 if TYPE_CHECKING:
@@ -106,9 +111,11 @@ class Run:
             **fit.stages,
             **fit.later_stages,
         }
-        self._notes += fit.notes
+        said = [note("fit", each) if isinstance(each, str) else each for each in fit.notes]
+        said += [warning("fit", each) if isinstance(each, str) else each for each in fit.warnings]
+        self._notes += messages(said, warnings=False)
         self._warnings += [TIME_LIMIT_WARNING] * fit.timed_out
-        self._warnings += [*fit.warnings, *resistance_warnings(fit.resisted)]
+        self._warnings += [*messages(said, warnings=True), *resistance_warnings(fit.resisted)]
         return fit, time.time() + (settings.time_limit or math.inf) - working
 
     def _resample(self, fit: Fit, deadline: float) -> None:

@@ -1,7 +1,10 @@
 """Names and counts as they appear in messages."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+
+from rich.cells import cell_len
 
 # Latent variables are named `latent:1`, `latent:2` and so on, so no column may be.
 LATENT_PREFIX = "latent:"
@@ -37,3 +40,31 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
     if nearest:
         return f"Did you mean {quoted(by_folded[nearest[0]])}?"
     return f"The choices are {listed(choices)}."
+
+
+# MERGED A table as lines of text for a terminal.
+
+
+def aligned(rows: Sequence[Sequence[str]], numeric: Collection[str]) -> list[str]:
+    """The first row has the names. The columns named in `numeric` are flush right."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(text: str, name: str, width: int) -> str:
+        gap = " " * (width - cell_len(text))
+        return gap + text if name in numeric else text + gap
+
+    return ["  ".join(map(padded, row, rows[0], widths)).rstrip() for row in rows]
+
+
+# MERGED Flags as a warning suggests them: ready to paste into a shell.
+
+
+def pasteable(arguments: Sequence[str]) -> str:
+    return printable(shlex.join(arguments))
+
+
+def naming(flag: str, names: Sequence[str], suffix: str = "") -> tuple[str, ...]:
+    """`--flag a,b`, or the flag for each name if a list of them could be misread."""
+    if any("," in name or "=" in name or not name[0].isalpha() for name in names):
+        return tuple(word for name in names for word in (flag, name + suffix))
+    return flag, ",".join(name + suffix for name in names)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperOption
 
-from dicd_cli.commands.app import app
+from dicd_cli.cli.app import app
 
 INTRODUCTION = """# Command reference
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import settings
 from typer.testing import CliRunner
 
-from dicd_cli.commands.app import app
+from dicd_cli.cli.app import app
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

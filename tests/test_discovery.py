@@ -67,7 +67,7 @@ def test_every_public_name_loads():
 
 
 def test_the_command_starts_without_heavy_libraries():
-    code = "import sys, dicd_cli.commands.app; print(*sys.modules)"
+    code = "import sys, dicd_cli.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     heavy = {"matplotlib", "networkx", "numba", "numpy", "pandas", "pyarrow", "scipy", "torch"}
     assert not heavy.intersection(loaded)

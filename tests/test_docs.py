@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from dicd_cli.commands.app import app
+from dicd_cli.cli.app import app
 from scripts import greenhouse, reference
 
 ROOT = Path(__file__).parents[1]

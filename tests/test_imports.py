@@ -10,17 +10,19 @@ PACKAGE = Path(dicd_cli.__file__).parent
 # A part may import only from the rows below its own.
 LAYERS = [
     {"__main__"},
-    {"commands"},
+    {"cli"},
     {"__init__"},
     {"discovery"},
     {"run"},
     {"outcome"},
+    {"plotting"},
+    {"report"},
     {"learners", "simulation", "evaluation", "drawing"},
-    {"diagnostics"},
-    {"graphs"},
-    {"tables"},
+    {"io", "model"},
+    {"graph"},
+    {"data"},
     {"parallel", "files", "choices"},
-    {"alignment", "arrays", "errors", "wording", "version"},
+    {"arrays", "errors", "notes", "wording", "version"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 
@@ -53,10 +55,10 @@ def test_only_the_commands_know_of_a_terminal():
         for path in PACKAGE.rglob("*.py")
         if any(module.startswith(("typer", "rich.console")) for module in imported_modules(path))
     }
-    assert users == {"commands"}
+    assert users == {"cli"}
 
 
 def test_help_loads_no_heavy_library():
-    program = "import sys, dicd_cli.commands.app; print(*sys.modules)"
+    program = "import sys, dicd_cli.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "pandas", "pyarrow", "numba", "torch", "matplotlib"} & set(loaded)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from dicd_cli.drawing.hierarchy import Hierarchy
 from dicd_cli.drawing.scene import Mark, Scene
 from dicd_cli.drawing.styles import INK, LATENT_FILL, MUTED_INK, NODE_FILL, Line, line_width
-from dicd_cli.graphs.direction_marks import FOOTNOTE, is_unknown
-from dicd_cli.graphs.formats.dot import (
+from dicd_cli.graph.direction_marks import FOOTNOTE, is_unknown
+from dicd_cli.io.graphs.dot import (
     DIRECTION_SAMPLES,
     direction_attributes,
     dot_label,

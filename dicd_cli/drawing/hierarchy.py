@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from dicd_cli.drawing.seriation import Forest, Tree, seriate
-from dicd_cli.graphs.graph import Edge
+from dicd_cli.graph.graph import Edge
 
 
 @dataclass(frozen=True)

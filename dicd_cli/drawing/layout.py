@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from dicd_cli.drawing.scene import Mark
 from dicd_cli.drawing.styles import line_width
-from dicd_cli.graphs.direction_marks import is_unknown
+from dicd_cli.graph.direction_marks import is_unknown
 
 Point = tuple[float, float]
 

@@ -16,7 +16,7 @@ from dicd_cli.drawing.lettering import question_mark, shortened
 from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, Swatch, new_figure
 from dicd_cli.drawing.scene import Mark, Scene
 from dicd_cli.drawing.styles import MUTED_INK, UNSIGNED, Style
-from dicd_cli.graphs.direction_marks import is_unknown
+from dicd_cli.graph.direction_marks import is_unknown
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
 LARGEST_CELL = 20.0

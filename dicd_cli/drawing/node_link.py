@@ -23,7 +23,7 @@ from dicd_cli.drawing.styles import (
     Style,
     line_width,
 )
-from dicd_cli.graphs.direction_marks import is_unknown
+from dicd_cli.graph.direction_marks import is_unknown
 
 NAME_TEXT = 11.0
 NAME_COLUMNS = 24

@@ -18,7 +18,7 @@ from dicd_cli.drawing.layout import POINTS_PER_INCH, Point
 from dicd_cli.drawing.lettering import FONT, wrapped
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.drawing.styles import INK, MUTED_INK, UNSIGNED, Style
-from dicd_cli.graphs.direction_marks import FOOTNOTE
+from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.wording import printable
 
 LEGEND_TEXT = 9.0

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dicd_cli.graphs.graph import Edge
+from dicd_cli.graph.graph import Edge
 
 LEGEND_STRENGTHS = (0.1, 0.5, 0.9)
 

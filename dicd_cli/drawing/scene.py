@@ -11,10 +11,10 @@ from dicd_cli.drawing import styles
 from dicd_cli.drawing.hierarchy import Hierarchy, arrange
 from dicd_cli.drawing.scale import Scale, scale_of
 from dicd_cli.drawing.styles import Style
-from dicd_cli.graphs.comparison import Comparison, compare
-from dicd_cli.graphs.direction_marks import MEANINGS, marked_direction, shows_directions
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.layers import heights, named_latents
+from dicd_cli.graph.comparison import Comparison, compare
+from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.latents import heights, named_latents
 
 
 @dataclass(frozen=True)

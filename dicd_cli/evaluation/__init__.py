@@ -1,5 +1,1 @@
-"""How close an estimated graph is to the true one."""
-
-from dicd_cli.evaluation.scoring import Evaluation, evaluate
-
-__all__ = ["Evaluation", "evaluate"]
+"""How close a graph is to the true one, and how well it fits a table."""

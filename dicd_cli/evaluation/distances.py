@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import gadjid
 import numpy as np
 
-from dicd_cli.graphs.comparison import Comparison
-from dicd_cli.graphs.equivalence import LINE, Marks, cpdag, marks_of, obstacle
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.algorithms import LINE, Marks, cpdag, marks_of, obstacle
+from dicd_cli.graph.comparison import Comparison
+from dicd_cli.graph.graph import Graph
 
 
 @dataclass(frozen=True)

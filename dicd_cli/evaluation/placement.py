@@ -1,7 +1,7 @@
 """The share of columns that sit under the right first-layer latents."""
 
-from dicd_cli.graphs.comparison import Comparison
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.comparison import Comparison
+from dicd_cli.graph.graph import Graph
 
 
 def share_placed_right(found: Comparison) -> float | None:

@@ -7,11 +7,11 @@ from typing import Any
 from dicd_cli.evaluation.distances import measure_distances
 from dicd_cli.evaluation.placement import share_placed_right
 from dicd_cli.evaluation.rates import Rates
-from dicd_cli.graphs.comparison import Comparison, compare
-from dicd_cli.graphs.formats.json_graph import FORMAT_VERSION
-from dicd_cli.graphs.graph import Edge
-from dicd_cli.graphs.layers import latent_name, named_latents
-from dicd_cli.graphs.loading import GraphSource, load_pair
+from dicd_cli.graph.comparison import Comparison, compare
+from dicd_cli.graph.graph import Edge
+from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.io.graphs.json import FORMAT_VERSION
+from dicd_cli.io.loading import GraphSource, load_pair
 from dicd_cli.wording import listed
 
 Pairs = tuple[tuple[str, str], ...]

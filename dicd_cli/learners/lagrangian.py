@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.learners.acyclic import edges_to_cut
+from dicd_cli.graph.algorithms import edges_to_cut
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.notes import Note
 from dicd_cli.wording import counted, listed
 
 # K of section 5.1.2. ρ reaches its limit in about 20 rounds, so the graph is settled when λ
@@ -21,9 +22,10 @@ MOST_STIFFNESS = 1e16
 ENOUGH_PROGRESS = 0.25
 ACYCLIC_ENOUGH = 1e-8
 
-RAW_UNITS_NOTE = (
+RAW_UNITS_NOTE = Note(
+    "raw-units",
     "The published method works in the columns' raw units, and so does --threshold: rescaling a"
-    " column changes the graph. The default method does not depend on units."
+    " column changes the graph. The default method does not depend on units.",
 )
 
 

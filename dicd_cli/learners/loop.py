@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from dicd_cli.errors import FitError
-from dicd_cli.learners.result import Progress, ProgressCallback
+from dicd_cli.learners.contract import Progress, ProgressCallback
 
 # Takes one row of each table and returns the loss. It must not wait for the device, and only the
 # contents of its tensors may differ from call to call: a CUDA graph replays the first recording.

@@ -9,12 +9,11 @@ import numpy as np
 
 from dicd_cli.choices import Method, Model, check_choice, flag
 from dicd_cli.errors import InputError
+from dicd_cli.learners.contract import Fit, ProgressCallback, Task
 from dicd_cli.learners.latent.settings import LatentSettings, PublishedLatentSettings
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
-from dicd_cli.learners.result import Fit, ProgressCallback
 from dicd_cli.learners.settings import Settings
-from dicd_cli.learners.task import Task
 
 Learn = Callable[[Task, Any, ProgressCallback], Fit]
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count, check_share
+from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.knowledge import (
+from dicd_cli.graph.knowledge import (
     Arrows,
     Knowledge,
     KnowledgeSource,
     gather_knowledge,
     parse_arrows,
 )
-from dicd_cli.tables.selection import as_texts
 from dicd_cli.wording import counted, quoted
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 
 from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.digits import Digits
 from dicd_cli.wording import counted
 

@@ -7,11 +7,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
+from dicd_cli.data.options import Dialect
+from dicd_cli.data.selection import refuse_repeated_names
 from dicd_cli.errors import InputError
-from dicd_cli.tables.numbers import to_numbers
-from dicd_cli.tables.options import Dialect
-from dicd_cli.tables.selection import refuse_repeated_names
-from dicd_cli.tables.sources.table import TableSource, open_table
+from dicd_cli.io.tables.cells import to_numbers
+from dicd_cli.io.tables.sources.table import TableSource, open_table
 from dicd_cli.wording import quoted
 
 LABEL = "label"

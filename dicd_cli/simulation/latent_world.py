@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Link, Noise, NoiseAt
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.layers import latent_name
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.latents import latent_name
 from dicd_cli.simulation.world import NOISES, World
 
 LEAKY_SLOPE = 0.2

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Noise
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.world import World
 
 Function = Callable[[Floats], Floats]  # (rows, inputs) -> (rows,)

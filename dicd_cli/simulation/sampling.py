@@ -20,14 +20,14 @@ from dicd_cli.choices import (
     check_count,
 )
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.tables.sources.table import TableSource
 from dicd_cli.simulation import colored_mnist, latent_worlds, mlp_worlds, worlds
 from dicd_cli.simulation.digits import read_digits
 from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
 from dicd_cli.simulation.shapes import Shape
 from dicd_cli.simulation.tails import check_tails
 from dicd_cli.simulation.world import World
-from dicd_cli.tables.sources.table import TableSource
 
 ENV_COL = "site"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Noise
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.graph import Graph
 
 # Each family has mean 0 and variance 1.
 NOISES: dict[Noise, Callable[[np.random.Generator, tuple[int, int]], Floats]] = {

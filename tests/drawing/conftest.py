@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 
 @pytest.fixture

@@ -3,9 +3,9 @@
 import random
 from dataclasses import dataclass
 
-from dicd_cli.graphs.formats.fields import name_cell
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.run_folder import EFFECTS, SHIFTS, write_run
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs.fields import name_cell
+from dicd_cli.io.run_folder import EFFECTS, SHIFTS, write_run
 
 SHIFTS_HEADER = (
     "variable,environment,rows,shifted,mean,noise,mechanism,"

@@ -1,10 +1,11 @@
 import pytest
 
-from dicd_cli.drawing import image_panels, plot
+from dicd_cli import plot
+from dicd_cli.drawing import image_panels
 from dicd_cli.drawing.pixels import place_pixels
 from dicd_cli.drawing.reach import reach
 from dicd_cli.drawing.scene import signed_scene
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 pytestmark = pytest.mark.filterwarnings("error")
 

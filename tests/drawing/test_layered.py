@@ -6,12 +6,12 @@ import numpy as np
 import pygraphviz
 import pytest
 
-from dicd_cli.drawing import plot
+from dicd_cli import plot
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.scene import compared_scene, signed_scene
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.loading import load_graph
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.loading import load_graph
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from dicd_cli.drawing.layout import can_lay_out, lay_out
 from dicd_cli.drawing.scene import signed_scene
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 BOX = np.array([40.0, 24.0])
 # Graphviz ends a line within a couple of points of a box.

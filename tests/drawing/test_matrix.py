@@ -1,6 +1,6 @@
 from dicd_cli.drawing.matrix import OVERVIEW_NAMES, draw_matrix
 from dicd_cli.drawing.scene import signed_scene
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 
 def test_rows_are_causes_and_an_undirected_edge_fills_both_cells():

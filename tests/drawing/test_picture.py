@@ -6,10 +6,10 @@ import matplotlib.image
 import pygraphviz
 import pytest
 
-from dicd_cli.drawing import plot
+from dicd_cli import plot
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.loading import load_graph
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.loading import load_graph
 from dicd_cli.wording import printable
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from dicd_cli.drawing import plot
-from dicd_cli.drawing.report.effect_panels import effect_panels
-from dicd_cli.drawing.report.run_tables import read_effects, read_shifts
-from dicd_cli.drawing.report.shift_map import shift_map
-from dicd_cli.drawing.report.table import interval_text
+from dicd_cli import plot
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.report.effect_panels import effect_panels
+from dicd_cli.report.run_tables import read_effects, read_shifts
+from dicd_cli.report.shift_map import shift_map
+from dicd_cli.report.table import interval_text
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,10 +3,10 @@ from itertools import pairwise
 
 import pytest
 
-from dicd_cli.drawing import plot
-from dicd_cli.graphs.formats.fields import name_cell
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.run_folder import SHARED_PARENTS
+from dicd_cli import plot
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.graphs.fields import name_cell
+from dicd_cli.io.run_folder import SHARED_PARENTS
 from tests.drawing.browser import Browser
 from tests.drawing.runs import HOSTILE, linear_run
 

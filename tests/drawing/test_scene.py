@@ -3,7 +3,7 @@ from itertools import combinations
 import pytest
 
 from dicd_cli.drawing.scene import compared_scene, signed_scene
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 
 def star(*values):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from dicd_cli import evaluate
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation import evaluate
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph
 
 
 def graph(text, columns=None):

@@ -6,8 +6,8 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from dicd_cli.evaluation import evaluate
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli import evaluate
+from dicd_cli.graph.graph import Edge, Graph
 
 
 def graph(text, nodes="abcd"):

@@ -1,8 +1,8 @@
 import pytest
 
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.comparison import Comparison, compare
-from dicd_cli.graphs.graph import Edge, Graph
+from dicd_cli.graph.comparison import Comparison, compare
+from dicd_cli.graph.graph import Edge, Graph
 
 
 def test_every_joined_pair_is_in_one_group():

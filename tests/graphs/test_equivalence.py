@@ -2,7 +2,7 @@ import itertools
 
 import numpy as np
 
-from dicd_cli.graphs.equivalence import ARROW, LINE, cpdag, find_cycle
+from dicd_cli.graph.algorithms import ARROW, LINE, cpdag, find_cycle
 
 
 def v_structures(arrows, adjacent):

@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.formats import render_graph
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.loading import load_graph, load_pair
-from dicd_cli.graphs.run_folder import write_run
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.graphs import render_graph
+from dicd_cli.io.loading import load_graph, load_pair
+from dicd_cli.io.run_folder import write_run
 
 GRAPH = Graph(("a", "b", "c"), (Edge("a", "b", 0.5, 0.25),))
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.formats import parse_graph
-from dicd_cli.graphs.graph import Edge
-from dicd_cli.graphs.loading import load_graph
+from dicd_cli.graph.graph import Edge
+from dicd_cli.io.graphs import parse_graph
+from dicd_cli.io.loading import load_graph
 
 CHAIN = pd.DataFrame([[0, 1, 0], [0, 0, 1], [0, 0, 0]], index=list("abc"), columns=list("abc"))
 

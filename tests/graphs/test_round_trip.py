@@ -11,10 +11,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.formats import format_of, parse_graph, render_graph
-from dicd_cli.graphs.formats.dot import dot_label
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.run_folder import read_run, write_run
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.graphs import format_of, parse_graph, render_graph
+from dicd_cli.io.graphs.dot import dot_label
+from dicd_cli.io.run_folder import read_run, write_run
 
 FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
 AWKWARD = [
@@ -163,7 +163,7 @@ def test_format_names():
 
 def test_graph_libraries_load_only_for_their_format():
     code = (
-        "import sys; from dicd_cli.graphs.formats import parse_graph, render_graph;"
+        "import sys; from dicd_cli.io.graphs import parse_graph, render_graph;"
         "render_graph(parse_graph(b'source,target\\na,b\\n', ''), 'adjacency');"
         "print({'networkx', 'pydot', 'pygraphviz'} & set(sys.modules))"
     )

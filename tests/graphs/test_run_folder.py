@@ -8,8 +8,8 @@ import shutil
 import pytest
 
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.run_folder import belongs_to_run, check_run_folder, read_run, write_run
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.run_folder import belongs_to_run, check_run_folder, read_run, write_run
 
 FIRST = Graph(("a", "t:1", "alone"), (Edge("a", "t:1", -0.1, 0.3),))
 SECOND = Graph(("x", "y"), (Edge("y", "x", 2.0, 0.9),))

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
+from dicd_cli.data.steps import resample
 from dicd_cli.learners import bootstrap
-from dicd_cli.tables.resampling import resample
 
 
 @pytest.fixture

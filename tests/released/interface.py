@@ -14,7 +14,7 @@ import pandas as pd
 import typer
 
 import dicd_cli
-from dicd_cli.commands.app import app
+from dicd_cli.cli.app import app
 
 SAMPLES = Path(__file__).parents[2] / "sample_data"
 

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, read_table
-from dicd_cli.tables.groups import parse_groups
+from dicd_cli.data.selection import parse_groups
 
 PIXELS = ("px_0", "px_1", "px_2")
 
@@ -56,7 +56,9 @@ def test_without_groups_each_column_is_a_variable(frame):
 
 
 def test_parsing_loads_no_heavy_library():
-    code = "import sys, dicd_cli.tables.groups; assert not {'numpy', 'pyarrow'} & set(sys.modules)"
+    code = (
+        "import sys, dicd_cli.data.selection; assert not {'numpy', 'pyarrow'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

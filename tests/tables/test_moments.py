@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from dicd_cli.tables.moments import Moments
+from dicd_cli.data.moments import Moments
 
 RNG = np.random.default_rng(0)
 GROUPS = RNG.integers(0, 3, 200)

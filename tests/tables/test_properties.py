@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dicd_cli import InputError, load_graph, read_table, simulate
-from dicd_cli.graphs.formats import render_graph
+from dicd_cli.io.graphs import render_graph
 
 NAMES = st.from_regex(r'[a-zé][a-z ,;|"\'#().]{0,6}[a-z]', fullmatch=True)
 TITLES = st.lists(st.sampled_from(["", "Study 12", "# by me, today", "Made: 2024-01-31"]))

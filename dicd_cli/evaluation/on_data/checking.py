@@ -9,6 +9,9 @@ from typing import Unpack
 import numpy as np
 
 from dicd_cli.choices import CheckedModel, Model, check_choice, flag
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import EnvCol, TableOptions, TableSettings, check_option_names
+from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
 from dicd_cli.evaluation.on_data.fits import ColumnFit, curved_fits, linear_fits
 from dicd_cli.evaluation.on_data.placing import Placed, measured_nodes, place_graph
@@ -21,16 +24,11 @@ from dicd_cli.evaluation.on_data.unexplained import (
     under_latents,
 )
 from dicd_cli.files import is_stdin
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.loading import GraphSource, load_graph
-from dicd_cli.graphs.saved_run import SavedRun, load_run
-from dicd_cli.tables.checks.remedy import pasteable
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.groups import parse_groups
-from dicd_cli.tables.options import EnvCol, TableOptions, TableSettings, check_option_names
-from dicd_cli.tables.reader import as_dataset, opened
-from dicd_cli.tables.sources.table import TableSource
-from dicd_cli.wording import counted
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.loading import GraphSource, SavedRun, load_graph, load_run
+from dicd_cli.io.tables.reader import as_dataset, opened
+from dicd_cli.io.tables.sources.table import TableSource
+from dicd_cli.wording import counted, pasteable
 
 
 def evaluate_on_data(

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.diagnostics.conditioning import Conditioner, LinearConditioner
-from dicd_cli.diagnostics.curved_conditioning import CurvedConditioner, CurvedSample
-from dicd_cli.diagnostics.effects import estimate_effects
-from dicd_cli.diagnostics.regressions import curved_regressions, linear_regressions
-from dicd_cli.diagnostics.shifts import LEAST_SHIFT, Test
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.evaluation.on_data.result import EdgeFit, VariableFit
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.rows import FEWEST_ROWS
+from dicd_cli.model.conditioning import Conditioner, LinearConditioner
+from dicd_cli.model.curved_conditioning import CurvedConditioner, CurvedSample
+from dicd_cli.model.effects import estimate_effects
+from dicd_cli.model.regressions import curved_regressions, linear_regressions
+from dicd_cli.model.shifts import LEAST_SHIFT, Test
 
 # The chance that a right graph has any column's coefficients said to differ.
 LEVEL = 0.01

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicd_cli.arrays import Mask
+from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import InputError
-from dicd_cli.graphs.equivalence import ARROW, LINE, extension, marks_of, obstacle
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.graphs.layers import latent_name, named_latents
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
+from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.latents import latent_name, named_latents
 from dicd_cli.wording import listed, quoted, suggestion
 
 

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from dicd_cli.choices import CheckedModel
-from dicd_cli.graphs.formats.json_graph import FORMAT_VERSION
+from dicd_cli.io.graphs.json import FORMAT_VERSION
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.diagnostics.conditioning import Conditioner, Correlations, correlation_p
-from dicd_cli.diagnostics.latent_fit import implied_correlations
-from dicd_cli.diagnostics.regressions import SAMPLE_ROWS
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.moments import Moments
+from dicd_cli.data.sampling import even_sample
+from dicd_cli.data.steps import normal_scores
 from dicd_cli.evaluation.on_data.result import Dependence
-from dicd_cli.graphs.constraints import order_allowing
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.moments import Moments
-from dicd_cli.tables.resampling import even_sample
-from dicd_cli.tables.transforms import normal_scores
+from dicd_cli.graph.algorithms import order_allowing
+from dicd_cli.model.conditioning import Conditioner, Correlations, correlation_p
+from dicd_cli.model.latent_fit import implied_correlations
+from dicd_cli.model.regressions import SAMPLE_ROWS
 
 # The chance that a right graph gets any dependence listed.
 LEVEL = 0.01

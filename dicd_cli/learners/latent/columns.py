@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.errors import InputError
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.environments import rows_by_environment
 from dicd_cli.wording import counted, listed
 
 # A latent above two columns cannot be told from an edge between them.

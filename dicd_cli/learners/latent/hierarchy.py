@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graphs.graph import Edge, Graph
-from dicd_cli.graphs.layers import latent_name
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.latents import latent_name
 
 # No rank constraint holds among fewer nodes, so they can only get one parent.
 FEWEST_TESTABLE = 4

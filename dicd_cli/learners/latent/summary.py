@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.graph import Graph
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE, Hierarchy
 from dicd_cli.wording import counted, listed, quoted
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.dataset import Dataset
 from dicd_cli.learners.latent.columns import (
     FEWEST_ROWS,
     quantiles,
@@ -19,7 +20,6 @@ from dicd_cli.learners.latent.columns import (
     standardised,
 )
 from dicd_cli.learners.latent.hierarchy import Hierarchy
-from dicd_cli.tables.dataset import Dataset
 from dicd_cli.wording import counted, listed, quoted
 
 # Take the share of an environment's rows that are off a column's commonest value, over its mean in

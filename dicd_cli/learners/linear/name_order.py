@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.graphs.graph import Graph
-from dicd_cli.learners.task import Task
-from dicd_cli.tables.moments import Moments
+from dicd_cli.data.moments import Moments
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.graph.graph import Graph
+from dicd_cli.learners.contract import Task
 
 # An edge that is required may have no effect at all, but a weight of 0 stands for no edge.
 _LEAST_WEIGHT = np.finfo(float).tiny

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.resampling import even_sample
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import even_sample
+from dicd_cli.graph.constraints import Constraints
 
 SAMPLE_ROWS = 5000
 

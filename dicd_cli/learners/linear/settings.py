@@ -11,8 +11,8 @@ from dicd_cli.choices import (
     check_count,
     check_share,
 )
+from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.learners.settings import ColumnGraphSettings
-from dicd_cli.tables.limits import MOST_COLUMNS
 
 USUAL_SPARSITY = 2.0
 USUAL_RESTARTS = 64

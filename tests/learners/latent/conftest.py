@@ -1,7 +1,7 @@
 import networkx as nx
 import pytest
 
-from dicd_cli.graphs.layers import named_latents
+from dicd_cli.graph.latents import named_latents
 from dicd_cli.learners.latent.published import restarts
 from dicd_cli.learners.latent.refined import fitting
 

@@ -2,10 +2,10 @@ import subprocess
 import sys
 
 from dicd_cli import read_table, simulate
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Task
 from dicd_cli.learners.latent.refined.learner import learn
 from dicd_cli.learners.latent.settings import LatentSettings
-from dicd_cli.learners.task import Task
 
 
 def fit(is_resample, **settings):

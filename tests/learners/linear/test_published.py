@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from dicd_cli import FitError, discover, evaluate, simulate
-from dicd_cli.learners.acyclic import edges_to_cut
+from dicd_cli.graph.algorithms import edges_to_cut
 from dicd_cli.learners.lagrangian import trapezoid
 from dicd_cli.learners.linear.published import newton
 from dicd_cli.learners.linear.published.objective import L1_SMOOTHING, Objective

@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
+from dicd_cli.data.moments import Moments
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
 from dicd_cli.learners.linear.refined.problem import pose
 from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer, score_family
-from dicd_cli.tables.moments import Moments
 
 SITES, ROWS = 5, 400
 SITE = np.repeat(np.arange(SITES), ROWS)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from dicd_cli import FitError, discover, evaluate, read_table, simulate
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.mlp.published import batches as batching
 from dicd_cli.learners.mlp.published.batches import Batches
 from dicd_cli.learners.mlp.published.objective import Objective

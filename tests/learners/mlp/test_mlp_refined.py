@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover, evaluate, read_table, simulate
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Task
 from dicd_cli.learners.mlp.refined import sample
 from dicd_cli.learners.mlp.refined.moves import as_digraph, causal_order, moves_in, parents_in
-from dicd_cli.learners.task import Task
 
 CHAIN = {"ab", "bc"}
 

@@ -1,5 +1,6 @@
 """Fit the slides' objective from several starts, and keep the graph of the best."""
 
+from dicd_cli.learners.contract import Fit, ProgressCallback, Task
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
 from dicd_cli.learners.latent.blurring import blur
@@ -17,8 +18,6 @@ from dicd_cli.learners.latent.ties import rank_table
 from dicd_cli.learners.latent.training import Trainer
 from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import Loop
-from dicd_cli.learners.result import Fit, ProgressCallback
-from dicd_cli.learners.task import Task
 from dicd_cli.wording import counted
 
 _HIDDEN = 32

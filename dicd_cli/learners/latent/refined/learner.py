@@ -6,15 +6,14 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
 from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
 from dicd_cli.learners.latent.columns import check_size
 from dicd_cli.learners.latent.refined.search import MOST_ROWS, Structure, search
 from dicd_cli.learners.latent.settings import LatentSettings
 from dicd_cli.learners.latent.summary import summarise
 from dicd_cli.learners.latent.ties import Ranked, rank_table
-from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Stage
-from dicd_cli.learners.task import Task
-from dicd_cli.tables.dataset import Dataset
 
 _APPROXIMATE = (
     "No hierarchy fits these columns exactly, as is usual for real measurements. This one is an"

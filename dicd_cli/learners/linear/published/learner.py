@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Resisted, Stage, Task
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.linear.name_order import Arrangement, arrange
@@ -15,8 +16,6 @@ from dicd_cli.learners.linear.published.newton import descend
 from dicd_cli.learners.linear.published.objective import Objective, Point
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
-from dicd_cli.learners.result import Fit, Progress, ProgressCallback, Resisted, Stage
-from dicd_cli.learners.task import Task
 
 
 def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -> Fit:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Mask
-from dicd_cli.graphs.constraints import order_allowing
+from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
 from dicd_cli.learners.linear.refined.moves import Solution, new_workbench

@@ -7,8 +7,19 @@ from dataclasses import replace
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.data.moments import Moments
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.graphs.constraints import Constraints, order_allowing
+from dicd_cli.graph.algorithms import order_allowing
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import (
+    OFFSETS_NOTE,
+    Directions,
+    Fit,
+    Progress,
+    ProgressCallback,
+    Stage,
+    Task,
+)
 from dicd_cli.learners.linear.name_order import Arrangement, arrange
 from dicd_cli.learners.linear.noise_shape import Shapes
 from dicd_cli.learners.linear.refined.margins import identifying_margin, measure_margins
@@ -20,16 +31,7 @@ from dicd_cli.learners.linear.refined.search import Search, open_search, solutio
 from dicd_cli.learners.linear.refined.ties import break_ties
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
 from dicd_cli.learners.linear.strength import partial_correlations
-from dicd_cli.learners.result import (
-    OFFSETS_NOTE,
-    Directions,
-    Fit,
-    Progress,
-    ProgressCallback,
-    Stage,
-)
-from dicd_cli.learners.task import Task
-from dicd_cli.tables.moments import Moments
+from dicd_cli.notes import Note
 from dicd_cli.wording import counted, listed, quoted
 
 # A resample's fit takes this share of the restarts. Its own error then stays well below that of
@@ -175,7 +177,7 @@ def _changed_mechanisms(
 
 def _notes(
     settings: RefinedSettings, optimum: Optimum, changed: dict[str, list[str]], turned: int
-) -> Iterator[str]:
+) -> Iterator[Note | str]:
     if settings.names_a_gpu:
         yield GPU_NOTE
     if optimum.centred:

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.learners.contract import Progress
 from dicd_cli.learners.linear.refined.challenges import Challenge, Challenger
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
 from dicd_cli.learners.linear.refined.moves import Solution
 from dicd_cli.learners.linear.refined.problem import FORBIDDEN, REQUIRED, Problem
 from dicd_cli.learners.linear.refined.rearranging import Rearranger
 from dicd_cli.learners.linear.refined.search import Search, combine
-from dicd_cli.learners.result import Progress
 
 # An arrow is identified by a margin of this share of the usual price of an edge. A reversal that
 # needs one more edge misses by about the whole price, less what that edge gains by chance.

@@ -7,7 +7,7 @@ that a site adds to many columns breaks that: their residuals rise and fall toge
 import numpy as np
 
 from dicd_cli.arrays import Mask
-from dicd_cli.tables.moments import Moments
+from dicd_cli.data.moments import Moments
 
 # Two points always lie on a line.
 FEWEST_ENVIRONMENTS = 3

@@ -4,15 +4,15 @@ import math
 from typing import NamedTuple
 
 from dicd_cli.arrays import Mask
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.data.moments import Moments
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Progress
 from dicd_cli.learners.linear.refined.moves import Solution
 from dicd_cli.learners.linear.refined.offsets import are_offsets
 from dicd_cli.learners.linear.refined.problem import Problem, pose
 from dicd_cli.learners.linear.refined.search import FIRST_PATIENCE, ROUND_SIZE, Search, solution_of
 from dicd_cli.learners.linear.refined.start import shared_units_start, unit_free_start
 from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
-from dicd_cli.learners.result import Progress
-from dicd_cli.tables.moments import Moments
 from dicd_cli.wording import counted
 
 # Even in a complete graph an edge must earn this much, in units of log N.

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.tables.moments import Moments
+from dicd_cli.data.moments import Moments
+from dicd_cli.graph.constraints import Constraints
 
 # In units of log N. Twice the BIC's price, as there are many environments to find a change in.
 STATE_PARAMETER_PRICE = 2.0

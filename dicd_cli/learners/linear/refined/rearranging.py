@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import networkx as nx
 import numpy as np
 
-from dicd_cli.graphs.equivalence import LINE, cpdag
+from dicd_cli.graph.algorithms import LINE, cpdag
 from dicd_cli.learners.linear.refined.moves import Integers, Solution
 
 

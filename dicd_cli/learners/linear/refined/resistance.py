@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.data.moments import Moments
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Progress, Resisted
 from dicd_cli.learners.linear.refined.challenges import Challenge, Challenger
 from dicd_cli.learners.linear.refined.margins import identifying_margin
 from dicd_cli.learners.linear.refined.optimum import find_optimum
@@ -12,8 +14,6 @@ from dicd_cli.learners.linear.refined.problem import FORBIDDEN, REQUIRED
 from dicd_cli.learners.linear.refined.rearranging import Rearranger
 from dicd_cli.learners.linear.refined.search import Search
 from dicd_cli.learners.linear.settings import RefinedSettings
-from dicd_cli.learners.result import Progress, Resisted
-from dicd_cli.tables.moments import Moments
 
 
 def weigh_knowledge(

@@ -16,6 +16,8 @@ import numba
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.data.moments import Moments
+from dicd_cli.learners.contract import Progress, ProgressCallback
 from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.descent import explore
 from dicd_cli.learners.linear.refined.hints import IS_PARENT
@@ -23,8 +25,6 @@ from dicd_cli.learners.linear.refined.kicks import EXTRA_DRAWS
 from dicd_cli.learners.linear.refined.moves import Solution, Workbench, new_workbench
 from dicd_cli.learners.linear.refined.parents import new_families
 from dicd_cli.learners.linear.refined.problem import Problem, pose
-from dicd_cli.learners.result import Progress, ProgressCallback
-from dicd_cli.tables.moments import Moments
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

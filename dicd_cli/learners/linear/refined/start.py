@@ -3,9 +3,9 @@
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.data.moments import Moments
 from dicd_cli.learners.linear.refined.moves import Integers
 from dicd_cli.learners.linear.refined.problem import SMALLEST_VARIANCE
-from dicd_cli.tables.moments import Moments
 
 # Keys that are equal in theory, as all first pivots are, differ by rounding alone.
 _DECIMALS = 9

@@ -6,9 +6,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dicd_cli.arrays import Mask
+from dicd_cli.data.dataset import Dataset
 from dicd_cli.learners.mlp.environment_rows import draw_from_environments, rows_at
 from dicd_cli.learners.mlp.penalty import PenaltyBatch
-from dicd_cli.tables.dataset import Dataset
 
 # In raw units the penalty's gradient is so noisy that a batch must be large.
 BATCH_ROWS = 2048

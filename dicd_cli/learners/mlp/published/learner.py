@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.graph.graph import Graph
 from dicd_cli.learners.adam import Adam
+from dicd_cli.learners.contract import Fit, ProgressCallback, Resisted, Task
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.loop import Loop, OutOfTime
@@ -17,8 +18,6 @@ from dicd_cli.learners.mlp.refined.resistance import weigh_knowledge
 from dicd_cli.learners.mlp.refined.sample import draw_sample
 from dicd_cli.learners.mlp.refined.strength import graph_of, measure
 from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings, RefinedMlpSettings
-from dicd_cli.learners.result import Fit, ProgressCallback, Resisted
-from dicd_cli.learners.task import Task
 
 BLOCK_STEPS = 5
 ROUND_BLOCKS = 40

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.graphs.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.mlp.cycles import walks
 from dicd_cli.learners.mlp.networks import SIGMOID, Architecture, Workspace
 from dicd_cli.learners.mlp.penalty import penalty_gradient

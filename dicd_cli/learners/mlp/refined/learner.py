@@ -6,7 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from dicd_cli.arrays import Floats
-from dicd_cli.learners.acyclic import edges_to_cut
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.graph.algorithms import edges_to_cut
+from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, ProgressCallback, Task
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.effort import Effort, choose_effort
@@ -21,9 +23,7 @@ from dicd_cli.learners.mlp.refined.screening import screen
 from dicd_cli.learners.mlp.refined.search import Search
 from dicd_cli.learners.mlp.refined.strength import graph_of, importance_of, measure
 from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
-from dicd_cli.learners.result import OFFSETS_NOTE, Fit, ProgressCallback
-from dicd_cli.learners.task import Task
-from dicd_cli.tables.dataset import Dataset
+from dicd_cli.notes import Note
 from dicd_cli.wording import counted
 
 # A better order has other candidates, so screening and the search take turns.
@@ -121,7 +121,7 @@ def _acyclic_parents(sizes: Floats) -> Parents:
     return parents_in((sizes > 0) & ~edges_to_cut(sizes))
 
 
-def _notes(dataset: Dataset, sample: Sample, levelled: bool) -> Iterator[str]:
+def _notes(dataset: Dataset, sample: Sample, levelled: bool) -> Iterator[Note | str]:
     if sample.rows + sample.copies < dataset.rows_used:
         yield (
             f"The networks were fitted on {sample.rows:,} of the {dataset.rows_used:,} rows,"

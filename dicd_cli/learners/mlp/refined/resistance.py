@@ -6,12 +6,12 @@ from contextlib import suppress
 import networkx as nx
 import numpy as np
 
+from dicd_cli.learners.contract import Resisted
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.families import Family, Trial, judge
 from dicd_cli.learners.mlp.refined.moves import Move, Parents, as_digraph
 from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.learners.mlp.refined.screening import most_inputs
-from dicd_cli.learners.result import Resisted
 
 # In edge prices. What breaking a rule must gain is well past the luck of two quick fits, and a
 # required parent that gains under the second has no effect to speak of.

@@ -13,10 +13,10 @@ import torch
 from torch import Tensor
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.graphs.constraints import Constraints
-from dicd_cli.learners.task import Task
-from dicd_cli.tables.dataset import Dataset
-from dicd_cli.tables.environments import rows_by_environment
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Task
 
 # More rows would only find edges that are too weak to be kept.
 MOST_ROWS = 20_000

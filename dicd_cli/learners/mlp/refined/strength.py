@@ -7,12 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.graphs.graph import Graph
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.graph.graph import Graph
 from dicd_cli.learners.loop import Loop, OutOfTime
 from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge_in_order
 from dicd_cli.learners.mlp.refined.moves import Parents
 from dicd_cli.learners.mlp.refined.sample import Sample
-from dicd_cli.tables.dataset import Dataset
 
 # An edge that explains nothing still needs a weight, since 0 stands for no edge.
 LEAST_STRENGTH = 0.001

@@ -1,0 +1,175 @@
+"""`dicd evaluate`: score a graph against the true one, or check it against a table."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from dicd_cli.choices import CheckedModel, check_count, check_share, flag
+from dicd_cli.cli import table_flags
+from dicd_cli.cli.terminal import (
+    EXIT_GATE_MISSED,
+    OUTPUT,
+    Debug,
+    Quiet,
+    Terminal,
+    open_terminal,
+    option,
+)
+from dicd_cli.data.options import EnvCol, TableOptions
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
+from dicd_cli.wording import quoted
+
+if TYPE_CHECKING:
+    from dicd_cli import DataEvaluation, Evaluation
+
+EXAMPLE = "Example: dicd evaluate run/ --truth truth.csv --max-shd 5"
+
+Format = Literal["table", "json", "markdown"]
+
+_SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown"}
+
+_TRUTH, _DATA = "Against the truth", "Against a table"
+
+
+def command(
+    graph: Annotated[
+        str,
+        typer.Argument(
+            metavar="GRAPH",
+            help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT or"
+            " JSON file. - is stdin.",
+        ),
+    ],
+    truth: Annotated[
+        str | None, option(_TRUTH, "FILE", "The true graph, in any of the same forms.")
+    ] = None,
+    max_shd: Annotated[
+        int | None, option(_TRUTH, "N", "Exit with code 3 if the SHD is above N.")
+    ] = None,
+    min_f1: Annotated[
+        float | None, option(_TRUTH, "X", "Exit with code 3 if the F1 is below X.")
+    ] = None,
+    data: Annotated[
+        list[str] | None,
+        option(_DATA, "PATH", "A table to check the graph against: a file or folder. Repeatable."),
+    ] = None,
+    model: Annotated[
+        CheckedModel | None,
+        option(_DATA, None, "Check with straight lines or with curves.", "a run's own, or linear"),
+    ] = None,
+    env_col: table_flags.EnvCol = None,
+    columns: table_flags.Columns = None,
+    exclude: table_flags.Exclude = None,
+    na: table_flags.Na = None,
+    transform: table_flags.Transform = None,
+    thin: table_flags.Thin = None,
+    site_scale: table_flags.Scale = None,
+    missing: table_flags.Gaps = None,
+    sample: table_flags.Sample = None,
+    delimiter: table_flags.Delimiter = None,
+    decimal: table_flags.Decimal = None,
+    skip_rows: table_flags.SkipRows = None,
+    skip_lines: table_flags.SkipLines = None,
+    encoding: table_flags.Encoding = None,
+    format: Annotated[
+        Format | None,
+        option(OUTPUT, None, "The result's format.", "table, unless --out ends in .json or .md"),
+    ] = None,
+    out: Annotated[
+        str | None, option(OUTPUT, "FILE", "Write the result here instead of to stdout.")
+    ] = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Score a graph against the true one, or check how well it fits a table."""
+    table = table_flags.table_options(locals())
+    with open_terminal(quiet, debug) as terminal:
+        target = None if out is None or out == STANDARD_STREAM else Path(out)
+        if target:
+            check_writable(target)
+            format = format or _SUFFIXES.get(target.suffix.lower())
+
+        if truth is not None and data is None:
+            _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
+            _check_gates(max_shd, min_f1)
+            evaluation, text = _score(graph, truth, encoding, format)
+            terminal.remark(warnings=evaluation.warnings)
+            _deliver(terminal, text, target, graph, truth)
+            if missed := " ".join(_missed_gates(evaluation, max_shd, min_f1)):
+                terminal.error(missed)
+                raise typer.Exit(EXIT_GATE_MISSED)
+        elif data is not None and truth is None:
+            _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
+            found, text = _check(graph, data, env_col, model, table, format)
+            terminal.remark(found.notes, found.warnings)
+            _deliver(terminal, text, target, graph, *data)
+        else:
+            raise InputError(
+                "Give either --truth, to score the graph against the true one, or --data, to check"
+                " it against a table."
+            )
+
+
+def _refuse(arguments: Mapping[str, object], needs: str) -> None:
+    for name, value in arguments.items():
+        if value is not None:
+            raise InputError(f"{flag(name)} goes only with {needs}. Leave it out.")
+
+
+def _check_gates(max_shd: int | None, min_f1: float | None) -> None:
+    if max_shd is not None:
+        check_count("max_shd", max_shd, least=0)
+    if min_f1 is not None:
+        check_share("min_f1", min_f1)
+
+
+def _missed_gates(scores: "Evaluation", max_shd: int | None, min_f1: float | None) -> Iterator[str]:
+    if max_shd is not None and scores.shd > max_shd:
+        yield f"SHD is {scores.shd}, above --max-shd {max_shd}."
+    if min_f1 is not None and scores.f1 < min_f1:
+        yield f"F1 is {scores.f1:g}, below --min-f1 {min_f1:g}."
+
+
+def _score(
+    graph: str, truth: str, encoding: str | None, format: Format | None
+) -> "tuple[Evaluation, str]":
+    from dicd_cli.evaluation.rendering import render_markdown, render_table
+    from dicd_cli.evaluation.scoring import evaluate
+    from dicd_cli.io.graphs.json import dump_versioned
+
+    scores = evaluate(graph, truth, encoding=encoding)
+    if format == "json":
+        return scores, dump_versioned(scores.to_dict())
+    return scores, (render_markdown if format == "markdown" else render_table)(scores)
+
+
+def _check(
+    graph: str,
+    data: list[str],
+    env_col: EnvCol,
+    model: CheckedModel | None,
+    table: TableOptions,
+    format: Format | None,
+) -> "tuple[DataEvaluation, str]":
+    from dicd_cli.evaluation.on_data.checking import evaluate_on_data
+    from dicd_cli.evaluation.on_data.rendering import render_markdown, render_table
+    from dicd_cli.io.graphs.json import dump_versioned
+
+    found = evaluate_on_data(graph, data, env_col, model=model, **table)
+    if format == "json":
+        return found, dump_versioned(found.to_dict())
+    return found, (render_markdown if format == "markdown" else render_table)(found)
+
+
+def _deliver(terminal: Terminal, text: str, target: Path | None, *inputs: str) -> None:
+    from dicd_cli.io.loading import check_spares_inputs
+
+    if target:
+        check_spares_inputs(target, *inputs)
+        write_files({target: text.encode()})
+        terminal.say(f"Wrote {quoted(target)}.")
+    else:
+        terminal.result(text)

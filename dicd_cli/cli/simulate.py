@@ -1,0 +1,286 @@
+"""`dicd simulate`: draw a table from a world whose graph is known."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from dicd_cli.choices import (
+    DEFAULT_SEED,
+    Link,
+    Mechanism,
+    Model,
+    Noise,
+    NoiseAt,
+    Preset,
+    Shift,
+    Topology,
+)
+from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, open_terminal, option, switch
+from dicd_cli.errors import InputError
+from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
+from dicd_cli.simulation.hierarchy import Hierarchy
+from dicd_cli.simulation.recipe import LATENT, PAPER_DEGREE, PRESETS, SUMS_NOISE, Recipe
+from dicd_cli.wording import counted, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from dicd_cli.simulation.sampling import Simulation
+
+EXAMPLE = "Example: dicd simulate --variables 20 --out data.parquet --truth truth.csv"
+
+Format = Literal["csv", "parquet"]
+
+_SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+
+_WORLD, _LATENT, _SITES = "World", "World of --model latent", "Environments"
+
+_PAPER_MLP = PRESETS["paper-mlp"]
+
+
+def command(
+    model: Annotated[
+        Model | None,
+        option(
+            _WORLD,
+            None,
+            "How a variable depends on its causes, or a hierarchy of latent causes.",
+            f"{Recipe.model}, or the preset's",
+        ),
+    ] = None,
+    preset: Annotated[
+        Preset | None, option(_WORLD, None, "One of the DICD paper's worlds.")
+    ] = None,
+    digits: Annotated[
+        str | None, option(_WORLD, "FILE", "For colored-mnist: a table of `label` and grey pixels.")
+    ] = None,
+    mechanism: Annotated[
+        Mechanism | None,
+        option(
+            _WORLD,
+            None,
+            "For --model mlp: random networks, or sums of sines, squares and steps.",
+            Recipe.mechanism,
+        ),
+    ] = None,
+    variables: Annotated[
+        int | None, option(_WORLD, "N", "The number of variables.", Recipe.variables)
+    ] = None,
+    graph: Annotated[
+        Topology | None, option(_WORLD, None, "Erdős-Rényi or scale-free.", Recipe.graph)
+    ] = None,
+    degree: Annotated[
+        float | None,
+        option(
+            _WORLD,
+            "X",
+            "Edges for each variable.",
+            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
+        ),
+    ] = None,
+    noise: Annotated[
+        Noise | None,
+        option(
+            _WORLD,
+            None,
+            "The noise's family.",
+            f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
+        ),
+    ] = None,
+    rescale: Annotated[
+        bool | None,
+        option(_WORLD, "", "Give every column a random unit.", "yes, except for a preset"),
+    ] = None,
+    seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
+    shape: Annotated[
+        str | None,
+        option(
+            _LATENT,
+            "N[,N...]",
+            "Pure children of each latent, from the top down. 2-5 is a range, and 3+2 adds two"
+            " children with two parents each.",
+            Hierarchy.shape,
+        ),
+    ] = None,
+    roots: Annotated[
+        int | None, option(_LATENT, "N", "Independent latents at the top.", Hierarchy.roots)
+    ] = None,
+    unrelated: Annotated[
+        int | None, option(_LATENT, "N", "Further columns with no parent.", Hierarchy.unrelated)
+    ] = None,
+    link: Annotated[
+        Link | None,
+        option(_LATENT, None, "The function of the parents' weighted sum.", Hierarchy.link),
+    ] = None,
+    noise_at: Annotated[
+        NoiseAt | None,
+        option(_LATENT, None, "Add the noise before or after the link.", Hierarchy.noise_at),
+    ] = None,
+    noise_size: Annotated[
+        float | None,
+        option(
+            _LATENT,
+            "X",
+            "Half the width of uniform noise. Other families get the same deviation.",
+            f"{Hierarchy.noise_size:g}",
+        ),
+    ] = None,
+    uneven_noise: Annotated[
+        bool,
+        switch(_LATENT, "Multiply each node's noise by a random factor.", "--uneven-noise"),
+    ] = False,
+    environments: Annotated[
+        int | None,
+        option(
+            _SITES,
+            "N",
+            "The number of environments.",
+            f"{Recipe.environments}; {_PAPER_MLP.environments} for paper-mlp;"
+            f" {LATENT.environments} for latent",
+        ),
+    ] = None,
+    rows: Annotated[
+        str | None,
+        option(
+            _SITES,
+            "N[,N...]",
+            "Rows in each: one size for all, or one size each.",
+            f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
+            f" {LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
+            " up to the paper's size",
+        ),
+    ] = None,
+    shift: Annotated[
+        Shift | None,
+        option(
+            _SITES,
+            None,
+            "What differs: the noise's variance, its mean, or hard interventions.",
+            f"{Recipe.shift}, or nothing for latent",
+        ),
+    ] = None,
+    shifted: Annotated[
+        float | None, option(_SITES, "X", "The share of variables that shift.", Recipe.shifted)
+    ] = None,
+    out: Annotated[
+        str | None, option(OUTPUT, "FILE", "Write the table here instead of to stdout.")
+    ] = None,
+    format: Annotated[
+        Format | None, option(OUTPUT, None, "The table's format.", "the suffix of --out, or csv")
+    ] = None,
+    truth: Annotated[
+        str | None,
+        option(OUTPUT, "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."),
+    ] = None,
+    quiet: Quiet = False,
+    debug: Debug = False,
+) -> None:
+    """Draw a table, with its environments in the column `site`, from a known graph."""
+    with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.io.graphs import format_of, render_graph
+        from dicd_cli.io.loading import check_spares_inputs
+        from dicd_cli.simulation.sampling import simulate
+
+        out = None if out == STANDARD_STREAM else out
+        _check_destinations(out, truth)
+        for path in (out, truth):
+            if path is not None:
+                check_writable(path)
+                check_spares_inputs(path)
+        _check_spares_digits(digits, out, truth)
+        format = _table_format(format, out)
+
+        world = simulate(
+            model=model,
+            preset=preset,
+            digits=digits,
+            mechanism=mechanism,
+            variables=variables,
+            degree=degree,
+            graph=graph,
+            shape=shape,
+            roots=roots,
+            unrelated=unrelated,
+            link=link,
+            noise_at=noise_at,
+            noise_size=noise_size,
+            uneven_noise=uneven_noise,
+            environments=environments,
+            rows=None if rows is None else _parse_rows(rows),
+            noise=noise,
+            shift=shift,
+            shifted=shifted,
+            rescale=rescale,
+            seed=seed,
+        )
+        table = _render_table(world.data, format)
+        files = {} if out is None else {Path(out): table}
+        if truth is not None:
+            files[Path(truth)] = render_graph(world.graph, format_of(truth) or "edges").encode()
+        # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
+        write_files(files)
+        terminal.say(_summary(world))
+        terminal.remark(world.notes, world.warnings)
+        if out is None:
+            terminal.result(table)
+
+
+def _summary(world: "Simulation") -> str:
+    from dicd_cli.graph.latents import named_latents
+    from dicd_cli.simulation.sampling import ENV_COL
+
+    latents = len(named_latents(world.graph))
+    hidden = f"{counted(latents, 'latent')} and " if latents else ""
+    return (
+        f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes) - latents:,} variables"
+        f" in {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
+        f" {hidden}{counted(len(world.graph.edges), 'edge')}."
+    )
+
+
+def _table_format(format: Format | None, out: str | None) -> Format:
+    if out is not None:
+        return choose_format(format, out, _SUFFIXES)
+    if format == "parquet" and sys.stdout.isatty():
+        raise InputError("A terminal cannot show Parquet. Add --out data.parquet.")
+    return format or "csv"
+
+
+def _check_destinations(out: str | None, truth: str | None) -> None:
+    if truth == STANDARD_STREAM:
+        raise InputError("--truth needs a file's name. Stdout is for the table.")
+    if out is not None and truth is not None and Path(out).resolve() == Path(truth).resolve():
+        raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
+
+
+def _check_spares_digits(digits: str | None, out: str | None, truth: str | None) -> None:
+    # Unlike `Path.exists`, this leaves a path that the system refuses to the reader's message.
+    if digits is None or digits == STANDARD_STREAM or not os.path.exists(digits):  # noqa: PTH110
+        return
+    for flag, path in (("--out", out), ("--truth", truth)):
+        target = None if path is None else Path(path).resolve()
+        if target is not None and target.is_file() and target.samefile(digits):
+            raise InputError(
+                f"{flag} would overwrite --digits {quoted(digits)}. Name another file."
+            )
+
+
+def _parse_rows(text: str) -> list[int]:
+    sizes = [size.strip() for size in text.split(",")]
+    # The commas of 1,500 and 10,000 are thousands marks, and would be taken for a list's.
+    if re.fullmatch(r"\d,\d{3}", text) or not all(
+        re.fullmatch(r"[1-9][0-9]*", size) for size in sizes
+    ):
+        raise InputError(
+            "--rows takes whole numbers from 1 up with no thousands marks, such as 1500 or"
+            f" 100,400, not {quoted(text)}."
+        )
+    return [int(size) for size in sizes]
+
+
+def _render_table(data: "pd.DataFrame", format: Format) -> bytes:
+    if format == "parquet":
+        return bytes(data.to_parquet(index=False))
+    return str(data.to_csv(index=False, lineterminator="\n")).encode()

@@ -1,0 +1,164 @@
+"""What every subcommand shares: results on stdout, messages on stderr, and exit codes."""
+
+import os
+import sys
+import time
+import traceback
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
+
+import typer
+
+from dicd_cli.errors import DicdError, InputError
+from dicd_cli.wording import printable
+
+if TYPE_CHECKING:
+    from dicd_cli.learners.contract import Progress, ProgressCallback
+
+EXIT_GATE_MISSED = 3
+EXIT_INTERRUPTED = 130
+
+OUTPUT = "Output"
+
+
+def option(panel: str, metavar: str | None, help: str, default: object = None) -> Any:
+    """`default` is shown for a flag whose absence other flags decide on."""
+    shown = help if default is None else f"{help} Default: {default}."
+    return typer.Option(metavar=metavar, help=shown, rich_help_panel=panel)
+
+
+def switch(panel: str | None, help: str, *names: str, **behaviour: Any) -> Any:
+    """A flag that takes no value, though typer would show it with `<bool>`."""
+    return typer.Option(*names, metavar="", help=help, rich_help_panel=panel, **behaviour)
+
+
+Quiet = Annotated[
+    bool, switch(OUTPUT, "Print only warnings and errors on stderr.", "--quiet", "-q")
+]
+Debug = Annotated[bool, switch(OUTPUT, "Show the traceback of an error.", "--debug")]
+
+
+@dataclass(frozen=True)
+class Terminal:
+    quiet: bool
+
+    def result(self, output: str | bytes) -> None:
+        """Write to stdout, text as UTF-8."""
+        try:
+            sys.stdout.buffer.write(output.encode() if isinstance(output, str) else output)
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            _discard(sys.stdout)
+            if not isinstance(error, BrokenPipeError):
+                raise InputError(f"Cannot write to stdout: {error.strerror}.") from error
+
+    def say(self, message: str) -> None:
+        if not self.quiet:
+            _to_stderr(printable(message))
+
+    def remark(self, notes: Iterable[str] = (), warnings: Iterable[str] = ()) -> None:
+        for note in () if self.quiet else notes:
+            _labelled("note", "cyan", note)
+        for warning in warnings:
+            _labelled("warning", "yellow", warning)
+
+    def error(self, message: str) -> None:
+        _labelled("error", "red", message)
+
+
+@contextmanager
+def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
+    """Run a subcommand's body, and turn its failure into one message and an exit code."""
+    terminal = Terminal(quiet)
+    try:
+        yield terminal
+    except typer.Exit:
+        raise
+    except KeyboardInterrupt:
+        terminal.error("Interrupted.")
+        raise typer.Exit(EXIT_INTERRUPTED) from None
+    except Exception as error:
+        if debug:
+            traceback.print_exc()
+        if isinstance(error, DicdError):
+            terminal.error(str(error))
+            raise typer.Exit(error.exit_code) from None
+        kind = (
+            "Out of memory"
+            if isinstance(error, MemoryError)
+            else f"Unexpected {type(error).__name__}"
+        )
+        terminal.error(f"{kind}: {error}. --debug shows where.")
+        raise typer.Exit(DicdError.exit_code) from None
+
+
+def _labelled(label: str, colour: str, message: str) -> None:
+    # `echo` strips the colour when stderr is not a terminal.
+    prefix = f"{label}:" if os.environ.get("NO_COLOR") else typer.style(f"{label}:", fg=colour)
+    _to_stderr(f"{prefix} {printable(message)}")
+
+
+def _to_stderr(line: str) -> None:
+    """A message that nobody reads must change neither the work nor the exit code."""
+    try:
+        typer.echo(line, err=True)
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: TextIO) -> None:
+    # Python flushes the stream once more as it exits, and would report the failure then.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+# MERGED Showing a fit's progress on stderr: a bar on a terminal, and otherwise a line now and then.
+
+SECONDS_BETWEEN_LINES = 5.0
+
+
+@contextmanager
+def show_progress(terminal: Terminal) -> Iterator["ProgressCallback"]:
+    from rich import progress as bars
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    if terminal.quiet or not sys.stderr.isatty() or console.is_dumb_terminal:
+        yield _Log(terminal)
+        return
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("{task.fields[detail]}", markup=False),
+    )
+    with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Starting", total=None, detail="")
+
+        def update(status: "Progress") -> None:
+            bar.update(
+                task,
+                description=status.stage,
+                completed=status.done,
+                total=status.total,
+                detail=status.detail,
+            )
+
+        yield update
+
+
+class _Log:
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._last_line = time.monotonic()
+
+    def __call__(self, status: "Progress") -> None:
+        # A wait of unknown length will not report again, so it is announced at once.
+        if status.total is not None and time.monotonic() < self._last_line + SECONDS_BETWEEN_LINES:
+            return
+        self._last_line = time.monotonic()
+        share = f"{status.done / status.total:.0%}" if status.total else ""
+        facts = ", ".join(filter(None, (share, status.detail)))
+        self._terminal.say(f"{status.stage}: {facts}." if facts else f"{status.stage}.")

@@ -1,0 +1,1 @@
+"""A dataset, and the functions from one dataset to another."""

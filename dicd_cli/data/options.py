@@ -1,0 +1,211 @@
+"""The options that say how a table is read. Nothing here imports a heavy library."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypedDict
+
+from dicd_cli.choices import Mark, Missing, SiteScale, Transform, check_choice, check_count, flag
+from dicd_cli.data.selection import Groups, Patterns
+from dicd_cli.errors import InputError
+from dicd_cli.files import DEFAULT_ENCODING, check_encoding
+from dicd_cli.wording import counted, quoted
+
+EnvCol = str | Sequence[str] | None
+Lines = str | int | Sequence[int]
+Codes = str | float | Sequence[str | float]
+
+FEWEST_ROWS = 10
+MOST_LABELS = 50
+LEAST_SAMPLE = 1000
+
+_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+
+class TableOptions(TypedDict, total=False):
+    """The keyword arguments that say how a table is read. None is absent."""
+
+    columns: Patterns | None
+    exclude: Patterns | None
+    group: Groups | None
+    na: Codes | None
+    transform: str | Sequence[str] | None
+    thin: int | None
+    site_scale: SiteScale | None
+    missing: Missing | None
+    sample: int | None
+    delimiter: str | None
+    decimal: Mark | None
+    skip_rows: int | None
+    skip_lines: Lines | None
+    encoding: str | None
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    """The options that changed a dataset's values or rows, as its report records them."""
+
+    na: tuple[str, ...] = ()
+    transform: tuple[str, ...] = ()
+    thin: int = 1
+    site_scale: SiteScale = "shared"
+    missing: Missing = "drop"
+    sample: int | None = None
+    skip_lines: str | None = None
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether a value depends on the other rows, so that moments cannot be streamed."""
+        return bool(self.transform) or self.site_scale == "free"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user says of a text file. None leaves it to the content."""
+
+    delimiter: str | None = None
+    decimal: Mark | None = None
+    skip_rows: int | None = None
+    skip_lines: tuple[range, ...] = ()
+    encoding: str = DEFAULT_ENCODING
+
+    @classmethod
+    def of(cls, options: TableOptions) -> "Dialect":
+        delimiter, decimal = options.get("delimiter"), options.get("decimal")
+        delimiter = _DELIMITER_NAMES.get(str(delimiter).lower(), delimiter)
+        if delimiter is not None and not re.fullmatch(r"[\t !#-~]", delimiter):
+            raise InputError(f"--delimiter must be one character, or tab, not {quoted(delimiter)}.")
+        if decimal not in (None, ".", ","):
+            raise InputError(f"--decimal must be . or , and not {quoted(decimal)}.")
+        if (skip_rows := options.get("skip_rows")) is not None:
+            check_count("skip_rows", skip_rows, 0)
+        lines = tuple(_ranges(options.get("skip_lines")))
+        return cls(delimiter, decimal, skip_rows, lines, check_encoding(options.get("encoding")))
+
+    def skips(self, line: int) -> bool:
+        return any(line in each for each in self.skip_lines)
+
+    def skips_any(self, first: int, last: int) -> bool:
+        return any(each.start <= last and first < each.stop for each in self.skip_lines)
+
+    def check_applies(self, texts: int) -> None:
+        """To a table with so many text files. A column of any table may hold decimal commas."""
+        usual = asdict(Dialect(decimal=self.decimal))
+        for name, value in asdict(self).items():
+            if value != usual[name] and not texts:
+                raise InputError(f"{flag(name)} is for text files, and this is none. Leave it out.")
+        if self.skip_lines and texts > 1:
+            raise InputError("--skip-lines counts the lines of one file, and there are several.")
+
+
+def _ranges(lines: Lines | None) -> Iterator[range]:
+    for part in filter(None, ",".join(_texts(lines)).replace(" ", "").split(",")):
+        match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
+        if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
+            raise InputError(f"--skip-lines takes numbers such as 2,7-9, and not {quoted(part)}.")
+        yield range(int(match[1]), int(match[2] or match[1]) + 1)
+
+
+def check_settings(options: TableOptions) -> TableSettings:
+    """Refuse what is wrong whatever the table holds."""
+    thin, site_scale = options.get("thin"), options.get("site_scale")
+    thin = 1 if thin is None else thin
+    site_scale = "shared" if site_scale is None else site_scale
+    check_count("thin", thin, 1)
+    check_choice("site_scale", site_scale, SiteScale)
+    missing, sample = options.get("missing") or "drop", options.get("sample")
+    check_choice("missing", missing, Missing)
+    if sample is not None:
+        check_count("sample", sample, LEAST_SAMPLE)
+    transforms = _texts(options.get("transform"))
+    if len({kind for names, kind in map(split_transform, transforms) if not names}) > 1:
+        raise InputError(
+            "--transform cannot be both rank and log. Name the columns of one, as in"
+            " --transform rank --transform dose=log."
+        )
+    return TableSettings(
+        _texts(options.get("na")),
+        transforms,
+        int(thin),
+        site_scale,
+        missing,
+        sample and int(sample),
+        ",".join(_texts(options.get("skip_lines"))) or None,
+    )
+
+
+def split_transform(text: str) -> tuple[str, str]:
+    """The column patterns of `[NAMES=]KIND`, which may be empty, and the kind."""
+    patterns, equals, kind = (part.strip() for part in text.rpartition("="))
+    check_choice("transform", kind, Transform)
+    if equals and not patterns:
+        raise InputError(f"--transform {quoted(text)} names no column before its '='.")
+    return patterns, kind
+
+
+def check_option_names(options: TableOptions, caller: str) -> None:
+    """`**options` lets a mistyped name through."""
+    for name in options:
+        if name not in TableOptions.__annotations__:
+            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
+
+
+def given_options(options: TableOptions) -> list[str]:
+    return [name for name, value in options.items() if _is_set(value)]
+
+
+def _texts(given: Codes | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    if isinstance(given, Mapping):
+        raise InputError("Give a column's own option as text, such as 'chol=0', not as a mapping.")
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        return (str(given).strip(),)
+    return tuple(str(each).strip() for each in given)
+
+
+def _is_set(value: Any) -> bool:
+    return len(value) > 0 if hasattr(value, "__len__") else value is not None
+
+
+# MERGED The sizes past which a table is refused, before their memory is asked for.
+
+MOST_COLUMNS = 10_000
+MOST_ENVIRONMENTS = 20_000
+
+# Of the covariances of all environments. A fit holds about three copies.
+MOST_MOMENT_BYTES = 2 * 10**9
+
+
+def check_columns(count: int, label: str) -> None:
+    if count > MOST_COLUMNS:
+        raise InputError(
+            f"There are {count:,} columns in {label}, and the limit is {MOST_COLUMNS:,}. Choose"
+            " some with --columns. If each column is an observation, transpose the table."
+        )
+
+
+def check_environments(count: int, columns: int, rows: int, env_cols: Sequence[str]) -> None:
+    """`count` and `rows` are those read so far."""
+    size = 8 * count * columns**2
+    if count <= MOST_ENVIRONMENTS and size <= MOST_MOMENT_BYTES:
+        return
+    refuse_identifier(count, rows, env_cols)
+    if count > MOST_ENVIRONMENTS:
+        raise InputError(
+            f"There are over {MOST_ENVIRONMENTS:,} environments, which is the limit. Give a coarser"
+            " --env-col."
+        )
+    raise InputError(
+        f"The covariances of {columns:,} columns in {counted(count, 'environment')} or more would"
+        f" take over {size / 1e9:,.1f} GB, and the limit is {MOST_MOMENT_BYTES / 1e9:g} GB. Choose"
+        " fewer with --columns, or give a coarser --env-col."
+    )
+
+
+def refuse_identifier(count: int, rows: int, env_cols: Sequence[str]) -> None:
+    if env_cols and count > max(1, rows / 2):
+        raise InputError(
+            f"--env-col {quoted(','.join(env_cols))} has {count:,} values in {rows:,} rows, so it"
+            " looks like an identifier or a measurement. Name the column of sites or batches."
+        )

@@ -1,0 +1,149 @@
+"""Markov equivalence classes, each drawn as its completed partially directed graph (CPDAG).
+
+Matrices here use gadjid's codes: `ARROW` at [i, j] is i -> j, and `LINE` at both [i, j] and
+[j, i] is an undirected edge.
+"""
+
+import graphlib
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.graph.graph import Graph
+from dicd_cli.wording import MOST_NAMES_LISTED, quoted
+
+Marks = NDArray[np.int8]
+
+ARROW = 1
+LINE = 2
+
+
+def marks_of(graph: Graph, nodes: Sequence[str]) -> Marks:
+    index = {name: place for place, name in enumerate(nodes)}
+    marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
+    for edge in graph.edges:
+        cause, effect = index[edge.source], index[edge.target]
+        if edge.directed or cause == effect:
+            marks[cause, effect] = ARROW
+        else:
+            marks[cause, effect] = marks[effect, cause] = LINE
+    return marks
+
+
+def obstacle(marks: Marks, nodes: Sequence[str]) -> str:
+    """Why a graph is in no equivalence class."""
+    cycle = [quoted(nodes[node]) for node in find_cycle(marks)]
+    if not cycle:
+        return "has undirected edges that cannot be directed without a cycle or a new v-structure"
+    if len(cycle) > MOST_NAMES_LISTED:
+        cycle[MOST_NAMES_LISTED - 1 : -1] = ["..."]
+    return f"has a cycle: {' -> '.join(cycle)}"
+
+
+def find_cycle(marks: Marks) -> list[int]:
+    """The nodes along a directed cycle, the first again at the end. Empty if there is none."""
+    try:
+        graphlib.TopologicalSorter(dict(enumerate(_row_sets(marks.T == ARROW)))).prepare()
+    except graphlib.CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def extension(marks: Marks) -> Marks | None:
+    """One of the DAGs that keep these arrows and add no v-structure. None if none do."""
+    order = _extension_order(marks)
+    if order is None:
+        return None
+    rank = np.argsort(order)
+    return np.where((marks != 0) & (rank[:, None] < rank), ARROW, 0).astype(np.int8)
+
+
+def cpdag(marks: Marks) -> Marks | None:
+    """The class of the DAGs that keep these arrows and add no v-structure. None if none do."""
+    order = _extension_order(marks)
+    if order is None:
+        return None
+    rank = {node: place for place, node in enumerate(order)}
+    neighbours = _row_sets((marks | marks.T) != 0)
+    completed = np.zeros_like(marks)
+
+    # Chickering's labelling, a node at a time. With x the latest parent of y, every arrow into y
+    # is compelled if a compelled w -> x has no w -> y, or some z -> y has no z -> x. Otherwise
+    # only those from the compelled parents of x are.
+    parents: dict[int, set[int]] = {}
+    compelled: dict[int, set[int]] = {}
+    for y in order:
+        parents[y] = compelled[y] = {node for node in neighbours[y] if rank[node] < rank[y]}
+        if not parents[y]:
+            continue
+        x = max(parents[y], key=rank.__getitem__)
+        if compelled[x] <= parents[y] and parents[y] - {x} <= parents[x]:
+            compelled[y] = compelled[x]
+        reversible = list(parents[y] - compelled[y])
+        completed[list(compelled[y]), y] = ARROW
+        completed[reversible, y] = completed[y, reversible] = LINE
+    return completed
+
+
+def _extension_order(marks: Marks) -> list[int] | None:
+    """An order that directs the undirected edges with no cycle and no new v-structure.
+
+    Dor and Tarsi's method: a node can go last if it has no children, and each node that it shares
+    an undirected edge with is adjacent to all of its other neighbours.
+    """
+    children, lines = _row_sets(marks == ARROW), _row_sets(marks == LINE)
+    neighbours = _row_sets((marks | marks.T) != 0)
+    candidates = set(range(len(marks)))
+    backwards = []
+    while candidates:
+        node = candidates.pop()
+        if children[node] or any(neighbours[node] - neighbours[n] != {n} for n in lines[node]):
+            continue
+        backwards.append(node)
+        for other in neighbours[node]:
+            for relation in (children, lines, neighbours):
+                relation[other].discard(node)
+        # Only these nodes can have become fit to go last.
+        candidates |= neighbours[node]
+    return backwards[::-1] if len(backwards) == len(marks) else None
+
+
+def _row_sets(matrix: NDArray[np.bool_]) -> list[set[int]]:
+    return [set(np.flatnonzero(row).tolist()) for row in matrix]
+
+
+# MERGED Cutting the cycles that a gradient fit leaves behind.
+
+
+def edges_to_cut(weights: Floats) -> NDArray[np.bool_]:
+    """From the largest weight down, each edge that would close a cycle with those kept."""
+    cut = np.zeros(weights.shape, bool)
+    reaches = np.eye(len(weights), dtype=bool)
+    edges = np.argwhere(weights)
+    for cause, effect in edges[np.argsort(-np.abs(weights[weights != 0]), kind="stable")]:
+        if reaches[effect, cause]:
+            cut[cause, effect] = True
+        elif not reaches[cause, effect]:
+            reaches[reaches[:, cause]] |= reaches[effect]
+    return cut
+
+
+def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
+    """Causes before their effects in an acyclic graph, and otherwise as in `order`."""
+    import networkx as nx
+
+    digraph = nx.DiGraph(np.argwhere(adjacency).tolist())
+    digraph.add_nodes_from(order)
+    return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))
+
+
+def descendants(adjacency: Mask) -> Mask:
+    """The transitive closure of an acyclic graph: whether a path leads from row to column."""
+    import networkx as nx
+
+    closure = adjacency.copy()
+    for node in reversed(list(nx.topological_sort(nx.DiGraph(np.argwhere(adjacency).tolist())))):
+        closure[node] |= closure[adjacency[node]].any(axis=0)
+    return closure

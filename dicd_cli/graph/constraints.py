@@ -1,0 +1,183 @@
+"""Prior knowledge as learners take it: masks over a dataset's variables."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+import numpy as np
+
+from dicd_cli.arrays import Mask
+from dicd_cli.data.selection import Patterns, matching, named_outright
+from dicd_cli.errors import InputError
+from dicd_cli.graph.algorithms import order_allowing
+from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
+from dicd_cli.wording import listed, printable, quoted, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Constraints:
+    """Row is cause, column is effect. The required edges are acyclic, and none is forbidden.
+
+    An edge that would close a cycle with the required ones is among the forbidden.
+    """
+
+    variables: tuple[str, ...]
+    forbidden: Mask  # (variables, variables), false on the diagonal
+    required: Mask  # (variables, variables)
+    targeted: Mask  # (variables, environments), where the variable is intervened on
+
+    @classmethod
+    def none(cls, variables: Sequence[str], environments: int) -> Constraints:
+        edges = np.zeros((len(variables), len(variables)), bool)
+        return cls(tuple(variables), edges, edges, np.zeros((len(variables), environments), bool))
+
+    @property
+    def binds_edges(self) -> bool:
+        return bool(self.forbidden.any() or self.required.any())
+
+    @property
+    def allowed(self) -> Mask:
+        return ~(self.forbidden | np.eye(len(self.variables), dtype=bool))
+
+    def among(self, variables: Sequence[str]) -> Constraints:
+        """For these variables alone, in this order."""
+        place_of = {name: place for place, name in enumerate(self.variables)}
+        places = [place_of[name] for name in variables]
+        cells = np.ix_(places, places)
+        return Constraints(
+            tuple(variables), self.forbidden[cells], self.required[cells], self.targeted[places]
+        )
+
+    def without_edges(self) -> Constraints:
+        """The targets alone."""
+        edges = np.zeros_like(self.required)
+        return Constraints(self.variables, edges, edges, self.targeted)
+
+    def broken_by(self, adjacency: Mask) -> Mask:
+        broken: Mask = adjacency & self.forbidden | ~adjacency & self.required
+        return broken
+
+    def suited(self, order: Sequence[int]) -> list[int]:
+        """The order, changed so that it allows the required edges and respects any tiers."""
+        if not self.binds_edges:
+            return list(order)
+        # In tiers, the earlier a variable is, the more causes are forbidden to it.
+        lateness = self.forbidden.sum(axis=1) - self.forbidden.sum(axis=0)
+        return order_allowing(self.required, sorted(order, key=lateness.__getitem__))
+
+
+# MERGED From stated knowledge to constraints on a table's variables, unless it contradicts itself.
+
+
+class _Block(NamedTuple):
+    """The edges that one statement speaks of."""
+
+    causes: list[int]
+    effects: list[int]
+    statement: str
+
+
+def resolve(
+    knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]
+) -> Constraints:
+    bans = [
+        *(_block(rule, variables) for rule in knowledge.forbidden),
+        *_against_tiers(knowledge.tiers, variables),
+    ]
+    demands = [_block(rule, variables) for rule in knowledge.required]
+    for causes, effects, statement in demands:
+        if causes == effects and len(causes) == 1:
+            raise InputError(f"{statement} makes a variable its own cause. Drop it.")
+    forbidden, required = _mask(bans, len(variables)), _mask(demands, len(variables))
+    for cause, effect in np.argwhere(forbidden & required):
+        demand, ban = (_stating(blocks, cause, effect) for blocks in (demands, bans))
+        raise InputError(
+            f"The edge {quoted(variables[cause])} {ARROW} {quoted(variables[effect])} is both"
+            f" required ({demand}) and forbidden ({ban}). Drop or narrow one of them."
+        )
+    forbidden |= _required_paths(required, variables).T
+    targeted = _targeted(knowledge, variables, environments)
+    return Constraints(tuple(variables), forbidden, required, targeted)
+
+
+def refuse_left_out(
+    knowledge: Knowledge, variables: Sequence[str], reasons: Mapping[str, str]
+) -> None:
+    """`reasons` say why a column of the table is no variable."""
+    rules = (*knowledge.forbidden, *knowledge.required)
+    lists = (*knowledge.tiers, *(names for _, names in knowledge.targets))
+    for patterns, place in (*(Names(rule[:2], rule.place) for rule in rules), *lists):
+        for name in sorted(named_outright([*variables, *reasons], patterns) & reasons.keys()):
+            raise InputError(f"{place} names {quoted(name)}, which is left out: {reasons[name]}.")
+
+
+def _places(patterns: Patterns, variables: Sequence[str], place: str) -> list[int]:
+    found = matching(variables, patterns, place, {})
+    return [number for number, name in enumerate(variables) if name in found]
+
+
+def _block(rule: Rule, variables: Sequence[str]) -> _Block:
+    causes, effects = (_places(ends, variables, rule.place) for ends in (rule.causes, rule.effects))
+    return _Block(causes, effects, str(rule))
+
+
+def _against_tiers(tiers: Sequence[Names], variables: Sequence[str]) -> Iterator[_Block]:
+    members = [_places(tier.patterns, variables, f"{tier.place}:") for tier in tiers]
+    for early, late in itertools.combinations(range(len(tiers)), 2):
+        if both := sorted(set(members[early]) & set(members[late])):
+            raise InputError(
+                f"{tiers[early].place} and tier {late + 1} both hold"
+                f" {listed(variables[place] for place in both)}. Keep a variable in one tier."
+            )
+        statement = f"{tiers[late].place} comes after tier {early + 1}"
+        yield _Block(members[late], members[early], statement)
+
+
+def _mask(blocks: Sequence[_Block], size: int) -> Mask:
+    mask = np.zeros((size, size), bool)
+    for causes, effects, _ in blocks:
+        mask[np.ix_(causes, effects)] = True
+    np.fill_diagonal(mask, False)
+    return mask
+
+
+def _stating(blocks: Sequence[_Block], cause: int, effect: int) -> str:
+    return next(b.statement for b in blocks if cause in b.causes and effect in b.effects)
+
+
+def _required_paths(required: Mask, variables: Sequence[str]) -> Mask:
+    """Whether required edges lead from the row's variable to the column's."""
+    paths = required.copy()
+    if required.any():
+        import networkx as nx
+
+        digraph = nx.from_numpy_array(required, create_using=nx.DiGraph)
+        if not nx.is_directed_acyclic_graph(digraph):
+            names = [printable(variables[cause]) for cause, _ in nx.find_cycle(digraph)]
+            cycle = f" {ARROW} ".join([*names, names[0]])
+            raise InputError(f"The required edges form a cycle: {cycle}. Drop one of them.")
+        for cause in reversed(list(nx.topological_sort(digraph))):
+            paths[cause] |= paths[required[cause]].any(axis=0)
+    return paths
+
+
+def _targeted(knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]) -> Mask:
+    targeted = np.zeros((len(variables), len(environments)), bool)
+    for pattern, names in knowledge.targets:
+        exact = pattern in environments
+        chosen = [name == pattern if exact else fnmatchcase(name, pattern) for name in environments]
+        if not any(chosen):
+            remedy = suggestion(pattern, environments) if len(chosen) > 1 else "Give --env-col."
+            raise InputError(f"{names.place}s name no environment by {quoted(pattern)}. {remedy}")
+        targeted[_places(names.patterns, variables, names.place)] |= chosen
+    if always := [name for name, row in zip(variables, targeted, strict=True) if row.all()]:
+        raise InputError(
+            f"The targets of --knowledge have {listed(always)} in every environment, so no row"
+            " shows the usual mechanism. For a variable that is always set from outside, use"
+            " --root."
+        )
+    return targeted

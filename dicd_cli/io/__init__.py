@@ -1,0 +1,1 @@
+"""Reading and writing: tables, graph files and run folders."""

@@ -1,0 +1,63 @@
+"""Graph files. Each format is a module with `render(graph)` and a `parse`."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, decode, is_parquet
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs import adjacency, dot, edge_list, graphml, json
+from dicd_cli.io.tables.delimited import read_cells
+from dicd_cli.wording import quoted, suggestion
+
+_RENDERERS: dict[str, Callable[[Graph], str]] = {
+    "adjacency": adjacency.render,
+    "edges": edge_list.render,
+    "graphml": graphml.render,
+    "dot": dot.render,
+    "json": json.render,
+}
+_SUFFIXES = {".csv": "edges", ".graphml": "graphml", ".dot": "dot", ".gv": "dot", ".json": "json"}
+
+# One character is too little to go by: a CSV header may start with a name such as `<b>`.
+_XML_START = re.compile(r"\s*<(\?xml|!|graphml)")
+_JSON_START = re.compile(r'\s*[{\[]\s*["{}\[\]]')
+_DOT_START = re.compile(
+    r"""(\s | //[^\n]* | \#[^\n]* | /\*.*?\*/)*+  # comments
+        (strict\s+)? (di)?graph (\s*\{ | \s+[^{,;]*\{ | \s*"[^"]*"\s*\{)""",
+    re.VERBOSE | re.DOTALL | re.IGNORECASE,
+)
+
+
+def render_graph(graph: Graph, format: str) -> str:
+    """The text of a file in one of the formats: adjacency, edges, graphml, dot or json."""
+    if format not in _RENDERERS:
+        nearest = suggestion(format, list(_RENDERERS))
+        raise InputError(f"No graph format is named {quoted(format)}. {nearest}")
+    return _RENDERERS[format](graph)
+
+
+def format_of(path: PathLike) -> str | None:
+    """The format that a file's suffix asks for, if any."""
+    return _SUFFIXES.get(Path(path).suffix.lower())
+
+
+def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
+    """Read any of the formats, told apart by content. `label` is the file's name in messages."""
+    if is_parquet(data):
+        raise InputError(
+            f"Cannot read {label}: it is a Parquet table, not a graph file. Save a graph as CSV,"
+            " or learn one from a data table with `dicd discover`."
+        )
+    text = decode(data, label, encoding)
+    if _XML_START.match(text):
+        return graphml.parse(text, label)
+    if _JSON_START.match(text):
+        return json.parse(text, label)
+    if _DOT_START.match(text):
+        return dot.parse(text, label)
+    table = read_cells(text, label, edge_list.is_header)
+    if edge_list.recognises(table):
+        return edge_list.parse(table, label)
+    return adjacency.parse(table, label)

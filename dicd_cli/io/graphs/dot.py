@@ -1,0 +1,173 @@
+"""Graphviz's DOT language. A node's name is the text that Graphviz shows for it."""
+
+import html
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+from dicd_cli.choices import Direction
+from dicd_cli.errors import InputError
+from dicd_cli.graph.direction_marks import (
+    FOOTNOTE,
+    MEANINGS,
+    is_unknown,
+    marked_direction,
+    shows_directions,
+)
+from dicd_cli.graph.graph import Edge, Graph, assemble
+from dicd_cli.graph.latents import named_latents
+from dicd_cli.io.graphs.fields import attribute_text, parse_edge
+from dicd_cli.wording import printable, quoted
+
+_PLAIN_ID = re.compile(
+    r"(?!(node|edge|graph|digraph|subgraph|strict)$)[a-z]\w*", re.ASCII | re.IGNORECASE
+)
+
+# Graphviz expands both backslash escapes and HTML entities in a label.
+_ESCAPES = {code: f"&#{code};" for code in range(1, 32)} | str.maketrans(
+    {"\\": "\\\\", '"': '\\"', "\n": "\\n", "&": "&amp;"}
+)
+_ESCAPED = re.compile(r"\\(.)|&#(\d{1,2});|&#?\w+;")
+
+_STDERR = 2
+
+# How each direction looks, as text for a legend.
+DIRECTION_SAMPLES: dict[Direction, str] = {
+    "identified": "——▶",
+    "ambiguous": "–?–▷",
+    "untested": "——▷",
+}
+
+
+def dot_label(text: str) -> str:
+    """The quoted literal that Graphviz shows as exactly `text`."""
+    return f'"{text.translate(_ESCAPES)}"'
+
+
+def edge_attributes(edge: Edge) -> dict[str, str]:
+    """The literals that `parse` reads an edge back from. DOT's `weight` is a hint for layout."""
+    known = {
+        "coefficient" if key == "weight" else key: f'"{attribute_text(value)}"'
+        for key, value in edge.attributes().items()
+    }
+    return known if edge.directed else {**known, "dir": "none"}
+
+
+def direction_attributes(direction: Direction | None) -> dict[str, str]:
+    """A hollow head is still a head, so the edge reads back as it was."""
+    if not is_unknown(direction):
+        return {}
+    return {"arrowhead": "onormal"} | ({"label": '" ?"'} if direction == "ambiguous" else {})
+
+
+def render(graph: Graph) -> str:
+    import pydot
+
+    # An id such as `t:1` or `node` means something else in DOT, so such a node gets a made-up one.
+    ids = {
+        name: name if _PLAIN_ID.fullmatch(name) else f"_{place}"
+        for place, name in enumerate(graph.nodes)
+    }
+    document = pydot.Dot("dicd", graph_type="digraph")
+    latents = set(named_latents(graph))
+    for name, node_id in ids.items():
+        node = pydot.Node(node_id, label=dot_label(name))
+        if latents:
+            # As in a path diagram.
+            node.set("shape", "ellipse" if name in latents else "box")
+        document.add_node(node)
+    if marked := shows_directions(graph):
+        document.set("label", _direction_legend())
+    for edge in graph.edges:
+        arrow = pydot.Edge(ids[edge.source], ids[edge.target])
+        marks = direction_attributes(marked_direction(edge)) if marked else {}
+        for key, literal in (edge_attributes(edge) | marks).items():
+            arrow.set(key, literal)
+        document.add_edge(arrow)
+    return document.to_string(indent=2)
+
+
+def _direction_legend() -> str:
+    lines = [f"{DIRECTION_SAMPLES[direction]} {text}" for direction, text in MEANINGS.items()]
+    return '"' + "".join(f"{line}\\l" for line in (*lines, FOOTNOTE)) + '"'
+
+
+def parse(text: str, label: str) -> Graph:
+    document = _read_document(text, label)
+    names = {node: _shown_text(node) for node in document.nodes()}
+    edges = (
+        _edge(names[edge[0]], names[edge[1]], edge.attr.to_dict(), document.directed, label)
+        for edge in document.edges()
+        if "invis" not in (edge.attr["style"] or "")
+    )
+    return assemble(names.values(), edges, label)
+
+
+def _read_document(text: str, label: str) -> Any:
+    """Graphviz's own parser resolves chains, subgraphs, ports and default attributes."""
+    import pygraphviz
+
+    with tempfile.TemporaryFile() as log:
+        try:
+            with _stderr_into(log):
+                document = pygraphviz.AGraph().from_string(text)
+            document.nodes()  # Names are decoded only now, which can fail as well.
+            complaint = ""
+        except (ValueError, LookupError, TypeError) as error:
+            complaint = str(error)
+        log.seek(0)
+        # A warning counts too: it says that Graphviz guessed, as when it splits `1a` in two.
+        complaint = log.readline().decode(errors="replace").strip() or complaint
+    if complaint:
+        remedy = (
+            "In a digraph, write an undirected edge as `a -> b [dir=none]`."
+            if "'--'" in complaint
+            else "Mend the DOT text; a name that is not a plain word goes in double quotes."
+        )
+        raise InputError(f'Cannot read {label}: Graphviz says "{printable(complaint)}". {remedy}')
+    return document
+
+
+@contextmanager
+def _stderr_into(log: IO[bytes]) -> Iterator[None]:
+    """Graphviz gives the line at fault only on the C library's stderr."""
+    original = os.dup(_STDERR)
+    try:
+        os.dup2(log.fileno(), _STDERR)
+        yield
+    finally:
+        os.dup2(original, _STDERR)
+        os.close(original)
+
+
+def _shown_text(node: Any) -> str:
+    """The inverse of `dot_label`. igraph numbers its nodes and keeps the names in `name`."""
+    own_name = node.attr["name"] or str(node)
+    escapes = {"N": own_name, "n": "\n", "l": "\n", "r": "\n"}
+
+    def expand(match: re.Match[str]) -> str:
+        if match[1]:
+            return escapes.get(match[1], match[1])
+        # `html.unescape` drops control characters.
+        return chr(int(match[2])) if match[2] else html.unescape(match[0])
+
+    return _ESCAPED.sub(expand, node.attr["label"] or r"\N")
+
+
+def _edge(tail: str, head: str, values: dict[str, str], in_digraph: bool, label: str) -> Edge:
+    """The edge as it is drawn. With no arrowhead, or with two, it is undirected."""
+    direction = values.get("dir") or ("forward" if in_digraph else "none")
+    at_head = values.get("arrowhead", "") if direction in ("forward", "both") else "none"
+    at_tail = values.get("arrowtail", "") if direction in ("back", "both") else "none"
+    if "odot" in (at_head, at_tail):
+        raise InputError(
+            f"Cannot read {label}: the edge between {quoted(tail)} and {quoted(head)} ends in a"
+            " circle, as in a partial ancestral graph. Make it an arrow, or give it `dir=none`."
+        )
+    forward, backward = at_head != "none", at_tail != "none"
+    source, target = (head, tail) if backward and not forward else (tail, head)
+    fields = {**values, "weight": values.get("coefficient")}
+    return parse_edge(source, target, fields, directed=forward != backward, label=label)

@@ -1,0 +1,147 @@
+"""A graph from wherever the caller has one."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import (
+    STANDARD_STREAM,
+    PathLike,
+    check_encoding,
+    decode,
+    describe,
+    is_stdin,
+    read_bytes,
+)
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs import parse_graph
+from dicd_cli.io.graphs.json import load_versioned
+from dicd_cli.io.run_folder import REPORT, belongs_to_run, read_run, read_run_files
+from dicd_cli.wording import quoted
+
+
+class HasGraph(Protocol):
+    """The result of a fit, or a simulated world."""
+
+    @property
+    def graph(self) -> Graph: ...
+
+
+GraphSource = Graph | PathLike | HasGraph
+
+
+def load_graph(source: GraphSource, *, encoding: str | None = None) -> Graph:
+    """A path names a run folder or a graph file of any format, and `-` is stdin.
+
+    `encoding` is that of a file. A run folder is always UTF-8.
+    """
+    encoding = check_encoding(encoding)
+    if isinstance(source, str | os.PathLike):
+        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `read_bytes`.
+        if source != STANDARD_STREAM and os.path.isdir(source):  # noqa: PTH112
+            return read_run(source)
+        return parse_graph(read_bytes(source), describe(source), encoding)
+    graph = getattr(source, "graph", source)
+    if not isinstance(graph, Graph):
+        raise InputError(
+            f"Cannot take a graph from a {type(source).__name__}. Give a Graph, the result of"
+            " `discover` or `simulate`, or the path of a graph file or a run folder."
+        )
+    return graph
+
+
+def load_pair(
+    estimate: GraphSource, truth: GraphSource, encoding: str | None = None
+) -> tuple[Graph, Graph]:
+    """Stdin is read first: the command that feeds it may still be writing the other file."""
+    if is_stdin(truth):
+        if is_stdin(estimate):
+            raise InputError("Only one graph can come from stdin. Give --truth a file.")
+        truth = load_graph(truth, encoding=encoding)
+    return load_estimate(estimate, encoding), load_graph(truth, encoding=encoding)
+
+
+def load_estimate(source: GraphSource, encoding: str | None) -> Graph:
+    """Beside another input, stdin is taken to come from `dicd discover`, which writes UTF-8."""
+    return load_graph(source, encoding=None if is_stdin(source) else encoding)
+
+
+def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:
+    """Refuse an `--out` that is one of the inputs, or one of any run's own files.
+
+    This may open a run's report, so call it after stdin has been read.
+    """
+    target = Path(out)
+    files = (Path(source) for source in inputs if not is_stdin(source))
+    if target.is_file() and any(file.exists() and file.samefile(target) for file in files):
+        raise InputError(f"{quoted(out)} is one of the inputs. Choose another --out.")
+    if belongs_to_run(target):
+        raise InputError(f"{quoted(out)} is one of a run's own files. Choose another --out.")
+
+
+# MERGED What a run knows beyond its graph: its report, and its further files.
+
+
+@runtime_checkable
+class Result(Protocol):
+    """The result of a fit."""
+
+    @property
+    def report(self) -> Mapping[str, Any]: ...
+
+    def files(self) -> Mapping[str, bytes]: ...
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """No hash covers the report, so any of its keys may be absent or hold something else."""
+
+    report: Mapping[str, Any]
+    files: Mapping[str, bytes]
+    folder: Path = Path()
+
+    def label(self, name: str) -> str:
+        """How messages refer to one of the files."""
+        return quoted(self.folder / name)
+
+    def count(self, key: str) -> int | None:
+        return value if isinstance(value := self.report.get(key), int) else None
+
+    def entries(self, key: str) -> list[Any]:
+        return list(value) if isinstance(value := self.report.get(key), list | tuple) else []
+
+    def section(self, key: str) -> dict[str, Any]:
+        return value if isinstance(value := self.report.get(key), dict) else {}
+
+    @property
+    def model(self) -> str:
+        return str(self.section("settings").get("model", ""))
+
+    @property
+    def environments(self) -> list[tuple[str, int, int]]:
+        """The name of each, and the rows used and dropped."""
+        found = []
+        for entry in self.entries("environments"):
+            match entry:
+                case {"name": name, "rows_used": int(used), "rows_dropped": int(dropped)}:
+                    found.append((str(name), used, dropped))
+        return found
+
+    @property
+    def environments_used(self) -> int:
+        return sum(used > 0 for _, used, _ in self.environments)
+
+
+def load_run(source: GraphSource) -> SavedRun | None:
+    """None for a bare graph."""
+    if isinstance(source, Result):
+        return SavedRun(source.report, source.files())
+    if isinstance(source, str | os.PathLike) and source != STANDARD_STREAM:
+        folder = Path(source)
+        if folder.is_dir():
+            files, label = read_run_files(folder), quoted(folder / REPORT)
+            return SavedRun(load_versioned(decode(files[REPORT], label), label), files, folder)
+    return None

@@ -1,0 +1,183 @@
+"""The folder of one run: a graph in several formats, and a report that lists them with hashes.
+
+The list is what makes a file ours. Nothing else in the folder is ever replaced or removed.
+
+A new run is written to a hidden folder inside. One rename, to `_NEXT`, makes it the folder's run.
+The old files then go, and only after them the new ones move in, so the two are never seen together.
+If the process dies in between, readers follow the files into `_NEXT`, and the next writer finishes.
+"""
+
+import hashlib
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_durably, writing
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs import parse_graph, render_graph
+from dicd_cli.io.graphs.json import dump_versioned, load_versioned
+from dicd_cli.wording import listed, quoted
+
+REPORT = "report.json"
+GRAPH_FILES = {
+    "adjacency.csv": "adjacency",
+    "edges.csv": "edges",
+    "graph.graphml": "graphml",
+    "graph.dot": "dot",
+}
+SHIFTS = "shifts.csv"
+EFFECTS = "effects.csv"
+SCORES = "latent_scores.parquet"
+SHARED_PARENTS = "shared_parents.csv"
+
+# It holds both strengths and isolated nodes, which neither CSV file does.
+_FULL_GRAPH = "graph.graphml"
+
+_NEXT = ".dicd-next"
+_DRAFT_PREFIX = ".dicd-draft-"
+
+_TO_READ = "Name one of the graph files instead of the folder."
+_TO_WRITE = "Choose another --out, or move the folder's files away."
+
+
+def check_run_folder(folder: PathLike, others: Iterable[str] = ()) -> None:
+    """Refuse, before the work starts, a folder that `write_run` would refuse. Touches nothing."""
+    _check_replaceable(Path(folder), [*GRAPH_FILES, *others])
+
+
+def write_run(
+    folder: PathLike,
+    graph: Graph,
+    report: Mapping[str, Any],
+    others: Mapping[str, bytes] | None = None,
+) -> None:
+    """Replace the folder's earlier run, if any. However this ends, one of the two is whole."""
+    folder = Path(folder)
+    files = {name: render_graph(graph, format).encode() for name, format in GRAPH_FILES.items()}
+    files |= others or {}
+    hashes = {name: _hash(data) for name, data in files.items()}
+    files[REPORT] = dump_versioned({**report, "files": hashes}).encode()
+
+    _check_replaceable(folder, hashes)
+    draft = folder / f"{_DRAFT_PREFIX}{uuid.uuid4().hex}"
+    with writing(folder):
+        _move_in(folder)
+        for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        try:
+            draft.mkdir(parents=True)
+            for name, data in files.items():
+                write_durably(draft / name, data)
+            draft.replace(folder / _NEXT)
+            _move_in(folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+            _move_in(folder)
+
+
+def read_run_files(folder: PathLike) -> dict[str, bytes]:
+    """The report and the files that it lists, by name."""
+    folder = Path(folder)
+    if not os.path.lexists(_place_of(REPORT, folder)):
+        raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
+    return _verified_files(folder, _TO_READ)
+
+
+def read_run(folder: PathLike) -> Graph:
+    """The graph of a run, with its strengths and isolated nodes."""
+    folder, files = Path(folder), read_run_files(folder)
+    if _FULL_GRAPH not in files:
+        raise InputError(f"{quoted(folder / REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
+    return parse_graph(files[_FULL_GRAPH], quoted(folder / _FULL_GRAPH))
+
+
+def belongs_to_run(path: PathLike) -> bool:
+    """Whether a file is a run's report, or is listed in the report beside it."""
+    target = Path(os.path.realpath(path))
+    try:
+        return target.name in {REPORT, *_listed_hashes(target.parent / REPORT)}
+    except InputError:
+        return False
+
+
+def _move_in(folder: Path) -> None:
+    """Each step can be repeated. A report is the last to go, and the last to come."""
+    waiting = folder / _NEXT
+    if not os.path.lexists(waiting):
+        return
+    if waiting.is_symlink():
+        raise InputError(f"{quoted(waiting)} is a link. {_TO_WRITE}")
+    if (waiting / REPORT).exists():
+        if (folder / REPORT).exists():
+            for name in (*_listed_hashes(folder / REPORT), REPORT):
+                (folder / name).unlink(missing_ok=True)
+        for name in (*_listed_hashes(waiting / REPORT), REPORT):
+            if (waiting / name).exists():
+                (waiting / name).replace(folder / name)
+    waiting.rmdir()
+
+
+def _place_of(name: str, folder: Path) -> Path:
+    waiting = folder / _NEXT / name
+    return waiting if os.path.lexists(waiting) else folder / name
+
+
+def _check_replaceable(folder: Path, wanted: Iterable[str]) -> None:
+    """A new run must harm no files but the earlier run's."""
+    check_writable(folder / REPORT)
+    earlier = set()
+    if os.path.lexists(_place_of(REPORT, folder)):
+        earlier = set(_verified_files(folder, _TO_WRITE))
+    if os.path.lexists(folder / REPORT):
+        earlier.update(_listed_hashes(folder / REPORT))
+    if foreign := [n for n in wanted if n not in earlier and os.path.lexists(folder / n)]:
+        raise InputError(
+            f"{quoted(folder)} holds {listed(foreign)}, which no {REPORT} there lists, and dicd"
+            f" replaces only its own files. {_TO_WRITE}"
+        )
+    if links := [name for name in sorted(earlier) if (folder / name).is_symlink()]:
+        raise InputError(
+            f"In {quoted(folder)}, writing {listed(links)} would follow a link. {_TO_WRITE}"
+        )
+
+
+def _verified_files(folder: Path, remedy: str) -> dict[str, bytes]:
+    """The listed files and then the report, by name, if the folder agrees with its list."""
+    try:
+        hashes = _listed_hashes(_place_of(REPORT, folder))
+    except InputError as error:
+        raise InputError(f"{error} {remedy}") from error
+    files = {}
+    for name, expected in hashes.items():
+        data = _content(_place_of(name, folder))
+        if data is None or _hash(data) != expected:
+            raise InputError(
+                f"{quoted(folder)} disagrees with its {REPORT}: {quoted(name)}"
+                f" {'is missing' if data is None else 'has changed'}. {remedy}"
+            )
+        files[name] = data
+    return files | {REPORT: read_bytes(_place_of(REPORT, folder))}
+
+
+def _listed_hashes(report: Path) -> dict[str, str]:
+    label = quoted(report)
+    match load_versioned(decode(_content(report) or b"", label), label):
+        case {"format_version": int(), "files": dict(hashes)}:
+            if strays := [name for name in hashes if name in ("", "..") or Path(name).name != name]:
+                raise InputError(f"{label} lists {listed(strays)}, which is not in its folder.")
+            return hashes
+    raise InputError(f"{label} is not the report of a dicd run: it has no list of files.")
+
+
+def _content(path: Path) -> bytes | None:
+    """The bytes of a regular file. Opening a pipe would wait for ever."""
+    # Unlike `Path.is_file`, this answers False for a name that the system refuses.
+    return read_bytes(path) if os.path.isfile(path) else None  # noqa: PTH113
+
+
+def _hash(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()}"

@@ -1,0 +1,218 @@
+"""From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+from dicd_cli.choices import PictureFormat, PictureKind, check_choice
+from dicd_cli.drawing.dot_picture import dot_picture
+from dicd_cli.drawing.image_panels import draw_image_panels
+from dicd_cli.drawing.layered import draw_layered
+from dicd_cli.drawing.layout import can_lay_out
+from dicd_cli.drawing.lettering import beyond_font
+from dicd_cli.drawing.matrix import draw_matrix
+from dicd_cli.drawing.node_link import draw_node_link
+from dicd_cli.drawing.page import render
+from dicd_cli.drawing.pixels import Cell, ImageShape, parse_shape, place_pixels
+from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, check_writable, choose_format, write_files
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair
+from dicd_cli.wording import LATENT_PREFIX, counted, listed
+
+_FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
+    f".{format}": format for format in get_args(PictureFormat)
+}
+
+# Past these the eye cannot follow an arrow to its end, nor read the names on one page.
+MOST_READABLE_NODES = 150
+MOST_READABLE_EDGES = 150
+
+
+@dataclass(frozen=True)
+class Picture:
+    data: bytes
+    notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+def plot(
+    graph: GraphSource,
+    out: PathLike | None = None,
+    *,
+    truth: GraphSource | None = None,
+    kind: PictureKind | None = None,
+    format: PictureFormat | None = None,
+    title: str | None = None,
+    image_shape: ImageShape | None = None,
+    encoding: str | None = None,
+) -> bytes:
+    """Draw a graph, return the picture, and write it to `out` if that is given.
+
+    Edges show their sign and strength, or with `truth` whether they are right, reversed, extra or
+    missing. `kind` defaults to "graph", and to "matrix" for a graph too large to read that way.
+    `format` defaults to the suffix of `out`, and without `out` to "svg".
+
+    Latents are drawn in layers. With `image_shape`, as "8x8" or (height, width), each gets a panel
+    of the pixels that it governs instead.
+
+    The format "html" is a self-contained page around the picture: a summary, a table of edges and,
+    for a run folder or the result of a fit, what differs between the environments.
+    """
+    return make_picture(
+        graph,
+        out,
+        truth=truth,
+        kind=kind,
+        format=format,
+        title=title,
+        image_shape=image_shape,
+        encoding=encoding,
+    ).data
+
+
+def make_picture(
+    graph: GraphSource,
+    out: PathLike | None,
+    *,
+    truth: GraphSource | None,
+    kind: PictureKind | None,
+    format: PictureFormat | None,
+    title: str | None,
+    image_shape: ImageShape | None,
+    encoding: str | None,
+) -> Picture:
+    """`plot`, with what the command has to say about the picture."""
+    format = _chosen_format(format, out)
+    if kind is not None:
+        check_choice("kind", kind, PictureKind)
+    if kind == "matrix" and format == "dot":
+        raise InputError("DOT cannot hold a matrix. Choose svg, png or pdf, or drop --kind matrix.")
+    shape = None if image_shape is None else _checked_shape(image_shape, truth, kind, format)
+    if out is not None:
+        check_writable(out)
+
+    if truth is None:
+        estimate = load_graph(graph, encoding=encoding)
+        scene = signed_scene(estimate, title)
+    else:
+        estimate, true_graph = load_pair(graph, truth, encoding)
+        scene = compared_scene(estimate, true_graph, title)
+    if out is not None:
+        check_spares_inputs(
+            out, *(path for path in (graph, truth) if isinstance(path, str | os.PathLike))
+        )
+
+    def draw(scene: Scene, format: PictureFormat) -> Picture:
+        if shape is not None:
+            return _drawn_on_pixels(scene, estimate, shape, format)
+        return _drawn(scene, kind, format)
+
+    if format == "dot":
+        picture = Picture(dot_picture(scene).encode())
+    elif format == "html":
+        # The title heads the page instead.
+        svg = draw(replace(scene, title=None), "svg")
+        picture = _on_page(svg, graph, estimate, scene, compared=truth is not None)
+    else:
+        picture = draw(scene, format)
+    if out is not None:
+        write_files({Path(out): picture.data})
+    return picture
+
+
+def _chosen_format(format: PictureFormat | None, out: PathLike | None) -> PictureFormat:
+    if format is not None:
+        check_choice("format", format, PictureFormat)
+    return (format or "svg") if out is None else choose_format(format, out, _FORMAT_OF_SUFFIX)
+
+
+def _checked_shape(
+    shape: ImageShape, truth: GraphSource | None, kind: PictureKind | None, format: PictureFormat
+) -> Cell:
+    if truth is not None:
+        raise InputError("--image-shape draws no edges to compare. Drop it or --truth.")
+    if kind is not None:
+        raise InputError(f"--image-shape draws panels of pixels, not a {kind}. Drop it or --kind.")
+    if format == "dot":
+        raise InputError("DOT cannot hold an image. Choose svg, png or pdf, or drop --image-shape.")
+    return parse_shape(shape)
+
+
+def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
+    size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.marks), 'edge')}"
+    feasible = can_lay_out(scene.nodes, scene.marks)
+    readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.marks) <= MOST_READABLE_EDGES
+    if kind == "graph" and not feasible:
+        raise InputError(
+            f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"
+            " to lay them out with another tool."
+        )
+    notes = []
+    if kind is None and not (feasible and readable):
+        kind = "matrix"
+        way_back = " --kind graph draws arrows all the same." if feasible else ""
+        notes.append(f"Drew a matrix, since {size} are too many to read as arrows.{way_back}")
+    if kind == "matrix":
+        data = render(scene, draw_matrix, format)
+    elif scene.hierarchy:
+        data = render(scene, partial(draw_layered, hierarchy=scene.hierarchy), format)
+    else:
+        data = render(scene, draw_node_link, format)
+    names = [line for name in scene.nodes for line in scene.label(name)]
+    return Picture(data, tuple(notes), _font_warnings(names, scene.title, format))
+
+
+def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFormat) -> Picture:
+    if not (hierarchy := scene.hierarchy):
+        raise InputError(
+            "--image-shape shows the pixels under each latent, but no node is named like"
+            f" '{LATENT_PREFIX}1'. Fit with `dicd discover --model latent`, or drop --image-shape."
+        )
+    latents = set(hierarchy.latents)
+    columns = [name for name in graph.nodes if name not in latents]
+    grid = place_pixels(columns, shape, in_table_order=graph.lists_all_nodes)
+
+    notes = [grid.note] if grid.note else []
+    warnings = [grid.assumption] if grid.assumption else []
+    if others := [name for name in columns if name not in grid.cells]:
+        notes.append(f"Not drawn, since not named like the pixels: {listed(others)}.")
+    if not graph.lists_all_nodes:
+        notes.append("An edge list omits unplaced pixels, so they show as not in the graph.")
+    if 2 * len(grid.cells) < shape[0] * shape[1]:
+        warnings.append(
+            f"The graph has only {len(grid.cells):,} of the {shape[0] * shape[1]:,} pixels."
+            " Check --image-shape."
+        )
+    # The picture travels without the terminal's lines, and `plot` returns nothing else.
+    remark = " ".join(warnings + notes)
+    data = render(scene, partial(draw_image_panels, hierarchy=hierarchy, grid=grid), format, remark)
+    unlettered = _font_warnings((*hierarchy.latents, *others), scene.title, format)
+    return Picture(data, tuple(notes), (*warnings, *unlettered))
+
+
+def _on_page(
+    svg: Picture, source: GraphSource, graph: Graph, scene: Scene, *, compared: bool
+) -> Picture:
+    # Only the page needs pandas and the templates.
+    from dicd_cli.io.loading import load_run
+    from dicd_cli.report.document import report_page
+
+    remarks = (*svg.warnings, *svg.notes)
+    page = report_page(graph, load_run(source), scene, svg.data, remarks, compared=compared)
+    return replace(svg, data=page)
+
+
+def _font_warnings(
+    names: Iterable[str], title: str | None, format: PictureFormat
+) -> tuple[str, ...]:
+    if format == "svg" or not (texts := beyond_font((*names, title or ""))):
+        return ()
+    return (
+        f"The built-in font lacks characters of {listed(texts)}, which appear as boxes."
+        " An SVG picture leaves them to the fonts of its viewer.",
+    )
