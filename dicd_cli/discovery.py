@@ -9,7 +9,7 @@ from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
 from dicd_cli.io.tables.reader import opened
-from dicd_cli.io.tables.sources.table import TableSource
+from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.contract import ProgressCallback
 from dicd_cli.learners.registry import choose_learner, fit_arguments
 from dicd_cli.outcome import Discovery

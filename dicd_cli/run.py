@@ -16,7 +16,7 @@ from dicd_cli.graph.latents import named_latents
 from dicd_cli.io.run_folder import EFFECTS, SCORES, SHARED_PARENTS, SHIFTS
 from dicd_cli.io.sheet import Sheet
 from dicd_cli.io.tables.reader import as_dataset
-from dicd_cli.io.tables.sources.table import OpenTable
+from dicd_cli.io.tables.sources import OpenTable
 from dicd_cli.learners.bootstrap import assess_stability
 from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
 from dicd_cli.learners.evidence import (

@@ -11,7 +11,7 @@ from dicd_cli.data.options import Dialect
 from dicd_cli.data.selection import refuse_repeated_names
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import to_numbers
-from dicd_cli.io.tables.sources.table import TableSource, open_table
+from dicd_cli.io.tables.sources import TableSource, open_table
 from dicd_cli.wording import quoted
 
 LABEL = "label"

@@ -21,7 +21,7 @@ from dicd_cli.choices import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.tables.sources.table import TableSource
+from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.simulation import colored_mnist, latent_worlds, mlp_worlds, worlds
 from dicd_cli.simulation.digits import read_digits
 from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe

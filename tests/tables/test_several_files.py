@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
-from dicd_cli.io.tables.sources.folders import list_tables
+from dicd_cli.io.tables.sources import list_tables
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,7 @@ import pytest
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
 from dicd_cli.data import options as limits
 from dicd_cli.io.tables import delimited
-from dicd_cli.io.tables.sources import parts
+from dicd_cli.io.tables import sources as parts
 from dicd_cli.io.tables.stream import plan
 from dicd_cli.learners.settings import Settings
 

@@ -27,7 +27,7 @@ from dicd_cli.files import is_stdin
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import GraphSource, SavedRun, load_graph, load_run
 from dicd_cli.io.tables.reader import as_dataset, opened
-from dicd_cli.io.tables.sources.table import TableSource
+from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.wording import counted, pasteable
 
 

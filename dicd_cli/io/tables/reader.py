@@ -25,8 +25,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.io.tables.assembly import assemble_dataset
 from dicd_cli.io.tables.environments import find_env_columns
 from dicd_cli.io.tables.missing import codes_by_column
-from dicd_cli.io.tables.sources.parts import TextPart
-from dicd_cli.io.tables.sources.table import OpenTable, TableSource, open_table
+from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
 from dicd_cli.io.tables.stream.gathered import gather
 from dicd_cli.io.tables.stream.plan import Plan, Planner
 from dicd_cli.io.tables.stream.scan import OnProgress, scan

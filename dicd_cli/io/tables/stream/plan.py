@@ -7,8 +7,7 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.options import TableSettings
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.missing import blank
-from dicd_cli.io.tables.sources.parts import Batch, Part
-from dicd_cli.io.tables.sources.table import OpenTable
+from dicd_cli.io.tables.sources import Batch, OpenTable, Part
 from dicd_cli.io.tables.stream.cells import Cells
 from dicd_cli.io.tables.stream.kinds import Kind, judge_columns
 from dicd_cli.wording import listed, naming, pasteable

@@ -11,8 +11,7 @@ from contextlib import closing
 import numpy as np
 import pyarrow as pa
 
-from dicd_cli.io.tables.sources.parts import Part
-from dicd_cli.io.tables.sources.table import OpenTable
+from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.io.tables.stream.plan import Evidence, Plan, Planner
 from dicd_cli.io.tables.stream.tally import Tally
 from dicd_cli.parallel import run_tasks

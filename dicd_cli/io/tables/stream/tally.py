@@ -16,7 +16,7 @@ from dicd_cli.data.options import check_environments
 from dicd_cli.data.sampling import NO_ENVIRONMENT, rows_by_environment
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.environments import label_rows
-from dicd_cli.io.tables.sources.parts import Batch, Part
+from dicd_cli.io.tables.sources import Batch, Part
 from dicd_cli.io.tables.stream.cells import Cells
 from dicd_cli.io.tables.stream.plan import Evidence, Plan
 from dicd_cli.io.tables.stream.row_sample import FILE_STRIDE, Rows, RowSample

@@ -1,1 +1,0 @@
-"""From files, folders, stdin and DataFrames to batches of named cells."""
