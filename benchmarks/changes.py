@@ -12,7 +12,7 @@ from benchmarks import worlds
 from benchmarks.tables import Rows, share
 from dicd_cli import discover
 from dicd_cli.choices import Noise
-from dicd_cli.evaluation.rates import Rates
+from dicd_cli.evaluation.scoring import Rates
 from dicd_cli.simulation.recipe import make_recipe
 from dicd_cli.simulation.shifts import MEAN_SHIFT_RANGE
 from dicd_cli.simulation.weights import signed

@@ -1,10 +1,15 @@
 """An evaluation as a plain table or as Markdown."""
 
-from collections.abc import Callable
+from __future__ import annotations
 
-from dicd_cli.evaluation.markup import code, join_blocks
-from dicd_cli.evaluation.scoring import EDGE_LISTS, Evaluation
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from dicd_cli.wording import counted, printable
+
+if TYPE_CHECKING:
+    from dicd_cli.evaluation.scoring import Evaluation
 
 # More than this would push the scores off the screen.
 MOST_EDGES_IN_TABLE = 20
@@ -99,7 +104,29 @@ def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list
         "reversed": "Reversed, shown as estimated",
         "undirected": "Undirected in one graph only",
     }
-    for key in EDGE_LISTS:
+    for key, title in titles.items():
         joint = "--" if key == "undirected" else "->"
-        lists[titles[key]] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
+        lists[title] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
     return {title: items for title, items in lists.items() if items}
+
+
+# MERGED Blocks of lines, and users' text inside Markdown.
+
+_SPECIAL = re.compile(r"[\\`*_\[\]<>&~$#@:|!]|(?<=www)\.")
+
+
+def code(text: str) -> str:
+    """A code span, where nothing is markup or a link. Its fence outruns any backticks inside."""
+    text = printable(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if len(fence) > 1 else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def escaped(sentence: str) -> str:
+    """One that quotes users' names. A backslash makes any ASCII punctuation literal."""
+    return _SPECIAL.sub(r"\\\g<0>", sentence)
+
+
+def join_blocks(blocks: list[list[str]]) -> str:
+    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"

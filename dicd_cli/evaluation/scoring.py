@@ -1,14 +1,15 @@
 """Every metric of one estimate against one truth."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from dicd_cli.evaluation.distances import measure_distances
-from dicd_cli.evaluation.placement import share_placed_right
-from dicd_cli.evaluation.rates import Rates
+import gadjid
+import numpy as np
+
+from dicd_cli.graph.algorithms import LINE, Marks, cpdag, marks_of, obstacle
 from dicd_cli.graph.comparison import Comparison, compare
-from dicd_cli.graph.graph import Edge
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.latents import latent_name, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_pair
@@ -159,3 +160,119 @@ def _warnings(found: Comparison) -> Iterator[str]:
 def _pairs(edges: tuple[Edge, ...]) -> Pairs:
     """Sorted, so that the result does not depend on the order of a file's lines."""
     return tuple(sorted((edge.source, edge.target) for edge in edges))
+
+
+# MERGED Rates of finding edges, all from one set of counts.
+
+
+@dataclass(frozen=True)
+class Rates:
+    """`hits` of the `estimated` edges are among the `true` ones.
+
+    A rate over no edges takes its best value: an empty estimate makes no false claim, and an
+    empty truth leaves nothing to find.
+    """
+
+    hits: int
+    estimated: int
+    true: int
+
+    @property
+    def tpr(self) -> float:
+        return self.hits / self.true if self.true else 1.0
+
+    @property
+    def precision(self) -> float:
+        return self.hits / self.estimated if self.estimated else 1.0
+
+    @property
+    def fdr(self) -> float:
+        return (self.estimated - self.hits) / self.estimated if self.estimated else 0.0
+
+    @property
+    def f1(self) -> float:
+        total = self.estimated + self.true
+        return 2 * self.hits / total if total else 1.0
+
+
+# MERGED The share of columns that sit under the right first-layer latents.
+
+
+def share_placed_right(found: Comparison) -> float | None:
+    """A column is right if it has the same latent parents in both graphs, or none in either."""
+    latents = set(found.latents)
+    if not latents:
+        return None
+    columns = set(found.nodes) - latents
+
+    def placements(graph: Graph) -> set[tuple[str, str]]:
+        return {(e.source, e.target) for e in graph.edges if e.directed and e.source in latents}
+
+    wrong = {child for _, child in placements(found.estimate) ^ placements(found.truth)}
+    return len(columns - wrong) / len(columns) if columns else 1.0
+
+
+# MERGED Distances that depend on what a graph implies, and that not every graph has.
+
+
+@dataclass(frozen=True)
+class Distances:
+    """`unavailable` gives the reason for each distance that is None, by its name."""
+
+    cpdag_shd: int | None
+    sid: int | None
+    ancestor_aid: int | None
+    unavailable: dict[str, str]
+
+
+@dataclass(frozen=True)
+class _Structure:
+    """A graph and its equivalence class. Each `not_` says why the graph is not that, if so."""
+
+    marks: Marks
+    completed: Marks
+    not_in_a_class: str | None = None
+    not_dag_or_cpdag: str | None = None
+    not_dag: str | None = None
+
+
+def measure_distances(found: Comparison) -> Distances:
+    """gadjid panics on a graph that a distance is not defined for, so none reaches it."""
+    nodes = found.nodes
+    guess = _structure(found.estimate, nodes, "the estimate")
+    true = _structure(found.truth, nodes, "the truth")
+    # An effect of or on a latent that just one graph has is neither right nor wrong.
+    spare = len(found.latents) - len(found.matches)
+    unshared = f"only one of the graphs has {spare:,} of the latents" if spare else None
+    reasons = {
+        "cpdag_shd": guess.not_in_a_class or true.not_in_a_class,
+        "sid": guess.not_dag or true.not_dag or unshared,
+        "ancestor_aid": guess.not_dag_or_cpdag or true.not_dag_or_cpdag or unshared,
+    }
+
+    def wrong_effects(distance: Callable[..., tuple[float, int]]) -> int:
+        if len(nodes) < 2:
+            return 0
+        return distance(true.marks, guess.marks, edge_direction="from row to column")[1]
+
+    differs = guess.completed != true.completed
+    return Distances(
+        cpdag_shd=None if reasons["cpdag_shd"] else int(np.triu(differs | differs.T).sum()),
+        sid=None if reasons["sid"] else wrong_effects(gadjid.sid),
+        ancestor_aid=None if reasons["ancestor_aid"] else wrong_effects(gadjid.ancestor_aid),
+        unavailable={name: reason for name, reason in reasons.items() if reason},
+    )
+
+
+def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
+    marks = marks_of(graph, nodes)
+    completed = cpdag(marks)
+    if completed is None:
+        reason = f"{role} {obstacle(marks, nodes)}"
+        return _Structure(marks, marks, reason, reason, reason)
+    if not (marks == LINE).any():
+        return _Structure(marks, completed)
+    reason = f"{role} has undirected edges"
+    is_cpdag = np.array_equal(marks, completed)
+    not_cpdag = None if is_cpdag else f"{reason} but is not a CPDAG"
+    return _Structure(marks, completed, not_dag_or_cpdag=not_cpdag, not_dag=reason)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from dicd_cli.io.graphs.fields import name_cell
+from dicd_cli.io.graphs.tabular import name_cell
 
 # Columns of equal length, by name. NaN is a figure that could not be estimated.
 Sheet = Mapping[str, Sequence[object]]

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.graphs.fields import name_cell
+from dicd_cli.io.graphs.tabular import name_cell
 from dicd_cli.io.run_folder import EFFECTS, SHIFTS, write_run
 
 SHIFTS_HEADER = (

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Callable, Sequence
 
-from dicd_cli.evaluation.markup import code, escaped, join_blocks
 from dicd_cli.evaluation.on_data.result import DataEvaluation, Dependence, VariableFit
+from dicd_cli.evaluation.rendering import code, escaped, join_blocks
 from dicd_cli.wording import aligned, printable
 
 MOST_DEPENDENCES_IN_TABLE = 20

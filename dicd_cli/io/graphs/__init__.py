@@ -7,13 +7,13 @@ from pathlib import Path
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.graphs import adjacency, dot, edge_list, graphml, json
+from dicd_cli.io.graphs import dot, graphml, json, tabular
 from dicd_cli.io.tables.delimited import read_cells
 from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph], str]] = {
-    "adjacency": adjacency.render,
-    "edges": edge_list.render,
+    "adjacency": tabular.render_adjacency,
+    "edges": tabular.render_edge_list,
     "graphml": graphml.render,
     "dot": dot.render,
     "json": json.render,
@@ -57,7 +57,7 @@ def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
         return json.parse(text, label)
     if _DOT_START.match(text):
         return dot.parse(text, label)
-    table = read_cells(text, label, edge_list.is_header)
-    if edge_list.recognises(table):
-        return edge_list.parse(table, label)
-    return adjacency.parse(table, label)
+    table = read_cells(text, label, tabular.is_header)
+    if tabular.recognises(table):
+        return tabular.parse_edge_list(table, label)
+    return tabular.parse_adjacency(table, label)

@@ -19,7 +19,7 @@ from dicd_cli.graph.direction_marks import (
 )
 from dicd_cli.graph.graph import Edge, Graph, assemble
 from dicd_cli.graph.latents import named_latents
-from dicd_cli.io.graphs.fields import attribute_text, parse_edge
+from dicd_cli.io.graphs.tabular import attribute_text, parse_edge
 from dicd_cli.wording import printable, quoted
 
 _PLAIN_ID = re.compile(

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph, assemble
 from dicd_cli.graph.latents import named_latents
-from dicd_cli.io.graphs.fields import parse_edge
+from dicd_cli.io.graphs.tabular import parse_edge
 from dicd_cli.wording import counted
 
 # XML cannot hold most control characters in any form. They are written `_x001B_`, as Office

@@ -6,7 +6,7 @@ from typing import Any
 
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph, assemble
-from dicd_cli.io.graphs.fields import parse_edge
+from dicd_cli.io.graphs.tabular import parse_edge
 
 FORMAT_VERSION = 1
 

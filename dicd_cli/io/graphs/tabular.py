@@ -1,14 +1,143 @@
-"""A matrix as CSV, with names on both axes. Row is cause, column is effect, and 0 is no edge."""
+"""Names and numbers as the fields of a graph file hold them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble
-from dicd_cli.io.graphs.fields import finite_number, name_cell, number_text
-from dicd_cli.io.tables.delimited import unguard_formula
+from dicd_cli.graph.graph import ATTRIBUTES, Edge, Graph, assemble
+from dicd_cli.io.tables.delimited import DELIMITERS, guard_formula, unguard_formula
 from dicd_cli.wording import counted, listed, quoted
+
+_ABSENT = (None, "", "NA", "N/A", "n/a")
+
+_SHARES = ("strength", "invariance_p", "support", "direction_support")
+_WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
+
+# Every delimiter that the reader considers, so that no name can sway its choice.
+_NEEDS_QUOTES = frozenset(f'{DELIMITERS}"\r\n')
+
+
+def name_cell(name: str) -> str:
+    """A name as a CSV cell."""
+    cell = guard_formula(name)
+    return cell if _NEEDS_QUOTES.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"'
+
+
+def number_text(value: float | None) -> str:
+    """The shortest text that reads back as the same number."""
+    return "" if value is None else repr(float(value))
+
+
+def attribute_text(value: float | str | None) -> str:
+    return value if isinstance(value, str) else number_text(value)
+
+
+def finite_number(field: object) -> float | None:
+    """The number in a field, with either decimal mark, or None if it holds anything else."""
+    try:
+        number = float(str(field).replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def parse_edge(
+    source: str, target: str, fields: Mapping[str, object], *, directed: bool, label: str
+) -> Edge:
+    """An edge from a file's fields. `label` is the file's name in messages."""
+    weight = fields.get("weight")
+    coefficient = finite_number(weight)
+    if coefficient is None and weight not in _ABSENT:
+        raise InputError(
+            f"Cannot read {label}: the weight of {quoted(source)} -> {quoted(target)} is"
+            f" {quoted(weight)}. Write a finite number, or leave it out."
+        )
+    # A value that ours could not have is another tool's measure of the same name.
+    known: dict[str, Any] = {key: fields[key] for key in _WORDS if fields.get(key) in _WORDS[key]}
+    for key in _SHARES:
+        if (share := finite_number(fields.get(key))) is not None and 0 <= share <= 1:
+            known[key] = share
+    margin = finite_number(fields.get("margin"))
+    return Edge(source, target, coefficient, directed=directed, margin=margin, **known)
+
+
+# MERGED One edge a line, as CSV. It cannot hold isolated nodes.
+
+_END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
+
+# Every fit has these, so that a program finds them even where no edge has a value.
+_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin", "invariance_p")
+
+
+def render_edge_list(graph: Graph) -> str:
+    """An undirected edge is two lines, one each way."""
+    present = {key for edge in graph.edges for key in edge.attributes()}
+    if "direction" in present or not graph.edges:
+        present.update(_FIT_COLUMNS)
+    keys = [key for key in ATTRIBUTES if key in present]
+    rows = [["source", "target", *keys]]
+    for edge in graph.edges:
+        source, target = name_cell(edge.source), name_cell(edge.target)
+        values = [attribute_text(getattr(edge, key)) for key in keys]
+        rows.append([source, target, *values])
+        if not edge.directed:
+            rows.append([target, source, *values])
+    return "".join(",".join(row) + "\n" for row in rows)
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return _end_columns(cells) is not None
+
+
+def recognises(table: pa.Table) -> bool:
+    """Whether the header names an edge's ends, other than as two nodes of a matrix."""
+    ends = _end_columns(table.column_names)
+    if ends is None:
+        return False
+    corner, *names = table.column_names
+    return corner.lower() in ends or set(table.column(0).to_pylist()) != set(names)
+
+
+def parse_edge_list(table: pa.Table, label: str) -> Graph:
+    ends = _end_columns(table.column_names) or _END_COLUMNS[0]
+    header = [name.lower() for name in table.column_names]
+    if repeated := [key for key in (*ends, *ATTRIBUTES) if header.count(key) > 1]:
+        raise InputError(
+            f"Cannot read {label}: more than one column is named {listed(repeated)}. Keep one."
+        )
+
+    edges = []
+    for row in table.rename_columns(header).to_pylist():
+        source, target = (unguard_formula(row[key]) for key in ends)
+        if not source or not target:
+            raise InputError(
+                f"Cannot read {label}: the edge {quoted(source)} -> {quoted(target)} lacks an"
+                " end. Name both, or remove the line: an edge list omits isolated nodes."
+            )
+        directed = (
+            row.get("directed", "").lower() not in ("false", "0")
+            and row.get("type", "").lower() != "undirected"
+        )
+        edges.append(parse_edge(source, target, row, directed=directed, label=label))
+
+    nodes = dict.fromkeys(name for edge in edges for name in (edge.source, edge.target))
+    # A matrix in long form has a line for every pair, with weight 0 where there is no edge.
+    present = (edge for edge in edges if edge.weight != 0)
+    return assemble(nodes, present, label, lists_all_nodes=False)
+
+
+def _end_columns(names: Sequence[str]) -> tuple[str, str] | None:
+    header = {name.lower() for name in names}
+    return next((pair for pair in _END_COLUMNS if header.issuperset(pair)), None)
+
+
+# MERGED A matrix as CSV, with names on both axes. Row is cause, column is effect, and 0 is no edge.
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
@@ -16,7 +145,7 @@ _BOOLEANS = {"true": 1.0, "false": 0.0}
 _END_MARKS = (-1, 0, 1, 2, 3)
 
 
-def render(graph: Graph) -> str:
+def render_adjacency(graph: Graph) -> str:
     """An edge with no weight is `1`, which a weight of `1.0` is not mistaken for."""
     index = {name: place for place, name in enumerate(graph.nodes)}
     cells = [["0"] * len(index) for _ in index]
@@ -30,7 +159,7 @@ def render(graph: Graph) -> str:
     return "".join(",".join(row) + "\n" for row in rows)
 
 
-def parse(table: pa.Table, label: str) -> Graph:
+def parse_adjacency(table: pa.Table, label: str) -> Graph:
     _check_shape(table, label)
     has_row_names = table.num_columns > table.num_rows
     first = 1 if has_row_names else 0
