@@ -9,7 +9,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.graph.algorithms import edges_to_cut
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.notes import Note
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
 
 # K of section 5.1.2. ρ reaches its limit in about 20 rounds, so the graph is settled when λ
@@ -17,12 +17,12 @@ from dicd_cli.wording import counted, listed
 ROUNDS = 30
 
 # As in NOTEARS: ρ grows tenfold, up to its limit, in a round that does not quarter h.
-STIFFENING = 10.0
-MOST_STIFFNESS = 1e16
-ENOUGH_PROGRESS = 0.25
-ACYCLIC_ENOUGH = 1e-8
+RHO_GROWTH = 10.0
+RHO_MAX = 1e16
+PROGRESS_RATE = 0.25
+H_TOLERANCE = 1e-8
 
-RAW_UNITS_NOTE = Note(
+RAW_UNITS_NOTE = note(
     "raw-units",
     "The published method works in the columns' raw units, and so does --threshold: rescaling a"
     " column changes the graph. The default method does not depend on units.",
@@ -38,23 +38,23 @@ def trapezoid(round_number: int, rounds: int) -> float:
 class Constraint:
     """The terms α h + ρ h² / 2 of the augmented Lagrangian."""
 
-    multiplier: float = 0.0  # α
-    stiffness: float = 1.0  # ρ
-    earlier_cyclicity: float = math.inf
+    alpha: float = 0.0  # the Lagrange multiplier
+    rho: float = 1.0  # the quadratic penalty
+    previous_cyclicity: float = math.inf
 
     def end_round(self, cyclicity: float) -> None:
-        if cyclicity > ACYCLIC_ENOUGH:
-            self.multiplier += self.stiffness * cyclicity
-            if cyclicity > ENOUGH_PROGRESS * self.earlier_cyclicity:
-                self.stiffness = min(self.stiffness * STIFFENING, MOST_STIFFNESS)
-        self.earlier_cyclicity = cyclicity
+        if cyclicity > H_TOLERANCE:
+            self.alpha += self.rho * cyclicity
+            if cyclicity > PROGRESS_RATE * self.previous_cyclicity:
+                self.rho = min(self.rho * RHO_GROWTH, RHO_MAX)
+        self.previous_cyclicity = cyclicity
 
 
 class Outcome(NamedTuple):
     adjacency: Mask  # acyclic
     converged: bool
     details: dict[str, Any]
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
 
 
 def conclude(
@@ -73,15 +73,18 @@ def conclude(
         for cause, effect in np.argwhere(cut)
     ]
 
-    acyclic = cyclicity <= ACYCLIC_ENOUGH
+    acyclic = cyclicity <= H_TOLERANCE
     warnings = []
     if finished and not acyclic:
-        warnings.append(
-            f"The fit did not converge: h(A) is {cyclicity:.1e}, above {ACYCLIC_ENOUGH:g}."
+        message = (
+            f"The fit did not converge: h(A) is {cyclicity:.1e}, above {H_TOLERANCE:g}."
             " Put the columns on like scales, or use --method refined."
         )
+        warnings.append(warning("not-converged", message, flag=("--method", "refined")))
     if cut_edges:
         arrows = listed(f"{edge['source']} -> {edge['target']}" for edge in cut_edges)
-        warnings.append(f"Cut {counted(len(cut_edges), 'edge')} to break cycles: {arrows}.")
+        message = f"Cut {counted(len(cut_edges), 'edge')} to break cycles: {arrows}."
+        ends = np.flatnonzero(cut.any(axis=0) | cut.any(axis=1))
+        warnings.append(warning("cycles-cut", message, (names[end] for end in ends)))
     details = {"h": cyclicity, "edges_cut": cut_edges}
     return Outcome((sizes > 0) & ~cut, finished and acyclic, details, tuple(warnings))

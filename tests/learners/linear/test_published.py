@@ -33,7 +33,7 @@ def unconstrained(covariances, *constants):
     )
 
 
-def literal_objective(rows, weights, l1, invariance, multiplier, stiffness):
+def literal_objective(rows, weights, l1, invariance, alpha, rho):
     """Equation 14 from the rows, with the derivative in B left to autograd."""
     total = l1 * weights.abs().sum()
     for x in rows:
@@ -42,7 +42,7 @@ def literal_objective(rows, weights, l1, invariance, multiplier, stiffness):
         (derivative,) = torch.autograd.grad(loss, b, create_graph=True)
         total = total + loss + invariance * derivative.square().sum()
     h = torch.matrix_exp(weights * weights).trace() - len(weights)
-    return total + multiplier * h + stiffness / 2 * h**2
+    return total + alpha * h + rho / 2 * h**2
 
 
 @pytest.mark.parametrize("constants", [(0, 1, 0, 0), (0.1, 0.7, 2, 3)])

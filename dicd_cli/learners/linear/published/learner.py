@@ -42,8 +42,7 @@ def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -
         timed_out=not finished,
         device=str(device),
         details={"objective": point.value, **details},
-        notes=(RAW_UNITS_NOTE,),
-        warnings=warnings,
+        notes=(RAW_UNITS_NOTE, *warnings),
         later_stages=later,
         resisted=resisted,
     )
@@ -68,8 +67,8 @@ def minimise(
             covariances,
             settings.l1,
             invariance,
-            constraint.multiplier,
-            constraint.stiffness,
+            constraint.alpha,
+            constraint.rho,
             counted,
             required,
         )

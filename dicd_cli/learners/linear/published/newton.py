@@ -77,7 +77,7 @@ def _direction(objective: Objective, point: Point, allowed: Tensor) -> Tensor:
         ]
     )
     plain, along_normal = solved.permute(2, 1, 0)
-    share = (normal * plain).sum() / (1 / objective.stiffness + (normal * along_normal).sum())
+    share = (normal * plain).sum() / (1 / objective.rho + (normal * along_normal).sum())
     direction: Tensor = share * along_normal - plain
     return direction
 

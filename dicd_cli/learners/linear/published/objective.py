@@ -35,8 +35,8 @@ class Objective:
     covariances: Tensor  # (environments, d, d)
     l1: float
     invariance: float  # λ
-    multiplier: float  # α
-    stiffness: float  # ρ
+    alpha: float  # α
+    rho: float  # ρ
     counted: Tensor  # (environments, 1, d): 0 where a variable's loss is left out, and else 1
     required: Tensor  # (d, d): 1 for an edge that counts in h whatever its weight
 
@@ -50,7 +50,7 @@ class Objective:
             losses.sum()
             + self.invariance * invariance_penalty(weights, loss_gradients)
             + self.l1 * _magnitudes(weights).sum()
-            + (self.multiplier + self.stiffness * cyclicity / 2) * cyclicity
+            + (self.alpha + self.rho * cyclicity / 2) * cyclicity
         )
         scalars = torch.stack([cyclicity, value, losses.min()]).tolist()  # one wait for the device
         return Point(weights, loss_gradients, walks, *scalars)
@@ -87,7 +87,7 @@ class Objective:
 
     def _pressure(self, point: Point) -> float:
         """The objective's derivative in h."""
-        return self.multiplier + self.stiffness * point.cyclicity
+        return self.alpha + self.rho * point.cyclicity
 
 
 def invariance_penalty(weights: Tensor, loss_gradients: Tensor) -> Tensor:

@@ -93,7 +93,7 @@ def _minimise(objective: Objective, batches: Batches, invariance: float, loop: L
     loop.begin("Fitting", (ROUNDS + 1) * ROUND_BLOCKS)
     for number in range(ROUNDS + 1):
         weight = invariance * trapezoid(number, ROUNDS)
-        knobs = [(rate, weight, constraint.multiplier, constraint.stiffness) for rate in rates]
+        knobs = [(rate, weight, constraint.alpha, constraint.rho) for rate in rates]
         table = torch.tensor(knobs, dtype=torch.float64, device=objective.parameters.device)
         try:
             loop.run(block, [batches.draw(ROUND_BLOCKS, BLOCK_STEPS), table])
