@@ -1,4 +1,4 @@
-"""Measure the figures of the docs, print them, and write them into their pages."""
+"""Measure the figures of the docs, print them, and write them into docs/benchmarks.md."""
 
 import argparse
 import sys
@@ -26,7 +26,7 @@ from benchmarks import (
     worlds,
 )
 from benchmarks.checkpoints import remember, resuming
-from benchmarks.pages import DOCS, update_page
+from benchmarks.pages import PAGE, update_page
 from benchmarks.tables import Rows, markdown_lines
 
 SIMULATED: dict[str, Callable[[], Rows]] = {
@@ -57,7 +57,7 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "mlp-speed": mlp_speed.by_size,
     "mlp-dagma": mlp_speed.against_dagma,
     "latent-shapes": latent.by_shape,
-    "latent-worlds": latent.other_worlds,
+    "latent-other": latent.other_worlds,
     "latent-peers": latent.against_peers,
     "latent-speed": latent_speed.by_size,
 }
@@ -91,7 +91,7 @@ def main() -> None:
             if is_official:
                 update_page(name, "".join(f"{line}\n" for line in markdown_lines(table)))
                 if name in PLOTS:
-                    (DOCS / f"benchmark-{name}.svg").write_text(PLOTS[name](table), "utf-8")
+                    PAGE.with_name(f"benchmark-{name}.svg").write_text(PLOTS[name](table), "utf-8")
 
 
 def _measure(name: str, rows: Rows) -> list[list[object]]:

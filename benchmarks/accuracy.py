@@ -43,9 +43,8 @@ def paper_worlds() -> Rows:
 
 def published_method() -> Rows:
     yield ["Mean SHD", *(f"d={size}" for size in SIZES)]
-    for graph, reported in PAPER_SHD.items():
+    for graph in PAPER_SHD:
         name = f"{graph.upper()}4"
-        yield [f"{name}, the paper's figure", *reported]
         yield [f"{name}, penalty on", *_by_size(graph, rescale=False, method="published")]
         yield [
             f"{name}, `--invariance 0`",

@@ -12,8 +12,15 @@ from dicd_cli.cli.app import app
 INTRODUCTION = """# Command reference
 
 `make docs` generates this page from the code. All commands share their
-[streams and exit codes](discover.md#streams-and-exit-codes).
+[streams and exit codes](files.md#streams-and-exit-codes).
 """
+
+GUIDE_SECTIONS = {
+    "simulate": "simulating-data",
+    "discover": "a-worked-example",
+    "evaluate": "evaluating-a-graph",
+    "plot": "plotting",
+}
 
 _FLAG_OR_CODE = re.compile(r"`[^`]*`|(--(?:model|method) \w+|--[a-z][a-z0-9-]*)")
 
@@ -25,7 +32,7 @@ def page() -> str:
 
 def _section(command: TyperCommand) -> Iterator[str]:
     yield f"## dicd {command.name}\n"
-    yield f"{command.help} [More]({command.name}.md).\n"
+    yield f"{command.help} [More](guide.md#{GUIDE_SECTIONS[command.name]}).\n"
     yield f"    {command.epilog.removeprefix('Example: ')}\n"
     panels = defaultdict(list)
     for parameter in command.params:

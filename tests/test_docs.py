@@ -47,7 +47,7 @@ def test_the_readme_runs_and_shows_its_own_picture(shell):
 
 
 def test_the_worked_example_prints_what_it_shows(shell):
-    transcript = "".join(re.findall(r"```console\n(.*?)```", read("docs/example.md"), re.DOTALL))
+    transcript = "".join(re.findall(r"```console\n(.*?)```", read("docs/guide.md"), re.DOTALL))
     steps = [step.split("\n", 1) for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]]
     assert steps
     for line, shown in steps:
@@ -56,7 +56,7 @@ def test_the_worked_example_prints_what_it_shows(shell):
             assert " ".join(stretch.split()) in printed
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
 def test_the_python_examples_run(page, shell, capsys):
     for code in re.findall(r"```python\n(.*?)```", read(page), re.DOTALL):
         exec(code, {})
