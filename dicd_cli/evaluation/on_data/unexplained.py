@@ -12,7 +12,7 @@ from dicd_cli.data.steps import normal_scores
 from dicd_cli.evaluation.on_data.result import Dependence
 from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.model.conditioning import Conditioner, Correlations, correlation_p
-from dicd_cli.model.latent_fit import implied_correlations
+from dicd_cli.model.latent import fit_latent_model
 from dicd_cli.model.regressions import SAMPLE_ROWS
 
 # The chance that a right graph gets any dependence listed.
@@ -66,7 +66,8 @@ def under_latents(dataset: Dataset, adjacency: Mask) -> Iterator[Dependence]:
     scores = np.apply_along_axis(normal_scores, 0, dataset.values[rows])
     moments = Moments.from_rows(scores, dataset.environment_of_row[rows])
     names, observed = dataset.columns, moments.pooled()
-    residuals = np.triu(observed - implied_correlations(observed, adjacency), 1).clip(-1, 1)
+    implied = fit_latent_model(observed, adjacency).implied_covariance()
+    residuals = np.triu(observed - implied, 1).clip(-1, 1)
     p = correlation_p(residuals, moments.free_rows - 1)
     level = LEVEL / (len(names) * (len(names) - 1) / 2)
     pairs = np.argwhere((p < level) & (np.abs(residuals) >= LEAST_IF_APPROXIMATE)).tolist()

@@ -6,7 +6,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.learners.latent.hierarchy import Hierarchy
-from dicd_cli.learners.latent.linear_start import implied_covariance
+from dicd_cli.learners.latent.linear_start import linear_fit
 from dicd_cli.learners.latent.posterior import Trained, posterior
 from dicd_cli.learners.latent.training import Trainer
 
@@ -38,7 +38,7 @@ def _from_the_others(
     In its place the encoder gets its mean given the others in the linear fit. With straight links
     that gives exactly the latents' means given the others.
     """
-    precision = np.linalg.inv(implied_covariance(trainer, hierarchy.masks))
+    precision = np.linalg.inv(linear_fit(trainer, hierarchy.masks).implied_covariance())
     by_parent = hierarchy.masks[0].argmax(0).argsort(kind="stable")
     predicted = np.empty(columns.shape)
     for turn in range(min(_TURNS, len(columns))):

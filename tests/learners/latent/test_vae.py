@@ -40,9 +40,8 @@ def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
     elbo = trainer.vae.run(flat, masks, rows, trainer.draws(4, rows.shape[1])).elbo[0]
 
     values = rows.double().numpy()
-    weights, variances = linear_start._fit(TREE, values @ values.T / values.shape[1])
-    mixing = np.linalg.inv(np.eye(13) - np.pad(weights, ((0, 0), (9, 0))))[:9]
-    exact = stats.multivariate_normal(cov=mixing * variances @ mixing.T).logpdf(values.T)
+    implied = linear_start.linear_fit(trainer, TREE).implied_covariance()
+    exact = stats.multivariate_normal(cov=implied).logpdf(values.T)
     np.testing.assert_allclose(elbo - 4.5 * np.log(2 * np.pi), exact, atol=1e-3)
 
 
