@@ -12,7 +12,7 @@ demo: .venv/.installed
 	$(BIN)/dicd plot demo --out demo/graph.svg
 	$(BIN)/dicd plot demo --truth sample_data/truth.csv --out demo/against-truth.svg
 
-# The tests' tensors are too small to share out, so a process for each core is the quicker.
+# The tests' tensors are too small to gain from threads, so each core gets a process.
 test: .venv/.installed
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
@@ -35,7 +35,7 @@ docs: .venv/.installed
 	$(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --format json \
 	| $(BIN)/dicd plot - --out docs/sample-graph.svg
 
-# DATA is the folder of public data sets, and QUICK=1 takes a first look: see docs/benchmarks.md.
+# DATA is the folder of public data sets, and QUICK=1 runs a small subset: see docs/benchmarks.md.
 benchmarks: .venv/.installed
 	$(INSTALL) --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)') $(if $(QUICK),--quick)

@@ -22,6 +22,9 @@ GUIDE_SECTIONS = {
     "plot": "plotting",
 }
 
+# Listed under discover, and not again under evaluate.
+TABLE_PANELS = ("Table", "Text files")
+
 _FLAG_OR_CODE = re.compile(r"`[^`]*`|(--(?:model|method) \w+|--[a-z][a-z0-9-]*)")
 
 
@@ -39,11 +42,15 @@ def _section(command: TyperCommand) -> Iterator[str]:
         other = "Argument" if isinstance(parameter, TyperArgument) else "Options"
         panels[parameter.rich_help_panel or other].append(parameter)
     for title, parameters in panels.items():
+        if command.name == "evaluate" and title in TABLE_PANELS:
+            continue
         yield _row(_with_code(title), "Meaning")
         yield "|---|---|"
         for each in parameters:
             yield _row(f"`{_usage(each, typer.Context(command))}`", _with_code(_meaning(each)))
         yield ""
+    if command.name == "evaluate":
+        yield "It also takes [the table and text flags](#dicd-discover), except `--group`.\n"
 
 
 def _usage(parameter: TyperArgument | TyperOption, context: typer.Context) -> str:
