@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import get_args
 
 from dicd_cli.choices import PictureFormat, PictureKind, check_choice
-from dicd_cli.drawing.dot_picture import dot_picture
+from dicd_cli.drawing.dot import dot_picture
 from dicd_cli.drawing.image_panels import draw_image_panels
-from dicd_cli.drawing.layered import draw_layered
 from dicd_cli.drawing.layout import can_lay_out
-from dicd_cli.drawing.lettering import beyond_font
 from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.node_link import draw_node_link
-from dicd_cli.drawing.page import render
+from dicd_cli.drawing.page import beyond_font, render
 from dicd_cli.drawing.pixels import Cell, ImageShape, parse_shape, place_pixels
 from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
 from dicd_cli.errors import InputError
@@ -144,9 +142,9 @@ def _checked_shape(
 
 
 def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
-    size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.marks), 'edge')}"
-    feasible = can_lay_out(scene.nodes, scene.marks)
-    readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.marks) <= MOST_READABLE_EDGES
+    size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.edges), 'edge')}"
+    feasible = can_lay_out(scene.nodes, scene.edges)
+    readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.edges) <= MOST_READABLE_EDGES
     if kind == "graph" and not feasible:
         raise InputError(
             f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"
@@ -157,23 +155,18 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
         kind = "matrix"
         way_back = " --kind graph draws arrows all the same." if feasible else ""
         notes.append(f"Drew a matrix, since {size} are too many to read as arrows.{way_back}")
-    if kind == "matrix":
-        data = render(scene, draw_matrix, format)
-    elif scene.hierarchy:
-        data = render(scene, partial(draw_layered, hierarchy=scene.hierarchy), format)
-    else:
-        data = render(scene, draw_node_link, format)
+    data = render(scene, draw_matrix if kind == "matrix" else draw_node_link, format)
     names = [line for name in scene.nodes for line in scene.label(name)]
     return Picture(data, tuple(notes), _font_warnings(names, scene.title, format))
 
 
 def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFormat) -> Picture:
-    if not (hierarchy := scene.hierarchy):
+    if not (layers := scene.layers):
         raise InputError(
             "--image-shape shows the pixels under each latent, but no node is named like"
             f" '{LATENT_PREFIX}1'. Fit with `dicd discover --model latent`, or drop --image-shape."
         )
-    latents = set(hierarchy.latents)
+    latents = set(layers.latents)
     columns = [name for name in graph.nodes if name not in latents]
     grid = place_pixels(columns, shape, in_table_order=graph.lists_all_nodes)
 
@@ -190,8 +183,8 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
         )
     # The picture travels without the terminal's lines, and `plot` returns nothing else.
     remark = " ".join(warnings + notes)
-    data = render(scene, partial(draw_image_panels, hierarchy=hierarchy, grid=grid), format, remark)
-    unlettered = _font_warnings((*hierarchy.latents, *others), scene.title, format)
+    data = render(scene, partial(draw_image_panels, layers=layers, grid=grid), format, remark)
+    unlettered = _font_warnings((*layers.latents, *others), scene.title, format)
     return Picture(data, tuple(notes), (*warnings, *unlettered))
 
 

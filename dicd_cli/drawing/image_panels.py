@@ -1,10 +1,16 @@
-"""The picture of an image's latents: a panel for each, showing the pixels that it governs."""
+"""The picture of an image's latents: a panel for each, showing the pixels that it governs.
+
+A pixel's tint is the strength of the strongest path down to it. A layer of several latents also
+gets an overview, which gives each pixel the colour of its strongest latent.
+"""
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
+import networkx as nx
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.artist import Artist
@@ -13,15 +19,28 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
-from dicd_cli.drawing.hierarchy import Hierarchy
-from dicd_cli.drawing.layout import Point
-from dicd_cli.drawing.lettering import shortened
-from dicd_cli.drawing.page import Drawing, Swatch, new_figure
+from dicd_cli.drawing.layers import Layers
+from dicd_cli.drawing.page import (
+    MOST_VECTOR_SHAPES,
+    Drawing,
+    Point,
+    Swatch,
+    new_axes,
+    shortened,
+    square_swatch,
+)
 from dicd_cli.drawing.pixels import Cell, PixelGrid
-from dicd_cli.drawing.reach import reach
-from dicd_cli.drawing.scale import LEGEND_STRENGTHS
-from dicd_cli.drawing.scene import Scene
-from dicd_cli.drawing.styles import INK, MUTED_INK, NEGATIVE, POSITIVE
+from dicd_cli.drawing.scene import (
+    INK,
+    LEGEND_STRENGTHS,
+    MUTED_INK,
+    NEGATIVE,
+    POSITIVE,
+    RULE,
+    DrawnEdge,
+    Scene,
+    bounded_strength,
+)
 from dicd_cli.wording import LATENT_PREFIX, counted
 
 # In points.
@@ -44,10 +63,7 @@ USUAL_ROW = 6
 # The tint at no strength, so that even the weakest pixel stands out from the blank ones.
 WEAKEST_TINT = 0.14
 # The overview goes through its colours once at each tint.
-MAP_TINTS = (0.6, 0.28)
-# Past this, the cells of an SVG or a PDF become one image, since viewers stall on so many shapes.
-MOST_VECTOR_CELLS = 20_000
-FRAME = "#b8bdc4"
+OVERVIEW_TINTS = (0.6, 0.28)
 
 Colour = tuple[float, float, float]
 
@@ -73,44 +89,71 @@ class _Panel:
     numbers: Mapping[str, Sequence[Cell]]
 
 
-def draw_image_panels(scene: Scene, hierarchy: Hierarchy, grid: PixelGrid) -> Drawing:
+def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     governed = {
         latent: {grid.cells[name]: value for name, value in columns.items() if name in grid.cells}
-        for latent, columns in reach(hierarchy, scene.marks).items()
+        for latent, columns in path_strengths(layers, scene.edges).items()
     }
     placed = {cell for cells in governed.values() for cell in cells}
     ground = {cell: BLANK if cell in placed else UNPLACED for cell in grid.cells.values()}
-    layers = {
+    by_height = {
         height: [
-            *([_map(latents, governed)] if len(latents) > 1 else []),
-            *(_latent_panel(latent, governed[latent], hierarchy) for latent in latents),
+            *([_overview(latents, governed)] if len(latents) > 1 else []),
+            *(_latent_panel(latent, governed[latent], layers) for latent in latents),
         ]
-        for height, latents in hierarchy.layers.items()
+        for height, latents in layers.by_height.items()
     }
 
-    count = sum(map(len, layers.values()))
-    across = min(max(USUAL_ROW, math.ceil(math.sqrt(count))), max(map(len, layers.values())))
+    count = sum(map(len, by_height.values()))
+    across = min(max(USUAL_ROW, math.ceil(math.sqrt(count))), max(map(len, by_height.values())))
     cell = PANEL_SIDE / max(grid.shape)
     pitch = (PANEL_SIDE + PANEL_GAP, cell * grid.shape[0] + PANEL_HEADING + PANEL_GAP)
-    rows = {height: math.ceil(len(panels) / across) for height, panels in layers.items()}
+    rows = {height: math.ceil(len(panels) / across) for height, panels in by_height.items()}
     width = across * pitch[0] - PANEL_GAP
-    depth = sum(rows.values()) * pitch[1] + len(layers) * LAYER_HEADING - PANEL_GAP / 2
-    figure, axes = new_figure(width, depth)
+    depth = sum(rows.values()) * pitch[1] + len(rows) * LAYER_HEADING - PANEL_GAP / 2
+    axes = new_axes(width, depth)
     axes.set(xlim=(0, width), ylim=(depth, 0))
     axes.set_axis_off()
 
-    rasterized = count * math.prod(grid.shape) > MOST_VECTOR_CELLS
+    rasterized = count * math.prod(grid.shape) > MOST_VECTOR_SHAPES
     top = 0.0
-    for height, panels in layers.items():
-        heading = f"Layer {height}: {counted(len(hierarchy.layers[height]), 'latent')}"
+    for height, panels in by_height.items():
+        heading = f"Layer {height}: {counted(len(layers.by_height[height]), 'latent')}"
         axes.text(0, top + NAME_TEXT, heading, size=NAME_TEXT, weight="bold")
-        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=FRAME, linewidth=0.6)
+        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=RULE, linewidth=0.6)
         for place, panel in enumerate(panels):
             row, column = divmod(place, across)
             corner = (column * pitch[0], top + LAYER_HEADING + PANEL_HEADING + row * pitch[1])
             _draw_panel(axes, panel, ground, grid.shape, corner, rasterized)
         top += LAYER_HEADING + rows[height] * pitch[1]
-    return Drawing(figure, axes, None, _keys(scene, governed, ground, grid.shape), scrolls=True)
+    return Drawing(axes, None, _keys(scene, governed, ground, grid.shape), scrolls=True)
+
+
+def path_strengths(layers: Layers, edges: Sequence[DrawnEdge]) -> dict[str, dict[str, float]]:
+    """For each latent and column, the product of the signed strengths on the strongest path.
+
+    Unlike a sum over paths it stays within -1 and 1. An edge with no strength counts as 1. The
+    strongest path is the shortest one when an edge's length is -log(strength).
+    """
+    latents, steps = set(layers.latents), nx.DiGraph()
+    steps.add_nodes_from(layers.latents)
+    for drawn in edges:
+        size = 1.0 if (strength := bounded_strength(drawn.edge)) is None else strength
+        value = -size if drawn.style is NEGATIVE else size
+        ends = (drawn.edge.source, drawn.edge.target)
+        for start, end in [ends] if drawn.edge.directed else [ends, ends[::-1]]:
+            if start in latents:
+                steps.add_edge(
+                    start, end, value=value, weight=-math.log(size) if size else math.inf
+                )
+    return {
+        latent: {
+            end: math.prod(steps.edges[step]["value"] for step in pairwise(path))
+            for end, path in nx.single_source_dijkstra_path(steps, latent).items()
+            if end not in latents
+        }
+        for latent in layers.latents
+    }
 
 
 def _tint(colour: str | Colour, share: float) -> Colour:
@@ -129,18 +172,18 @@ def _number(latent: str) -> str:
     return shortened(latent.removeprefix(LATENT_PREFIX), LONGEST_NUMBER)
 
 
-def _latent_panel(latent: str, cells: Mapping[Cell, float], hierarchy: Hierarchy) -> _Panel:
+def _latent_panel(latent: str, cells: Mapping[Cell, float], layers: Layers) -> _Panel:
     detail = counted(len(cells), "pixel")
-    if parents := hierarchy.parents.get(latent):
+    if parents := layers.parents.get(latent):
         detail += f", under {', '.join(map(_number, parents))}"
     return _Panel(latent, detail, {cell: _shade(value) for cell, value in cells.items()}, {})
 
 
-def _map(latents: Sequence[str], governed: Mapping[str, Mapping[Cell, float]]) -> _Panel:
+def _overview(latents: Sequence[str], governed: Mapping[str, Mapping[Cell, float]]) -> _Panel:
     """Each pixel in the colour of the layer's latent that governs it most."""
     # Grey, the eighth colour, would pass for an absent pixel.
     hues = [colormaps["tab10"](number)[:3] for number in (0, 1, 2, 3, 4, 5, 6, 8, 9)]
-    palette = [_tint(hue, share) for share in MAP_TINTS for hue in hues]
+    palette = [_tint(hue, share) for share in OVERVIEW_TINTS for hue in hues]
     claims = sorted(
         (abs(value), -place, cell)
         for place, latent in enumerate(latents)
@@ -175,7 +218,7 @@ def _draw_panel(
     xs, ys = left + side * np.arange(width + 1), top + side * np.arange(height + 1)
     # Cells and signs lie under all else, so that those of every panel are rasterized in one pass.
     axes.pcolormesh(xs, ys, colours, rasterized=rasterized, zorder=0)
-    frame = Rectangle(corner, side * width, side * height, fill=False, edgecolor=FRAME)
+    frame = Rectangle(corner, side * width, side * height, fill=False, edgecolor=RULE)
     axes.add_artist(frame).set(linewidth=0.6, clip_on=False)
 
     def centres(cells: Sequence[Cell]) -> list[Point]:
@@ -216,7 +259,7 @@ def _keys(
     ground: Mapping[Cell, _Look],
     shape: Cell,
 ) -> tuple[dict[str, Swatch], ...]:
-    if any(mark.edge.strength is not None for mark in scene.marks):
+    if any(drawn.edge.strength is not None for drawn in scene.edges):
         first, *others = LEGEND_STRENGTHS
         shades = {f"path strength {first:g}": _shade(first)} | {f"{v:g}": _shade(v) for v in others}
     else:
@@ -232,9 +275,10 @@ def _keys(
 
 
 def _swatch(look: _Look) -> Swatch:
-    def draw(centre: Point, box: Point) -> list[Artist]:
-        corner = (centre[0] - box[0] / 2, centre[1] - box[1] / 2)
-        square = Rectangle(corner, *box, facecolor=look.colour, edgecolor=FRAME, linewidth=0.6)
-        return [square, _signs(look.sign, [centre], box[0])] if look.sign else [square]
+    square = square_swatch(facecolor=look.colour, edgecolor=RULE, linewidth=0.6)
 
-    return Swatch(1.2, draw)
+    def draw(centre: Point, box: Point) -> list[Artist]:
+        signs = [_signs(look.sign, [centre], box[0])] if look.sign else []
+        return [*square.draw(centre, box), *signs]
+
+    return Swatch(square.width_ems, draw)

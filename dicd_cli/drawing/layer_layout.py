@@ -1,7 +1,8 @@
-"""Where a hierarchy's nodes and edges go: layers from left to right, and the columns as a list.
+"""Where the nodes and edges of a graph with latents go: layers from left to right, then a list.
 
-A list keeps every name level and at full size, however many there are. Graphviz would neither
-hold the order nor keep a group together. Lengths are in points, and y runs upwards.
+A list of the columns keeps every name horizontal and at full size, however many there are.
+Graphviz would neither hold the order nor keep a group together. As in Sugiyama's method, an edge
+that skips a layer gets a dummy node there. Lengths are in points, and y runs upwards.
 """
 
 import math
@@ -13,9 +14,10 @@ from statistics import fmean
 
 import numpy as np
 
-from dicd_cli.drawing.hierarchy import Hierarchy
-from dicd_cli.drawing.layout import Layout, Point, Route, arrowhead_length, between, with_rows
-from dicd_cli.drawing.scene import Mark
+from dicd_cli.drawing.layers import Layers
+from dicd_cli.drawing.layout import Layout, Route, arrowhead_length, interpolated, with_rows
+from dicd_cli.drawing.page import Point
+from dicd_cli.drawing.scene import DrawnEdge
 
 COLUMN_GAP = 2.5
 GROUP_GAP = 11.0
@@ -30,165 +32,164 @@ PORT_STEP = 0.45
 # How far an edge within one layer swings out, by the distance between its ends.
 SWING_BY_DISTANCE = {0: 24.0, 400: 80.0}
 
-# A node's name, or the number of a mark that passes through the layer.
-Stop = str | int
+# A node's name, or for a dummy node the number of its edge and its level. Level 0 is the columns.
+_Node = str | tuple[int, int]
+
+
+@dataclass(frozen=True)
+class _Chain:
+    """An edge from its upper end to its lower, through a dummy node in each level between."""
+
+    upper: str
+    dummies: list[tuple[int, int]]
+    lower: str
+
+    @property
+    def steps(self) -> list[tuple[_Node, _Node]]:
+        return list(pairwise([self.upper, *self.dummies, self.lower]))
 
 
 @dataclass(frozen=True)
 class _Frame:
-    """Level 0 holds the columns. `sides` are each level's left and right, `ys` its stops."""
+    """`sides` are the left and the right of each level."""
 
     boxes: Mapping[str, Point]
-    level: dict[str, int]
+    level: dict[_Node, int]
     sides: list[tuple[float, float]]
-    ys: list[dict[Stop, float]]
-
-    def y(self, name: str) -> float:
-        return self.ys[self.level[name]][name]
+    y: dict[_Node, float]
 
 
 def lay_out_layers(
-    hierarchy: Hierarchy, boxes: Mapping[str, Point], marks: Sequence[Mark]
+    layers: Layers, boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]
 ) -> Layout:
     """The nodes of a layer must have boxes of one width."""
-    levels = [hierarchy.columns, *reversed(hierarchy.layers.values())]
-    level = {name: number for number, names in enumerate(levels) for name in names}
-    ends = [_upper_first(mark, level) for mark in marks]
-    ys = _stops(hierarchy, levels, level, boxes, ends)
+    levels = [layers.columns, *reversed(layers.by_height.values())]
+    level: dict[_Node, int] = {name: n for n, names in enumerate(levels) for name in names}
+    chains = []
+    for number, drawn in enumerate(edges):
+        upper, lower = sorted((drawn.edge.source, drawn.edge.target), key=lambda end: -level[end])
+        dummies = [(number, between) for between in range(level[upper] - 1, level[lower], -1)]
+        level |= {dummy: dummy[1] for dummy in dummies}
+        chains.append(_Chain(upper, dummies, lower))
 
-    extents = [(y, _room(stop, boxes) / 2) for stops in ys for stop, y in stops.items()]
-    floor = min(y - half for y, half in extents) - (UNPLACED_GAP if hierarchy.unplaced else 0)
-    ys = [{stop: y - floor for stop, y in stops.items()} for stops in ys]
-    frame = _Frame(boxes, level, _sides(levels, level, boxes, ends, ys), ys)
+    y = _vertical_places(layers, boxes, chains)
+    top = max(middle + _height(node, boxes) / 2 for node, middle in y.items())
+    floor = min(middle - _height(node, boxes) / 2 for node, middle in y.items())
+    floor -= UNPLACED_GAP if layers.unplaced else 0
+    y = {node: middle - floor for node, middle in y.items()}
+    widths = [max((boxes[name][0] for name in names), default=0.0) for names in levels]
+    frame = _Frame(boxes, level, _sides(widths, level, y, chains), y)
 
-    ports = _ports(frame, ends)
+    ports = _ports(frame, chains)
     routes = tuple(
-        _route(frame, number, mark, ends[number], ports.get(number, 0.0))
-        for number, mark in enumerate(marks)
+        _route(frame, drawn, chain, ports.get(number))
+        for number, (drawn, chain) in enumerate(zip(edges, chains, strict=True))
     )
-    layers = Layout(
-        {name: (fmean(frame.sides[level[name]]), frame.y(name)) for name in level},
-        routes,
-        max([frame.sides[0][1], *(route.spline[:, 0].max() for route in routes)]),
-        max(y + half for y, half in extents) - floor,
-    )
-    return with_rows(layers, {name: boxes[name] for name in hierarchy.unplaced})
+    centres = {n: (fmean(frame.sides[level[n]]), y[n]) for n in layers.columns + layers.latents}
+    width = max([frame.sides[0][1], *(route.spline[:, 0].max() for route in routes)])
+    unplaced = {name: boxes[name] for name in layers.unplaced}
+    return with_rows(Layout(centres, routes, width, top - floor), unplaced)
 
 
-def _upper_first(mark: Mark, level: Mapping[str, int]) -> tuple[str, str]:
-    source, target = mark.edge.source, mark.edge.target
-    return (source, target) if level[source] >= level[target] else (target, source)
+def _height(node: _Node, boxes: Mapping[str, Point]) -> float:
+    return boxes[node][1] if isinstance(node, str) else 0.0
 
 
-def _room(stop: Stop, boxes: Mapping[str, Point]) -> float:
-    return boxes[stop][1] if isinstance(stop, str) else 0.0
+def _vertical_places(
+    layers: Layers, boxes: Mapping[str, Point], chains: Sequence[_Chain]
+) -> dict[_Node, float]:
+    """From the list of columns up: a latent faces the middle of its own children."""
+    y: dict[_Node, float] = {}
+    top, group = 0.0, None
+    for name in layers.columns:
+        first_parent = layers.parents.get(name, [])[:1]
+        top -= COLUMN_GAP if first_parent == group else GROUP_GAP
+        y[name] = top - boxes[name][1] / 2
+        top, group = top - boxes[name][1], first_parent
 
-
-def _stops(
-    hierarchy: Hierarchy,
-    levels: Sequence[Sequence[str]],
-    level: Mapping[str, int],
-    boxes: Mapping[str, Point],
-    ends: Sequence[tuple[str, str]],
-) -> list[dict[Stop, float]]:
-    """From the columns up: a latent faces the middle of its own children."""
-    y = _listed_columns(hierarchy, boxes)
-    ys: list[dict[Stop, float]] = [{name: y[name] for name in levels[0]}]
     children = defaultdict(list)
-    for child, parents in hierarchy.parents.items():
+    for child, parents in layers.parents.items():
         for parent in parents:
             children[parent].append(child)
-    for number, names in enumerate(levels[1:], start=1):
-        wanted: dict[Stop, float] = {}
+    for level, names in enumerate(reversed(layers.by_height.values()), start=1):
+        lowest = min((middle for node, middle in y.items() if node in boxes), default=0)
+        wanted: dict[_Node, float] = {}
         for name in names:
-            own = [child for child in children[name] if hierarchy.parents[child][0] == name]
-            faced = [y[child] for child in own or children[name]] or [min(y.values(), default=0)]
+            own = [child for child in children[name] if layers.parents[child][0] == name]
+            faced = [y[child] for child in own or children[name]] or [lowest]
             wanted[name] = (min(faced) + max(faced)) / 2
-        for mark, (upper, lower) in enumerate(ends):
-            if level[upper] > number > level[lower]:
-                wanted[mark] = y[lower]
-        ys.append(_spread(wanted, boxes))
-        y |= {name: ys[number][name] for name in names}
-    return ys
+        for chain in chains:
+            wanted |= {dummy: y[chain.lower] for dummy in chain.dummies if dummy[1] == level}
+        y |= _without_overlap(wanted, boxes)
+    return y
 
 
-def _listed_columns(hierarchy: Hierarchy, boxes: Mapping[str, Point]) -> dict[str, float]:
-    ys, top, group = {}, 0.0, None
-    for name in hierarchy.columns:
-        first_parent = hierarchy.parents.get(name, [])[:1]
-        top -= COLUMN_GAP if first_parent == group else GROUP_GAP
-        ys[name] = top - boxes[name][1] / 2
-        top, group = top - boxes[name][1], first_parent
-    return ys
-
-
-def _spread(wanted: Mapping[Stop, float], boxes: Mapping[str, Point]) -> dict[Stop, float]:
-    """Part the stops that overlap: the mean of pushing them all up and pushing them all down."""
-    stops = sorted(wanted, key=lambda stop: -wanted[stop])
-    rooms = np.array([_room(stop, boxes) + LATENT_GAP for stop in stops])
+def _without_overlap(
+    wanted: Mapping[_Node, float], boxes: Mapping[str, Point]
+) -> dict[_Node, float]:
+    """The mean of pushing all the nodes that overlap up, and of pushing them all down."""
+    nodes = sorted(wanted, key=lambda node: -wanted[node])
+    rooms = np.array([_height(node, boxes) + LATENT_GAP for node in nodes])
     packed = np.cumsum(rooms) - rooms / 2
-    slack = np.array([wanted[stop] for stop in stops]) + packed
+    slack = np.array([wanted[node] for node in nodes]) + packed
     slack = (np.minimum.accumulate(slack) + np.maximum.accumulate(slack[::-1])[::-1]) / 2
-    return dict(zip(stops, (slack - packed).tolist(), strict=True))
+    return dict(zip(nodes, (slack - packed).tolist(), strict=True))
 
 
 def _sides(
-    levels: Sequence[Sequence[str]],
-    level: Mapping[str, int],
-    boxes: Mapping[str, Point],
-    ends: Sequence[tuple[str, str]],
-    ys: Sequence[Mapping[Stop, float]],
+    widths: list[float],
+    level: Mapping[_Node, int],
+    y: Mapping[_Node, float],
+    chains: Sequence[_Chain],
 ) -> list[tuple[float, float]]:
-    climbs = [0.0] * len(levels)
-    for mark, (upper, lower) in enumerate(ends):
-        for number in range(level[upper], level[lower], -1):
-            start = ys[number][upper if number == level[upper] else mark]
-            end = ys[number - 1][lower if number - 1 == level[lower] else mark]
-            climbs[number] = max(climbs[number], abs(start - end))
+    climbs = [0.0] * len(widths)
+    for start, end in (step for chain in chains for step in chain.steps):
+        if level[start] > level[end]:
+            climbs[level[start]] = max(climbs[level[start]], abs(y[start] - y[end]))
     sides, left = [], 0.0
-    for names, climb in zip(reversed(levels), reversed(climbs), strict=True):
-        right = left + max((boxes[name][0] for name in names), default=0.0)
-        sides.append((left, right))
-        left = right + between(LAYER_GAP_BY_CLIMB, climb)
+    for width, climb in zip(reversed(widths), reversed(climbs), strict=True):
+        sides.append((left, left + width))
+        left = left + width + interpolated(LAYER_GAP_BY_CLIMB, climb)
     return sides[::-1]
 
 
-def _ports(frame: _Frame, ends: Sequence[tuple[str, str]]) -> dict[int, float]:
+def _ports(frame: _Frame, chains: Sequence[_Chain]) -> dict[int, float]:
     """How far above a node's middle each edge from a higher layer meets it, in their order."""
     arrivals = defaultdict(list)
-    for mark, (upper, lower) in enumerate(ends):
-        if (number := frame.level[lower] + 1) <= frame.level[upper]:
-            stop = upper if number == frame.level[upper] else mark
-            arrivals[lower].append((frame.ys[number][stop], mark))
+    for number, chain in enumerate(chains):
+        if frame.level[chain.upper] > frame.level[chain.lower]:
+            arrivals[chain.lower].append((frame.y[chain.steps[-1][0]], number))
     ports: dict[int, float] = {}
-    for name, marks in arrivals.items():
-        half = min(PORT_SPREAD, PORT_STEP * (len(marks) - 1)) * frame.boxes[name][1] / 2
-        offsets = np.linspace(-half, half, len(marks)).tolist()
-        ports |= {mark: offset for (_, mark), offset in zip(sorted(marks), offsets, strict=True)}
+    for name, arriving in arrivals.items():
+        half = min(PORT_SPREAD, PORT_STEP * (len(arriving) - 1)) * frame.boxes[name][1] / 2
+        numbers = [number for _, number in sorted(arriving)]
+        ports |= zip(numbers, np.linspace(-half, half, len(numbers)).tolist(), strict=True)
     return ports
 
 
-def _route(frame: _Frame, number: int, mark: Mark, ends: tuple[str, str], port: float) -> Route:
-    upper, lower = ends
-    if frame.level[upper] == frame.level[lower]:
-        spline = np.array(_swing(frame, upper, lower))
-    else:
-        spline = np.array(_descent(frame, number, upper, lower, port))
-    if mark.edge.source != upper:
+def _route(frame: _Frame, drawn: DrawnEdge, chain: _Chain, port: float | None) -> Route:
+    """An edge within one layer has no port."""
+    spline = np.array(_arc(frame, chain) if port is None else _descent(frame, chain, port))
+    if drawn.edge.source != chain.upper:
         spline = spline[::-1]
-    if not mark.edge.directed:
+    if not drawn.edge.directed:
         return Route(spline, None)
     (x, y), along = spline[-1], spline[-1] - spline[-2]
-    spline[-2:] -= along / np.hypot(*along) * arrowhead_length(mark)
+    spline[-2:] -= along / np.hypot(*along) * arrowhead_length(drawn)
     return Route(spline, (x, y))
 
 
-def _descent(frame: _Frame, mark: int, upper: str, lower: str, port: float) -> list[Point]:
-    """Edges fan out from the parent, pass level between other latents, and arrive level."""
-    corners = [(frame.sides[frame.level[upper]][1], frame.y(upper))]
-    for number in range(frame.level[upper] - 1, frame.level[lower], -1):
-        corners += [(side, frame.ys[number][mark]) for side in frame.sides[number]]
-    corners.append((_outline(frame, lower, port), frame.y(lower) + port))
+def _descent(frame: _Frame, chain: _Chain, port: float) -> list[Point]:
+    """Edges fan out from the parent, and are horizontal between other latents and on arrival."""
+    corners = [(frame.sides[frame.level[chain.upper]][1], frame.y[chain.upper])]
+    for dummy in chain.dummies:
+        corners += [(side, frame.y[dummy]) for side in frame.sides[frame.level[dummy]]]
+    left, _ = frame.sides[frame.level[chain.lower]]
+    if frame.level[chain.lower] > 0:
+        # A latent's ellipse curves away from the side of its box.
+        width, height = frame.boxes[chain.lower]
+        left += width / 2 * (1 - math.sqrt(1 - (2 * port / height) ** 2))
+    corners.append((left, frame.y[chain.lower] + port))
     points = corners[:1]
     for (x0, y0), (x1, y1) in pairwise(corners):
         fan = (y1 - y0) / 3 if len(points) == 1 else 0.0
@@ -196,22 +197,13 @@ def _descent(frame: _Frame, mark: int, upper: str, lower: str, port: float) -> l
     return points
 
 
-def _swing(frame: _Frame, source: str, target: str) -> list[Point]:
-    """An arc on the layer's quieter side: right of the columns, and left of latents."""
-    start, end = frame.y(source), frame.y(target)
-    if source == target:
-        quarter = frame.boxes[source][1] / 4
+def _arc(frame: _Frame, chain: _Chain) -> list[Point]:
+    """On the side of the layer with fewer edges: right of the columns, and left of latents."""
+    start, end, level = frame.y[chain.upper], frame.y[chain.lower], frame.level[chain.upper]
+    if chain.upper == chain.lower:
+        quarter = frame.boxes[chain.upper][1] / 4
         start, end = start + quarter, end - quarter
-    left, right = frame.sides[frame.level[source]]
-    swing = between(SWING_BY_DISTANCE, abs(start - end))
-    x, out = (left, left - swing) if frame.level[source] else (right, right + swing)
+    left, right = frame.sides[level]
+    swing = interpolated(SWING_BY_DISTANCE, abs(start - end))
+    x, out = (left, left - swing) if level else (right, right + swing)
     return [(x, start), (out, start), (out, end), (x, end)]
-
-
-def _outline(frame: _Frame, name: str, rise: float) -> float:
-    """The left of a column's box or a latent's ellipse, at some height above its middle."""
-    left, _ = frame.sides[frame.level[name]]
-    if frame.level[name] == 0:
-        return left
-    width, height = frame.boxes[name]
-    return left + width / 2 * (1 - math.sqrt(1 - (2 * rise / height) ** 2))

@@ -12,13 +12,10 @@ import numpy as np
 import pygraphviz
 from numpy.typing import NDArray
 
-from dicd_cli.drawing.scene import Mark
-from dicd_cli.drawing.styles import line_width
+from dicd_cli.drawing.page import POINTS_PER_INCH, Point
+from dicd_cli.drawing.scene import DrawnEdge, line_width
 from dicd_cli.graph.direction_marks import is_unknown
 
-Point = tuple[float, float]
-
-POINTS_PER_INCH = 72
 # Graphviz's arrowhead at `arrowsize=1`.
 UNIT_ARROWHEAD = 10.0
 # On the thinnest line too, a hollow head is long enough for its hole to show.
@@ -59,7 +56,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Layout:
-    """`routes` are in the order of the marks."""
+    """`routes` are in the order of the edges."""
 
     centres: dict[str, Point]
     routes: tuple[Route, ...]
@@ -67,119 +64,18 @@ class Layout:
     height: float
 
 
-@dataclass(frozen=True)
-class _Load:
-    """The points to place, which are the nodes and a bend of each edge in each layer it reaches,
-    and the most edges that end in one layer."""
-
-    points: int
-    most_arrivals: int
-
-
-def can_lay_out(nodes: Sequence[str], marks: Sequence[Mark]) -> bool:
+def can_lay_out(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> bool:
     """Whether `lay_out` would finish in seconds."""
-    return len(marks) <= MOST_EDGES and _load(nodes, marks).points <= MOST_POINTS
+    points, _ = _workload(nodes, edges)
+    return len(edges) <= MOST_EDGES and points <= MOST_POINTS
 
 
-def lay_out(boxes: Mapping[str, Point], marks: Sequence[Mark]) -> Layout:
+def lay_out(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
     """`boxes` gives each node's width and height, in causal order. Isolated nodes go below."""
-    ends = {name for mark in marks for name in (mark.edge.source, mark.edge.target)}
+    ends = {name for drawn in edges for name in (drawn.edge.source, drawn.edge.target)}
     linked = {name: box for name, box in boxes.items() if name in ends}
     isolated = {name: box for name, box in boxes.items() if name not in ends}
-    return with_rows(_best_layers(linked, marks), isolated)
-
-
-def _load(nodes: Sequence[str], marks: Sequence[Mark]) -> _Load:
-    """Estimated with each node in its earliest layer. Graphviz's own layers need no more points."""
-    links = sorted((upper, lower) for upper, lower in _links(nodes, marks) if upper != lower)
-    layer = [0] * len(nodes)
-    for upper, lower in links:
-        layer[lower] = max(layer[lower], layer[upper] + 1)
-    return _Load(
-        points=len(nodes) + sum(layer[lower] - layer[upper] for upper, lower in links),
-        most_arrivals=max(Counter(layer[lower] for _, lower in links).values(), default=0),
-    )
-
-
-def _links(nodes: Sequence[str], marks: Sequence[Mark]) -> list[tuple[int, int]]:
-    """The places of each edge's ends, the earlier first.
-
-    Layers then follow the order of the nodes, and an edge that goes against it points back up.
-    """
-    place = {name: number for number, name in enumerate(nodes)}
-    ends = ((place[mark.edge.source], place[mark.edge.target]) for mark in marks)
-    return [(min(pair), max(pair)) for pair in ends]
-
-
-def _best_layers(boxes: Mapping[str, Point], marks: Sequence[Mark]) -> Layout:
-    """Left to right suits broad graphs and top to bottom deep ones, so try both."""
-    across, down = _layers(boxes, marks, rankdir="LR"), _layers(boxes, marks, rankdir="TB")
-    if _page_height(across) <= ACROSS_PREFERENCE * _page_height(down):
-        flat = across.width < LEAST_DEPTH * across.height
-        return _layers(boxes, marks, rankdir="LR", ratio=1 / LEAST_DEPTH) if flat else across
-    flat = down.height < LEAST_DEPTH * down.width
-    return _layers(boxes, marks, rankdir="TB", ratio=LEAST_DEPTH) if flat else down
-
-
-def _page_height(layout: Layout) -> float:
-    return max(layout.width / PAGE_SHAPE, layout.height)
-
-
-def _layers(boxes: Mapping[str, Point], marks: Sequence[Mark], **attributes: object) -> Layout:
-    names = list(boxes)
-    load = _load(names, marks)
-    room = QUESTION_ROOM if any(mark.direction == "ambiguous" for mark in marks) else 0.0
-    graph = pygraphviz.AGraph(
-        directed=True,
-        strict=False,
-        nodesep=between(NODE_GAP_BY_POINTS, load.points) / POINTS_PER_INCH,
-        ranksep=(between(LAYER_GAP_BY_ARRIVALS, load.most_arrivals) + room) / POINTS_PER_INCH,
-        nslimit=PLACEMENT_ROUNDS,
-        **attributes,
-    )
-    graph.node_attr.update(shape="box", fixedsize="true", label="")
-    for place, (width, height) in enumerate(boxes.values()):
-        graph.add_node(place, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
-    links = [(*link, str(key)) for key, link in enumerate(_links(names, marks))]
-    for link, mark in zip(links, marks, strict=True):
-        direction = "forward" if names[link[0]] == mark.edge.source else "back"
-        graph.add_edge(
-            *link,
-            dir=direction if mark.edge.directed else "none",
-            arrowsize=arrowhead_length(mark) / UNIT_ARROWHEAD,
-        )
-    graph.layout("dot")
-    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
-    return Layout(
-        {name: _point(graph.get_node(place).attr["pos"]) for place, name in enumerate(names)},
-        tuple(_route(graph.get_edge(*link).attr["pos"]) for link in links),
-        width,
-        height,
-    )
-
-
-def between(table: dict[int, float], key: float) -> float:
-    return float(np.interp(key, list(table), list(table.values())))
-
-
-def arrowhead_length(mark: Mark) -> float:
-    """Grows with the line, so that the head stays well wider than it."""
-    length = 4.5 + 1.7 * line_width(mark.size)
-    return max(length, SHORTEST_HOLLOW_HEAD) if is_unknown(mark.direction) else length
-
-
-def _point(text: str) -> Point:
-    x, y = text.split(",")
-    return float(x), float(y)
-
-
-def _route(text: str) -> Route:
-    """Graphviz writes the spline's points after any tip: `s,x,y` at its start, `e,x,y` its end."""
-    first, *rest = text.split()
-    if first[0] not in "se":
-        return Route(np.array([_point(word) for word in (first, *rest)]), None)
-    spline = np.array([_point(word) for word in rest])
-    return Route(spline if first[0] == "e" else spline[::-1], _point(first[2:]))
+    return with_rows(_best_orientation(linked, edges), isolated)
 
 
 def with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
@@ -202,6 +98,104 @@ def with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
         for route in above.routes
     )
     return Layout(centres, routes, width, above.height + dy)
+
+
+def interpolated(table: dict[int, float], key: float) -> float:
+    return float(np.interp(key, list(table), list(table.values())))
+
+
+def arrowhead_length(drawn: DrawnEdge) -> float:
+    """Grows with the line, so that the head stays well wider than it."""
+    length = 4.5 + 1.7 * line_width(drawn.size)
+    return max(length, SHORTEST_HOLLOW_HEAD) if is_unknown(drawn.direction) else length
+
+
+def _workload(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> tuple[int, int]:
+    """The points to place, and the most edges that end in one layer.
+
+    The points are the nodes, and a bend of each edge in each layer that it reaches. Both numbers
+    are estimated with each node in its earliest layer. Graphviz's own layers need no more points.
+    """
+    links = sorted((upper, lower) for upper, lower in _links(nodes, edges) if upper != lower)
+    layer = [0] * len(nodes)
+    for upper, lower in links:
+        layer[lower] = max(layer[lower], layer[upper] + 1)
+    bends = sum(layer[lower] - layer[upper] for upper, lower in links)
+    arrivals = Counter(layer[lower] for _, lower in links)
+    return len(nodes) + bends, max(arrivals.values(), default=0)
+
+
+def _links(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> list[tuple[int, int]]:
+    """The places of each edge's ends, the earlier first.
+
+    Layers then follow the order of the nodes, and an edge that goes against it points back up.
+    """
+    place = {name: number for number, name in enumerate(nodes)}
+    ends = ((place[drawn.edge.source], place[drawn.edge.target]) for drawn in edges)
+    return [(min(pair), max(pair)) for pair in ends]
+
+
+def _best_orientation(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
+    """Left to right suits broad graphs and top to bottom deep ones, so try both."""
+    across, down = (
+        _run_graphviz(boxes, edges, rankdir="LR"),
+        _run_graphviz(boxes, edges, rankdir="TB"),
+    )
+    page_across, page_down = (max(each.width / PAGE_SHAPE, each.height) for each in (across, down))
+    if page_across <= ACROSS_PREFERENCE * page_down:
+        flat = across.width < LEAST_DEPTH * across.height
+        return _run_graphviz(boxes, edges, rankdir="LR", ratio=1 / LEAST_DEPTH) if flat else across
+    flat = down.height < LEAST_DEPTH * down.width
+    return _run_graphviz(boxes, edges, rankdir="TB", ratio=LEAST_DEPTH) if flat else down
+
+
+def _run_graphviz(
+    boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], **attributes: object
+) -> Layout:
+    names = list(boxes)
+    points, arrivals = _workload(names, edges)
+    room = QUESTION_ROOM if any(drawn.direction == "ambiguous" for drawn in edges) else 0.0
+    graph = pygraphviz.AGraph(
+        directed=True,
+        strict=False,
+        nodesep=interpolated(NODE_GAP_BY_POINTS, points) / POINTS_PER_INCH,
+        ranksep=(interpolated(LAYER_GAP_BY_ARRIVALS, arrivals) + room) / POINTS_PER_INCH,
+        nslimit=PLACEMENT_ROUNDS,
+        **attributes,
+    )
+    graph.node_attr.update(shape="box", fixedsize="true", label="")
+    for place, (width, height) in enumerate(boxes.values()):
+        graph.add_node(place, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
+    links = [(*link, str(key)) for key, link in enumerate(_links(names, edges))]
+    for link, drawn in zip(links, edges, strict=True):
+        direction = "forward" if names[link[0]] == drawn.edge.source else "back"
+        graph.add_edge(
+            *link,
+            dir=direction if drawn.edge.directed else "none",
+            arrowsize=arrowhead_length(drawn) / UNIT_ARROWHEAD,
+        )
+    graph.layout("dot")
+    _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
+    return Layout(
+        {name: _point(graph.get_node(place).attr["pos"]) for place, name in enumerate(names)},
+        tuple(_route(graph.get_edge(*link).attr["pos"]) for link in links),
+        width,
+        height,
+    )
+
+
+def _point(text: str) -> Point:
+    x, y = text.split(",")
+    return float(x), float(y)
+
+
+def _route(text: str) -> Route:
+    """Graphviz writes the spline's points after any tip: `s,x,y` at its start, `e,x,y` its end."""
+    first, *rest = text.split()
+    if first[0] not in "se":
+        return Route(np.array([_point(word) for word in (first, *rest)]), None)
+    spline = np.array([_point(word) for word in rest])
+    return Route(spline if first[0] == "e" else spline[::-1], _point(first[2:]))
 
 
 def _rows(boxes: Mapping[str, Point], room: float) -> Iterator[list[str]]:

@@ -1,21 +1,35 @@
-"""The picture with a row for each cause, a column for each effect and a marker for each edge."""
+"""The pictures that are matrices.
+
+The graph's own has a row for each cause, a column for each effect and a marker for each edge. An
+arrow of unknown direction has a hollow marker. The other is a heat map of how often two columns
+share a latent parent.
+"""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
 from dicd_cli.choices import Direction
-from dicd_cli.drawing.hierarchy import Hierarchy
-from dicd_cli.drawing.layout import Point
-from dicd_cli.drawing.lettering import question_mark, shortened
-from dicd_cli.drawing.page import LARGEST_UNSCALED, Drawing, Swatch, new_figure
-from dicd_cli.drawing.scene import Mark, Scene
-from dicd_cli.drawing.styles import MUTED_INK, UNSIGNED, Style
+from dicd_cli.drawing.layers import Layers
+from dicd_cli.drawing.page import (
+    LARGEST_UNSCALED,
+    MOST_VECTOR_SHAPES,
+    Drawing,
+    Point,
+    Swatch,
+    new_axes,
+    question_mark,
+    shortened,
+    square_swatch,
+)
+from dicd_cli.drawing.scene import INK, MUTED_INK, RULE, UNSIGNED, Scene, Style
 from dicd_cli.graph.direction_marks import is_unknown
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
@@ -43,11 +57,16 @@ HOLLOW_OUTLINE_SHARE = 0.11
 QUESTION_SHARE = 0.6
 # A smaller question mark would pass for a weak edge.
 SMALLEST_QUESTION = 5.0
-# Past this, markers in an SVG or a PDF become one image, since viewers stall on so many shapes.
-MOST_VECTOR_MARKERS = 20_000
-
 GRID = "#e6e8eb"
-DIAGONAL = "#b8bdc4"
+
+# The heat map's largest cell, the smallest that holds a number, and the number's share of it.
+LARGEST_HEAT_CELL = 26.0
+SMALLEST_NUMBERED_CELL = 18.0
+NUMBER_SHARE = 0.38
+# The heat map keeps the usual side, which has room for this many names.
+MOST_HEAT_NAMES = 70
+# Past this share a cell is too dark for dark digits.
+DARK_SHARE = 0.6
 
 
 def draw_matrix(scene: Scene) -> Drawing:
@@ -56,16 +75,27 @@ def draw_matrix(scene: Scene) -> Drawing:
     count = max(height, width)
     stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
     cell = min(max(USUAL_SIDE / count, SMALLEST_NAMED_CELL / stride), LARGEST_CELL)
-    figure, axes = new_figure(cell * width, cell * height)
+    axes = new_axes(cell * width, cell * height)
     axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
-    if scene.hierarchy:
-        _part_layers(axes, scene.hierarchy, causes, effects)
+    if scene.layers:
+        _separate_layers(axes, scene.layers, causes, effects)
     else:
         ends = [-0.5, count - 0.5]
-        axes.plot(ends, ends, color=DIAGONAL, linewidth=0.6, zorder=0.9)
-    _label_axes(axes, scene, causes, effects, cell, stride)
-    any_hollow = any(is_unknown(mark.direction) for mark in scene.marks)
+        axes.plot(ends, ends, color=RULE, linewidth=0.6, zorder=0.9)
+
+    rows, columns = ([", ".join(scene.label(n)) for n in names] for names in (causes, effects))
+    _name_cells(axes, rows, columns, cell, stride)
+    axes.set_axisbelow(True)
+    axes.grid(color=GRID, linewidth=0.5)
+    axes.xaxis.set_label_position("top")
+    text = NAME_TEXT * max(1.0, cell * count / LARGEST_UNSCALED)
+    thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
+    axes.set_xlabel(f"Effect{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
+    axes.set_ylabel(f"Cause{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
+
+    any_hollow = any(is_unknown(drawn.direction) for drawn in scene.edges)
     full = max(MARKER_SHARE * cell, SMALLEST_HOLLOW_MARKER if any_hollow else SMALLEST_MARKER)
+    _draw_markers(axes, scene, causes, effects, full)
 
     def sample(style: Style, size: float | None) -> Line2D:
         return Line2D(
@@ -79,28 +109,48 @@ def draw_matrix(scene: Scene) -> Drawing:
             markeredgewidth=0 if style.filled else 1,
         )
 
-    row = {name: number for number, name in enumerate(causes)}
-    column = {name: number for number, name in enumerate(effects)}
-    _draw_questions(axes, scene.marks, row, column, full)
-    for style in scene.legend.values():
-        for hollow in (False, True) if any_hollow else (False,):
-            marks = [
-                m for m in scene.marks if m.style is style and is_unknown(m.direction) == hollow
-            ]
-            _draw_markers(axes, _cells(marks, row, column), style, full, hollow)
-    for markers in axes.collections:
-        markers.set_rasterized(len(scene.marks) > MOST_VECTOR_MARKERS)
-    if scene.hierarchy and (unplaced := scene.hierarchy.unplaced):
-        key = {f"unplaced column ({len(unplaced):,})": Swatch(1.2, _unplaced_swatch)}
-        return Drawing(figure, axes, sample, (key,), direction_sample=_direction_sample)
-    return Drawing(figure, axes, sample, direction_sample=_direction_sample)
+    keys = []
+    if scene.layers and (unplaced := scene.layers.unplaced):
+        keys.append({f"unplaced column ({len(unplaced):,})": square_swatch(color=GRID)})
+    return Drawing(axes, sample, keys, direction_sample=_direction_sample)
+
+
+def draw_shared_parents(names: Sequence[str], shares: NDArray[np.float64]) -> Drawing:
+    """`shares[i, j]` is how often `names[i]` and `names[j]` have a parent in common."""
+    count, shades = len(names), colormaps["Blues"].with_extremes(bad=RULE)
+    cell, stride = min(USUAL_SIDE / count, LARGEST_HEAT_CELL), math.ceil(count / MOST_HEAT_NAMES)
+    axes = new_axes(cell * count, cell * count)
+    shares = np.where(np.eye(count, dtype=bool), np.nan, shares)
+    axes.imshow(shares, shades, vmin=0, vmax=1, interpolation="none")
+    _name_cells(axes, names, names, cell, stride)
+    if stride > 1:
+        axes.set_ylabel(f"1 name in {stride} shown")
+    if cell >= SMALLEST_NUMBERED_CELL:
+        for row, column in np.argwhere(shares > 0):
+            share = shares[row, column]
+            number = axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center")
+            number.set(size=NUMBER_SHARE * cell, color="white" if share > DARK_SHARE else INK)
+    steps = np.linspace(0, 1, 5)
+    key = {f"{step:.0%}": square_swatch(facecolor=shades(step), edgecolor=RULE) for step in steps}
+    return Drawing(axes, None, [key])
+
+
+def _name_cells(
+    axes: Axes, rows: Sequence[str], columns: Sequence[str], cell: float, stride: int
+) -> None:
+    for axis, names, rotation in ((axes.xaxis, columns, 90), (axes.yaxis, rows, 0)):
+        shown = [shortened(name, LONGEST_NAME) for name in names[::stride]]
+        axis.set_ticks(range(0, len(names), stride), shown, rotation=rotation)
+    axes.xaxis.tick_top()
+    axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
+    axes.spines[:].set(color=RULE)
 
 
 def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
-    """In a hierarchy, columns get no bare rows, and roots no bare columns."""
-    if not scene.hierarchy:
+    """With latents, a measured variable gets no empty row, and a root no empty column."""
+    if not scene.layers:
         return scene.nodes, scene.nodes
-    latents, edges = set(scene.hierarchy.latents), [mark.edge for mark in scene.marks]
+    latents, edges = set(scene.layers.latents), [drawn.edge for drawn in scene.edges]
     sources = {e.source for e in edges} | {e.target for e in edges if not e.directed}
     targets = {e.target for e in edges} | {e.source for e in edges if not e.directed}
     return (
@@ -109,77 +159,59 @@ def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
     )
 
 
-def _part_layers(
-    axes: Axes, hierarchy: Hierarchy, causes: Sequence[str], effects: Sequence[str]
+def _separate_layers(
+    axes: Axes, layers: Layers, causes: Sequence[str], effects: Sequence[str]
 ) -> None:
     """Rule a line between layers, and shade the unplaced columns."""
-    layer = {name: height for height, names in hierarchy.layers.items() for name in names}
+    layer = {name: height for height, names in layers.by_height.items() for name in names}
     for names, rule in ((causes, axes.axhline), (effects, axes.axvline)):
         for place in range(1, len(names)):
             if layer.get(names[place - 1]) != layer.get(names[place]):
                 rule(place - 0.5, color=MUTED_INK, linewidth=0.6)
-    if hierarchy.unplaced:
+    if layers.unplaced:
         end = len(effects) - 0.5
-        axes.axvspan(end - len(hierarchy.unplaced), end, color=GRID, linewidth=0, zorder=0)
+        axes.axvspan(end - len(layers.unplaced), end, color=GRID, linewidth=0, zorder=0)
 
 
-def _unplaced_swatch(centre: Point, box: Point) -> list[Rectangle]:
-    return [Rectangle((centre[0] - box[0] / 2, centre[1] - box[1] / 2), *box, color=GRID)]
+def _draw_markers(
+    axes: Axes, scene: Scene, causes: Sequence[str], effects: Sequence[str], full: float
+) -> None:
+    """`full` is the side of a marker at full strength."""
+    row = {name: number for number, name in enumerate(causes)}
+    column = {name: number for number, name in enumerate(effects)}
+    questions = []
+    # The x, y and area of each marker, by its style and whether it is hollow.
+    markers: dict[tuple[Style, bool], list[tuple[int, int, float]]] = defaultdict(list)
+    for drawn in scene.edges:
+        cause, effect, area = drawn.edge.source, drawn.edge.target, _area(drawn.size)
+        alike = markers[drawn.style, is_unknown(drawn.direction)]
+        alike.append((column[effect], row[cause], area))
+        if not drawn.edge.directed:
+            alike.append((column[cause], row[effect], area))
+        # An ambiguous arrow puts a question mark in the cell that its reverse would have.
+        if drawn.direction == "ambiguous" and effect in row and cause in column:
+            questions.append((column[cause], row[effect]))
+
+    if questions:
+        x, y = np.transpose(questions)
+        size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
+        axes.scatter(x, y, s=size, marker=question_mark(), color=MUTED_INK, linewidths=0)
+    for style, hollow in product(scene.legend.values(), (False, True)):
+        if not markers[style, hollow]:
+            continue
+        x, y, areas = np.transpose(markers[style, hollow])
+        if hollow:
+            face, outline = "white", HOLLOW_OUTLINE_SHARE * full * np.sqrt(areas)
+        else:
+            face, outline = (style.colour, 0) if style.filled else ("none", min(1.0, full / 8))
+        look = {"facecolors": face, "edgecolors": style.colour, "linewidths": outline}
+        axes.scatter(x, y, s=full**2 * areas, marker=style.marker, **look)
+    for collection in axes.collections:
+        collection.set_rasterized(len(scene.edges) > MOST_VECTOR_SHAPES)
 
 
 def _area(size: float | None) -> float:
     return WEAKEST_AREA + (1 - WEAKEST_AREA) * (0.5 if size is None else size)
-
-
-def _cells(
-    marks: Sequence[Mark], row: Mapping[str, int], column: Mapping[str, int]
-) -> NDArray[np.float64]:
-    """The row, column and area of each marker."""
-    cells = []
-    for mark in marks:
-        cause, effect = mark.edge.source, mark.edge.target
-        cells.append((row[cause], column[effect], _area(mark.size)))
-        if not mark.edge.directed:
-            cells.append((row[effect], column[cause], _area(mark.size)))
-    return np.reshape(cells, (-1, 3))
-
-
-def _draw_markers(
-    axes: Axes, cells: NDArray[np.float64], style: Style, full: float, hollow: bool
-) -> None:
-    rows, columns, areas = cells.T
-    outline = 0 if style.filled else min(1.0, full / 8)
-    axes.scatter(
-        columns,
-        rows,
-        s=full**2 * areas,
-        marker=style.marker,
-        facecolors="white" if hollow else style.colour if style.filled else "none",
-        edgecolors=style.colour,
-        linewidths=HOLLOW_OUTLINE_SHARE * full * np.sqrt(areas)
-        if hollow and areas.size
-        else outline,
-    )
-
-
-def _draw_questions(
-    axes: Axes,
-    marks: Sequence[Mark],
-    row: Mapping[str, int],
-    column: Mapping[str, int],
-    full: float,
-) -> None:
-    """A question mark in the cell that an ambiguous arrow would have if it were reversed."""
-    ambiguous = (mark.edge for mark in marks if mark.direction == "ambiguous")
-    cells = [
-        (column[edge.source], row[edge.target])
-        for edge in ambiguous
-        if edge.target in row and edge.source in column
-    ]
-    if cells:
-        x, y = np.transpose(cells)
-        size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
-        axes.scatter(x, y, s=size, marker=question_mark(), color=MUTED_INK, linewidths=0)
 
 
 def _direction_sample(direction: Direction) -> Swatch:
@@ -196,28 +228,3 @@ def _direction_sample(direction: Direction) -> Swatch:
         return [square, question] if questioned else [square]
 
     return Swatch(2.2 if questioned else 1.1, draw)
-
-
-def _label_axes(
-    axes: Axes,
-    scene: Scene,
-    causes: Sequence[str],
-    effects: Sequence[str],
-    cell: float,
-    stride: int,
-) -> None:
-    def names(nodes: Sequence[str]) -> list[str]:
-        return [shortened(", ".join(scene.label(name)), LONGEST_NAME) for name in nodes[::stride]]
-
-    axes.set_xticks(range(0, len(effects), stride), names(effects), rotation=90)
-    axes.set_yticks(range(0, len(causes), stride), names(causes))
-    axes.xaxis.tick_top()
-    axes.xaxis.set_label_position("top")
-    axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
-    axes.set_axisbelow(True)
-    axes.grid(color=GRID, linewidth=0.5)
-    axes.spines[:].set(color=DIAGONAL)
-    size = NAME_TEXT * max(1.0, cell * max(len(causes), len(effects)) / LARGEST_UNSCALED)
-    thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
-    axes.set_xlabel(f"Effect{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)
-    axes.set_ylabel(f"Cause{thinned}", size=size, color=MUTED_INK, labelpad=0.7 * size)

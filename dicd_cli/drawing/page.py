@@ -1,25 +1,39 @@
-"""The page around a drawing: matplotlib's settings, the title, the legend and the saved bytes."""
+"""What every matplotlib picture shares: its settings, its text, the title and the legend.
+
+`render` calls a function that draws one kind of picture, puts the title above and the legend
+below, and returns the saved bytes. Lengths are in points.
+"""
 
 import io
+import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any, cast
 
 import matplotlib.style
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.lines import Line2D
 from matplotlib.offsetbox import AnchoredOffsetbox, DrawingArea, HPacker, TextArea, VPacker
+from matplotlib.patches import Rectangle
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
+from matplotlib.transforms import Affine2D
 
 from dicd_cli.choices import Direction
-from dicd_cli.drawing.layout import POINTS_PER_INCH, Point
-from dicd_cli.drawing.lettering import FONT, wrapped
-from dicd_cli.drawing.scene import Scene
-from dicd_cli.drawing.styles import INK, MUTED_INK, UNSIGNED, Style
+from dicd_cli.drawing.scene import INK, MUTED_INK, UNSIGNED, Scene, Style
 from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.wording import printable
+
+Point = tuple[float, float]
+
+POINTS_PER_INCH = 72
+# matplotlib ships this font, so pictures need none from the system.
+FONT = "DejaVu Sans"
 
 LEGEND_TEXT = 9.0
 TITLE_TEXT = 13.0
@@ -28,7 +42,7 @@ ROW_GAP = 7.0
 MARGIN_INCHES = 0.15
 # Long enough to show a whole period of every dash pattern.
 SAMPLE_LINE_EMS = 3.1
-SWATCH_HEIGHT_EMS = 1.2
+SWATCH_EMS = 1.2
 REMARK_COLUMNS = 90
 # A larger drawing is seen scaled down, so its title and legend grow to stay readable.
 LARGEST_UNSCALED = 620.0
@@ -36,6 +50,8 @@ LARGEST_UNSCALED = 620.0
 # Sharp in print, unless that would take more pixels than viewers open with ease.
 PRINT_DPI = 300
 MOST_PIXELS_A_SIDE = 5_000
+# Past this, the shapes in an SVG or a PDF become one image, since viewers stall on so many.
+MOST_VECTOR_SHAPES = 20_000
 
 _SETTINGS = {
     # An SVG's viewer may lack our font. Verdana has nearly the same widths.
@@ -70,28 +86,23 @@ class Drawing:
     `direction_sample` makes the legend's picture of an arrow that is known, or is not.
     """
 
-    figure: Figure
     axes: Axes
     sample: Callable[[Style, float | None], Line2D] | None
-    keys: tuple[Mapping[str, Swatch], ...] = ()
+    keys: Sequence[Mapping[str, Swatch]] = ()
     scrolls: bool = False
     direction_sample: Callable[[Direction], Swatch] | None = None
-
-
-def new_figure(width: float, height: float) -> tuple[Figure, Axes]:
-    """A figure whose axes fill it, sized in points. The saved page grows to hold all around it."""
-    figure = Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
-    return figure, figure.add_axes((0, 0, 1, 1))
 
 
 def render(
     scene: Scene, draw: Callable[[Scene], Drawing], format: str, remark: str | None = None
 ) -> bytes:
-    """`remark` goes under the legend."""
-    with _own_settings():
+    """`remark` goes under the legend. The caller's matplotlib settings are set aside meanwhile."""
+    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
+        # The picture carries one warning that lists the names, in place of one for each glyph.
+        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
         drawing = draw(scene)
-        _add_title_and_legend(drawing, scene, remark)
-        figure = drawing.figure
+        figure = cast(Figure, drawing.axes.figure)
+        _add_title_and_legend(figure, drawing, scene, remark)
         page = figure.get_tightbbox().padded(MARGIN_INCHES)
         output = io.BytesIO()
         figure.savefig(
@@ -104,18 +115,53 @@ def render(
     return output.getvalue()
 
 
-@contextmanager
-def _own_settings() -> Iterator[None]:
-    """Set the caller's matplotlib settings aside, and put them back afterwards."""
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        # The picture carries one warning that lists the names, in place of one for each glyph.
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        yield
+def new_axes(width: float, height: float) -> Axes:
+    """Axes that fill a figure of their own. The saved page grows to hold all around them."""
+    figure = Figure((width / POINTS_PER_INCH, height / POINTS_PER_INCH), dpi=POINTS_PER_INCH)
+    return figure.add_axes((0, 0, 1, 1))
 
 
-def _add_title_and_legend(drawing: Drawing, scene: Scene, remark: str | None) -> None:
+def corner(centre: Point, box: Point) -> Point:
+    return centre[0] - box[0] / 2, centre[1] - box[1] / 2
+
+
+def square_swatch(**look: Any) -> Swatch:
+    return Swatch(SWATCH_EMS, lambda centre, box: [Rectangle(corner(centre, box), *box, **look)])
+
+
+def shortened(name: str, longest: int) -> str:
+    """A very long name loses its middle, since related names tend to differ at an end."""
+    text = printable(name)
+    kept = longest // 2
+    return text if len(text) <= longest else f"{text[: kept - 1]}…{text[-kept:]}"
+
+
+def wrapped(text: str, columns: int) -> list[str]:
+    """Break after a space or a separator where there is one, and otherwise inside the word."""
+    lines = re.findall(rf".{{1,{columns}}}(?:$|(?<=[ _./-]))|.{{{columns}}}", text)
+    return [line.strip() for line in lines] or [""]
+
+
+@cache
+def question_mark() -> Path:
+    """The outline of a bold question mark, centred on the origin, for use as a marker."""
+    glyph = TextPath(
+        (0, 0), "?", size=1, prop=FontProperties(family=[FONT], weight="bold"), usetex=False
+    )
+    return glyph.transformed(Affine2D().translate(*-glyph.get_extents().get_points().mean(axis=0)))
+
+
+def beyond_font(texts: Iterable[str]) -> list[str]:
+    """The texts with a character that the font lacks."""
+    known = get_font(findfont(FontProperties(family=[FONT]))).get_charmap()
+    return [text for text in texts if any(ord(char) not in known for char in printable(text))]
+
+
+def _add_title_and_legend(
+    figure: Figure, drawing: Drawing, scene: Scene, remark: str | None
+) -> None:
     """Both go outside everything drawn so far, so they never cover it."""
-    figure, axes = drawing.figure, drawing.axes
+    axes = drawing.axes
     taken = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
     zoom = max(1.0, (taken.width if drawing.scrolls else max(taken.size)) / LARGEST_UNSCALED)
 
@@ -154,7 +200,7 @@ def _text(words: str, em: float, colour: str = INK) -> TextArea:
 def _key_row(key: Mapping[str, Swatch], em: float) -> Artist:
     entries: list[Artist] = []
     for label, swatch in key.items():
-        width, height = swatch.width_ems * em, SWATCH_HEIGHT_EMS * em
+        width, height = swatch.width_ems * em, SWATCH_EMS * em
         area = DrawingArea(width, height)
         for artist in swatch.draw((width / 2, height / 2), (width, height)):
             area.add_artist(artist)

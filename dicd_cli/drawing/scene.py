@@ -1,28 +1,87 @@
-"""What a picture shows, whatever its kind and format: nodes, styled edges and a legend."""
+"""What a picture shows, whatever its kind and format: nodes, styled edges and a legend.
 
+An edge's style gives its sign, or its verdict against the truth, and its size gives its strength.
+No two styles in a picture are told apart by red against green, or by colour alone: they differ in
+line and in marker too. Right edges are pale, so that mistakes stand out even in greyscale.
+"""
+
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 import networkx as nx
 
 from dicd_cli.choices import Direction
-from dicd_cli.drawing import styles
-from dicd_cli.drawing.hierarchy import Hierarchy, arrange
-from dicd_cli.drawing.scale import Scale, scale_of
-from dicd_cli.drawing.styles import Style
-from dicd_cli.graph.comparison import Comparison, compare
+from dicd_cli.drawing.layers import Layers, arrange
+from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.latents import heights, named_latents
 
+INK = "#222222"
+MUTED_INK = "#5f6670"
+RULE = "#b8bdc4"
+NODE_FILL = "#f4f5f7"
+LATENT_FILL = "#fdf3d0"
+
+# Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
+THINNEST_LINE = 0.6
+THICKEST_LINE = 3.2
+PLAIN_LINE = 1.2
+
+LEGEND_STRENGTHS = (0.1, 0.5, 0.9)
+
+
+class Line(Enum):
+    """Lengths of dash and gap in points, the same at every width."""
+
+    SOLID = ()
+    DASHED = (5.0, 2.5)
+    LONG_DASHED = (12.0, 3.5)
+    DOTTED = (1.2, 2.2)
+    DASH_DOT = (11.0, 2.0, 2.0, 2.0)
+
 
 @dataclass(frozen=True)
-class Mark:
-    """An edge as it is drawn. `size` comes from the scene's scale.
+class Style:
+    """`line` is for the node-link picture, and `marker`, in matplotlib's code, for the matrix."""
 
-    `direction` is None where the picture makes no claim about it.
+    name: str
+    colour: str
+    line: Line
+    marker: str
+    filled: bool = True
+
+
+POSITIVE = Style("positive weight", "#0072b2", Line.SOLID, "s")
+NEGATIVE = Style("negative weight", "#d55e00", Line.DASHED, "o")
+UNSIGNED = Style("no sign given", "#4d545e", Line.SOLID, "D")
+
+RIGHT = Style("right", "#56b4e9", Line.SOLID, "s")
+REVERSED = Style("reversed", "#882255", Line.DASH_DOT, "^")
+UNDIRECTED = Style("undirected", "#0072b2", Line.LONG_DASHED, "D")
+EXTRA = Style("extra", "#d55e00", Line.DASHED, "X")
+MISSING = Style("missing", "#000000", Line.DOTTED, "o", filled=False)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the width of a line, or the area of a marker, stands for.
+
+    `size` runs from 0 to 1, and is None for an edge with no value. `samples` maps the legend's
+    labels to their sizes.
     """
+
+    caption: str
+    samples: dict[str, float]
+    size: Callable[[Edge], float | None]
+
+
+@dataclass(frozen=True)
+class DrawnEdge:
+    """`size` comes from the scene's scale. `direction` is None where the picture makes no claim."""
 
     edge: Edge
     style: Style
@@ -32,18 +91,18 @@ class Mark:
 
 @dataclass(frozen=True)
 class Scene:
-    """`nodes` are in causal order, and later marks lie over earlier ones.
+    """`nodes` are in causal order, and later edges lie over earlier ones.
 
-    `legend` maps each label to its style. A graph with latents has a `hierarchy`, and `labels`
-    has the lines of those that show more than their name.
+    `legend` maps each label to its style. A graph with latents has `layers`, and `labels` has the
+    lines of those that show more than their name.
     """
 
     nodes: tuple[str, ...]
-    marks: tuple[Mark, ...]
+    edges: tuple[DrawnEdge, ...]
     legend: dict[str, Style]
     scale: Scale
     title: str | None
-    hierarchy: Hierarchy | None = None
+    layers: Layers | None = None
     labels: Mapping[str, list[str]] = field(default_factory=dict)
 
     def label(self, name: str) -> list[str]:
@@ -52,85 +111,102 @@ class Scene:
     @property
     def directions(self) -> dict[str, Direction]:
         """The legend's label of each direction that is shown."""
-        counts = Counter(mark.direction for mark in self.marks)
+        counts = Counter(drawn.direction for drawn in self.edges)
         return {f"{text} ({counts[key]:,})": key for key, text in MEANINGS.items() if counts[key]}
 
 
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     """One graph, with edges styled by sign."""
-    # The ones of a 0/1 matrix have no sign, and nor has a weight that only repeats the strength.
-    signed = any(edge.weight not in (None, 1.0, edge.strength) for edge in graph.edges)
+    signed = has_coefficients(graph)
 
     def style(edge: Edge) -> Style:
         if not signed or not edge.weight:
-            return styles.UNSIGNED
-        return styles.POSITIVE if edge.weight > 0 else styles.NEGATIVE
+            return UNSIGNED
+        return POSITIVE if edge.weight > 0 else NEGATIVE
 
-    scale = scale_of(graph.edges)
-    marked = shows_directions(graph)
-    marks = tuple(_mark(edge, style(edge), scale, marked) for edge in graph.edges)
-    counts = Counter(mark.style for mark in marks)
-    legend = {
-        _label(style, counts[style]): style
-        for style in (styles.POSITIVE, styles.NEGATIVE, styles.UNSIGNED)
-        if counts[style]
-    }
+    scale, graded = _scale_of(graph.edges, "graph"), shows_directions(graph)
+    edges = tuple(_drawn(edge, style(edge), scale, graded) for edge in graph.edges)
+    counts = Counter(drawn.style for drawn in edges)
+    legend = {f"{s.name} ({counts[s]:,})": s for s in (POSITIVE, NEGATIVE, UNSIGNED) if counts[s]}
     if latents := named_latents(graph):
-        hierarchy = arrange(graph.nodes, graph.edges, heights(graph, latents))
-        return Scene(hierarchy.nodes, marks, legend, scale, title, hierarchy)
-    return Scene(_causal_order(graph.nodes, graph.edges), marks, legend, scale, title)
+        layers = arrange(graph.nodes, graph.edges, heights(graph, latents))
+        return Scene(layers.nodes, edges, legend, scale, title, layers)
+    return Scene(_causal_order(graph.nodes, graph.edges), edges, legend, scale, title)
 
 
 def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> Scene:
     """Both graphs at once, with edges styled by verdict and nodes in the truth's order."""
     comparison = compare(estimate, truth)
     verdicts = {
-        styles.RIGHT: comparison.right,
-        styles.REVERSED: comparison.reversed,
-        styles.UNDIRECTED: comparison.undirected,
-        styles.EXTRA: comparison.extra,
-        styles.MISSING: comparison.missing,
+        RIGHT: comparison.right,
+        REVERSED: comparison.reversed,
+        UNDIRECTED: comparison.undirected,
+        EXTRA: comparison.extra,
+        MISSING: comparison.missing,
     }
     if not comparison.undirected:
-        del verdicts[styles.UNDIRECTED]
-    scale = scale_of(estimate.edges, "estimate")
-    marked = shows_directions(estimate)
-    marks = tuple(
-        Mark(edge, style, None) if style is styles.MISSING else _mark(edge, style, scale, marked)
-        for style, edges in verdicts.items()
-        for edge in edges
+        del verdicts[UNDIRECTED]
+    scale, graded = _scale_of(estimate.edges, "estimate"), shows_directions(estimate)
+    edges = tuple(
+        DrawnEdge(edge, style, None) if style is MISSING else _drawn(edge, style, scale, graded)
+        for style, members in verdicts.items()
+        for edge in members
     )
-    legend = {_label(style, len(edges)): style for style, edges in verdicts.items()}
-    if comparison.latents:
-        hierarchy = _compared_hierarchy(comparison)
-        return Scene(hierarchy.nodes, marks, legend, scale, title, hierarchy, _labels(comparison))
-    # The estimate orders the nodes that the truth leaves tied.
-    nodes = _causal_order(_causal_order(comparison.nodes, estimate.edges), truth.edges)
-    return Scene(nodes, marks, legend, scale, title)
+    legend = {f"{style.name} ({len(members):,})": style for style, members in verdicts.items()}
+    if not comparison.latents:
+        # The estimate orders the nodes that the truth leaves tied.
+        nodes = _causal_order(_causal_order(comparison.nodes, estimate.edges), truth.edges)
+        return Scene(nodes, edges, legend, scale, title)
 
-
-def _mark(edge: Edge, style: Style, scale: Scale, with_direction: bool) -> Mark:
-    return Mark(edge, style, scale.size(edge), marked_direction(edge) if with_direction else None)
-
-
-def _compared_hierarchy(comparison: Comparison) -> Hierarchy:
-    """The estimate's own layers and groups, with what it missed fitted in."""
-    # The truth's strengths must not draw a node away from its estimated parent.
+    # The estimate's own layers and groups, with what it missed fitted in. The truth's strengths
+    # must not draw a node away from its estimated parent.
+    own = comparison.estimate
     missing = tuple(Edge(e.source, e.target, directed=e.directed) for e in comparison.missing)
-    estimate = comparison.estimate
-    layers = heights(comparison.truth, comparison.latents)
-    layers |= heights(estimate, named_latents(estimate))
-    return arrange(comparison.nodes, estimate.edges + missing, layers)
+    height = heights(comparison.truth, comparison.latents) | heights(own, named_latents(own))
+    layers = arrange(comparison.nodes, own.edges + missing, height)
+    labels = {n: [n, f"truth: {true}"] for n, true in comparison.matches.items() if true != n}
+    labels |= {name: [true, "truth only"] for name, true in comparison.unmatched.items()}
+    return Scene(layers.nodes, edges, legend, scale, title, layers, labels)
 
 
-def _labels(comparison: Comparison) -> dict[str, list[str]]:
-    matches, unmatched = comparison.matches.items(), comparison.unmatched.items()
-    labels = {name: [name, f"truth: {true}"] for name, true in matches if true != name}
-    return labels | {name: [true, "truth only"] for name, true in unmatched}
+def has_coefficients(graph: Graph) -> bool:
+    """The ones of a 0/1 matrix are not coefficients, nor is a weight that repeats the strength."""
+    return any(edge.weight not in (None, 1.0, edge.strength) for edge in graph.edges)
 
 
-def _label(style: Style, count: int) -> str:
-    return f"{style.name} ({count:,})"
+def bounded_strength(edge: Edge) -> float | None:
+    """Another tool's `strength` need not lie between 0 and 1."""
+    return None if edge.strength is None else min(abs(edge.strength), 1.0)
+
+
+def line_width(size: float | None) -> float:
+    return PLAIN_LINE if size is None else THINNEST_LINE + size * (THICKEST_LINE - THINNEST_LINE)
+
+
+def _drawn(edge: Edge, style: Style, scale: Scale, graded: bool) -> DrawnEdge:
+    return DrawnEdge(edge, style, scale.size(edge), marked_direction(edge) if graded else None)
+
+
+def _scale_of(edges: Sequence[Edge], owner: str) -> Scale:
+    if not edges:
+        return Scale(f"The {owner} has no edges", {}, lambda edge: None)
+    if any(edge.strength is not None for edge in edges):
+        return Scale("Strength", {f"{s:g}": s for s in LEGEND_STRENGTHS}, bounded_strength)
+    magnitudes = sorted(abs(edge.weight) for edge in edges if edge.weight is not None)
+    if len(set(magnitudes)) <= 1:
+        return Scale("No strengths given: one size for all", {}, lambda edge: None)
+
+    # Weights in unlike units can lie decades apart, and in proportion only one would show.
+    def rank(value: float) -> float:
+        first, last = bisect_left(magnitudes, value), bisect_right(magnitudes, value) - 1
+        return (first + last) / 2 / (len(magnitudes) - 1)
+
+    shown = (magnitudes[0], magnitudes[len(magnitudes) // 2], magnitudes[-1])
+    return Scale(
+        "Rank of |weight|, which depends on units (no strengths given)",
+        {f"{value:.3g}": rank(value) for value in shown},
+        lambda edge: None if edge.weight is None else rank(abs(edge.weight)),
+    )
 
 
 def _causal_order(nodes: tuple[str, ...], edges: tuple[Edge, ...]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from importlib import resources
 
@@ -10,7 +11,8 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from dicd_cli.drawing.lettering import shortened
+from dicd_cli.drawing.matrix import draw_shared_parents
+from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import SavedRun
@@ -19,7 +21,6 @@ from dicd_cli.report.edge_table import edge_table
 from dicd_cli.report.effect_panels import INTERVAL, LEVEL, effect_panels
 from dicd_cli.report.inline_svg import inline_svg
 from dicd_cli.report.run_tables import READERS
-from dicd_cli.report.shared_parents import shared_parents_svg
 from dicd_cli.report.shift_map import SHADE_STEPS, shift_map
 from dicd_cli.report.summary import environment_table, summarise
 from dicd_cli.version import __version__
@@ -60,9 +61,7 @@ def report_page(
             effects=None if effects is None else effect_panels(effects, graph),
             shared_parents=None
             if shares is None
-            else inline_svg(
-                shared_parents_svg(shares, scene), "How often each two columns share a parent."
-            ),
+            else inline_svg(_heat_map(shares, scene), "How often each two columns share a parent."),
             why_absent=partial(_why_absent, graph, run),
             environments=run and environment_table(run),
         )
@@ -77,6 +76,13 @@ def _table(run: SavedRun | None, name: str) -> pd.DataFrame | None:
     table = READERS[name](run.files[name], run.label(name))
     compares = name == SHARED_PARENTS or table.environment.nunique() > 1
     return table if len(table) and compares else None
+
+
+def _heat_map(shares: pd.DataFrame, scene: Scene) -> bytes:
+    """Columns are in the order of the graph's picture, so its groups show as blocks."""
+    order = [name for name in dict.fromkeys((*scene.nodes, *shares.index)) if name in shares.index]
+    values = shares.loc[order, order].to_numpy()
+    return render(replace(scene, title=None), lambda _: draw_shared_parents(order, values), "svg")
 
 
 def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:

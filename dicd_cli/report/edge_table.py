@@ -1,7 +1,6 @@
 """The table of edges."""
 
-from dicd_cli.drawing import styles
-from dicd_cli.drawing.scene import Mark, Scene
+from dicd_cli.drawing.scene import MISSING, DrawnEdge, Scene
 from dicd_cli.graph.graph import Edge
 from dicd_cli.report.table import Column, Table, tabulate
 
@@ -34,7 +33,7 @@ _COLUMNS = {
 
 def edge_table(scene: Scene, compared: bool) -> Table:
     """The strongest edges come first."""
-    marks = sorted(scene.marks, key=_place)
+    marks = sorted(scene.edges, key=_place)
     rows = [_attributes(mark) for mark in marks]
     if all(row.get("weight") in (None, row.get("strength", 1.0)) for row in rows):
         # These are not coefficients: they repeat the strengths, or come from a 0/1 matrix.
@@ -50,21 +49,17 @@ def edge_table(scene: Scene, compared: bool) -> Table:
     )
 
 
-def _own_edge(mark: Mark) -> Edge:
+def _own_edge(mark: DrawnEdge) -> Edge:
     """A missing edge is the truth's, whose numbers must not pass for estimates."""
     edge = mark.edge
-    return (
-        Edge(edge.source, edge.target, directed=edge.directed)
-        if mark.style is styles.MISSING
-        else edge
-    )
+    return Edge(edge.source, edge.target, directed=edge.directed) if mark.style is MISSING else edge
 
 
-def _attributes(mark: Mark) -> dict[str, object]:
+def _attributes(mark: DrawnEdge) -> dict[str, object]:
     edge = _own_edge(mark)
     direction = (mark.direction or edge.direction) if edge.directed else "undirected"
     return edge.attributes() | {"direction": direction}
 
 
-def _place(mark: Mark) -> tuple[bool, float, str, str]:
-    return mark.style is styles.MISSING, -(mark.size or 0), mark.edge.source, mark.edge.target
+def _place(mark: DrawnEdge) -> tuple[bool, float, str, str]:
+    return mark.style is MISSING, -(mark.size or 0), mark.edge.source, mark.edge.target

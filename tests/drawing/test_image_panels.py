@@ -3,11 +3,10 @@ import pytest
 from dicd_cli import plot
 from dicd_cli.drawing import image_panels
 from dicd_cli.drawing.pixels import place_pixels
-from dicd_cli.drawing.reach import reach
 from dicd_cli.drawing.scene import signed_scene
 from dicd_cli.graph.graph import Edge, Graph
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.drawn.filterwarnings("error")
 
 PIXELS = ("p0", "p1", "p2", "p3", "p5")
 EDGES = (
@@ -21,15 +20,15 @@ EDGES = (
 GRAPH = Graph((*PIXELS, "latent:1", "latent:2", "latent:3"), EDGES)
 
 
-def test_reach_is_the_signed_product_on_the_strongest_path():
+def test_a_path_strength_is_the_signed_product_on_the_strongest_path():
     scene = signed_scene(GRAPH)
-    top = reach(scene.hierarchy, scene.marks)["latent:3"]
+    top = image_panels.path_strengths(scene.layers, scene.edges)["latent:3"]
     assert top == pytest.approx({"p0": -0.4, "p1": 0.25, "p5": -0.06})
 
 
 def test_a_panel_tells_every_kind_of_pixel_apart():
     scene, grid = signed_scene(GRAPH), place_pixels(PIXELS, (2, 3), in_table_order=True)
-    axes = image_panels.draw_image_panels(scene, scene.hierarchy, grid).axes
+    axes = image_panels.draw_image_panels(scene, scene.layers, grid).axes
     _root, _overview, first, _second = (mesh.get_array() for mesh in axes.collections)
     (red, _, blue), (negative_red, _, negative_blue) = first[0, 0], first[0, 1]
     assert blue > red

@@ -13,7 +13,7 @@ from dicd_cli.drawing.scene import compared_scene, signed_scene
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.loading import load_graph
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.drawn.filterwarnings("error")
 
 BOX = np.array([40.0, 20.0])
 
@@ -26,12 +26,12 @@ def tangled(layered):
 
 
 def laid_out(scene):
-    return lay_out_layers(scene.hierarchy, dict.fromkeys(scene.nodes, tuple(BOX)), scene.marks)
+    return lay_out_layers(scene.layers, dict.fromkeys(scene.nodes, tuple(BOX)), scene.edges)
 
 
 def crossings(scene):
     centres = laid_out(scene).centres
-    lines = [(centres[mark.edge.source], centres[mark.edge.target]) for mark in scene.marks]
+    lines = [(centres[drawn.edge.source], centres[drawn.edge.target]) for drawn in scene.edges]
     return sum(
         a[0] == c[0] and (a[1] - c[1]) * (b[1] - d[1]) < 0
         for (a, b), (c, d) in combinations(lines, 2)
@@ -40,12 +40,12 @@ def crossings(scene):
 
 def test_each_layer_has_one_level_and_unplaced_columns_lie_under_all(tangled):
     scene = signed_scene(tangled)
-    centres, hierarchy = laid_out(scene).centres, scene.hierarchy
-    assert {height: len(names) for height, names in hierarchy.layers.items()} == {3: 1, 2: 2, 1: 6}
-    levels = [{centres[n][0] for n in ns} for ns in (*hierarchy.layers.values(), hierarchy.columns)]
+    centres, layers = laid_out(scene).centres, scene.layers
+    assert {height: len(names) for height, names in layers.by_height.items()} == {3: 1, 2: 2, 1: 6}
+    levels = [{centres[n][0] for n in ns} for ns in (*layers.by_height.values(), layers.columns)]
     assert [len(level) for level in levels] == [1, 1, 1, 1]
     assert list(map(min, levels)) == sorted(map(min, levels))
-    assert hierarchy.unplaced == ("z",)
+    assert layers.unplaced == ("z",)
     assert min(centres, key=lambda name: centres[name][1]) == "z"
 
 
@@ -58,14 +58,14 @@ def test_shared_children_lie_between_their_parents_and_nothing_crosses(layered):
     )
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.drawn.parametrize("seed", range(20))
 def test_any_edges_join_their_ends_and_boxes_lie_apart(tangled, seed):
     rng = random.Random(seed)
     pairs = [rng.choices(tangled.nodes, k=2) for _ in range(2 * seed)]
     scene = signed_scene(Graph(tangled.nodes, tuple(Edge(*pair) for pair in pairs)))
     layout = laid_out(scene)
-    for mark, route in zip(scene.marks, layout.routes, strict=True):
-        for point, name in ((route.spline[0], mark.edge.source), (route.tip, mark.edge.target)):
+    for drawn, route in zip(scene.edges, layout.routes, strict=True):
+        for point, name in ((route.spline[0], drawn.edge.source), (route.tip, drawn.edge.target)):
             assert (abs(np.subtract(point, layout.centres[name])) <= BOX / 2 + 1e-6).all()
     centres = np.array(list(layout.centres.values()))
     assert all((abs(one - other) >= BOX).any() for one, other in combinations(centres, 2))
@@ -76,7 +76,7 @@ def test_a_comparison_shows_the_truths_names_and_edges_outside_the_layers(layere
     children = {"$v^$": "abc", "w": "def", "z0": "g", "top": ("$v^$", "w", "a"), "b": "e"}
     edges = tuple(Edge(parent, child) for parent, below in children.items() for child in below)
     truth = Graph((*"abcdefg", "$v^$", "w", "z0", "top"), edges)
-    assert list(compared_scene(estimate, truth).hierarchy.layers) == [2, 1]
+    assert list(compared_scene(estimate, truth).layers.by_height) == [2, 1]
     svg = ElementTree.fromstring(plot(estimate, truth=truth))
     shown = {text.text for text in svg.findall(".//{*}text")}
     assert {"truth: $v^$", "z0", "truth only", "latent (4)", "missing (3)", "Layer 2"} <= shown

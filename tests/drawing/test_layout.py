@@ -13,7 +13,7 @@ SLACK = 3.0
 
 def laid_out(graph):
     scene = signed_scene(graph)
-    return scene, lay_out(dict.fromkeys(scene.nodes, tuple(BOX)), scene.marks)
+    return scene, lay_out(dict.fromkeys(scene.nodes, tuple(BOX)), scene.edges)
 
 
 def touches(point, centre):
@@ -22,10 +22,10 @@ def touches(point, centre):
 
 def test_every_arrow_runs_from_its_cause_to_its_effect(awkward):
     scene, layout = laid_out(awkward)
-    for mark, route in zip(scene.marks, layout.routes, strict=True):
-        assert (route.tip is not None) == mark.edge.directed
-        assert touches(route.spline[0], layout.centres[mark.edge.source])
-        assert touches(route.tip or route.spline[-1], layout.centres[mark.edge.target])
+    for drawn, route in zip(scene.edges, layout.routes, strict=True):
+        assert (route.tip is not None) == drawn.edge.directed
+        assert touches(route.spline[0], layout.centres[drawn.edge.source])
+        assert touches(route.tip or route.spline[-1], layout.centres[drawn.edge.target])
 
 
 def test_boxes_lie_apart_and_on_the_page(random_graph):
@@ -42,5 +42,5 @@ def test_the_limit_counts_layers_crossed_and_not_only_edges():
     fan = tuple(Edge(names[0], name) for name in names[2:])
     chain = tuple(map(Edge, names, names[1:]))
     shallow, deep = (signed_scene(Graph(names, edges)) for edges in (fan, fan + chain))
-    assert can_lay_out(shallow.nodes, shallow.marks)
-    assert not can_lay_out(deep.nodes, deep.marks)
+    assert can_lay_out(shallow.nodes, shallow.edges)
+    assert not can_lay_out(deep.nodes, deep.edges)

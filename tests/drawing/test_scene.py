@@ -13,13 +13,13 @@ def star(*values):
 
 
 def sizes(scene):
-    return [mark.size for mark in scene.marks]
+    return [drawn.size for drawn in scene.edges]
 
 
 def test_strength_sets_the_size_whatever_the_weight():
     scene = signed_scene(star((900.0, 0.2), (-0.01, 0.8)))
     assert sizes(scene) == [0.2, 0.8]
-    assert [mark.style.name for mark in scene.marks] == ["positive weight", "negative weight"]
+    assert [drawn.style.name for drawn in scene.edges] == ["positive weight", "negative weight"]
 
 
 def test_weights_alone_are_sized_by_rank_and_the_legend_says_so():
@@ -29,7 +29,7 @@ def test_weights_alone_are_sized_by_rank_and_the_legend_says_so():
     assert list(scene.scale.samples) == ["0.001", "2", "1e+06"]
 
 
-@pytest.mark.parametrize("weight", [None, 1.0])
+@pytest.drawn.parametrize("weight", [None, 1.0])
 def test_bare_edges_claim_neither_sign_nor_size(weight):
     scene = signed_scene(star((weight, None), (weight, None)))
     assert sizes(scene) == [None, None]
@@ -58,14 +58,14 @@ def test_verdicts_are_counted_and_differ_by_more_than_colour():
     scene = compared_scene(Graph(truth.nodes, edges), truth)
 
     assert scene.nodes == tuple("abcde")
-    assert {mark.style.name: mark.edge.source + mark.edge.target for mark in scene.marks} == {
+    assert {drawn.style.name: drawn.edge.source + drawn.edge.target for drawn in scene.edges} == {
         "right": "ab",
         "reversed": "cb",
         "undirected": "cd",
         "extra": "ae",
         "missing": "de",
     }
-    assert list(scene.legend) == [f"{mark.style.name} (1)" for mark in scene.marks]
+    assert list(scene.legend) == [f"{drawn.style.name} (1)" for drawn in scene.edges]
     for one, other in combinations(scene.legend.values(), 2):
         assert one.line != other.line
         assert one.marker != other.marker

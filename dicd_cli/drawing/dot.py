@@ -4,9 +4,17 @@ import html
 from itertools import pairwise
 from typing import NamedTuple
 
-from dicd_cli.drawing.hierarchy import Hierarchy
-from dicd_cli.drawing.scene import Mark, Scene
-from dicd_cli.drawing.styles import INK, LATENT_FILL, MUTED_INK, NODE_FILL, Line, line_width
+from dicd_cli.drawing.layers import Layers
+from dicd_cli.drawing.scene import (
+    INK,
+    LATENT_FILL,
+    MUTED_INK,
+    NODE_FILL,
+    DrawnEdge,
+    Line,
+    Scene,
+    line_width,
+)
 from dicd_cli.graph.direction_marks import FOOTNOTE, is_unknown
 from dicd_cli.io.graphs.dot import (
     DIRECTION_SAMPLES,
@@ -53,11 +61,11 @@ def dot_picture(scene: Scene) -> str:
         f'node [shape=box, style="rounded,filled", color="{MUTED_INK}", fillcolor="{NODE_FILL}",'
         f' fontname=Helvetica, fontcolor="{INK}"]',
         *(f"{ids[name]} [label={_label(scene, name)}]" for name in scene.nodes),
-        *(_layers(scene.hierarchy, ids) if scene.hierarchy else ()),
+        *(_ranks(scene.layers, ids) if scene.layers else ()),
         *(
-            f"{ids[m.edge.source]} -> {ids[m.edge.target]}"
-            f" [{_attributes(m, looks[m.style.line], scene.hierarchy)}]"
-            for m in scene.marks
+            f"{ids[e.edge.source]} -> {ids[e.edge.target]}"
+            f" [{_attributes(e, looks[e.style.line], scene.layers)}]"
+            for e in scene.edges
         ),
     ]
     return "digraph dicd {\n" + "".join(f"  {statement};\n" for statement in statements) + "}\n"
@@ -67,46 +75,46 @@ def _label(scene: Scene, name: str) -> str:
     return dot_label("\n".join(scene.label(name)))
 
 
-def _layers(hierarchy: Hierarchy, ids: dict[str, str]) -> list[str]:
+def _ranks(layers: Layers, ids: dict[str, str]) -> list[str]:
     """A rank for each layer. Invisible edges hold the ranks in order, and a reader skips them."""
-    ranks = [*hierarchy.layers.values(), hierarchy.columns, hierarchy.unplaced]
+    ranks = [*layers.by_height.values(), layers.columns, layers.unplaced]
     ranks = [names for names in ranks if names]
     return [
         "graph [ranksep=1.1, nodesep=0.08]",
-        *(f'{ids[name]} [shape=ellipse, fillcolor="{LATENT_FILL}"]' for name in hierarchy.latents),
-        *(f"{ids[name]} [height=0.25]" for name in hierarchy.columns),
-        *(f'{ids[name]} [height=0.25, style="rounded,dashed"]' for name in hierarchy.unplaced),
+        *(f'{ids[name]} [shape=ellipse, fillcolor="{LATENT_FILL}"]' for name in layers.latents),
+        *(f"{ids[name]} [height=0.25]" for name in layers.columns),
+        *(f'{ids[name]} [height=0.25, style="rounded,dashed"]' for name in layers.unplaced),
         *(f"{{rank=same; {'; '.join(ids[name] for name in names)}}}" for names in ranks),
         *(f"{ids[a[0]]} -> {ids[b[0]]} [style=invis, weight=0]" for a, b in pairwise(ranks)),
     ]
 
 
-def _attributes(mark: Mark, look: _Look, hierarchy: Hierarchy | None) -> str:
-    edge = mark.edge
+def _attributes(drawn: DrawnEdge, look: _Look, layers: Layers | None) -> str:
+    edge = drawn.edge
     attributes = {
         "style": look.style,
-        **_head(mark, look),
-        "color": f'"{mark.style.colour}"',
-        "penwidth": f"{line_width(mark.size):.2f}",
+        **_head(drawn, look),
+        "color": f'"{drawn.style.colour}"',
+        "penwidth": f"{line_width(drawn.size):.2f}",
         **edge_attributes(edge),
     }
-    if hierarchy and edge.source not in hierarchy.parents.get(edge.target, ()):
+    if layers and edge.source not in layers.parents.get(edge.target, ()):
         attributes["constraint"] = "false"
     return ", ".join(f"{key}={literal}" for key, literal in attributes.items())
 
 
-def _head(mark: Mark, look: _Look) -> dict[str, str]:
-    if not is_unknown(mark.direction):
+def _head(drawn: DrawnEdge, look: _Look) -> dict[str, str]:
+    if not is_unknown(drawn.direction):
         return {"arrowhead": look.head} if look.head else {}
-    attributes = direction_attributes(mark.direction)
-    attributes["arrowsize"] = f"{1 + HOLLOW_SIZE_PER_POINT * line_width(mark.size):.2f}"
+    attributes = direction_attributes(drawn.direction)
+    attributes["arrowsize"] = f"{1 + HOLLOW_SIZE_PER_POINT * line_width(drawn.size):.2f}"
     return attributes | ({"arrowhead": look.hollow_head} if look.hollow_head else {})
 
 
 def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
     lines = [f"<b>{_markup_text(scene.title)}</b>"] if scene.title else []
-    if scene.hierarchy:
-        unplaced = " Dashed box: unplaced column." if scene.hierarchy.unplaced else ""
+    if scene.layers:
+        unplaced = " Dashed box: unplaced column." if scene.layers.unplaced else ""
         lines.append(f"Ellipse: latent. Box: measured column.{unplaced}")
     for label, style in scene.legend.items():
         lines.append(f'<font color="{style.colour}">{looks[style.line].sample}</font> {label}')
