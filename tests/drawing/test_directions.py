@@ -13,7 +13,7 @@ from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import parse_graph, render_graph
 
-pytestmark = pytest.drawn.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error")
 
 WHITE = (1, 1, 1, 1)
 
@@ -27,7 +27,7 @@ def chain(strength=0.5):
 BACKWARDS = Graph(tuple("abcd"), (Edge(*"ba"), Edge(*"cb"), Edge(*"dc")))
 
 
-@pytest.drawn.parametrize("strength", [0.0, 1.0])
+@pytest.mark.parametrize("strength", [0.0, 1.0])
 def test_only_a_known_arrow_has_a_filled_head_at_any_width(strength):
     axes = draw_node_link(signed_scene(chain(strength))).axes
     heads = [patch for patch in axes.patches if isinstance(patch, Polygon)]
@@ -46,8 +46,8 @@ def test_the_matrix_hollows_unknown_arrows_and_questions_the_reverse_cell():
     assert tuple(hollow.get_facecolor()[0]) == WHITE
 
 
-@pytest.drawn.parametrize("choice", [{"kind": "graph"}, {"kind": "matrix"}, {"format": "dot"}])
-@pytest.drawn.parametrize("truth", [None, BACKWARDS])
+@pytest.mark.parametrize("choice", [{"kind": "graph"}, {"kind": "matrix"}, {"format": "dot"}])
+@pytest.mark.parametrize("truth", [None, BACKWARDS])
 def test_the_legend_counts_directions_and_states_the_assumption(choice, truth):
     picture = plot(chain(), truth=truth, **choice).decode()
     for text in ("identified (1)", "either way (1)", "untested (1)", FOOTNOTE):
@@ -77,7 +77,7 @@ def looks(dot):
     return {e.attr["direction"]: (e.attr["arrowhead"], e.attr["label"] or "") for e in edges}
 
 
-@pytest.drawn.parametrize(
+@pytest.mark.parametrize(
     "write", [lambda g: render_graph(g, "dot"), lambda g: plot(g, format="dot").decode()]
 )
 def test_dot_marks_unknown_arrows_and_reads_back_unchanged(write):

@@ -6,7 +6,7 @@ from dicd_cli.drawing.pixels import place_pixels
 from dicd_cli.drawing.scene import signed_scene
 from dicd_cli.graph.graph import Edge, Graph
 
-pytestmark = pytest.drawn.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error")
 
 PIXELS = ("p0", "p1", "p2", "p3", "p5")
 EDGES = (

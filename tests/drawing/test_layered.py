@@ -13,7 +13,7 @@ from dicd_cli.drawing.scene import compared_scene, signed_scene
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.loading import load_graph
 
-pytestmark = pytest.drawn.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error")
 
 BOX = np.array([40.0, 20.0])
 
@@ -58,7 +58,7 @@ def test_shared_children_lie_between_their_parents_and_nothing_crosses(layered):
     )
 
 
-@pytest.drawn.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(20))
 def test_any_edges_join_their_ends_and_boxes_lie_apart(tangled, seed):
     rng = random.Random(seed)
     pairs = [rng.choices(tangled.nodes, k=2) for _ in range(2 * seed)]

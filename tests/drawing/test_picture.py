@@ -12,7 +12,7 @@ from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.loading import load_graph
 from dicd_cli.wording import printable
 
-pytestmark = pytest.drawn.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error")
 
 KINDS = ("graph", "matrix")
 
@@ -21,15 +21,15 @@ def texts(svg):
     return [text.text for text in ElementTree.fromstring(svg).findall(".//{*}text")]
 
 
-@pytest.drawn.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_svg_keeps_awkward_names_and_the_title_as_text(awkward, kind, capfd):
     shown = texts(plot(awkward, kind=kind, title="$5 & <b>$6"))
     assert {*map(printable, awkward.nodes), "$5 & <b>$6"} <= set(shown)
     assert capfd.readouterr().err == ""
 
 
-@pytest.drawn.parametrize("kind", KINDS)
-@pytest.drawn.parametrize(
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
     ("format", "magic"), [("svg", b"<?xml"), ("png", b"\x89PNG"), ("pdf", b"%PDF")]
 )
 def test_the_same_graph_gives_the_same_bytes(awkward, kind, format, magic, monkeypatch):
@@ -40,7 +40,7 @@ def test_the_same_graph_gives_the_same_bytes(awkward, kind, format, magic, monke
     assert plot(awkward, kind=kind, format=format) == first
 
 
-@pytest.drawn.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_nothing_is_clipped_at_the_edge_of_the_page(kind):
     graph = Graph(("W" * 200, "b"), (Edge("W" * 200, "b", 2.0),))
     png = plot(graph, kind=kind, format="png", title="A long title " * 9)
@@ -54,13 +54,13 @@ def test_a_long_name_wraps_at_its_separators():
     assert shown[:2] == ["mean_arterial_pressure_", "at_admission"]
 
 
-@pytest.drawn.parametrize("kind", KINDS)
-@pytest.drawn.parametrize("nodes", [(), ("a", "b")])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("nodes", [(), ("a", "b")])
 def test_a_graph_without_edges_draws(kind, nodes):
     assert {*nodes, "The graph has no edges"} <= set(texts(plot(Graph(nodes, ()), kind=kind)))
 
 
-@pytest.drawn.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_legend_counts_the_verdicts(kind):
     truth = Graph(tuple("abc"), (Edge(*"ab"), Edge(*"bc")))
     shown = texts(plot(Graph(truth.nodes, (Edge(*"ba"),)), truth=truth, kind=kind))
@@ -95,7 +95,7 @@ def test_a_layout_that_would_not_finish_is_refused(random_graph):
         plot(random_graph(80, 2500), kind="graph")
 
 
-@pytest.drawn.parametrize("choice", [{"kind": "matrx"}, {"format": "jpg"}])
+@pytest.mark.parametrize("choice", [{"kind": "matrx"}, {"format": "jpg"}])
 def test_an_unknown_choice_is_refused(awkward, choice):
     with pytest.raises(InputError, match="cannot be"):
         plot(awkward, **choice)

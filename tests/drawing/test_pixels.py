@@ -11,7 +11,7 @@ def place(columns, in_table_order=True):
     return place_pixels(columns, SHAPE, in_table_order=in_table_order)
 
 
-@pytest.drawn.parametrize(
+@pytest.mark.parametrize(
     "name",
     [
         lambda row, column: f"pixel{3 * row + column}",
@@ -28,7 +28,7 @@ def test_names_place_the_pixels_though_a_label_stands_in_for_an_absent_one(name)
     assert (grid.cells, grid.assumption) == (expected, None)
 
 
-@pytest.drawn.parametrize(
+@pytest.mark.parametrize(
     ("columns", "cell"), [(["p1", "p2", "p4"], (0, 1)), (["p1_1", "p1_2"], (1, 1))]
 )
 def test_an_open_base_is_taken_as_0_and_stated(columns, cell):
@@ -44,14 +44,14 @@ def test_a_shape_that_fits_only_from_1_is_noted():
     assert place(["p0", "p5"]).note is None
 
 
-@pytest.drawn.parametrize("columns", [list("fedcba"), [f"px{n}" for n in (30, 31, 32, 58, 59, 60)]])
+@pytest.mark.parametrize("columns", [list("fedcba"), [f"px{n}" for n in (30, 31, 32, 58, 59, 60)]])
 def test_an_exact_count_is_placed_by_order_and_stated(columns):
     grid = place(columns)
     assert grid.cells == dict(zip(columns, CELLS, strict=True))
     assert "row by row" in grid.assumption
 
 
-@pytest.drawn.parametrize(
+@pytest.mark.parametrize(
     ("columns", "message"),
     [
         (list("abcde"), "5 columns for 6 pixels"),
@@ -76,7 +76,7 @@ def test_a_shape_is_height_and_then_width():
     assert parse_shape("2x3") == parse_shape(" 2 X 3") == parse_shape((2, 3)) == SHAPE
 
 
-@pytest.drawn.parametrize("shape", ["", "8", "8x8x3", "0x8", "-1x8", "9999x8", (8,), (8.5, 8), 8])
+@pytest.mark.parametrize("shape", ["", "8", "8x8x3", "0x8", "-1x8", "9999x8", (8,), (8.5, 8), 8])
 def test_a_malformed_shape_is_refused(shape):
     with pytest.raises(InputError, match="--image-shape cannot be"):
         parse_shape(shape)

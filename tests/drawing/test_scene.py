@@ -29,7 +29,7 @@ def test_weights_alone_are_sized_by_rank_and_the_legend_says_so():
     assert list(scene.scale.samples) == ["0.001", "2", "1e+06"]
 
 
-@pytest.drawn.parametrize("weight", [None, 1.0])
+@pytest.mark.parametrize("weight", [None, 1.0])
 def test_bare_edges_claim_neither_sign_nor_size(weight):
     scene = signed_scene(star((weight, None), (weight, None)))
     assert sizes(scene) == [None, None]
