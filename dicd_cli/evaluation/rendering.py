@@ -1,4 +1,4 @@
-"""An evaluation as a plain table or as Markdown."""
+"""An evaluation as a plain table or as Markdown, in which users' text stays text."""
 
 from __future__ import annotations
 
@@ -17,6 +17,14 @@ MOST_EDGES_IN_TABLE = 20
 _SCORES = {"shd": "SHD", "tpr": "TPR", "fdr": "FDR", "precision": "Precision", "f1": "F1"}
 _PLACEMENT = {"placed_right": "Placed right"}
 _DISTANCES = {"cpdag_shd": "CPDAG SHD", "sid": "SID", "ancestor_aid": "Ancestor AID"}
+_EDGE_LISTS = {
+    "missing": "Missing",
+    "extra": "Extra",
+    "reversed": "Reversed, shown as estimated",
+    "undirected": "Undirected in one graph only",
+}
+
+_SPECIAL = re.compile(r"[\\`*_\[\]<>&~$#@:|!]|(?<=www)\.")
 
 
 def render_table(evaluation: Evaluation) -> str:
@@ -98,21 +106,10 @@ def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list
         ],
         "Extra latents": [show(name) for name in evaluation.extra_latents],
     }
-    titles = {
-        "missing": "Missing",
-        "extra": "Extra",
-        "reversed": "Reversed, shown as estimated",
-        "undirected": "Undirected in one graph only",
-    }
-    for key, title in titles.items():
+    for key, title in _EDGE_LISTS.items():
         joint = "--" if key == "undirected" else "->"
         lists[title] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
     return {title: items for title, items in lists.items() if items}
-
-
-# MERGED Blocks of lines, and users' text inside Markdown.
-
-_SPECIAL = re.compile(r"[\\`*_\[\]<>&~$#@:|!]|(?<=www)\.")
 
 
 def code(text: str) -> str:
@@ -124,7 +121,7 @@ def code(text: str) -> str:
 
 
 def escaped(sentence: str) -> str:
-    """One that quotes users' names. A backslash makes any ASCII punctuation literal."""
+    """A sentence that quotes users' names. A backslash makes any ASCII punctuation literal."""
     return _SPECIAL.sub(r"\\\g<0>", sentence)
 
 

@@ -1,6 +1,12 @@
-"""Every metric of one estimate against one truth."""
+"""Every metric of an estimate against the true graph.
 
-from collections.abc import Callable, Iterator
+Most count edges. The CPDAG's SHD, the structural intervention distance (SID) and the ancestor
+adjustment identification distance (AID) depend on what a graph implies, and not every graph has
+them.
+"""
+
+import json
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,7 +23,37 @@ from dicd_cli.wording import listed
 
 Pairs = tuple[tuple[str, str], ...]
 
-EDGE_LISTS = ("missing", "extra", "reversed", "undirected")
+_DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
+
+
+@dataclass(frozen=True)
+class Rates:
+    """`hits` of the `estimated` edges are among the `true` ones.
+
+    A rate over no edges takes its best value: an empty estimate makes no false claim, and an
+    empty truth leaves nothing to find.
+    """
+
+    hits: int
+    estimated: int
+    true: int
+
+    @property
+    def tpr(self) -> float:
+        return self.hits / self.true if self.true else 1.0
+
+    @property
+    def precision(self) -> float:
+        return self.hits / self.estimated if self.estimated else 1.0
+
+    @property
+    def fdr(self) -> float:
+        return (self.estimated - self.hits) / self.estimated if self.estimated else 0.0
+
+    @property
+    def f1(self) -> float:
+        total = self.estimated + self.true
+        return 2 * self.hits / total if total else 1.0
 
 
 @dataclass(frozen=True)
@@ -80,9 +116,8 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """What `dicd evaluate --format json` prints."""
-        lists = {key: [list(pair) for pair in getattr(self, key)] for key in EDGE_LISTS}
-        lists |= {key: list(getattr(self, key)) for key in ("extra_latents", "warnings")}
-        return {"format_version": FORMAT_VERSION, **asdict(self), **lists}
+        # Through JSON, tuples become lists.
+        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
 
 
 def evaluate(
@@ -98,7 +133,7 @@ def evaluate(
     shared = right + backwards + undirected
     estimated, true = shared + extra, shared + missing
     arrows, skeleton = Rates(right, estimated, true), Rates(shared, estimated, true)
-    distances = measure_distances(found)
+    distances, unavailable = _distances(found)
     latents = [name for name in found.latents if name not in found.unmatched]
     return Evaluation(
         shd=missing + extra + backwards + undirected,
@@ -109,11 +144,11 @@ def evaluate(
         skeleton=Skeleton(
             missing + extra, skeleton.tpr, skeleton.fdr, skeleton.precision, skeleton.f1
         ),
-        placed_right=share_placed_right(found),
-        cpdag_shd=distances.cpdag_shd,
-        sid=distances.sid,
-        ancestor_aid=distances.ancestor_aid,
-        unavailable=distances.unavailable,
+        placed_right=_share_placed_right(found),
+        cpdag_shd=distances.get("cpdag_shd"),
+        sid=distances.get("sid"),
+        ancestor_aid=distances.get("ancestor_aid"),
+        unavailable=unavailable,
         counts=Counts(
             nodes=len(found.nodes),
             estimated_edges=estimated,
@@ -135,6 +170,59 @@ def evaluate(
         extra_latents=tuple(name for name in latents if name not in found.matches),
         warnings=tuple(_warnings(found)),
     )
+
+
+def _share_placed_right(found: Comparison) -> float | None:
+    """A column is right if it has the same latent parents in both graphs, or none in either."""
+    latents = set(found.latents)
+    if not latents:
+        return None
+    columns = set(found.nodes) - latents
+
+    def placements(graph: Graph) -> set[tuple[str, str]]:
+        return {(e.source, e.target) for e in graph.edges if e.directed and e.source in latents}
+
+    wrong = {child for _, child in placements(found.estimate) ^ placements(found.truth)}
+    return len(columns - wrong) / len(columns) if columns else 1.0
+
+
+def _distances(found: Comparison) -> tuple[dict[str, int], dict[str, str]]:
+    """By name, the distances that these graphs have, and why they lack the others.
+
+    gadjid panics on a graph that a distance is not defined for, so none reaches it.
+    """
+    guess, guess_class, reasons = _structure(found.estimate, found.nodes, "the estimate")
+    true, true_class, true_reasons = _structure(found.truth, found.nodes, "the truth")
+    reasons = true_reasons | reasons
+    # An effect of or on a latent that just one graph has is neither right nor wrong.
+    if spare := len(found.latents) - len(found.matches):
+        unshared = f"only one of the graphs has {spare:,} of the latents"
+        reasons = {"sid": unshared, "ancestor_aid": unshared} | reasons
+
+    distances = {}
+    if guess_class is not None and true_class is not None:
+        differs = guess_class != true_class
+        distances["cpdag_shd"] = int(np.triu(differs | differs.T).sum())
+    for name, distance in (("sid", gadjid.sid), ("ancestor_aid", gadjid.ancestor_aid)):
+        if name not in reasons:
+            distances[name] = distance(true, guess, "from row to column")[1] if len(true) > 1 else 0
+    return distances, {name: reasons[name] for name in _DISTANCES if name in reasons}
+
+
+def _structure(
+    graph: Graph, nodes: tuple[str, ...], role: str
+) -> tuple[Marks, Marks | None, dict[str, str]]:
+    """The graph's marks, its CPDAG, and the reason for each distance that it rules out."""
+    marks = marks_of(graph, nodes)
+    completed = cpdag(marks)
+    if completed is None:
+        return marks, None, dict.fromkeys(_DISTANCES, f"{role} {obstacle(marks, nodes)}")
+    reasons = {}
+    if (marks == LINE).any():
+        reasons["sid"] = f"{role} has undirected edges"
+        if not np.array_equal(marks, completed):
+            reasons["ancestor_aid"] = f"{role} has undirected edges but is not a CPDAG"
+    return marks, completed, reasons
 
 
 def _warnings(found: Comparison) -> Iterator[str]:
@@ -160,119 +248,3 @@ def _warnings(found: Comparison) -> Iterator[str]:
 def _pairs(edges: tuple[Edge, ...]) -> Pairs:
     """Sorted, so that the result does not depend on the order of a file's lines."""
     return tuple(sorted((edge.source, edge.target) for edge in edges))
-
-
-# MERGED Rates of finding edges, all from one set of counts.
-
-
-@dataclass(frozen=True)
-class Rates:
-    """`hits` of the `estimated` edges are among the `true` ones.
-
-    A rate over no edges takes its best value: an empty estimate makes no false claim, and an
-    empty truth leaves nothing to find.
-    """
-
-    hits: int
-    estimated: int
-    true: int
-
-    @property
-    def tpr(self) -> float:
-        return self.hits / self.true if self.true else 1.0
-
-    @property
-    def precision(self) -> float:
-        return self.hits / self.estimated if self.estimated else 1.0
-
-    @property
-    def fdr(self) -> float:
-        return (self.estimated - self.hits) / self.estimated if self.estimated else 0.0
-
-    @property
-    def f1(self) -> float:
-        total = self.estimated + self.true
-        return 2 * self.hits / total if total else 1.0
-
-
-# MERGED The share of columns that sit under the right first-layer latents.
-
-
-def share_placed_right(found: Comparison) -> float | None:
-    """A column is right if it has the same latent parents in both graphs, or none in either."""
-    latents = set(found.latents)
-    if not latents:
-        return None
-    columns = set(found.nodes) - latents
-
-    def placements(graph: Graph) -> set[tuple[str, str]]:
-        return {(e.source, e.target) for e in graph.edges if e.directed and e.source in latents}
-
-    wrong = {child for _, child in placements(found.estimate) ^ placements(found.truth)}
-    return len(columns - wrong) / len(columns) if columns else 1.0
-
-
-# MERGED Distances that depend on what a graph implies, and that not every graph has.
-
-
-@dataclass(frozen=True)
-class Distances:
-    """`unavailable` gives the reason for each distance that is None, by its name."""
-
-    cpdag_shd: int | None
-    sid: int | None
-    ancestor_aid: int | None
-    unavailable: dict[str, str]
-
-
-@dataclass(frozen=True)
-class _Structure:
-    """A graph and its equivalence class. Each `not_` says why the graph is not that, if so."""
-
-    marks: Marks
-    completed: Marks
-    not_in_a_class: str | None = None
-    not_dag_or_cpdag: str | None = None
-    not_dag: str | None = None
-
-
-def measure_distances(found: Comparison) -> Distances:
-    """gadjid panics on a graph that a distance is not defined for, so none reaches it."""
-    nodes = found.nodes
-    guess = _structure(found.estimate, nodes, "the estimate")
-    true = _structure(found.truth, nodes, "the truth")
-    # An effect of or on a latent that just one graph has is neither right nor wrong.
-    spare = len(found.latents) - len(found.matches)
-    unshared = f"only one of the graphs has {spare:,} of the latents" if spare else None
-    reasons = {
-        "cpdag_shd": guess.not_in_a_class or true.not_in_a_class,
-        "sid": guess.not_dag or true.not_dag or unshared,
-        "ancestor_aid": guess.not_dag_or_cpdag or true.not_dag_or_cpdag or unshared,
-    }
-
-    def wrong_effects(distance: Callable[..., tuple[float, int]]) -> int:
-        if len(nodes) < 2:
-            return 0
-        return distance(true.marks, guess.marks, edge_direction="from row to column")[1]
-
-    differs = guess.completed != true.completed
-    return Distances(
-        cpdag_shd=None if reasons["cpdag_shd"] else int(np.triu(differs | differs.T).sum()),
-        sid=None if reasons["sid"] else wrong_effects(gadjid.sid),
-        ancestor_aid=None if reasons["ancestor_aid"] else wrong_effects(gadjid.ancestor_aid),
-        unavailable={name: reason for name, reason in reasons.items() if reason},
-    )
-
-
-def _structure(graph: Graph, nodes: tuple[str, ...], role: str) -> _Structure:
-    marks = marks_of(graph, nodes)
-    completed = cpdag(marks)
-    if completed is None:
-        reason = f"{role} {obstacle(marks, nodes)}"
-        return _Structure(marks, marks, reason, reason, reason)
-    if not (marks == LINE).any():
-        return _Structure(marks, completed)
-    reason = f"{role} has undirected edges"
-    is_cpdag = np.array_equal(marks, completed)
-    not_cpdag = None if is_cpdag else f"{reason} but is not a CPDAG"
-    return _Structure(marks, completed, not_dag_or_cpdag=not_cpdag, not_dag=reason)

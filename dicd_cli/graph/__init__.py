@@ -1,1 +1,1 @@
-"""The graph value and its file formats."""
+"""The graph of named variables, algorithms on it, and prior knowledge of it."""

@@ -1,7 +1,7 @@
-"""Markov equivalence classes, each drawn as its completed partially directed graph (CPDAG).
+"""Cycles, orders, descendants and Markov equivalence classes, on matrices whose row is the cause.
 
-Matrices here use gadjid's codes: `ARROW` at [i, j] is i -> j, and `LINE` at both [i, j] and
-[j, i] is an undirected edge.
+A class is given as its completed partially directed graph (CPDAG). `Marks` use gadjid's codes:
+`ARROW` at [i, j] is i -> j, and `LINE` at both [i, j] and [j, i] is an undirected edge.
 """
 
 import graphlib
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, arcs, refuse_bidirected
 from dicd_cli.wording import MOST_NAMES_LISTED, quoted
 
 Marks = NDArray[np.int8]
@@ -21,15 +21,52 @@ LINE = 2
 
 
 def marks_of(graph: Graph, nodes: Sequence[str]) -> Marks:
+    refuse_bidirected(graph, "A DAG or its equivalence class")
     index = {name: place for place, name in enumerate(nodes)}
     marks = np.zeros((len(nodes), len(nodes)), dtype=np.int8)
-    for edge in graph.edges:
-        cause, effect = index[edge.source], index[edge.target]
-        if edge.directed or cause == effect:
-            marks[cause, effect] = ARROW
-        else:
-            marks[cause, effect] = marks[effect, cause] = LINE
+    for source, target, edge in arcs(graph):
+        marks[index[source], index[target]] = ARROW if edge.directed or source == target else LINE
     return marks
+
+
+def find_cycle(marks: Marks | Mask) -> list[int]:
+    """The nodes along a directed cycle, the first again at the end. Empty if there is none."""
+    try:
+        graphlib.TopologicalSorter(dict(enumerate(_row_sets(marks.T == ARROW)))).prepare()
+    except graphlib.CycleError as error:
+        return list(error.args[1])
+    return []
+
+
+def edges_to_cut(weights: Floats) -> Mask:
+    """From the largest weight down, each edge that would close a cycle with those kept."""
+    cut = np.zeros(weights.shape, bool)
+    reaches = np.eye(len(weights), dtype=bool)
+    edges = np.argwhere(weights)
+    for cause, effect in edges[np.argsort(-np.abs(weights[weights != 0]), kind="stable")]:
+        if reaches[effect, cause]:
+            cut[cause, effect] = True
+        elif not reaches[cause, effect]:
+            reaches[reaches[:, cause]] |= reaches[effect]
+    return cut
+
+
+def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
+    """Causes before their effects in an acyclic graph, and otherwise as in `order`."""
+    import networkx as nx
+
+    digraph = nx.DiGraph(np.argwhere(adjacency).tolist())
+    digraph.add_nodes_from(order)
+    return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))
+
+
+def descendants(adjacency: Mask) -> Mask:
+    """The transitive closure of an acyclic graph: whether a path leads from row to column."""
+    closure = adjacency.copy()
+    # With children as the sorter's predecessors, a node comes after all that it causes.
+    for node in graphlib.TopologicalSorter(dict(enumerate(_row_sets(adjacency)))).static_order():
+        closure[node] |= closure[adjacency[node]].any(axis=0)
+    return closure
 
 
 def obstacle(marks: Marks, nodes: Sequence[str]) -> str:
@@ -40,15 +77,6 @@ def obstacle(marks: Marks, nodes: Sequence[str]) -> str:
     if len(cycle) > MOST_NAMES_LISTED:
         cycle[MOST_NAMES_LISTED - 1 : -1] = ["..."]
     return f"has a cycle: {' -> '.join(cycle)}"
-
-
-def find_cycle(marks: Marks) -> list[int]:
-    """The nodes along a directed cycle, the first again at the end. Empty if there is none."""
-    try:
-        graphlib.TopologicalSorter(dict(enumerate(_row_sets(marks.T == ARROW)))).prepare()
-    except graphlib.CycleError as error:
-        return list(error.args[1])
-    return []
 
 
 def extension(marks: Marks) -> Marks | None:
@@ -110,40 +138,5 @@ def _extension_order(marks: Marks) -> list[int] | None:
     return backwards[::-1] if len(backwards) == len(marks) else None
 
 
-def _row_sets(matrix: NDArray[np.bool_]) -> list[set[int]]:
+def _row_sets(matrix: Mask) -> list[set[int]]:
     return [set(np.flatnonzero(row).tolist()) for row in matrix]
-
-
-# MERGED Cutting the cycles that a gradient fit leaves behind.
-
-
-def edges_to_cut(weights: Floats) -> NDArray[np.bool_]:
-    """From the largest weight down, each edge that would close a cycle with those kept."""
-    cut = np.zeros(weights.shape, bool)
-    reaches = np.eye(len(weights), dtype=bool)
-    edges = np.argwhere(weights)
-    for cause, effect in edges[np.argsort(-np.abs(weights[weights != 0]), kind="stable")]:
-        if reaches[effect, cause]:
-            cut[cause, effect] = True
-        elif not reaches[cause, effect]:
-            reaches[reaches[:, cause]] |= reaches[effect]
-    return cut
-
-
-def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
-    """Causes before their effects in an acyclic graph, and otherwise as in `order`."""
-    import networkx as nx
-
-    digraph = nx.DiGraph(np.argwhere(adjacency).tolist())
-    digraph.add_nodes_from(order)
-    return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))
-
-
-def descendants(adjacency: Mask) -> Mask:
-    """The transitive closure of an acyclic graph: whether a path leads from row to column."""
-    import networkx as nx
-
-    closure = adjacency.copy()
-    for node in reversed(list(nx.topological_sort(nx.DiGraph(np.argwhere(adjacency).tolist())))):
-        closure[node] |= closure[adjacency[node]].any(axis=0)
-    return closure

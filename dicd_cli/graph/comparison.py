@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble, edge_ends
+from dicd_cli.graph.graph import Edge, Graph, assemble, edge_ends, refuse_bidirected
 from dicd_cli.graph.latents import latent_name, named_latents
 from dicd_cli.graph.matching import match_latents
 from dicd_cli.wording import listed
@@ -43,7 +43,6 @@ def compare(estimate: Graph, truth: Graph) -> Comparison:
     """Match columns by name and latents by their edges. A node an edge list lacks is isolated."""
     latents, true_latents = named_latents(estimate), _true_latents(estimate, truth)
     _check_names(estimate, truth, {*latents, *true_latents})
-    # A graph built by hand has not been through a reader, and may hold a pair both ways.
     estimate, truth = _assembled(estimate, "the estimate"), _assembled(truth, "the truth")
 
     matches = match_latents(estimate, truth, latents, true_latents)
@@ -56,7 +55,7 @@ def compare(estimate: Graph, truth: Graph) -> Comparison:
         true_edge = unseen.pop(edge_ends(edge), None)
         if true_edge is None:
             extra.append(edge)
-        elif edge.directed != true_edge.directed:
+        elif edge.marks != true_edge.marks:
             undirected.append(edge)
         elif edge.directed and edge.source != true_edge.source:
             backwards.append(edge)
@@ -78,6 +77,8 @@ def compare(estimate: Graph, truth: Graph) -> Comparison:
 
 
 def _assembled(graph: Graph, label: str) -> Graph:
+    """A graph built in Python has not been through a reader, and may hold a pair both ways."""
+    refuse_bidirected(graph, "A comparison of two graphs")
     return assemble(graph.nodes, graph.edges, label, lists_all_nodes=graph.lists_all_nodes)
 
 

@@ -1,4 +1,7 @@
-"""Prior knowledge as learners take it: masks over a dataset's variables."""
+"""Prior knowledge as learners take it: masks over a dataset's variables.
+
+`resolve` makes them from what the user stated, and refuses knowledge that contradicts itself.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +16,7 @@ import numpy as np
 from dicd_cli.arrays import Mask
 from dicd_cli.data.selection import Patterns, matching, named_outright
 from dicd_cli.errors import InputError
-from dicd_cli.graph.algorithms import order_allowing
+from dicd_cli.graph.algorithms import descendants, find_cycle, order_allowing
 from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
 from dicd_cli.wording import listed, printable, quoted, suggestion
 
@@ -70,9 +73,6 @@ class Constraints:
         return order_allowing(self.required, sorted(order, key=lateness.__getitem__))
 
 
-# MERGED From stated knowledge to constraints on a table's variables, unless it contradicts itself.
-
-
 class _Block(NamedTuple):
     """The edges that one statement speaks of."""
 
@@ -99,7 +99,11 @@ def resolve(
             f"The edge {quoted(variables[cause])} {ARROW} {quoted(variables[effect])} is both"
             f" required ({demand}) and forbidden ({ban}). Drop or narrow one of them."
         )
-    forbidden |= _required_paths(required, variables).T
+    if required.any():
+        if cycle := [printable(variables[place]) for place in find_cycle(required)]:
+            path = f" {ARROW} ".join(cycle)
+            raise InputError(f"The required edges form a cycle: {path}. Drop one of them.")
+        forbidden |= descendants(required).T
     targeted = _targeted(knowledge, variables, environments)
     return Constraints(tuple(variables), forbidden, required, targeted)
 
@@ -147,22 +151,6 @@ def _mask(blocks: Sequence[_Block], size: int) -> Mask:
 
 def _stating(blocks: Sequence[_Block], cause: int, effect: int) -> str:
     return next(b.statement for b in blocks if cause in b.causes and effect in b.effects)
-
-
-def _required_paths(required: Mask, variables: Sequence[str]) -> Mask:
-    """Whether required edges lead from the row's variable to the column's."""
-    paths = required.copy()
-    if required.any():
-        import networkx as nx
-
-        digraph = nx.from_numpy_array(required, create_using=nx.DiGraph)
-        if not nx.is_directed_acyclic_graph(digraph):
-            names = [printable(variables[cause]) for cause, _ in nx.find_cycle(digraph)]
-            cycle = f" {ARROW} ".join([*names, names[0]])
-            raise InputError(f"The required edges form a cycle: {cycle}. Drop one of them.")
-        for cause in reversed(list(nx.topological_sort(digraph))):
-            paths[cause] |= paths[required[cause]].any(axis=0)
-    return paths
 
 
 def _targeted(knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]) -> Mask:

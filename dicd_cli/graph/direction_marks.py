@@ -1,7 +1,7 @@
 """Which arrows a picture marks as of unknown direction, and what its legend says of them."""
 
 from dicd_cli.choices import Direction
-from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph, refuse_bidirected
 from dicd_cli.graph.latents import named_latents
 
 MEANINGS: dict[Direction, str] = {
@@ -13,7 +13,11 @@ FOOTNOTE = "Identified assumes no hidden common cause, and like calibration at e
 
 
 def shows_directions(graph: Graph) -> bool:
-    """The arrows of a hierarchy point down by the model's assumption, so none is singled out."""
+    """The arrows of a hierarchy point down by the model's assumption, so none is singled out.
+
+    Every picture asks this first, so it refuses the edges that none can draw.
+    """
+    refuse_bidirected(graph, "A picture or a DOT file")
     stated = {edge.direction for edge in graph.edges if edge.directed} - {None}
     return bool(stated - {"untested"} if named_latents(graph) else stated)
 

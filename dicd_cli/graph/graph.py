@@ -1,31 +1,34 @@
-"""A graph of named variables."""
+"""A graph of named variables, whose edges are directed, undirected or bidirected."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
-from dicd_cli.wording import listed
+from dicd_cli.wording import listed, quoted
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
+Mark = Literal["tail", "arrow"]
+
 
 @dataclass(frozen=True)
 class Edge:
-    """`source` causes `target`.
+    """`source` causes `target`, unless `directed` is false.
+
+    Then the edge is undirected, or if `bidirected` it stands for a hidden common cause.
 
     `weight` is the linear coefficient in the data's own units. `strength` runs from 0 to 1: the
-    size of the partial correlation. Another tool's graph may lack both, and may leave an edge
-    undirected.
+    size of the partial correlation. Another tool's graph may lack both.
 
     `direction` says whether the arrow is known, and `evidence` what decided that. `margin` is how
     much worse the best graph with the reverse edge scores. `invariance_p` tests that the
@@ -44,13 +47,29 @@ class Edge:
     invariance_p: float | None = None
     support: float | None = None
     direction_support: float | None = None
+    bidirected: bool = False
+
+    def __post_init__(self) -> None:
+        if self.directed and self.bidirected:
+            raise InputError(
+                f"The edge between {quoted(self.source)} and {quoted(self.target)} cannot be both"
+                " directed and bidirected. Give directed=False or bidirected=False."
+            )
+
+    @property
+    def marks(self) -> tuple[Mark, Mark]:
+        """At the source's end, and at the target's."""
+        if self.bidirected:
+            return "arrow", "arrow"
+        return "tail", "arrow" if self.directed else "tail"
 
     def attributes(self) -> dict[str, Any]:
         """Those of `ATTRIBUTES` that the edge has."""
         return {key: value for key in ATTRIBUTES if (value := getattr(self, key)) is not None}
 
 
-ATTRIBUTES = tuple(f.name for f in fields(Edge) if f.name not in ("source", "target", "directed"))
+_STRUCTURE = ("source", "target", "directed", "bidirected")
+ATTRIBUTES = tuple(field.name for field in fields(Edge) if field.name not in _STRUCTURE)
 
 
 @dataclass(frozen=True)
@@ -68,8 +87,8 @@ class Graph:
     def from_weights(
         cls,
         nodes: tuple[str, ...],
-        weights: NDArray[np.float64],
-        strengths: NDArray[np.float64] | None = None,
+        weights: Floats,
+        strengths: Floats | None = None,
     ) -> Graph:
         """Row is cause, column is effect, and a weight of 0 is no edge."""
         edges = (
@@ -83,18 +102,16 @@ class Graph:
         )
         return cls(nodes, tuple(edges))
 
-    def weights(self) -> NDArray[np.float64]:
+    def weights(self) -> Floats:
         """Row is cause, column is effect, in the order of `nodes`.
 
         An edge with no weight is a 1, and an undirected edge fills both of its cells.
         """
+        refuse_bidirected(self, "A matrix of weights")
         index = {name: place for place, name in enumerate(self.nodes)}
         matrix = np.zeros((len(index), len(index)))
-        for edge in self.edges:
-            cause, effect = index[edge.source], index[edge.target]
-            matrix[cause, effect] = edge.weight or 1.0
-            if not edge.directed:
-                matrix[effect, cause] = matrix[cause, effect]
+        for source, target, edge in arcs(self):
+            matrix[index[source], index[target]] = edge.weight or 1.0
         return matrix
 
     def to_adjacency(self) -> pd.DataFrame:
@@ -107,23 +124,37 @@ class Graph:
         """Edges carry their attributes. An undirected one is two arcs."""
         import networkx as nx
 
+        refuse_bidirected(self, "A networkx DiGraph")
         digraph = nx.DiGraph()
         digraph.add_nodes_from(self.nodes)
-        for edge in self.edges:
-            known = edge.attributes()
-            digraph.add_edge(edge.source, edge.target, **known)
-            if not edge.directed:
-                digraph.add_edge(edge.target, edge.source, **known)
+        for source, target, edge in arcs(self):
+            digraph.add_edge(source, target, **edge.attributes())
         return digraph
 
 
-# MERGED The rules that turn names and edges from any source into a graph.
+def arcs(graph: Graph) -> Iterator[tuple[str, str, Edge]]:
+    """Each edge from its source to its target, and back again if it is not directed."""
+    for edge in graph.edges:
+        yield edge.source, edge.target, edge
+        if not edge.directed:
+            yield edge.target, edge.source, edge
+
+
+def refuse_bidirected(graph: Graph, subject: str) -> None:
+    """For whatever knows only directed and undirected edges. `subject` starts the message."""
+    for edge in graph.edges:
+        if edge.bidirected:
+            raise InputError(
+                f"{subject} cannot take the bidirected edge {quoted(edge.source)} <->"
+                f" {quoted(edge.target)}. Remove it, or make its hidden cause a node. JSON, GraphML"
+                " and an edge list can hold it."
+            )
 
 
 def assemble(
     nodes: Iterable[str], edges: Iterable[Edge], label: str, *, lists_all_nodes: bool = True
 ) -> Graph:
-    """A graph with distinct names and at most one edge between two nodes.
+    """A graph with distinct names and at most one edge between two nodes, beside a bidirected one.
 
     A repeated edge counts once, and two opposite edges become one undirected edge. `label` is
     the source's name in messages.
@@ -137,15 +168,16 @@ def assemble(
             " Give each node a name of its own."
         )
 
-    by_pair: dict[frozenset[str], Edge] = {}
+    merged: dict[tuple[frozenset[str], bool], Edge] = {}
     for edge in edges:
-        by_pair[edge_ends(edge)] = _merge(by_pair.get(edge_ends(edge), edge), edge)
-    if unknown := set().union(*by_pair).difference(names):
+        key = edge_ends(edge), edge.bidirected
+        merged[key] = _merge(merged[key], edge) if key in merged else edge
+    if unknown := {name for ends, _ in merged for name in ends}.difference(names):
         raise InputError(
             f"Cannot read {label}: its edges name {listed(sorted(unknown))}, which its nodes lack."
             " Add them to the nodes."
         )
-    return Graph(names, tuple(by_pair.values()), lists_all_nodes)
+    return Graph(names, tuple(merged.values()), lists_all_nodes)
 
 
 def edge_ends(edge: Edge) -> frozenset[str]:
@@ -157,4 +189,5 @@ def _merge(first: Edge, second: Edge) -> Edge:
     """One edge for two between the same nodes. It keeps what they agree on."""
     agreed = dict(first.attributes().items() & second.attributes().items())
     directed = first.directed and second.directed and first.source == second.source
-    return Edge(first.source, first.target, directed=directed, **agreed)
+    ends = first.source, first.target
+    return Edge(*ends, directed=directed, bidirected=first.bidirected, **agreed)

@@ -56,7 +56,8 @@ def _ends(arrow: object, place: str) -> Iterator[tuple[str, str]]:
     pairs: list[Any] = [arrow]
     if isinstance(arrow, str):
         # One arrow may have lists at its ends. Between several, a comma parts one from the next.
-        pairs = [text.split(ARROW) for text in (arrow.split(",") if _is_list(arrow) else [arrow])]
+        texts = arrow.split(",") if arrow.count(ARROW) > 1 else [arrow]
+        pairs = [text.split(ARROW) for text in texts]
     for pair in pairs:
         ends = _texts(pair) if isinstance(pair, Sequence) else None
         if ends is None or len(ends) != 2 or (isinstance(arrow, str) and "<->" in arrow):
@@ -65,10 +66,6 @@ def _ends(arrow: object, place: str) -> Iterator[tuple[str, str]]:
                 " direction. At a prompt, the quotes keep the shell from taking the >."
             )
         yield ends[0], ends[1]
-
-
-def _is_list(text: str) -> bool:
-    return text.count(ARROW) > 1
 
 
 def _texts(names: Iterable[object]) -> tuple[str, ...] | None:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, arcs
 from dicd_cli.wording import LATENT_PREFIX
 
 
@@ -27,10 +27,9 @@ def heights(graph: Graph, latents: Collection[str]) -> dict[str, int]:
 def distances_to_columns(graph: Graph, latents: Collection[str]) -> dict[str, dict[str, int]]:
     """For each latent, the columns that it reaches through latents alone, and in how few edges."""
     children: dict[str, list[str]] = defaultdict(list)
-    for edge in graph.edges:
-        children[edge.source].append(edge.target)
-        if not edge.directed:
-            children[edge.target].append(edge.source)
+    for source, target, edge in arcs(graph):
+        if not edge.bidirected:  # neither of its ends is below the other
+            children[source].append(target)
     hidden = set(latents)
 
     def columns_below(latent: str) -> Iterator[tuple[str, int]]:

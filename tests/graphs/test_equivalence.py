@@ -1,8 +1,9 @@
 import itertools
 
+import networkx as nx
 import numpy as np
 
-from dicd_cli.graph.algorithms import ARROW, LINE, cpdag, find_cycle
+from dicd_cli.graph.algorithms import ARROW, LINE, cpdag, descendants, find_cycle
 
 
 def v_structures(arrows, adjacent):
@@ -50,3 +51,12 @@ def test_a_cycle_is_given_along_its_arrows():
     ring = np.roll(np.eye(4, dtype=np.int8), 1, axis=1)
     assert find_cycle(ring) == [0, 1, 2, 3, 0]
     assert find_cycle(np.triu(ring)) == []
+
+
+def test_descendants_agree_with_networkx():
+    rng = np.random.default_rng(2)
+    for density in (0, 0.05, 0.2, 1):
+        rank = rng.permutation(30)
+        dag = np.less.outer(rank, rank) & (rng.random((30, 30)) < density)
+        closure = nx.transitive_closure_dag(nx.DiGraph(dag))
+        assert np.array_equal(descendants(dag), nx.to_numpy_array(closure, range(30), weight=None))

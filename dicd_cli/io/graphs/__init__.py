@@ -1,4 +1,4 @@
-"""Graph files. Each format is a module with `render(graph)` and a `parse`."""
+"""Graph files. A format is chosen by name for writing, and recognised by content for reading."""
 
 import re
 from collections.abc import Callable
@@ -8,7 +8,6 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import dot, graphml, json, tabular
-from dicd_cli.io.tables.delimited import read_cells
 from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph], str]] = {
@@ -57,7 +56,4 @@ def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
         return json.parse(text, label)
     if _DOT_START.match(text):
         return dot.parse(text, label)
-    table = read_cells(text, label, tabular.is_header)
-    if tabular.recognises(table):
-        return tabular.parse_edge_list(table, label)
-    return tabular.parse_adjacency(table, label)
+    return tabular.parse(text, label)

@@ -169,5 +169,5 @@ def _edge(tail: str, head: str, values: dict[str, str], in_digraph: bool, label:
         )
     forward, backward = at_head != "none", at_tail != "none"
     source, target = (head, tail) if backward and not forward else (tail, head)
-    fields = {**values, "weight": values.get("coefficient")}
+    fields = {**values, "weight": values.get("coefficient"), "bidirected": False}
     return parse_edge(source, target, fields, directed=forward != backward, label=label)

@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph, assemble
+from dicd_cli.graph.graph import Graph, arcs, assemble
 from dicd_cli.graph.latents import named_latents
 from dicd_cli.io.graphs.tabular import parse_edge
 from dicd_cli.wording import counted
@@ -20,11 +20,17 @@ _NUMBERED_ID = re.compile(r"n?\d+")
 
 
 def render(graph: Graph) -> str:
-    """An undirected edge is two arcs, since networkx refuses a file with both kinds."""
+    """An edge that is not directed is two arcs, since networkx refuses a file with both kinds."""
     import networkx as nx
 
     ids = {name: _NEEDS_CODE.sub(lambda m: f"_x{ord(m[0]):04X}_", name) for name in graph.nodes}
-    digraph = graph.to_networkx()
+    if any(edge.bidirected for edge in graph.edges):
+        digraph = nx.MultiDiGraph()
+        digraph.add_nodes_from(graph.nodes)
+        for key, (source, target, edge) in enumerate(arcs(graph)):
+            digraph.add_edge(source, target, key, **edge.attributes(), bidirected=edge.bidirected)
+    else:
+        digraph = graph.to_networkx()
     if latents := set(named_latents(graph)):
         nx.set_node_attributes(digraph, {name: name in latents for name in graph.nodes}, "latent")
     buffer = io.BytesIO()

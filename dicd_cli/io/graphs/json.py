@@ -12,7 +12,12 @@ FORMAT_VERSION = 1
 
 
 def render(graph: Graph) -> str:
-    return dump_versioned({"nodes": graph.nodes, "edges": [asdict(edge) for edge in graph.edges]})
+    """Only a bidirected edge has the key `bidirected`."""
+    edges = [asdict(edge) for edge in graph.edges]
+    for edge in edges:
+        if not edge["bidirected"]:
+            del edge["bidirected"]
+    return dump_versioned({"nodes": graph.nodes, "edges": edges})
 
 
 def parse(text: str, label: str) -> Graph:

@@ -1,4 +1,8 @@
-"""Names and numbers as the fields of a graph file hold them."""
+"""Graphs as CSV, and the named fields that hold an edge in any format.
+
+An edge list has one edge a line, and cannot hold isolated nodes. An adjacency matrix has names on
+both axes: row is cause, column is effect, and 0 is no edge.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -6,12 +10,12 @@ from typing import Any, get_args
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import ATTRIBUTES, Edge, Graph, assemble
-from dicd_cli.io.tables.delimited import DELIMITERS, guard_formula, unguard_formula
+from dicd_cli.graph.graph import ATTRIBUTES, Edge, Graph, arcs, assemble, refuse_bidirected
+from dicd_cli.io.tables.delimited import DELIMITERS, guard_formula, read_cells, unguard_formula
 from dicd_cli.wording import counted, listed, quoted
 
 _ABSENT = (None, "", "NA", "N/A", "n/a")
@@ -22,6 +26,16 @@ _WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
 # Every delimiter that the reader considers, so that no name can sway its choice.
 _NEEDS_QUOTES = frozenset(f'{DELIMITERS}"\r\n')
 
+_END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
+
+# Every fit has these, so that a program finds them even where no edge has a value.
+_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin", "invariance_p")
+
+_BOOLEANS = {"true": 1.0, "false": 0.0}
+
+# causal-learn and pcalg write the marks at an edge's two ends as these numbers.
+_END_MARKS = (-1, 0, 1, 2, 3)
+
 
 def name_cell(name: str) -> str:
     """A name as a CSV cell."""
@@ -29,30 +43,22 @@ def name_cell(name: str) -> str:
     return cell if _NEEDS_QUOTES.isdisjoint(cell) else '"' + cell.replace('"', '""') + '"'
 
 
-def number_text(value: float | None) -> str:
-    """The shortest text that reads back as the same number."""
-    return "" if value is None else repr(float(value))
-
-
 def attribute_text(value: float | str | None) -> str:
-    return value if isinstance(value, str) else number_text(value)
-
-
-def finite_number(field: object) -> float | None:
-    """The number in a field, with either decimal mark, or None if it holds anything else."""
-    try:
-        number = float(str(field).replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
+    """A number is the shortest text that reads back the same."""
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else repr(float(value))
 
 
 def parse_edge(
     source: str, target: str, fields: Mapping[str, object], *, directed: bool, label: str
 ) -> Edge:
-    """An edge from a file's fields. `label` is the file's name in messages."""
+    """An edge from a file's fields. `label` is the file's name in messages.
+
+    A true field `bidirected` overrides `directed`.
+    """
     weight = fields.get("weight")
-    coefficient = finite_number(weight)
+    coefficient = _finite_number(weight)
     if coefficient is None and weight not in _ABSENT:
         raise InputError(
             f"Cannot read {label}: the weight of {quoted(source)} -> {quoted(target)} is"
@@ -61,51 +67,70 @@ def parse_edge(
     # A value that ours could not have is another tool's measure of the same name.
     known: dict[str, Any] = {key: fields[key] for key in _WORDS if fields.get(key) in _WORDS[key]}
     for key in _SHARES:
-        if (share := finite_number(fields.get(key))) is not None and 0 <= share <= 1:
+        if (share := _finite_number(fields.get(key))) is not None and 0 <= share <= 1:
             known[key] = share
-    margin = finite_number(fields.get("margin"))
+    margin = _finite_number(fields.get("margin"))
+    if _number(str(fields.get("bidirected"))) == 1:
+        directed, known["bidirected"] = False, True
     return Edge(source, target, coefficient, directed=directed, margin=margin, **known)
 
 
-# MERGED One edge a line, as CSV. It cannot hold isolated nodes.
+def _finite_number(field: object) -> float | None:
+    """The number in a field, with either decimal mark, or None if it holds anything else."""
+    try:
+        number = float(str(field).replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
-_END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
 
-# Every fit has these, so that a program finds them even where no edge has a value.
-_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin", "invariance_p")
+def _number(text: str) -> float | None:
+    return _BOOLEANS.get(text.lower(), _finite_number(text))
 
 
 def render_edge_list(graph: Graph) -> str:
-    """An undirected edge is two lines, one each way."""
+    """An undirected or bidirected edge is two lines, one each way. The latter adds a column."""
     present = {key for edge in graph.edges for key in edge.attributes()}
     if "direction" in present or not graph.edges:
         present.update(_FIT_COLUMNS)
     keys = [key for key in ATTRIBUTES if key in present]
-    rows = [["source", "target", *keys]]
-    for edge in graph.edges:
-        source, target = name_cell(edge.source), name_cell(edge.target)
+    mixed = any(edge.bidirected for edge in graph.edges)
+    rows = [["source", "target", *keys] + ["bidirected"] * mixed]
+    for source, target, edge in arcs(graph):
         values = [attribute_text(getattr(edge, key)) for key in keys]
-        rows.append([source, target, *values])
-        if not edge.directed:
-            rows.append([target, source, *values])
+        flag = ["true" if edge.bidirected else "false"] * mixed
+        rows.append([name_cell(source), name_cell(target), *values, *flag])
     return "".join(",".join(row) + "\n" for row in rows)
 
 
-def is_header(cells: Sequence[str]) -> bool:
-    return _end_columns(cells) is not None
+def render_adjacency(graph: Graph) -> str:
+    """An edge with no weight is `1`, which a weight of `1.0` is not mistaken for."""
+    refuse_bidirected(graph, "An adjacency matrix")
+    index = {name: place for place, name in enumerate(graph.nodes)}
+    cells = [["0"] * len(index) for _ in index]
+    for source, target, edge in arcs(graph):
+        cells[index[source]][index[target]] = attribute_text(edge.weight or "1")
+    names = [name_cell(name) for name in graph.nodes]
+    rows = [["", *names], *([name, *row] for name, row in zip(names, cells, strict=True))]
+    return "".join(",".join(row) + "\n" for row in rows)
 
 
-def recognises(table: pa.Table) -> bool:
-    """Whether the header names an edge's ends, other than as two nodes of a matrix."""
-    ends = _end_columns(table.column_names)
-    if ends is None:
-        return False
-    corner, *names = table.column_names
-    return corner.lower() in ends or set(table.column(0).to_pylist()) != set(names)
+def parse(text: str, label: str) -> Graph:
+    """An edge list if the header names an edge's ends, other than as two nodes of a matrix."""
+    table = read_cells(text, label, lambda header: _end_columns(header) is not None)
+    if ends := _end_columns(table.column_names):
+        corner, *names = table.column_names
+        if corner.lower() in ends or set(table.column(0).to_pylist()) != set(names):
+            return _parse_edge_list(table, ends, label)
+    return _parse_adjacency(table, label)
 
 
-def parse_edge_list(table: pa.Table, label: str) -> Graph:
-    ends = _end_columns(table.column_names) or _END_COLUMNS[0]
+def _end_columns(names: Sequence[str]) -> tuple[str, str] | None:
+    header = {name.lower() for name in names}
+    return next((pair for pair in _END_COLUMNS if header.issuperset(pair)), None)
+
+
+def _parse_edge_list(table: pa.Table, ends: tuple[str, str], label: str) -> Graph:
     header = [name.lower() for name in table.column_names]
     if repeated := [key for key in (*ends, *ATTRIBUTES) if header.count(key) > 1]:
         raise InputError(
@@ -132,34 +157,7 @@ def parse_edge_list(table: pa.Table, label: str) -> Graph:
     return assemble(nodes, present, label, lists_all_nodes=False)
 
 
-def _end_columns(names: Sequence[str]) -> tuple[str, str] | None:
-    header = {name.lower() for name in names}
-    return next((pair for pair in _END_COLUMNS if header.issuperset(pair)), None)
-
-
-# MERGED A matrix as CSV, with names on both axes. Row is cause, column is effect, and 0 is no edge.
-
-_BOOLEANS = {"true": 1.0, "false": 0.0}
-
-# causal-learn and pcalg write the marks at an edge's two ends as these numbers.
-_END_MARKS = (-1, 0, 1, 2, 3)
-
-
-def render_adjacency(graph: Graph) -> str:
-    """An edge with no weight is `1`, which a weight of `1.0` is not mistaken for."""
-    index = {name: place for place, name in enumerate(graph.nodes)}
-    cells = [["0"] * len(index) for _ in index]
-    for edge in graph.edges:
-        cause, effect = index[edge.source], index[edge.target]
-        cells[cause][effect] = number_text(edge.weight) if edge.weight else "1"
-        if not edge.directed:
-            cells[effect][cause] = cells[cause][effect]
-    names = [name_cell(name) for name in graph.nodes]
-    rows = [["", *names], *([name, *row] for name, row in zip(names, cells, strict=True))]
-    return "".join(",".join(row) + "\n" for row in rows)
-
-
-def parse_adjacency(table: pa.Table, label: str) -> Graph:
+def _parse_adjacency(table: pa.Table, label: str) -> Graph:
     _check_shape(table, label)
     has_row_names = table.num_columns > table.num_rows
     first = 1 if has_row_names else 0
@@ -186,10 +184,6 @@ def parse_adjacency(table: pa.Table, label: str) -> Graph:
         for row, column in np.argwhere(matrix)
     )
     return assemble(nodes, edges, label)
-
-
-def _number(text: str) -> float | None:
-    return _BOOLEANS.get(text.lower(), finite_number(text))
 
 
 def _check_shape(table: pa.Table, label: str) -> None:
@@ -234,9 +228,7 @@ def _row_order(cells: list[str], nodes: tuple[str, ...], label: str) -> list[int
     )
 
 
-def _check_values(
-    matrix: NDArray[np.float64], nodes: tuple[str, ...], has_row_names: bool, label: str
-) -> None:
+def _check_values(matrix: Floats, nodes: tuple[str, ...], has_row_names: bool, label: str) -> None:
     """Refuse square tables of numbers that would read as a graph, but as the wrong one."""
     loops = np.flatnonzero(matrix.diagonal())
     if len(loops) == len(nodes) or (len(loops) and not has_row_names):
@@ -255,7 +247,7 @@ def _check_values(
         )
 
 
-def _marks_undirected_as_two(matrix: NDArray[np.float64]) -> bool:
+def _marks_undirected_as_two(matrix: Floats) -> bool:
     """FLOP writes 1 for an arrow and a pair of 2s for an undirected edge. Neither is a weight."""
     twos = matrix == 2
     return bool(twos.any() and (twos == twos.T).all() and np.isin(matrix, (0, 1, 2)).all())
