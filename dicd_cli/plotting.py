@@ -1,7 +1,7 @@
 """From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,6 +20,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
 _FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
@@ -34,8 +35,7 @@ MOST_READABLE_EDGES = 150
 @dataclass(frozen=True)
 class Picture:
     data: bytes
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    notes: Sequence[Note] = ()
 
 
 def plot(
@@ -154,10 +154,11 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
     if kind is None and not (feasible and readable):
         kind = "matrix"
         way_back = " --kind graph draws arrows all the same." if feasible else ""
-        notes.append(f"Drew a matrix, since {size} are too many to read as arrows.{way_back}")
+        message = f"Drew a matrix, since {size} are too many to read as arrows.{way_back}"
+        notes.append(note("drew-matrix", message, flag=("--kind", "graph") if feasible else ()))
     data = render(scene, draw_matrix if kind == "matrix" else draw_node_link, format)
     names = [line for name in scene.nodes for line in scene.label(name)]
-    return Picture(data, tuple(notes), _font_warnings(names, scene.title, format))
+    return Picture(data, notes + _font_warnings(names, scene.title, format))
 
 
 def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFormat) -> Picture:
@@ -170,22 +171,24 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
     columns = [name for name in graph.nodes if name not in latents]
     grid = place_pixels(columns, shape, in_table_order=graph.lists_all_nodes)
 
-    notes = [grid.note] if grid.note else []
-    warnings = [grid.assumption] if grid.assumption else []
+    notes = [grid.caveat] if grid.caveat else []
     if others := [name for name in columns if name not in grid.cells]:
-        notes.append(f"Not drawn, since not named like the pixels: {listed(others)}.")
+        message = f"Not drawn, since not named like the pixels: {listed(others)}."
+        notes.append(note("not-pixels", message, others))
     if not graph.lists_all_nodes:
-        notes.append("An edge list omits unplaced pixels, so they show as not in the graph.")
-    if 2 * len(grid.cells) < shape[0] * shape[1]:
-        warnings.append(
-            f"The graph has only {len(grid.cells):,} of the {shape[0] * shape[1]:,} pixels."
-            " Check --image-shape."
-        )
+        message = "An edge list omits unplaced pixels, so they show as not in the graph."
+        notes.append(note("unplaced-pixels-omitted", message))
+    if 2 * len(grid.cells) < (pixels := shape[0] * shape[1]):
+        message = f"The graph has only {len(grid.cells):,} of the {pixels:,} pixels."
+        notes.append(warning("few-pixels", f"{message} Check --image-shape."))
     # The picture travels without the terminal's lines, and `plot` returns nothing else.
-    remark = " ".join(warnings + notes)
-    data = render(scene, partial(draw_image_panels, layers=layers, grid=grid), format, remark)
-    unlettered = _font_warnings((*layers.latents, *others), scene.title, format)
-    return Picture(data, tuple(notes), (*warnings, *unlettered))
+    draw = partial(draw_image_panels, layers=layers, grid=grid)
+    data = render(scene, draw, format, _caption(notes))
+    return Picture(data, notes + _font_warnings((*layers.latents, *others), scene.title, format))
+
+
+def _caption(notes: Sequence[Note]) -> str:
+    return " ".join(each.message for each in sorted(notes, key=lambda each: not each.is_warning))
 
 
 def _on_page(
@@ -195,17 +198,16 @@ def _on_page(
     from dicd_cli.io.loading import load_run
     from dicd_cli.report.document import report_page
 
-    remarks = (*svg.warnings, *svg.notes)
+    remarks = [_caption(svg.notes)]
     page = report_page(graph, load_run(source), scene, svg.data, remarks, compared=compared)
     return replace(svg, data=page)
 
 
-def _font_warnings(
-    names: Iterable[str], title: str | None, format: PictureFormat
-) -> tuple[str, ...]:
+def _font_warnings(names: Iterable[str], title: str | None, format: PictureFormat) -> list[Note]:
     if format == "svg" or not (texts := beyond_font((*names, title or ""))):
-        return ()
-    return (
+        return []
+    message = (
         f"The built-in font lacks characters of {listed(texts)}, which appear as boxes."
-        " An SVG picture leaves them to the fonts of its viewer.",
+        " An SVG picture leaves them to the fonts of its viewer."
     )
+    return [warning("missing-glyphs", message, [text for text in texts if text != title])]

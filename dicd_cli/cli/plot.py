@@ -10,6 +10,7 @@ from dicd_cli.cli import table_flags
 from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, open_terminal, option
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.notes import messages
 from dicd_cli.wording import quoted
 
 EXAMPLE = "Example: dicd plot run/ --truth truth.csv --out graph.svg"
@@ -81,7 +82,8 @@ def command(
             image_shape=image_shape,
             encoding=encoding,
         )
-        terminal.remark(picture.notes, picture.warnings)
+        notes = picture.notes
+        terminal.remark(messages(notes, warnings=False), messages(notes, warnings=True))
         if out is None:
             terminal.result(picture.data)
         else:

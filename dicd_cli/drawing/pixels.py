@@ -1,4 +1,8 @@
-"""Which pixel of an image each column is."""
+"""Which pixel of an image each column is.
+
+The numbers in the names decide: one running number as in `px_17`, or a row and a column as in
+`p2_1`, counted from 0 or from 1. Failing that, the columns fill the image in the table's order.
+"""
 
 import re
 from collections import defaultdict
@@ -6,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dicd_cli.errors import InputError
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed, quoted
 
 # Rows and then columns: the size of an image, or a place in it counted from 0 at the top left.
@@ -28,15 +33,11 @@ _Numbers = dict[str, tuple[int, ...]]
 
 @dataclass(frozen=True)
 class PixelGrid:
-    """`assumption` says what the names left open, and how it was settled.
-
-    `note` gives a reading of the names that is right only if the shape is.
-    """
+    """`caveat` says what the names left open, and how it was settled."""
 
     shape: Cell
     cells: dict[str, Cell]
-    assumption: str | None = None
-    note: str | None = None
+    caveat: Note | None = None
 
 
 def parse_shape(shape: ImageShape) -> Cell:
@@ -120,29 +121,31 @@ def _by_number(numbers: _Numbers, shape: Cell) -> PixelGrid:
                 f"{quoted(cells[cell])} and {quoted(name)} name the same pixel, so --image-shape"
                 " cannot place them. Rename one, or give it to `dicd discover --exclude`."
             )
-    shift = "one place earlier" if running else "one row higher and one column further left"
-    assumption = (
-        "Counted the pixels from 0, though their numbers would also fit from 1. In that case each"
-        f" belongs {shift}."
-    )
-    placed = {name: cell for cell, name in cells.items()}
-    if bases == [1]:
-        # A larger image that counts from 0 fits this way too, once its first pixels are left out.
-        note = (
-            f"Counted the pixels from 1, since only then do they fit {height}x{width}. If their"
-            " names count from 0, the image is larger: correct --image-shape."
+    caveat = None
+    if bases == [0, 1]:
+        shift = "one place earlier" if running else "one row higher and one column further left"
+        caveat = warning(
+            "pixels-from-0",
+            "Counted the pixels from 0, though their numbers would also fit from 1. In that case"
+            f" each belongs {shift}.",
         )
-        return PixelGrid(shape, placed, note=note)
-    return PixelGrid(shape, placed, assumption if len(bases) > 1 else None)
+    elif bases == [1]:
+        # A larger image that counts from 0 fits this way too, once its first pixels are left out.
+        caveat = note(
+            "pixels-from-1",
+            f"Counted the pixels from 1, since only then do they fit {height}x{width}. If their"
+            " names count from 0, the image is larger: correct --image-shape.",
+        )
+    return PixelGrid(shape, {name: cell for cell, name in cells.items()}, caveat)
 
 
 def _by_order(columns: Sequence[str], shape: Cell) -> PixelGrid:
-    return PixelGrid(
-        shape,
-        {name: divmod(place, shape[1]) for place, name in enumerate(columns)},
-        f"The names give no places in the image, so the columns fill it row by row, from"
-        f" {quoted(columns[0])} to {quoted(columns[-1])}. That is right only if all are pixels.",
+    cells = {name: divmod(place, shape[1]) for place, name in enumerate(columns)}
+    message = (
+        "The names give no places in the image, so the columns fill it row by row, from"
+        f" {quoted(columns[0])} to {quoted(columns[-1])}. That is right only if all are pixels."
     )
+    return PixelGrid(shape, cells, warning("pixels-by-order", message))
 
 
 def _unplaceable(

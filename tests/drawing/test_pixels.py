@@ -25,7 +25,8 @@ def place(columns, in_table_order=True):
 def test_names_place_the_pixels_though_a_label_stands_in_for_an_absent_one(name):
     expected = {name(*cell): cell for cell in reversed(CELLS) if cell != (0, 1)}
     grid = place(["label", *expected])
-    assert (grid.cells, grid.assumption) == (expected, None)
+    assert grid.cells == expected
+    assert grid.caveat is None or not grid.caveat.is_warning
 
 
 @pytest.mark.parametrize(
@@ -34,21 +35,26 @@ def test_names_place_the_pixels_though_a_label_stands_in_for_an_absent_one(name)
 def test_an_open_base_is_taken_as_0_and_stated(columns, cell):
     grid = place(columns)
     assert grid.cells[columns[0]] == cell
-    assert "from 0" in grid.assumption
+    assert grid.caveat.is_warning
+    assert "from 0" in grid.caveat.message
 
 
 def test_a_shape_that_fits_only_from_1_is_noted():
     without_first_row_and_column = [f"p{row}_{column}" for row in (1, 2) for column in (1, 2, 3)]
-    assert "from 1, since only then do they fit 2x3" in place(without_first_row_and_column).note
-    assert place_pixels(without_first_row_and_column, (3, 4), in_table_order=True).note is None
-    assert place(["p0", "p5"]).note is None
+    caveat = place(without_first_row_and_column).caveat
+    assert "from 1, since only then do they fit 2x3" in caveat.message
+    assert not caveat.is_warning
+    larger = place_pixels(without_first_row_and_column, (3, 4), in_table_order=True)
+    assert larger.caveat.code == "pixels-from-0"
+    assert place(["p0", "p5"]).caveat is None
 
 
 @pytest.mark.parametrize("columns", [list("fedcba"), [f"px{n}" for n in (30, 31, 32, 58, 59, 60)]])
 def test_an_exact_count_is_placed_by_order_and_stated(columns):
     grid = place(columns)
     assert grid.cells == dict(zip(columns, CELLS, strict=True))
-    assert "row by row" in grid.assumption
+    assert grid.caveat.is_warning
+    assert "row by row" in grid.caveat.message
 
 
 @pytest.mark.parametrize(
