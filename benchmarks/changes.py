@@ -14,9 +14,7 @@ from dicd_cli import discover
 from dicd_cli.choices import Noise
 from dicd_cli.evaluation.scoring import Rates
 from dicd_cli.simulation.recipe import make_recipe
-from dicd_cli.simulation.shifts import MEAN_SHIFT_RANGE
-from dicd_cli.simulation.weights import signed
-from dicd_cli.simulation.worlds import default_world
+from dicd_cli.simulation.scm import MEAN_SHIFT_RANGE, linear_scm, signed
 
 WORLDS = 20
 VARIABLES, SITES, ROWS = 10, 5, 1000
@@ -64,7 +62,7 @@ def _planted(
 ) -> tuple[pd.DataFrame, Pairs]:
     """The default world, in which each of some variables changes at one site."""
     sizes = {"variables": VARIABLES, "environments": SITES, "shifted": 0}
-    world = default_world(make_recipe(None, None, sizes), rng)
+    world = linear_scm(make_recipe(None, None, sizes), rng)
     weights = np.repeat(world.weights[None], SITES, axis=0)
     able = world.weights.any(axis=0) | (kind != "mechanism")
     children = rng.permutation(np.flatnonzero(able))[: PLANTED * (kind is not None)]
@@ -77,7 +75,7 @@ def _planted(
             world.noise_scales[site, child] *= rng.uniform(*NOISE_FACTORS) ** rng.choice([-1, 1])
         if kind == "mechanism":
             weights[site, rng.choice(np.flatnonzero(world.weights[:, child])), child] *= 2
-        world.cut[site, child] = kind == "hard"
+        world.intervened[site, child] = kind == "hard"
     blocks = [
         replace(world, weights=own).sample(site, ROWS, noise, rng)
         for site, own in enumerate(weights)

@@ -1,8 +1,8 @@
-"""`dicd simulate`: draw a table from a world whose graph is known."""
+"""`dicd simulate`: draw a table from a structural causal model, and write its true graph."""
 
-import os
 import re
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -20,8 +20,14 @@ from dicd_cli.choices import (
 from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, open_terminal, option, switch
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
-from dicd_cli.simulation.hierarchy import Hierarchy
-from dicd_cli.simulation.recipe import LATENT, PAPER_DEGREE, PRESETS, SUMS_NOISE, Recipe
+from dicd_cli.simulation.recipe import (
+    LATENT,
+    PAPER_DEGREE,
+    PRESETS,
+    SUMS_NOISE,
+    LatentRecipe,
+    Recipe,
+)
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -35,7 +41,10 @@ Format = Literal["csv", "parquet"]
 
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
-_WORLD, _LATENT, _SITES = "World", "World of --model latent", "Environments"
+_SCM, _LATENT, _SITES = "Causal model", "With --model latent", "Environments"
+
+# The other flags are the arguments of `simulate`.
+_OUTPUT_FLAGS = ("out", "format", "truth", "quiet", "debug")
 
 _PAPER_MLP = PRESETS["paper-mlp"]
 
@@ -44,37 +53,37 @@ def command(
     model: Annotated[
         Model | None,
         option(
-            _WORLD,
+            _SCM,
             None,
             "How a variable depends on its causes, or a hierarchy of latent causes.",
             f"{Recipe.model}, or the preset's",
         ),
     ] = None,
     preset: Annotated[
-        Preset | None, option(_WORLD, None, "One of the DICD paper's worlds.")
+        Preset | None, option(_SCM, None, "One of the DICD paper's simulations.")
     ] = None,
     digits: Annotated[
-        str | None, option(_WORLD, "FILE", "For colored-mnist: a table of `label` and grey pixels.")
+        str | None, option(_SCM, "FILE", "For colored-mnist: a table of `label` and grey pixels.")
     ] = None,
     mechanism: Annotated[
         Mechanism | None,
         option(
-            _WORLD,
+            _SCM,
             None,
             "For --model mlp: random networks, or sums of sines, squares and steps.",
             Recipe.mechanism,
         ),
     ] = None,
     variables: Annotated[
-        int | None, option(_WORLD, "N", "The number of variables.", Recipe.variables)
+        int | None, option(_SCM, "N", "The number of variables.", Recipe.variables)
     ] = None,
     graph: Annotated[
-        Topology | None, option(_WORLD, None, "Erdős-Rényi or scale-free.", Recipe.graph)
+        Topology | None, option(_SCM, None, "Erdős-Rényi or scale-free.", Recipe.graph)
     ] = None,
     degree: Annotated[
         float | None,
         option(
-            _WORLD,
+            _SCM,
             "X",
             "Edges for each variable.",
             f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
@@ -83,7 +92,7 @@ def command(
     noise: Annotated[
         Noise | None,
         option(
-            _WORLD,
+            _SCM,
             None,
             "The noise's family.",
             f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
@@ -91,9 +100,9 @@ def command(
     ] = None,
     rescale: Annotated[
         bool | None,
-        option(_WORLD, "", "Give every column a random unit.", "yes, except for a preset"),
+        option(_SCM, "", "Give every column a random unit.", "yes, except for a preset"),
     ] = None,
-    seed: Annotated[int, option(_WORLD, "N", "Seeds the world and its rows.")] = DEFAULT_SEED,
+    seed: Annotated[int, option(_SCM, "N", "Seeds the causal model and its rows.")] = DEFAULT_SEED,
     shape: Annotated[
         str | None,
         option(
@@ -101,22 +110,22 @@ def command(
             "N[,N...]",
             "Pure children of each latent, from the top down. 2-5 is a range, and 3+2 adds two"
             " children with two parents each.",
-            Hierarchy.shape,
+            LatentRecipe.shape,
         ),
     ] = None,
     roots: Annotated[
-        int | None, option(_LATENT, "N", "Independent latents at the top.", Hierarchy.roots)
+        int | None, option(_LATENT, "N", "Independent latents at the top.", LatentRecipe.roots)
     ] = None,
     unrelated: Annotated[
-        int | None, option(_LATENT, "N", "Further columns with no parent.", Hierarchy.unrelated)
+        int | None, option(_LATENT, "N", "Further columns with no parent.", LatentRecipe.unrelated)
     ] = None,
     link: Annotated[
         Link | None,
-        option(_LATENT, None, "The function of the parents' weighted sum.", Hierarchy.link),
+        option(_LATENT, None, "The function of the parents' weighted sum.", LatentRecipe.link),
     ] = None,
     noise_at: Annotated[
         NoiseAt | None,
-        option(_LATENT, None, "Add the noise before or after the link.", Hierarchy.noise_at),
+        option(_LATENT, None, "Add the noise before or after the link.", LatentRecipe.noise_at),
     ] = None,
     noise_size: Annotated[
         float | None,
@@ -124,7 +133,7 @@ def command(
             _LATENT,
             "X",
             "Half the width of uniform noise. Other families get the same deviation.",
-            f"{Hierarchy.noise_size:g}",
+            f"{LatentRecipe.noise_size:g}",
         ),
     ] = None,
     uneven_noise: Annotated[
@@ -178,6 +187,7 @@ def command(
     debug: Debug = False,
 ) -> None:
     """Draw a table, with its environments in the column `site`, from a known graph."""
+    flags = dict(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs import format_of, render_graph
         from dicd_cli.io.loading import check_spares_inputs
@@ -185,58 +195,37 @@ def command(
 
         out = None if out == STANDARD_STREAM else out
         _check_destinations(out, truth)
-        for path in (out, truth):
+        for flag, path in (("--out", out), ("--truth", truth)):
             if path is not None:
                 check_writable(path)
                 check_spares_inputs(path)
-        _check_spares_digits(digits, out, truth)
+                _check_spares_digits(flag, path, digits)
         format = _table_format(format, out)
 
-        world = simulate(
-            model=model,
-            preset=preset,
-            digits=digits,
-            mechanism=mechanism,
-            variables=variables,
-            degree=degree,
-            graph=graph,
-            shape=shape,
-            roots=roots,
-            unrelated=unrelated,
-            link=link,
-            noise_at=noise_at,
-            noise_size=noise_size,
-            uneven_noise=uneven_noise,
-            environments=environments,
-            rows=None if rows is None else _parse_rows(rows),
-            noise=noise,
-            shift=shift,
-            shifted=shifted,
-            rescale=rescale,
-            seed=seed,
-        )
-        table = _render_table(world.data, format)
+        flags["rows"] = None if rows is None else _parse_rows(rows)
+        drawn = simulate(**{name: flags[name] for name in flags if name not in _OUTPUT_FLAGS})
+        table = _render_table(drawn.data, format)
         files = {} if out is None else {Path(out): table}
         if truth is not None:
-            files[Path(truth)] = render_graph(world.graph, format_of(truth) or "edges").encode()
+            files[Path(truth)] = render_graph(drawn.graph, format_of(truth) or "edges").encode()
         # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
         write_files(files)
-        terminal.say(_summary(world))
-        terminal.remark(world.notes, world.warnings)
+        terminal.say(_summary(drawn))
+        terminal.remark(drawn.notes, drawn.warnings)
         if out is None:
             terminal.result(table)
 
 
-def _summary(world: "Simulation") -> str:
+def _summary(drawn: "Simulation") -> str:
     from dicd_cli.graph.latents import named_latents
     from dicd_cli.simulation.sampling import ENV_COL
 
-    latents = len(named_latents(world.graph))
+    latents = len(named_latents(drawn.graph))
     hidden = f"{counted(latents, 'latent')} and " if latents else ""
     return (
-        f"Drew {counted(len(world.data), 'row')} of {len(world.graph.nodes) - latents:,} variables"
-        f" in {counted(world.data[ENV_COL].nunique(), 'environment')}, from a graph of"
-        f" {hidden}{counted(len(world.graph.edges), 'edge')}."
+        f"Drew {counted(len(drawn.data), 'row')} of {len(drawn.graph.nodes) - latents:,} variables"
+        f" in {counted(drawn.data[ENV_COL].nunique(), 'environment')}, from a graph of"
+        f" {hidden}{counted(len(drawn.graph.edges), 'edge')}."
     )
 
 
@@ -255,13 +244,10 @@ def _check_destinations(out: str | None, truth: str | None) -> None:
         raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
 
 
-def _check_spares_digits(digits: str | None, out: str | None, truth: str | None) -> None:
-    # Unlike `Path.exists`, this leaves a path that the system refuses to the reader's message.
-    if digits is None or digits == STANDARD_STREAM or not os.path.exists(digits):  # noqa: PTH110
-        return
-    for flag, path in (("--out", out), ("--truth", truth)):
-        target = None if path is None else Path(path).resolve()
-        if target is not None and target.is_file() and target.samefile(digits):
+def _check_spares_digits(flag: str, path: str, digits: str | None) -> None:
+    # A file that is absent, or that the system refuses, is left to the reader's message.
+    with suppress(OSError):
+        if digits and digits != STANDARD_STREAM and Path(path).resolve().samefile(digits):
             raise InputError(
                 f"{flag} would overwrite --digits {quoted(digits)}. Name another file."
             )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-Mark = Literal["tail", "arrow"]
+EndMark = Literal["tail", "arrow"]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Edge:
             )
 
     @property
-    def marks(self) -> tuple[Mark, Mark]:
+    def marks(self) -> tuple[EndMark, EndMark]:
         """At the source's end, and at the target's."""
         if self.bidirected:
             return "arrow", "arrow"
@@ -77,6 +77,7 @@ class Graph:
     """Nodes and edges. The graphs that dicd learns are acyclic; one that it reads need not be.
 
     `lists_all_nodes` is false for a graph read from an edge list, which omits isolated nodes.
+    No matrix or `DiGraph` can hold a bidirected edge, so asking for one is then an `InputError`.
     """
 
     nodes: tuple[str, ...]

@@ -1,1 +1,1 @@
-"""Tables drawn from worlds whose causal graph is known."""
+"""Tables drawn from structural causal models (SCMs), so that the true graph is known."""

@@ -1,27 +1,138 @@
-"""The choices that a simulated world is made from, and what the presets leave open."""
+"""The choices that an SCM is drawn from, their defaults, and what the presets leave open.
 
+`--help` shows these defaults, so this module imports no numpy.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from dicd_cli.choices import (
+    Link,
     Mechanism,
     Model,
     Noise,
+    NoiseAt,
     Preset,
     Shift,
     Topology,
     check_amount,
     check_choice,
     check_count,
+    check_share,
     flag,
 )
 from dicd_cli.errors import InputError
-from dicd_cli.simulation.hierarchy import Hierarchy
+from dicd_cli.wording import quoted
 
-PAPER_DEGREE = 4.0
+Shape = str | int | Sequence[int | str]
+
+PAPER_DEGREE = 4.0  # edges for each variable, as in the paper's ER4 and SF4 graphs
 
 # Skewed, so that neither the mechanisms nor the noise are what a learner assumes.
 SUMS_NOISE: Noise = "gumbel"
+
+# Sizes multiply from layer to layer, so a slip in --shape can ask for more than any machine holds.
+MOST_NODES = 5000  # their pilot sample takes up to 400 MB
+MOST_VALUES = 2 * 10**9  # 16 GB
+
+# Far past where the noise drowns every edge, and far short of where its square overflows.
+MOST_NOISE = 10**6
+
+FEWEST_PURE_CHILDREN = 2  # Condition 1 of the latent paper's slides
+
+_NUMBER = r"\s*([0-9]{1,18})\s*"
+_ENTRY = re.compile(rf"{_NUMBER}(?:-{_NUMBER})?(?:\+{_NUMBER})?")
+
+
+@dataclass(frozen=True)
+class Layer:
+    """Each latent above has `fewest` to `most` pure children here. `shared` have two parents."""
+
+    fewest: int
+    most: int
+    shared: int = 0
+
+
+def _parse_entry(entry: str, text: str) -> Layer:
+    match = _ENTRY.fullmatch(entry)
+    if match is None:
+        raise InputError(
+            "--shape takes the pure children of each latent from the top down, such as 4,3 or"
+            f" 3,2-5 or 3,3+2, not {quoted(text)}."
+        )
+    layer = Layer(int(match[1]), int(match[2] or match[1]), int(match[3] or 0))
+    if layer.fewest > layer.most:
+        raise InputError(
+            f"--shape has a range that runs backwards. Write {layer.most}-{layer.fewest}, not"
+            f" {layer.fewest}-{layer.most}."
+        )
+    if layer.fewest < FEWEST_PURE_CHILDREN:
+        raise InputError(
+            f"--shape has the entry {quoted(entry.strip())}, but a latent needs at least"
+            f" {FEWEST_PURE_CHILDREN} pure children to be identified."
+        )
+    return layer
+
+
+@dataclass(frozen=True)
+class LatentRecipe:
+    """The choices that only --model latent has."""
+
+    shape: Shape = "3,3"
+    roots: int = 1
+    unrelated: int = 0
+    link: Link = "leaky-relu"
+    noise_at: NoiseAt = "after"
+    noise_size: float = 1.0
+    uneven_noise: bool = False
+
+    def __post_init__(self) -> None:
+        check_count("roots", self.roots, 1)
+        check_count("unrelated", self.unrelated, 0)
+        check_choice("link", self.link, Link)
+        check_choice("noise_at", self.noise_at, NoiseAt)
+        check_amount("noise_size", self.noise_size, zero_allowed=False)
+        if self.noise_size > MOST_NOISE:
+            raise InputError(f"--noise-size is at most {MOST_NOISE:,}, not {self.noise_size}.")
+        # Every lower layer has two latents or more.
+        if self.layers[0].shared and self.roots == 1:
+            raise InputError(
+                f"The +{self.layers[0].shared} in the first entry of --shape asks for two parents,"
+                " but the layer above is a single root. Use --roots 2 or more, or move it to a"
+                " later entry."
+            )
+        if self.most_nodes > MOST_NODES:
+            raise InputError(
+                f"--shape, --roots and --unrelated ask for a graph that could have over"
+                f" {MOST_NODES:,} nodes, which is the limit. Lower one of them."
+            )
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        """Those below the roots, from the top down. The last holds the columns."""
+        shape = self.shape
+        entries = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
+        text = ",".join(map(str, entries))
+        return tuple(_parse_entry(entry, text) for entry in text.split(","))
+
+    @property
+    def most_nodes(self) -> int:
+        """Latents and columns, if every range draws its largest value."""
+        width = int(self.roots)
+        total = width + int(self.unrelated)
+        for layer in self.layers:
+            width = width * layer.most + layer.shared
+            total += width
+        return total
+
+    def check_rows(self, rows: int) -> None:
+        if int(rows) * self.most_nodes > MOST_VALUES:
+            raise InputError(
+                f"{rows:,} rows of up to {self.most_nodes:,} nodes are over the limit of"
+                f" {MOST_VALUES:,} values. Lower --rows or --environments."
+            )
 
 
 @dataclass(frozen=True)
@@ -36,7 +147,7 @@ class Recipe:
     noise: Noise = "gaussian"
     shift: Shift = "variance"
     shifted: float = 0.5
-    hierarchy: Hierarchy = field(default_factory=Hierarchy)
+    latent: LatentRecipe = field(default_factory=LatentRecipe)
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, Model)
@@ -47,8 +158,7 @@ class Recipe:
         check_count("environments", self.environments, 1)
         check_choice("noise", self.noise, Noise)
         check_choice("shift", self.shift, Shift)
-        if not 0 <= self.shifted <= 1:
-            raise InputError(f"--shifted is a share from 0 to 1, not {self.shifted}.")
+        check_share("shifted", self.shifted)
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -65,7 +175,7 @@ PRESETS: dict[Preset, Recipe] = {
 # Its environments differ only when --shift asks.
 LATENT = Recipe(model="latent", environments=2, default_rows=1000, noise="uniform", shifted=0.0)
 
-_HIERARCHY_ARGUMENTS = tuple(choice.name for choice in fields(Hierarchy))
+_LATENT_ARGUMENTS = tuple(choice.name for choice in fields(LatentRecipe))
 _NOT_FOR_LATENT = ("variables", "degree", "graph", "mechanism")
 
 # The presets that draw a random graph, and what they leave open. The others fix everything.
@@ -78,20 +188,21 @@ def is_open(preset: Preset | None, argument: str) -> bool:
 
 
 def make_recipe(model: Model | None, preset: Preset | None, given: dict[str, Any]) -> Recipe:
+    """`given` holds the fields of either recipe that the user set."""
     if model is not None:
         check_choice("model", model, Model)
     if preset is not None:
         return _preset_recipe(model, preset, given)
     if model == "latent":
         return _latent_recipe(given)
-    if misplaced := [flag(name) for name in given if name in _HIERARCHY_ARGUMENTS]:
+    if misplaced := [flag(name) for name in given if name in _LATENT_ARGUMENTS]:
         raise InputError(
             f"--model {model or Recipe.model} has no use for {', '.join(misplaced)}."
             " Use --model latent."
         )
     recipe = Recipe(model or Recipe.model, **given)
     if "mechanism" in given and recipe.model != "mlp":
-        raise InputError(f"--mechanism has no meaning in a {recipe.model} world. Use --model mlp.")
+        raise InputError(f"--mechanism has no meaning for --model {recipe.model}. Use --model mlp.")
     if recipe.mechanism == "sums" and "noise" not in given:
         recipe = replace(recipe, noise=SUMS_NOISE)
     if recipe.graph == "er" and "degree" not in given:
@@ -106,9 +217,9 @@ def _latent_recipe(given: dict[str, Any]) -> Recipe:
             f"--model latent has no use for {', '.join(misplaced)}. Its graph comes from --shape,"
             " --roots and --unrelated, and its functions from --link."
         )
-    own = {name: value for name, value in given.items() if name in _HIERARCHY_ARGUMENTS}
+    own = {name: value for name, value in given.items() if name in _LATENT_ARGUMENTS}
     common = {name: value for name, value in given.items() if name not in own}
-    recipe = replace(LATENT, hierarchy=Hierarchy(**own), **common)
+    recipe = replace(LATENT, latent=LatentRecipe(**own), **common)
     if "shift" not in given:
         if "shifted" in given:
             raise InputError(

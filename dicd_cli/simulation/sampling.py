@@ -22,17 +22,23 @@ from dicd_cli.choices import (
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.tables.sources import TableSource
-from dicd_cli.simulation import colored_mnist, latent_worlds, mlp_worlds, worlds
-from dicd_cli.simulation.digits import read_digits
-from dicd_cli.simulation.recipe import Recipe, is_open, make_recipe
-from dicd_cli.simulation.shapes import Shape
-from dicd_cli.simulation.tails import check_tails
-from dicd_cli.simulation.world import World
+from dicd_cli.simulation import colored_mnist
+from dicd_cli.simulation.latent import latent_scm
+from dicd_cli.simulation.nonlinear import nonlinear_scm, paper_mlp_scm
+from dicd_cli.simulation.recipe import Recipe, Shape, is_open, make_recipe
+from dicd_cli.simulation.scm import SCM, linear_scm, paper_linear_scm, toy_scm
+from dicd_cli.wording import listed
 
 ENV_COL = "site"
 
+# The other arguments of `simulate` go to `make_recipe` as the fields that the user set.
+_NOT_IN_RECIPE = ("model", "preset", "digits", "rows", "rescale", "seed")
+
 # A random unit is 10 to a power drawn uniformly from this range.
 UNIT_EXPONENTS = (-2.0, 2.0)
+
+# In multiples of a column's median size. One such row outweighs the squares of a million others.
+EXTREME_SIZE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,37 +75,21 @@ def simulate(
     rescale: bool | None = None,
     seed: int = DEFAULT_SEED,
 ) -> Simulation:
-    """Draw a world, and rows from each of its environments.
+    """Draw a structural causal model, and rows from each of its environments.
 
     The arguments are the flags of `dicd simulate`. One left at None takes the default of the
     preset, and one that the preset fixes is an `InputError`. `digits` may be a DataFrame,
     and `shape` a sequence such as `(4, 3)`.
     """
+    arguments = {**locals(), "uneven_noise": uneven_noise or None}
+    given = {k: v for k, v in arguments.items() if v is not None and k not in _NOT_IN_RECIPE}
     check_count("seed", seed, 0)
     sizes = [] if rows is None else _checked_sizes(rows)
     if environments is None and len(sizes) > 1 and is_open(preset, "environments"):
-        environments = len(sizes)
-    arguments = {
-        "mechanism": mechanism,
-        "variables": variables,
-        "degree": degree,
-        "graph": graph,
-        "shape": shape,
-        "roots": roots,
-        "unrelated": unrelated,
-        "link": link,
-        "noise_at": noise_at,
-        "noise_size": noise_size,
-        "uneven_noise": uneven_noise or None,
-        "environments": environments,
-        "noise": noise,
-        "shift": shift,
-        "shifted": shifted,
-    }
-    given = {name: value for name, value in arguments.items() if value is not None}
+        given["environments"] = len(sizes)
 
-    # With a stream each, more rows or other units leave the world as it was.
-    world_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
+    # With a stream each, more rows or other units leave the SCM as it was.
+    scm_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
     recipe = make_recipe(model, preset, given)
     if preset == "colored-mnist":
         return _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
@@ -107,13 +97,13 @@ def simulate(
         raise InputError("--digits is for --preset colored-mnist. Add that, or drop --digits.")
     sizes = sizes or [recipe.default_rows]
     if recipe.model == "latent":
-        recipe.hierarchy.check_rows(sum(sizes) * (recipe.environments if len(sizes) == 1 else 1))
-    world = _make_world(preset, recipe, world_rng)
+        recipe.latent.check_rows(sum(sizes) * (recipe.environments if len(sizes) == 1 else 1))
+    scm = _draw_scm(preset, recipe, scm_rng)
     if rescale or (rescale is None and preset is None):
-        world = world.in_units(_random_units(len(world.names), unit_rng))
-    data = _draw_table(world, sizes, recipe.noise, row_rng)
+        scm = scm.in_units(_random_units(len(scm.names), unit_rng))
+    data = _draw_table(scm, sizes, recipe.noise, row_rng)
     warnings = check_tails(data.drop(columns=ENV_COL)) if recipe.mechanism == "sums" else ()
-    return Simulation(data, world.graph(), warnings=warnings)
+    return Simulation(data, scm.graph(), warnings=warnings)
 
 
 def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
@@ -123,23 +113,21 @@ def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
     return sizes
 
 
-def _make_world(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> World:
+def _draw_scm(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> SCM:
     if preset == "toy":
-        return worlds.toy_world()
+        return toy_scm()
     if recipe.model == "latent":
-        return latent_worlds.default_world(recipe, rng)
+        return latent_scm(recipe, rng)
     if recipe.model == "mlp":
-        return (mlp_worlds.paper_world if preset else mlp_worlds.default_world)(recipe, rng)
-    return (worlds.paper_world if preset else worlds.default_world)(recipe, rng)
+        return (paper_mlp_scm if preset else nonlinear_scm)(recipe, rng)
+    return (paper_linear_scm if preset else linear_scm)(recipe, rng)
 
 
-def _draw_table(
-    world: World, sizes: list[int], noise: Noise, rng: np.random.Generator
-) -> pd.DataFrame:
-    sizes = _size_of_each(sizes, len(world.noise_scales))
+def _draw_table(scm: SCM, sizes: list[int], noise: Noise, rng: np.random.Generator) -> pd.DataFrame:
+    sizes = _size_of_each(sizes, len(scm.noise_scales))
     with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
-        blocks = [world.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
-    data = pd.DataFrame(np.concatenate(blocks), columns=list(world.names), copy=False)
+        blocks = [scm.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
+    data = pd.DataFrame(np.concatenate(blocks), columns=list(scm.names), copy=False)
     return _with_sites(data, sizes)
 
 
@@ -151,7 +139,7 @@ def _colour_digits(
 ) -> Simulation:
     if source is None:
         raise InputError("--preset colored-mnist needs a table of digits. Add --digits FILE.")
-    digits = read_digits(source)
+    digits = colored_mnist.read_digits(source)
     sizes = _size_of_each(sizes or [colored_mnist.default_rows(digits)], colored_mnist.ENVIRONMENTS)
     data = colored_mnist.draw_images(digits, sizes, row_rng)
     if unit_rng is not None:
@@ -176,3 +164,24 @@ def _with_sites(data: pd.DataFrame, sizes: list[int]) -> pd.DataFrame:
     labels = [f"{ENV_COL}{number}" for number in range(1, len(sizes) + 1)]
     data.insert(0, ENV_COL, np.repeat(labels, sizes))
     return data
+
+
+def check_tails(values: pd.DataFrame) -> tuple[str, ...]:
+    """Refuse columns that overflowed, and return a warning for those with extreme rows.
+
+    Along a chain of squares, one unusual row grows without bound.
+    """
+    remedy = "Use a lower --degree or another --seed."
+    if overflowed := [name for name in values if not np.isfinite(values[name]).all()]:
+        raise InputError(f"Squares of squares overflow in {listed(overflowed)}. {remedy}")
+    extreme = [
+        name
+        for name, column in values.items()
+        if column.abs().max() > EXTREME_SIZE * column.abs().median()
+    ]
+    if not extreme:
+        return ()
+    return (
+        f"Squares of squares take some rows of {listed(extreme)} to over {EXTREME_SIZE:,} times"
+        f" the usual size. {remedy}",
+    )

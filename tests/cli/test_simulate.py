@@ -18,22 +18,22 @@ def read(path):
 def test_the_files_hold_what_the_api_draws(dicd, out, truth):
     result = dicd("simulate", "--rows", "20,30", "--seed", 7, "--out", out, "--truth", truth)
     assert (result.exit_code, result.stdout) == (0, "")
-    world = simulate(rows=[20, 30], seed=7)
-    pd.testing.assert_frame_equal(read(out), world.data)
-    assert set(load_graph(truth).edges) == set(world.graph.edges)
+    drawn = simulate(rows=[20, 30], seed=7)
+    pd.testing.assert_frame_equal(read(out), drawn.data)
+    assert set(load_graph(truth).edges) == set(drawn.graph.edges)
 
 
 @pytest.mark.parametrize("truth", ["t.csv", "t.graphml", "t.dot", "t.json"])
 def test_a_nonlinear_truth_is_written_and_read_without_weights(dicd, truth):
     result = dicd("simulate", "--preset", "paper-mlp", "--out", "a.parquet", "--truth", truth)
     assert "2,000 rows of 10 variables in 2 environments" in result.stderr
-    world = simulate(preset="paper-mlp")
-    pd.testing.assert_frame_equal(read("a.parquet"), world.data)
-    assert set(load_graph(truth).edges) == set(world.graph.edges)
+    drawn = simulate(preset="paper-mlp")
+    pd.testing.assert_frame_equal(read("a.parquet"), drawn.data)
+    assert set(load_graph(truth).edges) == set(drawn.graph.edges)
     assert dicd("evaluate", truth, "--truth", truth, "--max-shd", 0).exit_code == 0
 
 
-def test_a_latent_world_takes_its_flags_and_keeps_its_latents_out_of_the_table(dicd):
+def test_a_latent_scm_takes_its_flags_and_keeps_its_latents_out_of_the_table(dicd):
     flags = shlex.split(
         "--model latent --shape 2,2+1 --roots 2 --unrelated 1 --link tanh --noise-at before"
         " --noise-size 0.5 --uneven-noise --rows 20 --out a.parquet --truth t.json"
@@ -41,12 +41,12 @@ def test_a_latent_world_takes_its_flags_and_keeps_its_latents_out_of_the_table(d
     said = " ".join(dicd("simulate", *flags).stderr.split())
     assert "40 rows of 10 variables in 2 environments, from a graph of 6 latents and 14" in said
     noise = {"noise_at": "before", "noise_size": 0.5, "uneven_noise": True}
-    world = simulate(
+    drawn = simulate(
         model="latent", shape="2,2+1", roots=2, unrelated=1, link="tanh", rows=20, **noise
     )
-    pd.testing.assert_frame_equal(read("a.parquet"), world.data)
+    pd.testing.assert_frame_equal(read("a.parquet"), drawn.data)
     truth = load_graph("t.json")
-    assert (truth.nodes, set(truth.edges)) == (world.graph.nodes, set(world.graph.edges))
+    assert (truth.nodes, set(truth.edges)) == (drawn.graph.nodes, set(drawn.graph.edges))
 
 
 def test_extreme_rows_get_a_warning(dicd):
@@ -110,9 +110,9 @@ def test_colored_mnist_names_the_groups_that_discover_needs(dicd, source):
     flags = ("--preset", "colored-mnist", "--digits", source, "--truth", "t.csv")
     result = dicd("simulate", *flags, stdin=DIGITS)
     assert "--group 'digit=px_*' --group 'image=image_*'" in result.stderr
-    world = simulate(preset="colored-mnist", digits=read("digits.csv"))
-    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(result.stdout)), world.data)
-    assert set(load_graph("t.csv").edges) == set(world.graph.edges)
+    drawn = simulate(preset="colored-mnist", digits=read("digits.csv"))
+    pd.testing.assert_frame_equal(pd.read_csv(io.StringIO(result.stdout)), drawn.data)
+    assert set(load_graph("t.csv").edges) == set(drawn.graph.edges)
 
 
 @pytest.mark.parametrize("flag", ["--out", "--truth"])

@@ -9,21 +9,21 @@ from dicd_cli import InputError, simulate
 from dicd_cli.choices import Noise
 
 
-def residuals(world):
+def residuals(drawn):
     """The noise terms, by site, under the true coefficients."""
-    values = world.data.drop(columns="site")
-    return (values - values.to_numpy() @ world.graph.weights()).groupby(world.data["site"])
+    values = drawn.data.drop(columns="site")
+    return (values - values.to_numpy() @ drawn.graph.weights()).groupby(drawn.data["site"])
 
 
 @pytest.mark.parametrize(
     ("graph", "variables", "edges"), [("er", 10, 40), ("sf", 10, 30), ("sf", 50, 190)]
 )
 def test_the_papers_graphs(graph, variables, edges):
-    world = simulate(preset="paper-linear", graph=graph, variables=variables)
-    assert len(world.graph.edges) == edges
-    assert nx.is_directed_acyclic_graph(world.graph.to_networkx())
-    assert all(0.5 <= abs(edge.weight) <= 2 for edge in world.graph.edges)
-    assert world.data["site"].value_counts().tolist() == [200] * 5
+    drawn = simulate(preset="paper-linear", graph=graph, variables=variables)
+    assert len(drawn.graph.edges) == edges
+    assert nx.is_directed_acyclic_graph(drawn.graph.to_networkx())
+    assert all(0.5 <= abs(edge.weight) <= 2 for edge in drawn.graph.edges)
+    assert drawn.data["site"].value_counts().tolist() == [200] * 5
 
 
 def test_scale_free_hubs_have_many_parents():
@@ -42,26 +42,26 @@ def test_the_papers_noise():
 
 
 def test_the_toy_is_table_1():
-    world = simulate(preset="toy", rows=40_000)
-    weights = {edge.source + edge.target: edge.weight for edge in world.graph.edges}
+    drawn = simulate(preset="toy", rows=40_000)
+    weights = {edge.source + edge.target: edge.weight for edge in drawn.graph.edges}
     assert weights == {"XA": 1, "XB": 1, "YB": 0.5, "XC": 0.5, "AY": 0.25}
     expected = [[1, 1, variance, variance, 1] for variance in (1, 2, 4)]
-    np.testing.assert_allclose(residuals(world).var(), expected, rtol=0.04)
+    np.testing.assert_allclose(residuals(drawn).var(), expected, rtol=0.04)
 
 
 @pytest.mark.parametrize("rescale", [None, False])
-def test_the_default_world_does_not_leak_the_order(rescale):
+def test_the_default_scm_does_not_leak_the_order(rescale):
     hints = []
     for seed in range(30):
-        world = simulate(variables=20, seed=seed, rescale=rescale)
-        variance, place = world.data.var(numeric_only=True), world.data.columns.get_loc
+        drawn = simulate(variables=20, seed=seed, rescale=rescale)
+        variance, place = drawn.data.var(numeric_only=True), drawn.data.columns.get_loc
         hints += [
             (
                 variance[e.source] < variance[e.target],
                 place(e.source) < place(e.target),
                 e.source < e.target,
             )
-            for e in world.graph.edges
+            for e in drawn.graph.edges
         ]
     np.testing.assert_allclose(np.mean(hints, axis=0), 0.5, atol=0.07)
 
@@ -70,8 +70,8 @@ def test_the_default_world_does_not_leak_the_order(rescale):
     ("noise", "skew"), [*zip(get_args(Noise), (0, 0, 0, 2, 1.14), strict=True)]
 )
 def test_noise_families_differ_in_shape_and_not_in_size(noise, skew):
-    world = simulate(variables=2, degree=0, shifted=0, noise=noise, rows=20_000, rescale=False)
-    column = world.data["x1"]
+    drawn = simulate(variables=2, degree=0, shifted=0, noise=noise, rows=20_000, rescale=False)
+    column = drawn.data["x1"]
     np.testing.assert_allclose([column.mean(), column.var()], [0, 1], atol=0.03)
     assert column.skew() == pytest.approx(skew, abs=0.1)
 
@@ -86,8 +86,8 @@ def test_each_kind_of_shift_changes_what_it_names():
 
 
 def test_a_hard_intervention_cuts_the_parents_off():
-    world = simulate(variables=2, degree=0.5, shift="hard", shifted=1, environments=3, rows=5000)
-    links = [abs(rows["x1"].corr(rows["x2"])) for _, rows in world.data.groupby("site")]
+    drawn = simulate(variables=2, degree=0.5, shift="hard", shifted=1, environments=3, rows=5000)
+    links = [abs(rows["x1"].corr(rows["x2"])) for _, rows in drawn.data.groupby("site")]
     assert links[0] > 0.3
     assert sorted(link < 0.05 for link in links[1:]) == [False, True]
 

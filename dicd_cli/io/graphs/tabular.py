@@ -94,12 +94,13 @@ def render_edge_list(graph: Graph) -> str:
     if "direction" in present or not graph.edges:
         present.update(_FIT_COLUMNS)
     keys = [key for key in ATTRIBUTES if key in present]
-    mixed = any(edge.bidirected for edge in graph.edges)
-    rows = [["source", "target", *keys] + ["bidirected"] * mixed]
+    has_bidirected = any(edge.bidirected for edge in graph.edges)
+    rows = [["source", "target", *keys, *(["bidirected"] if has_bidirected else [])]]
     for source, target, edge in arcs(graph):
         values = [attribute_text(getattr(edge, key)) for key in keys]
-        flag = ["true" if edge.bidirected else "false"] * mixed
-        rows.append([name_cell(source), name_cell(target), *values, *flag])
+        if has_bidirected:
+            values.append("true" if edge.bidirected else "false")
+        rows.append([name_cell(source), name_cell(target), *values])
     return "".join(",".join(row) + "\n" for row in rows)
 
 

@@ -7,7 +7,7 @@ from dicd_cli.graph.algorithms import edges_to_cut
 from dicd_cli.learners.lagrangian import trapezoid
 from dicd_cli.learners.linear.published import newton
 from dicd_cli.learners.linear.published.objective import L1_SMOOTHING, Objective
-from dicd_cli.simulation.worlds import toy_world
+from dicd_cli.simulation.scm import toy_scm
 
 
 @pytest.fixture
@@ -78,14 +78,14 @@ def test_newton_steps_reach_a_stationary_point_in_batches_of_any_size(rows, weig
 
 
 def toy_covariances():
-    world = toy_world()
+    world = toy_scm()
     loadings = world.noise_scales[:, :, None] * np.linalg.inv(np.eye(5) - world.weights)
     return loadings.mT @ loadings
 
 
 def toy_coefficients(child, parents):
     """(environments, parents): least squares on Table 1's exact covariances."""
-    world = toy_world()
+    world = toy_scm()
     causes, effect = [world.names.index(name) for name in parents], world.names.index(child)
     covariances = toy_covariances()
     return np.array(
@@ -108,7 +108,7 @@ def test_the_toys_coefficients_with_b_causing_y_do_not(parents):
 
 
 def test_the_penalty_vanishes_on_the_toys_true_graph_and_not_with_b_causing_y():
-    world = toy_world()
+    world = toy_scm()
     covariances = torch.tensor(toy_covariances())
 
     def penalty(weights):

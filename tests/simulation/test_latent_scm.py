@@ -11,12 +11,12 @@ def draw(**choices):
     return simulate(model="latent", **({"rescale": False} | choices))
 
 
-def pairs(world):
-    return {(edge.source, edge.target) for edge in world.graph.edges}
+def pairs(drawn):
+    return {(edge.source, edge.target) for edge in drawn.graph.edges}
 
 
-def columns(world):
-    return world.data.drop(columns="site")
+def columns(drawn):
+    return drawn.data.drop(columns="site")
 
 
 @pytest.mark.parametrize(
@@ -31,33 +31,33 @@ def columns(world):
     ],
 )
 def test_the_shape_gives_the_counts(choices, counts):
-    world = draw(rows=5, **choices)
-    graph, latents = world.graph.to_networkx(), named_latents(world.graph)
+    drawn = draw(rows=5, **choices)
+    graph, latents = drawn.graph.to_networkx(), named_latents(drawn.graph)
     assert counts == (
         sum(graph.in_degree(latent) == 0 for latent in latents),
         len(latents),
-        columns(world).shape[1],
+        columns(drawn).shape[1],
         sum(degree == 2 for _, degree in graph.in_degree),
         nx.number_of_isolates(graph),
     )
-    assert world.graph.nodes == (*columns(world), *latents)
+    assert drawn.graph.nodes == (*columns(drawn), *latents)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_condition_1_holds_with_unequal_fan_outs(seed):
-    world = draw(shape="2-3+1,2+2,2-4+3", roots=2, unrelated=1, rows=5, seed=seed)
-    graph, fan_outs = world.graph.to_networkx(), set()
+    drawn = draw(shape="2-3+1,2+2,2-4+3", roots=2, unrelated=1, rows=5, seed=seed)
+    graph, fan_outs = drawn.graph.to_networkx(), set()
     assert nx.is_directed_acyclic_graph(graph)
-    for latent in named_latents(world.graph):
+    for latent in named_latents(drawn.graph):
         fan_outs.add(sum(graph.in_degree(child) == 1 for child in graph[latent]))
         distances = nx.shortest_path_length(graph, latent)
-        assert len({distances[name] for name in distances if name in world.data}) == 1
+        assert len({distances[name] for name in distances if name in drawn.data}) == 1
     assert fan_outs == {2, 3, 4}
 
 
 def test_siblings_have_a_cross_covariance_of_rank_one_with_the_rest():
-    world = draw(link="linear", shape="3,3+1", rows=20_000)
-    graph, correlations = world.graph.to_networkx(), columns(world).corr()
+    drawn = draw(link="linear", shape="3,3+1", rows=20_000)
+    graph, correlations = drawn.graph.to_networkx(), columns(drawn).corr()
 
     def second_singular_value(names):
         return np.linalg.svd(correlations.loc[names].drop(columns=names), compute_uv=False)[1]
@@ -71,12 +71,12 @@ def test_siblings_have_a_cross_covariance_of_rank_one_with_the_rest():
 
 
 def test_linear_weights_are_coefficients_in_the_datas_units():
-    world = draw(link="linear", shape="2,2", rows=20_000, rescale=True)
-    weights = world.graph.to_adjacency()
+    drawn = draw(link="linear", shape="2,2", rows=20_000, rescale=True)
+    weights = drawn.graph.to_adjacency()
     effects = pd.DataFrame(np.linalg.inv(np.eye(len(weights)) - weights), *weights.axes)
     left, right = (weights.loc[latent].abs().idxmax() for latent in ("latent:2", "latent:3"))
     expected = effects.loc["latent:1", left] * effects.loc["latent:1", right]
-    assert world.data[left].cov(world.data[right]) == pytest.approx(expected, rel=0.05)
+    assert drawn.data[left].cov(drawn.data[right]) == pytest.approx(expected, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -85,8 +85,8 @@ def test_linear_weights_are_coefficients_in_the_datas_units():
 )
 @pytest.mark.parametrize("noise_at", ["before", "after"])
 def test_a_column_spans_the_link_of_a_uniform_root_and_noise(link, function, noise_at):
-    world = draw(shape=2, link=link, noise_at=noise_at, noise_size=0.5, rows=20_000)
-    for edge in world.graph.edges:
+    drawn = draw(shape=2, link=link, noise_at=noise_at, noise_size=0.5, rows=20_000)
+    for edge in drawn.graph.edges:
         assert 1 <= abs(edge.weight) <= 2
         reach = abs(edge.weight) * 3**0.5
         ends = [
@@ -95,14 +95,14 @@ def test_a_column_spans_the_link_of_a_uniform_root_and_noise(link, function, noi
             else function(sign * reach) + sign * 0.5
             for sign in (-1, 1)
         ]
-        assert world.data[edge.target].agg(["min", "max"]).tolist() == pytest.approx(ends, abs=0.06)
+        assert drawn.data[edge.target].agg(["min", "max"]).tolist() == pytest.approx(ends, abs=0.06)
 
 
 @pytest.mark.parametrize("noise", ["uniform", "laplace"])
 def test_the_noise_has_one_size_unless_it_is_uneven(noise):
     def sizes(**choices):
-        world = draw(shape=8, link="linear", noise=noise, noise_size=30, rows=5000, **choices)
-        return columns(world).std() * 3**0.5 / 30
+        drawn = draw(shape=8, link="linear", noise=noise, noise_size=30, rows=5000, **choices)
+        return columns(drawn).std() * 3**0.5 / 30
 
     assert sizes().between(0.95, 1.05).all()
     uneven = sizes(uneven_noise=True)
@@ -124,11 +124,11 @@ def test_environments_differ_only_in_the_shifted_columns():
     assert (changes.groupby(plain.data["site"]).std() > 0).any().sum() == 2
 
 
-def test_a_seeds_world_does_not_depend_on_its_rows_or_functions():
-    world = draw(shape="3,2-4+2", rows=1)
-    assert draw(shape="3,2-4+2", rows=[7, 8, 9]).graph == world.graph
+def test_a_seeds_scm_does_not_depend_on_its_rows_or_functions():
+    drawn = draw(shape="3,2-4+2", rows=1)
+    assert draw(shape="3,2-4+2", rows=[7, 8, 9]).graph == drawn.graph
     other = draw(shape="3,2-4+2", link="tanh", noise="gumbel", uneven_noise=True, shift="mean")
-    assert pairs(other) == pairs(world)
+    assert pairs(other) == pairs(drawn)
 
 
 def test_names_do_not_tell_the_structure():

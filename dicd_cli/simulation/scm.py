@@ -1,0 +1,233 @@
+"""Structural causal models (SCMs) in several environments: what all share, and the linear ones.
+
+Each variable is a function of its parents plus noise, and environments shift that noise. In a
+matrix, row is cause and column is effect. Sections and tables are those of the DICD paper.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.choices import Noise, Preset
+from dicd_cli.errors import InputError
+from dicd_cli.graph.graph import Graph
+from dicd_cli.simulation.recipe import Recipe
+from dicd_cli.wording import counted
+
+# Each family has mean 0 and variance 1.
+NOISES: dict[Noise, Callable[[np.random.Generator, tuple[int, int]], Floats]] = {
+    "gaussian": lambda rng, shape: rng.standard_normal(shape),
+    "uniform": lambda rng, shape: rng.uniform(-(3**0.5), 3**0.5, shape),
+    "laplace": lambda rng, shape: rng.laplace(0, 0.5**0.5, shape),
+    "exponential": lambda rng, shape: rng.standard_exponential(shape) - 1,
+    "gumbel": lambda rng, shape: (rng.gumbel(size=shape) - np.euler_gamma) * 6**0.5 / np.pi,
+}
+
+# Sizes of the coefficients, whose signs are random (section 5.1.4).
+WEIGHT_RANGE = (0.5, 2.0)
+
+# The shifts of --shift, for variables of variance 1.
+NOISE_FACTOR_RANGE = (0.5, 2.0)  # on the noise's standard deviation, log-uniform
+MEAN_SHIFT_RANGE = (0.5, 2.0)  # of either sign; also the level that an intervention sets
+INTERVENTION_DEVIATION = 0.5  # around that level
+
+# The deviation of the hidden parents in each environment (sections 5.2 and 5.3.1). The paper
+# calls these variances, but in its authors' data they are deviations.
+PAPER_DEVIATIONS = (0.2, 0.4, 0.6, 0.8, 1.0, 0.1, 0.3, 0.5, 0.7, 0.9)
+PAPER_SHIFTED_SHARE = 0.3  # of a linear SCM's variables, those that have such a parent
+
+TOY_NOISE_VARIANCES = (1.0, 2.0, 4.0)  # of B and C in each environment (Table 1)
+
+
+@dataclass(frozen=True, eq=False)
+class SCM(ABC):
+    """In an environment where a variable is intervened on, its parents have no effect."""
+
+    names: tuple[str, ...]
+    noise_scales: Floats  # (environments, variables)
+    noise_means: Floats  # (environments, variables)
+    intervened: Mask  # (environments, variables)
+
+    @classmethod
+    def with_noise_scales(
+        cls, names: tuple[str, ...], noise_scales: Floats, **structure: object
+    ) -> Self:
+        """An SCM whose environments differ in the size of the noise alone."""
+        shape = noise_scales.shape
+        return cls(names, noise_scales, np.zeros(shape), np.zeros(shape, bool), **structure)
+
+    def noise_terms(
+        self, environment: int, rows: int, noise: Noise, rng: np.random.Generator
+    ) -> Floats:
+        terms = NOISES[noise](rng, (rows, self.noise_scales.shape[1]))
+        terms *= self.noise_scales[environment]
+        terms += self.noise_means[environment]
+        return terms
+
+    def shifted(self, recipe: Recipe, rng: np.random.Generator) -> Self:
+        """With the recipe's shift on a random share of the variables."""
+        environments, variables = self.noise_scales.shape
+        targets = rng.choice(variables, round(recipe.shifted * variables), replace=False)
+        scales, means = self.noise_scales.copy(), self.noise_means.copy()
+        intervened = self.intervened.copy()
+        shape = (environments, len(targets))
+        if recipe.shift == "variance":
+            low, high = np.log(NOISE_FACTOR_RANGE)
+            scales[:, targets] *= np.exp(rng.uniform(low, high, shape))
+        elif recipe.shift == "mean":
+            means[:, targets] = signed(MEAN_SHIFT_RANGE, shape, rng)
+        elif environments > 1:
+            # The first environment is left alone, and the targets are dealt out to the others.
+            pairs = 1 + np.arange(len(targets)) % (environments - 1), targets
+            intervened[pairs] = True
+            scales[pairs] = INTERVENTION_DEVIATION
+            means[pairs] = signed(MEAN_SHIFT_RANGE, (len(targets),), rng)
+        return replace(self, noise_scales=scales, noise_means=means, intervened=intervened)
+
+    @abstractmethod
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        """With the names dealt out at random, so that neither name nor place gives the order."""
+
+    @abstractmethod
+    def in_units(self, factors: Floats) -> Self:
+        """The same SCM with each column multiplied by its factor."""
+
+    @abstractmethod
+    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
+        """(rows, names)"""
+
+    @abstractmethod
+    def graph(self) -> Graph:
+        """The truth, among the named variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class LinearSCM(SCM):
+    """x = x W + noise."""
+
+    weights: Floats  # (variables, variables)
+
+    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
+        terms = self.noise_terms(environment, rows, noise, rng)
+        direct = self.weights * ~self.intervened[environment]
+        values: Floats = terms @ np.linalg.inv(np.eye(len(direct)) - direct)
+        return values
+
+    def graph(self) -> Graph:
+        return Graph.from_weights(self.names, self.weights)
+
+    def in_units(self, factors: Floats) -> Self:
+        return replace(
+            self,
+            weights=self.weights * factors / factors[:, None],
+            noise_scales=self.noise_scales * factors,
+            noise_means=self.noise_means * factors,
+        )
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        order = rng.permutation(len(self.names))
+        return replace(
+            self,
+            weights=self.weights[np.ix_(order, order)],
+            noise_scales=self.noise_scales[:, order],
+            noise_means=self.noise_means[:, order],
+            intervened=self.intervened[:, order],
+        )
+
+
+def linear_scm(recipe: Recipe, rng: np.random.Generator) -> LinearSCM:
+    """Each variable is standardised before it acts on others, so variance does not build up."""
+    weights = random_weights(recipe, rng)
+    noise_scales = np.ones(recipe.variables)
+    loadings = np.eye(recipe.variables)  # column j: variable j as a sum of unit noise terms
+    for effect in range(recipe.variables):
+        loadings[:, effect] += loadings @ weights[:, effect]
+        deviation = np.linalg.norm(loadings[:, effect])
+        loadings[:, effect] /= deviation
+        weights[:, effect] /= deviation
+        noise_scales[effect] /= deviation
+    scm = LinearSCM.with_noise_scales(
+        recipe.names, np.tile(noise_scales, (recipe.environments, 1)), weights=weights
+    )
+    return scm.shifted(recipe, rng).shuffled(rng)
+
+
+def paper_linear_scm(recipe: Recipe, rng: np.random.Generator) -> LinearSCM:
+    """Section 5.1.4. Some variables get a hidden parent of their own, which varies by site.
+
+    All terms are Gaussian, so that parent is folded into its child's noise, exactly.
+    """
+    deviations = hidden_deviations("paper-linear", recipe.environments)
+    weights = random_weights(recipe, rng)
+    count = int(PAPER_SHIFTED_SHARE * recipe.variables)
+    hidden_weights = np.zeros(recipe.variables)
+    hidden_weights[rng.choice(recipe.variables, count, replace=False)] = signed(
+        WEIGHT_RANGE, (count,), rng
+    )
+    noise_scales = np.hypot(1, np.outer(deviations, hidden_weights))
+    return LinearSCM.with_noise_scales(recipe.names, noise_scales, weights=weights).shuffled(rng)
+
+
+def toy_scm() -> LinearSCM:
+    """Table 1, where least squares prefers the false arrow B -> Y."""
+    names = ("X", "A", "B", "C", "Y")
+    edges = {("X", "A"): 1, ("X", "B"): 1, ("Y", "B"): 1 / 2, ("X", "C"): 1 / 2, ("A", "Y"): 1 / 4}
+    weights = np.array([[edges.get((cause, effect), 0.0) for effect in names] for cause in names])
+    variances = [[v if name in "BC" else 1.0 for name in names] for v in TOY_NOISE_VARIANCES]
+    return LinearSCM.with_noise_scales(names, np.sqrt(variances), weights=weights)
+
+
+def hidden_deviations(preset: Preset, environments: int) -> tuple[float, ...]:
+    if environments > len(PAPER_DEVIATIONS):
+        raise InputError(
+            f"--preset {preset} has at most {len(PAPER_DEVIATIONS)} environments,"
+            f" not {environments}."
+        )
+    return PAPER_DEVIATIONS[:environments]
+
+
+def random_weights(recipe: Recipe, rng: np.random.Generator) -> Floats:
+    """On a random DAG, whose variables are in causal order."""
+    draw = _erdos_renyi if recipe.graph == "er" else _scale_free
+    adjacency = draw(recipe.variables, recipe.degree, rng)
+    return np.where(adjacency, signed(WEIGHT_RANGE, adjacency.shape, rng), 0.0)
+
+
+def signed(sizes: tuple[float, float], shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    return np.asarray(rng.uniform(*sizes, shape) * rng.choice([-1, 1], shape))
+
+
+def _erdos_renyi(variables: int, degree: float, rng: np.random.Generator) -> Mask:
+    """Exactly `degree * variables` edges, on pairs chosen uniformly."""
+    causes, effects = np.triu_indices(variables, 1)
+    edges = round(degree * variables)
+    if edges > len(causes):
+        raise InputError(
+            f"--degree {degree:g} asks for {edges:,} edges, but {variables} variables have only"
+            f" {counted(len(causes), 'pair')}. Use --degree {(variables - 1) / 2:g} or less."
+        )
+    chosen = rng.choice(len(causes), edges, replace=False)
+    adjacency = np.zeros((variables, variables), bool)
+    adjacency[causes[chosen], effects[chosen]] = True
+    return adjacency
+
+
+def _scale_free(variables: int, degree: float, rng: np.random.Generator) -> Mask:
+    """Preferential attachment: each new node points to `degree` older ones.
+
+    One is chosen in proportion to one more than its number of parents, so hubs have many.
+    """
+    if degree != int(degree):
+        raise InputError(f"--graph sf needs a whole --degree, not {degree:g}.")
+    adjacency = np.zeros((variables, variables), bool)
+    attachment = np.ones(variables)
+    for new in range(1, variables):
+        chances = attachment[:new] / attachment[:new].sum()
+        older = rng.choice(new, min(new, int(degree)), replace=False, p=chances)
+        adjacency[new, older] = True
+        attachment[older] += 1
+    return adjacency[::-1, ::-1]
