@@ -22,7 +22,7 @@ LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {
     ("linear", "refined"): (RefinedSettings, "dicd_cli.learners.linear.refined.learner"),
     ("linear", "published"): (PublishedSettings, "dicd_cli.learners.linear.published.learner"),
     ("mlp", "refined"): (RefinedMlpSettings, "dicd_cli.learners.mlp.refined.learner"),
-    ("mlp", "published"): (PublishedMlpSettings, "dicd_cli.learners.mlp.published.learner"),
+    ("mlp", "published"): (PublishedMlpSettings, "dicd_cli.learners.mlp.published"),
     ("latent", "refined"): (LatentSettings, "dicd_cli.learners.latent.refined.learner"),
     ("latent", "published"): (
         PublishedLatentSettings,

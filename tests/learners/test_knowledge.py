@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, simulate
-from dicd_cli.learners.mlp.published import learner
+from dicd_cli.learners.mlp import published as learner
 
 LEARNERS = [(model, method) for model in ("linear", "mlp") for method in ("refined", "published")]
 

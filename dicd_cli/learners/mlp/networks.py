@@ -1,11 +1,11 @@
-"""Many small networks as one batched product, with their gradient written out.
+"""What both MLP methods share: batched networks, the DICD penalty and the acyclicity function.
 
 Shapes use N for networks, K for inputs, H for hidden units, O for outputs, B for rows and E for
 environments. Inputs are (1, K, B) when all networks share them, and otherwise (N, K, B). Input 0
 is the constant 1, so its weights are the first layer's biases.
 
 A step is a few dozen small operations. On a CPU, autograd's bookkeeping and fresh memory would
-cost more than their arithmetic, so `Workspace` does without both.
+cost more than their arithmetic, so `Workspace` writes the loss's gradient out.
 """
 
 import itertools
@@ -14,8 +14,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from dicd_cli.arrays import Places
 
 
 class Activation(NamedTuple):
@@ -28,12 +31,16 @@ SIGMOID = Activation(Tensor.sigmoid_, torch.ops.aten.sigmoid_backward.grad_input
 
 
 class Layers(NamedTuple):
-    """Views of one flat vector: of the parameters, or of anything that there is one of for each."""
+    """Views of one flat vector: the parameters, or their gradients, rates or decays."""
 
     first: Tensor  # (N, H, K)
     middle: tuple[tuple[Tensor, Tensor], ...]  # weights (N, H', H) and biases (N, H', 1)
     last: Tensor  # (N, O, H)
     intercepts: Tensor  # (N, O, E)
+
+    def select(self, networks: slice) -> "Layers":
+        middle = tuple((weights[networks], biases[networks]) for weights, biases in self.middle)
+        return Layers(self.first[networks], middle, self.last[networks], self.intercepts[networks])
 
 
 @dataclass(frozen=True)
@@ -62,12 +69,12 @@ class Architecture:
         return [*shapes, (self.outputs, self.hidden[-1]), (self.outputs, self.environments)]
 
 
-def first_sums(first: Tensor, inputs: Tensor) -> Tensor:
-    """(N, H, B): what the first layer's units receive."""
-    return (first.view(len(inputs), -1, first.shape[2]) @ inputs).view(*first.shape[:2], -1)
+def preactivations(first: Tensor, inputs: Tensor) -> Tensor:
+    """(N, H, B): the first layer before its activation function."""
+    return (_stacked(first, inputs) @ inputs).view(*first.shape[:2], -1)
 
 
-def top_features(
+def last_hidden_layer(
     sums: Tensor, middle: Sequence[tuple[Tensor, Tensor]], activation: Activation
 ) -> Tensor:
     """(N, H, B): the last hidden layer. It overwrites `sums`."""
@@ -78,13 +85,13 @@ def top_features(
 
 
 class Workspace:
-    """The forward and backward pass on batches of one size, in memory that is kept."""
+    """The forward and backward pass on batches of one size, in preallocated memory."""
 
     def __init__(self, architecture: Architecture, parameters: Tensor, rows: int) -> None:
         self.gradient = torch.zeros_like(parameters)
         self._activation = architecture.activation
         self._layers = architecture.layers(parameters)
-        self._slopes = architecture.layers(self.gradient)
+        self._gradients = architecture.layers(self.gradient)
         shapes = [(architecture.networks, width, rows) for width in architecture.hidden]
         self._features = [parameters.new_empty(shape) for shape in shapes]
         self._errors = [parameters.new_empty(shape) for shape in shapes]
@@ -102,21 +109,98 @@ class Workspace:
 
     def backward(self, inputs: Tensor, membership: Tensor, output_errors: Tensor) -> None:
         """Fill `gradient`, from the loss's derivative in the outputs that were last added."""
-        layers, slopes, features, errors = self._layers, self._slopes, self._features, self._errors
-        torch.mm(output_errors.flatten(0, 1), membership.T, out=slopes.intercepts.flatten(0, 1))
-        torch.bmm(output_errors, features[-1].mT, out=slopes.last)
+        layers, grads = self._layers, self._gradients
+        features, errors = self._features, self._errors
+        torch.mm(output_errors.flatten(0, 1), membership.T, out=grads.intercepts.flatten(0, 1))
+        torch.bmm(output_errors, features[-1].mT, out=grads.last)
         outer_product = torch.mul if output_errors.shape[1] == 1 else torch.bmm
         outer_product(layers.last.mT, output_errors, out=errors[-1])
         self._activation.chain(errors[-1], features[-1], grad_input=errors[-1])
         for below in reversed(range(len(layers.middle))):
-            of_weights, of_biases = slopes.middle[below]
+            of_weights, of_biases = grads.middle[below]
             torch.bmm(errors[below + 1], features[below].mT, out=of_weights)
             torch.sum(errors[below + 1], 2, keepdim=True, out=of_biases)
             torch.bmm(layers.middle[below][0].mT, errors[below + 1], out=errors[below])
             self._activation.chain(errors[below], features[below], grad_input=errors[below])
-        torch.bmm(_stacked(errors[0], inputs), inputs.mT, out=_stacked(slopes.first, inputs))
+        torch.bmm(_stacked(errors[0], inputs), inputs.mT, out=_stacked(grads.first, inputs))
 
 
 def _stacked(matrices: Tensor, inputs: Tensor) -> Tensor:
     """Networks that share their inputs act as one tall matrix."""
     return matrices.view(len(inputs), -1, matrices.shape[2])
+
+
+class PenaltyBatch(NamedTuple):
+    """Rows in blocks of one size: an environment's parts, then those of the next.
+
+    An environment has two parts, drawn independently, or one that holds all of its rows.
+    Its loss is Σ weights × (outputs − targets)² / 2 over the rows of a part.
+    """
+
+    inputs: Tensor  # (1 or N, K, B)
+    membership: Tensor  # (E, B)
+    targets: Tensor  # (N, O, B)
+    weights: Tensor  # broadcasts to (N, O, B)
+    environments: int
+    parts: int
+
+
+def invariance_penalty(
+    architecture: Architecture, parameters: Tensor, batch: PenaltyBatch
+) -> Tensor:
+    """(N,): the DICD penalty of equation 19, Σ_e ‖∂L_e/∂B‖², where B = 1 scales the first layer.
+
+    By the chain rule ∂L_e/∂B is the first layer's weights times their own gradient in environment
+    e. The square of a minibatch's gradient is biased upward by its variance, and the product of two
+    independent batches' gradients is unbiased. `parameters` must require a gradient.
+    """
+    layers = architecture.layers(parameters)
+    sums = preactivations(layers.first, batch.inputs)
+    features = last_hidden_layer(sums.clone(), layers.middle, architecture.activation)
+    outputs = layers.last @ features + layers.intercepts @ batch.membership
+    (errors,) = torch.autograd.grad(
+        outputs, sums, batch.weights * (outputs - batch.targets), create_graph=True
+    )
+    blocks = batch.environments * batch.parts
+    errors = errors.view(len(batch.inputs), -1, blocks, errors.shape[2] // blocks)
+    inputs = torch.unflatten(batch.inputs[:, 1:], 2, (blocks, -1))  # B leaves the biases alone.
+    weights = layers.first[:, :, 1:]
+    gradients = torch.einsum("nhgb,nkgb->gnhk", errors, inputs).reshape(
+        batch.environments, batch.parts, *weights.shape
+    )
+    parts = gradients.unbind(1)
+    return (weights.square() * (parts[0] * parts[-1]).sum(0)).sum((1, 2))
+
+
+def penalty_gradient(
+    architecture: Architecture, parameters: Tensor, batch: PenaltyBatch, factors: Tensor
+) -> Tensor:
+    """The gradient of the networks' penalties, each times its factor."""
+    with torch.enable_grad():
+        leaf = parameters.detach().requires_grad_()
+        total = (factors * invariance_penalty(architecture, leaf, batch)).sum()
+        return torch.autograd.grad(total, leaf)[0]
+
+
+def draw_from_environments(
+    environment_of_row: Places, environments: Places, size: int, rng: np.random.Generator
+) -> Places:
+    """(*environments.shape, size): rows of each listed environment, drawn with replacement."""
+    counts = np.bincount(environment_of_row)
+    starts = counts.cumsum() - counts
+    within = rng.integers(counts[environments, None], size=(*environments.shape, size))
+    by_environment = environment_of_row.argsort(kind="stable")
+    return np.asarray(by_environment[starts[environments, None] + within])
+
+
+def matrix_expm1(matrix: Tensor, squarings: int) -> Tensor:
+    """(I + S/m)^m − I for m = 2^squarings, which tends to exp(S) − I.
+
+    Its trace is NOTEARS's acyclicity function h, and its transpose plus I is h's gradient. Leaving
+    I out keeps the digits of a tiny h. `torch.linalg.matrix_exp` waits for the device, so a CUDA
+    graph cannot hold it.
+    """
+    total: Tensor = matrix / 2**squarings
+    for _ in range(squarings):
+        total = torch.addmm(total, total, total, beta=2)
+    return total

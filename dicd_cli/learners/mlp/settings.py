@@ -29,7 +29,7 @@ class RefinedMlpSettings(MlpSettings):
 
     hidden: tuple[int, ...] = (24,)
     invariance: float = 1.0
-    min_strength: float = 0.0  # The prices have floors of their own.
+    min_strength: float = 0.0  # The edge penalties have floors of their own.
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli.learners.mlp.published import learner
+from dicd_cli.learners.mlp import published
 
 
 @pytest.fixture
@@ -27,4 +27,4 @@ def edges():
 
 @pytest.fixture
 def short_rounds(monkeypatch):
-    monkeypatch.setattr(learner, "ROUND_BLOCKS", 8)
+    monkeypatch.setattr(published, "ROUND_BLOCKS", 8)

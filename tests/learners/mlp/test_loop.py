@@ -16,7 +16,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 def test_a_recorded_block_replays_to_the_same_graph(
     curved, monkeypatch, short_rounds, replay_blocks, method
 ):
-    monkeypatch.setattr("dicd_cli.learners.mlp.published.learner.ROUNDS", 3)
+    monkeypatch.setattr("dicd_cli.learners.mlp.published.ROUNDS", 3)
     settings = {"model": "mlp", "method": method, "device": "cpu"}
     plain = discover(curved(120), "site", **settings)
     replay_blocks()
@@ -28,12 +28,12 @@ def test_a_recorded_block_replays_to_the_same_graph(
 @needs_gpu
 @pytest.mark.parametrize("method", METHODS)
 def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
-    world = simulate(preset="paper-mlp")
+    simulation = simulate(preset="paper-mlp")
     cpu, cuda, again = (
-        discover(world.data, "site", model="mlp", method=method, device=device)
+        discover(simulation.data, "site", model="mlp", method=method, device=device)
         for device in ("cpu", "cuda", "cuda")
     )
-    assert abs(evaluate(cpu, world).shd - evaluate(cuda, world).shd) <= 4
+    assert abs(evaluate(cpu, simulation).shd - evaluate(cuda, simulation).shd) <= 4
     assert cuda.graph == again.graph and cuda.report["devices"]["fit"] == "cuda"
 
 

@@ -4,10 +4,12 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover, evaluate, read_table, simulate
+from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Task
 from dicd_cli.learners.mlp.refined import sample
-from dicd_cli.learners.mlp.refined.moves import as_digraph, causal_order, moves_in, parents_in
+from dicd_cli.learners.mlp.refined.families import adjacency_of, parents_in
+from dicd_cli.learners.mlp.refined.search import moves_in
 
 CHAIN = {"ab", "bc"}
 
@@ -23,9 +25,9 @@ def test_it_finds_edges_that_no_line_shows(curved, edges, settings):
     assert result.converged and not result.warnings
 
 
-def test_it_beats_the_papers_error_on_its_world():
-    world = simulate(preset="paper-mlp", rescale=True, seed=1)
-    assert evaluate(fit(world.data), world).shd <= 9
+def test_it_beats_the_papers_error_on_its_simulation():
+    simulation = simulate(preset="paper-mlp", rescale=True, seed=1)
+    assert evaluate(fit(simulation.data), simulation).shd <= 9
 
 
 def test_units_and_the_order_of_columns_change_nothing(curved):
@@ -60,7 +62,7 @@ def test_independent_columns_get_no_edge_whatever_the_sites_do(sites, rows):
 def test_a_hub_keeps_its_weak_parents():
     rng = np.random.default_rng(0)
     causes = rng.uniform(-(3**0.5), 3**0.5, (2000, 22))
-    # The last four explain under 1% of what the others leave, which is below the usual price.
+    # The last four explain under 1% of what the others leave, which is below the usual penalty.
     effect = causes @ np.repeat([0.5, 0.09], [18, 4]) + rng.standard_normal(2000)
     table = pd.DataFrame(causes).add_prefix("x").assign(hub=effect, site=0)
     found = fit(table).graph.edges
@@ -111,7 +113,7 @@ def test_a_column_may_be_held_constant_in_one_environment(curved, edges):
     assert edges(fit(table)) == CHAIN
 
 
-def test_a_two_valued_cause_is_found_where_it_only_turns_another_effect_round(curved, edges):
+def test_a_binary_cause_is_found_where_it_only_turns_another_effect_round(curved, edges):
     table = curved()[["site", "a", "z"]].assign(y=np.random.default_rng(1).integers(2, size=600))
     assert edges(fit(table.assign(z=table.z / 2 + table.a.abs() * (2 * table.y - 1)))) == {
         "az",
@@ -128,7 +130,7 @@ def test_a_group_is_one_node_and_may_hold_copies_and_constants(curved, edges):
 
 
 def test_a_large_table_is_sampled_evenly_and_a_note_says_so(curved, edges, monkeypatch):
-    monkeypatch.setattr(sample, "MOST_ROWS", 500)
+    monkeypatch.setattr(sample, "MAX_ROWS", 500)
     table = curved(6000)
     table = table[(table.site < 2) | (table.index < 120)]
     result = fit(table)
@@ -139,7 +141,7 @@ def test_a_large_table_is_sampled_evenly_and_a_note_says_so(curved, edges, monke
 def test_small_environments_are_kept_whole_in_a_sample():
     environment_of_row = np.repeat([0, 1, 2], [50_000, 40, 30_000])
     rows = sample._choose_rows(environment_of_row, np.random.default_rng(0))
-    assert len(set(rows)) == sample.MOST_ROWS
+    assert len(set(rows)) == sample.MAX_ROWS
     assert np.bincount(environment_of_row[rows]).tolist() == [9980, 40, 9980]
 
 
@@ -153,11 +155,11 @@ def test_no_move_closes_a_cycle_and_each_reverses_an_edge(seed):
     rng = np.random.default_rng(seed)
     shuffle = rng.permutation(9)
     parents = parents_in(np.triu(rng.random((9, 9)) < 0.5, 1)[np.ix_(shuffle, shuffle)])
-    moves = list(moves_in(parents, causal_order(parents, rng.random(9).tolist())))
+    moves = list(moves_in(parents, order_allowing(adjacency_of(parents), rng.random(9).argsort())))
     assert moves
     for move in moves:
         changed = dict(enumerate(parents)) | {each.child: set(each.parents) for each in move}
-        assert nx.is_directed_acyclic_graph(as_digraph(list(changed.values())))
+        assert nx.is_directed_acyclic_graph(nx.DiGraph(adjacency_of(list(changed.values()))))
         assert any(each.child in parents[other] for each in move for other in each.parents)
 
 

@@ -2,9 +2,16 @@ import pytest
 import torch
 
 from dicd_cli.learners.adam import MOMENTUM, SQUARE_MOMENTUM, Adam
-from dicd_cli.learners.mlp.cycles import walks
-from dicd_cli.learners.mlp.networks import SIGMOID, TANH, Architecture, Workspace
-from dicd_cli.learners.mlp.penalty import PenaltyBatch, invariance_penalty, penalty_gradient
+from dicd_cli.learners.mlp.networks import (
+    SIGMOID,
+    TANH,
+    Architecture,
+    PenaltyBatch,
+    Workspace,
+    invariance_penalty,
+    matrix_expm1,
+    penalty_gradient,
+)
 
 NETWORKS, INPUTS, ENVIRONMENTS, ROWS = 3, 5, 2, 7
 
@@ -80,7 +87,7 @@ def test_the_penalty_is_equation_19_as_written(case):
     )
 
 
-def test_the_product_of_two_batches_is_right_on_average(case):
+def test_the_product_of_two_batches_is_unbiased(case):
     architecture, parameters, batch, _ = case
     whole = invariance_penalty(architecture, parameters, batch)
     # Every pair of single rows of each environment, each pair as an environment of its own.
@@ -93,14 +100,14 @@ def test_the_product_of_two_batches_is_right_on_average(case):
     torch.testing.assert_close(invariance_penalty(architecture, parameters, drawn) / ROWS**2, whole)
 
 
-def test_walks_tend_to_the_matrix_exponential():
+def test_repeated_squaring_tends_to_the_matrix_exponential():
     sizes = normal(6, 6).square() / 4
     exact = torch.linalg.matrix_exp(sizes) - torch.eye(6)
-    torch.testing.assert_close(walks(sizes, 24), exact, rtol=1e-6, atol=0)
-    assert walks(sizes.triu(1), 3).trace() == 0
+    torch.testing.assert_close(matrix_expm1(sizes, 24), exact, rtol=1e-6, atol=0)
+    assert matrix_expm1(sizes.triu(1), 3).trace() == 0
 
 
-def test_adam_agrees_with_torch_once_its_start_has_faded():
+def test_adam_agrees_with_torch_once_its_initial_bias_has_decayed():
     ours, theirs = torch.zeros(3), torch.zeros(3, requires_grad=True)
     adam = Adam(ours)
     reference = torch.optim.Adam([theirs], lr=0.01, betas=(MOMENTUM, SQUARE_MOMENTUM))

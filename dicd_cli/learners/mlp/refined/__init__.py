@@ -1,1 +1,1 @@
-"""MLP DICD with a likelihood, an order search and held-out pruning. See docs/methods.md."""
+"""MLP DICD with a likelihood, an order search and cross-validated pruning."""

@@ -1,133 +1,210 @@
-"""From a dataset to a graph: a first order, a search that improves it, and held-out pruning."""
+"""From a dataset to a graph: an initial order, a search that improves it, and pruning.
 
-from collections.abc import Iterator, Sequence
+docs/methods-mlp.md gives the method. Its constants were tuned on simulations with seeds below 100.
+"""
+
+import math
+from collections.abc import Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.graph.algorithms import edges_to_cut
+from dicd_cli.graph.algorithms import edges_to_cut, order_allowing
 from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, ProgressCallback, Task
 from dicd_cli.learners.devices import working_on
 from dicd_cli.learners.loop import Loop, OutOfTime
-from dicd_cli.learners.mlp.refined.effort import Effort, choose_effort
-from dicd_cli.learners.mlp.refined.families import Verdict
-from dicd_cli.learners.mlp.refined.moves import Parents, causal_order, parents_in
-from dicd_cli.learners.mlp.refined.offsets import are_offsets
-from dicd_cli.learners.mlp.refined.ordering import edge_sizes
-from dicd_cli.learners.mlp.refined.pruning import price_for, prune
-from dicd_cli.learners.mlp.refined.resistance import weigh_knowledge
-from dicd_cli.learners.mlp.refined.sample import Sample, draw_sample
-from dicd_cli.learners.mlp.refined.screening import screen
-from dicd_cli.learners.mlp.refined.search import Search
-from dicd_cli.learners.mlp.refined.strength import graph_of, importance_of, measure
+from dicd_cli.learners.mlp.refined import edges
+from dicd_cli.learners.mlp.refined.families import (
+    FamilyFit,
+    Parents,
+    Scorer,
+    ScoringConfig,
+    adjacency_of,
+    families_of,
+    parents_in,
+)
+from dicd_cli.learners.mlp.refined.sample import REFERENCE_ROWS, Sample, draw_sample
+from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, screen
+from dicd_cli.learners.mlp.refined.training import TrainingConfig
 from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
-from dicd_cli.notes import Note
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
-# A better order has other candidates, so screening and the search take turns.
-TURNS = 2
+# Both bound the time.
+FULL_TRAINING_ROWS = 4_500  # Training is longest from this many rows on.
+SEARCH_ROWS = 4_000  # The search scores its hundreds of fits on at most this many.
 
-# The share of the search's edge price at which screening passes a candidate on.
-SCREENING_SHARE = 0.5
+# In units of log(N) / N, the BIC's penalty for one parameter. Tuned for false edges against missed.
+SEARCH_EDGE_PARAMETERS = 4.5
+PRUNING_EDGE_PARAMETERS = 3.0
+NETWORK_PARAMETERS = 15.0
 
-# If the time runs out before any family is judged, a variable's largest edges are its candidates.
-HURRIED_PARENTS = 8
+# Floors of the edge penalties. Two short fits of one family differ by about the first. The second
+# is a strength of 0.05: with enough rows, any slight misfit would pass for an edge.
+MIN_SEARCH_PENALTY = 0.015
+MIN_PRUNING_PENALTY = 0.05**2
+
+# Tuned, far above the BIC's, to outweigh the noise of a fit and a slightly wrong model.
+CHANGE_PENALTY = 0.06
+
+# Batch offsets are tested for if the environments' means explain the first share of some variance.
+# Real shifts help to direct edges, so centring must explain more by the second share. Both tuned.
+MIN_OFFSET_SHARE = 0.05
+CENTRING_MARGIN = 0.03
+
+# A variable's candidates, by initial edge size, if the time runs out before the search starts.
+FALLBACK_PARENTS = 8
 
 NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 
-Stage = tuple[Parents, Sequence[Verdict]]
+
+class StageConfigs(NamedTuple):
+    ordering: TrainingConfig
+    screening: ScoringConfig
+    search: ScoringConfig
+    pruning: ScoringConfig
+
+
+def stage_configs(rows: int, settings: RefinedMlpSettings) -> StageConfigs:
+    """The numbers of blocks, learning rates and lassos are tuned at REFERENCE_ROWS.
+
+    Early stopping is the main guard against overfitting, so training grows as √N. The lasso falls
+    as 1/√N, the noise of a gradient, down to a level that covers the noise of the minibatches.
+    """
+    hidden, invariance, seed = settings.hidden, settings.invariance, settings.seed
+    growth = math.sqrt(min(rows, FULL_TRAINING_ROWS) / REFERENCE_ROWS)
+
+    def training(blocks: int, rate: float, lasso: float) -> TrainingConfig:
+        blocks, lasso = round(blocks * growth), lasso / min(growth, 1.0)
+        return TrainingConfig(hidden, blocks, rate, lasso, invariance, seed)
+
+    search_rows = min(rows, SEARCH_ROWS)
+    search_bic, pruning_bic = (math.log(n) / n for n in (search_rows, rows))
+    search = ScoringConfig(
+        training(blocks=20, rate=0.1, lasso=0.009)._replace(invariance=0.0),
+        rows=search_rows,
+        folds=1,
+        edge_penalty=max(SEARCH_EDGE_PARAMETERS * search_bic, MIN_SEARCH_PENALTY),
+        nonlinearity_penalty=NETWORK_PARAMETERS * search_bic,
+        change_penalty=CHANGE_PENALTY,
+    )
+    screening = search._replace(training=training(blocks=50, rate=0.05, lasso=0.017))
+    pruning = ScoringConfig(
+        training(blocks=45, rate=0.08, lasso=0.008),
+        rows=rows,
+        folds=4,
+        edge_penalty=max(PRUNING_EDGE_PARAMETERS * pruning_bic, MIN_PRUNING_PENALTY),
+    )
+    return StageConfigs(training(blocks=220, rate=0.025, lasso=0.007), screening, search, pruning)
 
 
 def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) -> Fit:
-    dataset = task.dataset
     loop = Loop(settings.time_limit, progress, NOT_FINITE)
     with working_on(settings.torch_device(), SMALLER) as device:
-        sample = draw_sample(task, settings.seed, device)
-        effort = choose_effort(sample, settings)
-        levelled = False
+        sample = drawn = draw_sample(task, settings.seed, device)
+        configs = stage_configs(sample.rows, settings)
         with suppress(OutOfTime):
-            levelled = are_offsets(sample, effort.search, loop)
-        if levelled:
-            sample = sample.levelled()
-        sizes = edge_sizes(sample, effort.ordering, loop)
+            sample = _without_batch_offsets(drawn, configs.search, loop)
+        sizes = initial_edge_sizes(sample, configs.ordering, loop)
         loop.check_finite(sizes.sum())
-        search = Search(sample, effort.search, loop)
-        stages: list[Stage] = []
+        search = Search(Scorer(sample, configs.search, loop))
+        rounds: list[tuple[Parents, list[FamilyFit]]] = []  # those of pruning that ended in time
         with suppress(OutOfTime):
             loop.check_time()
-            stages.extend(_stages(sample, sizes, search, effort, loop))
-        if stages:
-            parents, verdicts = stages[-1]
-        elif search.verdicts():
-            parents, verdicts = search.parents(), search.verdicts()
-        else:
-            parents, verdicts = _hurried(sample, sizes, effort, loop)
+            screened = _search(search, sizes, configs)
+            rounds += edges.prune(Scorer(sample, configs.pruning, loop), search.parents(), screened)
+        parents, fits = rounds[-1] if rounds else _unpruned(search, sizes)
         if settings.min_strength:
-            least = importance_of(settings.min_strength)
-            parents = [
-                own & v.parents_above(least) for own, v in zip(parents, verdicts, strict=True)
-            ]
-        resisted = (
-            weigh_knowledge(sample, parents, effort.search, loop) if task.wants_evidence else []
-        )
+            least = edges.importance_of(settings.min_strength)
+            parents = [own & f.parents_above(least) for own, f in zip(parents, fits, strict=True)]
+        conflicts = []
+        if task.wants_evidence:
+            conflicts = edges.constraint_conflicts(Scorer(sample, configs.search, loop), parents)
 
     return Fit(
-        graph=graph_of(dataset, parents, verdicts),
+        graph=edges.graph_of(task.dataset, parents, fits),
         converged=not loop.timed_out,
         timed_out=loop.timed_out,
         device=str(device),
         details={
             "rows_sampled": sample.rows,
-            "environments_centred": levelled,
+            "environments_centred": sample is not drawn,
             "search_rounds": search.rounds,
-            "families_fitted": search.families_fitted,
+            "families_fitted": len(search.scorer.fits),
         },
-        notes=tuple(_notes(dataset, sample, levelled)),
-        resisted=resisted,
+        notes=tuple(_notes(task.dataset, sample, is_centred=sample is not drawn)),
+        resisted=conflicts,
     )
 
 
-def _stages(
-    sample: Sample, sizes: Floats, search: Search, effort: Effort, loop: Loop
-) -> Iterator[Stage]:
-    """Search, and then yield the graph after each round of pruning."""
-    order = causal_order(_acyclic_parents(sizes), range(len(sizes)))
-    for _ in range(TURNS):
-        screened = screen(sample, order, sizes + sizes.T, effort.screening, loop)
-        cut = SCREENING_SHARE * effort.search.edge_price
-        improved = search.offer([each.parents_above(cut) for each in screened])
-        if improved:
+def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) -> Sample:
+    """With each environment centred, if the variables then predict one another clearly better.
+
+    A real shift of a cause passes through its effects' mechanisms. A batch offset does not, and
+    would slide each environment along a curve that they should share.
+    """
+    by_chance = len(sample.membership) / sample.rows
+    between = (sample.values - sample.centred)[1:].square().mean(1).max()
+    if float(between) < MIN_OFFSET_SHARE + 2 * by_chance:
+        return sample
+    config = config._replace(change_penalty=0.0)  # It would always favour centring.
+
+    def explained(version: Sample) -> float:
+        variables, rows = set(range(len(version.channels))), enumerate(version.associations())
+        full = families_of([set(version.shortlist(variables - {c}, row)) for c, row in rows])
+        empty = families_of([set() for _ in variables])
+        fits = Scorer(version, config, loop).fit(empty + full, "Checking for batch offsets")
+        return sum(fits[child].score - fits[len(empty) + child].score for child in variables)
+
+    centred = sample.without_offsets()
+    bar = (1 + CENTRING_MARGIN) * explained(sample) + config.edge_penalty * len(sample.channels)
+    return centred if explained(centred) > bar else sample
+
+
+def _search(search: Search, sizes: Floats, configs: StageConfigs) -> Parents:
+    """Screen and search, twice, since a better order has other candidates.
+
+    Returns the screened parents that the final order allows, for pruning to consider as well.
+    """
+    sample, loop = search.scorer.sample, search.scorer.loop
+    order = order_allowing(_acyclic(sizes), range(len(sizes)))
+    for _ in range(2):
+        screened = screen(Scorer(sample, configs.screening, loop), order, sizes + sizes.T)
+        # Screening is lenient, since the search can drop a candidate but seldom finds one.
+        candidates = [fit.parents_above(configs.search.edge_penalty / 2) for fit in screened]
+        if search.add_candidates(candidates):
             search.descend()
-        order = causal_order(search.parents(), np.argsort(order).tolist())
-        if not improved:
-            break
-    proven = search.parents()
-    suggested = [
-        verdict.parents_above(price_for(own, effort.pruning)) & set(order[: order.index(child)])
-        for child, (verdict, own) in enumerate(zip(screened, proven, strict=True))
+        order = order_allowing(adjacency_of(search.parents()), order)
+    penalties = [edges.pruning_penalty(own, configs.pruning) for own in search.parents()]
+    return [
+        fit.parents_above(penalties[child]) & set(order[: order.index(child)])
+        for child, fit in enumerate(screened)
     ]
-    yield from prune(sample, proven, suggested, effort.pruning, loop)
 
 
-def _hurried(sample: Sample, sizes: Floats, effort: Effort, loop: Loop) -> Stage:
-    largest = np.sort(sizes, axis=0)[-HURRIED_PARENTS:][0]
-    verdicts = measure(sample, _acyclic_parents(sizes * (sizes >= largest)), effort.search, loop)
-    return [each.parents_above(effort.search.edge_price) for each in verdicts], verdicts
+def _unpruned(search: Search, sizes: Floats) -> tuple[Parents, list[FamilyFit]]:
+    """The graph when the time runs out: the search's best, or else the largest initial edges."""
+    largest = sizes * (sizes >= np.sort(sizes, axis=0)[-FALLBACK_PARENTS:][0])
+    fits = search.fits() or edges.fit_graph(search.scorer, parents_in(_acyclic(largest)))
+    return [fit.parents_above(search.scorer.config.edge_penalty) for fit in fits], fits
 
 
-def _acyclic_parents(sizes: Floats) -> Parents:
-    return parents_in((sizes > 0) & ~edges_to_cut(sizes))
+def _acyclic(sizes: Floats) -> Mask:
+    return (sizes > 0) & ~edges_to_cut(sizes)
 
 
-def _notes(dataset: Dataset, sample: Sample, levelled: bool) -> Iterator[Note | str]:
-    if sample.rows + sample.copies < dataset.rows_used:
-        yield (
+def _notes(dataset: Dataset, sample: Sample, is_centred: bool) -> Iterator[Note]:
+    if sample.rows + sample.duplicates < dataset.rows_used:
+        yield note(
+            "rows-sampled",
             f"The networks were fitted on {sample.rows:,} of the {dataset.rows_used:,} rows,"
-            f" drawn evenly from {counted(len(sample.membership), 'environment')}."
+            f" drawn evenly from {counted(len(sample.membership), 'environment')}.",
         )
-    if sample.copies:
-        yield f"The networks were fitted without {counted(sample.copies, 'repeated row')}."
-    if levelled:
+    if sample.duplicates:
+        left_out = counted(sample.duplicates, "repeated row")
+        yield note("duplicates-left-out", f"The networks were fitted without {left_out}.")
+    if is_centred:
         yield OFFSETS_NOTE

@@ -1,134 +1,230 @@
-"""Improving the order by moves, whose families are fitted together and remembered."""
+"""Finding a causal order: a continuous relaxation, screening for parents, and a local search.
 
-from collections.abc import Iterable
+A move takes one variable past some of its parents or children. It lists the families that it would
+change, each with generous candidates: the fit then drops those that it does not need.
+"""
 
-import networkx as nx
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
 import numpy as np
+import torch
+from torch import Tensor
 
-from dicd_cli.learners.loop import Loop
-from dicd_cli.learners.mlp.refined.families import Family, Trial, Verdict, judge
-from dicd_cli.learners.mlp.refined.moves import Move, Parents, as_digraph, causal_order, moves_in
+from dicd_cli.arrays import Floats
+from dicd_cli.graph.algorithms import find_cycle, order_allowing
+from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.mlp.networks import matrix_expm1
+from dicd_cli.learners.mlp.refined.families import (
+    Family,
+    FamilyFit,
+    Parents,
+    Scorer,
+    adjacency_of,
+    families_of,
+)
 from dicd_cli.learners.mlp.refined.sample import Sample
+from dicd_cli.learners.mlp.refined.training import Design, Training, TrainingConfig
 
-MOST_ROUNDS = 16
+# The weight of h rises geometrically between these. Tuned, so that the fit comes before the order.
+ACYCLICITY_WEIGHTS = (0.003, 1.0)
 
-# Both in edge prices. A move must gain the first. One that loses less than the second is fitted
-# again without the candidates that it dropped, which were in the fit's way.
-LEAST_GAIN = 0.5
-NEAR_MISS = 5.0
+# h then counts cycles of up to 2³ + 1 edges. The greedy cut afterwards breaks any longer ones.
+SQUARINGS = 3
 
-# Where mechanisms are nearly linear, many graphs score alike and the way down leads through them.
-# A move that loses less than this many edge prices is level.
-LEVEL = 1.0
-MOST_CROSSINGS = 3
+# Tuned for time against accuracy: the most neighbours that a move passes, and the most rounds.
+MAX_PASSED = 4
+MAX_ROUNDS = 16
+
+# In edge penalties, tuned to the noise of short fits. A move must improve the score by the first.
+# One that loses less than the second is refitted without the candidates that it dropped.
+MIN_IMPROVEMENT = 0.5
+REFIT_MARGIN = 5.0
+
+# With nearly linear mechanisms, equivalent graphs form a plateau. The search crosses it by up to
+# this many rounds of sideways moves, which lose less than one edge penalty each.
+MAX_SIDEWAYS = 3
+
+Move = tuple[Family, ...]
+
+
+def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Floats:
+    """From 0 to 1, by cause and effect. Few cycles are left, unless the time ran out.
+
+    Every network reads every other variable, under a group lasso and a growing weight on h.
+    """
+    owners = np.repeat(np.arange(len(sample.channels)), [len(each) for each in sample.channels])
+    belongs = sample.floats(np.equal.outer(owners, np.arange(len(sample.channels))))
+    # A channel reads the other variables, and the earlier channels of its own.
+    reads = np.not_equal.outer(owners, owners) | np.tri(len(owners), k=-1, dtype=bool)
+    reads &= ~sample.constraints.forbidden.T[np.ix_(owners, owners)]
+    design = Design(
+        inputs=sample.indices([range(sample.padding)]),
+        mask=sample.floats(np.column_stack([np.ones(len(owners)), reads])),
+        children=sample.indices(range(1, sample.padding)),
+        targets=sample.floats(np.eye(len(sample.values))[1:-1]),
+    )
+    off_diagonal = sample.floats(1 - np.eye(len(sample.channels)))
+
+    def edges(norms: Tensor) -> tuple[Tensor, Tensor]:
+        """By effect and cause: the norm W of the weights between two variables, and W / (1 + W).
+
+        The bound keeps a strong cycle from counting far more in h than the fit that it brings.
+        """
+        joint = (belongs.T @ norms.square() @ belongs).sqrt()
+        return joint, off_diagonal * joint / (1 + joint)
+
+    def regulariser(norms: Tensor, share: Tensor) -> Tensor:
+        joint, sizes = edges(norms)
+        dh_dsizes = matrix_expm1(sizes, SQUARINGS).T * off_diagonal
+        dh_dnorms = norms * (belongs @ (dh_dsizes / (1 + joint).square() / joint) @ belongs.T)
+        first, last = ACYCLICITY_WEIGHTS
+        return config.lasso + first * torch.exp(share * np.log(last / first)) * dh_dnorms
+
+    training = Training(sample, design, config, regulariser)
+    loop.begin("Ordering", config.blocks)
+    with suppress(OutOfTime):
+        training.run(loop)
+    sizes = np.asarray(edges(training.input_norms())[1].T.cpu().numpy(), float)
+    return np.where(sample.constraints.required, 1.0, sizes * ~sample.constraints.forbidden)
+
+
+def screen(scorer: Scorer, order: Sequence[int], associations: Floats) -> list[FamilyFit]:
+    """By child: its fit on a shortlist of the variables before it, and on its required parents."""
+    sample, constraints = scorer.sample, scorer.sample.constraints
+    candidates = []
+    for child in range(len(order)):
+        allowed = [p for p in order[: order.index(child)] if not constraints.forbidden[p, child]]
+        required = {p for p in allowed if constraints.required[p, child]}
+        candidates.append(required.union(sample.shortlist(allowed, associations[child])))
+    return scorer.fit(families_of(candidates), "Screening")
 
 
 class Search:
-    def __init__(self, sample: Sample, trial: Trial, loop: Loop) -> None:
-        self._sample, self._trial, self._loop = sample, trial, loop
-        self._verdicts: dict[Family, Verdict] = {}
-        self._families: dict[int, Family] = {}
-        self._rng = np.random.default_rng(trial.plan.seed)
+    """Hill climbing on the score. In a round, the families of all moves are fitted together."""
+
+    def __init__(self, scorer: Scorer) -> None:
+        self.scorer, self._penalty = scorer, scorer.config.edge_penalty
+        self._families: dict[int, Family] = {}  # the current graph, by child
+        self._rng = np.random.default_rng(scorer.config.training.seed)
         self.rounds = 0
 
-    @property
-    def families_fitted(self) -> int:
-        return len(self._verdicts)
-
-    def verdicts(self) -> list[Verdict]:
+    def fits(self) -> list[FamilyFit]:
         """Of the current graph, by child."""
-        return [self._verdict(self._families[child]) for child in sorted(self._families)]
+        return [self._best_fit(self._families[child]) for child in sorted(self._families)]
 
-    def parents(self) -> list[set[int]]:
-        return [each.parents_above(self._trial.edge_price) for each in self.verdicts()]
+    def parents(self) -> Parents:
+        return [fit.parents_above(self._penalty) for fit in self.fits()]
 
-    def offer(self, candidates: Parents) -> bool:
+    def add_candidates(self, candidates: Parents) -> bool:
         """Start from these parents, or add those that improve the graph. Say if any did."""
         if self._families:
-            wider = enumerate(map(set.union, candidates, self.parents()))
-            return self._take(self._promising([(Family.of(*each),) for each in wider]), LEAST_GAIN)
-        families = [Family.of(*each) for each in enumerate(candidates)]
-        self._fit(families)
-        self._families = {family.child: family for family in families}
+            wider = families_of(list(map(set.union, candidates, self.parents())))
+            return self._apply(self._rank([(family,) for family in wider]), MIN_IMPROVEMENT)
+        self._fit(families_of(candidates))
+        self._families = dict(enumerate(families_of(candidates)))
         return True
 
     def descend(self) -> None:
-        """Move while that gains. Then try to cross level ground, and keep the best graph seen."""
-        ranks = self._rng.random(len(self._families)).tolist()
-        best, crossings = self._families, 0
+        """Move while that improves the score, then try sideways moves. Keep the best graph seen."""
+        tie_break = self._rng.random(len(self._families)).argsort().tolist()
+        best, sideways = self._families, 0
         try:
-            for _ in range(MOST_ROUNDS):
+            for _ in range(MAX_ROUNDS):
                 self.rounds += 1
                 parents = self.parents()
-                moves = self._promising(
-                    self._lawful(moves_in(parents, causal_order(parents, ranks)))
-                )
-                if self._take(moves, LEAST_GAIN):
-                    if self._gain(tuple(best.values())) < -LEAST_GAIN:
-                        best, crossings = self._families, 0
+                order = order_allowing(adjacency_of(parents), tie_break)
+                moves = self._rank(self._allowed(moves_in(parents, order)))
+                if self._apply(moves, MIN_IMPROVEMENT):
+                    if self._improvement(tuple(best.values())) < -MIN_IMPROVEMENT:
+                        best, sideways = self._families, 0
                     continue
-                crossings += 1
-                ranks = self._rng.random(len(ranks)).tolist()
-                some = [move for move in moves if self._rng.random() < 0.5]
-                if crossings > MOST_CROSSINGS or not self._take(some, -LEVEL):
+                sideways += 1
+                tie_break = self._rng.random(len(self._families)).argsort().tolist()
+                half = [move for move in moves if self._rng.random() < 0.5]
+                if sideways > MAX_SIDEWAYS or not self._apply(half, -1.0):
                     return
         finally:
             self._families = best
 
-    def _lawful(self, moves: Iterable[Move]) -> list[Move]:
+    def _allowed(self, moves: Iterable[Move]) -> list[Move]:
         """Those that keep the required parents, less their forbidden candidates."""
-        forbidden, required = self._sample.constraints.forbidden, self._sample.constraints.required
+        constraints = self.scorer.sample.constraints
+        forbidden, required = constraints.forbidden, constraints.required
         return [
-            tuple(
-                Family.of(child, (p for p in own if not forbidden[p, child])) for child, own in move
-            )
+            tuple(Family.of(c, (p for p in own if not forbidden[p, c])) for c, own in move)
             for move in moves
-            if all(required[own, child].sum() == required[:, child].sum() for child, own in move)
+            if all(required[own, c].sum() == required[:, c].sum() for c, own in move)
         ]
 
-    def _promising(self, moves: list[Move]) -> list[Move]:
-        """Fit the moves' families, and give those that gain or nearly do, the best first."""
+    def _rank(self, moves: list[Move]) -> list[Move]:
+        """Fit the moves' families, and give the moves within REFIT_MARGIN, the best first."""
         current = map(self._trimmed, self._families.values())
         self._fit([*current, *(family for move in moves for family in move)])
-        moves = [move for move in moves if self._gain(move) > -NEAR_MISS]
-        self._fit(self._trimmed(family) for move in moves for family in move)
-        return sorted(moves, key=self._gain, reverse=True)
+        moves = [move for move in moves if self._improvement(move) > -REFIT_MARGIN]
+        self._fit([self._trimmed(family) for move in moves for family in move])
+        return sorted(moves, key=self._improvement, reverse=True)
 
-    def _take(self, moves: list[Move], least_gain: float) -> bool:
-        """Make those that gain enough, touch different families, and close no cycle."""
-        touched: set[int] = set()
+    def _apply(self, moves: list[Move], min_improvement: float) -> bool:
+        """Make those that improve enough, change different families, and close no cycle."""
+        changed: set[int] = set()
         for move in moves:
             children = {family.child for family in move}
-            if touched & children or self._gain(move) < least_gain:
+            if changed & children or self._improvement(move) < min_improvement:
                 continue
             before = self._families
             self._families = before | {family.child: family for family in move}
-            if nx.is_directed_acyclic_graph(as_digraph(self.parents())):
-                touched |= children
-            else:
+            if find_cycle(adjacency_of(self.parents())):
                 self._families = before
-        return bool(touched)
+            else:
+                changed |= children
+        return bool(changed)
 
-    def _fit(self, families: Iterable[Family]) -> None:
-        new = [family for family in families if family not in self._verdicts]
+    def _fit(self, families: Sequence[Family]) -> None:
         stage = f"Searching, round {self.rounds}" if self.rounds else "Choosing parents"
-        self._verdicts |= judge(self._sample, new, self._trial, self._loop, stage)
+        self.scorer.fit(families, stage)
 
-    def _gain(self, move: Move) -> float:
-        """In edge prices."""
-        gain = sum(
-            self._verdict(self._families[family.child]).score - self._verdict(family).score
-            for family in move
-        )
-        return gain / self._trial.edge_price
+    def _improvement(self, move: Move) -> float:
+        """In edge penalties."""
+        fit = self._best_fit
+        saving = sum(fit(self._families[new.child]).score - fit(new).score for new in move)
+        return saving / self._penalty
 
     def _trimmed(self, family: Family) -> Family:
-        return Family.of(family.child, self._verdict(family).parents_above(self._trial.edge_price))
+        return Family.of(family.child, self._best_fit(family).parents_above(self._penalty))
 
-    def _verdict(self, family: Family) -> Verdict:
-        """The best among the family and those within it that trimming has led to."""
-        verdict = self._verdicts[family]
-        trimmed = Family.of(family.child, verdict.parents_above(self._trial.edge_price))
-        if trimmed == family or trimmed not in self._verdicts:
-            return verdict
-        return min(verdict, self._verdict(trimmed), key=lambda each: each.score)
+    def _best_fit(self, family: Family) -> FamilyFit:
+        """The best among the family and the fitted subsets that trimming it leads to."""
+        fit = self.scorer.fits[family]
+        trimmed = Family.of(family.child, fit.parents_above(self._penalty))
+        if trimmed == family or trimmed not in self.scorer.fits:
+            return fit
+        return min(fit, self._best_fit(trimmed), key=lambda each: each.score)
+
+
+def moves_in(parents: Parents, order: Sequence[int]) -> Iterator[Move]:
+    for place, variable in enumerate(order):
+        yield from _past_children(parents, variable, order[place + 1 :])
+        yield from _past_parents(parents, variable, order[:place])
+
+
+def _past_children(parents: Parents, variable: int, later: Sequence[int]) -> Iterator[Move]:
+    """Each child that is passed becomes a parent, and may take over the variable's parents."""
+    changed: list[Family] = []
+    candidates = set(parents[variable])
+    for child in [each for each in later if variable in parents[each]][:MAX_PASSED]:
+        others = parents[child] - {variable}
+        changed.append(Family.of(child, others | parents[variable]))
+        candidates |= {child, *others}
+        yield (*changed, Family.of(variable, candidates))
+
+
+def _past_parents(parents: Parents, variable: int, earlier: Sequence[int]) -> Iterator[Move]:
+    """Each parent that is passed becomes a child, and may hand its own parents over."""
+    changed: list[Family] = []
+    candidates = set(parents[variable])
+    for parent in [each for each in reversed(earlier) if each in parents[variable]][:MAX_PASSED]:
+        before = set(earlier[: earlier.index(parent)])
+        changed.append(Family.of(parent, {variable} | parents[parent] | parents[variable] & before))
+        candidates = (candidates | parents[parent]) & before
+        yield (*changed, Family.of(variable, candidates))
