@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 from dicd_cli.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from dicd_cli.api import discover as discover
     from dicd_cli.data.dataset import Dataset as Dataset
-    from dicd_cli.discovery import discover as discover
+    from dicd_cli.discovery import Discovery as Discovery
+    from dicd_cli.discovery import load_run as load_run
     from dicd_cli.errors import DicdError as DicdError
     from dicd_cli.errors import FitError as FitError
     from dicd_cli.errors import InputError as InputError
-    from dicd_cli.evaluation.on_data.checking import evaluate_on_data as evaluate_on_data
-    from dicd_cli.evaluation.on_data.result import DataEvaluation as DataEvaluation
+    from dicd_cli.evaluation.data_check import evaluate_on_data as evaluate_on_data
+    from dicd_cli.evaluation.data_result import DataEvaluation as DataEvaluation
     from dicd_cli.evaluation.scoring import Evaluation as Evaluation
     from dicd_cli.evaluation.scoring import evaluate as evaluate
     from dicd_cli.graph.graph import Edge as Edge
@@ -23,27 +25,31 @@ if TYPE_CHECKING:
     from dicd_cli.io.loading import load_graph as load_graph
     from dicd_cli.io.tables.reader import read_table as read_table
     from dicd_cli.learners.contract import Progress as Progress
-    from dicd_cli.outcome import Discovery as Discovery
+    from dicd_cli.model.fitted import FittedModel as FittedModel
+    from dicd_cli.notes import Note as Note
     from dicd_cli.plotting import plot as plot
     from dicd_cli.simulation.sampling import Simulation as Simulation
     from dicd_cli.simulation.sampling import simulate as simulate
 
 _MODULES = {
-    "DataEvaluation": "evaluation.on_data.result",
+    "DataEvaluation": "evaluation.data_result",
     "Dataset": "data.dataset",
     "DicdError": "errors",
-    "Discovery": "outcome",
+    "Discovery": "discovery",
     "Edge": "graph.graph",
     "Evaluation": "evaluation.scoring",
     "FitError": "errors",
+    "FittedModel": "model.fitted",
     "Graph": "graph.graph",
     "InputError": "errors",
+    "Note": "notes",
     "Progress": "learners.contract",
     "Simulation": "simulation.sampling",
-    "discover": "discovery",
+    "discover": "api",
     "evaluate": "evaluation.scoring",
-    "evaluate_on_data": "evaluation.on_data.checking",
+    "evaluate_on_data": "evaluation.data_check",
     "load_graph": "io.loading",
+    "load_run": "discovery",
     "plot": "plotting",
     "read_table": "io.tables.reader",
     "simulate": "simulation.sampling",

@@ -16,6 +16,7 @@ DEFAULT_MIN_STRENGTH = 0.05
 
 Model = Literal["linear", "mlp", "latent"]
 CheckedModel = Literal["linear", "mlp"]
+Links = Literal["linear", "curved"]  # from a variable's parents to its mean
 Missing = Literal["drop", "error", "force"]
 Mark = Literal[".", ","]  # the decimal mark
 Method = Literal["refined", "published"]

@@ -1,64 +1,138 @@
-"""`discover`: from a table to a graph and the report of how it was found."""
+"""The result of `discover`: saving it as a run folder, and loading it again."""
 
-from collections.abc import Sequence
-from typing import Unpack
+import io
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
-from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
-from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
-from dicd_cli.data.selection import Patterns, parse_groups
-from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
-from dicd_cli.io.tables.reader import opened
-from dicd_cli.io.tables.sources import TableSource
-from dicd_cli.learners.contract import ProgressCallback
-from dicd_cli.learners.registry import choose_learner, fit_arguments
-from dicd_cli.outcome import Discovery
-from dicd_cli.parallel import on_cluster
-from dicd_cli.run import Run, read_for_run, set_task
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, decode
+from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs.json import FORMAT_VERSION, load_versioned
+from dicd_cli.io.run_folder import MODEL, REPORT, SCORES, SavedRun, open_run, write_run
+from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet, read_sheet, render_sheet
+from dicd_cli.model.fitted import FittedModel
+from dicd_cli.notes import Note, note, warning
+from dicd_cli.wording import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
-def discover(
-    data: "TableSource | Dataset",
-    env_col: EnvCol = None,
-    *,
-    model: Model = "linear",
-    method: Method = "refined",
-    units: Units | None = None,
-    restarts: int | None = None,
-    sparsity: float | None = None,
-    hidden: int | Sequence[int] | None = None,
-    latents: int | Sequence[int] | None = None,
-    l1: float | None = None,
-    l2: float | None = None,
-    invariance: float | None = None,
-    threshold: float | None = None,
-    min_strength: float | None = None,
-    forbid: Arrows | None = None,
-    require: Arrows | None = None,
-    root: Patterns | None = None,
-    outcome: Patterns | None = None,
-    knowledge: KnowledgeSource | None = None,
-    bootstrap: int | None = None,
-    min_support: float | None = None,
-    time_limit: float | None = None,
-    device: str = "auto",
-    seed: int = DEFAULT_SEED,
-    scheduler: str | None = None,
-    progress: ProgressCallback | None = None,
-    **table: Unpack[TableOptions],
-) -> Discovery:
-    """Learn a causal graph from a DataFrame, CSV or Parquet files, or the result of `read_table`.
+@dataclass(frozen=True, eq=False)
+class Discovery:
+    """An acyclic graph. The notes and warnings include those of the dataset.
 
-    The arguments are the flags of `dicd discover`, and None takes the method's default.
-    `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
-    the fit. Raises `InputError` for a bad table or argument, and `FitError` if the fit fails.
+    The model, like each table, is None where the run's folder would not have its file.
     """
-    learner = choose_learner(model, method, fit_arguments(locals()))
-    check_option_names(table, "discover")
-    if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
-        learner.check_takes_groups()
-    progress = progress or (lambda _: None)
-    with on_cluster(scheduler):
-        with opened(data, table) as source:
-            task = set_task(learner, read_for_run(source, env_col, table, progress))
-        return Run(learner, task, progress).finish()
+
+    graph: Graph
+    converged: bool
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+    report: dict[str, Any]  # what report.json holds, less its version and its list of files
+    latent_scores: "pd.DataFrame | None" = None  # a row for each of the table's, NaN if dropped
+    _sheets: Mapping[str, Sheet] = field(default_factory=dict, repr=False)
+    model: FittedModel | None = field(default=None, repr=False)
+    note_records: tuple[Note, ...] = field(default=(), repr=False)  # the notes and the warnings
+
+    @cached_property
+    def shifts(self) -> "pd.DataFrame | None":
+        """Whether each variable departs from the rest in each environment, and by how much."""
+        return self._frame(SHIFTS)
+
+    @cached_property
+    def effects(self) -> "pd.DataFrame | None":
+        """Each linear edge's coefficient in each environment."""
+        return self._frame(EFFECTS)
+
+    @cached_property
+    def shared_parents(self) -> "pd.DataFrame | None":
+        """How often two columns share a latent parent in the resampled fits."""
+        frame = self._frame(SHARED_PARENTS)
+        return None if frame is None else frame.set_index("").rename_axis(None)
+
+    def files(self) -> dict[str, bytes]:
+        """Those of a run folder, by name, other than the graph's and the report."""
+        files = {name: render_sheet(sheet).encode() for name, sheet in self._sheets.items()}
+        if (scores := self.latent_scores) is not None:
+            # A Parquet file without any column would have no rows either.
+            files[SCORES] = scores.to_parquet(index=scores.columns.empty)
+        if self.model is not None:  # Indented, each number would take a line.
+            document = {"format_version": FORMAT_VERSION, **self.model.to_dict()}
+            files[MODEL] = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
+        return files
+
+    def save(self, folder: PathLike) -> None:
+        """Write a run folder, as `dicd discover --out` does."""
+        write_run(folder, self.graph, self.report, self.files())
+
+    def _frame(self, name: str) -> "pd.DataFrame | None":
+        import pandas as pd
+
+        return pd.DataFrame(self._sheets[name]) if name in self._sheets else None
+
+
+def load_run(folder: PathLike) -> Discovery:
+    """What `discover` returned for the run in this folder.
+
+    A run of 0.1.0 has no `model`, and the code of each of its notes is `unknown`. Raises
+    `InputError` if the folder is no run, or if one of its files has changed.
+    """
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(f"load_run takes the path of a run folder, not a {type(folder).__name__}.")
+    if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` fails on a name that is too long)
+        raise InputError(f"{quoted(folder)} is no folder. For a graph file, use load_graph.")
+    run = open_run(folder)
+    notes, warnings = (tuple(map(str, run.entries(key))) for key in ("notes", "warnings"))
+    return Discovery(
+        run.graph(),
+        run.report.get("converged") is True,
+        notes,
+        warnings,
+        {key: value for key, value in run.report.items() if key not in ("format_version", "files")},
+        _scores(run),
+        {
+            name: _sheet(run, name)
+            for name in run.files
+            if name in (SHIFTS, EFFECTS, SHARED_PARENTS)
+        },
+        _model(run),
+        _records(run)
+        or (*(note("unknown", x) for x in notes), *(warning("unknown", x) for x in warnings)),
+    )
+
+
+def _sheet(run: SavedRun, name: str) -> Sheet:
+    frame = read_sheet(run.files[name], run.label(name), name)
+    return dict((frame.reset_index(names="") if name == SHARED_PARENTS else frame).to_dict("list"))
+
+
+def _scores(run: SavedRun) -> "pd.DataFrame | None":
+    import pandas as pd
+
+    if SCORES not in run.files:
+        return None
+    return pd.read_parquet(io.BytesIO(run.files[SCORES])).reset_index(drop=True)
+
+
+def _model(run: SavedRun) -> FittedModel | None:
+    if MODEL not in run.files:
+        return None
+    label = run.label(MODEL)
+    return FittedModel.from_dict(load_versioned(decode(run.files[MODEL], label), label))
+
+
+def _records(run: SavedRun) -> tuple[Note, ...]:
+    try:
+        return tuple(
+            (warning if each["is_warning"] else note)(
+                each["code"], each["message"], each["columns"], each["flag"]
+            )
+            for each in run.entries("note_records")
+        )
+    except (KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {run.label(REPORT)}: a note's record is damaged.") from error

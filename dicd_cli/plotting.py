@@ -195,11 +195,11 @@ def _on_page(
     svg: Picture, source: GraphSource, graph: Graph, scene: Scene, *, compared: bool
 ) -> Picture:
     # Only the page needs pandas and the templates.
-    from dicd_cli.io.loading import load_run
+    from dicd_cli.io.loading import saved_run
     from dicd_cli.report.document import report_page
 
     remarks = [_caption(svg.notes)]
-    page = report_page(graph, load_run(source), scene, svg.data, remarks, compared=compared)
+    page = report_page(graph, saved_run(source), scene, svg.data, remarks, compared=compared)
     return replace(svg, data=page)
 
 

@@ -1,6 +1,8 @@
 """`dicd discover`: learn a graph from a table."""
 
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
@@ -8,9 +10,15 @@ import typer
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, PictureFormat, Units
 from dicd_cli.cli import table_flags
-from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, Terminal, open_terminal, option
-from dicd_cli.data.options import EnvCol, TableOptions
-from dicd_cli.data.selection import parse_groups
+from dicd_cli.cli.terminal import (
+    OUTPUT,
+    Debug,
+    Quiet,
+    Terminal,
+    open_terminal,
+    option,
+    show_progress,
+)
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.latent.settings import PublishedLatentSettings
@@ -21,11 +29,11 @@ from dicd_cli.learners.linear.settings import (
     RefinedSettings,
 )
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
+from dicd_cli.notes import Note, messages
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
-    from dicd_cli.learners.registry import Learner
-    from dicd_cli.outcome import Discovery
+    from dicd_cli import Dataset, Discovery
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
@@ -139,7 +147,7 @@ def command(
         option(
             _REFINED,
             "X",
-            "The price of an edge, in units of log(rows). Higher gives fewer edges.",
+            "The penalty for an edge, in units of log(rows). Higher gives fewer edges.",
             f"{USUAL_SPARSITY:g}, more if wide, less if dense",
         ),
     ] = None,
@@ -189,18 +197,17 @@ def command(
     """Learn a causal graph from a table."""
     arguments = dict(locals())
     with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.api import run_pipeline
         from dicd_cli.cli.edge_table import render_edge_table
         from dicd_cli.io.graphs import render_graph
-        from dicd_cli.learners.registry import choose_learner, fit_arguments
-        from dicd_cli.parallel import on_cluster
 
-        learner = choose_learner(model, method, fit_arguments(arguments))
-        if parse_groups(group):
-            learner.check_takes_groups()
         _check_names_a_folder(out)
-        with on_cluster(scheduler):
-            table = table_flags.table_options(arguments)
-            result = _read_and_fit(terminal, learner, data, env_col, table, out)
+        with show_progress(terminal) as progress:
+            narrator = _Narrator(terminal, out)
+            result = run_pipeline(
+                arguments, table_flags.table_options(arguments), progress, narrator
+            )
+        narrator.finished(result)
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
         graph = result.graph
@@ -228,37 +235,36 @@ def _check_names_a_folder(out: str | None) -> None:
         raise InputError(f"{cause} Use --out run/, and then draw that with `dicd plot run/`.")
 
 
-def _read_and_fit(
-    terminal: Terminal,
-    learner: "Learner",
-    data: list[str],
-    env_col: EnvCol,
-    table: TableOptions,
-    out: str | None,
-) -> "Discovery":
-    from dicd_cli.cli.terminal import show_progress
-    from dicd_cli.graph.latents import named_latents
-    from dicd_cli.io.run_folder import check_run_folder
-    from dicd_cli.io.tables.reader import opened
-    from dicd_cli.run import Run, files_beside_the_graph, read_for_run, set_task
+@dataclass
+class _Narrator:
+    """Tells of a run as it goes, so that a warning about the table comes before the long wait."""
 
-    with opened(data, table) as source, show_progress(terminal) as progress:
-        if out is not None:  # This opens files, so it waits until stdin is read.
-            check_run_folder(out, files_beside_the_graph(learner))
-        dataset = read_for_run(source, env_col, table, progress)
-    task = set_task(learner, dataset)
-    terminal.say(
-        f"Read {counted(dataset.rows_used, 'row')} of {len(dataset.variables):,} variables in"
-        f" {counted(len(dataset.environments), 'environment')}."
-    )
-    warnings = dataset.warnings_for(learner.model, learner.method)
-    terminal.remark(dataset.notes_for(learner.model), warnings)
+    terminal: Terminal
+    out: str | None
+    told: Sequence[Note] = ()
 
-    with show_progress(terminal) as progress:
-        result = Run(learner, task, progress).finish()
-    terminal.remark(result.notes[len(dataset.notes) :], result.warnings[len(warnings) :])
-    found = counted(len(result.graph.edges), "edge")
-    if learner.model == "latent":
-        found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
-    terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
-    return result
+    def opened(self, files: Sequence[str]) -> None:
+        from dicd_cli.io.run_folder import check_run_folder
+
+        if self.out is not None:  # This opens files, so it waits until stdin is read.
+            check_run_folder(self.out, files)
+
+    def read(self, dataset: "Dataset", notes: Sequence[Note]) -> None:
+        self.terminal.say(
+            f"Read {counted(dataset.rows_used, 'row')} of {len(dataset.variables):,} variables in"
+            f" {counted(len(dataset.environments), 'environment')}."
+        )
+        self._tell(notes)
+
+    def finished(self, result: "Discovery") -> None:
+        from dicd_cli.graph.latents import named_latents
+
+        self._tell(result.note_records)
+        found = counted(len(result.graph.edges), "edge")
+        if result.latent_scores is not None:
+            found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
+        self.terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
+
+    def _tell(self, notes: Sequence[Note]) -> None:
+        new, self.told = [each for each in notes if each not in self.told], tuple(notes)
+        self.terminal.remark(messages(new, warnings=False), messages(new, warnings=True))

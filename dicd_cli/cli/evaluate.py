@@ -154,8 +154,8 @@ def _check(
     table: TableOptions,
     format: Format | None,
 ) -> "tuple[DataEvaluation, str]":
-    from dicd_cli.evaluation.on_data.checking import evaluate_on_data
-    from dicd_cli.evaluation.on_data.rendering import render_markdown, render_table
+    from dicd_cli.evaluation.data_check import evaluate_on_data
+    from dicd_cli.evaluation.data_result import render_markdown, render_table
     from dicd_cli.io.graphs.json import dump_versioned
 
     found = evaluate_on_data(graph, data, env_col, model=model, **table)

@@ -1,25 +1,21 @@
-"""A graph from wherever the caller has one."""
+"""A graph, or the run that made it, from wherever the caller has one."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import (
-    STANDARD_STREAM,
     PathLike,
     check_encoding,
-    decode,
     describe,
     is_stdin,
     read_bytes,
 )
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import parse_graph
-from dicd_cli.io.graphs.json import load_versioned
-from dicd_cli.io.run_folder import REPORT, belongs_to_run, read_run, read_run_files
+from dicd_cli.io.run_folder import SavedRun, belongs_to_run, open_run
 from dicd_cli.wording import quoted
 
 
@@ -28,6 +24,16 @@ class HasGraph(Protocol):
 
     @property
     def graph(self) -> Graph: ...
+
+
+@runtime_checkable
+class Result(Protocol):
+    """The result of a fit."""
+
+    @property
+    def report(self) -> Mapping[str, Any]: ...
+
+    def files(self) -> Mapping[str, bytes]: ...
 
 
 GraphSource = Graph | PathLike | HasGraph
@@ -39,10 +45,9 @@ def load_graph(source: GraphSource, *, encoding: str | None = None) -> Graph:
     `encoding` is that of a file. A run folder is always UTF-8.
     """
     encoding = check_encoding(encoding)
+    if _is_folder(source):
+        return open_run(source).graph()
     if isinstance(source, str | os.PathLike):
-        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `read_bytes`.
-        if source != STANDARD_STREAM and os.path.isdir(source):  # noqa: PTH112
-            return read_run(source)
         return parse_graph(read_bytes(source), describe(source), encoding)
     graph = getattr(source, "graph", source)
     if not isinstance(graph, Graph):
@@ -82,66 +87,13 @@ def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:
         raise InputError(f"{quoted(out)} is one of a run's own files. Choose another --out.")
 
 
-# MERGED What a run knows beyond its graph: its report, and its further files.
-
-
-@runtime_checkable
-class Result(Protocol):
-    """The result of a fit."""
-
-    @property
-    def report(self) -> Mapping[str, Any]: ...
-
-    def files(self) -> Mapping[str, bytes]: ...
-
-
-@dataclass(frozen=True)
-class SavedRun:
-    """No hash covers the report, so any of its keys may be absent or hold something else."""
-
-    report: Mapping[str, Any]
-    files: Mapping[str, bytes]
-    folder: Path = Path()
-
-    def label(self, name: str) -> str:
-        """How messages refer to one of the files."""
-        return quoted(self.folder / name)
-
-    def count(self, key: str) -> int | None:
-        return value if isinstance(value := self.report.get(key), int) else None
-
-    def entries(self, key: str) -> list[Any]:
-        return list(value) if isinstance(value := self.report.get(key), list | tuple) else []
-
-    def section(self, key: str) -> dict[str, Any]:
-        return value if isinstance(value := self.report.get(key), dict) else {}
-
-    @property
-    def model(self) -> str:
-        return str(self.section("settings").get("model", ""))
-
-    @property
-    def environments(self) -> list[tuple[str, int, int]]:
-        """The name of each, and the rows used and dropped."""
-        found = []
-        for entry in self.entries("environments"):
-            match entry:
-                case {"name": name, "rows_used": int(used), "rows_dropped": int(dropped)}:
-                    found.append((str(name), used, dropped))
-        return found
-
-    @property
-    def environments_used(self) -> int:
-        return sum(used > 0 for _, used, _ in self.environments)
-
-
-def load_run(source: GraphSource) -> SavedRun | None:
+def saved_run(source: GraphSource) -> SavedRun | None:
     """None for a bare graph."""
     if isinstance(source, Result):
         return SavedRun(source.report, source.files())
-    if isinstance(source, str | os.PathLike) and source != STANDARD_STREAM:
-        folder = Path(source)
-        if folder.is_dir():
-            files, label = read_run_files(folder), quoted(folder / REPORT)
-            return SavedRun(load_versioned(decode(files[REPORT], label), label), files, folder)
-    return None
+    return open_run(source) if _is_folder(source) else None
+
+
+def _is_folder(source: object) -> TypeGuard[PathLike]:
+    # Unlike `Path.is_dir`, this leaves a path that the system refuses to `read_bytes`.
+    return isinstance(source, str | os.PathLike) and not is_stdin(source) and os.path.isdir(source)  # noqa: PTH112

@@ -12,6 +12,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,10 +30,8 @@ GRAPH_FILES = {
     "graph.graphml": "graphml",
     "graph.dot": "dot",
 }
-SHIFTS = "shifts.csv"
-EFFECTS = "effects.csv"
+MODEL = "mechanisms.json"
 SCORES = "latent_scores.parquet"
-SHARED_PARENTS = "shared_parents.csv"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.
 _FULL_GRAPH = "graph.graphml"
@@ -42,6 +41,52 @@ _DRAFT_PREFIX = ".dicd-draft-"
 
 _TO_READ = "Name one of the graph files instead of the folder."
 _TO_WRITE = "Choose another --out, or move the folder's files away."
+
+
+@dataclass(frozen=True)
+class SavedRun:
+    """A run's report and files. No hash covers the report, so any key may be absent or odd."""
+
+    report: Mapping[str, Any]
+    files: Mapping[str, bytes]
+    folder: Path = Path()
+
+    def label(self, name: str) -> str:
+        """How messages refer to one of the files."""
+        return quoted(self.folder / name)
+
+    def graph(self) -> Graph:
+        """With its strengths and isolated nodes."""
+        if _FULL_GRAPH not in self.files:
+            raise InputError(f"{self.label(REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
+        return parse_graph(self.files[_FULL_GRAPH], self.label(_FULL_GRAPH))
+
+    def count(self, key: str) -> int | None:
+        return value if isinstance(value := self.report.get(key), int) else None
+
+    def entries(self, key: str) -> list[Any]:
+        return list(value) if isinstance(value := self.report.get(key), list | tuple) else []
+
+    def section(self, key: str) -> dict[str, Any]:
+        return value if isinstance(value := self.report.get(key), dict) else {}
+
+    @property
+    def model(self) -> str:
+        return str(self.section("settings").get("model", ""))
+
+    @property
+    def environments(self) -> list[tuple[str, int, int]]:
+        """The name of each, and the rows used and dropped."""
+        found = []
+        for entry in self.entries("environments"):
+            match entry:
+                case {"name": name, "rows_used": int(used), "rows_dropped": int(dropped)}:
+                    found.append((str(name), used, dropped))
+        return found
+
+    @property
+    def environments_used(self) -> int:
+        return sum(used > 0 for _, used, _ in self.environments)
 
 
 def check_run_folder(folder: PathLike, others: Iterable[str] = ()) -> None:
@@ -79,20 +124,13 @@ def write_run(
             _move_in(folder)
 
 
-def read_run_files(folder: PathLike) -> dict[str, bytes]:
-    """The report and the files that it lists, by name."""
+def open_run(folder: PathLike) -> SavedRun:
+    """The report, and the files that it lists, if they are as they were written."""
     folder = Path(folder)
     if not os.path.lexists(_place_of(REPORT, folder)):
         raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
-    return _verified_files(folder, _TO_READ)
-
-
-def read_run(folder: PathLike) -> Graph:
-    """The graph of a run, with its strengths and isolated nodes."""
-    folder, files = Path(folder), read_run_files(folder)
-    if _FULL_GRAPH not in files:
-        raise InputError(f"{quoted(folder / REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
-    return parse_graph(files[_FULL_GRAPH], quoted(folder / _FULL_GRAPH))
+    files, label = _verified_files(folder, _TO_READ), quoted(folder / REPORT)
+    return SavedRun(load_versioned(decode(files[REPORT], label), label), files, folder)
 
 
 def belongs_to_run(path: PathLike) -> bool:
@@ -167,8 +205,10 @@ def _listed_hashes(report: Path) -> dict[str, str]:
     label = quoted(report)
     match load_versioned(decode(_content(report) or b"", label), label):
         case {"format_version": int(), "files": dict(hashes)}:
-            if strays := [name for name in hashes if name in ("", "..") or Path(name).name != name]:
-                raise InputError(f"{label} lists {listed(strays)}, which is not in its folder.")
+            if outside := [
+                name for name in hashes if name in ("", "..") or Path(name).name != name
+            ]:
+                raise InputError(f"{label} lists {listed(outside)}, which is not in its folder.")
             return hashes
     raise InputError(f"{label} is not the report of a dicd run: it has no list of files.")
 

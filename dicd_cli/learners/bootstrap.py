@@ -1,148 +1,137 @@
-"""Fitting again on resampled rows, as joblib tasks."""
+"""`--bootstrap` and `--min-support`: fits on resampled rows, and what they agree on."""
 
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
-from dicd_cli.graph.graph import Edge, Graph, edge_ends
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.latents import named_latents
 from dicd_cli.learners.contract import Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner
-from dicd_cli.learners.settings import ColumnGraphSettings
+from dicd_cli.learners.settings import ColumnGraphSettings, Settings
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.parallel import run_tasks
 from dicd_cli.wording import counted, listed
 
-
-def fit_resamples(
-    learner: Learner, task: Task, on_gpu: bool, deadline: float, progress: ProgressCallback
-) -> list[Graph]:
-    """Those that end before `deadline`, a `time.time`. Each is seeded by its number."""
-    count = learner.settings.bootstrap
-    jobs = [(learner, task, number, deadline) for number in range(count)]
-    graphs: list[Graph] = []
-    progress(Progress("Resampling", 0, count))
-    # Fits that share one GPU would only queue for it, and each would take its memory.
-    with closing(run_tasks(_fit_one, jobs, 1 if on_gpu else count)) as results:
-        for graph in filter(None, results):
-            graphs.append(graph)
-            progress(Progress("Resampling", len(graphs), count))
-    return graphs
-
-
-def _fit_one(learner: Learner, task: Task, number: int, deadline: float) -> Graph | None:
-    """None if the time runs out."""
-    if time.time() >= deadline:
-        return None
-    learn, settings = learner.load(), learner.settings
-    rng = np.random.default_rng([settings.seed, number])
-    dataset = resample(task.dataset, rng, repeats=settings.takes_repeated_rows)
-    if len(dataset.variables) < 2:
-        return Graph(dataset.variables, ())
-    if (seconds_left := deadline - time.time()) <= 0:
-        return None
-    settings = replace(
-        settings,
-        seed=int(rng.integers(2**31)),
-        time_limit=None if settings.time_limit is None else seconds_left,
-    )
-    resampled = Task(dataset, task.constraints.among(dataset.variables), is_resample=True)
-    try:
-        fit = learn(resampled, settings, lambda _: None)
-    except DicdError as error:
-        rows = len(dataset.values)
-        raise type(error)(f"--bootstrap failed on a resample of {rows:,} rows. {error}") from error
-    return None if fit.timed_out else fit.graph
-
-
-# MERGED What `--bootstrap` and `--min-support` make of a fitted graph.
-
-
-@dataclass(frozen=True, eq=False)
-class Stability:
-    graph: Graph
-    details: dict[str, Any] = field(default_factory=dict)
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()  # only if the time ran out
-    shared_parents: Floats | None = None  # (columns, columns)
-
-
-def assess_stability(
-    learner: Learner,
-    task: Task,
-    graph: Graph,
-    on_gpu: bool,
-    deadline: float,
-    progress: ProgressCallback,
-) -> Stability:
-    settings, columns = learner.settings, task.dataset.columns
-    graphs = fit_resamples(learner, task, on_gpu, deadline, progress)
-    fits = len(graphs)
-    result = Stability(graph, {"fits": fits})
-    if fits < settings.bootstrap:
-        cut = f"--time-limit stopped --bootstrap after {fits:,} of {settings.bootstrap:,} fits."
-        result = replace(result, warnings=(cut if fits else f"{cut} No edge has a support.",))
-    if not graphs:
-        return result
-    if not isinstance(settings, ColumnGraphSettings):
-        shares = shared_parents(graphs, columns)
-        notes = tuple(shared_parents_notes(graph, shares, columns, fits))
-        return replace(result, notes=notes, shared_parents=shares)
-
-    votes = Votes(graphs)
-    names = task.constraints.variables
-    required = {(names[a], names[b]) for a, b in np.argwhere(task.constraints.required)}
-    # A required edge is in every fit, which is no support.
-    edges = (e if (e.source, e.target) in required else votes.supported(e) for e in graph.edges)
-    graph = replace(graph, edges=tuple(edges))
-    details = {"fits": fits, "absent_edges": votes.absent_from(graph)}
-    is_tested = any(edge.support is not None for edge in graph.edges)
-    notes = (support_note(graph, fits),) if is_tested else ()
-    kept = _above(graph, settings.min_support)
-    if dropped := len(graph.edges) - len(kept.edges):
-        graph = _refitted(learner, task, kept, progress)
-        notes += (f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted.",)
-    return replace(result, graph=graph, details={**details, "edges_dropped": dropped}, notes=notes)
-
-
-def _above(graph: Graph, least: float) -> Graph:
-    """Part of an acyclic graph is acyclic."""
-    edges = (edge for edge in graph.edges if edge.support is None or edge.support >= least)
-    return replace(graph, edges=tuple(edges))
-
-
-def _refitted(learner: Learner, task: Task, graph: Graph, progress: ProgressCallback) -> Graph:
-    """A weight depends on the other parents, so it is estimated again with just these edges."""
-    adjacency = graph.weights() != 0
-    others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
-    fixed = replace(task.constraints, forbidden=others, required=adjacency)
-    fit = learner.load()(Task(task.dataset, fixed, is_refit=True), learner.settings, progress)
-    fresh = {(edge.source, edge.target): edge for edge in fit.graph.edges}
-    edges = (
-        replace(edge, weight=new.weight, strength=new.strength)
-        for edge in graph.edges
-        for new in [fresh[edge.source, edge.target]]
-    )
-    return replace(graph, edges=tuple(edges))
-
-
-# MERGED What fits on resampled rows agree on.
-
-# An edge or a column's place is called stable from this share of the fits.
+# By convention, an edge or a column's place is called stable from this share of the fits.
 STABLE = 0.9
 
-# The report lists the edges that the graph lacks, but this share of the fits have.
-_NOTABLE = 0.5
+
+class Stability(NamedTuple):
+    graph: Graph  # with each edge's support
+    details: dict[str, Any]  # for the report
+    notes: list[Note]  # with a warning if the time ran out
+    shared_parents: Floats | None = None  # (columns, columns), of a hierarchy
 
 
-class Votes:
+@dataclass(frozen=True)
+class Bootstrap:
+    learner: Learner
+    settings: Settings
+    task: Task
+    deadline: float  # a `time.time`
+
+    def assess(self, graph: Graph, on_gpu: bool, progress: ProgressCallback) -> Stability:
+        """`graph` is the fit on all rows."""
+        graphs = self._fit_resamples(on_gpu, progress)
+        found = Stability(graph, {"fits": len(graphs)}, [])
+        if graphs and isinstance(self.settings, ColumnGraphSettings):
+            found = self._edge_support(graph, graphs, self.settings.min_support, progress)
+        elif graphs:
+            columns = self.task.dataset.columns
+            shares = shared_parents(graphs, columns)
+            found.notes.extend(_sibling_notes(graph, shares, columns, len(graphs)))
+            found = found._replace(shared_parents=shares)
+        if len(graphs) < (wanted := self.settings.bootstrap):
+            cut = f"--time-limit stopped --bootstrap after {len(graphs):,} of {wanted:,} fits."
+            found.notes.append(
+                warning("bootstrap-time-limit", cut if graphs else f"{cut} No edge has a support.")
+            )
+        return found
+
+    def _fit_resamples(self, on_gpu: bool, progress: ProgressCallback) -> list[Graph]:
+        count = self.settings.bootstrap
+        graphs: list[Graph] = []
+        progress(Progress("Resampling", 0, count))
+        jobs = [(self, number) for number in range(count)]
+        # Fits that share one GPU would only queue for it, and each would take its memory.
+        with closing(run_tasks(Bootstrap._fit_one, jobs, 1 if on_gpu else count)) as results:
+            for graph in filter(None, results):
+                graphs.append(graph)
+                progress(Progress("Resampling", len(graphs), count))
+        return graphs
+
+    def _fit_one(self, number: int) -> Graph | None:
+        """Seeded by its number. None if the time runs out."""
+        if time.time() >= self.deadline:
+            return None
+        learn, rng = self.learner.load(), np.random.default_rng([self.settings.seed, number])
+        dataset = resample(self.task.dataset, rng, repeats=self.learner.takes_repeated_rows)
+        if len(dataset.variables) < 2:
+            return Graph(dataset.variables, ())
+        if (seconds_left := self.deadline - time.time()) <= 0:
+            return None
+        settings = replace(
+            self.settings,
+            seed=int(rng.integers(2**31)),
+            time_limit=self.settings.time_limit and seconds_left,
+        )
+        task = Task(dataset, self.task.constraints.among(dataset.variables), is_resample=True)
+        try:
+            fit = learn(task, settings, lambda _: None)
+        except DicdError as error:
+            cause = f"--bootstrap failed on a resample of {len(dataset.values):,} rows."
+            raise type(error)(f"{cause} {error}") from error
+        return None if fit.timed_out else fit.graph
+
+    def _edge_support(
+        self, graph: Graph, graphs: Sequence[Graph], least: float, progress: ProgressCallback
+    ) -> Stability:
+        votes, names = _Votes(graphs), self.task.constraints.variables
+        required = {(names[a], names[b]) for a, b in np.argwhere(self.task.constraints.required)}
+        # A required edge is in every fit, which is no support.
+        edges = [e if (e.source, e.target) in required else votes.supported(e) for e in graph.edges]
+        kept = tuple(edge for edge in edges if edge.support is None or edge.support >= least)
+        dropped = len(edges) - len(kept)
+        details = {
+            "fits": len(graphs),
+            "absent_edges": votes.absent_from(graph),
+            "edges_dropped": dropped,
+        }
+        graph, notes = replace(graph, edges=kept), list(_support_notes(edges, len(graphs)))
+        if dropped:
+            graph = self._refitted(graph, progress)
+            done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
+            notes.append(note("min-support", done))
+        return Stability(graph, details, notes)
+
+    def _refitted(self, graph: Graph, progress: ProgressCallback) -> Graph:
+        """A strength depends on the other parents, so it is estimated with just these edges."""
+        adjacency = graph.weights() != 0
+        others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
+        fixed = replace(self.task.constraints, forbidden=others, required=adjacency)
+        task = Task(self.task.dataset, fixed, is_refit=True)
+        refit = self.learner.load()(task, self.settings, progress)
+        fresh = {(edge.source, edge.target): edge for edge in refit.graph.edges}
+        edges = (
+            replace(edge, weight=new.weight, strength=new.strength)
+            for edge in graph.edges
+            for new in [fresh[edge.source, edge.target]]
+        )
+        return replace(graph, edges=tuple(edges))
+
+
+class _Votes:
+    """How many of the fits have each arrow."""
+
     def __init__(self, graphs: Sequence[Graph]) -> None:
         self._fits = len(graphs)
         self._arrows = Counter((e.source, e.target) for graph in graphs for e in graph.edges)
@@ -154,24 +143,25 @@ class Votes:
         return replace(edge, support=either / self._fits, direction_support=share)
 
     def absent_from(self, graph: Graph) -> list[dict[str, Any]]:
-        """Each pair once, the way round that more fits have it."""
-        seen = set(map(edge_ends, graph.edges))
+        """The pairs that half of the fits join and the graph does not, as most fits have them."""
+        seen = {frozenset((edge.source, edge.target)) for edge in graph.edges}
         absent = []
         for ends, _ in self._arrows.most_common():
             edge = self.supported(Edge(*ends))
-            if frozenset(ends) not in seen and (edge.support or 0) >= _NOTABLE:
+            if frozenset(ends) not in seen and (edge.support or 0) >= 1 / 2:
                 absent.append({"source": edge.source, "target": edge.target, **edge.attributes()})
             seen.add(frozenset(ends))
         return absent
 
 
-def support_note(graph: Graph, fits: int) -> str:
-    supports = [edge.support for edge in graph.edges if edge.support is not None]
-    stable = sum(support >= STABLE for support in supports)
-    return (
-        f"{stable:,} of {counted(len(supports), 'edge')} came back in at least {STABLE:.0%} of"
-        f" {counted(fits, 'resampled fit')}."
-    )
+def _support_notes(edges: Sequence[Edge], fits: int) -> Iterator[Note]:
+    if supports := [edge.support for edge in edges if edge.support is not None]:
+        stable = sum(support >= STABLE for support in supports)
+        yield note(
+            "support",
+            f"{stable:,} of {counted(len(supports), 'edge')} came back in at least {STABLE:.0%} of"
+            f" {counted(fits, 'resampled fit')}.",
+        )
 
 
 def shared_parents(graphs: Sequence[Graph], columns: Sequence[str]) -> Floats:
@@ -191,9 +181,9 @@ def shared_parents(graphs: Sequence[Graph], columns: Sequence[str]) -> Floats:
     return total / len(graphs)
 
 
-def shared_parents_notes(
+def _sibling_notes(
     graph: Graph, shares: Floats, columns: Sequence[str], fits: int
-) -> Iterator[str]:
+) -> Iterator[Note]:
     siblings = shared_parents([graph], columns) > 0
     np.fill_diagonal(siblings, False)
     loose = [
@@ -201,8 +191,8 @@ def shared_parents_notes(
         for name, own, row in zip(columns, siblings, shares, strict=True)
         if own.any() and np.median(row[own]) < STABLE
     ]
-    resamples = f"{STABLE:.0%} of {counted(fits, 'resampled fit')}"
+    most = f"{STABLE:.0%} of {counted(fits, 'resampled fit')}"
     if loose:
-        yield f"Kept with their siblings in under {resamples}: {listed(loose)}."
+        yield note("support", f"Kept with their siblings in under {most}: {listed(loose)}.", loose)
     elif siblings.any():
-        yield f"Every placed column stayed with its siblings in at least {resamples}."
+        yield note("support", f"Every placed column stayed with its siblings in at least {most}.")

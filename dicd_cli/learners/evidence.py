@@ -1,34 +1,29 @@
-"""Saying of each arrow whether it is known, and on what grounds."""
+"""What the data say of each arrow's direction, and of the user's constraints."""
 
 import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 from typing import Any, get_args
 
 from dicd_cli.choices import Direction
-from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.learners.contract import Fit, Resisted, Task
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import listed
 
-ASSUMES = "no hidden common cause, and like calibration at every site"
-AND_THE_RULES = ", as well as the rules that you gave"
-
-# With fewer, chance alone gives wide margins.
+# The usual floor for a large-sample test. With fewer rows, chance alone gives wide margins.
 _FEWEST_FREE_ROWS = 30
 
 
 def mark_directions(fit: Fit, task: Task) -> Graph:
+    """The fit's graph, with each edge's `direction`, `evidence` and `margin`."""
     dataset = task.dataset
     tested = fit.directions if dataset.moments.free_rows >= _FEWEST_FREE_ROWS else None
     places = {name: place for place, name in enumerate(dataset.variables)}
-    two_valued = {
-        name
-        for name, is_so in zip(dataset.columns, dataset.moments.two_valued, strict=True)
-        if is_so
-    }.difference(dataset.groups)
+    binary = set(compress(dataset.columns, dataset.moments.two_valued)).difference(dataset.groups)
 
     def marked(edge: Edge) -> Edge:
         if edge.source not in places:  # A latent, whose arrows the model assumes.
@@ -36,7 +31,7 @@ def mark_directions(fit: Fit, task: Task) -> Graph:
         cause, effect = places[edge.source], places[edge.target]
         if task.constraints.forbidden[effect, cause]:
             return replace(edge, direction="identified", evidence="knowledge")
-        if edge.source in two_valued or edge.target in two_valued:
+        if edge.source in binary or edge.target in binary:
             return replace(edge, direction="untested", evidence="two-valued")
         if tested is None or not math.isfinite(margin := float(tested.margins[cause, effect])):
             return replace(edge, direction="untested")
@@ -46,23 +41,31 @@ def mark_directions(fit: Fit, task: Task) -> Graph:
     return replace(fit.graph, edges=tuple(map(marked, fit.graph.edges)))
 
 
-def describe_directions(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
-    counts = Counter(edge.direction for edge in graph.edges)
+def describe_evidence(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
+    """The report's sections on directions and knowledge."""
+    counts, constraints = Counter(edge.direction for edge in graph.edges), task.constraints
     return {
-        **{direction: counts[direction] for direction in get_args(Direction)},
-        "cut": None if fit.directions is None else fit.directions.cut,
-        "assumes": _assumptions(task),
+        "directions": {
+            **{direction: counts[direction] for direction in get_args(Direction)},
+            "cut": None if fit.directions is None else fit.directions.cut,
+            "assumes": _assumptions(task),
+        },
+        "knowledge": {
+            "forbidden": int(constraints.forbidden.sum()),
+            "required": int(constraints.required.sum()),
+            "targets": int(constraints.targeted.sum()),
+            "resisted": [each._asdict() for each in _conflicts(fit)],
+        },
     }
 
 
-def directions_note(graph: Graph, fit: Fit, task: Task) -> str:
+def direction_notes(graph: Graph, fit: Fit, task: Task) -> Iterator[Note]:
     counts = Counter(edge.direction for edge in graph.edges)
     tally = ", ".join(f"{counts[each]:,} {each}" for each in get_args(Direction) if counts[each])
-    evidence = {edge.evidence for edge in graph.edges}
     sentences = [f"Arrows: {tally}."]
     if counts["ambiguous"]:
         sentences.append("An ambiguous one fits about as well the other way round.")
-    if "two-valued" in evidence:
+    if any(edge.evidence == "two-valued" for edge in graph.edges):
         sentences.append(
             "One at a two-valued column is untested, unless --root or --outcome sets it."
         )
@@ -70,37 +73,29 @@ def directions_note(graph: Graph, fit: Fit, task: Task) -> str:
         sentences.append("Only --model linear --method refined tests directions.")
     if any(edge.direction == "identified" and edge.evidence == "score" for edge in graph.edges):
         sentences.append(f"Identified assumes {_assumptions(task)}.")
-    return " ".join(sentences)
+    if graph.edges:
+        yield note("directions", " ".join(sentences))
 
 
-def _assumptions(task: Task) -> str:
-    return ASSUMES + AND_THE_RULES * task.constraints.binds_edges
-
-
-# MERGED Telling the user which of their knowledge the data speak against.
-
-
-def resistance_warnings(resisted: Sequence[Resisted]) -> Iterator[str]:
+def conflict_warnings(fit: Fit) -> Iterator[Note]:
+    """Of the required and the forbidden edges that the data speak against."""
     for required, what in ((True, "requiring"), (False, "forbidding")):
-        edges = [each for each in _dearest_first(resisted) if each.required == required]
-        if edges:
+        if edges := [each for each in _conflicts(fit) if each.required == required]:
             arrows = listed(f"{each.source}{ARROW}{each.target}" for each in edges)
-            yield (
-                f"The data resist {what} {arrows}: a graph without that rule fits clearly better."
-                " This graph obeys it all the same."
+            yield warning(
+                "constraint-conflict",
+                f"The data conflict with {what} {arrows}: a graph without that rule fits clearly"
+                " better. This graph obeys it all the same.",
+                dict.fromkeys(end for each in edges for end in (each.source, each.target)),
             )
 
 
-def describe_knowledge(constraints: Constraints, resisted: Sequence[Resisted]) -> dict[str, Any]:
-    return {
-        "forbidden": int(constraints.forbidden.sum()),
-        "required": int(constraints.required.sum()),
-        "targets": int(constraints.targeted.sum()),
-        "resisted": [
-            {**each._asdict(), "cost": round(each.cost, 2)} for each in _dearest_first(resisted)
-        ],
-    }
+def _assumptions(task: Task) -> str:
+    usual = "no hidden common cause, and like calibration at every site"
+    return f"{usual}, as well as the rules that you gave" if task.constraints.binds_edges else usual
 
 
-def _dearest_first(resisted: Sequence[Resisted]) -> list[Resisted]:
-    return sorted(resisted, key=lambda each: (-round(each.cost, 2), each))
+def _conflicts(fit: Fit) -> list[Resisted]:
+    """The costliest first."""
+    rounded = (each._replace(cost=round(each.cost, 2)) for each in fit.resisted)
+    return sorted(rounded, key=lambda each: (-each.cost, each))

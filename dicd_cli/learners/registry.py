@@ -1,98 +1,172 @@
-"""The learners by model and method. A new one is a folder and a line here."""
+"""The learners by model and method. A new one is a folder and an entry here."""
 
 import importlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from dicd_cli.choices import Method, Model, check_choice, flag
+from dicd_cli.choices import Links, Method, Model, check_choice, flag
+from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.errors import InputError
 from dicd_cli.learners.contract import Fit, ProgressCallback, Task
 from dicd_cli.learners.latent.settings import LatentSettings, PublishedLatentSettings
 from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.learners.settings import Settings
+from dicd_cli.notes import Note
 
 Learn = Callable[[Task, Any, ProgressCallback], Fit]
 
-# The settings, and the module whose `learn` takes them. It is imported only when it is chosen.
-LEARNERS: dict[tuple[Model, Method], tuple[type[Settings], str]] = {
-    ("linear", "refined"): (RefinedSettings, "dicd_cli.learners.linear.refined.learner"),
-    ("linear", "published"): (PublishedSettings, "dicd_cli.learners.linear.published.learner"),
-    ("mlp", "refined"): (RefinedMlpSettings, "dicd_cli.learners.mlp.refined.learner"),
-    ("mlp", "published"): (PublishedMlpSettings, "dicd_cli.learners.mlp.published"),
-    ("latent", "refined"): (LatentSettings, "dicd_cli.learners.latent.refined.learner"),
-    ("latent", "published"): (
-        PublishedLatentSettings,
-        "dicd_cli.learners.latent.published.learner",
-    ),
+# What the reader's notes mean for each kind of graph, by their codes.
+_FOR_EDGES = {
+    "one-environment": "Arrows that only a change between environments could direct may point"
+    " either way, and a difference between sites can pass for a common cause.",
+    "small-environments": "They can hardly show a change, so arrows may be wrong.",
+    "few-rows": "Expect false edges.",
 }
+_FOR_LATENTS = {
+    "one-environment": "A difference between sites can pass for a latent.",
+    "small-environments": "Ranks among so few rows are coarse, so latents may be missed or merged.",
+    "few-rows": "Latents may be missed or merged.",
+    "sampled": "The latents are fitted on the sample, and only its rows get scores.",
+}
+_LONG_TAILS = ("outliers", "skew")
 
 
 @dataclass(frozen=True)
 class Learner:
-    """A model and a method, with checked settings."""
+    """What a learner takes and returns. The pipeline knows nothing else of it."""
 
     model: Model
     method: Method
-    settings: Settings
+    settings: type[Settings]  # its fields are the flags that the learner takes
+    module: str  # has the function `learn`, and is imported only when it is chosen
 
-    def check_takes_groups(self) -> None:
-        _check_takes((self.model, self.method), "group")
+    # What it takes.
+    most_variables: int = 2000  # A gradient fit of more would take days, and tens of GB.
+    takes_groups: bool = False
+    takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
+    tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
 
-    def check_takes_variables(self, count: int) -> None:
-        if count > self.settings.most_variables:
+    # What it returns.
+    finds_latents: bool = False  # if so, no edge joins two of the table's variables
+    links: Links = "linear"  # of the model that is fitted on its graph
+    weights: Literal["learner", "model"] = "learner"  # which of the two gives the edges' weights
+    consequences: Mapping[str, str] = field(default_factory=_FOR_EDGES.copy)
+
+    def __str__(self) -> str:
+        return f"--model {self.model} --method {self.method}"
+
+    def takes(self, argument: str) -> bool:
+        if argument == "group":
+            return self.takes_groups
+        return any(each.name == argument for each in fields(self.settings))
+
+    def check_takes(self, argument: str) -> None:
+        if self.takes(argument):
+            return
+        takers = [other for other in LEARNERS.values() if other.takes(argument)]
+        # Where changing one of the two flags is enough, only that one is named.
+        near = [f"--model {other.model}" for other in takers if other.method == self.method]
+        near += [f"--method {other.method}" for other in takers if other.model == self.model]
+        owners = " or ".join(near or map(str, takers))
+        raise InputError(f"{flag(argument)} has no meaning for {self}. Drop it, or use {owners}.")
+
+    def check_size(self, variables: int) -> None:
+        if variables > self.most_variables:
             raise InputError(
-                f"{_spelled((self.model, self.method))} takes at most"
-                f" {self.settings.most_variables:,} variables, and the table has {count:,}. Choose"
-                " some with --columns, or use the default model and method."
+                f"{self} takes at most {self.most_variables:,} variables, and the table has"
+                f" {variables:,}. Choose some with --columns, or use the default model and method."
             )
 
+    def configure(self, arguments: Mapping[str, Any]) -> Settings:
+        """From those of a function's arguments that some learner takes. None is not given."""
+        given = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in arguments.items()
+            if name in _SETTINGS and value is not None
+        }
+        for name in given:
+            self.check_takes(name)
+        return self.settings(**given)
+
+    def interpret(self, notes: Iterable[Note]) -> list[Note]:
+        """The reader's notes that concern this learner, each with what it means for the graph."""
+        return [
+            replace(each, message=f"{each.message} {self.consequences.get(each.code, '')}".strip())
+            for each in notes
+            if each.code not in self.tolerates
+        ]
+
     def load(self) -> Learn:
-        learn: Learn = importlib.import_module(LEARNERS[self.model, self.method][1]).learn
+        learn: Learn = importlib.import_module(self.module).learn
         return learn
 
 
-def fit_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Those among a function's arguments that are a setting of some learner."""
-    names = {field.name for settings, _ in LEARNERS.values() for field in fields(settings)}
-    return {name: value for name, value in arguments.items() if name in names}
+LEARNERS = {
+    (each.model, each.method): each
+    for each in (
+        Learner(
+            "linear",
+            "refined",
+            RefinedSettings,
+            "dicd_cli.learners.linear.refined.learner",
+            most_variables=MOST_COLUMNS,
+            weights="model",
+        ),
+        Learner(
+            "linear",
+            "published",
+            PublishedSettings,
+            "dicd_cli.learners.linear.published.learner",
+        ),
+        Learner(
+            "mlp",
+            "refined",
+            RefinedMlpSettings,
+            "dicd_cli.learners.mlp.refined.learner",
+            takes_groups=True,
+            takes_repeated_rows=False,
+            tolerates=_LONG_TAILS,
+            links="curved",
+        ),
+        Learner(
+            "mlp",
+            "published",
+            PublishedMlpSettings,
+            "dicd_cli.learners.mlp.published",
+            takes_groups=True,
+            links="curved",
+        ),
+        Learner(
+            "latent",
+            "refined",
+            LatentSettings,
+            "dicd_cli.learners.latent.refined.learner",
+            takes_repeated_rows=False,
+            tolerates=_LONG_TAILS,
+            finds_latents=True,
+            consequences=_FOR_LATENTS,
+        ),
+        Learner(
+            "latent",
+            "published",
+            PublishedLatentSettings,
+            "dicd_cli.learners.latent.published.learner",
+            takes_repeated_rows=False,
+            tolerates=_LONG_TAILS,
+            finds_latents=True,
+            consequences=_FOR_LATENTS,
+        ),
+    )
+}
+
+_SETTINGS = {each.name for learner in LEARNERS.values() for each in fields(learner.settings)}
 
 
-def choose_learner(model: Model, method: Method, arguments: Mapping[str, Any]) -> Learner:
-    """None stands for an argument that was not given. One that has no meaning is an error."""
+def choose_learner(model: Model, method: Method) -> Learner:
     check_choice("model", model, Model)
     check_choice("method", method, Method)
-    given = {
-        name: value.item() if isinstance(value, np.generic) else value
-        for name, value in arguments.items()
-        if value is not None
-    }
-    for name in given:
-        _check_takes((model, method), name)
-    return Learner(model, method, LEARNERS[model, method][0](**given))
-
-
-def _check_takes(key: tuple[Model, Method], argument: str) -> None:
-    if not _takes(key, argument):
-        takers = [other for other in LEARNERS if _takes(other, argument)]
-        # Where changing one of the two flags is enough, only that one is named.
-        near = [f"--model {model}" for model, method in takers if method == key[1]]
-        near += [f"--method {method}" for model, method in takers if model == key[0]]
-        owners = " or ".join(near or map(_spelled, takers))
-        raise InputError(
-            f"{flag(argument)} has no meaning for {_spelled(key)}. Drop it, or use {owners}."
-        )
-
-
-def _takes(key: tuple[Model, Method], argument: str) -> bool:
-    settings = LEARNERS[key][0]
-    if argument == "group":
-        return settings.takes_groups
-    return any(field.name == argument for field in fields(settings))
-
-
-def _spelled(key: tuple[Model, Method]) -> str:
-    return "--model {} --method {}".format(*key)
+    return LEARNERS[model, method]

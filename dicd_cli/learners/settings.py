@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count, check_share
 from dicd_cli.data.selection import as_texts
@@ -22,12 +21,6 @@ from dicd_cli.wording import counted, quoted
 @dataclass(frozen=True)
 class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
-
-    takes_groups: ClassVar[bool] = False
-    # A gradient fit of more would take days, and tens of GB.
-    most_variables: ClassVar[int] = 2000
-    # Whether a resample may repeat a row. That would fool held-out rows and χ² cuts.
-    takes_repeated_rows: ClassVar[bool] = True
 
     seed: int = DEFAULT_SEED
     time_limit: float | None = None

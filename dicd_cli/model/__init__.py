@@ -1,1 +1,1 @@
-"""How a graph's mechanisms hold across the environments of a table."""
+"""The model fitted on a graph and a dataset, and the tests that ask it."""

@@ -1,87 +1,73 @@
-"""What changed where, for a learned graph: the sheets of shifts and effects, and a note."""
+"""What a fitted model says of a graph's edges, and of what changed in which environment."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.arrays import Places
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.errors import FitError
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.model.effects import Effects, estimate_effects
-from dicd_cli.model.regressions import Regression, curved_regressions, linear_regressions
-from dicd_cli.model.shifts import LEVEL, Shifts
+from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.shifts import LEVEL
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed
 
-Sheet = dict[str, Sequence[object]]
+Table = dict[str, Sequence[object]]  # columns by name
+
+# A required edge may have no effect at all, but a weight of 0 stands for no edge.
+_LEAST_WEIGHT = float(np.finfo(float).tiny)
 
 
-@dataclass(frozen=True, eq=False)
-class Changes:
-    graph: Graph  # a linear one has gained its tests of invariance
-    shifts: Sheet
-    effects: Sheet | None
-    notes: tuple[str, ...]
+def with_weights(graph: Graph, model: FittedModel) -> Graph:
+    """Each weight is the coefficient that the environments share. The links must be linear."""
+
+    def weighted(edge: Edge) -> Edge:
+        weight = float(model.mechanisms[edge.target].coefficients[-1, _place(edge, model)])
+        if not math.isfinite(weight):
+            raise FitError(
+                "A coefficient is not finite: the columns' sizes are too far apart. Rescale them."
+            )
+        return replace(edge, weight=weight or _LEAST_WEIGHT)
+
+    return replace(graph, edges=tuple(map(weighted, graph.edges)))
 
 
-def find_changes(dataset: Dataset, graph: Graph, *, linear: bool) -> Changes:
-    """The graph's nodes are the dataset's variables."""
-    parents = [np.flatnonzero(column) for column in graph.weights().T]
-    regressions = list((linear_regressions if linear else curved_regressions)(dataset, parents))
-    shifts = [each.shifts for each in regressions]
-    changes = Changes(graph, _shifts_sheet(dataset, shifts), None, _notes(dataset, shifts))
-    if not linear:
-        return changes
-    effects = _effects_of(graph.edges, dataset, parents, regressions)
-    edges = (
-        replace(edge, invariance_p=None if np.isnan(p) else float(p))
-        for edge, p in zip(graph.edges, effects.invariance_p, strict=True)
-    )
-    graph = replace(graph, edges=tuple(edges))
-    return replace(changes, graph=graph, effects=_effects_sheet(dataset, graph.edges, effects))
+def with_invariance_tests(graph: Graph, model: FittedModel) -> Graph:
+    def tested(edge: Edge) -> Edge:
+        p = float(model.estimates[edge.target].effects.invariance_p[_place(edge, model)])
+        return replace(edge, invariance_p=None if math.isnan(p) else p)
+
+    return replace(graph, edges=tuple(map(tested, graph.edges)))
 
 
-def _effects_of(
-    edges: Sequence[Edge],
-    dataset: Dataset,
-    parents: Sequence[Places],
-    regressions: Sequence[Regression],
-) -> Effects:
-    """A row for each edge, in the data's own units."""
-    rows = {(edge.source, edge.target): row for row, edge in enumerate(edges)}
-    shape, names, scales = (
-        (len(edges), len(dataset.environments)),
-        dataset.columns,
-        dataset.moments.scales,
-    )
-    effects = Effects(np.empty(shape), np.empty(shape), np.empty(len(edges)))
-    for child, (own, (family, _)) in enumerate(zip(parents, regressions, strict=True)):
-        if len(own):
-            found, units = estimate_effects(family), scales[child] / scales[own, None]
-            places = [rows[names[parent], names[child]] for parent in own]
-            effects.coefficients[places] = found.coefficients * units
-            effects.errors[places] = found.errors * units
-            effects.invariance_p[places] = found.invariance_p
-    return effects
-
-
-def _by_environment(dataset: Dataset, **labels: Sequence[object]) -> Sheet:
-    """Each label's row, once for every environment."""
-    environments, repeats = dataset.environments, len(next(iter(labels.values())))
+def effects_table(model: FittedModel, dataset: Dataset, graph: Graph) -> Table:
+    """Each edge's coefficient in each environment, in the data's own units."""
+    scales = dict(zip(dataset.columns, dataset.moments.scales.tolist(), strict=True))
+    figures = np.empty((3, len(graph.edges), len(model.environments)))
+    for row, edge in enumerate(graph.edges):
+        effects, place = model.estimates[edge.target].effects, _place(edge, model)
+        for figure, values in zip(figures, effects, strict=True):
+            figure[row] = values[place]
+        figures[:2, row] *= scales[edge.target] / scales[edge.source]
+    sources, targets = [e.source for e in graph.edges], [e.target for e in graph.edges]
+    names = ("coefficient", "standard_error", "invariance_p")
     return {
-        **{key: [x for x in values for _ in environments] for key, values in labels.items()},
-        "environment": [each.name for each in environments] * repeats,
-        "rows": [each.rows_used for each in environments] * repeats,
+        **_by_environment(dataset, source=sources, target=targets),
+        **{name: figure.ravel().tolist() for name, figure in zip(names, figures, strict=True)},
     }
 
 
-def _shifts_sheet(dataset: Dataset, shifts: Sequence[Shifts]) -> Sheet:
+def shifts_table(model: FittedModel, dataset: Dataset) -> Table:
+    shifts = [each.shifts for each in model.estimates.values()]
+
     def column(kind: str, part: str) -> list[object]:
         return list(np.concatenate([getattr(getattr(s, kind), part) for s in shifts]).tolist())
 
     sizes = {"mean": "mean_shift", "noise": "noise_ratio", "mechanism": "mechanism_shift"}
     return {
-        **_by_environment(dataset, variable=dataset.variables),
+        **_by_environment(dataset, variable=list(model.estimates)),
         "shifted": np.concatenate([each.any for each in shifts]).tolist(),
         **{kind: column(kind, "departs") for kind in sizes},
         **{name: column(kind, "size") for kind, name in sizes.items()},
@@ -89,33 +75,65 @@ def _shifts_sheet(dataset: Dataset, shifts: Sequence[Shifts]) -> Sheet:
     }
 
 
-def _effects_sheet(dataset: Dataset, edges: Sequence[Edge], effects: Effects) -> Sheet:
-    sources, targets = [edge.source for edge in edges], [edge.target for edge in edges]
+def changed_mechanisms(model: FittedModel) -> dict[str, list[str]]:
+    """By variable, the environments in which its coefficients depart from the rest."""
     return {
-        **_by_environment(dataset, source=sources, target=targets),
-        "coefficient": effects.coefficients.ravel().tolist(),
-        "standard_error": effects.errors.ravel().tolist(),
-        "invariance_p": effects.invariance_p.repeat(len(dataset.environments)).tolist(),
+        name: [model.environments[place] for place in np.flatnonzero(departs)]
+        for name, estimate in model.estimates.items()
+        if (departs := estimate.shifts.mechanism.departs).any()
     }
 
 
-def _notes(dataset: Dataset, shifts: Sequence[Shifts]) -> tuple[str, ...]:
-    if len(dataset.environments) == 1:
-        return ()
-    counts = np.array([each.any.sum() for each in shifts])
+def weight_notes(model: FittedModel) -> Iterator[Note]:
+    if changed := changed_mechanisms(model):
+        yield note(
+            "changed-mechanisms",
+            f"The effects on {listed(changed)} differ between environments. Their weights describe"
+            " the environments that agree, or else those where the effects are strongest. A run's"
+            " effects.csv has each environment's own.",
+            changed,
+        )
+
+
+def shift_notes(model: FittedModel) -> Iterator[Note]:
+    if len(model.environments) == 1:
+        return
+    shifts = {name: estimate.shifts for name, estimate in model.estimates.items()}
+    counts = {name: int(each.any.sum()) for name, each in shifts.items()}
+    shifted = sorted(filter(counts.get, counts), key=lambda name: -counts[name])
     # One pair in the table may be flagged by chance, or twice as many as the tests' level gives.
-    p_values = np.array([test.p for each in shifts for test in each])
-    chance = 2 * LEVEL * np.isfinite(p_values).sum()
-    if not counts.any() or (counts.sum() <= max(1, chance) and np.nanmin(p_values) > LEVEL**2):
-        if not any(np.isfinite(each.noise.p).any() for each in shifts):
-            return ("The environments have too few rows to tell whether more than levels differ.",)
-        return (
+    p_values = np.array([test.p for each in shifts.values() for test in each.tests])
+    by_chance = max(1, 2 * LEVEL * np.isfinite(p_values).sum())
+    if shifted and (sum(counts.values()) > by_chance or np.nanmin(p_values) <= LEVEL**2):
+        yield note(
+            "shifts",
+            f"Given their parents, {len(shifted):,} of {counted(len(shifts), 'variable')} shift"
+            f" between environments: {listed(shifted)}. A run's shifts.csv says where and how.",
+            shifted,
+        )
+    elif any(np.isfinite(each.noise.p).any() for each in shifts.values()):
+        yield note(
+            "no-shifts",
             "The environments hardly differ, given each variable's parents. They add little to"
             " what one pooled table would show, and direct few arrows.",
         )
-    names = [dataset.variables[place] for place in np.argsort(-counts, kind="stable")]
-    shifted = names[: np.count_nonzero(counts)]
-    return (
-        f"Given their parents, {len(shifted):,} of {counted(len(names), 'variable')} shift between"
-        f" environments: {listed(shifted)}. A run's shifts.csv says where and how.",
-    )
+    else:
+        yield note(
+            "shifts-untested",
+            "The environments have too few rows to tell whether more than levels differ.",
+        )
+
+
+def _place(edge: Edge, model: FittedModel) -> int:
+    """Of the edge's source among its target's parents."""
+    return model.mechanisms[edge.target].parents.index(edge.source)
+
+
+def _by_environment(dataset: Dataset, **labels: Sequence[object]) -> Table:
+    """Each label's row, once for every environment."""
+    environments, repeats = dataset.environments, len(next(iter(labels.values())))
+    return {
+        **{key: [x for x in values for _ in environments] for key, values in labels.items()},
+        "environment": [each.name for each in environments] * repeats,
+        "rows": [each.rows_used for each in environments] * repeats,
+    }

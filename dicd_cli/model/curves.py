@@ -1,97 +1,118 @@
-"""A variable's prediction from its parents by a smooth curve, which the environments share."""
+"""Smooth regression: ridge on a basis of sigmoids and Gaussian kernels, with levels by environment.
+
+scipy.sparse and scipy.spatial are imported where they are used, since a linear run needs neither.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
 from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.sampling import rows_by_environment
 
-# Each input gets smooth steps at these quantiles of a Gaussian, and all together get bumps.
-_STEPS = ndtri(np.linspace(0.1, 0.9, 5))
-_BUMPS = 96
-_BUMP_WIDTHS = (0.7, 1.5)  # in roots of the number of inputs
+# Each input gets sigmoids at these quantiles of a Gaussian, and all together get kernels, centred
+# on rows. The basis need only be rich enough, since the ridge decides how smooth the curve is.
+# Saved curves depend on the knots and the widths.
+_KNOTS = ndtri(np.linspace(0.1, 0.9, 5))
+_KERNELS = 96
+_KERNEL_WIDTHS = (0.7, 1.5)  # in turn, as multiples of the root of the number of inputs
 
 # Of these, generalised cross-validation picks one.
 _RIDGES = np.logspace(-4, 4, 17)
 
-# A group of columns is replaced by so many principal components.
-_MOST_COMPONENTS = 8
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A fitted function of some inputs."""
+
+    means: Floats  # (inputs,)
+    scales: Floats  # (inputs,)
+    centres: Floats  # (kernels, inputs), in standard units
+    weights: Floats  # (features,)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        return _features((inputs - self.means) / self.scales, self.centres) @ self.weights
 
 
-def components(columns: Floats) -> Floats:
-    """(rows, channels), each with variance 1 or 0, from a variable's (rows, columns)."""
-    channels = standardised(columns)
-    if columns.shape[1] == 1:
-        return channels
-    axes = np.linalg.eigh(channels.T @ channels)[1][:, ::-1][:, :_MOST_COMPONENTS]
-    return standardised(channels @ axes)
-
-
-def steps(inputs: Floats) -> Floats:
-    """(rows, inputs, steps)"""
-    return np.asarray(np.tanh(2 * (inputs[:, :, None] - _STEPS)))
-
-
-class Curves:
-    """Ridge regressions on the same inputs' steps and bumps. Each environment has its own level."""
+class Smoother:
+    """Fits curves of the same (rows, inputs) to any targets."""
 
     def __init__(self, inputs: Floats, environment_of_row: Places) -> None:
-        self._environment_of_row, self._features = environment_of_row, _features(inputs)
-        within = self.centred(self._features)
+        self._environment_of_row = environment_of_row
+        self._means, self._scales = mean_and_scale(inputs)
+        inputs = (inputs - self._means) / self._scales
+        rows = len(inputs)
+        self._centres = inputs[np.random.default_rng(0).choice(rows, min(_KERNELS, rows), False)]
+        self._features = _features(inputs, self._centres)
+        within = self._centred(self._features)
         sizes, self._axes = np.linalg.eigh(within.T @ within)
-        self._sizes, self._turned = np.maximum(sizes, 0), within @ self._axes
+        self._sizes, self._rotated = np.maximum(sizes, 0), within @ self._axes
         self._shrinkers = 1 / (self._sizes + _RIDGES[:, None])  # (ridges, features)
-        self._leverages = np.square(self._turned) @ self._shrinkers.T  # (rows, ridges)
+        self._leverages = np.square(self._rotated) @ self._shrinkers.T  # (rows, ridges)
 
-    def centred(self, values: Floats) -> Floats:
+    def _centred(self, values: Floats) -> Floats:
+        """Less each environment's mean."""
+        from scipy.sparse import csr_array
+
         groups = self._environment_of_row
         members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
         return np.asarray(values - (members @ values / np.bincount(groups)[:, None])[groups])
 
     def residuals(self, targets: Floats) -> Floats:
-        """(rows, targets). No row's own target enters its prediction."""
-        targets = self.centred(targets)
-        ridges, slopes = self._fit(targets)
-        return np.asarray((targets - self._turned @ slopes) / (1 - self._leverages[:, ridges]))
+        """(rows, targets), by leave-one-out."""
+        targets = self._centred(targets)
+        ridges, slopes = self._solve(targets)
+        return np.asarray((targets - self._rotated @ slopes) / (1 - self._leverages[:, ridges]))
 
-    def predict(self, target: Floats) -> Floats:
-        """As for `residuals`, but with the level that the inputs give each environment."""
-        targets = self.centred(target[:, None])
-        levels = (self._features @ self._axes - self._turned) @ self._fit(targets)[1]
-        return np.asarray(levels + targets - self.residuals(targets))[:, 0]
+    def fit(self, target: Floats) -> tuple[Curve, Floats]:
+        """The curve of a (rows, 1) target, and its value at each row with that row left out."""
+        (mean,), (scale,) = mean_and_scale(target)
+        target = self._centred((target - mean) / scale)
+        slopes = self._solve(target)[1]
+        levels = (self._features @ self._axes - self._rotated) @ slopes
+        curve = Curve(self._means, self._scales, self._centres, scale * self._axes @ slopes[:, 0])
+        return curve, scale * (levels + target - self.residuals(target))
 
-    def held_out_residuals(self, target: Floats) -> Floats:
-        """Each environment's, under the curve of the others."""
-        left = self.centred(target[:, None])
-        ridge, overlaps = _RIDGES[self._fit(left)[0]], self._turned.T @ left
-        for rows in rows_by_environment(self._environment_of_row):
-            own = self._turned[rows]
+    def variances(self, target: Floats) -> list[Floats]:
+        """By environment: a (rows, 1) target's, its residual's, and that with it left out."""
+        groups, left = self._environment_of_row, self._centred(target)
+        parts = [left.copy(), self.residuals(target), left]
+        ridge, products = _RIDGES[self._solve(left)[0]], self._rotated.T @ left
+        for rows in rows_by_environment(groups):
+            own = self._rotated[rows]
             others = np.diag(self._sizes + ridge) - own.T @ own
-            left[rows] -= own @ np.linalg.solve(others, overlaps - own.T @ left[rows])
-        return left[:, 0]
+            left[rows] -= own @ np.linalg.solve(others, products - own.T @ left[rows])
+        return [np.bincount(groups, part[:, 0] ** 2) / np.bincount(groups) for part in parts]
 
-    def _fit(self, targets: Floats) -> tuple[Places, Floats]:
+    def _solve(self, targets: Floats) -> tuple[Places, Floats]:
         """The place of each centred target's ridge, and its slopes."""
-        overlaps, shrinkers = self._turned.T @ targets, self._shrinkers
-        gains = (shrinkers * (2 - self._sizes * shrinkers)) @ overlaps**2
+        products, shrinkers = self._rotated.T @ targets, self._shrinkers
+        explained = (shrinkers * (2 - self._sizes * shrinkers)) @ products**2
         free = np.maximum(len(targets) - shrinkers @ self._sizes, 1)[:, None]
-        ridges = ((np.square(targets).sum(axis=0) - gains) / free**2).argmin(axis=0)
-        return ridges, shrinkers[ridges].T * overlaps
+        ridges = ((np.square(targets).sum(axis=0) - explained) / free**2).argmin(axis=0)
+        return ridges, shrinkers[ridges].T * products
 
 
-def _features(inputs: Floats) -> Floats:
+def mean_and_scale(columns: Floats) -> tuple[Floats, Floats]:
+    """A constant column gets a scale of 1. No square overflows, whatever the units."""
+    sizes = np.abs(columns).max(axis=0, initial=np.finfo(float).tiny)
+    shrunk = columns / sizes
+    scales = shrunk.std(axis=0) * sizes
+    return shrunk.mean(axis=0) * sizes, np.where(scales > 0, scales, 1)
+
+
+def sigmoids(inputs: Floats) -> Floats:
+    """(rows, inputs, knots)"""
+    return np.asarray(np.tanh(2 * (inputs[:, :, None] - _KNOTS)))
+
+
+def _features(inputs: Floats, centres: Floats) -> Floats:
+    from scipy.spatial.distance import cdist
+
     rows, width = inputs.shape
     if not width:
         return inputs
-    centres = inputs[np.random.default_rng(0).choice(rows, min(_BUMPS, rows), replace=False)]
-    widths = np.resize(_BUMP_WIDTHS, len(centres))
-    bumps = np.exp(-cdist(inputs, centres, "sqeuclidean") / (2 * width * widths**2))
-    return np.hstack([inputs, steps(inputs).reshape(rows, -1) / 2, bumps])
-
-
-def standardised(columns: Floats) -> Floats:
-    centred = columns - columns.mean(axis=0)
-    spreads = centred.std(axis=0)
-    return np.asarray(centred / np.where(spreads > 0, spreads, 1))
+    widths = np.resize(_KERNEL_WIDTHS, len(centres))
+    kernels = np.exp(-cdist(inputs, centres, "sqeuclidean") / (2 * width * widths**2))
+    return np.hstack([inputs, sigmoids(inputs).reshape(rows, -1) / 2, kernels])

@@ -10,10 +10,10 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtr, fdtrc
+from scipy.special import chdtrc, fdtr, fdtrc
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.model.family import Family, times
+from dicd_cli.model.regression import GAUSSIAN_KURTOSIS, Regression, times
 
 # Of each of the three tests. A table has hundreds of pairs of a variable and an environment.
 LEVEL = 0.001
@@ -23,9 +23,7 @@ LEVEL = 0.001
 LEAST_SHIFT = 0.15
 LEAST_RATIO = 1.15
 
-GAUSSIAN_KURTOSIS = 3.0
-
-# With many environments, this share of them can be set aside at once.
+# With many environments, this share of them can be set aside at once, which keeps the rounds few.
 _AT_ONCE = 0.05
 
 
@@ -42,25 +40,54 @@ class Shifts(NamedTuple):
     mean: Test
     noise: Test
     mechanism: Test
+    reference: Mask  # the environments that share one set of coefficients
+    variances: Floats  # the noise's: an environment's own if it departs, and else that of the rest
+
+    @property
+    def tests(self) -> tuple[Test, Test, Test]:
+        return self.mean, self.noise, self.mechanism
 
     @property
     def any(self) -> Mask:
         return self.mean.departs | self.noise.departs | self.mechanism.departs
 
 
-def find_shifts(family: Family, kurtosis: float) -> Shifts:
+def find_shifts(fit: Regression, kurtosis: float) -> Shifts:
     """`kurtosis` is that of the noise. Long tails make a variance less certain."""
-    testable, everywhere = family.is_testable, np.ones(len(family.counts), bool)
+    testable, everywhere = fit.is_testable, np.ones(len(fit.counts), bool)
     with np.errstate(divide="ignore", invalid="ignore"):
-        has_noise = testable & (not family.two_valued)
-        noise, quiet = _against_rest(partial(_noise_test, family, kurtosis), has_noise)
-        unit = _mean_variance(family, quiet) if quiet.any() else family.pooled_noise
+        has_noise = testable & (not fit.is_binary)
+        noise, quiet = _against_rest(partial(_noise_test, fit, kurtosis), has_noise)
+        unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
         mechanism, sharing = _against_rest(
-            partial(_mechanism_test, family, unit), testable & (family.ranks > 0)
+            partial(_mechanism_test, fit, unit), testable & (fit.ranks > 0)
         )
-        weights = family.counts / family.noise * (sharing if sharing.any() else everywhere)
-        mean, _ = _against_rest(partial(_mean_test, family, unit, weights), everywhere)
-    return Shifts(mean, noise, mechanism)
+        weights = fit.counts / fit.noise * (sharing if sharing.any() else everywhere)
+        mean, _ = _against_rest(partial(_mean_test, fit, unit, weights), everywhere)
+        reference = _reference(fit, unit, mechanism.departs)
+    return Shifts(mean, noise, mechanism, reference, np.where(noise.departs, fit.noise, unit))
+
+
+def _reference(fit: Regression, unit: float, departs: Mask) -> Mask:
+    """The environments that agree, unless none do, or the inputs act only in the others.
+
+    Those are then interventions that cut the variable off, however many they are, and the reference
+    is the environment in which the inputs explain most, with any that agree with it.
+    """
+    varies = (fit.totals > 0) | ~fit.is_testable | fit.is_binary  # The others are held constant.
+    agreeing = varies & ~departs
+    if not (varies & departs).any():
+        return agreeing if agreeing.any() else ~departs
+    weights = agreeing * fit.counts / fit.noise
+    slopes = fit.pooled_slopes + fit.fit_on(weights)[0]
+    information = np.tensordot(weights, fit.inputs, axes=1)
+    if chdtrc(len(slopes), slopes @ information @ slopes) < LEVEL:  # Wald's test
+        return agreeing
+    strongest = np.arange(len(varies)) == np.argmax(
+        np.where(varies & departs, fit.counts * np.log(fit.totals / fit.noise), -np.inf)
+    )
+    like_it = varies & departs & ~_mechanism_test(fit, unit, strongest).departs
+    return np.asarray(strongest | like_it)
 
 
 def _against_rest(test: Callable[[Mask], Test], testable: Mask) -> tuple[Test, Mask]:
@@ -87,50 +114,50 @@ def _of_others(values: Floats, rest: Mask) -> Floats:
     return np.asarray(own.sum(axis=0) - own)
 
 
-def _mean_variance(family: Family, rest: Mask) -> float:
-    return float(np.average(family.noise[rest], weights=family.freedom[rest]))
+def _mean_variance(fit: Regression, rest: Mask) -> float:
+    return float(np.average(fit.noise[rest], weights=fit.freedom[rest]))
 
 
-def _noise_test(family: Family, kurtosis: float, rest: Mask) -> Test:
+def _noise_test(fit: Regression, kurtosis: float, rest: Mask) -> Test:
     """An F test, with the degrees of freedom that give a variance its true standard error."""
-    freedom, others = family.freedom, _of_others(family.freedom, rest)
-    usual = _of_others(freedom * family.noise, rest) / others
-    ratio = np.where(family.totals > 0, family.noise / usual, 0)
+    freedom, others = fit.freedom, _of_others(fit.freedom, rest)
+    usual = _of_others(freedom * fit.noise, rest) / others
+    ratio = np.where(fit.totals > 0, fit.noise / usual, 0)
     worth = (GAUSSIAN_KURTOSIS - 1) / (max(kurtosis, GAUSSIAN_KURTOSIS) - 1)
-    arguments = worth * freedom, worth * others, family.noise / usual
+    arguments = worth * freedom, worth * others, fit.noise / usual
     p = np.minimum(2 * np.minimum(fdtr(*arguments), fdtrc(*arguments)), 1)
-    distance = np.abs(np.log(family.noise / usual))
+    distance = np.abs(np.log(fit.noise / usual))
     departs = (p < LEVEL) & (distance > 2 * math.log(LEAST_RATIO))
     return Test(np.sqrt(ratio), p, distance**2 / (1 / freedom + 1 / others), departs)
 
 
-def _mechanism_test(family: Family, unit: float, rest: Mask) -> Test:
+def _mechanism_test(fit: Regression, unit: float, rest: Mask) -> Test:
     """Chow's test, with each environment weighted by its own noise."""
-    weights = family.counts / family.noise
-    of_others = family.fit_on_others(weights * rest)
-    gaps = family.own_changes - of_others
-    own = weights[:, None, None] * family.inputs
+    weights = fit.counts / fit.noise
+    of_others = fit.fit_on_others(weights * rest)
+    gaps = fit.own_changes - of_others
+    own = weights[:, None, None] * fit.inputs
     pull = times(own, gaps)
     # The share of an environment's gap that a joint fit would close counts for nothing.
     joint = np.asarray(np.linalg.pinv(own + _of_others(own, rest), hermitian=True), float)
     statistic = np.maximum((pull * (gaps - times(joint, pull))).sum(axis=1), 0)
-    freedom = np.minimum(family.freedom, _of_others(family.freedom, rest))
-    p = fdtrc(family.ranks, freedom, statistic / family.ranks)
-    size = np.sqrt(np.maximum((gaps * times(family.inputs, gaps)).sum(axis=1), 0) / unit)
+    freedom = np.minimum(fit.freedom, _of_others(fit.freedom, rest))
+    p = fdtrc(fit.ranks, freedom, statistic / fit.ranks)
+    size = np.sqrt(np.maximum((gaps * times(fit.inputs, gaps)).sum(axis=1), 0) / unit)
     return Test(size, p, statistic, (p < LEVEL) & (size > LEAST_SHIFT))
 
 
-def _mean_test(family: Family, unit: float, weights: Floats, rest: Mask) -> Test:
+def _mean_test(fit: Regression, unit: float, weights: Floats, rest: Mask) -> Test:
     """A t test of the residual's mean, with the error of the shared slopes."""
-    changes, slope_errors = family.fit_on(weights)
-    counts, others = family.counts, _of_others(family.counts, rest)
-    levels = family.levels - family.input_means @ changes
+    changes, slope_errors = fit.fit_on(weights)
+    counts, others = fit.counts, _of_others(fit.counts, rest)
+    levels = fit.residual_means - fit.input_means @ changes
     gaps = levels - _of_others(counts * levels, rest) / others
-    centres = _of_others(counts[:, None] * family.input_means, rest) / others[:, None]
-    offsets = family.input_means - centres
-    spreads = np.maximum(family.spreads_under(changes), family.noise)
+    centres = _of_others(counts[:, None] * fit.input_means, rest) / others[:, None]
+    offsets = fit.input_means - centres
+    spreads = np.maximum(fit.variances_under(changes), fit.noise)
     variances = spreads / counts + _of_others(counts * spreads, rest) / others**2
     statistic = gaps**2 / (variances + (offsets @ slope_errors * offsets).sum(axis=1))
-    freedom = np.where(family.is_testable, family.freedom, max(family.freedom.sum(), 1))
+    freedom = np.where(fit.is_testable, fit.freedom, max(fit.freedom.sum(), 1))
     p, size = fdtrc(1, freedom, statistic), gaps / math.sqrt(unit)
     return Test(size, p, statistic, (p < LEVEL) & (np.abs(size) > LEAST_SHIFT))

@@ -15,12 +15,11 @@ from dicd_cli.drawing.matrix import draw_shared_parents
 from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.loading import SavedRun
-from dicd_cli.io.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.edge_table import edge_table
 from dicd_cli.report.effect_panels import INTERVAL, LEVEL, effect_panels
 from dicd_cli.report.inline_svg import inline_svg
-from dicd_cli.report.run_tables import READERS
 from dicd_cli.report.shift_map import SHADE_STEPS, shift_map
 from dicd_cli.report.summary import environment_table, summarise
 from dicd_cli.version import __version__
@@ -39,7 +38,7 @@ def report_page(
     compared: bool,
 ) -> bytes:
     """`svg` is the picture of the scene, and `remarks` are its notes and warnings."""
-    tables = {name: _table(run, name) for name in READERS}
+    tables = {name: _table(run, name) for name in (SHIFTS, EFFECTS, SHARED_PARENTS)}
     shifts, effects, shares = tables[SHIFTS], tables[EFFECTS], tables[SHARED_PARENTS]
     script = _asset("page.js")
     page = (
@@ -73,7 +72,7 @@ def _table(run: SavedRun | None, name: str) -> pd.DataFrame | None:
     """None unless the file has something to show."""
     if run is None or name not in run.files:
         return None
-    table = READERS[name](run.files[name], run.label(name))
+    table = read_sheet(run.files[name], run.label(name), name)
     compares = name == SHARED_PARENTS or table.environment.nunique() > 1
     return table if len(table) and compares else None
 

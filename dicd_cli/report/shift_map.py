@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from dicd_cli.report.run_tables import SHIFT_KINDS
+from dicd_cli.io.sheet import SHIFT_KINDS
 from dicd_cli.report.table import Column, Table, number_text, tabulate
 
 # About as much as one printed page holds.

@@ -7,7 +7,7 @@ from dicd_cli.choices import Direction
 from dicd_cli.graph.direction_marks import marked_direction, shows_directions
 from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.latents import named_latents
-from dicd_cli.io.loading import SavedRun
+from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.report.table import Column, Table, tabulate
 from dicd_cli.wording import counted
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.io.run_folder import read_run, write_run
+from dicd_cli.io.run_folder import load_graph, write_run
 
 EDGES = "source,target\na,b\nb,c\n"
 GRAPH = Graph(tuple("abc"), (Edge(*"ab", -2.0, 0.7), Edge(*"cb", 0.5, 0.2)))
@@ -74,7 +74,7 @@ def test_inputs_and_a_runs_files_are_never_overwritten(dicd):
         result = dicd("plot", "run", "--truth", "truth.dot", "--out", out)
         assert result.exit_code == 2
         assert reason in result.stderr
-    assert read_run("run") == GRAPH
+    assert load_graph("run") == GRAPH
     assert Path("truth.dot").read_text() == "digraph { a -> b -> c }"
 
 

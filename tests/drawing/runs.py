@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs.tabular import name_cell
-from dicd_cli.io.run_folder import EFFECTS, SHIFTS, write_run
+from dicd_cli.io.run_folder import write_run
+from dicd_cli.io.sheet import EFFECTS, SHIFTS
 
 SHIFTS_HEADER = (
     "variable,environment,rows,shifted,mean,noise,mechanism,"

@@ -7,9 +7,8 @@ import pytest
 from dicd_cli import plot
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.io.run_folder import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.effect_panels import effect_panels
-from dicd_cli.report.run_tables import read_effects, read_shifts
 from dicd_cli.report.shift_map import shift_map
 from dicd_cli.report.table import interval_text
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
@@ -102,7 +101,7 @@ def test_the_map_gives_the_kind_and_size_of_each_shift():
         "'=a,1,9,false,false,false,false,0.1,1,0,1,1,1\n"
         "'=a,tiny,1,false,false,false,false,,,,,,\n"
     )
-    found = shift_map(read_shifts((SHIFTS_HEADER + rows).encode(), "the file"))
+    found = shift_map(read_sheet((SHIFTS_HEADER + rows).encode(), "the file", SHIFTS))
     (row,) = found.rows
     assert (row.variable, row.shifts, found.environments) == ("=a", 2, ("NA", "01", "1", "tiny"))
     assert [(s.shade, s.symbols) for s in row.squares] == [(2, "↓"), (3, "σβ"), (0, ""), (None, "")]
@@ -111,7 +110,7 @@ def test_the_map_gives_the_kind_and_size_of_each_shift():
 
 def test_panels_draw_intervals_to_scale_and_start_with_the_least_invariant():
     rows = "a,b,x,9,2,1,\na,b,y,9,,,\nb,c,x,9,1,0.5,0.001\nb,c,y,9,-1,0.25,0.001\n"
-    found = effect_panels(read_effects((EFFECTS_HEADER + rows).encode(), "the file"), GRAPH)
+    found = effect_panels(read_sheet((EFFECTS_HEADER + rows).encode(), "the file", EFFECTS), GRAPH)
     first, second = found.panels
     assert (found.tested, found.differing, first.source, first.p) == (1, 1, "b", "0.0010")
     x = first.intervals[0]

@@ -6,7 +6,7 @@ import pytest
 from dicd_cli import plot
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs.tabular import name_cell
-from dicd_cli.io.run_folder import SHARED_PARENTS
+from dicd_cli.io.sheet import SHARED_PARENTS
 from tests.drawing.browser import Browser
 from tests.drawing.runs import HOSTILE, linear_run
 

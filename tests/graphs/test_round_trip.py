@@ -14,7 +14,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import format_of, parse_graph, render_graph
 from dicd_cli.io.graphs.dot import dot_label
-from dicd_cli.io.run_folder import read_run, write_run
+from dicd_cli.io.run_folder import load_graph, write_run
 
 FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
 AWKWARD = [
@@ -101,7 +101,7 @@ def test_latents_survive(format):
 
 def test_latents_survive_a_run_folder(tmp_path):
     write_run(tmp_path / "run", LAYERED, {})
-    assert read_run(tmp_path / "run") == LAYERED
+    assert load_graph(tmp_path / "run") == LAYERED
 
 
 def test_only_a_graph_with_latents_marks_them():

@@ -7,9 +7,10 @@ import shutil
 
 import pytest
 
+from dicd_cli import load_graph
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.io.run_folder import belongs_to_run, check_run_folder, read_run, write_run
+from dicd_cli.io.run_folder import belongs_to_run, check_run_folder, write_run
 
 FIRST = Graph(("a", "t:1", "alone"), (Edge("a", "t:1", -0.1, 0.3),))
 SECOND = Graph(("x", "y"), (Edge("y", "x", 2.0, 0.9),))
@@ -47,7 +48,7 @@ def assert_refused(folder, cause):
 
 
 def test_a_run_reads_back_whole_and_lists_its_files(run):
-    assert read_run(run) == FIRST
+    assert load_graph(run) == FIRST
     files = snapshot(run)
     assert json.loads(files.pop("report.json")) == {
         "format_version": 1,
@@ -72,7 +73,7 @@ def test_a_new_run_replaces_listed_files_and_leaves_the_users(run):
     (run / "stale.csv").write_text("old")
     add_to_list(run, "stale.csv", b"old")
     write_run(run, SECOND, {})
-    assert read_run(run) == SECOND
+    assert load_graph(run) == SECOND
     assert set(snapshot(run)) == {*NAMES, "report.json", "graph.svg"}
     assert belongs_to_run(run / "edges.csv") and belongs_to_run(run / "report.json")
     assert not belongs_to_run(run / "graph.svg")
@@ -82,7 +83,7 @@ def test_a_changed_or_missing_file_is_refused(run):
     (run / "edges.csv").write_text("source,target\n")
     assert_refused(run, "'edges.csv' has changed")
     with pytest.raises(InputError, match="Name one of the graph files"):
-        read_run(run)
+        load_graph(run)
     (run / "edges.csv").unlink()
     assert_refused(run, "'edges.csv' is missing")
 
@@ -91,7 +92,7 @@ def test_files_that_no_report_lists_are_never_overwritten(run):
     (run / "report.json").unlink()
     assert_refused(run, "which no report.json there lists")
     with pytest.raises(InputError, match="is not a run"):
-        read_run(run)
+        load_graph(run)
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_a_list_cannot_reach_outside_its_folder(run, absolute):
 def test_a_link_is_read_but_not_written_through(run):
     (run / "edges.csv").rename(run.parent / "kept.csv")
     (run / "edges.csv").symlink_to(run.parent / "kept.csv")
-    assert read_run(run) == FIRST
+    assert load_graph(run) == FIRST
     assert_refused(run, "would follow a link")
 
 
@@ -148,7 +149,7 @@ def test_a_kill_at_any_step_leaves_one_whole_run_and_no_mixture(run, tmp_path, m
     write_run(run, SECOND, {})
     monkeypatch.undo()
     new = snapshot(run)
-    assert [read_run(each) for each in corpses] == [FIRST] * 5 + [SECOND] * 11
+    assert [load_graph(each) for each in corpses] == [FIRST] * 5 + [SECOND] * 11
     for folder in corpses:
         visible = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
         assert visible.items() <= old.items() or visible.items() <= new.items()
@@ -167,7 +168,7 @@ def test_an_interrupt_at_any_step_leaves_one_tidy_run(run, monkeypatch, last_ste
     watch_steps(monkeypatch, interrupt)
     with pytest.raises(KeyboardInterrupt):
         write_run(run, SECOND, {})
-    assert read_run(run) == (FIRST if last_step < 5 else SECOND)
+    assert load_graph(run) == (FIRST if last_step < 5 else SECOND)
     assert set(snapshot(run)) == {*NAMES, "report.json"}
 
 

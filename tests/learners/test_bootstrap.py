@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import joblib
 import networkx as nx
@@ -8,7 +9,7 @@ import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
 from dicd_cli.data.steps import resample
-from dicd_cli.learners import bootstrap
+from dicd_cli.learners.bootstrap import Bootstrap
 
 
 @pytest.fixture
@@ -61,12 +62,12 @@ def test_a_resample_keeps_each_environment_and_its_size():
 
 
 def test_the_time_limit_keeps_the_fits_so_far(in_this_process, monkeypatch):
-    fit_one = bootstrap._fit_one
+    fit_one = Bootstrap._fit_one
 
-    def late_from_the_fourth(learner, task, number, deadline):
-        return fit_one(learner, task, number, deadline if number < 3 else 0)
+    def late_from_the_fourth(bootstrap, number):
+        return fit_one(bootstrap if number < 3 else replace(bootstrap, deadline=0), number)
 
-    monkeypatch.setattr(bootstrap, "_fit_one", late_from_the_fourth)
+    monkeypatch.setattr(Bootstrap, "_fit_one", late_from_the_fourth)
     result = discover(table(), "site", bootstrap=50, time_limit=600)
     assert result.warnings == ("--time-limit stopped --bootstrap after 3 of 50 fits.",)
     assert not result.converged and by_pair(result)["ab"].support == 1

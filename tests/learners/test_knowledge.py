@@ -37,7 +37,7 @@ def test_every_learner_obeys_and_says_what_the_data_resist(model, method, monkey
         for each in result.report["knowledge"]["resisted"]
     }
     assert {"dose", "level"} in resisted
-    assert any("The data resist forbidding" in warning for warning in result.warnings)
+    assert any("The data conflict with forbidding" in warning for warning in result.warnings)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -65,7 +65,7 @@ def test_a_root_binds_the_search_and_so_directs_the_whole_chain():
 
 def test_rules_that_are_harmless_alone_are_resisted_together():
     result = discover(chain(), "site", root="age,level")
-    assert "The data resist forbidding" in result.warnings[0]
+    assert "The data conflict with forbidding" in result.warnings[0]
 
 
 @pytest.mark.parametrize("seed", range(6))

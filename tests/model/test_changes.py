@@ -4,7 +4,8 @@ import pytest
 from scipy import stats
 
 from dicd_cli import Edge, Graph, discover, load_graph, read_table
-from dicd_cli.model.changes import find_changes
+from dicd_cli.model import changes
+from dicd_cli.model.estimation import fit_model
 
 CHAIN = Graph(("a", "b", "c"), (Edge("a", "b"), Edge("b", "c")))
 
@@ -18,7 +19,9 @@ def table(mean=0.0, noise=1.0, slope=1.0, link=lambda a: a, seed=0):
 
 
 def shifted(data, linear=True):
-    shifts = pd.DataFrame(find_changes(read_table(data, "site"), CHAIN, linear=linear).shifts)
+    dataset = read_table(data, "site")
+    model = fit_model(CHAIN, dataset, "linear" if linear else "curved")
+    shifts = pd.DataFrame(changes.shifts_table(model, dataset))
     return shifts[shifts["shifted"]].to_dict("records")
 
 
@@ -60,7 +63,9 @@ def test_like_environments_are_said_to_add_little():
 
 def test_the_effects_are_each_environments_own_regression():
     data = table(slope=2)
-    effects = pd.DataFrame(find_changes(read_table(data, "site"), CHAIN, linear=True).effects)
+    dataset = read_table(data, "site")
+    model = fit_model(CHAIN, dataset, "linear")
+    effects = pd.DataFrame(changes.effects_table(model, dataset, CHAIN))
     for row in effects.itertuples():
         own = data[data["site"] == int(row.environment)]
         line = stats.linregress(own[row.source], own[row.target])
@@ -71,7 +76,8 @@ def test_the_effects_are_each_environments_own_regression():
 
 def test_the_test_of_invariance_keeps_its_level_when_the_noise_shifts():
     datasets = (read_table(table(noise=3, seed=seed)[:400], "site") for seed in range(300))
-    graphs = (find_changes(each, CHAIN, linear=True).graph for each in datasets)
+    models = (fit_model(CHAIN, each, "linear") for each in datasets)
+    graphs = (changes.with_invariance_tests(CHAIN, model) for model in models)
     p_values = [edge.invariance_p for graph in graphs for edge in graph.edges]
     assert 0.02 < np.mean(np.less(p_values, 0.05)) < 0.08
 

@@ -1,5 +1,7 @@
 """Long tables, with batches and samples made small so that a few thousand rows are long."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,7 @@ from dicd_cli.data import options as limits
 from dicd_cli.io.tables import delimited
 from dicd_cli.io.tables import sources as parts
 from dicd_cli.io.tables.stream import plan
-from dicd_cli.learners.settings import Settings
+from dicd_cli.learners.registry import LEARNERS
 
 
 @pytest.fixture(autouse=True)
@@ -123,7 +125,8 @@ def test_a_table_past_a_limit_is_refused(world, monkeypatch, limit, value, messa
 
 
 def test_a_gradient_fit_takes_fewer_variables(world, monkeypatch):
-    monkeypatch.setattr(Settings, "most_variables", 4)
+    key = ("mlp", "refined")
+    monkeypatch.setitem(LEARNERS, key, replace(LEARNERS[key], most_variables=4))
     assert discover(world.data, "site").converged
     with pytest.raises(InputError, match="--model mlp --method refined takes at most 4 variables"):
         discover(world.data, "site", model="mlp")

@@ -2,7 +2,6 @@
 
 import itertools
 from dataclasses import dataclass
-from typing import ClassVar
 
 from dicd_cli.choices import check_amount, check_count, parse_sizes
 from dicd_cli.errors import InputError
@@ -11,8 +10,6 @@ from dicd_cli.learners.settings import Settings
 
 @dataclass(frozen=True)
 class LatentSettings(Settings):
-    takes_repeated_rows: ClassVar[bool] = False
-
     latents: tuple[int, ...] | None = None  # the layers' sizes, from the columns up
 
     def __post_init__(self) -> None:

@@ -1,7 +1,6 @@
 """The settings of the two linear methods. Each field is a flag of `dicd discover`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from dicd_cli.choices import (
     DEFAULT_MIN_STRENGTH,
@@ -11,7 +10,6 @@ from dicd_cli.choices import (
     check_count,
     check_share,
 )
-from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.learners.settings import ColumnGraphSettings
 
 USUAL_SPARSITY = 2.0
@@ -24,8 +22,6 @@ _RESTARTS_A_ROUND = 8
 
 @dataclass(frozen=True)
 class RefinedSettings(ColumnGraphSettings):
-    most_variables: ClassVar[int] = MOST_COLUMNS
-
     units: Units = "free"
     restarts: int | None = None
     # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.

@@ -1,7 +1,6 @@
 """The settings of the two MLP methods. Each field is a flag of `dicd discover`."""
 
 from dataclasses import dataclass
-from typing import ClassVar
 
 from dicd_cli.choices import check_amount, check_share, parse_sizes
 from dicd_cli.learners.settings import ColumnGraphSettings
@@ -11,8 +10,6 @@ SMALLER = "choose fewer variables with --columns or narrower layers with --hidde
 
 @dataclass(frozen=True)
 class MlpSettings(ColumnGraphSettings):
-    takes_groups: ClassVar[bool] = True
-
     hidden: tuple[int, ...] = ()  # the widths of the hidden layers
     invariance: float = 0.0
 
@@ -25,8 +22,6 @@ class MlpSettings(ColumnGraphSettings):
 
 @dataclass(frozen=True)
 class RefinedMlpSettings(MlpSettings):
-    takes_repeated_rows: ClassVar[bool] = False
-
     hidden: tuple[int, ...] = (24,)
     invariance: float = 1.0
     min_strength: float = 0.0  # The edge penalties have floors of their own.

@@ -1,0 +1,284 @@
+"""`discover`, and the one pipeline behind it and its command.
+
+    read the table -> learn a graph -> mark its directions -> resample -> fit the model -> report
+
+The pipeline knows a learner only by what its entry in the registry declares.
+"""
+
+import json
+import math
+import platform
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, Protocol, Unpack
+
+import numpy as np
+
+from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
+from dicd_cli.data.selection import Patterns, parse_groups
+from dicd_cli.discovery import Discovery
+from dicd_cli.graph.constraints import refuse_left_out, resolve
+from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
+from dicd_cli.graph.latents import named_latents
+from dicd_cli.io.run_folder import MODEL, SCORES
+from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
+from dicd_cli.io.tables.reader import as_dataset, opened
+from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.learners.bootstrap import Bootstrap
+from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
+from dicd_cli.learners.evidence import (
+    conflict_warnings,
+    describe_evidence,
+    direction_notes,
+    mark_directions,
+)
+from dicd_cli.learners.registry import Learner, choose_learner
+from dicd_cli.learners.settings import Settings
+from dicd_cli.model import changes
+from dicd_cli.model.estimation import fit_model
+from dicd_cli.model.fitted import FittedModel
+from dicd_cli.notes import Note, messages, note, warning
+from dicd_cli.parallel import on_cluster
+from dicd_cli.version import __version__
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
+
+_TIME_LIMIT = warning("time-limit", "--time-limit stopped the fit. This is the best graph so far.")
+
+
+def discover(
+    data: "TableSource | Dataset",
+    env_col: EnvCol = None,
+    *,
+    model: Model = "linear",
+    method: Method = "refined",
+    units: Units | None = None,
+    restarts: int | None = None,
+    sparsity: float | None = None,
+    hidden: int | Sequence[int] | None = None,
+    latents: int | Sequence[int] | None = None,
+    l1: float | None = None,
+    l2: float | None = None,
+    invariance: float | None = None,
+    threshold: float | None = None,
+    min_strength: float | None = None,
+    forbid: Arrows | None = None,
+    require: Arrows | None = None,
+    root: Patterns | None = None,
+    outcome: Patterns | None = None,
+    knowledge: KnowledgeSource | None = None,
+    bootstrap: int | None = None,
+    min_support: float | None = None,
+    time_limit: float | None = None,
+    device: str = "auto",
+    seed: int = DEFAULT_SEED,
+    scheduler: str | None = None,
+    progress: ProgressCallback | None = None,
+    **table: Unpack[TableOptions],
+) -> Discovery:
+    """Learn a causal graph from a DataFrame, CSV or Parquet files, or the result of `read_table`.
+
+    The arguments are the flags of `dicd discover`, and None takes the method's default.
+    `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
+    the fit. Raises `InputError` for a bad table or argument, and `FitError` if the fit fails.
+    """
+    arguments = dict(locals())
+    check_option_names(table, "discover")
+    return run_pipeline(arguments, table, progress or (lambda _: None))
+
+
+class Observer(Protocol):
+    """Hears of the early stages, and may end the run by raising an error."""
+
+    def opened(self, files: Sequence[str]) -> None:
+        """The table is open. A run folder would get these files beside the graph's."""
+
+    def read(self, dataset: Dataset, notes: Sequence[Note]) -> None: ...
+
+
+def run_pipeline(
+    arguments: Mapping[str, Any],
+    table: TableOptions,
+    progress: ProgressCallback,
+    observer: Observer | None = None,
+) -> Discovery:
+    """`arguments` are those of `discover`, by name."""
+    data, learner = arguments["data"], choose_learner(arguments["model"], arguments["method"])
+    settings = learner.configure(arguments)
+    if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
+        learner.check_takes("group")
+
+    def reading(done: int, total: int) -> None:
+        if total > 1:
+            progress(Progress("Reading", done, total))
+
+    with on_cluster(arguments["scheduler"]):
+        with opened(data, table) as source:
+            if observer:
+                observer.opened(_files_of(learner, settings))
+            dataset = as_dataset(source, arguments["env_col"], table, progress=reading)
+        run = _Run(learner, settings, _task(learner, settings, dataset), progress)
+        if observer:
+            observer.read(dataset, run.notes)
+        return run.finish()
+
+
+def _files_of(learner: Learner, settings: Settings) -> list[str]:
+    if learner.finds_latents:
+        return [MODEL, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
+    return [MODEL, SHIFTS, *[EFFECTS] * (learner.links == "linear")]
+
+
+def _task(learner: Learner, settings: Settings, dataset: Dataset) -> Task:
+    """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
+    learner.check_size(len(dataset.variables))
+    knowledge = settings.stated_knowledge()
+    refuse_left_out(knowledge, dataset.variables, dataset.left_out)
+    environments = [each.name for each in dataset.environments]
+    return Task(dataset, resolve(knowledge, dataset.variables, environments))
+
+
+class _Run:
+    """The stages after reading, and what they have gathered so far."""
+
+    def __init__(
+        self, learner: Learner, settings: Settings, task: Task, progress: ProgressCallback
+    ) -> None:
+        self._learner, self._settings, self._task = learner, settings, task
+        self._progress = progress
+        self.notes = learner.interpret(task.dataset.note_records)
+        self._stages = {"read": Stage("cpu", task.dataset.seconds_to_read)}
+        self._sheets: dict[str, Sheet] = {}
+        self._sections: dict[str, Any] = {}  # of the report
+
+    def finish(self) -> Discovery:
+        fit, deadline = self._learn()
+        self._converged, self._sections["fit"] = fit.converged, dict(fit.details)
+        graph = mark_directions(fit, self._task)
+        if self._settings.bootstrap:
+            graph = self._resample(graph, fit.device, deadline)
+        started = time.perf_counter()
+        model = fit_model(graph, self._task.dataset, self._learner.links)
+        if not self._learner.finds_latents:
+            self.notes += direction_notes(graph, fit, self._task)
+            graph = self._compare_environments(graph, model)
+            self._stages["shifts"] = Stage("cpu", time.perf_counter() - started)
+        return Discovery(
+            graph,
+            self._converged,
+            messages(self.notes, warnings=False),
+            messages(self.notes, warnings=True),
+            self._report(graph, fit),
+            _latent_scores(self._task.dataset, fit),
+            self._sheets,
+            model,
+            tuple(self.notes),
+        )
+
+    def _learn(self) -> tuple[Fit, float]:
+        """With the `time.time` at which the time limit ends."""
+        started = time.perf_counter()
+        learn = self._learner.load()
+        loaded = time.perf_counter()
+        fit = learn(self._task, self._settings, self._progress)
+        working = time.perf_counter() - loaded - fit.setup_seconds
+        later = sum(stage.seconds for stage in fit.later_stages.values())
+        self._setup_seconds = loaded - started + fit.setup_seconds
+        self._stages |= {"fit": Stage(fit.device, working - later), **fit.stages}
+        self._stages |= fit.later_stages
+        said = [
+            note("fit", each) if isinstance(each, str) else each for each in fit.notes
+        ]  # TEMPORARY
+        said += [warning("fit", each) if isinstance(each, str) else each for each in fit.warnings]
+        self.notes += [*[_TIME_LIMIT] * fit.timed_out, *said, *conflict_warnings(fit)]
+        return fit, time.time() + (self._settings.time_limit or math.inf) - working
+
+    def _resample(self, graph: Graph, device: str, deadline: float) -> Graph:
+        started = time.perf_counter()
+        bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
+        found = bootstrap.assess(graph, device != "cpu", self._progress)
+        self._sections["bootstrap"] = found.details
+        self._converged &= found.details["fits"] == self._settings.bootstrap
+        self.notes += found.notes
+        if found.shared_parents is not None:
+            columns, shares = self._task.dataset.columns, found.shared_parents.tolist()
+            self._sheets[SHARED_PARENTS] = {"": columns, **dict(zip(columns, shares, strict=True))}
+        self._stages["bootstrap"] = Stage(device, time.perf_counter() - started)
+        return found.graph
+
+    def _compare_environments(self, graph: Graph, model: FittedModel) -> Graph:
+        """The graph, with what the model says of its edges."""
+        dataset = self._task.dataset
+        self._sheets[SHIFTS] = changes.shifts_table(model, dataset)
+        self._sections["fit"]["changed_mechanisms"] = changes.changed_mechanisms(model)
+        if self._learner.links == "linear":
+            self._sheets[EFFECTS] = changes.effects_table(model, dataset, graph)
+            graph = changes.with_invariance_tests(graph, model)
+        if self._learner.weights == "model":
+            graph = changes.with_weights(graph, model)
+            self.notes += changes.weight_notes(model)
+        self.notes += changes.shift_notes(model)
+        return graph
+
+    def _report(self, graph: Graph, fit: Fit) -> dict[str, Any]:
+        dataset = self._task.dataset
+        seconds = {name: stage.seconds for name, stage in self._stages.items()}
+        report = {
+            "settings": {
+                "model": self._learner.model,
+                "method": self._learner.method,
+                "env_col": dataset.env_col,
+                **asdict(dataset.settings),
+                **asdict(self._settings),
+            },
+            "versions": {
+                "dicd": __version__,
+                "python": platform.python_version(),
+                **{library: metadata.version(library) for library in _LIBRARIES},
+            },
+            **_describe(dataset),
+            "edges": len(graph.edges),
+            **self._sections,
+            **describe_evidence(graph, fit, self._task),
+            "devices": {name: stage.device for name, stage in self._stages.items()},
+            "notes": messages(self.notes, warnings=False),
+            "warnings": messages(self.notes, warnings=True),
+            "note_records": list(map(vars, self.notes)),
+            "converged": self._converged,
+            "seconds": {
+                name: round(value, 4)
+                for name, value in {"setup": self._setup_seconds, **seconds}.items()
+            },
+        }
+        # Just as it will be read back, with lists for tuples.
+        return dict(json.loads(json.dumps(report, default=str)))
+
+
+def _describe(dataset: Dataset) -> dict[str, Any]:
+    return {
+        "columns": dataset.columns,
+        "groups": dict(dataset.groups),
+        "variables": list(map(vars, dataset.schema)),
+        "rows_used": dataset.rows_used,
+        "rows_sampled": len(dataset.values),
+        "rows_dropped": dataset.rows_dropped,
+        "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
+    }
+
+
+def _latent_scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":
+    if fit.scores is None:
+        return None
+    import pandas as pd
+
+    scores = np.full((dataset.source_rows, fit.scores.shape[1]), np.nan)
+    scores[dataset.places] = fit.scores
+    return pd.DataFrame(scores, columns=list(named_latents(fit.graph)))

@@ -1,0 +1,273 @@
+"""`evaluate_on_data`: every check of one graph against one table."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+from typing import NamedTuple, Unpack, get_args
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.choices import CheckedModel, Links, check_choice, flag
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import (
+    FEWEST_ROWS,
+    EnvCol,
+    TableOptions,
+    TableSettings,
+    check_option_names,
+)
+from dicd_cli.data.selection import parse_groups
+from dicd_cli.errors import InputError
+from dicd_cli.evaluation.data_result import (
+    DataEvaluation,
+    EdgeFit,
+    VariableFit,
+    summarise,
+)
+from dicd_cli.files import is_stdin
+from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
+from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.io.loading import GraphSource, load_graph, saved_run
+from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.io.tables.reader import as_dataset, opened
+from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.learners.registry import LEARNERS
+from dicd_cli.model import independence
+from dicd_cli.model.estimation import Estimate, fit_regressions
+from dicd_cli.model.shifts import LEAST_SHIFT
+from dicd_cli.notes import Note, messages, note, warning
+from dicd_cli.wording import counted, listed, pasteable, quoted, suggestion
+
+# The chance that a right graph has any column's coefficients said to differ.
+_LEVEL = 0.01
+
+
+def evaluate_on_data(
+    graph: GraphSource,
+    data: "TableSource | Dataset",
+    env_col: EnvCol = None,
+    *,
+    model: CheckedModel | None = None,
+    **table: Unpack[TableOptions],
+) -> DataEvaluation:
+    """Check a graph against a table, with no true graph.
+
+    `graph` is as in `evaluate`, and the rest as in `discover`. `model` is by default that of the
+    run which made the graph, or else linear. Raises `InputError` if the graph has a node
+    that is neither a column nor a latent.
+    """
+    check_option_names(table, "evaluate_on_data")
+    check_choice("model", model or "linear", CheckedModel)
+    if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
+        raise InputError("A graph is checked column by column. Read the table without groups.")
+    if is_stdin(graph) and any(map(is_stdin, data if isinstance(data, list) else [data])):
+        raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
+    # Stdin comes first: the command that feeds it may still be writing the other file.
+    graph = load_graph(graph) if is_stdin(graph) else graph
+    with opened(data, table) as source:
+        run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
+        # An edge list omits its isolated nodes, so it speaks of every column.
+        only = _measured_nodes(graph) if graph.lists_all_nodes else None
+        dataset = as_dataset(source, env_col, table, only=only)
+    model = model or next((m for m in get_args(CheckedModel) if run and m == run.model), "linear")
+    placed, learner = _place_graph(graph, dataset), LEARNERS[model, "refined"]
+
+    fits = list(_fit_columns(dataset, placed, learner.links))
+    variables = tuple(_variable_fit(fit, dataset) for fit in fits)
+    edges = tuple(edge for fit in fits if fit.is_causal for edge in _edge_fits(fit, dataset))
+    held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
+    unavailable, unexplained = {}, None
+    if not held_out:
+        lone = len(dataset.environments) == 1
+        unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
+    if placed.obstacle:
+        unavailable["unexplained"] = f"the graph {placed.obstacle}"
+    elif placed.has_latents:
+        unexplained = independence.unexplained_by_latents(dataset, placed.adjacency)
+    else:
+        tests = [fit.test for fit in fits]
+        unexplained = independence.unexplained_among_columns(
+            dataset.columns, placed.adjacency, tests
+        )
+    reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
+    notes = [*reader.interpret(dataset.note_records), *_notes(placed, run, dataset)]
+    found = DataEvaluation(
+        summary=(),
+        model=model,
+        rows=int(dataset.moments.counts.sum()),
+        environments=tuple(each.name for each in dataset.environments),
+        held_out_r2=fmean(max(each, 0) for each in held_out) if held_out else None,
+        variables=variables,
+        edges=edges,
+        unexplained=None if unexplained is None else tuple(unexplained),
+        unavailable=unavailable,
+        notes=messages(notes, warnings=False),
+        warnings=messages(notes, warnings=True),
+    )
+    return replace(found, summary=tuple(summarise(found, len(graph.edges))))
+
+
+@dataclass(frozen=True, eq=False)
+class _Placed:
+    """A graph laid over a dataset. The nodes are its columns, and then the latents."""
+
+    adjacency: Mask  # row is cause
+    columns: int
+    obstacle: str | None  # why no acyclic graph fits it; an undirected edge then fills both cells
+    undirected: Mask  # the edges that were given no direction, in both of their cells
+
+    @property
+    def has_latents(self) -> bool:
+        return len(self.adjacency) > self.columns
+
+    @property
+    def causal(self) -> list[bool]:
+        """By column, whether its predictors are known to be just its parents."""
+        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected])
+        return [not column.any() for column in doubtful.T[: self.columns]]
+
+    @property
+    def predictors(self) -> Mask:
+        """(columns, columns). The other children of a latent stand in for it."""
+        children = self.adjacency[self.columns :, : self.columns]
+        parents = self.adjacency[: self.columns, : self.columns]
+        return (parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
+
+
+def _measured_nodes(graph: Graph) -> list[str]:
+    latents = set(named_latents(graph))
+    return [name for name in graph.nodes if name not in latents]
+
+
+def _place_graph(graph: Graph, dataset: Dataset) -> _Placed:
+    """A column that the graph lacks is isolated."""
+    _check_names(graph, dataset)
+    nodes = (*dataset.columns, *named_latents(graph))
+    marks = marks_of(graph, nodes)
+    directed = extension(marks)
+    return _Placed(
+        marks != 0 if directed is None else directed == ARROW,
+        len(dataset.columns),
+        obstacle(marks, nodes) if directed is None else None,
+        marks == LINE,
+    )
+
+
+def _check_names(graph: Graph, dataset: Dataset) -> None:
+    known = [*dataset.columns, *dataset.left_out]
+    if absent := [name for name in _measured_nodes(graph) if name not in known]:
+        raise InputError(
+            f"The graph has {listed(absent)}, which the table does not."
+            f" {suggestion(absent[0], known)} A hidden variable is named like"
+            f" {latent_name(1)}, and a group of columns cannot be checked."
+        )
+    for name in (end for edge in graph.edges for end in (edge.source, edge.target)):
+        if reason := dataset.left_out.get(name):
+            raise InputError(
+                f"The graph has an edge at {quoted(name)}, which is left out: {reason}."
+            )
+
+
+class _ColumnFit(NamedTuple):
+    """One column's regression on its predictors."""
+
+    child: int
+    predictors: Places
+    is_causal: bool  # They are just its parents. No other regression need be invariant.
+    estimate: Estimate
+    edge_invariance_p: Floats  # (predictors,), NaN for a curve
+    test: independence.IndependenceTest
+    # By environment: the column's variance, its residual's, and that with the environment left out.
+    variances: Sequence[Floats]
+
+
+def _fit_columns(dataset: Dataset, placed: _Placed, links: Links) -> Iterator[_ColumnFit]:
+    names, predictors = dataset.columns, list(map(np.flatnonzero, placed.predictors.T))
+    inputs = {name: [names[p] for p in own] for name, own in zip(names, predictors, strict=True)}
+    estimates = fit_regressions(inputs, dataset, links).estimates.values()
+    sample = independence.CurveSample(dataset) if links == "curved" else None
+    for child, (own, is_causal, estimate) in enumerate(
+        zip(predictors, placed.causal, estimates, strict=True)
+    ):
+        test: independence.IndependenceTest
+        if sample is None:
+            fit, p = estimate.regression, estimate.effects.invariance_p
+            held_out = fit.variances_under(fit.fit_on_others(fit.counts))
+            variances = [fit.totals, fit.residual_variances, held_out]
+            test = independence.LinearTest(dataset.moments, child, estimate)
+        else:
+            variances = sample.smoother(own).variances(sample.values[:, [child]])
+            test, p = independence.CurvedTest(sample, child), np.full(len(own), np.nan)
+        yield _ColumnFit(child, own, is_causal, estimate, p, test, variances)
+
+
+def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
+    names, counts = [each.name for each in dataset.environments], dataset.moments.counts
+    totals, errors, held_out_errors = fit.variances
+    has_others, total = len(names) > 1, counts @ totals
+    judged = (counts >= FEWEST_ROWS) & (dataset.moments.variances[:, fit.child] > 0)
+    by_environment = map(_r2, held_out_errors, totals * judged)
+
+    # Bonferroni's correction: for coefficients, columns, the two tests and environments.
+    p_values, mechanism = fit.estimate.effects.invariance_p, fit.estimate.shifts.mechanism
+    tested = p_values[np.isfinite(p_values) & fit.is_causal]
+    p = min(1.0, float(tested.min()) * len(tested)) if len(tested) else None
+    level = _LEVEL / len(dataset.columns) / 2
+    departs = mechanism.departs & (mechanism.p < level / len(names)) & fit.is_causal
+    # Many small environments may differ clearly, though none does alone.
+    large = bool((mechanism.size > LEAST_SHIFT).any())
+    return VariableFit(
+        name=dataset.columns[fit.child],
+        predictors=tuple(dataset.columns[place] for place in fit.predictors),
+        r2=_r2(counts @ errors, total) or 0.0,
+        held_out_r2=_r2(counts @ held_out_errors, total) if has_others else None,
+        held_out=dict(zip(names, by_environment, strict=True)) if has_others else {},
+        coefficients_hold=None if p is None else not (departs.any() or (p < level and large)),
+        invariance_p=p,
+        differs_in=tuple(names[place] for place in np.flatnonzero(departs)),
+    )
+
+
+def _edge_fits(fit: _ColumnFit, dataset: Dataset) -> Iterator[EdgeFit]:
+    for number, parent in enumerate(fit.predictors.tolist()):
+        others = np.delete(fit.predictors, number)
+        (correlation,), (p,) = fit.test.run(others, slice(parent, parent + 1))
+        invariance_p = float(fit.edge_invariance_p[number])
+        known = None if math.isnan(invariance_p) else invariance_p
+        source, target = dataset.columns[parent], dataset.columns[fit.child]
+        yield EdgeFit(source, target, abs(float(correlation)), float(p), known)
+
+
+def _r2(error: float | Floats, total: float | Floats) -> float | None:
+    return round(float(1 - error / total), 6) + 0.0 if total > 0 else None
+
+
+def _notes(placed: _Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[Note]:
+    if placed.undirected.any() and not placed.obstacle:
+        yield note(
+            "undirected-edges",
+            f"Directed {counted(placed.undirected.sum() // 2, 'undirected edge')} with no new"
+            " v-structure. Another such choice explains the same dependences with other"
+            " coefficients, so those at their ends are not tested.",
+        )
+    if placed.has_latents:
+        yield note(
+            "latent-parents",
+            "A latent's child is predicted from its other children. Those coefficients need not be"
+            " invariant, so they are not tested.",
+        )
+    if run and (flags := _flags_left_out(run, dataset)):
+        cause = "The run read its table in another way."
+        yield warning("other-flags", f"{cause} To do the same, add {pasteable(flags)}", flag=flags)
+
+
+def _flags_left_out(run: SavedRun, dataset: Dataset) -> list[str]:
+    fitted = run.section("settings")
+    usual = {"env_col": None, **asdict(TableSettings())}
+    own = {"env_col": dataset.env_col, **asdict(dataset.settings)}
+    lacking = [key for key in usual if own[key] == usual[key] != (fitted.get(key) or usual[key])]
+    given = ((flag(key), np.ravel(fitted[key]).astype(str)) for key in lacking if key != "sample")
+    return [word for name, values in given for value in values for word in (name, value)]

@@ -1,1 +1,0 @@
-"""How well a graph describes a table, where the true graph is not known."""
