@@ -20,7 +20,7 @@ from dicd_cli.wording import quoted
 
 
 class HasGraph(Protocol):
-    """The result of a fit, or a simulated world."""
+    """The result of a fit, or a simulation."""
 
     @property
     def graph(self) -> Graph: ...
@@ -74,17 +74,17 @@ def load_estimate(source: GraphSource, encoding: str | None) -> Graph:
     return load_graph(source, encoding=None if is_stdin(source) else encoding)
 
 
-def check_spares_inputs(out: PathLike, *inputs: PathLike) -> None:
-    """Refuse an `--out` that is one of the inputs, or one of any run's own files.
+def check_spares_inputs(out: PathLike, *inputs: PathLike, flag: str = "--out") -> None:
+    """Refuse an output file that is one of the inputs, or one of any run's own files.
 
     This may open a run's report, so call it after stdin has been read.
     """
-    target = Path(out)
+    target = Path(os.path.realpath(out))  # Writing makes the folders of a path such as new/../in.
     files = (Path(source) for source in inputs if not is_stdin(source))
     if target.is_file() and any(file.exists() and file.samefile(target) for file in files):
-        raise InputError(f"{quoted(out)} is one of the inputs. Choose another --out.")
+        raise InputError(f"{quoted(out)} is one of the inputs. Choose another {flag}.")
     if belongs_to_run(target):
-        raise InputError(f"{quoted(out)} is one of a run's own files. Choose another --out.")
+        raise InputError(f"{quoted(out)} is one of a run's own files. Choose another {flag}.")
 
 
 def saved_run(source: GraphSource) -> SavedRun | None:

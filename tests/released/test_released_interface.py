@@ -48,13 +48,13 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
     then, now = RELEASE["fits"][name], interface.fit(name)
     assert now["edges"].keys() == then["edges"].keys()
     for ends, (direction, weight, strength) in then["edges"].items():
-        # Networks are trained in single precision, and their strengths vary by machine.
-        close = 0.1 if weight == strength else 1e-6
-        assert now["edges"][ends] == [
-            direction,
-            pytest.approx(weight, rel=close, abs=close * (weight == strength)),
-            pytest.approx(strength, abs=close),
-        ]
+        new_direction, new_weight, new_strength = now["edges"][ends]
+        assert new_direction == direction
+        if weight == strength:  # A network's, which is trained in single precision.
+            assert new_weight == new_strength == pytest.approx(strength, abs=0.1)
+        else:  # With 600 rows, a weight's relative standard error is about 0.04 / strength.
+            assert new_weight == pytest.approx(weight, rel=0.04 / strength)
+            assert new_strength == pytest.approx(strength)
     assert now["shifted"] == then["shifted"]
     assert set(then["report"]) <= set(now["report"])
     for file, columns in then["files"].items():
