@@ -2,7 +2,6 @@
 
 import re
 import sys
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -198,8 +197,7 @@ def command(
         for flag, path in (("--out", out), ("--truth", truth)):
             if path is not None:
                 check_writable(path)
-                check_spares_inputs(path)
-                _check_spares_digits(flag, path, digits)
+                check_spares_inputs(path, *filter(None, [digits]), flag=flag)
         format = _table_format(format, out)
 
         flags["rows"] = None if rows is None else _parse_rows(rows)
@@ -242,15 +240,6 @@ def _check_destinations(out: str | None, truth: str | None) -> None:
         raise InputError("--truth needs a file's name. Stdout is for the table.")
     if out is not None and truth is not None and Path(out).resolve() == Path(truth).resolve():
         raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
-
-
-def _check_spares_digits(flag: str, path: str, digits: str | None) -> None:
-    # A file that is absent, or that the system refuses, is left to the reader's message.
-    with suppress(OSError):
-        if digits and digits != STANDARD_STREAM and Path(path).resolve().samefile(digits):
-            raise InputError(
-                f"{flag} would overwrite --digits {quoted(digits)}. Name another file."
-            )
 
 
 def _parse_rows(text: str) -> list[int]:

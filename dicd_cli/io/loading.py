@@ -80,8 +80,8 @@ def check_spares_inputs(out: PathLike, *inputs: PathLike, flag: str = "--out") -
     This may open a run's report, so call it after stdin has been read.
     """
     target = Path(os.path.realpath(out))  # Writing makes the folders of a path such as new/../in.
-    files = (Path(source) for source in inputs if not is_stdin(source))
-    if target.is_file() and any(file.exists() and file.samefile(target) for file in files):
+    files = (source for source in inputs if not is_stdin(source) and os.path.lexists(source))
+    if target.is_file() and any(Path(file).exists() and target.samefile(file) for file in files):
         raise InputError(f"{quoted(out)} is one of the inputs. Choose another {flag}.")
     if belongs_to_run(target):
         raise InputError(f"{quoted(out)} is one of a run's own files. Choose another {flag}.")

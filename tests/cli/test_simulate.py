@@ -122,5 +122,5 @@ def test_the_digits_are_never_overwritten(dicd, flag, path):
     Path("link.csv").symlink_to("digits.csv")
     result = dicd("simulate", "--preset", "colored-mnist", "--digits", "digits.csv", flag, path)
     assert result.exit_code == 2
-    assert f"{flag} would overwrite --digits" in result.stderr
+    assert f"is one of the inputs. Choose another {flag}." in result.stderr
     assert Path("digits.csv").read_text() == DIGITS

@@ -106,6 +106,7 @@ def fit(name):
             f"{edge.source}->{edge.target}": [edge.direction, edge.weight, edge.strength]
             for edge in result.graph.edges
         },
+        "changed": sorted(report["fit"].get("changed_mechanisms", ())),
         "shifted": []
         if result.shifts is None
         else result.shifts.query("shifted")[["variable", "environment"]].to_numpy().tolist(),

@@ -52,9 +52,12 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
         assert new_direction == direction
         if weight == strength:  # A network's, which is trained in single precision.
             assert new_weight == new_strength == pytest.approx(strength, abs=0.1)
-        else:  # With 600 rows, a weight's relative standard error is about 0.04 / strength.
+            continue
+        assert new_strength == pytest.approx(strength)
+        # Where the environments fall into two camps, either one's coefficient is a right weight.
+        if ends.partition("->")[2] not in then["changed"]:
+            # With 600 rows, a weight's relative standard error is about 0.04 / strength.
             assert new_weight == pytest.approx(weight, rel=0.04 / strength)
-            assert new_strength == pytest.approx(strength)
     assert now["shifted"] == then["shifted"]
     assert set(then["report"]) <= set(now["report"])
     for file, columns in then["files"].items():
