@@ -120,7 +120,7 @@ LEARNERS = {
             "linear",
             "published",
             PublishedSettings,
-            "dicd_cli.learners.linear.published.learner",
+            "dicd_cli.learners.linear.published",
         ),
         Learner(
             "mlp",

@@ -12,19 +12,21 @@ from dicd_cli.choices import (
 )
 from dicd_cli.learners.settings import ColumnGraphSettings
 
-USUAL_SPARSITY = 2.0
+USUAL_SPARSITY = 2.0  # An edge's penalty is twice the BIC's.
 USUAL_RESTARTS = 64
 
-# Past this many variables, each restart costs more and mends a smaller share of the graph.
+# Restarts run in rounds of this many, side by side where there are the threads for it.
+ROUND_SIZE = 8
+
+# Past this many variables, each restart costs more and improves a smaller share of the graph.
 _FULLY_SEARCHED = 150
-_RESTARTS_A_ROUND = 8
 
 
 @dataclass(frozen=True)
 class RefinedSettings(ColumnGraphSettings):
     units: Units = "free"
     restarts: int | None = None
-    # The price of an edge in units of log N. None is the usual one, lowered in a dense graph.
+    # The penalty of an edge in units of log N. None leaves it to `search.default_sparsity`.
     sparsity: float | None = None
     min_strength: float = DEFAULT_MIN_STRENGTH
 
@@ -40,8 +42,8 @@ class RefinedSettings(ColumnGraphSettings):
     def restarts_for(self, variables: int) -> int:
         if self.restarts is not None:
             return self.restarts
-        rounds = USUAL_RESTARTS / _RESTARTS_A_ROUND * min(_FULLY_SEARCHED / variables, 1)
-        return _RESTARTS_A_ROUND * round(rounds)
+        rounds = USUAL_RESTARTS / ROUND_SIZE * min(_FULLY_SEARCHED / variables, 1)
+        return ROUND_SIZE * round(rounds)
 
 
 @dataclass(frozen=True)

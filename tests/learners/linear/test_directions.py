@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover, read_table, simulate
-from dicd_cli.learners.linear.refined.problem import pose
-from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer
+from dicd_cli.learners.linear.refined.parents import new_scorer, score_parents
+from dicd_cli.learners.linear.refined.score import new_problem
 
 
 def chain(deviations, rows=500):
@@ -55,10 +55,10 @@ def test_a_v_structure_identifies_its_arrows_and_those_below():
 @pytest.mark.parametrize("seed", range(4))
 def test_the_margins_are_those_of_all_graphs(seed):
     dataset = read_table(simulate(variables=5, degree=1.2, shifted=0.2, seed=seed).data, "site")
-    scorer = new_scorer(pose(dataset.moments, 2.0))
+    scorer = new_scorer(new_problem(dataset.moments, 2 * np.log(len(dataset.values))))
     families = [
         {
-            frozenset(chosen): fit_family(scorer, child, np.isin(range(5), chosen)).score
+            frozenset(chosen): score_parents(scorer, child, np.isin(range(5), chosen))
             for size in range(5)
             for chosen in itertools.combinations(set(range(5)) - {child}, size)
         }
@@ -66,12 +66,12 @@ def test_the_margins_are_those_of_all_graphs(seed):
     ]
 
     def best(cause, effect):
-        def cheapest(child, earlier):
+        def lowest(child, earlier):
             needed = {cause} if child == effect else set()
             return min(s for own, s in families[child].items() if needed <= own <= set(earlier))
 
         return min(
-            sum(cheapest(child, order[:place]) for place, child in enumerate(order))
+            sum(lowest(child, order[:place]) for place, child in enumerate(order))
             for order in itertools.permutations(range(5))
             if order.index(cause) < order.index(effect)
         )

@@ -5,8 +5,8 @@ import torch
 from dicd_cli import FitError, discover, evaluate, simulate
 from dicd_cli.graph.algorithms import edges_to_cut
 from dicd_cli.learners.lagrangian import trapezoid
-from dicd_cli.learners.linear.published import newton
-from dicd_cli.learners.linear.published.objective import L1_SMOOTHING, Objective
+from dicd_cli.learners.linear import published
+from dicd_cli.learners.linear.published import L1_SMOOTHING, Objective, newton_steps
 from dicd_cli.simulation.scm import toy_scm
 
 
@@ -67,13 +67,13 @@ def test_a_targets_rows_are_left_out_of_its_loss_and_gradient(rows, weights):
 
 
 def test_newton_steps_reach_a_stationary_point_in_batches_of_any_size(rows, weights, monkeypatch):
-    monkeypatch.setattr(newton, "RELATIVE_GAIN", 1e-14)
+    monkeypatch.setattr(published, "RELATIVE_GAIN", 1e-14)
     objective = unconstrained(covariances_of(rows), 0.0, 0.5, 1.0, 10.0)
-    *_, whole = newton.descend(objective, weights, 1 - torch.eye(5))
+    *_, whole = newton_steps(objective, weights, 1 - torch.eye(5))
     assert objective.gradient(whole).fill_diagonal_(0).abs().max() < 1e-4
     assert not whole.weights.diagonal().any()
-    monkeypatch.setattr(newton, "BATCH_ENTRIES", 2 * 25)
-    *_, batched = newton.descend(objective, weights, 1 - torch.eye(5))
+    monkeypatch.setattr(published, "BATCH_ENTRIES", 2 * 25)
+    *_, batched = newton_steps(objective, weights, 1 - torch.eye(5))
     torch.testing.assert_close(batched.weights, whole.weights, atol=1e-6, rtol=0)
 
 

@@ -8,10 +8,10 @@ import pytest
 
 from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.linear.refined import parents
-from dicd_cli.learners.linear.refined.optimum import suitable_sparsity
-from dicd_cli.learners.linear.refined.problem import pose
-from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer
-from dicd_cli.learners.linear.refined.ties import break_ties
+from dicd_cli.learners.linear.refined.directions import break_ties
+from dicd_cli.learners.linear.refined.parents import new_scorer, score_parents
+from dicd_cli.learners.linear.refined.score import new_problem
+from dicd_cli.learners.linear.refined.search import default_sparsity
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -31,9 +31,9 @@ def test_theorem_4_1_noise_shifts_of_their_own_identify_the_graph(seed):
 @pytest.mark.parametrize("shift", ["variance", "mean", "hard"])
 def test_the_search_finds_the_best_of_all_graphs(shift):
     dataset = read_table(simulate(variables=5, degree=1.4, shift=shift, rows=60).data, "site")
-    scorer = new_scorer(pose(dataset.moments, 2.0))
+    scorer = new_scorer(new_problem(dataset.moments, 2 * np.log(len(dataset.values))))
     scores = {
-        (child, frozenset(chosen)): fit_family(scorer, child, np.isin(range(5), chosen)).score
+        (child, frozenset(chosen)): score_parents(scorer, child, np.isin(range(5), chosen))
         for child in range(5)
         for size in range(5)
         for chosen in itertools.combinations(set(range(5)) - {child}, size)
@@ -80,7 +80,6 @@ def test_sites_where_the_weights_do_not_hold_are_reported():
     result = discover(data.assign(y=data["y"] + other, z=other), "site")
     assert result.graph.edges[0].weight == pytest.approx(2, abs=0.1)
     assert result.report["fit"]["changed_mechanisms"] == {"y": ["2"]}
-    assert result.notes[0].startswith("The effects on 'y' differ")
 
 
 def test_shared_units_direct_what_free_units_cannot():
@@ -110,20 +109,20 @@ def test_units_and_the_order_of_rows_sites_and_columns_change_no_edge(environmen
         )
 
 
-def test_threads_and_their_memos_do_not_change_the_result(monkeypatch):
+def test_threads_and_their_caches_do_not_change_the_result(monkeypatch):
     # Too few restarts to converge, so any difference in the path would show.
     data = simulate(preset="paper-linear", variables=30, seed=1).data
     graphs = set()
-    for threads, memo_bytes in [(1, 1 << 25), (2, 1 << 25), (7, 1 << 10)]:
+    for threads, cache_bytes in [(1, 1 << 25), (2, 1 << 25), (7, 1 << 10)]:
         monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
-        monkeypatch.setattr(parents, "MEMO_BYTES", memo_bytes)
+        monkeypatch.setattr(parents, "CACHE_BYTES", cache_bytes)
         graphs.add(discover(data, "site", restarts=10).graph)
     assert len(graphs) == 1
 
 
 def test_equivalent_graphs_resolve_to_one():
     world = simulate(variables=8, degree=1, environments=1, rows=500, seed=1)
-    scorer = new_scorer(pose(read_table(world.data, "site").moments, 2.0))
+    scorer = new_scorer(new_problem(read_table(world.data, "site").moments, 2 * np.log(500)))
     adjacency, rng = world.graph.weights() != 0, np.random.default_rng(0)
     starts, ends = set(), set()
     for _ in range(40):
@@ -153,18 +152,17 @@ def test_strength_is_the_partial_correlation():
         assert edge.strength == pytest.approx(abs(precision.loc[edge.source, last]) / product**0.5)
 
 
-def test_a_higher_price_gives_fewer_edges():
+def test_a_higher_penalty_gives_fewer_edges():
     data = simulate().data
     counts = [
-        len(discover(data, "site", sparsity=price).graph.edges) for price in (0.1, 2, 30, 1e308)
+        len(discover(data, "site", sparsity=value).graph.edges) for value in (0.1, 2, 30, 1e308)
     ]
     assert counts[0] > counts[1] > counts[2] > counts[3] == 0
 
 
-def test_the_default_price_falls_only_in_a_dense_graph():
-    complete = np.triu(np.ones((10, 10), bool), 1)
-    assert suitable_sparsity(np.eye(10, k=1, dtype=bool)) == 2
-    assert suitable_sparsity(complete) == 0.5
+def test_the_default_penalty_falls_only_in_a_dense_graph():
+    assert default_sparsity(variables=10, edges=9, rows=1000) == 2
+    assert default_sparsity(variables=10, edges=45, rows=1000) == 0.5
     report = discover(simulate(degree=4, shifted=1).data, "site").report
     assert report["fit"]["edge_price"] < np.log(1000)
 

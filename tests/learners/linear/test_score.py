@@ -6,9 +6,13 @@ import numpy as np
 import pytest
 
 from dicd_cli.data.moments import Moments
-from dicd_cli.learners.linear.refined.hints import IS_PARENT
-from dicd_cli.learners.linear.refined.problem import pose
-from dicd_cli.learners.linear.refined.scorer import fit_family, new_scorer, score_family
+from dicd_cli.learners.linear.refined.parents import (
+    IS_PARENT,
+    new_scorer,
+    score_family,
+    score_parents,
+)
+from dicd_cli.learners.linear.refined.score import new_problem
 
 SITES, ROWS = 5, 400
 SITE = np.repeat(np.arange(SITES), ROWS)
@@ -33,7 +37,8 @@ def scorer_for(values, sites=SITE, common_variance=None):
     """The scorer, and the values in its standard units."""
     moments = Moments.from_rows(values, sites)
     common = None if common_variance is None else common_variance / moments.scales**2
-    return new_scorer(pose(moments, 2.0, common)), values / moments.scales
+    problem = new_problem(moments, 2 * np.log(len(values)), common)
+    return new_scorer(problem), values / moments.scales
 
 
 def plain_cost(values, rows, *extra):
@@ -47,27 +52,27 @@ def plain_cost(values, rows, *extra):
 def test_an_invariant_variable_scores_as_the_pooled_regression(sites):
     scorer, values = scorer_for(table(), sites)
     cost, coefficients = plain_cost(values, slice(None))
-    fit = fit_family(scorer, CHILD, PARENTS)
-    assert fit.score == pytest.approx(cost + 2 * scorer.problem.prices.edge)
-    np.testing.assert_allclose(fit.coefficients, coefficients)
+    score = score_parents(scorer, CHILD, PARENTS)
+    assert score == pytest.approx(cost + 2 * scorer.problem.penalties.edge)
+    np.testing.assert_allclose(scorer.fit.contrast[:2], coefficients)
 
 
-def test_a_shifted_site_pays_for_its_intercept():
+def test_a_shifted_site_is_penalised_for_its_intercept():
     scorer, values = scorer_for(table(shift=5))
-    prices = scorer.problem.prices
-    expected = plain_cost(values, slice(None), ODD)[0] + 2 * prices.edge + prices.state_parameter
-    assert fit_family(scorer, CHILD, PARENTS).score == pytest.approx(expected)
+    penalties = scorer.problem.penalties
+    expected = plain_cost(values, slice(None), ODD)[0] + 2 * penalties.edge + penalties.parameter
+    assert score_parents(scorer, CHILD, PARENTS) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("slope", [3, -1, 0.1])
 def test_a_changed_mechanism_is_fitted_apart(slope):
     scorer, values = scorer_for(table(slope=slope, shift=1))
-    prices = scorer.problem.prices
+    penalties = scorer.problem.penalties
     rest, coefficients = plain_cost(values, ~ODD)
-    expected = rest + plain_cost(values, ODD)[0] + 2 * prices.edge + 4 * prices.state_parameter
-    fit = fit_family(scorer, CHILD, PARENTS)
-    assert expected - 3 * prices.state_parameter < fit.score <= expected + 1e-6
-    np.testing.assert_allclose(fit.coefficients, coefficients, rtol=0.01)
+    expected = rest + plain_cost(values, ODD)[0] + 2 * penalties.edge + 4 * penalties.parameter
+    score = score_parents(scorer, CHILD, PARENTS)
+    assert expected - 3 * penalties.parameter < score <= expected + 1e-6
+    np.testing.assert_allclose(scorer.fit.contrast[:2], coefficients, rtol=0.01)
 
 
 def test_changed_noise_reaches_the_weighted_optimum():
@@ -78,39 +83,35 @@ def test_changed_noise_reaches_the_weighted_optimum():
         solution = np.linalg.lstsq(design / deviations[:, None], values[:, CHILD] / deviations)[0]
         errors = values[:, CHILD] - design @ solution
         deviations = np.where(ODD, errors[ODD].std(), errors[~ODD].std())
-    prices = scorer.problem.prices
-    expected = (2 * np.log(deviations) + 1).sum() + 2 * prices.edge + 2 * prices.state_parameter
-    # Its own variance at every site is an offer too, which may be a little cheaper.
-    assert (
-        expected - prices.state_parameter
-        < fit_family(scorer, CHILD, PARENTS).score
-        < expected + 0.1
-    )
+    penalties = scorer.problem.penalties
+    expected = (2 * np.log(deviations) + 1).sum() + 2 * penalties.edge + 2 * penalties.parameter
+    # Its own variance at every site is an option too, which may be a little cheaper.
+    assert expected - penalties.parameter < score_parents(scorer, CHILD, PARENTS) < expected + 0.1
 
 
 def test_a_site_where_the_child_is_constant_is_left_out():
     scorer, values = scorer_for(table(slope=0, deviation=0, shift=7))
-    expected = plain_cost(values, ~ODD)[0] + 2 * scorer.problem.prices.edge
-    assert fit_family(scorer, CHILD, PARENTS).score == pytest.approx(expected)
+    expected = plain_cost(values, ~ODD)[0] + 2 * scorer.problem.penalties.edge
+    assert score_parents(scorer, CHILD, PARENTS) == pytest.approx(expected)
 
 
-def test_a_variable_pays_to_leave_the_common_variance():
+def test_a_variable_is_penalised_for_leaving_the_common_variance():
     def score(common_variance):
         scorer = scorer_for(table(), common_variance=common_variance)[0]
-        return fit_family(scorer, CHILD, PARENTS).score, scorer.problem.prices.own_scale
+        return score_parents(scorer, CHILD, PARENTS), scorer.problem.penalties.own_scale
 
-    free, price = score(None)
+    free, penalty = score(None)
     assert free <= score(1.0)[0] < free + 5
-    assert score(3.0)[0] == pytest.approx(free + price)
+    assert score(3.0)[0] == pytest.approx(free + penalty)
 
 
 @pytest.mark.parametrize("odd_site", [{}, {"deviation": 4}, {"slope": 0, "deviation": 1e-3}])
-def test_every_family_that_one_change_improves_has_a_hint_that_does(odd_site):
+def test_every_family_that_one_change_improves_ranks_a_change_that_does(odd_site):
     scorer = scorer_for(table(**odd_site))[0]
     for members in itertools.product([0, 1], repeat=3):
-        family, hinted = np.array([*members, 0], np.uint8), np.zeros(4, np.uint8)
-        score = score_family(scorer, CHILD, family, hinted)
+        family, ranked = np.array([*members, 0], np.uint8), np.zeros(4, np.uint8)
+        score = score_family(scorer, CHILD, family, ranked)
         toggled = family.astype(bool) ^ np.eye(4, dtype=bool)[:3]
-        better = [x for x in range(3) if fit_family(scorer, CHILD, toggled[x]).score < score]
+        better = [x for x in range(3) if score_parents(scorer, CHILD, toggled[x]) < score]
         assert bool(better) == (members != (1, 1, 0))
-        assert not better or any(hinted[x] > IS_PARENT for x in better)
+        assert not better or any(ranked[x] > IS_PARENT for x in better)

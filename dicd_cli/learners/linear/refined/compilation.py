@@ -1,14 +1,21 @@
-"""How the search's inner loops are compiled, and kept on disk between runs."""
+"""How the search's inner loops, the kernels, are compiled and kept on disk between runs.
+
+Kernels cannot allocate, so they cannot use numpy's array routines. The few that they need are at
+the end of this file, and work on the leading part of arrays that the caller provides.
+"""
 
 import contextlib
 import gc
 import hashlib
+import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
 from numba.core import event
+
+from dicd_cli.arrays import Floats
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -25,6 +32,11 @@ _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": Tr
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
+
+# A variable with less than this share of its variance left by those before it adds nothing.
+SINGULAR = 1e-13
+
+_LARGE_PRIME = 2654435761
 
 
 def entry(function: Function) -> Function:
@@ -84,3 +96,85 @@ class _FirstCompile(event.Listener):  # type: ignore[misc]
 
     def on_end(self, _: object) -> None:
         pass
+
+
+@kernel
+def dot(left: Floats, right: Floats, size: int) -> float:
+    total = 0.0
+    for i in range(size):
+        total += left[i] * right[i]
+    return total
+
+
+@kernel
+def add_multiple(target: Floats, factor: float, source: Floats, size: int) -> None:
+    for i in range(size):
+        target[i] += factor * source[i]
+
+
+@kernel
+def clear(target: Floats, size: int) -> None:
+    for i in range(size):
+        target[i] = 0.0
+
+
+@kernel
+def factorise(gram: Floats, size: int) -> float:
+    """Replace the lower triangle by its Cholesky factor, and return the last squared pivot.
+
+    The diagonal holds the pivots' reciprocals. That of a singular variable is 0, which gives
+    the variable a coefficient of 0 in every solve.
+    """
+    residual = 0.0
+    for column in range(size):
+        top = gram[column]
+        residual = top[column] - dot(top, top, column)
+        top[column] = 1 / math.sqrt(residual) if residual > SINGULAR * top[column] else 0.0
+        for row in range(column + 1, size):
+            gram[row, column] = (gram[row, column] - dot(gram[row], top, column)) * top[column]
+    return residual
+
+
+@kernel
+def solve_lower(factor: Floats, vector: Floats, size: int) -> None:
+    """vector <- L⁻¹ vector"""
+    for row in range(size):
+        vector[row] = (vector[row] - dot(factor[row], vector, row)) * factor[row, row]
+
+
+@kernel
+def solve_upper(factor: Floats, vector: Floats, size: int) -> None:
+    """vector <- L⁻ᵀ vector"""
+    for row in range(size - 1, -1, -1):
+        vector[row] *= factor[row, row]
+        add_multiple(vector, -vector[row], factor[row], row)
+
+
+@kernel
+def weighted_mean(vectors: Floats, weights: Floats, mean: Floats, size: int) -> None:
+    """mean <- that of the rows of `vectors`, or 0 if they have no weight"""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    clear(mean, size)
+    for i in range(len(weights)):
+        if weights[i]:
+            add_multiple(mean, weights[i] / total, vectors[i], size)
+
+
+@kernel
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """Quickselect that narrows a range of values, and so needs no array to reorder."""
+    low, high, median = -math.inf, math.inf, 0.0
+    for turn in range(len(values)):
+        # Taken in their own order, values with a trend would need quadratic time.
+        candidate = values[turn * _LARGE_PRIME % len(values)]
+        if low < candidate < high:
+            balance = 0.0
+            for i in range(len(values)):
+                balance += weights[i] if values[i] <= candidate else -weights[i]
+            if balance >= 0:
+                high = median = candidate
+            else:
+                low = candidate
+    return median

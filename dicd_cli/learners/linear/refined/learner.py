@@ -1,191 +1,134 @@
 """From a dataset to a graph by the order search, with the evidence for each arrow."""
 
+import math
 import time
-from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.data.moments import Moments
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.graph.algorithms import order_allowing
-from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import (
-    OFFSETS_NOTE,
-    Directions,
-    Fit,
-    Progress,
-    ProgressCallback,
-    Stage,
-    Task,
+from dicd_cli.learners.contract import OFFSETS_NOTE, Directions, Fit, ProgressCallback, Stage, Task
+from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
+from dicd_cli.learners.linear.refined.directions import (
+    NoiseShape,
+    break_ties,
+    constraint_conflicts,
+    find_margins,
+    identifying_margin,
 )
-from dicd_cli.learners.linear.name_order import Arrangement, arrange
-from dicd_cli.learners.linear.noise_shape import Shapes
-from dicd_cli.learners.linear.refined.margins import identifying_margin, measure_margins
-from dicd_cli.learners.linear.refined.optimum import Optimum, find_optimum
-from dicd_cli.learners.linear.refined.problem import pose
-from dicd_cli.learners.linear.refined.resistance import weigh_knowledge
-from dicd_cli.learners.linear.refined.scorer import FamilyFit, Scorer, fit_family, new_scorer
-from dicd_cli.learners.linear.refined.search import Search, open_search, solution_of
-from dicd_cli.learners.linear.refined.ties import break_ties
-from dicd_cli.learners.linear.settings import USUAL_SPARSITY, RefinedSettings
-from dicd_cli.learners.linear.strength import partial_correlations
-from dicd_cli.notes import Note
-from dicd_cli.wording import counted, listed, quoted
+from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_parents
+from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
+from dicd_cli.learners.linear.refined.search import find_graph, open_search
+from dicd_cli.learners.linear.settings import RefinedSettings
+from dicd_cli.notes import note
+from dicd_cli.wording import counted, quoted
 
 # A resample's fit takes this share of the restarts. Its own error then stays well below that of
 # the resampling.
 RESAMPLE_EFFORT = 0.25
 
-# The test of directions can turn up a better graph, whose arrows are then tested in their turn.
-MOST_TESTS = 3
-
-GPU_NOTE = "The refined linear search runs on the CPU. --method published would use the GPU."
+CPU_NOTE = note(
+    "cpu-only",
+    "The refined linear search runs on the CPU. --method published would use the GPU.",
+    flag=("--method", "published"),
+)
 
 
 def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
-    arranged = arrange(task, settings.seed)
-    moments, constraints = arranged.moments, arranged.constraints
+    columns = sort_columns(task, settings.seed)
+    moments, constraints = columns.moments, columns.constraints
     if task.is_resample:
-        restarts = settings.restarts_for(len(arranged.names))
+        restarts = settings.restarts_for(len(columns.names))
         settings = replace(settings, restarts=round(restarts * RESAMPLE_EFFORT))
+    _check_required(columns)
 
-    _check_room(moments, constraints)
-    started = time.perf_counter()
-    margins, resisted, later = None, [], {}
+    started, conflicts, later = time.perf_counter(), [], {}
     with open_search(moments, settings.seed, settings.time_limit, progress) as search:
         compiling = time.perf_counter() - started
-        optimum = find_optimum(search, moments, constraints, settings)
-        scorer = new_scorer(optimum.problem)
-        adjacency = break_ties(optimum.solution.adjacency(), scorer)
+        found = find_graph(search, moments, constraints, settings)
+        scorer = new_scorer(found.problem)
+        adjacency, margins = break_ties(found.solution.adjacency(), scorer), None
         if task.wants_evidence:
             started = time.perf_counter()
-            adjacency, margins = _test_directions(search, optimum, adjacency, scorer)
+            adjacency, margins = find_margins(search, adjacency, found.solution.order, scorer)
             later["direction"] = Stage("cpu", time.perf_counter() - started)
             if constraints.binds_edges:
                 started = time.perf_counter()
-                resisted = weigh_knowledge(search, moments, constraints, settings)
+                conflicts = constraint_conflicts(search, moments, constraints, settings)
                 later["knowledge"] = Stage("cpu", time.perf_counter() - started)
         finished = not search.stopped
 
-    cut = identifying_margin(optimum.problem)
-    turned = Shapes(task.dataset, arranged.names).turn_ambiguous(
-        adjacency, constraints, lambda *family: fit_family(scorer, *family).score, cut
-    )
-    for edge, cost in turned.items():
-        if margins is not None:
-            margins[edge] = -cost if abs(cost) > optimum.problem.prices.tolerance else 0.0
-    fits = [
-        _without_weak_parents(scorer, child, is_parent, is_required, settings.min_strength)
-        for child, (is_parent, is_required) in enumerate(
-            zip(adjacency.T, constraints.required.T, strict=True)
-        )
-    ]
-    score = sum(fit.score for fit in fits)
-    weights, strengths = _estimate(adjacency, fits)
-    weights *= moments.scales / moments.scales[:, None]
-    if not (np.isfinite(score) and np.isfinite(weights).all()):
+    reversals = NoiseShape(task.dataset, columns.names).reverse_ambiguous(adjacency, scorer)
+    directions = None
+    if margins is not None:
+        for edge, cost in reversals.items():
+            margins[edge] = -cost if abs(cost) > found.problem.tolerance else 0.0
+        directions = Directions(columns.in_table_order(margins), identifying_margin(found.problem))
+
+    score, strengths = 0.0, np.zeros(adjacency.shape)
+    weights = np.zeros(adjacency.shape)  # TEMP
+    changed = {}  # TEMP
+    for child, is_parent in enumerate(adjacency.T):
+        own_score, own_strengths = _drop_weak(scorer, child, is_parent, settings.min_strength)
+        score, strengths[is_parent, child] = score + own_score, own_strengths
+        weights[is_parent, child] = scorer.fit.contrast[: is_parent.sum()]  # TEMP
+        if (at := (scorer.fit.weights == 0) & (scorer.problem.rows[child] > 0)).any():  # TEMP
+            names = [task.dataset.environments[e].name for e in np.flatnonzero(at)]  # TEMP
+            changed[columns.names[child]] = names  # TEMP
+    weights *= moments.scales / moments.scales[:, None]  # TEMP
+    if not (math.isfinite(score) and np.isfinite(weights).all()):
         raise FitError(
-            "The score or a coefficient is not finite: the columns' sizes are too far apart."
-            " Rescale the columns."
+            "The score is not finite: the columns' sizes are too far apart. Rescale the columns."
         )
-    changed = _changed_mechanisms(task, arranged, fits)
+
+    notes = [CPU_NOTE] * settings.names_a_gpu + [OFFSETS_NOTE] * found.centred
+    if reversals:
+        arrows, ends = counted(len(reversals), "arrow"), np.unique(list(reversals))
+        message = f"The noise is not Gaussian, and its shape reversed {arrows}."
+        notes.append(note("non-gaussian-noise", message, (columns.names[end] for end in ends)))
     return Fit(
-        graph=arranged.graph(weights, strengths, adjacency),
+        graph=columns.graph(adjacency, weights, strengths),
         converged=finished,
         timed_out=not finished,
         device="cpu",
         details={
             "score": score,
-            "restarts": optimum.restarts,
-            "edge_price": optimum.problem.prices.edge,
-            "environments_centred": optimum.centred,
-            "changed_mechanisms": changed,
+            "restarts": found.restarts,
+            "edge_price": found.problem.penalties.edge,
+            "environments_centred": found.centred,
+            "changed_mechanisms": changed,  # TEMP
         },
         setup_seconds=compiling,
-        notes=tuple(_notes(settings, optimum, changed, len(turned))),
+        notes=notes,
         later_stages=later,
-        directions=None if margins is None else Directions(arranged.in_table_order(margins), cut),
-        resisted=resisted,
+        directions=directions,
+        resisted=conflicts,
     )
 
 
-def _check_room(moments: Moments, constraints: Constraints) -> None:
-    counts = constraints.required.sum(axis=0)
-    if counts.max() > pose(moments, USUAL_SPARSITY).most_parents:
+def _check_required(columns: SortedColumns) -> None:
+    counts = columns.constraints.required.sum(axis=0)
+    if counts.max() > most_parents(columns.moments):
         raise InputError(
-            f"{counted(int(counts.max()), 'edge')} into"
-            f" {quoted(constraints.variables[counts.argmax()])} are required, which is too many"
-            f" for {counted(int(moments.counts.sum()), 'row')}. Require fewer."
+            f"{counted(int(counts.max()), 'edge')} into {quoted(columns.names[counts.argmax()])}"
+            " are required, which is too many for"
+            f" {counted(int(columns.moments.counts.sum()), 'row')}. Require fewer."
         )
 
 
-def _test_directions(
-    search: Search, optimum: Optimum, adjacency: Mask, scorer: Scorer
-) -> tuple[Mask, Floats | None]:
-    """The graph, and its margins unless the time ran out."""
-    problem, order = optimum.problem, optimum.solution.order.tolist()
-    for remaining in reversed(range(MOST_TESTS)):
-        start = solution_of(adjacency, order_allowing(adjacency, order))
-        solution = search.descend(problem, start, Progress("Testing directions", 0, 1))
-        if search.stopped:
-            return adjacency, None
-        adjacency = solution.adjacency()
-        margins, best = measure_margins(search, problem, solution)
-        if best is solution or not remaining:
-            break
-        adjacency = break_ties(best.adjacency(), scorer)
-    return adjacency, None if search.stopped else margins
+def _drop_weak(scorer: Scorer, child: int, is_parent: Mask, least: float) -> tuple[float, Floats]:
+    """Clears the parents below the least strength. Returns the score and the others' strengths.
 
-
-def _without_weak_parents(
-    scorer: Scorer, child: int, is_parent: Mask, is_required: Mask, least: float
-) -> FamilyFit:
-    """Changes `is_parent`. The edges' price leaves few such parents, but is no guarantee.
-
-    Where the mechanism changes, a parent may matter in just the environments that its strength
-    does not describe.
+    The edge penalty leaves few such parents, but is no guarantee. Where the mechanism changes they
+    stay, since a parent may matter in just the environments that its strength does not describe.
     """
+    problem, fit = scorer.problem, scorer.fit
     while True:
-        fit = fit_family(scorer, child, is_parent)
-        strengths = np.where(is_required[is_parent], 1, partial_correlations(fit.products))
-        if fit.changed.any() or strengths.min(initial=1) >= least:
-            return fit
-        is_parent[np.flatnonzero(is_parent)[strengths.argmin()]] = False
-
-
-def _estimate(adjacency: Mask, fits: Sequence[FamilyFit]) -> tuple[Floats, Floats]:
-    """The graph's coefficients in standard units, and its strengths."""
-    weights, strengths = np.zeros(adjacency.shape), np.zeros(adjacency.shape)
-    for child, fit in enumerate(fits):
-        weights[adjacency[:, child], child] = fit.coefficients
-        strengths[adjacency[:, child], child] = partial_correlations(fit.products)
-    return weights, strengths
-
-
-def _changed_mechanisms(
-    task: Task, arranged: Arrangement, fits: Sequence[FamilyFit]
-) -> dict[str, list[str]]:
-    """By variable, the environments in which its coefficients do not hold."""
-    return {
-        name: [task.dataset.environments[place].name for place in np.flatnonzero(fit.changed)]
-        for name, fit in zip(arranged.names, fits, strict=True)
-        if fit.changed.any()
-    }
-
-
-def _notes(
-    settings: RefinedSettings, optimum: Optimum, changed: dict[str, list[str]], turned: int
-) -> Iterator[Note | str]:
-    if settings.names_a_gpu:
-        yield GPU_NOTE
-    if optimum.centred:
-        yield OFFSETS_NOTE
-    if turned:
-        yield f"The noise's shape, which is not Gaussian, turned {counted(turned, 'arrow')} round."
-    if changed:
-        yield (
-            f"The effects on {listed(changed)} differ in some environments, which the report names."
-            " Their weights and strengths describe the other environments."
-        )
+        score, size = score_parents(scorer, child, is_parent), is_parent.sum() + 1
+        strengths = parent_strengths(np.tensordot(fit.weights, fit.blocks[:, :size, :size], axes=1))
+        optional = np.where(problem.rules[child, is_parent] == REQUIRED, 1, strengths)
+        mechanism_changes = ((fit.weights == 0) & (problem.rows[child] > 0)).any()
+        if mechanism_changes or optional.min(initial=1) >= least:
+            return score, strengths
+        is_parent[np.flatnonzero(is_parent)[optional.argmin()]] = False

@@ -1,24 +1,42 @@
-"""An order of the variables with the parents that it allows, and the moves that improve it."""
+"""Iterated local search: perturb an order, descend to a local optimum, and keep it unless worse.
+
+A descent moves one variable at a time to its best place, as in BOSS. Each variable's parents are
+chosen among those before it. A perturbation reverses the order of the ends of one edge.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicd_cli.learners.linear.refined.compilation import by_pointer, inlined, kernel
-from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
 from dicd_cli.learners.linear.refined.parents import (
     ALLOWED,
+    IS_PARENT,
     Families,
+    ScoreFamily,
+    Scorer,
     choose_parents,
     copy_family,
+    new_cache,
     new_families,
-    new_memo,
+    new_scorer,
+    score_family,
 )
-from dicd_cli.learners.linear.refined.problem import Problem
-from dicd_cli.learners.linear.refined.scorer import ScoreFamily, Scorer, new_scorer, score_family
+from dicd_cli.learners.linear.refined.score import Bytes, Integers, Problem
 
-Integers = NDArray[np.int64]
+# How far uphill a variable is moved in search of a better place, in penalties of an edge or a
+# parameter. Tuned: moves that never give up take ten times as long and find no more.
+PATIENCE = 10.0
+
+# A perturbation needs one uniform random number for each variable, and these beside.
+EXTRA_DRAWS = 2
+
+# Tuned. Most perturbations are tucks, which are quick to repair. This share swaps an edge's two
+# ends, which takes ten times as long and reaches optima that differ in many edges.
+SWAP_SHARE = 0.15
+
+_NO_DRAWS = np.empty((0, 0))
 
 
 class Solution(NamedTuple):
@@ -28,7 +46,7 @@ class Solution(NamedTuple):
     def score(self) -> float:
         return float(self.families.scores.sum())
 
-    def adjacency(self) -> NDArray[np.bool_]:
+    def adjacency(self) -> Mask:
         """Row is cause, column is effect."""
         return (self.families.rows & IS_PARENT).T.astype(bool)
 
@@ -37,64 +55,114 @@ class Solution(NamedTuple):
         return Solution(self.order.copy(), Families(rows.copy(), keys.copy(), scores.copy()))
 
 
-class Workbench(NamedTuple):
-    """One thread's working memory for moves."""
+class Workspace(NamedTuple):
+    """One thread's working memory."""
 
     scorer: Scorer
     score_family: ScoreFamily
-    memo: Families
+    cache: Families
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
-    unsettled: NDArray[np.bool_]  # (variables,), those worth trying to move
+    active: Mask  # (variables,), those whose edges have changed since they were last moved
     spare: Integers  # (2, variables)
-    stop: NDArray[np.bool_]  # (1,), shared by the threads
+    stop: Mask  # (1,), shared by the threads
 
 
-def new_workbench(problem: Problem, stop: NDArray[np.bool_]) -> Workbench:
+def new_solution(adjacency: Mask, order: list[int]) -> Solution:
+    """Not scored yet."""
+    families = new_families(len(order), len(order))
+    families.rows[:] = adjacency.T
+    return Solution(np.array(order, np.int64), families)
+
+
+def new_workspace(problem: Problem, stop: Mask) -> Workspace:
     variables = len(problem.rows)
     scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
-    return Workbench(
+    return Workspace(
         scorer=scorer,
         score_family=by_pointer(score_family, scorer, 0, allowed, allowed),
-        memo=new_memo(variables),
+        cache=new_cache(variables),
         allowed=allowed,
         trials=new_families(variables + 1, variables),
-        unsettled=np.zeros(variables, bool),
+        active=np.zeros(variables, bool),
         spare=np.zeros((2, variables), np.int64),
         stop=stop,
     )
 
 
+def local_search(
+    work: Workspace, start: Solution, draws: Floats = _NO_DRAWS, patience: float = PATIENCE
+) -> Solution:
+    """Make one perturbation for each row of `draws`.
+
+    With no draws, descend from `start` as it stands, whose families may be unscored.
+    """
+    solution, penalties = start.copy(), work.scorer.problem.penalties
+    uphill = patience * max(penalties.parameter, penalties.edge)
+    _iterate(work, solution, start.copy(), draws, uphill)
+    return solution
+
+
+@entry
+def _iterate(
+    work: Workspace, solution: Solution, trial: Solution, draws: Floats, uphill: float
+) -> None:
+    perturbations = len(draws)
+    for turn in range(max(perturbations, 1)):
+        _copy_solution(solution, trial)
+        if perturbations:
+            _perturb(trial.order, trial.families.rows, draws[turn], work.spare)
+        _descend(work, trial, uphill)
+        if perturbations and work.stop[0]:
+            return  # The families may not fit the perturbed order yet.
+        change = 0.0
+        for x in range(len(trial.order)):
+            change += trial.families.scores[x] - solution.families.scores[x]
+        # Taking ties lets the search drift among equivalent graphs.
+        if not perturbations or change < work.scorer.problem.tolerance:
+            _copy_solution(trial, solution)
+
+
+@kernel
+def _copy_solution(source: Solution, target: Solution) -> None:
+    for x in range(len(source.order)):
+        target.order[x] = source.order[x]
+        copy_family(source.families, x, target.families, x)
+
+
 @inlined
-def fit_order(bench: Workbench, solution: Solution) -> None:
-    """Bring every family in line with the order, which may have changed in any way."""
-    for x in range(len(bench.allowed)):
-        bench.allowed[x] = 0
-    for child in solution.order:
-        if bench.stop[0]:
+def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
+    """Fit the families to the order, then reinsert variables until none is active."""
+    order, allowed, trials = solution.order, work.allowed, work.trials
+    for x in range(len(order)):
+        work.active[x], allowed[x] = False, 0
+    for child in order:
+        if work.stop[0]:
             break
-        copy_family(solution.families, child, bench.trials, child)
-        choose_parents(
-            bench.scorer, bench.score_family, bench.memo, child, bench.allowed, bench.trials, child
-        )
-        _adopt(bench, solution.families, child, child)
-        bench.allowed[child] = ALLOWED
+        copy_family(solution.families, child, trials, child)
+        choose_parents(work.scorer, work.score_family, work.cache, child, allowed, trials, child)
+        _accept(work, solution.families, child, child)
+        allowed[child] = ALLOWED
+    busy = True
+    while busy:
+        busy = False
+        for place in range(len(order)):
+            mover = order[place]
+            if work.active[mover] and not work.stop[0]:
+                _reinsert(work, solution, place, uphill)
+                work.active[mover] = False
+                busy = True
 
 
 @inlined
-def reinsert(bench: Workbench, solution: Solution, start: int, patience: float) -> None:
+def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) -> None:
     """Move the variable at `start` to its best place, found by swaps with its neighbours.
 
-    It stops going one way once the score is worse than the best by `patience`.
+    It stops going one way once the score is worse than the best by `uphill`.
     """
-    order, families, trials, allowed = (
-        solution.order,
-        solution.families,
-        bench.trials,
-        bench.allowed,
-    )
+    order, families = solution.order, solution.families
+    scorer, cache, trials, allowed = work.scorer, work.cache, work.trials, work.allowed
     mover, best_family = order[start], len(order)
-    tolerance = bench.scorer.problem.prices.tolerance
     best_place, best_change = start, 0.0
     for step in (-1, 1):
         for place in range(len(order)):
@@ -108,45 +176,120 @@ def reinsert(bench: Workbench, solution: Solution, start: int, patience: float) 
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
                 copy_family(families, other, trials, other)
-                choose_parents(
-                    bench.scorer, bench.score_family, bench.memo, other, allowed, trials, other
-                )
+                choose_parents(scorer, work.score_family, cache, other, allowed, trials, other)
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                choose_parents(
-                    bench.scorer, bench.score_family, bench.memo, mover, allowed, trials, mover
-                )
+                choose_parents(scorer, work.score_family, cache, mover, allowed, trials, mover)
             change = others_change + trials.scores[mover] - families.scores[mover]
-            if change < best_change - tolerance:
+            if change < best_change - scorer.problem.tolerance:
                 best_place, best_change = place, change
                 copy_family(trials, mover, trials, best_family)
-            elif change > best_change + patience:
+            elif change > best_change + uphill:
                 break
 
     if best_place != start:
         step = 1 if best_place > start else -1
         for place in range(start, best_place, step):
             order[place] = order[place + step]
-            _adopt(bench, families, order[place], order[place])
+            _accept(work, families, order[place], order[place])
         order[best_place] = mover
-        _adopt(bench, families, mover, best_family)
+        _accept(work, families, mover, best_family)
 
 
 @kernel
-def _is_affected(entry: int, gains_candidate: bool) -> bool:
-    """A family at a local optimum stays there unless it loses a parent or gains a hinted one."""
-    return entry > IS_PARENT if gains_candidate else entry & IS_PARENT != 0
+def _is_affected(byte: int, gains_candidate: bool) -> bool:
+    """A locally best family changes only if it loses a parent, or gains a ranked candidate."""
+    return byte > IS_PARENT if gains_candidate else byte & IS_PARENT != 0
 
 
 @kernel
-def _adopt(bench: Workbench, families: Families, child: int, trial: int) -> None:
-    """Take a trial family, and unsettle the variables that the change touches."""
-    if bench.trials.keys[trial] == families.keys[child]:
+def _accept(work: Workspace, families: Families, child: int, trial: int) -> None:
+    """Take a trial family, and activate the variables that the change touches."""
+    if work.trials.keys[trial] == families.keys[child]:
         return
-    old, new = families.rows[child], bench.trials.rows[trial]
+    old, new = families.rows[child], work.trials.rows[trial]
     for x in range(len(old)):
         if (old[x] ^ new[x]) & IS_PARENT:
-            bench.unsettled[x] = True
-    bench.unsettled[child] = True
-    copy_family(bench.trials, trial, families, child)
+            work.active[x] = True
+    work.active[child] = True
+    copy_family(work.trials, trial, families, child)
+
+
+@kernel
+def _perturb(order: Integers, families: Bytes, draws: Floats, spare: Integers) -> None:
+    """Draw a topological order of the graph, then put a random edge's effect before its cause."""
+    variables = len(order)
+    edges = _shuffle(order, families, draws, spare[0], spare[1])
+    remaining = int(draws[variables] * edges)
+    for late in range(variables):
+        family = families[order[late]]
+        parents = 0
+        for x in range(variables):
+            parents += family[x] & IS_PARENT
+        if remaining >= parents:
+            remaining -= parents
+            continue
+        for early in range(late):
+            remaining -= family[order[early]] & IS_PARENT
+            if remaining < 0:
+                if draws[variables + 1] < SWAP_SHARE:
+                    order[early], order[late] = order[late], order[early]
+                else:
+                    _tuck(order, families, early, late, spare[0], spare[1])
+                return
+
+
+@kernel
+def _shuffle(
+    order: Integers, families: Bytes, draws: Floats, children: Integers, sinks: Integers
+) -> int:
+    """Fill the order from its end with random sinks. Returns the number of edges."""
+    variables = len(order)
+    for x in range(variables):
+        children[x] = 0
+    for family in families:
+        for x in range(variables):
+            children[x] += family[x] & IS_PARENT
+    edges, ready = 0, 0
+    for x in range(variables):
+        edges += children[x]
+        if children[x] == 0:
+            sinks[ready] = x
+            ready += 1
+    for place in range(variables - 1, -1, -1):
+        chosen = int(draws[place] * ready)
+        ready -= 1
+        order[place], sinks[chosen] = sinks[chosen], sinks[ready]
+        family = families[order[place]]
+        for x in range(variables):
+            if family[x] & IS_PARENT:
+                children[x] -= 1
+                if children[x] == 0:
+                    sinks[ready] = x
+                    ready += 1
+    return edges
+
+
+@kernel
+def _tuck(
+    order: Integers, families: Bytes, early: int, late: int, ancestral: Integers, passed: Integers
+) -> None:
+    """As in GRaSP: move the variable at `late`, and its ancestors, before that at `early`."""
+    for x in range(len(order)):
+        ancestral[x] = x == order[late]
+    for place in range(late, early, -1):
+        if ancestral[order[place]]:
+            for x in range(len(order)):
+                ancestral[x] |= families[order[place], x] & IS_PARENT
+    ancestral[order[early]] = 0
+    moved, left = early, 0
+    for place in range(early, late + 1):
+        if ancestral[order[place]]:
+            order[moved] = order[place]
+            moved += 1
+        else:
+            passed[left] = order[place]
+            left += 1
+    for i in range(left):
+        order[moved + i] = passed[i]

@@ -1,45 +1,147 @@
-"""Choosing one variable's parents: grow, then shrink, with every fit remembered.
+"""Choosing one variable's parents by stepwise selection: forward, then backward.
 
-A search meets the same parent sets again and again. A fit depends on the set alone, never on
-the way to it, so what a thread happens to remember changes its speed and not its result.
+A family, which is a child with its parents, is a row of one byte a variable. The lowest bit says
+whether that variable is a parent. The others hold the priority of changing that, by an approximate
+score change, and are 0 if the change is not worth a fit of its own.
+
+A search meets the same families again and again, so each thread caches them. A fit depends on the
+family alone, so what the cache happens to hold changes the speed and not the result.
 """
 
+import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.arrays import Floats
-from dicd_cli.learners.linear.refined.compilation import kernel
-from dicd_cli.learners.linear.refined.hints import IS_PARENT, Bytes
-from dicd_cli.learners.linear.refined.scorer import ScoreFamily, Scorer
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.linear.refined.compilation import (
+    SINGULAR,
+    add_multiple,
+    clear,
+    entry,
+    inlined,
+    kernel,
+    weighted_mean,
+)
+from dicd_cli.learners.linear.refined.score import (
+    FORBIDDEN,
+    FREE,
+    REQUIRED,
+    SMALLEST_VARIANCE,
+    Bytes,
+    Problem,
+    Regression,
+    new_regression,
+    regress,
+)
 
-# In a mask of the variables that may be parents. As a bit mask it keeps the whole of a hint.
+IS_PARENT = 1
+
+# In a mask of the variables that may be parents. As a bit mask it keeps the whole of a priority.
 ALLOWED = 0xFF
 
-# The size of each thread's memo. A small graph has few parent sets, and needs less.
-MEMO_BYTES = 1 << 25
-MEMO_FAMILIES_PER_PAIR = 256
+# Of the 127 priorities, removals take the lowest: a set grows first, then shrinks.
+REMOVAL_RANKS, ADDITION_RANKS = 27, 100
+TOP_PRIORITY = 2 * (REMOVAL_RANKS + ADDITION_RANKS)
+
+# Tuned, for speed against missed edges. A change is fitted if its approximate gain is within this
+# factor of the penalty: a new fit also changes the weights and states, which the estimate cannot.
+SLACK = 0.6
+
+# Only the first parents need a look at each environment. Once they are in, an environment whose
+# mechanism differs has its own coefficients, and does not mask the others.
+FEW_PARENTS = 4
+
+# The size of each thread's cache. A small graph has few families, and needs less.
+CACHE_BYTES = 1 << 25
+CACHED_FAMILIES_PER_PAIR = 256
+
+
+class Scorer(NamedTuple):
+    """The problem, and one thread's working memory for it."""
+
+    problem: Problem
+    fit: Regression
+    products: Floats  # (members of the largest family + 3 for sums, variables)
 
 
 class Families(NamedTuple):
-    """Parent sets with their scores."""
-
-    rows: Bytes  # (families, variables), as `hints` describes them
-    keys: NDArray[np.uint64]  # the exclusive or of the child's tag and the parents' tags
+    rows: Bytes  # (families, variables)
+    keys: NDArray[np.uint64]  # the exclusive or of the members' hashes, or 0 if not scored yet
     scores: Floats
 
 
+ScoreFamily = Callable[[Scorer, int, Bytes, Bytes], float]
+
+
+def new_scorer(problem: Problem) -> Scorer:
+    products = np.zeros((problem.most_parents + 4, len(problem.rows)))
+    return Scorer(problem, new_regression(problem), products)
+
+
 def new_families(count: int, variables: int) -> Families:
-    return Families(
-        np.zeros((count, variables), np.uint8), np.zeros(count, np.uint64), np.zeros(count)
-    )
+    rows = np.zeros((count, variables), np.uint8)
+    return Families(rows, np.zeros(count, np.uint64), np.zeros(count))
 
 
-def new_memo(variables: int) -> Families:
+def new_cache(variables: int) -> Families:
     """A family is kept at its key modulo the size, until another one displaces it."""
-    wanted = min(MEMO_BYTES // variables, MEMO_FAMILIES_PER_PAIR * variables**2)
+    wanted = min(CACHE_BYTES // variables, CACHED_FAMILIES_PER_PAIR * variables**2)
     return new_families(2 ** (wanted.bit_length() - 1), variables)
+
+
+def score_parents(scorer: Scorer, child: int, is_parent: Mask) -> float:
+    """`score_family` for callers in Python. The regression is left in `scorer.fit`."""
+    if is_parent.sum() > scorer.problem.most_parents:
+        return math.inf
+    family = is_parent.astype(np.uint8)
+    return score_family(scorer, child, family, family)
+
+
+@kernel
+def choose_parents(
+    scorer: Scorer,
+    score_family: ScoreFamily,
+    cache: Families,
+    child: int,
+    allowed: Bytes,
+    families: Families,
+    place: int,
+) -> None:
+    """Drop the family's parents that are not allowed, then try its changes by their priority."""
+    family, hashes, last_slot = families.rows[place], scorer.problem.hashes, len(cache.keys) - 1
+    key, change = families.keys[place], -1
+    if key == 0 or _has_forbidden_parent(family, allowed):
+        key = hashes[0, child]
+        for x in range(len(family)):
+            family[x] &= allowed[x] & IS_PARENT
+            if family[x]:
+                key ^= hashes[1, x]
+    else:
+        change = _next_change(family, allowed)
+        if change < 0:
+            return
+    while True:
+        if change >= 0:
+            family[change] = ~family[change] & IS_PARENT
+            key = families.keys[place] ^ hashes[1, change]
+        slot = int(np.int64(key)) & last_slot
+        if cache.keys[slot] != key:
+            cache.scores[slot] = score_family(scorer, child, family, cache.rows[slot])
+            cache.keys[slot] = key
+        if change < 0 or cache.scores[slot] < families.scores[place] - scorer.problem.tolerance:
+            copy_family(cache, slot, families, place)
+        else:
+            # Undo the change, and clear its priority both here and in the cache.
+            family[change] ^= IS_PARENT
+            slot = int(np.int64(families.keys[place])) & last_slot
+            if cache.keys[slot] == families.keys[place]:
+                cache.rows[slot, change] &= IS_PARENT
+        change = _next_change(family, allowed)
+        if change < 0:
+            return
 
 
 @kernel
@@ -52,62 +154,6 @@ def copy_family(source: Families, source_place: int, target: Families, target_pl
 
 
 @kernel
-def choose_parents(
-    scorer: Scorer,
-    score_family: ScoreFamily,
-    memo: Families,
-    child: int,
-    allowed: Bytes,
-    families: Families,
-    place: int,
-) -> None:
-    """Drop the family's parents that are not allowed, then follow its hints to a local optimum.
-
-    A family with the key 0 has not been scored yet.
-    """
-    family = families.rows[place]
-    tags = scorer.problem.tags[1]
-    key, change = families.keys[place], -1
-    if key == 0 or _has_forbidden_parent(family, allowed):
-        key = scorer.problem.tags[0, child]
-        for x in range(len(family)):
-            family[x] &= allowed[x] & IS_PARENT
-            if family[x]:
-                key ^= tags[x]
-    else:
-        change = _most_promising(family, allowed)
-        if change < 0:
-            return
-    while True:
-        if change >= 0:
-            family[change] = ~family[change] & IS_PARENT
-            key = families.keys[place] ^ tags[change]
-        slot = _slot(memo, key)
-        if memo.keys[slot] != key:
-            memo.scores[slot] = score_family(scorer, child, family, memo.rows[slot])
-            memo.keys[slot] = key
-        if (
-            change < 0
-            or memo.scores[slot] < families.scores[place] - scorer.problem.prices.tolerance
-        ):
-            copy_family(memo, slot, families, place)
-        else:
-            # Undo the change. Its hint is spent, here and in the memo.
-            family[change] ^= IS_PARENT
-            slot = _slot(memo, families.keys[place])
-            if memo.keys[slot] == families.keys[place]:
-                memo.rows[slot, change] &= IS_PARENT
-        change = _most_promising(family, allowed)
-        if change < 0:
-            return
-
-
-@kernel
-def _slot(memo: Families, key: np.uint64) -> int:
-    return int(np.int64(key) & (len(memo.keys) - 1))
-
-
-@kernel
 def _has_forbidden_parent(family: Bytes, allowed: Bytes) -> bool:
     found = np.uint8(0)
     for x in range(len(family)):
@@ -116,8 +162,8 @@ def _has_forbidden_parent(family: Bytes, allowed: Bytes) -> bool:
 
 
 @kernel
-def _most_promising(family: Bytes, allowed: Bytes) -> int:
-    """The allowed variable with the highest hint, or -1."""
+def _next_change(family: Bytes, allowed: Bytes) -> int:
+    """The allowed variable with the highest priority, or -1."""
     highest = np.uint8(0)
     for x in range(len(family)):
         highest = max(highest, np.uint8(family[x] & allowed[x]))
@@ -126,3 +172,157 @@ def _most_promising(family: Bytes, allowed: Bytes) -> int:
             if family[x] & allowed[x] == highest:
                 return x
     return -1
+
+
+@entry
+def score_family(scorer: Scorer, child: int, family: Bytes, ranked: Bytes) -> float:
+    """Returns the score. `ranked` gets the same parents, with the priority of each change."""
+    problem, fit, k = scorer.problem, scorer.fit, 0
+    for x in range(len(family)):
+        ranked[x] = family[x] & IS_PARENT
+        if ranked[x]:
+            fit.members[k] = x
+            k += 1
+    fit.members[k] = child
+    score, squares = regress(problem, fit, k)
+    _rank_changes(problem, fit, k, squares, scorer.products, ranked)
+    violations = _apply_rules(problem.rules[child], ranked, k < problem.most_parents)
+    return score + violations * problem.penalties.violation
+
+
+@kernel
+def _apply_rules(rules: Bytes, family: Bytes, has_room: bool) -> int:
+    """Count the violations. A change that ends one goes first, and one that makes one never.
+
+    So a search that starts within the constraints stays there, and any other is led back.
+    """
+    violations = 0
+    for x in range(len(family)):
+        if rules[x] != FREE:
+            family[x] &= IS_PARENT
+            if rules[x] == (FORBIDDEN if family[x] else REQUIRED):
+                violations += 1
+                if family[x] or has_room:
+                    family[x] |= TOP_PRIORITY
+    return violations
+
+
+@inlined
+def _rank_changes(
+    problem: Problem, fit: Regression, k: int, squares: float, products: Floats, family: Bytes
+) -> None:
+    """Give a priority to every single change to `family`, whose k parents were just fitted.
+
+    With the environments' weights held fixed, one forward substitution gives the change in the
+    residual sum of squares for all of them.
+    """
+    child, totals, explained = fit.members[k], products[k + 1], products[k + 2]
+    _weighted_products(problem, fit, k, products)
+    # With a unit vector in a parent's column, the same substitution gives its coefficient and
+    # its diagonal entry of the inverse.
+    for a in range(k + 1):
+        for b in range(k):
+            products[a, fit.members[b]] = a == b
+    _substitute(fit.factor, k, products, explained)
+
+    rows, own_mechanisms = 0.0, 0
+    for e in range(len(fit.weights)):
+        if fit.weights[e]:
+            rows += problem.rows[child, e]
+        elif problem.rows[child, e]:
+            own_mechanisms += 1
+    # The penalties, as shares of the residual sum of squares.
+    edge, parameter = problem.penalties.edge, problem.penalties.parameter
+    least_to_add = -math.expm1(-SLACK * edge / rows)
+    most_to_remove = math.expm1((edge + own_mechanisms * parameter) / SLACK / rows)
+
+    has_room = k < problem.most_parents
+    for x in range(len(family)):
+        gain = products[k, x] ** 2 / squares
+        left = totals[x] - explained[x]
+        if family[x]:
+            if gain <= most_to_remove * explained[x]:
+                loss = gain / (most_to_remove * explained[x]) if explained[x] else 0.0
+                family[x] += 2 * (REMOVAL_RANKS - int((REMOVAL_RANKS - 1) * math.sqrt(loss)))
+        elif gain > least_to_add * left and left > SINGULAR * totals[x] and has_room:
+            family[x] = _addition_priority(gain / left)
+    if has_room and k < FEW_PARENTS and len(fit.weights) > 1:
+        _rank_by_environment(problem, fit, k, products, family)
+    family[child] = 0
+
+
+@kernel
+def _addition_priority(explained_share: float) -> int:
+    # The fourth root spreads the ranks over weak and strong effects alike.
+    spread = math.sqrt(math.sqrt(min(explained_share, 1.0)))
+    return 2 * (REMOVAL_RANKS + 1 + int((ADDITION_RANKS - 1) * spread))
+
+
+@kernel
+def _rank_by_environment(
+    problem: Problem, fit: Regression, k: int, spare: Floats, family: Bytes
+) -> None:
+    """Rank the parents that gain only if some environment takes its own coefficients.
+
+    An intervention that holds the child nearly still outweighs all other environments, and hides
+    every parent from the shared estimate. So sum the evidence of each environment by itself.
+    """
+    size, rows = len(family), problem.rows[fit.members[k]]
+    gains, products = spare[0], spare[1]
+    clear(gains, size)
+    total = 0.0
+    for e in range(len(rows)):
+        clear(products, size)
+        for a in range(k + 1):
+            add_multiple(products, fit.contrast[a], problem.covariances[e, fit.members[a]], size)
+        weight = rows[e] / fit.residuals.variances[e]
+        for x in range(size):
+            gains[x] += weight * products[x] ** 2 / (problem.variances[e, x] + SMALLEST_VARIANCE)
+        total += rows[e]
+    penalty = problem.penalties.edge + (k + 1) * problem.penalties.parameter
+    for x in range(size):
+        # By chance alone, each environment gains 1.
+        if family[x] == 0 and gains[x] > len(rows) + penalty:
+            family[x] = _addition_priority(gains[x] / total)
+
+
+@kernel
+def _weighted_products(problem: Problem, fit: Regression, k: int, products: Floats) -> None:
+    """Rows 0..k <- each member's cross-products with all variables; row k+1 <- their squares."""
+    variables = len(problem.rows)
+    totals, centre, offsets = products[k + 1], products[k + 2], products[k + 3]
+    weighted_mean(problem.means, fit.mean_weights, centre, variables)
+    for a in range(k + 2):
+        clear(products[a], variables)
+    for e in range(len(fit.weights)):
+        weight, mean_weight = fit.weights[e], fit.mean_weights[e]
+        for x in range(variables):
+            offsets[x] = problem.means[e, x] - centre[x]
+            totals[x] += weight * problem.variances[e, x] + mean_weight * offsets[x] ** 2
+        for a in range(k + 1):
+            within, target = problem.covariances[e, fit.members[a]], products[a]
+            between = mean_weight * offsets[fit.members[a]]
+            for x in range(variables):
+                target[x] += weight * within[x] + between * offsets[x]
+
+
+@kernel
+def _substitute(factor: Floats, k: int, rows: Floats, explained: Floats) -> None:
+    """Rows 0..k-1 <- L⁻¹ times them; row k <- the residual's cross-products with all variables."""
+    variables = len(explained)
+    clear(explained, variables)
+    for a in range(k + 1):
+        target, multiples = rows[a], factor[a]
+        # Four rows at a time, since this loop is bound by its loads and stores.
+        for b in range(0, a - 3, 4):
+            p, q, r, s = multiples[b], multiples[b + 1], multiples[b + 2], multiples[b + 3]
+            first, second, third, fourth = rows[b], rows[b + 1], rows[b + 2], rows[b + 3]
+            for x in range(variables):
+                target[x] -= p * first[x] + q * second[x] + r * third[x] + s * fourth[x]
+        for b in range(a - a % 4, a):
+            add_multiple(target, -multiples[b], rows[b], variables)
+        if a < k:
+            reciprocal = multiples[a]
+            for x in range(variables):
+                target[x] *= reciprocal
+                explained[x] += target[x] ** 2

@@ -1,59 +1,73 @@
-"""Restarts of the local search, spread over threads.
+"""From the moments to the best graph: a starting order, a descent, and rounds of restarts.
 
-Restarts run in rounds of a fixed size. Each starts from the best solution of the rounds before
-and is seeded by its number, so the result does not depend on how many threads there are.
+Each restart begins at the best solution of the rounds before, and is seeded by its number. So the
+result does not depend on how many threads share a round.
 """
 
+import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numba
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
+from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Progress, ProgressCallback
 from dicd_cli.learners.linear.refined.compilation import compiling
-from dicd_cli.learners.linear.refined.descent import explore
-from dicd_cli.learners.linear.refined.hints import IS_PARENT
-from dicd_cli.learners.linear.refined.kicks import EXTRA_DRAWS
-from dicd_cli.learners.linear.refined.moves import Solution, Workbench, new_workbench
-from dicd_cli.learners.linear.refined.parents import new_families
-from dicd_cli.learners.linear.refined.problem import Problem, pose
+from dicd_cli.learners.linear.refined.moves import (
+    EXTRA_DRAWS,
+    PATIENCE,
+    Solution,
+    Workspace,
+    local_search,
+    new_solution,
+    new_workspace,
+)
+from dicd_cli.learners.linear.refined.parents import IS_PARENT
+from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE, Problem, new_problem
+from dicd_cli.learners.linear.settings import ROUND_SIZE, USUAL_SPARSITY, RefinedSettings
+from dicd_cli.wording import counted
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-ROUND_SIZE = 8
-KICKS_PER_RESTART = 32
-NO_KICKS = np.empty((0, 0))
+# The two tuned constants of `default_sparsity`.
+PAIRS_FACTOR, LEAST_SPARSITY = 1.7, 0.5
 
-# How far uphill a variable is moved in the hope of a better place, in prices of a parameter.
-# Moves that never give up take ten times as long and find no more. The first descent has further
-# to go: with little patience it stalls in graphs that have many times the edges.
-PATIENCE = 10.0
-FIRST_PATIENCE = 30.0
+PERTURBATIONS_PER_RESTART = 32
 
-COMPILING = Progress("Compiling the search", detail="first run only, up to 20 s")
+# With the usual patience, the first descent stalls in graphs that have many times the edges.
+FIRST_PATIENCE = 3 * PATIENCE
+
+# Unless the restarts are given, the search ends after this many rounds running with no gain. On
+# the tuning seeds even one found the same graphs as all eight.
+IDLE_ROUNDS = 2
+
+# For batch offsets, the mean squared rank correlation must pass its chance level by so many
+# standard errors, and by this much. Tuned: a few wrong arrows or curved effects leave less.
+OFFSET_STANDARD_ERRORS, OFFSET_EXCESS = 4.0, 0.1
+
+# Pivots that are equal in theory, as all first ones are, differ by rounding alone.
+_DECIMALS = 9
 
 _HEARTBEAT_SECONDS = 0.5
+
+COMPILING = Progress("Compiling the search", detail="first run only, up to 20 s")
 
 
 class Search:
     """The threads, their working memory, and the flag that stops them."""
 
     def __init__(self, pool: ThreadPoolExecutor, seed: int, progress: ProgressCallback) -> None:
-        self._pool = pool
-        self._seed = seed
-        self._progress = progress
-        self.stop_flag = np.zeros(1, bool)
-        self._jobs_done = 0
+        self._pool, self._seed, self._progress = pool, seed, progress
         self._local = threading.local()
+        self.stop_flag = np.zeros(1, bool)
 
     @property
     def stopped(self) -> bool:
@@ -62,65 +76,43 @@ class Search:
     def stop(self) -> None:
         self.stop_flag[0] = True
 
-    def descend(
-        self, problem: Problem, start: Solution, status: Progress, patience: float = PATIENCE
-    ) -> Solution:
-        """Score the families of `start` afresh, and go downhill from there."""
-        unscored = start.copy()
-        unscored.families.keys[:] = 0
-        return self._run(problem, unscored, [NO_KICKS], patience, status)[0]
-
-    def run_round(
-        self, problem: Problem, best: Solution, restarts: Sequence[int], status: Progress
-    ) -> Solution:
-        shape = (KICKS_PER_RESTART, len(best.order) + EXTRA_DRAWS)
-        draws = [np.random.default_rng([self._seed, number]).random(shape) for number in restarts]
-        results = self._run(problem, best, draws, PATIENCE, status)
-        return combine(best, results, problem.prices.tolerance)
-
-    def share_out(
-        self, work: Callable[[Sequence[Job]], Result], jobs: Sequence[Job], status: Progress
+    def map(
+        self, work: Callable[[Job], Result], jobs: Sequence[Job], status: Callable[[], Progress]
     ) -> list[Result]:
-        """Deal the jobs into a fixed number of hands. `work` calls `count_done` after each job."""
-        self._jobs_done = 0
-        hands = (jobs[first::ROUND_SIZE] for first in range(min(ROUND_SIZE, len(jobs))))
-        tasks = [self._pool.submit(work, hand) for hand in hands]
-        return self._results(tasks, lambda: replace(status, done=self._jobs_done))
-
-    def count_done(self) -> None:
-        self._jobs_done += 1
-
-    def _results(self, tasks: list[Future[Result]], status: Callable[[], Progress]) -> list[Result]:
+        """The jobs run in the pool, so that this thread can report progress and take Ctrl-C."""
+        tasks = [self._pool.submit(work, job) for job in jobs]
         self._progress(status())
         while wait(tasks, _HEARTBEAT_SECONDS).not_done:
             self._progress(status())
         return [task.result() for task in tasks]
 
-    def _run(
-        self,
-        problem: Problem,
-        start: Solution,
-        draws: Sequence[Floats],
-        patience: float,
-        status: Progress,
-    ) -> list[Solution]:
-        tasks = [self._pool.submit(self._explore, problem, start, each, patience) for each in draws]
-        return self._results(tasks, lambda: status)
-
-    def _explore(
-        self, problem: Problem, start: Solution, draws: Floats, patience: float
+    def descend(
+        self, problem: Problem, start: Solution, status: Progress, patience: float = PATIENCE
     ) -> Solution:
-        solution = start.copy()
-        patience = in_score_units(patience, problem)
-        explore(self._workbench(problem), solution, start.copy(), draws, patience)
-        return solution
+        """Score the families of `start` afresh, and go downhill from there."""
 
-    def _workbench(self, problem: Problem) -> Workbench:
-        """This thread's, made anew when the prices change, since its memo holds scores."""
-        bench: Workbench | None = getattr(self._local, "bench", None)
-        if bench is None or bench.scorer.problem is not problem:
-            bench = self._local.bench = new_workbench(problem, self.stop_flag)
-        return bench
+        def work(unscored: Solution) -> Solution:
+            unscored.families.keys[:] = 0
+            return local_search(self._workspace(problem), unscored, patience=patience)
+
+        return self.map(work, [start.copy()], lambda: status)[0]
+
+    def restart(
+        self, problem: Problem, best: Solution, numbers: Sequence[int], status: Progress
+    ) -> Solution:
+        def work(number: int) -> Solution:
+            shape = (PERTURBATIONS_PER_RESTART, len(best.order) + EXTRA_DRAWS)
+            draws = np.random.default_rng([self._seed, number]).random(shape)
+            return local_search(self._workspace(problem), best, draws)
+
+        return combine(best, self.map(work, numbers, lambda: status), problem.tolerance)
+
+    def _workspace(self, problem: Problem) -> Workspace:
+        """This thread's, made anew for another problem, since its cache holds scores."""
+        work: Workspace | None = getattr(self._local, "work", None)
+        if work is None or work.scorer.problem is not problem:
+            work = self._local.work = new_workspace(problem, self.stop_flag)
+        return work
 
 
 @contextmanager
@@ -128,7 +120,12 @@ def open_search(
     moments: Moments, seed: int, time_limit: float | None, progress: ProgressCallback
 ) -> Iterator[Search]:
     """A search that stops by itself after `time_limit` seconds, and promptly on Ctrl-C."""
-    _load_kernels(pose(moments, sparsity=1.0), progress)
+    # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
+    # this thread Ctrl-C can interrupt that, and no time limit is running yet.
+    variables = len(moments.scales)
+    empty = new_solution(np.zeros((variables, variables), bool), list(range(variables)))
+    with compiling(lambda: progress(COMPILING)):
+        local_search(new_workspace(new_problem(moments, 1.0), np.ones(1, bool)), empty)
     with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
         search = Search(pool, seed, progress)
         alarm = threading.Timer(min(time_limit or 0, threading.TIMEOUT_MAX), search.stop)
@@ -141,40 +138,128 @@ def open_search(
             search.stop()
 
 
-def _load_kernels(problem: Problem, progress: ProgressCallback) -> None:
-    """Compile the search, or load it from disk, by a run that is stopped from the start.
+class SearchResult(NamedTuple):
+    problem: Problem  # with the last edge penalty
+    solution: Solution
+    restarts: int  # those that were run
+    centred: bool = False  # whether the environments' levels were taken for batch offsets
 
-    In the main thread Ctrl-C can interrupt this, and no time limit is running yet.
+
+def find_graph(
+    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+) -> SearchResult:
+    first = _minimise(search, moments, constraints, settings)
+    if not search.stopped and _has_batch_offsets(moments, first.solution.adjacency()):
+        second = _minimise(search, moments.centred(), constraints, settings)
+        if not search.stopped:
+            return second._replace(centred=True)
+    return first
+
+
+def _minimise(
+    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+) -> SearchResult:
+    order, common_variance = _starting_order(moments, settings.units == "shared")
+    rows, restarts = float(moments.counts.sum()), settings.restarts_for(len(order))
+    sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
+
+    def problem_of(moments: Moments, sparsity: float) -> Problem:
+        penalty = edge_penalty(sparsity, rows, settings.min_strength)
+        return new_problem(moments, penalty, common_variance, constraints)
+
+    # Far from the answer, the score of one environment is quicker and has fewer local optima.
+    problem, pooled = (problem_of(m, sparsity) for m in (moments, moments.as_one_environment()))
+    status = Progress("Searching", 0, restarts)
+    best = new_solution(constraints.required, constraints.suited(order))
+    best = search.descend(pooled, best, status, FIRST_PATIENCE)
+    best = search.descend(problem, best, status)
+    done = idle_rounds = 0
+    while done < restarts:
+        converged = settings.restarts is None and idle_rounds >= IDLE_ROUNDS
+        edges = int(best.adjacency().sum())
+        status = Progress("Searching", done, restarts, counted(edges, "edge"))
+        # An unfinished search has spare edges, so only a late one trusts their number.
+        is_late = converged or 2 * done >= restarts
+        lower = settings.sparsity or default_sparsity(len(order), edges, rows)
+        if is_late and lower < sparsity:
+            sparsity, problem = lower, problem_of(moments, lower)
+            best, idle_rounds, converged = search.descend(problem, best, status), 0, False
+        if converged or search.stopped:
+            break
+        numbers = range(done, min(done + ROUND_SIZE, restarts))
+        before, best = best.score(), search.restart(problem, best, numbers, status)
+        idle_rounds = 0 if best.score() < before - problem.tolerance else idle_rounds + 1
+        done = numbers.stop
+    return SearchResult(problem, best, done)
+
+
+def edge_penalty(sparsity: float, rows: float, min_strength: float) -> float:
+    """max(c log N, −N log(1 − s²)), for a sparsity c, N rows and a least strength s.
+
+    The first is the BIC's penalty, times c. The second is the likelihood-ratio statistic of a
+    parent whose partial correlation is s.
     """
-    solution = solution_of(np.zeros(problem.rules.shape, bool), range(len(problem.rules)))
-    with compiling(lambda: progress(COMPILING)):
-        bench = new_workbench(problem, np.ones(1, bool))
-        explore(bench, solution, solution.copy(), NO_KICKS, 0.0)
+    return max(
+        sparsity * math.log(rows), -math.log(max(1 - min_strength**2, SMALLEST_VARIANCE)) * rows
+    )
 
 
-def in_score_units(patience: float, problem: Problem) -> float:
-    return patience * max(problem.prices.state_parameter, problem.prices.edge)
+def default_sparsity(variables: int, edges: int, rows: float) -> float:
+    """The c of `edge_penalty`, where a share q of the P pairs have no edge:
+
+        max(2, 1.7 log P / log N)   if q ≥ 1/2
+        max(4 q, 0.5)               otherwise
+
+    The best of P null edges gains about 2 log P, the penalty of the risk inflation criterion, and
+    1.7 lets about one in. A dense graph has little room for false edges, and there a high penalty
+    favours wrong orders in which coefficients happen to cancel.
+    """
+    pairs = variables * (variables - 1) / 2
+    absent = (pairs - edges + 1) / (pairs + 2)  # Laplace's rule of succession
+    if absent < 1 / 2:
+        return max(USUAL_SPARSITY * 2 * absent, LEAST_SPARSITY)
+    return max(USUAL_SPARSITY, PAIRS_FACTOR * math.log(pairs) / math.log(rows))
 
 
-def solution_of(adjacency: Mask, order: Sequence[int]) -> Solution:
-    """Not scored yet."""
-    families = new_families(len(order), len(order))
-    families.rows[:] = adjacency.T
-    return Solution(np.array(order, np.int64), families)
+def _starting_order(moments: Moments, shared_units: bool) -> tuple[list[int], Floats | None]:
+    """By a pivoted Cholesky factorisation: always the variable of least residual variance next.
+
+    In standard units, from the most correlated pair, that keeps related variables together. In
+    shared units it is the causal order if all noise has one variance. That variance is then
+    returned too, as the median squared pivot, in each variable's standard units.
+    """
+    correlations, variables = moments.pooled(), len(moments.scales)
+    if shared_units:
+        log_units = 2 * np.log(moments.scales)
+        first = log_units.argmin()
+    else:
+        log_units = np.zeros(variables)
+        first = np.abs(correlations - np.eye(variables)).max(axis=0).round(_DECIMALS).argmax()
+    factor, residuals = np.zeros((variables, variables)), np.ones(variables)
+    order, log_pivots = [], []
+    for step in range(variables):
+        keys = np.log(np.maximum(residuals, SMALLEST_VARIANCE)) + log_units
+        pivot = int(keys.round(_DECIMALS).argmin() if step else first)
+        order.append(pivot)
+        log_pivots.append(keys[pivot])
+        if residuals[pivot] > SMALLEST_VARIANCE:
+            covariances = correlations[pivot] - factor[:step, pivot] @ factor[:step]
+            factor[step] = covariances / np.sqrt(residuals[pivot])
+            residuals -= factor[step] ** 2
+        residuals[pivot] = np.inf
+    return order, np.exp(np.median(log_pivots) - log_units) if shared_units else None
 
 
 def combine(base: Solution, results: Sequence[Solution], tolerance: float) -> Solution:
-    """Keep the gains of all restarts that fit together, and not only those of the best.
+    """Keep the gains of all results that fit together, and not only those of the best.
 
-    In a large graph, restarts mend different regions.
+    In a large graph, restarts improve different regions.
     """
     best = results[0]
     for result in results[1:]:
-        merged = best.copy()
+        merged, changed = best.copy(), result.families.keys != base.families.keys
         ours, theirs = merged.families, result.families
-        changed = theirs.keys != base.families.keys
-        ours.rows[changed] = theirs.rows[changed]
-        ours.keys[changed] = theirs.keys[changed]
+        ours.rows[changed], ours.keys[changed] = theirs.rows[changed], theirs.keys[changed]
         ours.scores[changed] = theirs.scores[changed]
         if merged.score() < min(best.score(), result.score()) - tolerance and _reorder(merged):
             best = merged
@@ -184,10 +269,32 @@ def combine(base: Solution, results: Sequence[Solution], tolerance: float) -> So
 
 
 def _reorder(solution: Solution) -> bool:
-    """Give the solution an order that suits its families, unless they form a cycle."""
+    """Give the solution a topological order, unless its families form a cycle."""
     parents = (np.flatnonzero(family & IS_PARENT).tolist() for family in solution.families.rows)
     try:
         solution.order[:] = list(TopologicalSorter(dict(enumerate(parents))).static_order())
     except CycleError:
         return False
     return True
+
+
+def _has_batch_offsets(moments: Moments, adjacency: Mask) -> bool:
+    """Whether the variables' mean residuals rise and fall together across the environments.
+
+    In the model they are unrelated, but an offset that a site adds to many columns joins them.
+    Only pairs with no edge count, since a wrong arrow would correlate its ends' residuals.
+    """
+    apart = np.triu(~(adjacency | adjacency.T), 1)
+    freedom = len(moments.counts) - 1
+    if freedom < 2 or not apart.any():  # Two points always lie on a line.
+        return False
+    within, levels = moments.pooled(), moments.means.copy()
+    for child, is_parent in enumerate(adjacency.T):
+        parents = np.flatnonzero(is_parent)
+        slopes = np.linalg.lstsq(within[np.ix_(parents, parents)], within[parents, child])[0]
+        levels[:, child] -= moments.means[:, parents] @ slopes
+    # With ranks, one environment in which much is different counts for little.
+    ranks = levels.argsort(axis=0).argsort(axis=0)
+    excess = np.square(np.asarray(np.corrcoef(ranks.T))[apart]).mean() - 1 / freedom
+    error = np.sqrt(2 / apart.sum()) / freedom
+    return bool(excess > max(OFFSET_STANDARD_ERRORS * error, OFFSET_EXCESS))

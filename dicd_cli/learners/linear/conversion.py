@@ -1,4 +1,7 @@
-"""Both linear methods see the columns sorted by name, so their order in the table cannot matter."""
+"""From a task to the moments that a linear method fits, and from its matrices to a graph.
+
+Both methods see the columns sorted by name, so their order in the table cannot matter.
+"""
 
 from dataclasses import dataclass
 
@@ -13,9 +16,12 @@ from dicd_cli.learners.contract import Task
 # An edge that is required may have no effect at all, but a weight of 0 stands for no edge.
 _LEAST_WEIGHT = np.finfo(float).tiny
 
+# Keeps the inverse finite when parents are collinear. Far below any valid residual variance.
+_RIDGE = 1e-14
+
 
 @dataclass(frozen=True, eq=False)
-class Arrangement:
+class SortedColumns:
     names: tuple[str, ...]
     moments: Moments
     constraints: Constraints
@@ -24,13 +30,13 @@ class Arrangement:
     def in_table_order(self, matrix: Floats) -> Floats:
         return matrix[np.ix_(self.places, self.places)]
 
-    def graph(self, weights: Floats, strengths: Floats, adjacency: Mask) -> Graph:
+    def graph(self, adjacency: Mask, weights: Floats, strengths: Floats) -> Graph:
         columns = tuple(self.names[place] for place in self.places)
-        weights = np.where(adjacency & (weights == 0), _LEAST_WEIGHT, weights)
+        weights = np.where(weights == 0, _LEAST_WEIGHT, weights) * adjacency
         return Graph.from_weights(columns, *map(self.in_table_order, (weights, strengths)))
 
 
-def arrange(task: Task, seed: int) -> Arrangement:
+def sort_columns(task: Task, seed: int) -> SortedColumns:
     """The order decides ties, so a resample's is drawn at random."""
     columns = task.dataset.columns
     order = np.array(sorted(range(len(columns)), key=columns.__getitem__), np.intp)
@@ -38,4 +44,12 @@ def arrange(task: Task, seed: int) -> Arrangement:
         np.random.default_rng(seed).shuffle(order)
     names = tuple(columns[place] for place in order)
     moments = task.dataset.moments.reordered(order)
-    return Arrangement(names, moments, task.constraints.among(names), order.argsort())
+    return SortedColumns(names, moments, task.constraints.among(names), order.argsort())
+
+
+def parent_strengths(covariances: Floats) -> Floats:
+    """Each parent's absolute partial correlation with the child, which is the last variable."""
+    precision = np.linalg.inv(covariances + _RIDGE * covariances.trace() * np.eye(len(covariances)))
+    scales = np.sqrt(np.abs(precision.diagonal()))
+    sizes: Floats = np.minimum(np.abs(precision[:-1, -1]) / (scales[:-1] * scales[-1]), 1.0)
+    return sizes

@@ -1,0 +1,365 @@
+"""Which way each arrow points, and how firmly. In every matrix, row is cause and column is effect.
+
+An arrow's margin is how much worse the best graph with the reverse edge scores. That graph is
+sought by a short descent under one more constraint, and so is the conflict of a user's constraint
+with the data. Among tied graphs a fixed rule chooses, unless the noise is not Gaussian.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.moments import Moments
+from dicd_cli.data.sampling import even_sample
+from dicd_cli.graph.algorithms import LINE, cpdag, descendants, order_allowing
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Progress, Resisted
+from dicd_cli.learners.linear.refined.moves import (
+    Solution,
+    local_search,
+    new_solution,
+    new_workspace,
+)
+from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, score_parents
+from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Integers, Problem
+from dicd_cli.learners.linear.refined.search import Search, combine, find_graph
+from dicd_cli.learners.linear.settings import ROUND_SIZE, RefinedSettings
+
+# Bounds on the work: how often a better graph that turns up is tested in its turn, and how many
+# near ties have their own equivalent graphs tried.
+MOST_TESTS, MOST_NEAR_TIES = 3, 100
+
+# For the shape of the noise: the rows that are sampled, and the fewest that an environment needs
+# for its residuals to be standardised by themselves.
+SHAPE_ROWS, FEWEST_SHAPE_ROWS = 5000, 30
+
+_STAGE = "Testing directions"
+
+
+def break_ties(adjacency: Mask, scorer: Scorer) -> Mask:
+    """One fixed choice among the equivalent graphs that score the same.
+
+    Which of them the search ends on depends on its path, which rounding can change. So the graph
+    is taken apart from its sinks up, as in Dor and Tarsi's extension of a partly directed graph:
+    the next sink is the highest-numbered variable that can be one at no loss of score.
+    """
+    adjacency, skeleton = adjacency.copy(), adjacency | adjacency.T
+    remaining, untried = np.ones((2, len(adjacency)), bool)
+    while untried.any():
+        variable = int(np.flatnonzero(untried)[-1])
+        untried[variable] = False
+        children = adjacency[variable] & remaining
+        if children.any():
+            if not _is_equivalent_as_sink(adjacency, skeleton, variable, children):
+                continue
+            turned = adjacency.copy()
+            turned[variable, children], turned[children, variable] = False, True
+            change = sum(
+                score_parents(scorer, x, turned[:, x]) - score_parents(scorer, x, adjacency[:, x])
+                for x in [variable, *np.flatnonzero(children).tolist()]
+            )
+            if change > scorer.problem.tolerance:
+                continue
+            adjacency = turned
+        remaining[variable] = False
+        untried |= skeleton[variable] & remaining
+    return adjacency
+
+
+def _is_equivalent_as_sink(adjacency: Mask, skeleton: Mask, variable: int, children: Mask) -> bool:
+    """Whether reversing its edges to `children` neither makes nor ends a v-structure."""
+    neighbours = children | adjacency[:, variable]
+    joined = skeleton[np.ix_(children, neighbours)].sum(axis=1)
+    other_parents = adjacency[:, children].any(axis=1) & ~neighbours
+    other_parents[variable] = False
+    return bool((joined == neighbours.sum() - 1).all() and not other_parents.any())
+
+
+def identifying_margin(problem: Problem) -> float:
+    """Half the penalty of an edge, before any lowering for a dense graph.
+
+    A reversal that needs one more edge misses by about the whole, less what that gains by chance.
+    """
+    return max(problem.penalties.edge, problem.penalties.parameter) / 2
+
+
+def find_margins(
+    search: Search, adjacency: Mask, order: Integers, scorer: Scorer
+) -> tuple[Mask, Floats | None]:
+    """The graph, or a better one if that turns up, and its margins unless the time ran out."""
+    for remaining in reversed(range(MOST_TESTS)):
+        start = new_solution(adjacency, order_allowing(adjacency, order.tolist()))
+        solution = search.descend(scorer.problem, start, Progress(_STAGE, 0, 1))
+        if search.stopped:
+            return adjacency, None
+        adjacency = solution.adjacency()
+        margins, best = _measure_margins(search, scorer.problem, solution)
+        if best is solution or not remaining:
+            break
+        adjacency = break_ties(best.adjacency(), scorer)
+    return adjacency, None if search.stopped else margins
+
+
+class _Reversal(NamedTuple):
+    """The best graph with one edge reversed. It bounds the margin of all that it reverses."""
+
+    margin: float
+    edges: tuple[Places, Places]  # their causes and effects
+    solution: Solution | None  # kept if it is better, or a near tie of another equivalence class
+
+
+def _measure_margins(
+    search: Search, problem: Problem, solution: Solution
+) -> tuple[Floats, Solution]:
+    """The margins of a local optimum, and that solution itself unless a better one turns up.
+
+    A margin is infinite where no graph with the reverse edge was found.
+    """
+    own, cut, score = _Reorderings(solution), identifying_margin(problem), solution.score()
+    margins, done = np.full(own.adjacency.shape, math.inf), 0
+
+    def reverse(batch: Sequence[tuple[_Reorderings, int, int]]) -> Iterator[_Reversal]:
+        nonlocal done
+        constrained = _ConstrainedSearch(problem, search.stop_flag)
+        for near, cause, effect in batch:
+            if search.stopped:
+                return
+            other = constrained.best(effect, cause, REQUIRED, near.starts(effect, cause))
+            margin, done = other.score() - score, done + 1
+            if margin <= problem.penalties.violation / 2:
+                changed = np.flatnonzero(other.families.keys != solution.families.keys)
+                is_parent = other.families.rows[changed] & IS_PARENT
+                rows, parents = np.nonzero(is_parent & own.adjacency[changed])
+                keep_below = -problem.tolerance if own.reversible[cause, effect] else cut
+                kept = other if margin < keep_below else None
+                yield _Reversal(margin, (changed[rows], parents), kept)
+
+    def reverse_all(jobs: Sequence[tuple[_Reorderings, int, int]]) -> Iterator[Solution]:
+        nonlocal done
+        batches, done = [jobs[first::ROUND_SIZE] for first in range(min(ROUND_SIZE, len(jobs)))], 0
+        for reversals in search.map(
+            lambda batch: list(reverse(batch)), batches, lambda: Progress(_STAGE, done, len(jobs))
+        ):
+            for margin, edges, kept in reversals:
+                margins[edges] = np.minimum(margins[edges], margin)
+                if kept is not None:
+                    yield kept
+
+    open_edges = own.adjacency & (problem.rules != FORBIDDEN)
+    others = list(reverse_all([(own, a, b) for a, b in np.argwhere(open_edges).tolist()]))
+    # An arrow that rests on a doubtful v-structure is reversible in a near tie that lacks it.
+    near_ties = [each for each in others if each.score() - score >= -problem.tolerance]
+    identified = open_edges & (margins > cut)
+    others += reverse_all(
+        [
+            (near, a, b)
+            for near in map(_Reorderings, near_ties[:MOST_NEAR_TIES])
+            for a, b in np.argwhere(identified & near.reversible & near.adjacency).tolist()
+        ]
+    )
+    margins[np.abs(margins) <= problem.tolerance] = 0
+    better = [each for each in others if each.score() - score < -problem.tolerance]
+    return margins, combine(solution, [solution, *better], problem.tolerance)
+
+
+def constraint_conflicts(
+    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+) -> list[Resisted]:
+    """Search with no constraints, and then impose the violated ones, one on top of the other.
+
+    One conflicts with the data if it costs as much as would identify an arrow. Two may cost nothing
+    alone, as when they forbid an edge each way round: the second of them is then named.
+    """
+    problem, free, *_ = find_graph(search, moments, constraints.without_edges(), settings)
+    names, status = constraints.variables, Progress("Testing the constraints")
+
+    def impose_all(best: Solution) -> list[Resisted]:
+        constrained, conflicts = _ConstrainedSearch(problem, search.stop_flag), []
+        while len(violated := np.argwhere(constraints.broken_by(best.adjacency()))):
+            (cause, effect), near = violated[0].tolist(), _Reorderings(best)
+            if constraints.required[cause, effect]:
+                rule, starts = REQUIRED, list(near.starts(cause, effect))
+            else:
+                rule, starts = FORBIDDEN, [best.copy(), *near.starts(effect, cause)]
+            other = constrained.best(cause, effect, rule, starts, keep=True)
+            cost, best = other.score() - best.score(), other
+            if search.stopped or cost > problem.penalties.violation / 2:
+                break
+            if cost > identifying_margin(problem):
+                conflicts.append(Resisted(names[cause], names[effect], rule == REQUIRED, cost))
+        return conflicts
+
+    return [] if search.stopped else search.map(impose_all, [free], lambda: status)[0]
+
+
+class _Reorderings:
+    """Starts near a solution, for a descent in which one variable must come before another."""
+
+    def __init__(self, solution: Solution) -> None:
+        self.solution, self.adjacency = solution, solution.adjacency()
+        self._leads_to = descendants(self.adjacency)
+        # The edges that some equivalent graph has the other way round, in both of their cells.
+        self.reversible = np.asarray(cpdag(self.adjacency.astype(np.int8)) == LINE)
+        # They form chordal components. A component's variables share their parents outside it, so
+        # it can stand in one piece, at the place of its first variable.
+        order = solution.order
+        lines = nx.Graph(np.argsort(order)[np.argwhere(self.reversible)].tolist())
+        lines.add_nodes_from(range(len(order)))
+        self._components = [order[at] for at in sorted(map(sorted, nx.connected_components(lines)))]
+
+    def starts(self, first: int, second: int) -> Iterator[Solution]:
+        order = self.solution.order
+        late, early = np.argsort(order)[[first, second]]
+        if late < early:
+            yield self.solution.copy()
+            return
+        between = order[early + 1 : late]
+        causes, effects = self._leads_to[between, first], self._leads_to[second, between]
+        # A longer path between the two must be reversed as well, at its start or at its end.
+        for goes_ahead in (causes, ~effects) if (causes & effects).any() else (causes,):
+            start = self.solution.copy()
+            moved = (between[goes_ahead], [first, second], between[~goes_ahead])
+            start.order[early : late + 1] = np.concatenate(moved)
+            yield start
+        if self.reversible[first, second]:
+            yield self._equivalent_from(first)
+
+    def _equivalent_from(self, source: int) -> Solution:
+        """An equivalent graph in which every reversible edge of `source` points away from it.
+
+        Maximum cardinality search, from any variable, orders a component with no new v-structure.
+        """
+        start = self.solution.copy()
+        component = next(each for each in self._components if source in each)
+        joined = self.reversible[np.ix_(component, component)]
+        placed_neighbours = (component == source).astype(float)
+        sequence: list[int] = []
+        for _ in component:
+            place = int(placed_neighbours.argmax())
+            family = self.adjacency[:, component[place]].copy()
+            family[component] = False
+            family[component[sequence]] = joined[place, sequence]
+            start.families.rows[component[place]] = family
+            sequence.append(place)
+            placed_neighbours += joined[place]
+            placed_neighbours[place] = -np.inf
+        start.families.keys[component] = 0
+        parts = [component[sequence] if each is component else each for each in self._components]
+        start.order[:] = np.concatenate(parts)
+        return start
+
+
+class _ConstrainedSearch:
+    """One thread's copy of the problem, in which it forbids or requires more edges."""
+
+    def __init__(self, problem: Problem, stop: Mask) -> None:
+        self._problem = problem._replace(rules=problem.rules.copy(), hashes=problem.hashes.copy())
+        self._work = new_workspace(self._problem, stop)
+        self._has_required = bool((problem.rules == REQUIRED).any())
+
+    def best(
+        self, cause: int, effect: int, rule: int, starts: Iterable[Solution], *, keep: bool = False
+    ) -> Solution:
+        """The best descent under one more rule, which stays if `keep` is set.
+
+        Where no graph obeys all rules, the score includes the penalty of a violation.
+        """
+        rules, hashes = self._problem.rules, self._problem.hashes
+        before = rules[effect, cause], hashes[0, effect]
+        # Under a hash of its own, the effect's families stay apart from the others in the cache.
+        own_hash = np.random.default_rng([cause, effect, rule]).integers(1, 2**64, dtype=np.uint64)
+        rules[effect, cause], hashes[0, effect] = rule, own_hash
+        ends = (self._descend(start, effect) for start in starts if self._has_room(start))
+        best = min(ends, key=Solution.score)
+        if keep:
+            self._has_required |= rule == REQUIRED
+        else:
+            rules[effect, cause], hashes[0, effect] = before
+        return best
+
+    def _descend(self, start: Solution, effect: int) -> Solution:
+        if self._has_required:
+            start.order[:] = order_allowing(self._problem.rules.T == REQUIRED, start.order.tolist())
+        start.families.keys[effect] = 0
+        end = local_search(self._work, start)
+        end.families.keys[effect] = 0
+        return end
+
+    def _has_room(self, start: Solution) -> bool:
+        unscored = start.families.rows[start.families.keys == 0] & IS_PARENT
+        return bool((unscored.sum(axis=1) <= self._problem.most_parents).all())
+
+
+class NoiseShape:
+    """Chooses between graphs that tie under the Gaussian score, as in LiNGAM.
+
+    A sum of independent terms is nearer to a Gaussian than they are. So the true graph has the
+    residuals of larger negentropy.
+    """
+
+    def __init__(self, dataset: Dataset, names: Sequence[str]) -> None:
+        columns = np.array([dataset.columns.index(name) for name in names])
+        rows = even_sample(dataset.environment_of_row, SHAPE_ROWS)
+        sites = dataset.environment_of_row[rows]
+        rows = rows[np.bincount(sites)[sites] >= FEWEST_SHAPE_ROWS]
+        self._sites = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
+        self._values = dataset.values[np.ix_(rows, columns)] / dataset.moments.scales[columns]
+        self._pooled = dataset.moments.pooled()[np.ix_(columns, columns)]
+        self._is_judged = ~dataset.moments.two_valued[columns] & (len(rows) > 0)
+
+    def reverse_ambiguous(self, adjacency: Mask, scorer: Scorer) -> dict[tuple[int, int], float]:
+        """Changes `adjacency`. Returns the new edges, with what each cost in Gaussian score.
+
+        Only a covered edge, whose ends have the same other parents, can be reversed alone. That
+        may cover the next.
+        """
+        costs: dict[tuple[int, int], float] = {}
+        untried, cut = np.argwhere(adjacency).tolist(), identifying_margin(scorer.problem)
+        while untried:
+            cause, effect = untried.pop()
+            shared, with_cause, with_effect = np.tile(adjacency[:, cause], (3, 1))
+            with_cause[cause] = with_effect[effect] = True
+            if (
+                (adjacency[:, effect] != with_cause).any()
+                or scorer.problem.rules[cause, effect] == FORBIDDEN
+                or not self._is_judged[[cause, effect]].all()
+            ):
+                continue
+            families = (effect, shared), (cause, with_effect), (cause, shared), (effect, with_cause)
+            terms = [(score_parents(scorer, *each), self._gain(*each)) for each in families]
+            cost, gain = np.dot([1, 1, -1, -1], terms).tolist()
+            # Penalised as an edge is. Under Gaussian noise the gain is a few units at most.
+            if cost <= cut and gain - cost > 2 * math.log(len(self._sites)):
+                adjacency[cause, effect], adjacency[effect, cause] = False, True
+                if costs.pop((cause, effect), None) is None:
+                    costs[effect, cause] = cost
+                edges = np.argwhere(adjacency)
+                untried += edges[np.isin(edges, (cause, effect)).any(axis=1)].tolist()
+        return costs
+
+    def _gain(self, child: int, is_parent: Mask) -> float:
+        """Twice the log-likelihood that the residuals gain by a distribution of their own."""
+        parents, sites, pooled = np.flatnonzero(is_parent), self._sites, self._pooled
+        slopes = np.linalg.lstsq(pooled[np.ix_(parents, parents)], pooled[parents, child])[0]
+        residuals = self._values[:, child] - self._values[:, parents] @ slopes
+        counts = np.bincount(sites)
+        residuals -= (np.bincount(sites, residuals) / counts)[sites]
+        spreads = np.sqrt(np.bincount(sites, residuals**2) / counts)[sites]
+        varies = spreads > 1e-6 * spreads.max()
+        return 2 * int(varies.sum()) * _negentropy(residuals[varies] / spreads[varies])
+
+
+def _negentropy(values: Floats) -> float:
+    """Hyvärinen's (1998) approximation, with his constants, from E log cosh u and E u e^(−u²/2)."""
+    if not len(values):
+        return 0.0
+    even = (np.logaddexp(values, -values) - math.log(2)).mean() - 0.37457
+    odd = (values * np.exp(-(values**2) / 2)).mean()
+    return float(79.047 * even**2 + 7.4129 * odd**2)
