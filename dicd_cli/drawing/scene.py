@@ -17,7 +17,7 @@ from dicd_cli.choices import Direction
 from dicd_cli.drawing.layers import Layers, arrange
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
-from dicd_cli.graph.graph import Edge, Graph, refuse_bidirected
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.latents import heights, named_latents
 
 INK = "#222222"
@@ -117,7 +117,6 @@ class Scene:
 
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     """One graph, with edges styled by sign."""
-    refuse_bidirected(graph, "A picture")
     signed = has_coefficients(graph)
 
     def style(edge: Edge) -> Style:

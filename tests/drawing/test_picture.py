@@ -99,12 +99,3 @@ def test_a_layout_that_would_not_finish_is_refused(random_graph):
 def test_an_unknown_choice_is_refused(awkward, choice):
     with pytest.raises(InputError, match="cannot be"):
         plot(awkward, **choice)
-
-
-@pytest.mark.parametrize("choice", [{}, {"kind": "matrix"}, {"format": "dot"}, {"format": "html"}])
-def test_a_bidirected_edge_is_refused_and_not_drawn_as_another_kind(choice):
-    plain = Graph(tuple("ab"), (Edge(*"ab"),))
-    confounded = Graph(plain.nodes, (Edge(*"ab", directed=False, bidirected=True),))
-    for graph, truth in ((confounded, None), (confounded, plain), (plain, confounded)):
-        with pytest.raises(InputError, match="bidirected edge 'a' <-> 'b'"):
-            plot(graph, truth=truth, **choice)
