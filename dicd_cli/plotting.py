@@ -19,7 +19,7 @@ from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair
+from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair, saved_run
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
@@ -27,9 +27,8 @@ _FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
     f".{format}": format for format in get_args(PictureFormat)
 }
 
-# Past these the eye cannot follow an arrow to its end, nor read the names on one page.
-MOST_READABLE_NODES = 150
-MOST_READABLE_EDGES = 150
+# Past this many nodes or edges the eye cannot follow an arrow, nor read the names on one page.
+MOST_READABLE = 150
 
 
 @dataclass(frozen=True)
@@ -85,7 +84,9 @@ def make_picture(
     encoding: str | None,
 ) -> Picture:
     """`plot`, with what the command has to say about the picture."""
-    format = _chosen_format(format, out)
+    if format is not None:
+        check_choice("format", format, PictureFormat)
+    format = (format or "svg") if out is None else choose_format(format, out, _FORMAT_OF_SUFFIX)
     if kind is not None:
         check_choice("kind", kind, PictureKind)
     if kind == "matrix" and format == "dot":
@@ -101,9 +102,8 @@ def make_picture(
         estimate, true_graph = load_pair(graph, truth, encoding)
         scene = compared_scene(estimate, true_graph, title)
     if out is not None:
-        check_spares_inputs(
-            out, *(path for path in (graph, truth) if isinstance(path, str | os.PathLike))
-        )
+        paths = (source for source in (graph, truth) if isinstance(source, str | os.PathLike))
+        check_spares_inputs(out, *paths)
 
     def draw(scene: Scene, format: PictureFormat) -> Picture:
         if shape is not None:
@@ -113,20 +113,19 @@ def make_picture(
     if format == "dot":
         picture = Picture(dot_picture(scene).encode())
     elif format == "html":
+        # Only the page needs pandas and the templates.
+        from dicd_cli.report.document import report_page
+
         # The title heads the page instead.
         svg = draw(replace(scene, title=None), "svg")
-        picture = _on_page(svg, graph, estimate, scene, compared=truth is not None)
+        run, caption = saved_run(graph), _caption(svg.notes)
+        page = report_page(estimate, run, scene, svg.data, caption, compared=truth is not None)
+        picture = Picture(page, svg.notes)
     else:
         picture = draw(scene, format)
     if out is not None:
         write_files({Path(out): picture.data})
     return picture
-
-
-def _chosen_format(format: PictureFormat | None, out: PathLike | None) -> PictureFormat:
-    if format is not None:
-        check_choice("format", format, PictureFormat)
-    return (format or "svg") if out is None else choose_format(format, out, _FORMAT_OF_SUFFIX)
 
 
 def _checked_shape(
@@ -144,7 +143,7 @@ def _checked_shape(
 def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
     size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.edges), 'edge')}"
     feasible = can_lay_out(scene.nodes, scene.edges)
-    readable = len(scene.nodes) <= MOST_READABLE_NODES and len(scene.edges) <= MOST_READABLE_EDGES
+    readable = max(len(scene.nodes), len(scene.edges)) <= MOST_READABLE
     if kind == "graph" and not feasible:
         raise InputError(
             f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"
@@ -189,18 +188,6 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
 
 def _caption(notes: Sequence[Note]) -> str:
     return " ".join(each.message for each in sorted(notes, key=lambda each: not each.is_warning))
-
-
-def _on_page(
-    svg: Picture, source: GraphSource, graph: Graph, scene: Scene, *, compared: bool
-) -> Picture:
-    # Only the page needs pandas and the templates.
-    from dicd_cli.io.loading import saved_run
-    from dicd_cli.report.document import report_page
-
-    remarks = [_caption(svg.notes)]
-    page = report_page(graph, saved_run(source), scene, svg.data, remarks, compared=compared)
-    return replace(svg, data=page)
 
 
 def _font_warnings(names: Iterable[str], title: str | None, format: PictureFormat) -> list[Note]:

@@ -19,16 +19,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.page import (
-    MOST_VECTOR_SHAPES,
-    Drawing,
-    Point,
-    Swatch,
-    new_axes,
-    shortened,
-    square_swatch,
-)
+from dicd_cli.drawing.page import Drawing, Point, Swatch
 from dicd_cli.drawing.pixels import Cell, PixelGrid
 from dicd_cli.drawing.scene import (
     INK,
@@ -80,12 +73,18 @@ BLANK = _Look(to_rgb("white"))
 UNPLACED = _Look(to_rgb("#e9eaec"), ".")
 ABSENT = _Look(to_rgb("#b4b8be"), "x")
 
+_Looks = dict[Cell, _Look]
+# The path strength from each latent to each pixel below it.
+_Governed = Mapping[str, Mapping[Cell, float]]
+
 
 @dataclass(frozen=True)
 class _Panel:
+    """`numbers` maps the number of a latent to the cells that show it."""
+
     name: str
     detail: str
-    looks: Mapping[Cell, _Look]
+    looks: _Looks
     numbers: Mapping[str, Sequence[Cell]]
 
 
@@ -95,7 +94,8 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
         for latent, columns in path_strengths(layers, scene.edges).items()
     }
     placed = {cell for cells in governed.values() for cell in cells}
-    ground = {cell: BLANK if cell in placed else UNPLACED for cell in grid.cells.values()}
+    ground = dict.fromkeys(np.ndindex(grid.shape), ABSENT)
+    ground |= {cell: BLANK if cell in placed else UNPLACED for cell in grid.cells.values()}
     by_height = {
         height: [
             *([_overview(latents, governed)] if len(latents) > 1 else []),
@@ -111,11 +111,11 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     rows = {height: math.ceil(len(panels) / across) for height, panels in by_height.items()}
     width = across * pitch[0] - PANEL_GAP
     depth = sum(rows.values()) * pitch[1] + len(rows) * LAYER_HEADING - PANEL_GAP / 2
-    axes = new_axes(width, depth)
+    axes = page.new_axes(width, depth)
     axes.set(xlim=(0, width), ylim=(depth, 0))
     axes.set_axis_off()
 
-    rasterized = count * math.prod(grid.shape) > MOST_VECTOR_SHAPES
+    raster = count * math.prod(grid.shape) > page.MOST_VECTOR_SHAPES
     top = 0.0
     for height, panels in by_height.items():
         heading = f"Layer {height}: {counted(len(layers.by_height[height]), 'latent')}"
@@ -124,9 +124,9 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
         for place, panel in enumerate(panels):
             row, column = divmod(place, across)
             corner = (column * pitch[0], top + LAYER_HEADING + PANEL_HEADING + row * pitch[1])
-            _draw_panel(axes, panel, ground, grid.shape, corner, rasterized)
+            _draw_panel(axes, panel, ground, corner, raster)
         top += LAYER_HEADING + rows[height] * pitch[1]
-    return Drawing(axes, None, _keys(scene, governed, ground, grid.shape), scrolls=True)
+    return Drawing(axes, None, _keys(scene, governed, ground), scrolls=True)
 
 
 def path_strengths(layers: Layers, edges: Sequence[DrawnEdge]) -> dict[str, dict[str, float]]:
@@ -140,12 +140,11 @@ def path_strengths(layers: Layers, edges: Sequence[DrawnEdge]) -> dict[str, dict
     for drawn in edges:
         size = 1.0 if (strength := bounded_strength(drawn.edge)) is None else strength
         value = -size if drawn.style is NEGATIVE else size
+        length = -math.log(size) if size else math.inf
         ends = (drawn.edge.source, drawn.edge.target)
         for start, end in [ends] if drawn.edge.directed else [ends, ends[::-1]]:
             if start in latents:
-                steps.add_edge(
-                    start, end, value=value, weight=-math.log(size) if size else math.inf
-                )
+                steps.add_edge(start, end, value=value, weight=length)
     return {
         latent: {
             end: math.prod(steps.edges[step]["value"] for step in pairwise(path))
@@ -169,7 +168,7 @@ def _shade(value: float) -> _Look:
 
 
 def _number(latent: str) -> str:
-    return shortened(latent.removeprefix(LATENT_PREFIX), LONGEST_NUMBER)
+    return page.shortened(latent.removeprefix(LATENT_PREFIX), LONGEST_NUMBER)
 
 
 def _latent_panel(latent: str, cells: Mapping[Cell, float], layers: Layers) -> _Panel:
@@ -179,17 +178,18 @@ def _latent_panel(latent: str, cells: Mapping[Cell, float], layers: Layers) -> _
     return _Panel(latent, detail, {cell: _shade(value) for cell, value in cells.items()}, {})
 
 
-def _overview(latents: Sequence[str], governed: Mapping[str, Mapping[Cell, float]]) -> _Panel:
+def _overview(latents: Sequence[str], governed: _Governed) -> _Panel:
     """Each pixel in the colour of the layer's latent that governs it most."""
     # Grey, the eighth colour, would pass for an absent pixel.
     hues = [colormaps["tab10"](number)[:3] for number in (0, 1, 2, 3, 4, 5, 6, 8, 9)]
     palette = [_tint(hue, share) for share in OVERVIEW_TINTS for hue in hues]
-    claims = sorted(
+    # The strongest comes last, and so wins. A tie goes to the earlier latent.
+    ranked = sorted(
         (abs(value), -place, cell)
         for place, latent in enumerate(latents)
         for cell, value in governed[latent].items()
     )
-    owners = {cell: -place for _, place, cell in claims}
+    owners = {cell: -place for _, place, cell in ranked}
     looks, numbers = {}, defaultdict(list)
     for cell, place in owners.items():
         looks[cell] = _Look(palette[place % len(palette)])
@@ -197,27 +197,19 @@ def _overview(latents: Sequence[str], governed: Mapping[str, Mapping[Cell, float
     return _Panel("Overview", "strongest latent per pixel", looks, numbers)
 
 
-def _draw_panel(
-    axes: Axes,
-    panel: _Panel,
-    ground: Mapping[Cell, _Look],
-    shape: Cell,
-    corner: Point,
-    rasterized: bool,
-) -> None:
-    (left, top), (height, width) = corner, shape
-    side = PANEL_SIDE / max(shape)
-    axes.text(left, top - 16, shortened(panel.name, LONGEST_NAME), size=NAME_TEXT)
-    detail = shortened(panel.detail, LONGEST_DETAIL)
+def _draw_panel(axes: Axes, panel: _Panel, ground: _Looks, corner: Point, raster: bool) -> None:
+    """`ground` has every cell of the image, row by row, and shows where the panel has none."""
+    (left, top), (height, width) = corner, np.add(max(ground), 1)
+    side = PANEL_SIDE / max(height, width)
+    axes.text(left, top - 16, page.shortened(panel.name, LONGEST_NAME), size=NAME_TEXT)
+    detail = page.shortened(panel.detail, LONGEST_DETAIL)
     axes.text(left, top - 5, detail, size=SMALL_TEXT, color=MUTED_INK)
 
-    looks = {**ground, **panel.looks}
-    colours = np.full((height, width, 3), ABSENT.colour)
-    for cell, look in looks.items():
-        colours[cell] = look.colour
+    looks = ground | panel.looks
+    colours = np.reshape([look.colour for look in looks.values()], (height, width, 3))
     xs, ys = left + side * np.arange(width + 1), top + side * np.arange(height + 1)
     # Cells and signs lie under all else, so that those of every panel are rasterized in one pass.
-    axes.pcolormesh(xs, ys, colours, rasterized=rasterized, zorder=0)
+    axes.pcolormesh(xs, ys, colours, rasterized=raster, zorder=0)
     frame = Rectangle(corner, side * width, side * height, fill=False, edgecolor=RULE)
     axes.add_artist(frame).set(linewidth=0.6, clip_on=False)
 
@@ -226,13 +218,12 @@ def _draw_panel(
 
     if side >= SMALLEST_SIGNED_CELL:
         signed = defaultdict(list)
-        for row, column in np.ndindex(shape):
-            if sign := looks.get((row, column), ABSENT).sign:
-                signed[sign].append((row, column))
+        for cell, look in looks.items():
+            if look.sign:
+                signed[look.sign].append(cell)
         for sign, marked in signed.items():
-            axes.add_artist(_signs(sign, centres(marked), side)).set(
-                rasterized=rasterized, zorder=0
-            )
+            signs = _signs(sign, centres(marked), side)
+            axes.add_artist(signs).set(rasterized=raster, zorder=0)
     for number, cells in panel.numbers.items():
         shown = cells if side >= SMALLEST_NUMBERED_CELL else [_most_central(cells)]
         for x, y in centres(shown):
@@ -253,12 +244,7 @@ def _signs(sign: str, centres: Sequence[Point], side: float) -> Line2D:
     )
 
 
-def _keys(
-    scene: Scene,
-    governed: Mapping[str, Mapping[Cell, float]],
-    ground: Mapping[Cell, _Look],
-    shape: Cell,
-) -> tuple[dict[str, Swatch], ...]:
+def _keys(scene: Scene, governed: _Governed, ground: _Looks) -> list[dict[str, Swatch]]:
     if any(drawn.edge.strength is not None for drawn in scene.edges):
         first, *others = LEGEND_STRENGTHS
         shades = {f"path strength {first:g}": _shade(first)} | {f"{v:g}": _shade(v) for v in others}
@@ -267,15 +253,14 @@ def _keys(
     if any(value < 0 for cells in governed.values() for value in cells.values()):
         shades["negative"] = _shade(-0.6)
     states = {"under other latents": BLANK}
-    if unplaced := sum(look is UNPLACED for look in ground.values()):
-        states[f"unplaced ({unplaced:,})"] = UNPLACED
-    if absent := shape[0] * shape[1] - len(ground):
-        states[f"not in the graph ({absent:,})"] = ABSENT
-    return tuple({label: _swatch(look) for label, look in row.items()} for row in (shades, states))
+    for meaning, look in (("unplaced", UNPLACED), ("not in the graph", ABSENT)):
+        if count := list(ground.values()).count(look):
+            states[f"{meaning} ({count:,})"] = look
+    return [{label: _swatch(look) for label, look in row.items()} for row in (shades, states)]
 
 
 def _swatch(look: _Look) -> Swatch:
-    square = square_swatch(facecolor=look.colour, edgecolor=RULE, linewidth=0.6)
+    square = page.square_swatch(facecolor=look.colour, edgecolor=RULE, linewidth=0.6)
 
     def draw(centre: Point, box: Point) -> list[Artist]:
         signs = [_signs(look.sign, [centre], box[0])] if look.sign else []

@@ -7,11 +7,12 @@ Lengths are in points, and y runs upwards.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pygraphviz
-from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.drawing.page import POINTS_PER_INCH, Point
 from dicd_cli.drawing.scene import DrawnEdge, line_width
 from dicd_cli.graph.direction_marks import is_unknown
@@ -50,7 +51,7 @@ MOST_EDGES = 3_000
 class Route:
     """The control points of a cubic spline, and the tip of the arrowhead that continues it."""
 
-    spline: NDArray[np.float64]
+    spline: Floats
     tip: Point | None
 
 
@@ -101,6 +102,7 @@ def with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
 
 
 def interpolated(table: dict[int, float], key: float) -> float:
+    """Linear between the table's entries, and constant beyond them."""
     return float(np.interp(key, list(table), list(table.values())))
 
 
@@ -137,16 +139,14 @@ def _links(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> list[tuple[int, 
 
 def _best_orientation(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
     """Left to right suits broad graphs and top to bottom deep ones, so try both."""
-    across, down = (
-        _run_graphviz(boxes, edges, rankdir="LR"),
-        _run_graphviz(boxes, edges, rankdir="TB"),
-    )
+    run = partial(_run_graphviz, boxes, edges)
+    across, down = run(rankdir="LR"), run(rankdir="TB")
     page_across, page_down = (max(each.width / PAGE_SHAPE, each.height) for each in (across, down))
     if page_across <= ACROSS_PREFERENCE * page_down:
         flat = across.width < LEAST_DEPTH * across.height
-        return _run_graphviz(boxes, edges, rankdir="LR", ratio=1 / LEAST_DEPTH) if flat else across
+        return run(rankdir="LR", ratio=1 / LEAST_DEPTH) if flat else across
     flat = down.height < LEAST_DEPTH * down.width
-    return _run_graphviz(boxes, edges, rankdir="TB", ratio=LEAST_DEPTH) if flat else down
+    return run(rankdir="TB", ratio=LEAST_DEPTH) if flat else down
 
 
 def _run_graphviz(

@@ -14,21 +14,12 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from numpy.typing import NDArray
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction
+from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.page import (
-    LARGEST_UNSCALED,
-    MOST_VECTOR_SHAPES,
-    Drawing,
-    Point,
-    Swatch,
-    new_axes,
-    question_mark,
-    shortened,
-    square_swatch,
-)
+from dicd_cli.drawing.page import Drawing, Point, Swatch
 from dicd_cli.drawing.scene import INK, MUTED_INK, RULE, UNSIGNED, Scene, Style
 from dicd_cli.graph.direction_marks import is_unknown
 
@@ -57,6 +48,7 @@ HOLLOW_OUTLINE_SHARE = 0.11
 QUESTION_SHARE = 0.6
 # A smaller question mark would pass for a weak edge.
 SMALLEST_QUESTION = 5.0
+
 GRID = "#e6e8eb"
 
 # The heat map's largest cell, the smallest that holds a number, and the number's share of it.
@@ -75,7 +67,7 @@ def draw_matrix(scene: Scene) -> Drawing:
     count = max(height, width)
     stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
     cell = min(max(USUAL_SIDE / count, SMALLEST_NAMED_CELL / stride), LARGEST_CELL)
-    axes = new_axes(cell * width, cell * height)
+    axes = page.new_axes(cell * width, cell * height)
     axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
     if scene.layers:
         _separate_layers(axes, scene.layers, causes, effects)
@@ -88,7 +80,7 @@ def draw_matrix(scene: Scene) -> Drawing:
     axes.set_axisbelow(True)
     axes.grid(color=GRID, linewidth=0.5)
     axes.xaxis.set_label_position("top")
-    text = NAME_TEXT * max(1.0, cell * count / LARGEST_UNSCALED)
+    text = NAME_TEXT * max(1.0, cell * count / page.LARGEST_UNSCALED)
     thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
     axes.set_xlabel(f"Effect{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
     axes.set_ylabel(f"Cause{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
@@ -98,28 +90,22 @@ def draw_matrix(scene: Scene) -> Drawing:
     _draw_markers(axes, scene, causes, effects, full)
 
     def sample(style: Style, size: float | None) -> Line2D:
-        return Line2D(
-            [],
-            [],
-            linestyle="none",
-            marker=style.marker,
-            markersize=full * math.sqrt(_area(size)),
-            markerfacecolor=style.colour if style.filled else "none",
-            markeredgecolor=style.colour,
-            markeredgewidth=0 if style.filled else 1,
-        )
+        side, face = full * math.sqrt(_area(size)), style.colour if style.filled else "none"
+        marker = Line2D([], [], linestyle="none", marker=style.marker, color=style.colour)
+        marker.set(markersize=side, markerfacecolor=face, markeredgewidth=0 if style.filled else 1)
+        return marker
 
     keys = []
     if scene.layers and (unplaced := scene.layers.unplaced):
-        keys.append({f"unplaced column ({len(unplaced):,})": square_swatch(color=GRID)})
+        keys.append({f"unplaced column ({len(unplaced):,})": page.square_swatch(color=GRID)})
     return Drawing(axes, sample, keys, direction_sample=_direction_sample)
 
 
-def draw_shared_parents(names: Sequence[str], shares: NDArray[np.float64]) -> Drawing:
+def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:
     """`shares[i, j]` is how often `names[i]` and `names[j]` have a parent in common."""
     count, shades = len(names), colormaps["Blues"].with_extremes(bad=RULE)
     cell, stride = min(USUAL_SIDE / count, LARGEST_HEAT_CELL), math.ceil(count / MOST_HEAT_NAMES)
-    axes = new_axes(cell * count, cell * count)
+    axes = page.new_axes(cell * count, cell * count)
     shares = np.where(np.eye(count, dtype=bool), np.nan, shares)
     axes.imshow(shares, shades, vmin=0, vmax=1, interpolation="none")
     _name_cells(axes, names, names, cell, stride)
@@ -130,8 +116,10 @@ def draw_shared_parents(names: Sequence[str], shares: NDArray[np.float64]) -> Dr
             share = shares[row, column]
             number = axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center")
             number.set(size=NUMBER_SHARE * cell, color="white" if share > DARK_SHARE else INK)
-    steps = np.linspace(0, 1, 5)
-    key = {f"{step:.0%}": square_swatch(facecolor=shades(step), edgecolor=RULE) for step in steps}
+    key = {
+        f"{share:.0%}": page.square_swatch(facecolor=shades(share), edgecolor=RULE)
+        for share in (0.0, 0.25, 0.5, 0.75, 1.0)
+    }
     return Drawing(axes, None, [key])
 
 
@@ -139,7 +127,7 @@ def _name_cells(
     axes: Axes, rows: Sequence[str], columns: Sequence[str], cell: float, stride: int
 ) -> None:
     for axis, names, rotation in ((axes.xaxis, columns, 90), (axes.yaxis, rows, 0)):
-        shown = [shortened(name, LONGEST_NAME) for name in names[::stride]]
+        shown = [page.shortened(name, LONGEST_NAME) for name in names[::stride]]
         axis.set_ticks(range(0, len(names), stride), shown, rotation=rotation)
     axes.xaxis.tick_top()
     axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
@@ -195,7 +183,7 @@ def _draw_markers(
     if questions:
         x, y = np.transpose(questions)
         size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
-        axes.scatter(x, y, s=size, marker=question_mark(), color=MUTED_INK, linewidths=0)
+        axes.scatter(x, y, s=size, marker=page.question_mark(), color=MUTED_INK, linewidths=0)
     for style, hollow in product(scene.legend.values(), (False, True)):
         if not markers[style, hollow]:
             continue
@@ -207,7 +195,7 @@ def _draw_markers(
         look = {"facecolors": face, "edgecolors": style.colour, "linewidths": outline}
         axes.scatter(x, y, s=full**2 * areas, marker=style.marker, **look)
     for collection in axes.collections:
-        collection.set_rasterized(len(scene.edges) > MOST_VECTOR_SHAPES)
+        collection.set_rasterized(len(scene.edges) > page.MOST_VECTOR_SHAPES)
 
 
 def _area(size: float | None) -> float:
@@ -223,7 +211,7 @@ def _direction_sample(direction: Direction) -> Swatch:
         square = Line2D([x - offset], [y], marker="s", markersize=side, color=UNSIGNED.colour)
         if is_unknown(direction):
             square.set(markerfacecolor="white", markeredgewidth=HOLLOW_OUTLINE_SHARE * side)
-        question = Line2D([x + offset], [y], marker=question_mark(), markersize=side)
+        question = Line2D([x + offset], [y], marker=page.question_mark(), markersize=side)
         question.set(color=MUTED_INK, markeredgewidth=0)
         return [square, question] if questioned else [square]
 

@@ -15,23 +15,15 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction
+from dicd_cli.drawing import page
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.layout import Layout, Route, lay_out
-from dicd_cli.drawing.page import (
-    FONT,
-    Drawing,
-    Point,
-    Swatch,
-    corner,
-    new_axes,
-    question_mark,
-    shortened,
-    wrapped,
-)
+from dicd_cli.drawing.layout import Layout, lay_out
+from dicd_cli.drawing.page import Drawing, Point, Swatch
 from dicd_cli.drawing.scene import (
     INK,
     LATENT_FILL,
@@ -39,7 +31,6 @@ from dicd_cli.drawing.scene import (
     NODE_FILL,
     PLAIN_LINE,
     UNSIGNED,
-    DrawnEdge,
     Scene,
     Style,
     line_width,
@@ -82,7 +73,9 @@ SAMPLE_ARROW_EMS = 3.8
 def draw_node_link(scene: Scene) -> Drawing:
     if scene.layers:
         return _draw_layers(scene, scene.layers)
-    labels = {name: wrapped(shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes}
+    labels = {
+        name: page.wrapped(page.shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes
+    }
     boxes = {name: _box_around(lines, BOX_PADDING) for name, lines in labels.items()}
     layout = lay_out(boxes, scene.edges)
     axes = _axes_with_edges(scene, layout)
@@ -93,9 +86,11 @@ def draw_node_link(scene: Scene) -> Drawing:
 
 
 def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
-    labels = {n: wrapped(shortened(n, LONGEST_NAME), LISTED_NAME_COLUMNS) for n in scene.nodes}
+    labels = {
+        n: page.wrapped(page.shortened(n, LONGEST_NAME), LISTED_NAME_COLUMNS) for n in scene.nodes
+    }
     for name in layers.latents:
-        labels[name] = [shortened(line, NAME_COLUMNS) for line in scene.label(name)]
+        labels[name] = [page.shortened(line, NAME_COLUMNS) for line in scene.label(name)]
 
     def of_one_width(names: tuple[str, ...], padding: Point, growth: float) -> dict[str, Point]:
         own = {name: _box_around(labels[name], padding) for name in names}
@@ -141,7 +136,7 @@ def _add_headings(axes: Axes, layers: Layers, layout: Layout, boxes: dict[str, P
 
 
 def _box_around(lines: list[str], padding: Point) -> Point:
-    font = FontProperties(family=[FONT], size=NAME_TEXT)
+    font = FontProperties(family=[page.FONT], size=NAME_TEXT)
     width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
     height = len(lines) * NAME_TEXT * LINE_SPACING
     return max(width + padding[0], NARROWEST_BOX), height + padding[1]
@@ -152,7 +147,7 @@ def _ellipse(centre: Point, box: Point) -> Patch:
 
 
 def _rounded_box(centre: Point, box: Point, radius: float = 3.0, linewidth: float = 0.6) -> Patch:
-    outline = FancyBboxPatch(corner(centre, box), *box, f"round,pad=0,rounding_size={radius}")
+    outline = FancyBboxPatch(page.corner(centre, box), *box, f"round,pad=0,rounding_size={radius}")
     outline.set(facecolor=NODE_FILL, edgecolor=MUTED_INK, linewidth=linewidth)
     return outline
 
@@ -176,26 +171,20 @@ def _draw_node(
 def _axes_with_edges(scene: Scene, layout: Layout) -> Axes:
     # A graph with no nodes still gets a page, for its legend.
     width, height = max(layout.width, 1.0), max(layout.height, 1.0)
-    axes = new_axes(width, height)
+    axes = page.new_axes(width, height)
     axes.set(xlim=(0, width), ylim=(0, height))
     axes.set_axis_off()
     for drawn, route in zip(scene.edges, layout.routes, strict=True):
-        for part in _edge_parts(drawn, route):
-            axes.add_artist(part)
+        colour = drawn.style.colour
+        curve = Path(route.spline, [Path.MOVETO] + [Path.CURVE4] * (len(route.spline) - 1))
+        line = axes.add_artist(PathPatch(curve, fill=False, edgecolor=colour, clip_on=False))
+        line.set(linewidth=line_width(drawn.size), linestyle=(0.0, drawn.style.line.value))
+        if route.tip is not None:
+            axes.add_artist(_head(route.spline[-1], route.tip, colour, drawn.direction))
+        if drawn.direction == "ambiguous":
+            for part in _badge(_halfway(route.spline), colour, BADGE):
+                axes.add_artist(part)
     return axes
-
-
-def _edge_parts(drawn: DrawnEdge, route: Route) -> list[Artist]:
-    colour = drawn.style.colour
-    curve = Path(route.spline, [Path.MOVETO] + [Path.CURVE4] * (len(route.spline) - 1))
-    line = PathPatch(curve, fill=False, edgecolor=colour, clip_on=False)
-    line.set(linewidth=line_width(drawn.size), linestyle=(0.0, drawn.style.line.value))
-    parts: list[Artist] = [line]
-    if route.tip is not None:
-        parts.append(_head(route.spline[-1], route.tip, colour, drawn.direction))
-    if drawn.direction == "ambiguous":
-        parts += _badge(_halfway(route.spline), colour, BADGE)
-    return parts
 
 
 def _head(base: ArrayLike, tip: Point, colour: str, direction: Direction | None) -> Polygon:
@@ -213,7 +202,7 @@ def _head(base: ArrayLike, tip: Point, colour: str, direction: Direction | None)
     )
 
 
-def _halfway(spline: NDArray[np.float64]) -> Point:
+def _halfway(spline: Floats) -> Point:
     """By length, since the pieces of a spline differ widely in theirs."""
     steps = np.linspace(0, 1, 9)
     pieces = (BezierSegment(spline[start : start + 4]) for start in range(0, len(spline) - 1, 3))
@@ -226,7 +215,7 @@ def _halfway(spline: NDArray[np.float64]) -> Point:
 def _badge(centre: Point, colour: str, size: float) -> list[Line2D]:
     disc = Line2D([centre[0]], [centre[1]], marker="o", markersize=size)
     disc.set(markerfacecolor="white", markeredgecolor=colour, markeredgewidth=0.6)
-    letter = Line2D([centre[0]], [centre[1]], marker=question_mark(), color=INK)
+    letter = Line2D([centre[0]], [centre[1]], marker=page.question_mark(), color=INK)
     letter.set(markersize=BADGE_LETTER_SHARE * size, markeredgewidth=0)
     for part in (disc, letter):
         part.set(clip_on=False, zorder=ABOVE_LINES, snap=False)

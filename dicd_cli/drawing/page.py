@@ -93,9 +93,7 @@ class Drawing:
     direction_sample: Callable[[Direction], Swatch] | None = None
 
 
-def render(
-    scene: Scene, draw: Callable[[Scene], Drawing], format: str, remark: str | None = None
-) -> bytes:
+def render(scene: Scene, draw: Callable[[Scene], Drawing], format: str, remark: str = "") -> bytes:
     """`remark` goes under the legend. The caller's matplotlib settings are set aside meanwhile."""
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The picture carries one warning that lists the names, in place of one for each glyph.
@@ -145,9 +143,8 @@ def wrapped(text: str, columns: int) -> list[str]:
 @cache
 def question_mark() -> Path:
     """The outline of a bold question mark, centred on the origin, for use as a marker."""
-    glyph = TextPath(
-        (0, 0), "?", size=1, prop=FontProperties(family=[FONT], weight="bold"), usetex=False
-    )
+    font = FontProperties(family=[FONT], weight="bold")
+    glyph = TextPath((0, 0), "?", size=1, prop=font, usetex=False)
     return glyph.transformed(Affine2D().translate(*-glyph.get_extents().get_points().mean(axis=0)))
 
 
@@ -157,9 +154,7 @@ def beyond_font(texts: Iterable[str]) -> list[str]:
     return [text for text in texts if any(ord(char) not in known for char in printable(text))]
 
 
-def _add_title_and_legend(
-    figure: Figure, drawing: Drawing, scene: Scene, remark: str | None
-) -> None:
+def _add_title_and_legend(figure: Figure, drawing: Drawing, scene: Scene, remark: str) -> None:
     """Both go outside everything drawn so far, so they never cover it."""
     axes = drawing.axes
     taken = figure.get_tightbbox().transformed(figure.dpi_scale_trans)

@@ -1,11 +1,17 @@
-"""The page put together: its sections, or why one is missing, and its style and script."""
+"""The page put together: a summary, the picture, the tables, and why any section is absent.
+
+The sections follow from what the run holds, never from the name of its model. This module
+gathers their values, and `templates/` has their markup and most of their words.
+"""
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import resources
+from xml.etree import ElementTree
 
 import jinja2
 import pandas as pd
@@ -13,62 +19,81 @@ from markupsafe import Markup
 
 from dicd_cli.drawing.matrix import draw_shared_parents
 from dicd_cli.drawing.page import render, shortened
-from dicd_cli.drawing.scene import Scene
+from dicd_cli.drawing.scene import Scene, has_coefficients
+from dicd_cli.graph.direction_marks import marked_direction, shows_directions
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.graph.latents import named_latents
+from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
-from dicd_cli.report.edge_table import edge_table
 from dicd_cli.report.effect_panels import INTERVAL, LEVEL, effect_panels
-from dicd_cli.report.inline_svg import inline_svg
 from dicd_cli.report.shift_map import SHADE_STEPS, shift_map
-from dicd_cli.report.summary import environment_table, summarise
+from dicd_cli.report.tables import edge_table, environment_table
 from dicd_cli.version import __version__
 from dicd_cli.wording import counted, printable
 
 _PACKAGE = "dicd_cli.report"
 
+_DESCRIPTIONS = {
+    "linear": "a linear model",
+    "mlp": "a small neural network for each variable",
+    "latent": "a model of hidden variables in layers",
+}
+
 
 def report_page(
-    graph: Graph,
-    run: SavedRun | None,
-    scene: Scene,
-    svg: bytes,
-    remarks: Sequence[str],
-    *,
-    compared: bool,
+    graph: Graph, run: SavedRun | None, scene: Scene, svg: bytes, caption: str, *, compared: bool
 ) -> bytes:
-    """`svg` is the picture of the scene, and `remarks` are its notes and warnings."""
-    tables = {name: _table(run, name) for name in (SHIFTS, EFFECTS, SHARED_PARENTS)}
-    shifts, effects, shares = tables[SHIFTS], tables[EFFECTS], tables[SHARED_PARENTS]
+    """`svg` is the picture of the scene, and `caption` has its notes and warnings."""
+    shifts, effects, shares = (_sheet(run, name) for name in (SHIFTS, EFFECTS, SHARED_PARENTS))
+    graded = graph.edges if shows_directions(graph) else ()
+    identified = (edge for edge in graded if edge.direction == "identified")
     script = _asset("page.js")
-    page = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=scene.title or "Causal graph",
-            version=__version__,
-            style=_asset("page.css"),
-            script=script,
-            policy=_policy(script),
-            run=run,
-            summary=summarise(graph, run),
-            verdicts=list(scene.legend) if compared else [],
-            picture=inline_svg(svg, "The graph. The table of edges holds the same in words."),
-            remarks=remarks,
-            edges=edge_table(scene, compared),
-            shifts=None if shifts is None else shift_map(shifts),
-            effects=None if effects is None else effect_panels(effects, graph),
-            shared_parents=None
-            if shares is None
-            else inline_svg(_heat_map(shares, scene), "How often each two columns share a parent."),
-            why_absent=partial(_why_absent, graph, run),
-            environments=run and environment_table(run),
-        )
-    )
-    return page.encode()
+    template = _templates().get_template("page.html")
+    return template.render(
+        title=scene.title or "Causal graph",
+        version=__version__,
+        style=_asset("page.css"),
+        script=script,
+        policy=_policy(script),
+        run=run,
+        summary=[_size(graph), *(_origin(run) if run else ())],
+        directions=Counter(map(marked_direction, graded)),
+        from_knowledge=sum(edge.evidence == "knowledge" for edge in identified),
+        has_latents=bool(named_latents(graph)),
+        sought_latents=_sought_latents(graph, run),
+        verdicts=list(scene.legend) if compared else [],
+        picture=_inline(svg, "The graph. The table of edges holds the same in words."),
+        caption=caption,
+        edges=edge_table(scene, compared),
+        shifts=None if shifts is None else shift_map(shifts),
+        effects=None if effects is None else effect_panels(effects, graph),
+        shared_parents=None if shares is None else _heat_map(shares, scene),
+        why_absent=partial(_why_absent, graph, run),
+        environments=run and environment_table(run),
+    ).encode()
 
 
-def _table(run: SavedRun | None, name: str) -> pd.DataFrame | None:
+def _size(graph: Graph) -> str:
+    latents = len(named_latents(graph))
+    nodes = counted(len(graph.nodes) - latents, "measured variable" if latents else "variable")
+    hidden = f" and {counted(latents, 'hidden one')}" if latents else ""
+    edges = counted(len(graph.edges), "edge") if graph.edges else "no edges"
+    return f"The graph has {nodes}{hidden}, with {edges} between them."
+
+
+def _origin(run: SavedRun) -> Iterator[str]:
+    if (rows := run.count("rows_used")) is not None:
+        where = f" in {counted(count, 'environment')}" if (count := run.environments_used) else ""
+        column = f" (by “{name}”)" if (name := run.section("settings").get("env_col")) else ""
+        model = f", with {_DESCRIPTIONS[run.model]}" if run.model in _DESCRIPTIONS else ""
+        yield f"It was learned from {counted(rows, 'row')}{where}{column}{model}."
+    if dropped := run.count("rows_dropped"):
+        yield f"The fit left out {counted(dropped, 'further row')}."
+    if isinstance(fits := run.section("bootstrap").get("fits"), int):
+        yield f"Its stability was checked with {counted(fits, 'fit')} to resampled rows."
+
+
+def _sheet(run: SavedRun | None, name: str) -> pd.DataFrame | None:
     """None unless the file has something to show."""
     if run is None or name not in run.files:
         return None
@@ -77,11 +102,10 @@ def _table(run: SavedRun | None, name: str) -> pd.DataFrame | None:
     return table if len(table) and compares else None
 
 
-def _heat_map(shares: pd.DataFrame, scene: Scene) -> bytes:
-    """Columns are in the order of the graph's picture, so its groups show as blocks."""
-    order = [name for name in dict.fromkeys((*scene.nodes, *shares.index)) if name in shares.index]
-    values = shares.loc[order, order].to_numpy()
-    return render(replace(scene, title=None), lambda _: draw_shared_parents(order, values), "svg")
+def _sought_latents(graph: Graph, run: SavedRun | None) -> bool:
+    """A search for latents leaves its files even if it finds none."""
+    files = run.files if run else {}
+    return bool(named_latents(graph)) or SCORES in files or SHARED_PARENTS in files
 
 
 def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:
@@ -89,15 +113,44 @@ def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:
         return "this page was made from a graph alone. Plot the run's folder to include it."
     if name == SHARED_PARENTS:
         return "it needs resampled fits. Run dicd discover with --bootstrap to include it."
-    if run.model == "latent":
+    if _sought_latents(graph, run):
         return "the latent model does not compare environments."
     if run.environments_used == 1:
         return "the rows come from one environment, so there is nothing to compare."
-    if name == EFFECTS and run.model == "mlp":
-        return "a neural network has no single coefficient for an edge. The linear model has."
     if name == EFFECTS and not graph.edges:
         return "the graph has no edges."
-    return f"the run's {name} compares nothing." if name in run.files else f"the run has no {name}."
+    if name in run.files:
+        return f"the run's {name} compares nothing."
+    if name == EFFECTS and not has_coefficients(graph):
+        return "a neural network has no single coefficient for an edge. The linear model has."
+    return f"the run has no {name}."
+
+
+def _heat_map(shares: pd.DataFrame, scene: Scene) -> Markup:
+    """Columns are in the order of the graph's picture, so its groups show as blocks."""
+    order = [name for name in dict.fromkeys((*scene.nodes, *shares.index)) if name in shares.index]
+    values = shares.loc[order, order].to_numpy()
+    svg = render(replace(scene, title=None), lambda _: draw_shared_parents(order, values), "svg")
+    return _inline(svg, "How often each two columns share a parent.")
+
+
+def _inline(svg: bytes, description: str) -> Markup:
+    """One of our SVG files as an element of the page. The serialiser escapes its text again."""
+    root = ElementTree.fromstring(svg)
+    for element in list(root.iter()):
+        # HTML needs no namespaces. Its styles and ids hold for the whole page, other pictures too.
+        element.tag = _local(element.tag)
+        element.attrib = {_local(key): value for key, value in element.items()}
+        element[:] = [child for child in element if _local(child.tag) not in ("metadata", "style")]
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+    root.attrib |= {"role": "img", "aria-label": description}
+    root.set("style", f"--natural: {root.get('width')}")
+    return Markup(ElementTree.tostring(root, encoding="unicode"))
+
+
+def _local(name: str) -> str:
+    return name.rpartition("}")[2]
 
 
 def _policy(script: str) -> str:

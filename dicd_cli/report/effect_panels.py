@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.ticker import MaxNLocator
 
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.report.table import interval_text, p_text
+from dicd_cli.report.tables import interval_text, p_text
 
 # Standard errors to each side, for 95% coverage.
 INTERVAL = 1.96
+# The conventional level of significance, for each edge's test of invariance.
 LEVEL = 0.05
 # With more environments a panel ranks them, a hairline each, and names only the two extremes.
 MOST_NAMED = 30
@@ -38,9 +39,7 @@ class Interval:
 class Panel:
     """`zero` and `shared` are the places of no effect and of the graph's weight."""
 
-    source: str
-    target: str
-    direction: str | None
+    edge: Edge
     p: str | None
     differs: bool
     intervals: tuple[Interval, ...]
@@ -74,51 +73,33 @@ def effect_panels(effects: pd.DataFrame, graph: Graph) -> Effects:
     return Effects(tuple(panels), named, len(p), int(p.count()), int((p < LEVEL).sum()))
 
 
-@dataclass(frozen=True)
-class _Axis:
-    start: float
-    end: float
-
-    def place(self, value: float) -> float:
-        return round(100 * float(value - self.start) / (self.end - self.start), 1)
-
-    def ticks(self) -> tuple[tuple[float, str], ...]:
-        values = TICKS.tick_values(self.start, self.end)
-        inside = (value for value in values if self.start <= value <= self.end)
-        return tuple((self.place(value), f"{value + 0.0:g}".replace("-", "−")) for value in inside)
-
-
 def _panel(edge: Edge, rows: pd.DataFrame, p: float, named: bool) -> Panel:
     if not named:
-        rows = rows.dropna(subset=["coefficient", "standard_error"]).sort_values(
-            "coefficient", kind="stable"
-        )
-    middles, reaches = rows.coefficient.to_numpy(), INTERVAL * rows.standard_error.to_numpy()
-    axis = _axis_over(np.r_[0, edge.weight or 0, middles, middles - reaches, middles + reaches])
-    estimates = zip(rows.environment, middles, reaches, strict=True)
+        rows = rows.dropna(subset=["coefficient", "standard_error"])
+        rows = rows.sort_values("coefficient", kind="stable")
+    middles, halves = rows.coefficient.to_numpy(), INTERVAL * rows.standard_error.to_numpy()
+    shown = np.r_[0, edge.weight or 0, middles, middles - halves, middles + halves]
+    low, high = float(np.nanmin(shown)), float(np.nanmax(shown))
+    margin = PADDING * (high - low) or 1.0
+    start, end = low - margin, high + margin
+
+    def place(value: float) -> float:
+        return round(100 * float(value - start) / (end - start), 1)
+
+    def interval(environment: str, middle: float, half: float) -> Interval:
+        # A dot with no bar would look like the surest estimate of all.
+        if np.isnan(middle) or np.isnan(half):
+            return Interval(environment, "not estimated")
+        places = map(place, (middle - half, middle, middle + half))
+        return Interval(environment, interval_text(middle, half), *places)
+
+    ticks = (tick for tick in TICKS.tick_values(start, end) if start <= tick <= end)
     return Panel(
-        edge.source,
-        edge.target,
-        edge.direction,
+        edge,
         p=None if np.isnan(p) else p_text(p),
         differs=p < LEVEL,
-        intervals=tuple(_interval(*estimate, axis) for estimate in estimates),
-        ticks=axis.ticks(),
-        zero=axis.place(0),
-        shared=None if edge.weight is None else axis.place(edge.weight),
+        intervals=tuple(map(interval, rows.environment, middles, halves)),
+        ticks=tuple((place(tick), f"{tick:zg}".replace("-", "−")) for tick in ticks),
+        zero=place(0),
+        shared=None if edge.weight is None else place(edge.weight),
     )
-
-
-def _axis_over(values: np.ndarray) -> _Axis:
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    margin = PADDING * (high - low) or 1.0
-    return _Axis(low - margin, high + margin)
-
-
-def _interval(environment: str, middle: float, reach: float, axis: _Axis) -> Interval:
-    # A dot with no bar would look like the surest estimate of all.
-    if np.isnan(middle) or np.isnan(reach):
-        return Interval(environment, "not estimated")
-    text = interval_text(middle, reach)
-    low, high = axis.place(middle - reach), axis.place(middle + reach)
-    return Interval(environment, text, low, axis.place(middle), high)

@@ -1,4 +1,4 @@
-"""The map of which variable departs in which environment, and the list of the largest shifts."""
+"""The map of which variable shifts in which environment, and the list of the largest shifts."""
 
 from bisect import bisect_right
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from dicd_cli.io.sheet import SHIFT_KINDS
-from dicd_cli.report.table import Column, Table, number_text, tabulate
+from dicd_cli.report.tables import Column, Table, number_text, tabulate
 
 # About as much as one printed page holds.
 MOST_VARIABLES = 60
@@ -58,12 +58,8 @@ def shift_map(shifts: pd.DataFrame) -> ShiftMap:
     squares = {(pair.variable, pair.environment): _square(pair) for pair in shown.itertuples()}
     counts = shifts.groupby("variable").shifted.sum()
     rows = (
-        Row(
-            name,
-            int(counts[name]),
-            tuple(squares.get((name, e), Square(None)) for e in environments),
-        )
-        for name in variables
+        Row(v, int(counts[v]), tuple(squares.get((v, e), Square(None)) for e in environments))
+        for v in variables
     )
     return ShiftMap(
         tuple(environments),
@@ -102,13 +98,9 @@ def _square(pair: Any) -> Square:
         (pair.mechanism, "β", "mechanism {} SD", pair.mechanism_shift),
     )
     flagged = [kind[1:] for kind in kinds if kind[0]]
-    return Square(
-        1 + bisect_right(SHADE_STEPS, pair.extent),
-        "".join(symbol for symbol, _, _ in flagged),
-        ", ".join(
-            text.format(number_text(size)) for _, text, size in flagged if not np.isnan(size)
-        ),
-    )
+    symbols = "".join(symbol for symbol, _, _ in flagged)
+    sizes = (text.format(number_text(size)) for _, text, size in flagged if not np.isnan(size))
+    return Square(1 + bisect_right(SHADE_STEPS, pair.extent), symbols, ", ".join(sizes))
 
 
 def _largest(shifted: pd.DataFrame) -> Table:

@@ -7,10 +7,11 @@ import pytest
 from dicd_cli import plot
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.io.run_folder import SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.effect_panels import effect_panels
 from dicd_cli.report.shift_map import shift_map
-from dicd_cli.report.table import interval_text
+from dicd_cli.report.tables import interval_text
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -22,6 +23,8 @@ GRAPH = Graph(
         Edge(*"bc", -0.5, 0.3, direction="ambiguous", evidence="score", margin=0.0),
     ),
 )
+# As a neural network gives it: the weight only repeats the strength.
+STRENGTHS_ONLY = Graph(tuple("ab"), (Edge(*"ab", 0.8, 0.8),))
 
 
 def sections(source, **options):
@@ -67,7 +70,8 @@ def test_a_bare_graph_says_what_it_cannot_tell():
     [
         (linear_run(GRAPH, "x"), "one environment"),
         (linear_run(Graph(("a",), ()), "xy"), "has no edges"),
-        (Result(GRAPH, report_of("xy", "mlp"), {}), "no single coefficient"),
+        (Result(STRENGTHS_ONLY, report_of("xy", "mlp"), {}), "no single coefficient"),
+        (Result(Graph(("a",), ()), report_of("xy"), {SCORES: ""}), "latent model does not"),
         (Result(GRAPH, {"settings": 3, "environments": [1], "notes": None}, {}), "no effects.csv"),
     ],
 )
@@ -112,18 +116,18 @@ def test_panels_draw_intervals_to_scale_and_start_with_the_least_invariant():
     rows = "a,b,x,9,2,1,\na,b,y,9,,,\nb,c,x,9,1,0.5,0.001\nb,c,y,9,-1,0.25,0.001\n"
     found = effect_panels(read_sheet((EFFECTS_HEADER + rows).encode(), "the file", EFFECTS), GRAPH)
     first, second = found.panels
-    assert (found.tested, found.differing, first.source, first.p) == (1, 1, "b", "0.0010")
+    assert (found.tested, found.differing, first.edge.source, first.p) == (1, 1, "b", "0.0010")
     x = first.intervals[0]
     assert (x.high - x.middle) / (x.middle - first.zero) == pytest.approx(0.98, abs=0.01)
     assert [each.text for each in second.intervals] == ["2.0 ± 2.0", "not estimated"]
 
 
 @pytest.mark.parametrize(
-    ("middle", "reach", "text"),
+    ("middle", "half_width", "text"),
     [(-0.0003, 0.196, "0.00 ± 0.20"), (-2, 0, "−2.00 ± 0"), (51234.5, 980, "51,234 ± 980")],
 )
-def test_an_interval_shows_the_digits_that_it_can_vouch_for(middle, reach, text):
-    assert interval_text(middle, reach) == text
+def test_an_interval_shows_the_digits_that_it_can_vouch_for(middle, half_width, text):
+    assert interval_text(middle, half_width) == text
 
 
 def test_many_environments_are_ranked_and_the_map_says_what_it_leaves_out():
