@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.io.run_folder import load_graph, write_run
+from dicd_cli.io.loading import load_graph
+from dicd_cli.io.run_folder import write_run
 
 EDGES = "source,target\na,b\nb,c\n"
 GRAPH = Graph(tuple("abc"), (Edge(*"ab", -2.0, 0.7), Edge(*"cb", 0.5, 0.2)))
