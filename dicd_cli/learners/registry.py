@@ -154,7 +154,7 @@ LEARNERS = {
             "latent",
             "published",
             PublishedLatentSettings,
-            "dicd_cli.learners.latent.published.learner",
+            "dicd_cli.learners.latent.published",
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
             finds_latents=True,

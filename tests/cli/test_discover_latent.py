@@ -14,7 +14,7 @@ SCORES = Path("run/latent_scores.parquet")
 
 @pytest.fixture
 def table(dicd, monkeypatch):
-    monkeypatch.setattr("dicd_cli.learners.latent.refined.fitting.STEPS", 40)
+    monkeypatch.setattr("dicd_cli.learners.latent.training.STEPS", 40)
     data = simulate(model="latent", shape="2,3", link="linear", unrelated=1, rows=200).data
     data.loc[[0, 7], "x2"] = np.nan
     data.loc[399, "site"] = None

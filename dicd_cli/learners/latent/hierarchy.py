@@ -1,16 +1,28 @@
-"""A layered graph of latents above the columns."""
+"""A layered graph of latents above the columns, and what the user is told of it."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.latents import latent_name
+from dicd_cli.learners.latent.ranks import RankedTable
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import counted, listed, quoted
 
 # No rank constraint holds among fewer nodes, so they can only get one parent.
 FEWEST_TESTABLE = 4
+
+# A parent of this strength explains 4% of its child, too little to say whose child it is.
+_WEAK = 0.2
+
+# With fewer, a tenth or more of the tables whose items load at 0.75 get the wrong latents.
+_ENOUGH_ROWS = 150
+
+_MOST_NOTES_OF_A_KIND = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,3 +74,116 @@ def pure_children(mask: Mask) -> Mask:
     """The edges into nodes that have no other parent. Part 1 of Condition 1 wants two a row."""
     pure: Mask = mask & (mask.sum(0) == 1)
     return pure
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """What a trained VAE adds to a hierarchy. With no latent there are only the empty scores."""
+
+    scores: Floats  # (rows, latents)
+    strengths: Sequence[Floats] = ()  # in the shapes of the masks
+    negative: Mapping[str, list[str]] = field(default_factory=dict)  # children that load below 0
+    held_out: Mapping[str, Any] = field(default_factory=dict)
+
+
+def summarise(
+    hierarchy: Hierarchy, estimates: Estimates, table: RankedTable, caveats: Sequence[Note]
+) -> tuple[Graph, list[Note], dict[str, Any]]:
+    """The graph, the notes and the report's details. `caveats` are the learner's own doubts."""
+    graph, conventions = hierarchy.graph(estimates.strengths), list(_conventions(hierarchy))
+    caveats = [*_shared_ceilings(hierarchy, table), *caveats, *_weak_loadings(graph)]
+    doubts = [replace(each, message=f"In doubt: {each.message}") for each in caveats]
+    notes = [*_left_out(table), *_overview(hierarchy, estimates, table)]
+    notes += _first_few(conventions, "convention") + _first_few(doubts, "doubt")
+    details: dict[str, Any] = {
+        "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
+        "unplaced": hierarchy.unplaced,
+        "conventions": [each.message for each in conventions],
+        "doubts": [each.message for each in caveats],
+    }
+    if hierarchy.masks:
+        details |= {"held_out": estimates.held_out, "falling_children": estimates.negative}
+    return graph, notes, details
+
+
+def _left_out(table: RankedTable) -> Iterator[Note]:
+    if not table.kept.all():
+        censored = np.flatnonzero(table.censored[:, ~table.kept].any(1))
+        columns = [table.dataset.columns[each] for each in censored]
+        message = (
+            f"The graph is learned without {_environments(table, ~table.kept)}, where"
+            f" {listed(columns)} mostly take one value and could pass for a latent of their own."
+            " Those rows still get scores."
+        )
+        yield note("censored-environments", message, columns)
+
+
+def _overview(hierarchy: Hierarchy, estimates: Estimates, table: RankedTable) -> Iterator[Note]:
+    if len(hierarchy.masks) > 1:
+        *lower, top = map(str, hierarchy.sizes)
+        sizes = f"{', '.join(lower)} and {top}"
+        yield note("latent-layers", f"From the columns up, the layers hold {sizes} latents.")
+    if not hierarchy.masks:
+        yield note("no-latents", "No columns are shown to share a cause, so all are unplaced.")
+    elif unplaced := hierarchy.unplaced:
+        yield note("unplaced", f"Unplaced, with no latent above: {listed(unplaced)}.", unplaced)
+    if table.free_rows + 1 < _ENOUGH_ROWS:
+        yield note(
+            "few-rows-for-latents",
+            "The rows are too few to be sure of any but strong latents: others may be missed,"
+            f" merged or split with no doubt raised. It takes about {_ENOUGH_ROWS} rows, and one"
+            " more for each further environment.",
+        )
+    negative = set().union(*estimates.negative.values())
+    if columns := [column for column in hierarchy.columns if column in negative]:
+        message = (
+            "Weights have no sign. These columns fall as their latent rises, as reverse-keyed"
+            f" items do: {listed(columns)}."
+        )
+        yield note("negative-loadings", message, columns)
+
+
+def _conventions(hierarchy: Hierarchy) -> Iterator[Note]:
+    """The roots that no rank constraint tests."""
+    for root, children in hierarchy.roots():
+        if len(children) < FEWEST_TESTABLE:
+            number, rival = [("two", "an edge between"), ("three", "edges among")][
+                len(children) - 2
+            ]
+            message = (
+                f"{quoted(root)} is a convention: it has only {number} children"
+                f" ({listed(children)}), and {rival} them would fit the data as well."
+            )
+            yield note("untestable-root", message, [root, *children])
+
+
+def _shared_ceilings(hierarchy: Hierarchy, table: RankedTable) -> Iterator[Note]:
+    """For each of several latents that has most of its columns censored in one environment."""
+    if not hierarchy.masks or hierarchy.sizes[0] == 1:
+        return
+    for latent, children in zip(hierarchy.names(1), hierarchy.masks[0], strict=True):
+        where = (2 * table.censored[children].sum(0) > children.sum()) & table.kept
+        if where.any():
+            message = (
+                f"{quoted(latent)} may stand only for a floor or ceiling that its columns share"
+                f" in {_environments(table, where)}."
+            )
+            yield note("shared-ceiling", message, [latent])
+
+
+def _weak_loadings(graph: Graph) -> Iterator[Note]:
+    firm = {edge.target for edge in graph.edges if (edge.strength or 0) >= _WEAK}
+    if weak := dict.fromkeys(edge.target for edge in graph.edges if edge.target not in firm):
+        message = f"Only weakly tied to a latent, with strength under {_WEAK}: {listed(weak)}."
+        yield note("weak-loadings", message, weak)
+
+
+def _environments(table: RankedTable, chosen: Mask) -> str:
+    names = [table.dataset.environments[place].name for place in np.flatnonzero(chosen)]
+    return f"{counted(len(names), 'environment')} ({listed(names)})"
+
+
+def _first_few(notes: list[Note], noun: str) -> list[Note]:
+    rest = len(notes) - _MOST_NOTES_OF_A_KIND
+    more = f"A run folder's report.json lists these and {counted(rest, f'more {noun}')}."
+    return notes[:_MOST_NOTES_OF_A_KIND] + [note(f"more-{noun}s", more)] * (rest > 0)

@@ -9,23 +9,26 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
+
+from dicd_cli.model.latent import LatentModel
 
 # Without a floor, a latent that copies one column would make the likelihood unbounded.
 LEAST_DEVIATION = 0.05
 
-# With inputs of variance 1, weights of this size start the tanh units bent but not saturated.
+# With inputs of variance 1, weights of this size start tanh units nonlinear but not saturated.
 _FIRST_WEIGHTS = 0.7
 
 # A posterior need be no wider than its prior of 1. A cap of e keeps a wild step from overflowing.
-_MOST_LOG_SPREAD = 1.0
+_MOST_LOG_DEVIATION = 1.0
 
 
 class NodeNetworks(NamedTuple):
-    """One layer's mechanisms, each a straight path beside one layer of tanh units."""
+    """One layer's mechanisms, each a linear path beside one layer of tanh units."""
 
-    straight: Tensor  # (R, N, P + 1)
+    linear: Tensor  # (R, N, P + 1)
     first: Tensor  # (R, N, H, P + 1)
     from_noise: Tensor  # (R, N, H, 1); a column's noise only adds
     last: Tensor  # (R, N, 1, H)
@@ -39,7 +42,7 @@ class Encoder(NamedTuple):
     correlates them: without it the bound would be tightest for strengths that are wrong.
     """
 
-    straight: Tensor  # (R, 2L, D + 1)
+    linear: Tensor  # (R, 2L, D + 1)
     first: Tensor  # (R, H, D + 1)
     last: Tensor  # (R, 2L, H)
     coupling: Tensor  # (R, L, L), of which only the part below the diagonal counts
@@ -65,23 +68,46 @@ class Vae:
         for n, p in zip(sizes, [*sizes[1:], 0], strict=True):
             shapes += [(n, p + 1), (n, hidden, p + 1), (n, hidden, 1), (n, 1, hidden), (n, 1)]
         self._shapes = [(restarts, *shape) for shape in shapes]
+        self.size = sum(map(math.prod, self._shapes))
 
     def parts(self, flat: Tensor) -> tuple[Encoder, list[NodeNetworks]]:
-        views = list(
-            map(Tensor.view, torch.split(flat, list(map(math.prod, self._shapes))), self._shapes)
-        )
+        views = split_views(flat, self._shapes)
         own, each = len(Encoder._fields), len(NodeNetworks._fields)
         layers = [NodeNetworks(*views[at : at + each]) for at in range(own, len(views), each)]
         return Encoder(*views[:own]), layers
 
-    def start(self, generator: torch.Generator) -> Tensor:
-        """Random hidden units, whose outputs do not count yet. It is made on the CPU."""
-        flat = torch.zeros(sum(map(math.prod, self._shapes)), dtype=torch.float32, device="cpu")
+    def start(self, models: Sequence[LatentModel], generator: torch.Generator) -> Tensor:
+        """Parameters, on the CPU, at which each restart is its linear model.
+
+        That model's posterior is exact, so only the nonlinear part is left to learn. The hidden
+        units are random, and their outputs start at 0.
+        """
+        flat = torch.zeros(self.size, dtype=torch.float32, device="cpu")
         encoder, layers = self.parts(flat)
         encoder.first.normal_(0, self.sizes[0] ** -0.5, generator=generator)
         for layer in layers:
             layer.first.normal_(0, _FIRST_WEIGHTS, generator=generator)
             layer.from_noise.normal_(0, _FIRST_WEIGHTS, generator=generator)
+
+        columns, ends = self.sizes[0], np.cumsum([0, *self.sizes, 0])
+        for restart, model in enumerate(models):
+            means, covariance = model.posterior()
+            deviations = np.sqrt(model.variances)
+            among = model.weights[columns:, columns:]
+            to_noise = (np.eye(self.latents) - among.T) / deviations[columns:, None]
+            root = np.linalg.cholesky(to_noise @ covariance @ to_noise.T)
+            encoder.linear[restart, : self.latents, :-1] = torch.from_numpy(to_noise @ means)
+            encoder.linear[restart, self.latents :, -1] = torch.from_numpy(np.log(root.diagonal()))
+            encoder.coupling[restart] = torch.from_numpy(root / root.diagonal())
+
+            deviations[:columns] -= LEAST_DEVIATION
+            for layer, low, middle, high in zip(layers, ends, ends[1:], ends[2:], strict=False):
+                weights, logs = (
+                    model.weights[middle:high, low:middle],
+                    np.log(deviations[low:middle]),
+                )
+                layer.linear[restart, :, :-1] = torch.from_numpy(weights.T)
+                layer.log_deviation[restart, :, 0] = torch.from_numpy(logs)
         return flat
 
     def run(
@@ -90,46 +116,48 @@ class Vae:
         masks: Sequence[Tensor],
         rows: Tensor,
         draws: Tensor,
-        whole: bool = False,
+        predict_all: bool = False,
     ) -> Pass:
         """`masks` are (R, P, N), `rows` is (D, B), and `draws` is (L, B) of N(0, 1)."""
         encoder, layers = self.parts(flat)
         ones = rows.new_ones(self.restarts, 1, rows.shape[1])
         inputs = torch.cat([rows, ones[0]])
         outputs = torch.baddbmm(
-            encoder.straight @ inputs, encoder.last, (encoder.first @ inputs).tanh()
+            encoder.linear @ inputs, encoder.last, (encoder.first @ inputs).tanh()
         )
-        means, log_spreads = torch.split(outputs, self.latents, 1)
-        log_spreads = log_spreads.clamp(max=_MOST_LOG_SPREAD)
-        spread = log_spreads.exp() * draws
+        means, log_deviations = torch.split(outputs, self.latents, 1)
+        log_deviations = log_deviations.clamp(max=_MOST_LOG_DEVIATION)
+        spread = log_deviations.exp() * draws
         noise = torch.baddbmm(means + spread, encoder.coupling.tril(-1), spread)
 
         values: list[Tensor] = []
         predictions: list[Tensor] = []
-        parents, opening = ones, ones.new_ones(self.restarts, self.sizes[-1], 1)
+        parents, gates = ones, ones.new_ones(self.restarts, self.sizes[-1], 1)
         steps = zip(layers[1:], torch.split(noise, list(self.sizes[1:]), 1), masks, strict=True)
         for layer, own, mask in reversed(list(steps)):
-            values.insert(0, _mechanism(layer, opening, parents, own))  # equation 2
-            if whole:
-                predictions.insert(0, _mechanism(layer, opening, parents, None))
+            values.insert(0, _mechanism(layer, gates, parents, own))  # equation 2
+            if predict_all:
+                predictions.insert(0, _mechanism(layer, gates, parents, None))
             parents = torch.cat([values[0], ones], 1)
-            opening = torch.nn.functional.pad(mask.mT, (0, 1), value=1.0)
-        predictions.insert(0, _mechanism(layers[0], opening, parents, None))  # equation 3
+            gates = torch.nn.functional.pad(mask.mT, (0, 1), value=1.0)
+        predictions.insert(0, _mechanism(layers[0], gates, parents, None))  # equation 3
 
         deviations = LEAST_DEVIATION + layers[0].log_deviation.exp()
         terms = torch.cat([(rows - predictions[0]) / deviations, noise], 1)
-        entropy = log_spreads.sum(1) + draws.square().sum(0) / 2
+        entropy = log_deviations.sum(1) + draws.square().sum(0) / 2
         elbo = entropy - terms.square().sum(1) / 2 - deviations.log().sum(1)  # equation 4
         return Pass(elbo, [rows.expand_as(predictions[0]), *values], predictions, noise)
 
 
-def _mechanism(
-    layer: NodeNetworks, opening: Tensor, parents: Tensor, noise: Tensor | None
-) -> Tensor:
-    """`opening`, (R, N, P + 1), is the mask with a 1 for the biases."""
-    weights = (layer.first * opening[:, :, None]).flatten(1, 2)
+def split_views(flat: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
+    return list(map(Tensor.view, torch.split(flat, list(map(math.prod, shapes))), shapes))
+
+
+def _mechanism(layer: NodeNetworks, gates: Tensor, parents: Tensor, noise: Tensor | None) -> Tensor:
+    """`gates`, (R, N, P + 1), is the mask, with a 1 for the biases."""
+    weights = (layer.first * gates[:, :, None]).flatten(1, 2)
     sums = (weights @ parents).view(*layer.first.shape[:3], -1)
-    outputs = (layer.straight * opening) @ parents
+    outputs = (layer.linear * gates) @ parents
     if noise is not None:
         sums = torch.addcmul(sums, layer.from_noise, noise[:, :, None])
         outputs = torch.addcmul(outputs, layer.log_deviation.exp(), noise)

@@ -2,17 +2,16 @@ import networkx as nx
 import pytest
 
 from dicd_cli.graph.latents import named_latents
-from dicd_cli.learners.latent.published import restarts
-from dicd_cli.learners.latent.refined import fitting
+from dicd_cli.learners.latent import published, training
 
 
 @pytest.fixture
 def brief(monkeypatch):
     """For tests that do not depend on how well the VAE is trained."""
-    monkeypatch.setattr(fitting, "STEPS", 10)
-    monkeypatch.setattr(fitting, "_STAGES", 1)
-    monkeypatch.setattr(restarts, "STEPS", 40)
-    monkeypatch.setattr(restarts, "_STAGES", 2)
+    monkeypatch.setattr(training, "STEPS", 10)
+    monkeypatch.setattr(training, "_STAGES", 1)
+    monkeypatch.setattr(published, "STEPS", 40)
+    monkeypatch.setattr(published, "_STAGES", 2)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover
-from dicd_cli.learners.latent.columns import quantiles, standardised
 from dicd_cli.learners.latent.dependence import find_dependent
+from dicd_cli.learners.latent.ranks import quantiles, standardised
 
 pytestmark = pytest.mark.usefixtures("brief")
 
@@ -115,7 +115,7 @@ def test_fewer_latents_than_traits_are_not_exact():
 
 
 def test_latents_of_many_children_are_not_split_and_seldom_in_doubt():
-    """The cut lets noise put one latent in a hundred in doubt, and here are 24."""
+    """At its level the test puts one latent in a hundred in doubt, and here are 24."""
     results = [learn(items(500, 8, 10, seed)) for seed in range(3)]
     assert all(traits_under_each_latent(result) == list("abcdefgh") for result in results)
     assert sum(len(result.report["fit"]["doubts"]) for result in results) <= 1

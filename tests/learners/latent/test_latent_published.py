@@ -6,10 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dicd_cli import discover, evaluate, simulate
+from dicd_cli.learners.latent import published
 from dicd_cli.learners.latent.hierarchy import pure_children
-from dicd_cli.learners.latent.published import restarts
-from dicd_cli.learners.latent.published.masks import compact, fingerprint, random_trees, repair
-from dicd_cli.learners.latent.published.objective import Parts, dependence, pure_children_penalty
+from dicd_cli.learners.latent.published import (
+    Parts,
+    canonical_form,
+    compact,
+    independence_loss,
+    pure_children_penalty,
+    random_trees,
+    repair,
+)
 
 
 def learn(table, **settings):
@@ -45,7 +52,7 @@ def test_descent_on_the_independence_loss_makes_the_critic_measure_the_informati
     critic = [(0.5 * torch.randn(s, generator=generator)).requires_grad_() for s in shapes]
     for _ in range(150):
         shuffles = torch.rand(2, 2000, generator=generator).argsort()
-        loss = dependence(Parts(None, None, *critic), noise, shuffles)
+        loss = independence_loss(Parts(None, None, *critic), noise, shuffles)
         for weights, slope in zip(critic, torch.autograd.grad(loss, critic), strict=True):
             weights.data -= 0.3 * slope
     assert loss.item() == pytest.approx(-np.log(1 - correlation**2) / 2, abs=0.12)
@@ -55,7 +62,7 @@ def test_descent_on_the_independence_loss_makes_the_critic_measure_the_informati
 def test_repaired_masks_obey_condition_1_and_need_no_second_repair(seed, bias):
     rng = np.random.default_rng(seed)
     masks = repair([rng.random(shape) ** bias for shape in ((4, 9), (2, 4), (1, 2))])
-    assert fingerprint(repair([mask.astype(float) for mask in masks])) == fingerprint(masks)
+    assert canonical_form(repair([mask.astype(float) for mask in masks])) == canonical_form(masks)
     kept = compact(masks)[0]
     assert sum(map(np.sum, kept)) == sum(map(np.sum, masks))
     assert all((pure_children(mask).sum(1) >= 2).all() for mask in kept)
@@ -71,11 +78,11 @@ def test_a_repair_changes_the_least_likely_edges():
 
 
 def test_restarts_begin_at_different_trees():
-    assert len(set(map(fingerprint, random_trees((4, 2, 1), 3, np.random.default_rng(0))))) == 3
+    assert len(set(map(canonical_form, random_trees((4, 2, 1), 3, np.random.default_rng(0))))) == 3
 
 
 def test_the_masks_learn_a_shared_child_that_no_start_has(monkeypatch, check_condition_1):
-    monkeypatch.setattr(restarts, "STEPS", 500)
+    monkeypatch.setattr(published, "STEPS", 500)
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=1000) + 0.8 * rng.normal(size=(2, 1000))
     values = np.array([a, a, b, b, a - b]) + 0.4 * rng.normal(size=(5, 1000))
@@ -100,7 +107,7 @@ def test_pure_noise_gives_no_latent(brief):
 
 
 def test_the_authors_tree(public_data, monkeypatch):
-    monkeypatch.setattr(restarts, "STEPS", 500)
+    monkeypatch.setattr(published, "STEPS", 500)
     folder = public_data / "latent_authors" / "tree"
     result = discover(folder / "data.parquet", model="latent", method="published", restarts=2)
     assert evaluate(result, folder / "truth.csv").shd == 0

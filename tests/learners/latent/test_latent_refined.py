@@ -3,12 +3,12 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, evaluate, simulate
-from dicd_cli.learners.latent.refined import pairs
+from dicd_cli.learners.latent.refined import rank_tests
 
 pytestmark = pytest.mark.usefixtures("brief")
 
 
-def world(shape="3,3", **recipe):
+def simulated(shape="3,3", **recipe):
     return simulate(model="latent", shape=shape, **recipe)
 
 
@@ -47,7 +47,7 @@ def children(*latents, noise=0.5):
     ids=str,
 )
 def test_it_finds_the_hierarchy(recipe, check_condition_1):
-    truth = world(**recipe)
+    truth = simulated(**recipe)
     result = learn(truth.data)
     assert evaluate(result, truth).shd == 0 and result.report["fit"]["exact"]
     check_condition_1(result.graph)
@@ -85,21 +85,21 @@ def test_levels_that_differ_by_site_become_a_latent_only_without_the_column(site
 
 
 def test_units_monotone_scales_and_order_change_no_edge():
-    truth = world("3,3+1", rescale=False)
+    truth = simulated("3,3+1", rescale=False)
     changed = truth.data.assign(x1=np.exp(truth.data.x1), x2=1e9 - 1e-3 * truth.data.x2)
     assert evaluate(learn(changed.iloc[::-1, ::-1]), truth).shd == 0
 
 
-def test_a_few_wild_rows_change_no_edge():
-    truth = world(link="linear", rescale=False)
+def test_a_few_outliers_change_no_edge():
+    truth = simulated(link="linear", rescale=False)
     table = truth.data.copy()
     table.loc[:4, table.columns != "site"] = 999
     assert evaluate(learn(table), truth).shd == 0
 
 
-def test_a_wide_table_needs_the_bent_test_only_for_likely_siblings(monkeypatch):
-    monkeypatch.setattr(pairs, "_MOST_CANDIDATES", 6)
-    truth = world("5,3", link="tanh")
+def test_a_wide_table_needs_the_nonlinear_test_only_for_likely_siblings(monkeypatch):
+    monkeypatch.setattr(rank_tests, "_MOST_CANDIDATES", 6)
+    truth = simulated("5,3", link="tanh")
     assert evaluate(learn(truth.data), truth).shd == 0
 
 
@@ -117,7 +117,7 @@ def test_weak_items_that_fit_no_hierarchy_exactly_get_their_traits(rows):
 
 @pytest.mark.parametrize("latents", [[1], [2], [3], [4], [5], [6], [4, 2], [6, 3, 1]])
 def test_latents_fixes_the_lowest_layers(latents, check_condition_1):
-    truth = world("4,3+1", rows=500)
+    truth = simulated("4,3+1", rows=500)
     result = learn(truth.data, latents=latents)
     assert sizes(result)[: len(latents)] == latents
     assert ("where --latents puts" in doubts(result)) == (latents != [4])
@@ -133,7 +133,7 @@ def test_latents_that_noise_does_not_support_are_in_doubt(check_condition_1):
 
 
 def test_the_notes_give_the_layers_and_leave_the_count_of_latents_to_the_command():
-    assert learn(world("4,3").data).notes[0] == (
+    assert learn(simulated("4,3").data).notes[0] == (
         "From the columns up, the layers hold 4 and 1 latents."
     )
     one_latent = children(*[np.random.default_rng(0).normal(size=500)] * 6).assign(site="one")
@@ -141,12 +141,12 @@ def test_the_notes_give_the_layers_and_leave_the_count_of_latents_to_the_command
 
 
 def test_a_root_above_two_latents_is_called_a_convention():
-    (convention,) = learn(world("2,3").data).report["fit"]["conventions"]
+    (convention,) = learn(simulated("2,3").data).report["fit"]["conventions"]
     assert convention.startswith("'latent:3' is a convention: it has only two children")
-    assert learn(world("4,3").data).report["fit"]["conventions"] == []
+    assert learn(simulated("4,3").data).report["fit"]["conventions"] == []
 
 
-def test_a_split_near_the_cut_is_in_doubt():
+def test_a_split_near_the_critical_value_is_in_doubt():
     rng = np.random.default_rng(0)
     root, own = rng.normal(size=1000), rng.normal(size=(2, 1000))
     found = set()
@@ -171,7 +171,7 @@ def test_any_dependence_at_all_gives_a_graph_that_obeys_condition_1(seed, check_
 
 
 def test_a_column_beside_its_own_logarithm_is_no_fault(check_condition_1):
-    table = world("2,3", rescale=False).data
+    table = simulated("2,3", rescale=False).data
     result = learn(table.assign(copy=np.exp(table.x1)))
     check_condition_1(result.graph)
     assert not result.report["fit"]["unplaced"]

@@ -4,14 +4,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from dicd_cli.learners.latent.columns import quantiles, standardised
 from dicd_cli.learners.latent.dependence import find_dependent
-from dicd_cli.learners.latent.refined import jacobian
-from dicd_cli.learners.latent.refined.cuts import exact_cut
-from dicd_cli.learners.latent.refined.jacobian import Nodes, bent_statistics, linear_statistics
-from dicd_cli.learners.latent.refined.merging import plan_merges, weigh_merge
-from dicd_cli.learners.latent.refined.neighbours import Neighbours
-from dicd_cli.learners.latent.refined.pairs import Pairs
+from dicd_cli.learners.latent.ranks import quantiles, standardised
+from dicd_cli.learners.latent.refined import rank_tests
+from dicd_cli.learners.latent.refined.clusters import Dendrogram, weigh_merge
+from dicd_cli.learners.latent.refined.rank_tests import (
+    Nodes,
+    Pairs,
+    critical_value,
+    linear_statistics,
+    nonlinear_statistics,
+)
 
 
 def ranked(*columns):
@@ -42,22 +45,22 @@ def test_the_linear_statistic_is_bartletts_of_the_last_canonical_correlation():
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_the_normal_is_at_right_angles_to_every_tangent(rank):
     slopes = np.random.default_rng(0).normal(size=(2, rank + 1, rank, 5))
-    normal = jacobian._normal(slopes)
+    normal = rank_tests._normal(slopes)
     np.testing.assert_allclose(np.einsum("ptn,ptrn->prn", normal, slopes), 0, atol=1e-12)
     volumes = np.linalg.det(np.einsum("ptrn,ptsn->pnrs", slopes, slopes))
     np.testing.assert_allclose((normal**2).sum(1), volumes)
 
 
-def test_siblings_get_a_chi_square_even_where_a_straight_test_rejects_them():
+def test_siblings_get_a_chi_square_even_where_a_linear_test_rejects_them():
     found = []
     for rng in map(np.random.default_rng, range(60)):
         latent = rng.uniform(-1.7, 1.7, 1000)
         nodes = ranked(*(leaky(w * latent) + rng.uniform(-1, 1, 1000) for w in (2, -2) * 3))
         test = nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]])
-        found.append((bent_statistics(*test)[0], linear_statistics(*test)[0]))
-    bent, straight = np.array(found).T
-    assert 2 < bent.mean() < 4.5 and bent.max() < exact_cut(3, 2000)
-    assert straight.min() > exact_cut(3, 2000)
+        found.append((nonlinear_statistics(*test)[0], linear_statistics(*test)[0]))
+    nonlinear, linear = np.array(found).T
+    assert 2 < nonlinear.mean() < 4.5 and nonlinear.max() < critical_value(3, 2000)
+    assert linear.min() > critical_value(3, 2000)
 
 
 def test_a_shared_child_has_rank_two_and_not_one():
@@ -65,15 +68,15 @@ def test_a_shared_child_has_rank_two_and_not_one():
     a, b = rng.normal(size=2000) + 0.6 * rng.normal(size=(2, 2000))
     nodes = ranked(*(np.tanh(z) + 0.3 * rng.normal(size=2000) for z in (a + b, a, b, a, b, a, b)))
     others = np.array([[3, 4, 5, 6]])
-    assert bent_statistics(nodes, np.array([[0, 1]]), others)[0] > 3 * exact_cut(3, 2000)
-    assert bent_statistics(nodes, np.array([[0, 1, 2]]), others)[0] < exact_cut(2, 2000)
+    assert nonlinear_statistics(nodes, np.array([[0, 1]]), others)[0] > 3 * critical_value(3, 2000)
+    assert nonlinear_statistics(nodes, np.array([[0, 1, 2]]), others)[0] < critical_value(2, 2000)
 
 
 def test_each_planned_merge_is_the_cheapest_by_the_direct_formula():
     rng = np.random.default_rng(0)
     upper = np.triu(rng.uniform(1, 50, (7, 7)), 1)
     pairs, clusters = Pairs(upper + upper.T, 4, 500, rng.uniform(0.2, 3, 7)), set(zip(range(7)))
-    for merge in plan_merges(pairs):
+    for merge in Dendrogram(pairs).merges:
         costs = [weigh_merge(pairs, *two).cost for two in itertools.combinations(clusters, 2)]
         assert merge.cost == pytest.approx(min(costs))
         clusters ^= {merge.first, merge.second, tuple(sorted(merge.first + merge.second))}
@@ -84,7 +87,7 @@ def test_siblings_in_a_wide_table_still_get_a_chi_square():
     latents = rng.normal(size=400) + rng.normal(size=(12, 400))
     nodes = ranked(*(latents.repeat(10, axis=0) + rng.normal(size=(120, 400))))
     targets = np.arange(120).reshape(-1, 2)
-    others = Neighbours(nodes).of(targets)
+    others = nodes.neighbours(targets)
     assert linear_statistics(nodes, targets, others).mean() < 1.2 * (others.shape[1] - 1)
 
 

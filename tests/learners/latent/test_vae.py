@@ -6,10 +6,8 @@ from scipy import stats
 
 from dicd_cli import FitError, discover, evaluate, simulate
 from dicd_cli.learners import loop
-from dicd_cli.learners.latent import linear_start
-from dicd_cli.learners.latent.blurring import Blurred
-from dicd_cli.learners.latent.published import restarts
-from dicd_cli.learners.latent.training import Trainer
+from dicd_cli.learners.latent import published
+from dicd_cli.learners.latent.training import Dequantised, Trainer
 from dicd_cli.learners.latent.vae import Vae
 
 METHODS = ["refined", "published"]
@@ -33,21 +31,24 @@ def small():
 
 def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
     trainer = Trainer(
-        Vae((9, 3, 1), 1, 4), Blurred(gaussian_tree(500)[0], np.zeros(9), np.arange(500)), 0, CPU
+        Vae((9, 3, 1), 1, 4),
+        Dequantised(gaussian_tree(500)[0], np.zeros(9), np.arange(500)),
+        0,
+        CPU,
     )
-    flat, rows = linear_start.linear_start(trainer, [TREE]), trainer.training
+    flat, rows = trainer.vae.start([trainer.linear_fit(TREE)], trainer.generator), trainer.training
     masks = [trainer.tensor(mask[None]) for mask in TREE]
     elbo = trainer.vae.run(flat, masks, rows, trainer.draws(4, rows.shape[1])).elbo[0]
 
     values = rows.double().numpy()
-    implied = linear_start.linear_fit(trainer, TREE).implied_covariance()
+    implied = trainer.linear_fit(TREE).implied_covariance()
     exact = stats.multivariate_normal(cov=implied).logpdf(values.T)
     np.testing.assert_allclose(elbo - 4.5 * np.log(2 * np.pi), exact, atol=1e-3)
 
 
 def test_a_masked_parent_has_no_effect_and_restarts_do_not_mix():
     vae, generator = Vae((9, 3, 1), 2, 4), torch.Generator().manual_seed(0)
-    flat = vae.start(generator).normal_(0, 0.3, generator=generator)
+    flat = vae.start([], generator).normal_(0, 0.3, generator=generator)
     vae.parts(flat)[0].coupling.zero_()
     masks = [
         torch.tensor(np.array([mask, np.ones_like(mask)]), dtype=torch.float32) for mask in TREE
@@ -77,7 +78,7 @@ def test_strengths_scores_and_held_out_fit_are_the_true_ones():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_no_latent_becomes_a_copy_of_a_two_valued_item(monkeypatch, method):
-    monkeypatch.setattr(restarts, "STEPS", 300)
+    monkeypatch.setattr(published, "STEPS", 300)
     rng = np.random.default_rng(0)
     items = 0.75 * rng.normal(size=(1500, 1)) + 0.66 * rng.normal(size=(1500, 4)) > 0.5
     table = pd.DataFrame(items.astype(int)).add_prefix("q")
@@ -95,7 +96,7 @@ def test_the_other_columns_explain_nothing_of_noise(brief):
     assert max(fit["held_out"]["explained"].values()) < 0.03
 
 
-def test_training_learns_bends_that_the_linear_start_misses():
+def test_training_learns_curves_that_the_linear_start_misses():
     rng = np.random.default_rng(0)
     latent = rng.normal(size=2000)
     values = np.array([latent, latent, latent, np.abs(latent)]) + 0.3 * rng.normal(size=(4, 2000))
@@ -119,11 +120,11 @@ def test_a_recorded_block_replays_to_the_same_result(small, brief, replay_blocks
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 @pytest.mark.parametrize("method", METHODS)
 def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
-    world = simulate(model="latent", shape="2,2", link="linear")
+    truth = simulate(model="latent", shape="2,2", link="linear")
     cuda, again = (
-        discover(world.data, "site", model="latent", method=method, device="cuda") for _ in range(2)
+        discover(truth.data, "site", model="latent", method=method, device="cuda") for _ in range(2)
     )
-    assert evaluate(cuda, world).shd == 0
+    assert evaluate(cuda, truth).shd == 0
     assert cuda.graph == again.graph and cuda.report["devices"]["fit"] == "cuda"
 
 

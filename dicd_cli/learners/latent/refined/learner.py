@@ -1,80 +1,103 @@
-"""Find the hierarchy by rank tests on the CPU, and then fit the VAE on it."""
+"""Find the hierarchy by rank tests on the CPU, from the columns up, and then fit the VAE on it."""
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.data.dataset import Dataset
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
-from dicd_cli.learners.latent.advice import IF_NOT_FINITE, SMALLER
-from dicd_cli.learners.latent.columns import check_size
-from dicd_cli.learners.latent.refined.search import MOST_ROWS, Structure, search
-from dicd_cli.learners.latent.settings import LatentSettings
-from dicd_cli.learners.latent.summary import summarise
-from dicd_cli.learners.latent.ties import Ranked, rank_table
-
-_APPROXIMATE = (
-    "No hierarchy fits these columns exactly, as is usual for real measurements. This one is an"
-    " approximation, which leaves out finer splits and small second parents. --latents sets"
-    " another number of latents."
+from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
+from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, summarise
+from dicd_cli.learners.latent.ranks import (
+    RankedTable,
+    check_size,
+    quantiles,
+    rank_table,
+    standardised,
 )
-_APPROXIMATE_AS_TOLD = "The hierarchy with these --latents does not fit the columns exactly."
+from dicd_cli.learners.latent.refined.clusters import factor_scores
+from dicd_cli.learners.latent.refined.layer import Layer, find_caveats, find_layer
+from dicd_cli.learners.latent.refined.rank_tests import Nodes, OnProgress
+from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import listed
+
+# Past this many rows the curve's error sets the critical values, and more would add only time.
+_MOST_ROWS = 10_000
+
+# The chance that a node with no parent is placed on its second test, against the scores.
+_WEAK_NODE_LEVEL = 0.005
+
+
+class Structure(NamedTuple):
+    hierarchy: Hierarchy
+    layers: list[Layer]
+    caveats: list[Note]
 
 
 def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
     check_size(task.dataset, settings.latents)
-    return (_edges_alone if task.is_resample else _whole_fit)(task.dataset, settings, progress)
+    return (_edges_alone if task.is_resample else _whole_fit)(task, settings, progress)
 
 
-def _edges_alone(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+def _edges_alone(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
     """The VAE changes no edge, so a resample does without it, and without torch."""
-    deadline = time.monotonic() + (settings.time_limit or math.inf)
-    timed_out = False
+    deadline, timed_out = time.monotonic() + (settings.time_limit or math.inf), False
 
-    def has_time() -> bool:
+    def on_progress(done: int, total: int) -> bool:
         nonlocal timed_out
+        progress(Progress("Testing ranks", done, total))
         timed_out = time.monotonic() > deadline
         return not timed_out
 
-    hierarchy = _search(rank_table(dataset), settings, progress, has_time).hierarchy
+    hierarchy = search(rank_table(task.dataset), settings, on_progress).hierarchy
     graph = hierarchy.graph([mask.astype(float) for mask in hierarchy.masks])
     return Fit(graph, converged=not timed_out, timed_out=timed_out, device="cpu")
 
 
-def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+def _whole_fit(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
     loading = time.perf_counter()
     from dicd_cli.learners.devices import working_on
-    from dicd_cli.learners.latent.blurring import blur
-    from dicd_cli.learners.latent.readout import Readout
-    from dicd_cli.learners.latent.refined.fitting import fit_vae
+    from dicd_cli.learners.latent import training
+    from dicd_cli.learners.latent.estimates import estimate
     from dicd_cli.learners.loop import Loop
 
     started = time.perf_counter()
-    loop = Loop(settings.time_limit, progress, IF_NOT_FINITE)
-    ranked = rank_table(dataset)
-    found = _search(ranked, settings, progress, loop.has_time)
-    searched = time.perf_counter()
+    loop = Loop(settings.time_limit, progress, training.IF_NOT_FINITE)
 
-    with working_on(settings.torch_device(), SMALLER) as device:
-        readout = Readout.without_latents(len(dataset.values))
-        if found.layers:
-            table = blur(ranked.normal_scores(), dataset.environment_of_row, ranked.kept_rows)
-            readout = fit_vae(found.hierarchy, table, settings.seed, device, loop)
-    graph = found.hierarchy.graph(readout.strengths)
-    doubts = [*ranked.doubts(found.hierarchy), *found.doubts]
-    summary = summarise(found.hierarchy, graph, doubts, readout.falling, ranked.free_rows)
-    calibration = _calibration(found, min(len(ranked.kept_rows), MOST_ROWS))
+    def on_progress(done: int, total: int) -> bool:
+        progress(Progress("Testing ranks", done, total))
+        return loop.has_time()
+
+    dataset, ranked = task.dataset, rank_table(task.dataset)
+    hierarchy, layers, caveats = search(ranked, settings, on_progress)
+    searched, rows = time.perf_counter(), ranked.kept_rows
+
+    with working_on(settings.torch_device(), training.IF_OUT_OF_MEMORY) as device:
+        estimates = Estimates(np.empty((len(dataset.values), 0)))
+        if layers:
+            table = training.dequantise(ranked.normal_scores(), dataset.environment_of_row, rows)
+            trained = training.fit_fixed_graph(hierarchy, table, settings.seed, device, loop)
+            estimates = estimate(trained, hierarchy)
+    graph, notes, details = summarise(hierarchy, estimates, ranked, caveats)
+    details |= {
+        "rows_searched": min(len(rows), _MOST_ROWS),
+        "exact": all(layer.exact for layer in layers),
+        "cut_scales": [round(layer.inflation, 2) for layer in layers],
+    }
     return Fit(
         graph,
         converged=not loop.timed_out,
         timed_out=loop.timed_out,
         device=str(device),
-        details={**summary.details, **calibration, **readout.details},
+        details=details,
         setup_seconds=started - loading,
-        notes=(*ranked.notes(), *summary.notes, *_notes(found, ranked, settings)),
-        scores=readout.scores,
+        notes=(*notes, *_notes(details["exact"], len(rows), settings)),
+        scores=estimates.scores,
         stages={
             "structure": Stage("cpu", searched - started),
             "vae": Stage(str(device), time.perf_counter() - searched),
@@ -82,34 +105,69 @@ def _whole_fit(dataset: Dataset, settings: LatentSettings, progress: ProgressCal
     )
 
 
-def _search(
-    ranked: Ranked,
-    settings: LatentSettings,
-    progress: ProgressCallback,
-    has_time: Callable[[], bool],
-) -> Structure:
-    def tick(done: int, total: int) -> bool:
-        progress(Progress("Testing ranks", done, total))
-        return has_time()
-
-    rows = ranked.kept_rows
-    sample = np.random.default_rng(settings.seed).permutation(rows)[:MOST_ROWS]
-    free_rows = ranked.free_rows * len(sample) // len(rows)
-    ranks = ranked.evened()[:, sample]
-    return search(ranked.dataset.columns, ranks, free_rows, settings.latents or (), tick)
+def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
+    if not exact:
+        yield note(
+            "approximate-hierarchy",
+            "The hierarchy with these --latents does not fit the columns exactly."
+            if settings.latents
+            else "No hierarchy fits these columns exactly, as is usual for real measurements. This"
+            " one is an approximation, which leaves out finer splits and small second parents."
+            " --latents sets another number of latents.",
+        )
+    if rows > _MOST_ROWS:
+        message = f"The search for the structure used a sample of {_MOST_ROWS:,} rows."
+        yield note("rows-sampled", message)
 
 
-def _calibration(found: Structure, rows: int) -> dict[str, object]:
-    return {
-        "rows_searched": rows,
-        "exact": all(layer.exact for layer in found.layers),
-        "cut_scales": [round(layer.scale, 2) for layer in found.layers],
-    }
+def search(table: RankedTable, settings: LatentSettings, on_progress: OnProgress) -> Structure:
+    """One layer after another, each on the factor scores of the last, until none is dependent."""
+    sample = np.random.default_rng(settings.seed).permutation(table.kept_rows)[:_MOST_ROWS]
+    free_rows = table.free_rows * len(sample) // len(table.kept_rows)
+    ranks, sizes = table.disattenuated()[:, sample], iter(settings.latents or ())
+    hierarchy, caveats = Hierarchy(table.dataset.columns), []
+    layers: list[Layer] = []
+    while len(ranks) > 1:
+        values, names, size = standardised(ranks), hierarchy.names(len(layers)), next(sizes, None)
+        below = layers[-1] if layers else Layer([])
+        places = dependent = np.flatnonzero(find_dependent(values, free_rows))
+        if size is not None and 2 * size > len(dependent):
+            unrelated = [name for place, name in enumerate(names) if place not in dependent]
+            message = f"Only --latents gives a parent to {listed(unrelated)}."
+            caveats.append(note("parent-forced", message, unrelated))
+            places = np.arange(len(values))
+        if not len(places):
+            break
+        nodes = Nodes.of(values[places], free_rows)
+        layer = find_layer(nodes, size, below, on_progress)
+        if len(places) > len(dependent):
+            related = Nodes.of(values[dependent], free_rows)
+            unforced = find_layer(related, None, below, on_progress).clusters if related else ()
+            layer = replace(layer, unforced=len(unforced))
+        scores = factor_scores(nodes, layer.clusters)
+        mask = _mask(layer, places, len(values))
+        _place_weak_nodes(mask, values, scores, free_rows)
+
+        hierarchy = replace(hierarchy, masks=(*hierarchy.masks, mask))
+        layers.append(layer)
+        latents = hierarchy.names(len(layers))
+        caveats += find_caveats(nodes, layer, [names[place] for place in places], latents)
+        ranks = quantiles(scores, np.zeros(len(sample), np.intp))
+    return Structure(hierarchy, layers, caveats)
 
 
-def _notes(found: Structure, ranked: Ranked, settings: LatentSettings) -> list[str]:
-    approximate = _APPROXIMATE_AS_TOLD if settings.latents else _APPROXIMATE
-    notes = [approximate] * (not all(layer.exact for layer in found.layers))
-    if len(ranked.kept_rows) > MOST_ROWS:
-        notes.append(f"The search for the structure used a sample of {MOST_ROWS:,} rows.")
-    return notes
+def _mask(layer: Layer, places: Places, nodes: int) -> Mask:
+    mask = np.zeros((len(layer.clusters), nodes), bool)
+    for row, cluster in zip(mask, layer.clusters, strict=True):
+        row[places[list(cluster)]] = True
+    for node, found in layer.shared.items():
+        mask[found.parents, places[node]] = True
+    return mask
+
+
+def _place_weak_nodes(mask: Mask, values: Floats, scores: Floats, free_rows: int) -> None:
+    """A node may correlate clearly with no single other, and yet with a latent's score."""
+    weak = np.flatnonzero(~mask.any(0))
+    if len(weak):
+        found = weak[are_correlated(values[weak], scores, free_rows, _WEAK_NODE_LEVEL).any(1)]
+        mask[np.abs(scores @ values[found].T).argmax(0), found] = True

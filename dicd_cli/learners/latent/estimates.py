@@ -1,0 +1,126 @@
+"""What a trained VAE says of its graph: edge strengths, each row's scores, and held-out fit."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy
+from dicd_cli.learners.latent.ranks import standardised
+from dicd_cli.learners.latent.training import ROWS_AT_ONCE, Trained
+
+# Posterior draws over the training rows. They leave a strength a sampling error of about 0.01.
+_DRAWS = 6000
+
+# An edge list may not hold a weight of 0, which means no edge.
+_LEAST_STRENGTH = 0.001
+
+# Of the linear spline of a child on a parent, in the parent's deviations: near its quintiles.
+_KNOTS = np.array([-1.0, -0.3, 0.3, 1.0])
+
+# Columns are hidden in this many folds, each a pass of the VAE. Siblings get different folds.
+_FOLDS = 10
+
+
+def estimate(trained: Trained, hierarchy: Hierarchy) -> Estimates:
+    trainer = trained.trainer
+    rows = trainer.training[:, torch.arange(_DRAWS, device="cpu") % trainer.training.shape[1]]
+    rows = rows + trainer.jitter(1, _DRAWS)[0]
+    drawn, predicted = trained.nodes(rows, trainer.draws(trainer.vae.latents, _DRAWS))
+    added = [trainer.table.deviations**2, *map(np.zeros, hierarchy.sizes)]
+    strengths = [
+        _strengths(mask, drawn[layer + 1], drawn[layer], predicted[layer], added[layer])
+        for layer, mask in enumerate(hierarchy.masks)
+    ]
+    signs, negative = _orient(hierarchy, drawn, strengths)
+    scores = _scores(trained) * signs[:, None]
+    return Estimates(scores.T, strengths, negative, _held_out_fit(trained, hierarchy))
+
+
+def _strengths(
+    mask: Mask, parents: Floats, children: Floats, predicted: Floats, added: Floats
+) -> Floats:
+    """The root of each parent's partial R²: the share of the residual variance that it removes.
+
+    `added` is the variance that dequantisation added to each child, which is none of its own.
+    """
+    strengths = np.zeros(mask.shape)
+    splines = [np.vstack([each, np.abs(each - _KNOTS[:, None])]) for each in standardised(parents)]
+    for child, (values, prediction) in enumerate(zip(children, predicted, strict=True)):
+        own = np.flatnonzero(mask[:, child])
+        with_all = _residual_variance(values, [prediction[None], *(splines[each] for each in own)])
+        for parent in own:
+            without = _residual_variance(values, [splines[each] for each in own if each != parent])
+            removed = without - with_all
+            share = removed / max(without - added[child], removed) if removed > 0 else 0
+            strengths[parent, child] = max(np.sqrt(share), _LEAST_STRENGTH)
+    return strengths
+
+
+def _residual_variance(values: Floats, features: Sequence[Floats]) -> float:
+    design = np.vstack([np.ones(len(values)), *features])
+    weights = np.linalg.lstsq(design @ design.T, design @ values)[0]
+    return float(np.mean((values - weights @ design) ** 2))
+
+
+def _orient(
+    hierarchy: Hierarchy, drawn: Sequence[Floats], strengths: Sequence[Floats]
+) -> tuple[Floats, dict[str, list[str]]]:
+    """The signs that make most loadings positive, by strength, and the children still negative."""
+    signs, negative = [np.ones(len(hierarchy.columns))], {}
+    for layer, mask in enumerate(hierarchy.masks):
+        parents = standardised(drawn[layer + 1])
+        children = standardised(drawn[layer]) * signs[-1][:, None]
+        loadings = np.zeros(mask.shape)
+        for child, own in enumerate(mask.T):
+            loadings[own, child] = np.linalg.lstsq(parents[own].T, children[child])[0]
+        signs.append(np.where((np.sign(loadings) * strengths[layer]).sum(1) < 0, -1.0, 1.0))
+        loadings *= signs[-1][:, None]
+        names = hierarchy.names(layer)
+        for latent, row in zip(hierarchy.names(layer + 1), loadings, strict=True):
+            negative[latent] = [names[child] for child in np.flatnonzero(row < 0)]
+    return np.concatenate(signs[1:]), negative
+
+
+def _scores(trained: Trained) -> Floats:
+    """Each latent's value at the mean of q(ε | x), standardised."""
+    values, chunks = trained.trainer.table.values, []
+    for start in range(0, values.shape[1], ROWS_AT_ONCE):
+        rows = trained.trainer.tensor(values[:, start : start + ROWS_AT_ONCE])
+        chunks.append(np.vstack(trained.nodes(rows)[0][1:]))
+    return standardised(np.hstack(chunks).astype(float))
+
+
+def _held_out_fit(trained: Trained, hierarchy: Hierarchy) -> dict[str, Any]:
+    trainer, rows = trained.trainer, trained.trainer.held_out
+    elbo = trainer.mean_elbo(trained.flat, trained.masks, rows)[trained.restart]
+    independent = -float(trainer.for_evaluation(rows).square().sum(0).mean()) / 2
+    columns = rows.cpu().numpy().astype(float)
+    errors = columns - _predict_from_the_others(trained, hierarchy, columns)
+    totals = (columns**2).sum(1)
+    shares = (totals - (errors**2).sum(1)) / np.where(totals, totals, np.inf)
+    explained = (round(float(share), 4) for share in shares)
+    return {
+        "rows": rows.shape[1],
+        "gain": round(float(elbo) - independent, 4),
+        "explained": dict(zip(hierarchy.columns, explained, strict=True)),
+    }
+
+
+def _predict_from_the_others(trained: Trained, hierarchy: Hierarchy, columns: Floats) -> Floats:
+    """What the decoder predicts of each column, when the encoder has not seen it.
+
+    The column is imputed by its mean given the others in the linear fit. With linear links that
+    gives exactly the latents' means given the others.
+    """
+    precision = np.linalg.inv(trained.trainer.linear_fit(hierarchy.masks).implied_covariance())
+    by_parent = hierarchy.masks[0].argmax(0).argsort(kind="stable")
+    predicted = np.empty(columns.shape)
+    for fold in range(min(_FOLDS, len(columns))):
+        hidden, seen = by_parent[fold::_FOLDS], columns.copy()
+        seen[hidden] = 0
+        seen[hidden] = -np.linalg.solve(precision[np.ix_(hidden, hidden)], precision[hidden] @ seen)
+        predicted[hidden] = trained.nodes(trained.trainer.tensor(seen))[1][0][hidden]
+    return predicted

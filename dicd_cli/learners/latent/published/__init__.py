@@ -1,1 +1,0 @@
-"""Equations 2 to 7 as written: a VAE that learns its own masks."""

@@ -1,0 +1,147 @@
+"""The table as the latent learners see it: ranks within each environment, as (columns, rows).
+
+Ties attenuate a column's correlations, so an item at its ceiling in one environment follows its
+latent less there. Items that do so together are more alike than their siblings, and would pass for
+a latent of their own. So the ranks are corrected for attenuation, and an environment with several
+heavily censored columns is left out.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.errors import InputError
+from dicd_cli.wording import counted, listed
+
+# A latent above two columns cannot be told from an edge between them.
+_FEWEST_COLUMNS = 3
+
+# With fewer, not even a correlation of 0.5 stands out from chance.
+_FEWEST_ROWS = 50
+
+# Take the share of an environment's rows that are off a column's mode, over its mean in all
+# environments. Tuned: under the first the correction gives mostly noise, and under the second it
+# is inexact. Neither is tested unless 10 such rows were expected, the usual rule for counts.
+_CONSTANT = 0.1
+_CENSORED = 0.5
+_FEWEST_EXPECTED = 10
+
+# A small environment's ties are mostly chance, so its attenuation shrinks to the mean. Tuned.
+_PRIOR_ROWS = 20
+
+# Environments are left out only while this share of the rows remains, and for censored columns
+# this many: in a smaller table the rows are worth more than the small bias. Both are tuned.
+_LEAST_KEPT = 1 / 3
+_FEWEST_WITHOUT_CENSORED = 400
+
+
+@dataclass(frozen=True, eq=False)
+class RankedTable:
+    dataset: Dataset
+    ranks: Floats  # (columns, rows), and ½ throughout an environment where the column is constant
+    attenuation: Floats  # (columns, environments): the rise in rank for a unit of a normal cause
+    censored: Mask  # (columns, environments): at a floor or ceiling, or constant
+    kept: Mask  # the environments that the graph is learned from
+
+    @property
+    def kept_rows(self) -> Places:
+        return np.flatnonzero(self.kept[self.dataset.environment_of_row])
+
+    @property
+    def free_rows(self) -> int:
+        return len(self.kept_rows) - int(self.kept.sum())
+
+    def disattenuated(self) -> Floats:
+        """Standardised, so that a column has the same covariances in every environment."""
+        environment = self.dataset.environment_of_row
+        return standardised(self.ranks / self.attenuation[:, environment], environment)
+
+    def normal_scores(self) -> Floats:
+        return standardised(ndtri(self.ranks), self.dataset.environment_of_row)
+
+
+def check_size(dataset: Dataset, sizes: tuple[int, ...] | None) -> None:
+    columns, rows, environments = len(dataset.columns), len(dataset.values), dataset.environments
+    if columns < _FEWEST_COLUMNS:
+        raise InputError(
+            f"--model latent needs {_FEWEST_COLUMNS} columns of numbers or more, and the table"
+            f" gives only {listed(dataset.columns)}. With two, a latent cannot be told from an"
+            " edge."
+        )
+    if rows - len(environments) + 1 < _FEWEST_ROWS:
+        more = " and one more for each further environment" * (len(environments) > 1)
+        raise InputError(
+            f"--model latent needs {_FEWEST_ROWS} complete rows{more}, and the table has {rows:,}"
+            f" in {counted(len(environments), 'environment')}."
+        )
+    if sizes and 2 * sizes[0] > columns:
+        raise InputError(
+            f"--latents asks for {sizes[0]:,} latents above {columns:,} columns, and each needs"
+            f" two of its own. Use {columns // 2:,} or fewer."
+        )
+
+
+def rank_table(dataset: Dataset) -> RankedTable:
+    environment = dataset.environment_of_row
+    ranks, counts = quantiles(dataset.values.T, environment), np.bincount(environment)
+    ties = [list(map(_measure_ties, ranks[:, rows])) for rows in row_groups(environment)]
+    off_mode, slopes = measures = np.transpose(ties)
+    mean_off_mode, mean_slope = np.average(measures, axis=2, weights=counts, keepdims=True)
+
+    tested = mean_off_mode * counts >= _FEWEST_EXPECTED
+    constant = tested & (off_mode < _CONSTANT * mean_off_mode)
+    censored = tested & (off_mode < _CENSORED * mean_off_mode)
+    ranks[constant[:, environment]] = 0.5
+    slopes = (counts * slopes + _PRIOR_ROWS * mean_slope) / (counts + _PRIOR_ROWS)
+    kept = _kept_environments(constant, censored, counts)
+    return RankedTable(dataset, ranks, np.where(slopes, slopes, 1), censored, kept)
+
+
+def _measure_ties(ranks: Floats) -> tuple[float, float]:
+    """The share off the mode, and the covariance with a normal variable cut at the same ranks."""
+    levels, counts = np.unique(ranks, return_counts=True)
+    thresholds = ndtri(counts.cumsum()[:-1] / len(ranks))
+    densities = np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi)
+    return 1 - counts.max() / len(ranks), float(np.diff(levels) @ densities)
+
+
+def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:
+    """One such column only loses strength. It takes two in an environment to look like a latent."""
+    for faulty, fewest in ((censored, _FEWEST_WITHOUT_CENSORED), (constant, _FEWEST_ROWS)):
+        kept: Mask = faulty.sum(0) < 2
+        enough = (counts[kept] - 1).sum() >= max(fewest, _LEAST_KEPT * counts.sum())
+        if enough and not constant[:, kept].all(1).any():
+            return kept
+    return np.ones(len(counts), bool)
+
+
+def quantiles(values: Floats, environment_of_row: Places) -> Floats:
+    """Each value's rank in its column and environment, between 0 and 1. Ties share their mean."""
+    ranks = np.empty(values.shape)
+    for rows in row_groups(environment_of_row):
+        for column, own in zip(ranks, values[:, rows], strict=True):
+            _, level, counts = np.unique(own, return_inverse=True, return_counts=True)
+            column[rows] = (counts.cumsum() - counts / 2)[level] / len(rows)
+    return ranks
+
+
+def standardised(values: Floats, environment_of_row: Places | None = None) -> Floats:
+    """Mean 0 in each environment, and variance 1 over all."""
+    centred = np.empty(values.shape)
+    groups = [slice(None)] if environment_of_row is None else row_groups(environment_of_row)
+    for rows in groups:
+        centred[:, rows] = values[:, rows] - values[:, rows].mean(1, keepdims=True)
+    # Squares of very large or very small numbers would leave the range of a float.
+    centred /= np.abs(centred).max(1, keepdims=True) + np.finfo(float).tiny
+    centred /= centred.std(1, keepdims=True) + np.finfo(float).tiny
+    return centred
+
+
+def row_groups(environment_of_row: Places) -> Iterator[Places]:
+    """The rows of each environment that has any."""
+    return filter(len, rows_by_environment(environment_of_row))
