@@ -10,8 +10,9 @@ from scipy.signal import lfilter
 
 from benchmarks import worlds
 from benchmarks.tables import Rows, mean
-from dicd_cli import Simulation, discover, evaluate, read_table, simulate
+from dicd_cli import Dataset, Simulation, discover, evaluate, read_table, simulate
 from dicd_cli.choices import Model, Noise, Shift
+from dicd_cli.learners.registry import LEARNERS
 
 WORLDS = 20
 SITES, ROWS, COLUMNS = 5, 300, 8
@@ -72,9 +73,14 @@ def _alarms(name: str, model: Model, kinds: list[dict[str, Any]]) -> list[object
     own = linear = 0
     for seed, arguments in enumerate(kinds * CLEAN_SEEDS, worlds.scope.first_seed):
         dataset = read_table(simulate(seed=seed, **arguments).data, "site")
-        own += bool(dataset.warnings_for(model, "refined"))
-        linear += bool(dataset.warnings_for("linear", "refined"))
+        own += _is_warned(dataset, model)
+        linear += _is_warned(dataset, "linear")
     return [name, len(kinds) * CLEAN_SEEDS, own, linear]
+
+
+def _is_warned(dataset: Dataset, model: Model) -> bool:
+    notes = LEARNERS[model, "refined"].interpret(dataset.note_records)
+    return any(each.is_warning for each in notes)
 
 
 def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list[object]:
@@ -84,7 +90,7 @@ def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list
         datasets = [read_table(table, **{"env_col": "site", **options}) for table in tables]
         pairs = zip(datasets, sample, strict=True)
         distances.append(mean(evaluate(discover(data), world).shd for data, world in pairs))
-        warned.append(f"{sum(bool(data.findings) for data in datasets)} of {len(sample)}")
+        warned.append(f"{sum(_is_warned(data, 'linear') for data in datasets)} of {len(sample)}")
     ((argument, value),) = flag.items()
     return [name, f"`--{argument.replace('_', '-')} {value}`", *distances, *warned]
 

@@ -1,1 +1,1 @@
-"""A dataset, and the functions from one dataset to another."""
+"""A dataset, the functions from one dataset to another, and the checks of what it holds."""

@@ -1,17 +1,19 @@
-"""The checked table that learners work on."""
+"""A table as numbers, with its schema and its environments."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dicd_cli.choices import Method, Model
-from dicd_cli.data.findings import Finding
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.options import TableSettings
+from dicd_cli.data.sampling import NO_ENVIRONMENT, rows_by_environment
 from dicd_cli.data.schema import Variable
-from dicd_cli.notes import Note, note, warning
+from dicd_cli.notes import Note, messages
+
+Columns = Mapping[str, Floats]
 
 
 @dataclass(frozen=True)
@@ -23,60 +25,96 @@ class Environment:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Complete rows of finite numbers, in columns that vary. `read_table` makes one.
+    """A table's rows in their order. `read_table` gives one with no gap and no constant column.
 
-    Of a long table `values` is a sample, while `moments` are those of all rows.
+    Of a long table `cells` is a sample, while the counts and `moments` are those of all rows.
     """
 
-    columns: tuple[str, ...]
+    schema: tuple[Variable, ...]  # the graph's nodes, in the order of their first columns
+    columns: tuple[str, ...]  # in table order, in which a group's may lie apart
     environments: tuple[Environment, ...]  # sorted by name, each with at least one row
-    values: NDArray[np.float64]  # (rows, columns)
-    environment_of_row: NDArray[np.intp]  # (rows,), places in `environments`
-    moments: Moments
-    variables: tuple[str, ...]  # the graph's nodes: groups and ungrouped columns, in table order
-    variable_of_column: NDArray[np.intp]  # (columns,), places in `variables`
-    groups: Mapping[str, tuple[str, ...]]  # each group's share of `columns`
-    places: NDArray[np.intp]  # (rows,), among the source's
+
+    cells: Floats  # (rows, columns), NaN in the gaps; each column is contiguous
+    environment_of_row: Places  # (rows,), indices of `environments`, or NO_ENVIRONMENT
+    places: Places  # (rows,), among the source's
     source_rows: int  # with its lines of bare separators
+
     env_col: str | None = None  # `a,b` if columns are crossed
-    lost_environments: tuple[Environment, ...] = ()  # those with no complete row
+    gaps: Mapping[str, int] = field(default_factory=dict)  # of each column with any, `env_col` too
+    incomplete_rows: Mapping[str, int] = field(default_factory=dict)  # by environment
+    lost_environments: tuple[Environment, ...] = ()  # dropped, for they had no complete row
     rows_dropped: int = 0  # with those thinned out or of no environment, but not bare separators
-    notes: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()  # with the message of every finding
-    findings: tuple[Finding, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)  # why a column is no variable
-    latent_wording: Mapping[str, str] = field(default_factory=dict)  # of some notes and warnings
+    note_records: tuple[Note, ...] = ()
     settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0
+    known_moments: Moments | None = None  # if None, `moments` are computed from `values`
+
+    @cached_property
+    def is_complete(self) -> Mask:
+        """(rows,)"""
+        is_labelled: Mask = self.environment_of_row != NO_ENVIRONMENT
+        return is_labelled & ~np.isnan(self.cells).any(axis=1) if self.gaps else is_labelled
+
+    @cached_property
+    def values(self) -> Floats:
+        """The complete rows of `cells`."""
+        return self.cells[self.is_complete] if self.gaps else self.cells
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Of the complete rows. Each environment needs one."""
+        environment_of_row = self.environment_of_row[self.is_complete]
+        return self.known_moments or Moments.from_rows(self.values, environment_of_row)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.schema)
+
+    @cached_property
+    def groups(self) -> Mapping[str, tuple[str, ...]]:
+        return {each.name: each.columns for each in self.schema if each.is_group}
+
+    @cached_property
+    def variable_of_column(self) -> Places:
+        """(columns,), indices of `variables`."""
+        owner = {name: index for index, each in enumerate(self.schema) for name in each.columns}
+        return np.array([owner[name] for name in self.columns], np.intp)
+
+    @cached_property
+    def _columns_by_variable(self) -> Mapping[str, Places]:
+        return dict(zip(self.variables, rows_by_environment(self.variable_of_column), strict=True))
 
     @property
     def rows_used(self) -> int:
         return sum(each.rows_used for each in self.environments)
 
     @property
-    def schema(self) -> tuple[Variable, ...]:  # TEMPORARY
-        return tuple(
-            Variable(n, "continuous", (), self.groups.get(n, (n,))) for n in self.variables
-        )
+    def is_sampled(self) -> bool:
+        return int((self.environment_of_row != NO_ENVIRONMENT).sum()) < self.rows_used
 
     @property
-    def note_records(self) -> tuple[Note, ...]:  # TEMPORARY
-        codes = {each.message: each.kind for each in self.findings}
-        warnings = (warning(codes.get(text, "table"), text) for text in self.warnings)
-        return (*(note("table", text) for text in self.notes), *warnings)
+    def notes(self) -> tuple[str, ...]:
+        return messages(self.note_records, warnings=False)
 
-    def notes_for(self, model: Model) -> tuple[str, ...]:
-        return self._worded(self.notes, model)
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return messages(self.note_records, warnings=True)
 
-    def warnings_for(self, model: Model, method: Method) -> tuple[str, ...]:
-        """The warnings, less the findings that do no harm to this kind of fit."""
-        harmless = {each.message for each in self.findings if not each.concerns(model, method)}
-        return self._worded((each for each in self.warnings if each not in harmless), model)
+    def columns_of(self, variable: str) -> Places:
+        """Their indices in `columns`."""
+        return self._columns_by_variable[variable]
 
-    def columns_of(self, variable: str) -> NDArray[np.intp]:
-        """Their places in `columns`."""
-        return np.flatnonzero(self.variable_of_column == self.variables.index(variable))
+    def by_column(self) -> Columns:
+        """Views of `cells`."""
+        return dict(zip(self.columns, self.cells.T, strict=True))
 
-    def _worded(self, remarks: Iterable[str], model: Model) -> tuple[str, ...]:
-        wording = self.latent_wording if model == "latent" else {}
-        return tuple(wording.get(remark, remark) for remark in remarks)
+    def with_notes(self, *notes: Note) -> "Dataset":
+        return replace(self, note_records=(*self.note_records, *notes))
+
+
+def number_text(value: float) -> str:
+    """The shortest text that gives a cell's value back, as a float32 if it is one."""
+    if value.is_integer():
+        return repr(value + 0.0).removesuffix(".0")
+    return str(np.float32(value)) if float(np.float32(value)) == value else repr(value)

@@ -1,9 +1,9 @@
-"""The options that say how a table is read. Nothing here imports a heavy library."""
+"""The options that say how a table is read, and the limits on its size. No numpy is imported."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from dicd_cli.choices import Mark, Missing, SiteScale, Transform, check_choice, check_count, flag
 from dicd_cli.data.selection import Groups, Patterns
@@ -15,9 +15,14 @@ EnvCol = str | Sequence[str] | None
 Lines = str | int | Sequence[int]
 Codes = str | float | Sequence[str | float]
 
-FEWEST_ROWS = 10
-MOST_LABELS = 50
-LEAST_SAMPLE = 1000
+FEWEST_ROWS = 10  # for a fit, and for an environment to count
+MOST_LABELS = 50  # Text with more different values holds dates or identifiers.
+_LEAST_SAMPLE = 1000
+
+# Past these a table is refused, before its memory is asked for.
+MOST_COLUMNS = 10_000
+MOST_ENVIRONMENTS = 20_000
+MOST_MOMENT_BYTES = 2 * 10**9  # of all environments' covariances; a fit holds about three copies
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -82,11 +87,9 @@ class Dialect:
         lines = tuple(_ranges(options.get("skip_lines")))
         return cls(delimiter, decimal, skip_rows, lines, check_encoding(options.get("encoding")))
 
-    def skips(self, line: int) -> bool:
-        return any(line in each for each in self.skip_lines)
-
-    def skips_any(self, first: int, last: int) -> bool:
-        return any(each.start <= last and first < each.stop for each in self.skip_lines)
+    def skips(self, line: int, count: int = 1) -> bool:
+        """Whether it skips any of so many lines, from this one on."""
+        return any(each.start < line + count and line < each.stop for each in self.skip_lines)
 
     def check_applies(self, texts: int) -> None:
         """To a table with so many text files. A column of any table may hold decimal commas."""
@@ -116,7 +119,7 @@ def check_settings(options: TableOptions) -> TableSettings:
     missing, sample = options.get("missing") or "drop", options.get("sample")
     check_choice("missing", missing, Missing)
     if sample is not None:
-        check_count("sample", sample, LEAST_SAMPLE)
+        check_count("sample", sample, _LEAST_SAMPLE)
     transforms = _texts(options.get("transform"))
     if len({kind for names, kind in map(split_transform, transforms) if not names}) > 1:
         raise InputError(
@@ -151,7 +154,11 @@ def check_option_names(options: TableOptions, caller: str) -> None:
 
 
 def given_options(options: TableOptions) -> list[str]:
-    return [name for name, value in options.items() if _is_set(value)]
+    return [
+        name
+        for name, value in options.items()
+        if (len(value) > 0 if isinstance(value, Sized) else value is not None)
+    ]
 
 
 def _texts(given: Codes | None) -> tuple[str, ...]:
@@ -162,19 +169,6 @@ def _texts(given: Codes | None) -> tuple[str, ...]:
     if isinstance(given, str) or not isinstance(given, Iterable):
         return (str(given).strip(),)
     return tuple(str(each).strip() for each in given)
-
-
-def _is_set(value: Any) -> bool:
-    return len(value) > 0 if hasattr(value, "__len__") else value is not None
-
-
-# MERGED The sizes past which a table is refused, before their memory is asked for.
-
-MOST_COLUMNS = 10_000
-MOST_ENVIRONMENTS = 20_000
-
-# Of the covariances of all environments. A fit holds about three copies.
-MOST_MOMENT_BYTES = 2 * 10**9
 
 
 def check_columns(count: int, label: str) -> None:

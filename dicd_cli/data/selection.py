@@ -1,24 +1,18 @@
-"""Choosing columns by name or glob pattern."""
+"""The columns that flags name, outright or by glob pattern. No numpy is imported."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from dicd_cli.errors import InputError
 from dicd_cli.wording import LATENT_PREFIX, listed, quoted, suggestion
 
 Patterns = str | Sequence[str]
+Groups = str | Sequence[str] | Mapping[str, Patterns]
 
-
-def find_column(names: Sequence[str], wanted: str, flag: str) -> str:
-    found = _named(names, wanted.strip())
-    if not found:
-        raise _no_such_column(names, wanted, flag)
-    return found[0]
-
-
-def is_name(names: Sequence[str], text: str) -> bool:
-    return bool(_named(names, text.strip()))
+_GROUP_FORM = "Write NAME=PATTERNS, as in --group 'digit=px_*'."
+_NA_FORM = "Write a code, as in --na -200, or a column and its code, as in --na chol=0."
 
 
 def as_texts(patterns: Patterns) -> Sequence[str]:
@@ -34,7 +28,7 @@ def matching(
     for pattern in _split(known, patterns):
         if named := _named(known, pattern):
             found.update(groups.get(named[0], named))
-        elif matches := _glob(names, pattern):
+        elif matches := [name for name in names if fnmatchcase(name, pattern)]:
             found.update(filter(None, matches))
         else:
             raise _no_such_column(known, pattern, flag)
@@ -57,18 +51,15 @@ def refuse_repeated_names(names: Sequence[str], label: str) -> None:
 def _split(names: Sequence[str], patterns: Patterns) -> Iterator[str]:
     """A text that is a column's name means that column, even if it has a comma or a bracket."""
     for text in as_texts(patterns):
-        parts = [text] if _named(names, text.strip()) else text.split(",")
+        parts = [text] if _named(names, text) else text.split(",")
         yield from filter(None, map(str.strip, parts))
 
 
 def _named(names: Sequence[str], wanted: str) -> list[str]:
     """The column of that name, or else the only one that differs from it in letter case."""
+    wanted = wanted.strip()
     alike = [name for name in names if name and name.casefold() == wanted.casefold()]
     return [wanted] if wanted in alike else alike if len(alike) == 1 else []
-
-
-def _glob(names: Sequence[str], pattern: str) -> list[str]:
-    return [name for name in names if fnmatchcase(name, pattern)]
 
 
 def _no_such_column(names: Sequence[str], wanted: str, flag: str) -> InputError:
@@ -76,11 +67,17 @@ def _no_such_column(names: Sequence[str], wanted: str, flag: str) -> InputError:
     return InputError(f"{flag} {quoted(wanted)} matches no column. {suggestion(wanted, choices)}")
 
 
-# MERGED The syntax of `--group NAME=PATTERNS`, which can be checked before any data is read.
-
-Groups = str | Sequence[str] | Mapping[str, Patterns]
-
-_FORM = "Write NAME=PATTERNS, as in --group 'digit=px_*'."
+def find_env_columns(names: Sequence[str], env_col: str | None) -> tuple[str, ...]:
+    """The columns in `a,b`. The longest name wins, so a name may hold commas itself."""
+    parts = [] if env_col is None else env_col.split(",")
+    found = []
+    while parts:
+        ends = (end for end in range(len(parts), 0, -1) if _named(names, ",".join(parts[:end])))
+        if not (end := next(ends, 0)):
+            raise _no_such_column(names, parts[0], "--env-col")
+        found += _named(names, ",".join(parts[:end]))
+        parts = parts[end:]
+    return tuple(dict.fromkeys(found))
 
 
 def parse_groups(group: Groups | None) -> dict[str, tuple[str, ...]]:
@@ -95,9 +92,9 @@ def parse_groups(group: Groups | None) -> dict[str, tuple[str, ...]]:
     for given, patterns in pairs:
         name, texts = str(given).strip(), tuple(text.strip() for text in as_texts(patterns))
         if not name:
-            raise InputError(f"The --group of {quoted(','.join(texts))} has no name. {_FORM}")
+            raise InputError(f"The --group of {quoted(','.join(texts))} has no name. {_GROUP_FORM}")
         if not "".join(texts).replace(",", "").strip():
-            raise InputError(f"--group {quoted(name)} names no columns. {_FORM}")
+            raise InputError(f"--group {quoted(name)} names no columns. {_GROUP_FORM}")
         if name.startswith(LATENT_PREFIX):
             raise InputError(
                 f"The prefix {quoted(LATENT_PREFIX)} marks latent variables. Give --group"
@@ -115,5 +112,102 @@ def parse_groups(group: Groups | None) -> dict[str, tuple[str, ...]]:
 def _split_group(text: str) -> tuple[str, Patterns]:
     name, equals, patterns = text.partition("=")
     if not equals:
-        raise InputError(f"--group {quoted(text)} has no '='. {_FORM}")
+        raise InputError(f"--group {quoted(text)} has no '='. {_GROUP_FORM}")
     return name, patterns
+
+
+def choose_columns(
+    names: Sequence[str],
+    env_cols: Sequence[str],
+    columns: Patterns,
+    exclude: Patterns,
+    groups: Mapping[str, Patterns],
+) -> tuple[list[str], dict[str, str]]:
+    """The columns to read, in table order, and the group of each that has one.
+
+    A name that a group and a column share means the group in `columns`, and the column in
+    `exclude`. So either flag can settle a clash between the two in the group's favour.
+    """
+    members = {name: _find_members(names, env_cols, name, groups[name]) for name in groups}
+    unshared = {name: found for name, found in members.items() if name not in names}
+    kept = matching(names, columns, "--columns", members) or set(names)
+    excluded = matching(names, exclude, "--exclude", unshared)
+    kept -= excluded
+    excluded_by_name = named_outright([*names, *unshared], exclude) & set(unshared)
+
+    group_of: dict[str, str] = {}
+    for group, found in members.items():
+        own = [name for name in names if name in found and name in kept]
+        if not own and group not in excluded_by_name:
+            flag = "--exclude" if found <= excluded else "--columns"
+            remedy = "Exclude fewer" if found <= excluded else "Add its name"
+            raise InputError(
+                f"{flag} leaves no column in --group {quoted(group)}. {remedy}, or drop that"
+                " --group."
+            )
+        if other := next((group_of[name] for name in own if name in group_of), None):
+            shared = [name for name in own if group_of.get(name) == other]
+            raise InputError(
+                f"--group {quoted(other)} and --group {quoted(group)} both match {listed(shared)}."
+                " A column can be in one group only: narrow the patterns."
+            )
+        group_of |= dict.fromkeys(own, group)
+    return [name for name in names if name in kept], group_of
+
+
+def _find_members(
+    names: Sequence[str], env_cols: Sequence[str], group: str, patterns: Patterns
+) -> set[str]:
+    if group in env_cols:
+        raise InputError(
+            f"--group {quoted(group)} has the name of the environment column. Rename the group."
+        )
+    if taken := sorted(named_outright(names, patterns).intersection(env_cols)):
+        raise InputError(
+            f"Column {quoted(taken[0])} is the --env-col, so it cannot be part of a variable. Take"
+            f" it out of --group {quoted(group)}."
+        )
+    others = [name for name in names if name and name not in env_cols]
+    return matching(others, patterns, f"In --group {quoted(group)},", {})
+
+
+def codes_by_column(
+    na: Sequence[str], names: Sequence[str], measured: Sequence[str], env_cols: Sequence[str]
+) -> dict[str, list[str]]:
+    """The codes of `--na`. They apply to an environment's label only if its column is named."""
+    codes_of: dict[str, list[str]] = {name: [] for name in [*measured, *env_cols]}
+    for patterns, code in (item for text in na for item in _na_items(text, names)):
+        found = matching(names, patterns, "--na", {}) if patterns else set(names)
+        found -= set(env_cols) - named_outright(names, patterns)
+        for name in found.intersection(codes_of):
+            codes_of[name].append(code)
+    return {name: codes for name, codes in codes_of.items() if codes}
+
+
+def _na_items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
+    """Each code with its column patterns. In `-9,a,b=0,99` the last two are for a and b alone."""
+    column, _, code = text.rpartition("=")
+    if _named(names, column) and code.strip() and "," not in code:
+        yield [column], code.strip()
+        return
+    parts = text.split(",")
+    scope: list[str] = []
+    waiting: list[str] = []
+    for place, part in enumerate(parts):
+        column, equals, code = (piece.strip() for piece in part.rpartition("="))
+        if not code or (equals and not column):
+            raise InputError(f"--na {quoted(text)} is incomplete. {_NA_FORM}")
+        if equals:
+            scope, waiting = [*waiting, column], []
+        elif "=" in "".join(parts[place:]) and not scope and not numeric_codes([code]):
+            waiting.append(code)
+            continue
+        yield scope, code
+
+
+def numeric_codes(codes: Sequence[str]) -> list[float]:
+    numbers = []
+    for code in codes:
+        with suppress(ValueError):
+            numbers.append(float(code))
+    return numbers

@@ -1,6 +1,7 @@
 """Delimited text to cells of text. Data tables and graph files both come through here.
 
-Nothing is converted, so `NA` and `01` stay what they are.
+`read_layout` finds the delimiter, the header and the decimal mark from the first lines, and
+`read_batches` then splits the rows. Nothing is converted, so `NA` and `01` stay what they are.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import functools
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, islice, takewhile, zip_longest
 from operator import length_hint
@@ -29,195 +30,12 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import BYTE_ORDER_MARK
 from dicd_cli.wording import MOST_NAMES_LISTED, counted, quoted
 
-_START_CHARACTERS = 1 << 20
-_BLOCK_CHARACTERS = 1 << 22
-
-
-class Block(NamedTuple):
-    """Rows that have text. As in pandas, a line of bare separators takes a place, and a blank
-    line does not."""
-
-    columns: list[pa.Array]  # trimmed, and null where empty
-    lines: Places  # from 1
-    places: Places  # among the rows, from 0
-    end: int  # the places taken so far
-
-
-def read_layout(
-    text: TextIO, label: str, dialect: Dialect, is_header: HeaderTest | None = None
-) -> Layout:
-    skipped = sum(1 for _ in islice(text, dialect.skip_rows or 0))
-    lines = enumerate(text.readlines(_START_CHARACTERS), skipped + 1)
-    start = "".join("\n" if dialect.skips(number) else line for number, line in lines)
-    if "\0" in start[: start.find("\n")]:
-        raise InputError(
-            f"Cannot read {label}: it is neither Parquet nor {dialect.encoding} text. If it is"
-            " text, name its --encoding, such as utf-16-le."
-        )
-    layout = find_layout(
-        start.removeprefix(BYTE_ORDER_MARK),
-        dialect.delimiter,
-        at_top=dialect.skip_rows is not None,
-        is_header=is_header,
-    )
-    if layout is None or not start.strip(f"{DELIMITERS} \r\n"):
-        what = f"--skip-rows leaves none of its {counted(skipped, 'line')}" * bool(skipped)
-        overlong = "it is not a table of delimited text" * (len(start) > csv.field_size_limit())
-        raise InputError(f"Cannot read {label}: {what or overlong or 'it is empty'}.")
-    return layout._replace(last_header_line=skipped + layout.last_header_line)
-
-
-def read_blocks(text: TextIO, label: str, layout: Layout, dialect: Dialect) -> Iterator[Block]:
-    """`text` is at its start."""
-    line, place = sum(1 for _ in islice(text, layout.last_header_line)), 0
-    while lines := text.readlines(_BLOCK_CHARACTERS):
-        is_skipped = dialect.skips_any(line + 1, line + len(lines))
-        columns = None if is_skipped else _split_evenly(lines, layout)
-        if columns is None:
-            columns, numbers, line = _split_with_care(lines, text, line, label, layout, dialect)
-        else:
-            numbers, line = np.arange(line, line + len(lines)) + 1, line + len(lines)
-        columns = [_trimmed(column) for column in columns]
-        places, place = np.arange(place, place + len(numbers)), place + len(numbers)
-        if len(kept := _rows_with_text(columns, layout)) < len(numbers):
-            columns = [column.take(kept) for column in columns]
-        yield Block(columns, numbers[kept], places[kept], place)
-
-
-def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa.Table:
-    """A whole small table, with empty text for an empty cell. Names may be empty or repeated.
-
-    With no `is_header` it is one of our own, so nothing is guessed.
-    """
-    dialect = Dialect(delimiter=",", skip_rows=0) if is_header is None else Dialect()
-    layout = read_layout(io.StringIO(text, newline=""), label, dialect, is_header)
-    blocks = list(read_blocks(io.StringIO(text, newline=""), label, layout, Dialect()))
-    columns = [
-        pa.chunked_array([block.columns[place] for block in blocks], pa.string())
-        for place in range(len(layout.names))
-    ]
-    while not layout.names[len(columns) - 1] and columns[-1].null_count == len(columns[-1]):
-        columns.pop()
-    return pa.table([each.fill_null("") for each in columns], names=layout.names[: len(columns)])
-
-
-def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
-    """The quick way, which gives up unless each line is one row of the usual width."""
-    text = "".join(lines)
-    # Arrow would keep the quotes of a cell that starts with a space.
-    if lines[-1].count('"') % 2 or f'{layout.delimiter} "' in text:
-        return None
-    data, names = text.encode(), [str(place) for place in range(layout.width)]
-    try:
-        table = arrow_csv.read_csv(
-            pa.py_buffer(data),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
-            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-        )
-    except pa.ArrowInvalid:
-        return None
-    columns = [column.combine_chunks() for column in table.columns]
-    surplus = (_trimmed(column).drop_null() for column in columns[len(layout.names) :])
-    is_even = table.num_rows == len(lines) and not any(map(len, surplus))
-    return columns[: len(layout.names)] if is_even else None
-
-
-def _split_with_care(
-    lines: list[str], rest: TextIO, above: int, label: str, layout: Layout, dialect: Dialect
-) -> tuple[list[pa.Array], Places, int]:
-    """The columns, each row's line, and the last line read: a quoted cell may run into `rest`."""
-    numbered = enumerate(chain(lines, rest), above + 1)
-    # Only a quote that is still open at the end of the file reads the extra line.
-    past_end = iter([""])
-    reader = csv.reader(
-        chain(("\n" if dialect.skips(number) else line for number, line in numbered), past_end),
-        delimiter=layout.delimiter,
-        skipinitialspace=True,
-    )
-    width = len(layout.names)
-    needed = max(place + 1 for place, name in enumerate(layout.names) if name or not place)
-    rows: dict[int, list[str]] = {}
-    ragged: dict[int, list[str]] = {}
-    while reader.line_num < len(lines):
-        number = above + reader.line_num + 1
-        try:
-            row = next(reader)
-        except csv.Error as error:
-            limit = f"within {csv.field_size_limit():,} characters"
-            raise _stray_quote(label, number, f"is never closed {limit}") from error
-        if not length_hint(past_end):
-            raise _stray_quote(label, number, "is never closed")
-        if (last := above + reader.line_num) > number and any(_holds_rows(c, layout) for c in row):
-            raise _stray_quote(label, number, f"takes in the rows down to line {last}")
-        has_text = bool("".join(row).strip())
-        if (len(row) < needed and has_text) or "".join(row[width:]).strip():
-            ragged[number] = row
-        elif has_text or len(row) > 1:
-            rows[number] = row[:width] + [""] * (width - len(row))
-    # An uneven line that starts with # is a comment, unless rows start so too: a site may be #1.
-    firsts = {row[0] for row in rows.values()}
-    ragged = {n: row for n, row in ragged.items() if row[0][:1] != "#" or row[0] in firsts}
-    if ragged:
-        raise InputError(f"Cannot read {label}: {_describe_ragged(ragged, layout)}")
-    columns = [pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True)]
-    empty = [pa.array([], pa.string())] * width
-    return columns or empty, np.fromiter(rows, np.intp), above + reader.line_num
-
-
-def _holds_rows(cell: str, layout: Layout) -> bool:
-    """Whether a cell of several lines has numbers, and just the separators of as many rows."""
-    further = sum(map(bool, cell.splitlines()[1:]))
-    separators = further * (layout.width - 1)
-    return 1 < separators == cell.count(layout.delimiter) and any(map(str.isdigit, cell))
-
-
-def _stray_quote(label: str, line: int, fault: str) -> InputError:
-    return InputError(f"Cannot read {label}: a quote on line {line} {fault}. Mend it.")
-
-
-def _trimmed(column: pa.Array) -> pa.Array:
-    column = pc.utf8_trim_whitespace(column)
-    is_empty = pc.equal(column, "")
-    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
-
-
-def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
-    """Stray separators under no name are no text."""
-    named = list(zip(layout.names, columns, strict=True))
-    if any(name and not column.null_count for name, column in named):
-        return np.arange(len(columns[0]))
-    has_text = (
-        column.is_valid()
-        if name or not place
-        else pc.not_equal(pc.utf8_trim(column, DELIMITERS), "").fill_null(False)
-        for place, (name, column) in enumerate(named)
-    )
-    return np.flatnonzero(functools.reduce(pc.or_, has_text))
-
-
-def _describe_ragged(rows: dict[int, list[str]], layout: Layout) -> str:
-    (line, cells), *others = rows.items()
-    cause = (
-        f"line {line} has {counted(len(cells), 'cell')}, but the header on line"
-        f" {layout.last_header_line} has {len(layout.names):,}. Line {line} starts"
-        f" {quoted(layout.delimiter.join(cells)[:40])}."
-    )
-    if len(rows) > MOST_NAMES_LISTED:
-        return (
-            f"{cause} At least {len(others):,} more are uneven too. If the header or the separator"
-            " was misjudged, set --skip-rows or --delimiter. A cell that holds the separator needs"
-            " quotes."
-        )
-    lines = ",".join(map(str, rows))
-    return f"{cause} Mend it, or in a data table of one file add --skip-lines {lines}"
-
-
-# MERGED Which character separates the cells of delimited text, and which line is the header.
-
 DELIMITERS = ",;\t|"
 
-# The first records decide, and in a wide table fewer of them.
+_BLOCK_CHARACTERS = 1 << 22
+
+# The first records decide the layout, and in a wide table fewer of them.
+_START_CHARACTERS = 1 << 20
 _MOST_RECORDS = 200
 _MOST_CELLS = 20_000
 _LEAST_RECORDS = 30
@@ -230,6 +48,8 @@ _SURE_DECIMAL = {
     )
     for mark, other in (".,", ",.")
 }
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 HeaderTest = Callable[[Sequence[str]], bool]
 
@@ -255,19 +75,68 @@ class _Record(NamedTuple):
         return self.cells[0].startswith("#")
 
 
-def find_layout(
-    start: str, delimiter: str | None, *, at_top: bool, is_header: HeaderTest | None = None
-) -> Layout | None:
-    """From the text's first lines, or None if they are empty. `at_top` allows no title."""
-    readings = (_read(start, each, at_top, is_header) for each in delimiter or DELIMITERS)
-    best = max(filter(None, readings), key=lambda reading: reading[0], default=None)
-    return best[1] if best else None
+class _Parse(NamedTuple):
+    """The first lines under one delimiter."""
+
+    rank: tuple[float, ...]  # The greatest wins.
+    delimiter: str
+    records: list[_Record]
+    above: int  # the records before the header
+    width: int
 
 
-def _read(
-    start: str, delimiter: str, at_top: bool, is_header: HeaderTest | None
-) -> tuple[tuple[float, ...], Layout] | None:
-    """The layout under one delimiter, after the key that ranks it among the others."""
+class Batch(NamedTuple):
+    """Consecutive rows of a table of any format."""
+
+    columns: dict[str, pa.Array]
+    places: Places  # among the file's rows, from 0
+    end: int  # the places taken so far
+    lines: Places | None = None  # of a text file, from 1
+
+
+def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa.Table:
+    """A whole small table, with empty text for an empty cell. Names may be empty or repeated.
+
+    With no `is_header` it is one of our own, so nothing is guessed.
+    """
+    dialect = Dialect(delimiter=",", skip_rows=0) if is_header is None else Dialect()
+    layout = read_layout(io.StringIO(text, newline=""), label, dialect, is_header)
+    wanted = {str(place): place for place in range(len(layout.names))}
+    batches = list(read_batches(io.StringIO(text, newline=""), label, layout, Dialect(), wanted))
+    columns = [pa.chunked_array([b.columns[key] for b in batches], pa.string()) for key in wanted]
+    while not layout.names[len(columns) - 1] and columns[-1].null_count == len(columns[-1]):
+        columns.pop()
+    return pa.table([each.fill_null("") for each in columns], names=layout.names[: len(columns)])
+
+
+def read_layout(
+    text: TextIO, label: str, dialect: Dialect, is_header: HeaderTest | None = None
+) -> Layout:
+    skipped = sum(1 for _ in islice(text, dialect.skip_rows or 0))
+    lines = enumerate(text.readlines(_START_CHARACTERS), skipped + 1)
+    start = "".join("\n" if dialect.skips(number) else line for number, line in lines)
+    if "\0" in start[: start.find("\n")]:
+        raise InputError(
+            f"Cannot read {label}: it is neither Parquet nor {dialect.encoding} text. If it is"
+            " text, name its --encoding, such as utf-16-le."
+        )
+    parses = (
+        _parse(start.removeprefix(BYTE_ORDER_MARK), each, dialect.skip_rows is not None, is_header)
+        for each in dialect.delimiter or DELIMITERS
+    )
+    best = max(filter(None, parses), key=lambda parse: parse.rank, default=None)
+    if best is None or not start.strip(f"{DELIMITERS} \r\n"):
+        what = f"--skip-rows leaves none of its {counted(skipped, 'line')}" * bool(skipped)
+        overlong = "it is not a table of delimited text" * (len(start) > csv.field_size_limit())
+        raise InputError(f"Cannot read {label}: {what or overlong or 'it is empty'}.")
+    header, rows = best.records[best.above], best.records[best.above + 1 :]
+    names, mark = _names(header, rows, best.width), _decimal_mark(rows, best.delimiter)
+    width = max(best.width, len(names))
+    return Layout(best.delimiter, names, width, mark, best.above, skipped + header.last_line)
+
+
+def _parse(start: str, delimiter: str, at_top: bool, is_header: HeaderTest | None) -> _Parse | None:
+    """None if there is no text. `at_top` allows no title above the header."""
     records = _records(start, delimiter)
     if not records:
         return None
@@ -277,26 +146,9 @@ def _read(
     known = next((each for each in records if is_header and is_header(each.cells)), None)
     named = known or (None if at_top else _names_above_values(records, body))
     header = named or (records[0] if at_top else _first_full(records, body))
-    above = records.index(header)
     evenness = sum(len(record.cells) == width for record in records) / len(records)
     rank = bool(known), max(width, header.span) > 1, evenness == 1, bool(named), values, evenness
-    names = _names(header, records[above + 1 :], width)
-    mark = _decimal_mark(records[above + 1 :], delimiter)
-    return (*rank, width), Layout(
-        delimiter, names, max(width, len(names)), mark, above, header.last_line
-    )
-
-
-def _decimal_mark(rows: Sequence[_Record], delimiter: str) -> Mark:
-    """By the columns that are mostly numbers: a remark such as 1,2 is no evidence."""
-    cells: list[str] = []
-    for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
-        values = list(filter(_VALUE.fullmatch, column))
-        cells += values * (2 * len(values) > sum(map(bool, column)))
-    points, commas = (sum(map(bool, map(_SURE_DECIMAL[mark].fullmatch, cells))) for mark in ".,")
-    # Where people separate by semicolons, 4.752 may well be thousands.
-    is_doubtful = delimiter == ";" and not points and "," not in "".join(cells)
-    return "," if commas > points or is_doubtful else "."
+    return _Parse((*rank, width), delimiter, records, records.index(header), width)
 
 
 def _records(start: str, delimiter: str) -> list[_Record]:
@@ -364,9 +216,150 @@ def _are_row_names(rows: Sequence[_Record]) -> bool:
     return len(set(firsts)) == len(firsts) > 1 and all(is_name)
 
 
-# MERGED Names that a spreadsheet would run as formulas.
+def _decimal_mark(rows: Sequence[_Record], delimiter: str) -> Mark:
+    """By the columns that are mostly numbers: a remark such as 1,2 is no evidence."""
+    cells: list[str] = []
+    for column in zip_longest(*(row.cells for row in rows), fillvalue=""):
+        values = list(filter(_VALUE.fullmatch, column))
+        cells += values * (2 * len(values) > sum(map(bool, column)))
+    points, commas = (sum(map(bool, map(_SURE_DECIMAL[mark].fullmatch, cells))) for mark in ".,")
+    # Where people separate by semicolons, 4.752 may well be thousands.
+    is_doubtful = delimiter == ";" and not points and "," not in "".join(cells)
+    return "," if commas > points or is_doubtful else "."
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+def read_batches(
+    text: TextIO, label: str, layout: Layout, dialect: Dialect, wanted: Mapping[str, int]
+) -> Iterator[Batch]:
+    """The `wanted` columns, trimmed and null where empty, of the rows that have text.
+
+    As in pandas, a line of bare separators takes a place, and a blank line does not.
+    """
+    line, place = sum(1 for _ in islice(text, layout.last_header_line)), 0
+    while lines := text.readlines(_BLOCK_CHARACTERS):
+        columns = None if dialect.skips(line + 1, len(lines)) else _split_evenly(lines, layout)
+        if columns is None:
+            columns, numbers, line = _split_by_line(lines, text, line, label, layout, dialect)
+        else:
+            numbers, line = np.arange(line, line + len(lines)) + 1, line + len(lines)
+        columns = [_trimmed(column) for column in columns]
+        places, place = np.arange(place, place + len(numbers)), place + len(numbers)
+        if len(kept := _rows_with_text(columns, layout)) < len(numbers):
+            columns = [column.take(kept) for column in columns]
+        named = {name: columns[index] for name, index in wanted.items()}
+        yield Batch(named, places[kept], place, numbers[kept])
+
+
+def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
+    """The quick way, which gives up unless each line is one row of the usual width."""
+    text = "".join(lines)
+    # Arrow would keep the quotes of a cell that starts with a space.
+    if lines[-1].count('"') % 2 or f'{layout.delimiter} "' in text:
+        return None
+    data, names = text.encode(), [str(place) for place in range(layout.width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.py_buffer(data),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        )
+    except pa.ArrowInvalid:
+        return None
+    columns = [column.combine_chunks() for column in table.columns]
+    surplus = (_trimmed(column).drop_null() for column in columns[len(layout.names) :])
+    is_even = table.num_rows == len(lines) and not any(map(len, surplus))
+    return columns[: len(layout.names)] if is_even else None
+
+
+def _split_by_line(
+    lines: list[str], rest: TextIO, above: int, label: str, layout: Layout, dialect: Dialect
+) -> tuple[list[pa.Array], Places, int]:
+    """The columns, each row's line, and the last line read: a quoted cell may run into `rest`."""
+    numbered = enumerate(chain(lines, rest), above + 1)
+    # Only a quote that is still open at the end of the file reads the extra line.
+    past_end = iter([""])
+    reader = csv.reader(
+        chain(("\n" if dialect.skips(number) else line for number, line in numbered), past_end),
+        delimiter=layout.delimiter,
+        skipinitialspace=True,
+    )
+    width = len(layout.names)
+    needed = max(place + 1 for place, name in enumerate(layout.names) if name or not place)
+    rows: dict[int, list[str]] = {}
+    ragged: dict[int, list[str]] = {}
+    while reader.line_num < len(lines):
+        number = above + reader.line_num + 1
+        try:
+            row = next(reader)
+        except csv.Error as error:
+            limit = f"within {csv.field_size_limit():,} characters"
+            raise _bad_quote(label, number, f"is never closed {limit}") from error
+        if not length_hint(past_end):
+            raise _bad_quote(label, number, "is never closed")
+        if (last := above + reader.line_num) > number and any(_holds_rows(c, layout) for c in row):
+            raise _bad_quote(label, number, f"takes in the rows down to line {last}")
+        has_text = bool("".join(row).strip())
+        if (len(row) < needed and has_text) or "".join(row[width:]).strip():
+            ragged[number] = row
+        elif has_text or len(row) > 1:
+            rows[number] = row[:width] + [""] * (width - len(row))
+    # An uneven line that starts with # is a comment, unless rows start so too: a site may be #1.
+    firsts = {row[0] for row in rows.values()}
+    ragged = {n: row for n, row in ragged.items() if row[0][:1] != "#" or row[0] in firsts}
+    if ragged:
+        raise InputError(f"Cannot read {label}: {_describe_ragged(ragged, layout)}")
+    columns = [pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True)]
+    empty = [pa.array([], pa.string())] * width
+    return columns or empty, np.fromiter(rows, np.intp), above + reader.line_num
+
+
+def _holds_rows(cell: str, layout: Layout) -> bool:
+    """Whether a cell of several lines has numbers, and just the separators of as many rows."""
+    further = sum(map(bool, cell.splitlines()[1:]))
+    separators = further * (layout.width - 1)
+    return 1 < separators == cell.count(layout.delimiter) and any(map(str.isdigit, cell))
+
+
+def _bad_quote(label: str, line: int, fault: str) -> InputError:
+    return InputError(f"Cannot read {label}: a quote on line {line} {fault}. Mend it.")
+
+
+def _trimmed(column: pa.Array) -> pa.Array:
+    column = pc.utf8_trim_whitespace(column)
+    is_empty = pc.equal(column, "")
+    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
+
+
+def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
+    """Surplus separators under no name are no text."""
+    named = list(zip(layout.names, columns, strict=True))
+    if any(name and not column.null_count for name, column in named):
+        return np.arange(len(columns[0]))
+    has_text = (
+        column.is_valid()
+        if name or not place
+        else pc.not_equal(pc.utf8_trim(column, DELIMITERS), "").fill_null(False)
+        for place, (name, column) in enumerate(named)
+    )
+    return np.flatnonzero(functools.reduce(pc.or_, has_text))
+
+
+def _describe_ragged(rows: dict[int, list[str]], layout: Layout) -> str:
+    (line, cells), *others = rows.items()
+    cause = (
+        f"line {line} has {counted(len(cells), 'cell')}, but the header on line"
+        f" {layout.last_header_line} has {len(layout.names):,}. Line {line} starts"
+        f" {quoted(layout.delimiter.join(cells)[:40])}."
+    )
+    if len(rows) > MOST_NAMES_LISTED:
+        return (
+            f"{cause} At least {len(others):,} more are uneven too. If the header or the separator"
+            " was misjudged, set --skip-rows or --delimiter. A cell that holds the separator needs"
+            " quotes."
+        )
+    lines = ",".join(map(str, rows))
+    return f"{cause} Mend it, or in a data table of one file add --skip-lines {lines}"
 
 
 def guard_formula(name: str) -> str:

@@ -1,4 +1,8 @@
-"""What the user names as a table, opened: its parts, under one header."""
+"""Opening what the user names as a table: files, folders, stdin or a DataFrame.
+
+A table is one or more parts under one header, and each part gives batches of named cells. A file's
+part holds no open handle, so it can be sent to another machine.
+"""
 
 from __future__ import annotations
 
@@ -12,134 +16,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
-from dicd_cli.arrays import Places
 from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, describe, is_parquet, is_stdin, open_text, reading
-from dicd_cli.io.tables.delimited import Layout, read_blocks, read_layout, unguard_formula
+from dicd_cli.io.tables.delimited import Batch, Layout, read_batches, read_layout, unguard_formula
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
 
 TableSource: TypeAlias = "PathLike | Sequence[PathLike] | pd.DataFrame"
-
-
-@dataclass(frozen=True, eq=False)
-class OpenTable:
-    parts: Sequence[Part]
-    header: list[str]  # the names of all parts, and then the Hive keys
-    label: str
-    notes: list[str]
-
-    @property
-    def hive_keys(self) -> list[str]:
-        """Those that every part has."""
-        return [key for key in self.parts[0].keys if all(key in part.keys for part in self.parts)]
-
-
-@contextmanager
-def open_table(source: TableSource, dialect: Dialect) -> Iterator[OpenTable]:
-    """Stdin and other pipes are read to their end first, into a temporary file."""
-    notes: list[str] = []
-    with ExitStack() as cleanup:
-        if isinstance(source, str | os.PathLike):
-            parts, label = _open_files([source], dialect, notes, cleanup), describe(source)
-        elif isinstance(source, list | tuple) and source and all(map(_is_path, source)):
-            parts = _open_files(source, dialect, notes, cleanup)
-            label = describe(source[0]) if len(source) == 1 else f"the {len(parts):,} files"
-        else:
-            parts, label = [open_frame(_as_frame(source))], "the DataFrame"
-        dialect.check_applies(texts=sum(isinstance(part, TextPart) for part in parts))
-        if titled := [p.label for p in parts if isinstance(p, TextPart) and p.layout.lines_above]:
-            where = titled[0] if len(titled) == 1 else counted(len(titled), "file")
-            notes.append(f"Skipped the title or comments above the header of {where}.")
-        yield OpenTable(*_under_one_header(parts), label, notes)
-
-
-def _is_path(source: object) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
-def _as_frame(source: object) -> pd.DataFrame:
-    import pandas as pd
-
-    if not isinstance(source, pd.DataFrame):
-        raise InputError(f"Expected a DataFrame or paths, not {type(source).__name__}.")
-    return source
-
-
-def _open_files(
-    sources: Sequence[PathLike], dialect: Dialect, notes: list[str], cleanup: ExitStack
-) -> list[Part]:
-    # Stdin comes first: the command that feeds it may still be writing the other files.
-    copies = {
-        Path(s): _copy(s, cleanup) for s in sorted(sources, key=is_stdin)[::-1] if _is_pipe(s)
-    }
-    files: list[Path] = []
-    for path in map(Path, sources):
-        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `open_file`.
-        is_folder = path not in copies and os.path.isdir(path)  # noqa: PTH112
-        tables, others = list_tables(path) if is_folder else ([path], [])
-        files += tables
-        if others:
-            notes.append(f"Passed over {listed(others)}, which by the name is no table.")
-    counts = Counter(map(os.path.realpath, files))
-    if twice := [file for file in files if counts[os.path.realpath(file)] > 1]:
-        raise InputError(f"{quoted(twice[0])} is given twice. Name each file once.")
-
-    sites = short_names(files) if len(files) > 1 else [None]
-    has_keys = len(files) > 1 or files[0] != Path(sources[0])
-    parts = []
-    for number, (file, site) in enumerate(zip(files, sites, strict=True)):
-        label = describe(str(file)) if file in copies else quoted(file)
-        part = open_file(copies.get(file, file.absolute()), label, dialect)
-        keys = hive_keys(file) if has_keys else {}
-        parts.append(replace(part, number=number, site=site, keys=keys, is_local=file in copies))
-    return parts
-
-
-def _is_pipe(source: PathLike) -> bool:
-    with reading(describe(source)):
-        return is_stdin(source) or Path(source).is_fifo() or Path(source).is_socket()
-
-
-def _copy(source: PathLike, cleanup: ExitStack) -> Path:
-    try:
-        copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dicd-")), "table")
-        with copy.open("wb") as file:
-            pipe = None if is_stdin(source) else cleanup.enter_context(Path(source).open("rb"))  # noqa: SIM115
-            shutil.copyfileobj(pipe or sys.stdin.buffer, file)
-    except OSError as error:
-        raise InputError(
-            f"Cannot copy {describe(source)} to a temporary file: {error.strerror}. Name a file"
-            " instead, or set TMPDIR to a folder with room."
-        ) from error
-    return copy
-
-
-def _under_one_header(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
-    """A name that differs from an earlier part's only in letter case takes that spelling."""
-    header, renamed = list(parts[0].names), [parts[0]]
-    for part in parts[1:]:
-        own, known = set(part.names), set(header)
-        spelling = {name.casefold(): name for name in header if name not in own}
-        names = [n if n in known else spelling.pop(n.casefold(), n) for n in part.names]
-        renamed.append(replace(part, names=names))
-        header += [name for name in dict.fromkeys(names) if name not in known]
-    keys = dict.fromkeys(key for part in parts for key in part.keys)
-    return renamed, header + [key for key in keys if key not in header]
-
-
-# MERGED The tables in a folder, what its Hive names say of them, and a short name for each file.
 
 _SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", ".parquet", ".parq", ".pq")
 
@@ -151,73 +46,6 @@ _IGNORED_STARTS = (".", "~$")
 
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
-
-def list_tables(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The tables at any depth, and the other files. The folders of earlier runs are passed over."""
-    files: list[Path] = []
-    entered: set[str] = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        is_run = {"report.json", "graph.graphml"} <= set(names)
-        if is_run and not entered:
-            raise InputError(
-                f"The folder {quoted(folder)} holds the results of a run. Name the tables' files"
-                " themselves."
-            )
-        is_new = os.path.realpath(parent) not in entered  # A link may lead back up.
-        entered.add(os.path.realpath(parent))
-        folders[:] = sorted(n for n in folders if is_new and ("=" in n or _is_visible(n)))
-        if is_new and not is_run:
-            files += (Path(parent, name) for name in names if _is_visible(name))
-    for suffixes in (_SUFFIXES, _DOUBTFUL_SUFFIXES):
-        if tables := {file for file in files if _unzipped(file).suffix.lower() in suffixes}:
-            return sorted(tables), sorted(set(files) - tables)
-    raise InputError(
-        f"The folder {quoted(folder)} holds no table: no file ends in {listed(_SUFFIXES)}. Name the"
-        " files themselves."
-    )
-
-
-def hive_keys(path: Path) -> dict[str, str | None]:
-    """From folders named as in `site=north`."""
-    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name[1:])
-    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
-
-
-def short_names(paths: Sequence[Path]) -> list[str]:
-    """The names without suffixes, or as much more of the paths as tells them apart."""
-    common = os.path.commonpath([path.absolute() for path in paths])
-    relative = [path.absolute().relative_to(common) for path in paths]
-    for names in (
-        [_unzipped(path).stem for path in relative],
-        [path.parent.as_posix() for path in relative],
-        [_unzipped(path).with_suffix("").as_posix() for path in relative],
-    ):
-        if len(set(names)) == len(names):
-            return names
-    return [path.as_posix() for path in relative]
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _is_visible(name: str) -> bool:
-    if name.startswith("_"):  # Spark's markers have no suffix.
-        return _unzipped(Path(name)).suffix.lower() in _SUFFIXES
-    return not name.startswith(_IGNORED_STARTS)
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"Cannot read {quoted(error.filename)}: {error.strerror}.") from error
-
-
-# MERGED The parts of a table: each is a text file, a Parquet file or a DataFrame.
-# MERGED
-# MERGED A file's part holds no open handle, so it can be sent to another machine.
-
-if TYPE_CHECKING:
-    import pandas as pd
-
 # A batch stays near the processor's cache, and still has rows enough to pay for each call.
 _BATCH_CELLS = 1 << 20
 _BATCH_ROWS = (1 << 11, 1 << 16)
@@ -228,13 +56,6 @@ _BUFFER_BYTES = 1 << 16
 
 # How pandas names a stored index that has no name of its own.
 _UNNAMED_INDEX_PREFIX = "__index_level_"
-
-
-class Batch(NamedTuple):
-    columns: dict[str, pa.Array]
-    places: Places  # among the part's rows, from 0
-    end: int  # the places taken so far
-    lines: Places | None = None  # of a text file
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -275,13 +96,11 @@ class TextPart(Part):
 
     def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
         with _text(self.path, self.label, self.dialect) as text:
-            for block in read_blocks(text, self.label, self.layout, self.dialect):
-                columns = {name: block.columns[place] for name, place in places.items()}
-                yield Batch(columns, block.places, block.end, block.lines)
+            yield from read_batches(text, self.label, self.layout, self.dialect, places)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class ParquetPart(Part):
+class _ParquetPart(Part):
     path: Path
     stored_names: Sequence[str]
     text_names: Sequence[str]  # as stored; these are read as dictionaries, which is quicker
@@ -307,14 +126,13 @@ class ParquetPart(Part):
             groups = list(self.group_rows)
             for batch in file.iter_batches(size, groups, list(stored.values()), use_threads=False):
                 end = start + batch.num_rows
-                yield Batch(
-                    {n: batch[own] for n, own in stored.items()}, np.arange(start, end), end
-                )
+                columns = {name: batch[own] for name, own in stored.items()}
+                yield Batch(columns, np.arange(start, end), end)
                 start = end
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class FramePart(Part):
+class _FramePart(Part):
     frame: pd.DataFrame
 
     def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
@@ -326,7 +144,97 @@ class FramePart(Part):
             yield Batch(columns, np.arange(start, end), end)
 
 
-def open_file(path: Path, label: str, dialect: Dialect) -> Part:
+@dataclass(frozen=True, eq=False)
+class OpenTable:
+    parts: Sequence[Part]
+    header: list[str]  # the names of all parts, and then the Hive keys
+    label: str
+    notes: list[Note]
+
+
+@contextmanager
+def open_table(source: TableSource, dialect: Dialect) -> Iterator[OpenTable]:
+    """Stdin and other pipes are read to their end first, into a temporary file."""
+    notes: list[Note] = []
+    with ExitStack() as cleanup:
+        paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
+        if paths and all(isinstance(path, str | os.PathLike) for path in paths):
+            parts = _open_files(paths, dialect, notes, cleanup)
+            label = describe(paths[0]) if len(paths) == 1 else f"the {len(parts):,} files"
+        else:
+            parts, label = [_open_frame(source)], "the DataFrame"
+        dialect.check_applies(texts=sum(isinstance(part, TextPart) for part in parts))
+        if titled := [p.label for p in parts if isinstance(p, TextPart) and p.layout.lines_above]:
+            where = titled[0] if len(titled) == 1 else counted(len(titled), "file")
+            skipped = f"Skipped the title or comments above the header of {where}."
+            notes.append(note("skipped-title", skipped))
+        yield OpenTable(*_under_one_header(parts), label, notes)
+
+
+def _open_files(
+    sources: Sequence[PathLike], dialect: Dialect, notes: list[Note], cleanup: ExitStack
+) -> list[Part]:
+    # Stdin comes first: the command that feeds it may still be writing the other files.
+    copies = {
+        Path(s): _copy(s, cleanup) for s in sorted(sources, key=is_stdin)[::-1] if _is_pipe(s)
+    }
+    files: list[Path] = []
+    for path in map(Path, sources):
+        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `_open_file`.
+        is_folder = path not in copies and os.path.isdir(path)  # noqa: PTH112
+        tables, others = list_tables(path) if is_folder else ([path], [])
+        files += tables
+        if others:
+            passed = f"Passed over {listed(others)}, which by the name is no table."
+            notes.append(note("skipped-files", passed))
+    counts = Counter(map(os.path.realpath, files))
+    if twice := [file for file in files if counts[os.path.realpath(file)] > 1]:
+        raise InputError(f"{quoted(twice[0])} is given twice. Name each file once.")
+
+    sites = _short_names(files) if len(files) > 1 else [None]
+    has_keys = len(files) > 1 or files[0] != Path(sources[0])
+    parts = []
+    for number, (file, site) in enumerate(zip(files, sites, strict=True)):
+        label = describe(str(file)) if file in copies else quoted(file)
+        part = _open_file(copies.get(file, file.absolute()), label, dialect)
+        keys = _hive_keys(file) if has_keys else {}
+        parts.append(replace(part, number=number, site=site, keys=keys, is_local=file in copies))
+    return parts
+
+
+def _is_pipe(source: PathLike) -> bool:
+    with reading(describe(source)):
+        return is_stdin(source) or Path(source).is_fifo() or Path(source).is_socket()
+
+
+def _copy(source: PathLike, cleanup: ExitStack) -> Path:
+    try:
+        copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dicd-")), "table")
+        with copy.open("wb") as file:
+            pipe = None if is_stdin(source) else cleanup.enter_context(Path(source).open("rb"))  # noqa: SIM115
+            shutil.copyfileobj(pipe or sys.stdin.buffer, file)
+    except OSError as error:
+        raise InputError(
+            f"Cannot copy {describe(source)} to a temporary file: {error.strerror}. Name a file"
+            " instead, or set TMPDIR to a folder with room."
+        ) from error
+    return copy
+
+
+def _under_one_header(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
+    """A name that differs from an earlier part's only in letter case takes that spelling."""
+    header, renamed = list(parts[0].names), [parts[0]]
+    for part in parts[1:]:
+        own, known = set(part.names), set(header)
+        spelling = {name.casefold(): name for name in header if name not in own}
+        names = [n if n in known else spelling.pop(n.casefold(), n) for n in part.names]
+        renamed.append(replace(part, names=names))
+        header += [name for name in dict.fromkeys(names) if name not in known]
+    keys = dict.fromkeys(key for part in parts for key in part.keys)
+    return renamed, header + [key for key in keys if key not in header]
+
+
+def _open_file(path: Path, label: str, dialect: Dialect) -> Part:
     """The content tells Parquet from text."""
     with reading(label), path.open("rb") as file:
         start = file.read(1 << 10)
@@ -345,7 +253,7 @@ def open_file(path: Path, label: str, dialect: Dialect) -> Part:
     with _parquet(path, label) as file:
         schema, metadata = file.schema_arrow, file.metadata
         index = (schema.pandas_metadata or {}).get("index_columns", ())
-    return ParquetPart(
+    return _ParquetPart(
         label=label,
         names=["" if n.startswith(_UNNAMED_INDEX_PREFIX) else n.strip() for n in schema.names],
         index=[name.strip() for name in index if isinstance(name, str)],
@@ -357,11 +265,15 @@ def open_file(path: Path, label: str, dialect: Dialect) -> Part:
     )
 
 
-def open_frame(frame: pd.DataFrame) -> Part:
+def _open_frame(frame: Any) -> Part:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Expected a DataFrame or paths, not {type(frame).__name__}.")
     # A named index is a column, as it is once the frame is saved.
     levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
     frame = frame.reset_index(levels) if levels else frame
-    return FramePart(
+    return _FramePart(
         label="the DataFrame",
         names=[str(name).strip() for name in frame.columns],
         index=[str(name).strip() for name in levels],
@@ -409,3 +321,62 @@ def _parquet(path: Path, label: str, coded: Sequence[str] = ()) -> Iterator[parq
         raise InputError(
             f"Cannot read {label}: the Parquet file is damaged or cut short ({cause})"
         ) from error
+
+
+def list_tables(folder: Path) -> tuple[list[Path], list[Path]]:
+    """The tables at any depth, and the other files. The folders of earlier runs are passed over."""
+    files: list[Path] = []
+    entered: set[str] = set()
+    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
+        is_run = {"report.json", "graph.graphml"} <= set(names)
+        if is_run and not entered:
+            raise InputError(
+                f"The folder {quoted(folder)} holds the results of a run. Name the tables' files"
+                " themselves."
+            )
+        is_new = os.path.realpath(parent) not in entered  # A link may lead back up.
+        entered.add(os.path.realpath(parent))
+        folders[:] = sorted(n for n in folders if is_new and ("=" in n or _is_visible(n)))
+        if is_new and not is_run:
+            files += (Path(parent, name) for name in names if _is_visible(name))
+    for suffixes in (_SUFFIXES, _DOUBTFUL_SUFFIXES):
+        if tables := {file for file in files if _unzipped(file).suffix.lower() in suffixes}:
+            return sorted(tables), sorted(set(files) - tables)
+    raise InputError(
+        f"The folder {quoted(folder)} holds no table: no file ends in {listed(_SUFFIXES)}. Name the"
+        " files themselves."
+    )
+
+
+def _hive_keys(path: Path) -> dict[str, str | None]:
+    """From folders named as in `site=north`."""
+    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name[1:])
+    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """The names without suffixes, or as much more of the paths as tells them apart."""
+    common = os.path.commonpath([path.absolute() for path in paths])
+    relative = [path.absolute().relative_to(common) for path in paths]
+    for names in (
+        [_unzipped(path).stem for path in relative],
+        [path.parent.as_posix() for path in relative],
+        [_unzipped(path).with_suffix("").as_posix() for path in relative],
+    ):
+        if len(set(names)) == len(names):
+            return names
+    return [path.as_posix() for path in relative]
+
+
+def _unzipped(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
+def _is_visible(name: str) -> bool:
+    if name.startswith("_"):  # Spark's markers have no suffix.
+        return _unzipped(Path(name)).suffix.lower() in _SUFFIXES
+    return not name.startswith(_IGNORED_STARTS)
+
+
+def _refuse(error: OSError) -> None:
+    raise InputError(f"Cannot read {quoted(error.filename)}: {error.strerror}.") from error

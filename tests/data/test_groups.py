@@ -56,7 +56,7 @@ def test_without_groups_each_column_is_a_variable(frame):
 
 
 def test_parsing_loads_no_heavy_library():
-    code = "import sys, dicd_cli.data.selection; assert not {'numpy', 'pyarrow'} & set(sys.modules)"
+    code = "import sys, dicd_cli.data.options; assert not {'numpy', 'pyarrow'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

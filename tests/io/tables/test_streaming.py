@@ -8,22 +8,20 @@ import pytest
 
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
 from dicd_cli.data import options as limits
-from dicd_cli.io.tables import delimited
-from dicd_cli.io.tables import sources as parts
-from dicd_cli.io.tables.stream import plan
+from dicd_cli.io.tables import delimited, scan, sources
 from dicd_cli.learners.registry import LEARNERS
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(parts, "_BATCH_ROWS", (300, 300))
-    monkeypatch.setattr(parts, "_PIECE_CELLS", 5000)
+    monkeypatch.setattr(sources, "_BATCH_ROWS", (300, 300))
+    monkeypatch.setattr(sources, "_PIECE_CELLS", 5000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 20_000)
-    monkeypatch.setattr(plan, "_FIRST_CELLS", 1000)
+    monkeypatch.setattr(scan, "_FIRST_CELLS", 1000)
 
 
 @pytest.fixture(scope="module")
-def world():
+def simulation():
     return simulate(variables=5, rows=[30, 3000, 3000], shift="mean")
 
 
@@ -40,8 +38,8 @@ def saved(request, tmp_path):
 
 
 @pytest.mark.parametrize("thin", [1, 3])
-def test_streamed_moments_are_those_of_all_rows(world, saved, thin):
-    table = world.data.sample(frac=1, random_state=0)
+def test_streamed_moments_are_those_of_all_rows(simulation, saved, thin):
+    table = simulation.data.sample(frac=1, random_state=0)
     table["x1"] = 1e9 + table["x1"] / table["x1"].std()
     table["x2"] = table["x2"].mask(table["site"] == "site2", 0.1).mask(table.index % 11 == 0)
     whole = read_table(table, "site", thin=thin)
@@ -54,8 +52,8 @@ def test_streamed_moments_are_those_of_all_rows(world, saved, thin):
     assert streamed.moments.variances[1, 1] == 0
 
 
-def test_the_sample_keeps_a_small_site_whole_and_is_the_same_in_any_format(world, saved):
-    table = world.data.sample(frac=1, random_state=0)
+def test_the_sample_keeps_a_small_site_whole_and_is_the_same_in_any_format(simulation, saved):
+    table = simulation.data.sample(frac=1, random_state=0)
     dataset = read_table(saved(table), "site", sample=1000)
     assert np.bincount(dataset.environment_of_row).tolist() == [30, 485, 485]
     np.testing.assert_array_equal(dataset.values, table.drop(columns="site").iloc[dataset.places])
@@ -63,21 +61,24 @@ def test_the_sample_keeps_a_small_site_whole_and_is_the_same_in_any_format(world
     assert "seeded sample of 1,000 of the 6,030 rows" in dataset.notes[-1]
 
 
-def test_a_streamed_fit_is_the_whole_fit(world):
-    streamed, whole = discover(world.data, "site", sample=1000), discover(world.data, "site")
+def test_a_streamed_fit_is_the_whole_fit(simulation):
+    streamed, whole = (
+        discover(simulation.data, "site", sample=1000),
+        discover(simulation.data, "site"),
+    )
     assert evaluate(streamed, whole).shd == 0
     np.testing.assert_allclose(streamed.graph.weights(), whole.graph.weights())
     assert (streamed.report["rows_used"], streamed.report["rows_sampled"]) == (6030, 1000)
 
 
-def test_ranks_are_those_of_the_sample(world):
-    dataset = read_table(world.data, "site", sample=1000, transform="rank")
+def test_ranks_are_those_of_the_sample(simulation):
+    dataset = read_table(simulation.data, "site", sample=1000, transform="rank")
     assert dataset.moments.counts.sum() == 1000 and "everything uses" in dataset.notes[-1]
 
 
-def test_late_cells_can_change_what_a_column_is(world, saved):
+def test_late_cells_can_change_what_a_column_is(simulation, saved):
     late, coin = np.arange(6030) > 5000, np.random.default_rng(0).random(6030) < 0.5
-    table = world.data.assign(
+    table = simulation.data.assign(
         two=np.where(late & coin, "f", "m"),
         three=np.where(late, "x", np.where(coin, "y", "z")),
         comma=np.where(late, "0,5", np.where(coin, "1", "3")),
@@ -85,28 +86,31 @@ def test_late_cells_can_change_what_a_column_is(world, saved):
     dataset = read_table(saved(table), "site", exclude="x*")
     assert dataset.columns == ("two", "comma") and dataset.values[-1, 1] == 0.5
     with pytest.raises(InputError, match=r"Only 1,029 of 6,030 rows .* --exclude filled"):
-        read_table(saved(world.data.assign(filled=world.data["x1"].abs().where(late))), "site")
+        read_table(
+            saved(simulation.data.assign(filled=simulation.data["x1"].abs().where(late))), "site"
+        )
 
 
-def test_a_late_stray_word_gets_its_row(world, saved):
-    cells = world.data["x3"].astype(str).mask(world.data.index == 5555, "n.d.")
+def test_a_late_non_numeric_cell_gets_its_row(simulation, saved):
+    cells = simulation.data["x3"].astype(str).mask(simulation.data.index == 5555, "n.d.")
     with pytest.raises(InputError, match=r"'x3' holds numbers, but data row 5556 has 'n\.d\.'"):
-        read_table(saved(world.data.assign(x3=cells)), "site")
+        read_table(saved(simulation.data.assign(x3=cells)), "site")
 
 
-def test_quoted_line_breaks_may_span_blocks(world, tmp_path):
+def test_quoted_line_breaks_may_span_blocks(simulation, tmp_path):
     notes = [f'row {row}\n\n, and "more"\n' for row in range(6030)]
-    world.data.assign(note=notes).to_csv(tmp_path / "t.csv", index=False)
+    simulation.data.assign(note=notes).to_csv(tmp_path / "t.csv", index=False)
     dataset = read_table(tmp_path / "t.csv", "site")
-    np.testing.assert_array_equal(dataset.values, world.data.drop(columns="site"))
+    np.testing.assert_array_equal(dataset.values, simulation.data.drop(columns="site"))
 
 
-def test_the_checks_see_what_the_sample_lacks(world):
-    table = world.data.copy()
+def test_the_checks_see_what_the_sample_lacks(simulation):
+    table = simulation.data.copy()
     missed = np.setdiff1d(table.index, read_table(table, "site", sample=1000).places)[0]
     table.loc[missed, "x1"] = 1000.5 * table["x1"].std()
     table[["x4", "x5"]] = table[["x4", "x5"]].ewm(alpha=0.1).mean()
-    found = {each.kind: each.columns for each in read_table(table, "site", sample=1000).findings}
+    records = read_table(table, "site", sample=1000).note_records
+    found = {each.code: each.columns for each in records if each.is_warning}
     assert found == {"outliers": ("x1",), "time": ("x4", "x5")}
 
 
@@ -118,18 +122,18 @@ def test_the_checks_see_what_the_sample_lacks(world):
         ("MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
     ],
 )
-def test_a_table_past_a_limit_is_refused(world, monkeypatch, limit, value, message):
+def test_a_table_past_a_limit_is_refused(simulation, monkeypatch, limit, value, message):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=message):
-        read_table(world.data, "site")
+        read_table(simulation.data, "site")
 
 
-def test_a_gradient_fit_takes_fewer_variables(world, monkeypatch):
+def test_a_gradient_fit_takes_fewer_variables(simulation, monkeypatch):
     key = ("mlp", "refined")
     monkeypatch.setitem(LEARNERS, key, replace(LEARNERS[key], most_variables=4))
-    assert discover(world.data, "site").converged
+    assert discover(simulation.data, "site").converged
     with pytest.raises(InputError, match="--model mlp --method refined takes at most 4 variables"):
-        discover(world.data, "site", model="mlp")
+        discover(simulation.data, "site", model="mlp")
 
 
 def test_an_identifier_is_refused_before_its_covariances_are_made():
@@ -138,6 +142,6 @@ def test_an_identifier_is_refused_before_its_covariances_are_made():
         read_table(table, "x0")
 
 
-def test_a_column_may_start_late(world, saved):
-    table = world.data.assign(x1=world.data["x1"].shift(700))
+def test_a_column_may_start_late(simulation, saved):
+    table = simulation.data.assign(x1=simulation.data["x1"].shift(700))
     assert read_table(saved(table), "site", sample=1000, missing="force").rows_dropped == 700

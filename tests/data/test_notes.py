@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, read_table, simulate
+from dicd_cli.learners.registry import LEARNERS
 
 TOTALS = {"A": ["a0", "a1", "a2", "a3"], "B": ["b0", "b1", "b2", "b3"]}
 TOTALS["All"] = TOTALS["A"] + TOTALS["B"]
@@ -73,11 +74,28 @@ def test_the_latent_model_hears_nothing_of_arrows(items):
     ]
     for table, env_col in tables:
         dataset = read_table(table, env_col)
-        assert dataset.warnings and dataset.warnings_for("linear", "refined") == dataset.warnings
-        assert dataset.notes_for("mlp") == dataset.notes
-        remarks = dataset.notes_for("latent") + dataset.warnings_for("latent", "refined")
-        assert len(remarks) == len(dataset.notes + dataset.warnings)
-        assert not re.search(r"\b(arrow|edge)", " ".join(remarks).lower())
+        records = dataset.note_records
+        for_edges = LEARNERS["linear", "refined"].interpret(records)
+        for_latents = LEARNERS["latent", "refined"].interpret(records)
+        assert dataset.warnings and len(for_edges) == len(for_latents) == len(records)
+        assert LEARNERS["mlp", "refined"].interpret(records) == for_edges
+        said = " ".join(each.message for each in for_latents)
+        assert not re.search(r"\b(arrow|edge)", said.lower())
+
+
+def test_a_note_has_a_code_columns_and_a_flag_and_speaks_of_no_model(items):
+    table = items.assign(mean=items[["a0", "a1", "a2"]].mean(axis=1).round(2), same=1)
+    table.loc[0, "b0"] = np.nan
+    dataset = read_table(table)
+    assert [(each.code, each.columns, each.flag) for each in dataset.note_records] == [
+        ("dropped-rows", ("b0",), ()),
+        ("left-out", ("same",), ()),
+        ("one-environment", (), ()),
+        ("computed-column", ("mean",), ("--exclude", "mean")),
+    ]
+    said = (*dataset.notes, *dataset.warnings)
+    assert said == tuple(each.message for each in dataset.note_records)
+    assert not re.search(r"\b(arrow|edge|latent)", " ".join(said).lower())
 
 
 def test_lost_rows_give_one_warning_with_the_columns_to_exclude(items):

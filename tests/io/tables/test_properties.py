@@ -65,13 +65,13 @@ def test_any_way_of_saving_gives_the_same_table(
     assert [dataset.environments[place].name for place in dataset.environment_of_row] == sites
 
 
-WORLD = simulate(variables=3, environments=2, rows=12)
+SIMULATION = simulate(variables=3, environments=2, rows=12)
 FILES = {
-    "csv": WORLD.data.to_csv(index=False).encode(),
-    "gzip": gzip.compress(WORLD.data.to_csv(index=False).encode()),
-    "parquet": WORLD.data.to_parquet(),
+    "csv": SIMULATION.data.to_csv(index=False).encode(),
+    "gzip": gzip.compress(SIMULATION.data.to_csv(index=False).encode()),
+    "parquet": SIMULATION.data.to_parquet(),
     **{
-        format: render_graph(WORLD.graph, format).encode()
+        format: render_graph(SIMULATION.graph, format).encode()
         for format in ("adjacency", "edges", "graphml", "dot", "json")
     },
 }

@@ -247,7 +247,7 @@ def _with_cell(frame, value):
 BAD_TABLES = {
     "no rows": (lambda f: f[:0], "no rows"),
     "few rows": (lambda f: f[:6], "has 6 rows"),
-    "stray word": (lambda f: _with_cell(f, "n.d."), "'b' holds numbers, but data row 7 has 'n.d.'"),
+    "a word": (lambda f: _with_cell(f, "n.d."), "'b' holds numbers, but data row 7 has 'n.d.'"),
     "infinity": (lambda f: _with_cell(f, np.inf), "'b' is infinite in data row 7"),
     "ambiguous comma": (lambda f: f.assign(b=["1,234", "12"] * 20), "decimals or thousands"),
     "percentages": (lambda f: f.assign(b=["12%", "20.5%"] * 20), "'12%'"),
@@ -312,7 +312,7 @@ def test_a_rounded_copy_or_total_is_a_warning(frame):
         )
 
 
-def test_a_dense_world_is_no_warning():
+def test_a_dense_graph_is_no_warning():
     for seed in range(5):
         assert not read_table(
             simulate(preset="paper-linear", variables=100, seed=seed).data, "site"
@@ -348,7 +348,7 @@ def test_more_columns_than_rows_is_a_warning():
 
 @pytest.mark.parametrize("first", [False, True])
 @pytest.mark.parametrize("marks", [{30: '"big'}, {10: '"', 11: '"'}, {5: '"big', 25: '5"'}])
-def test_a_stray_quote_takes_in_no_rows(frame, read_text, marks, first):
+def test_an_unclosed_quote_takes_in_no_rows(frame, read_text, marks, first):
     text = frame.assign(note=[f"<{row}>" for row in frame.index])
     text = text[["a", "note", "b", "c", "site"] if first else text.columns].to_csv(index=False)
     for row, mark in marks.items():

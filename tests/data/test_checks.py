@@ -8,6 +8,9 @@ from scipy.signal import lfilter
 
 from dicd_cli import read_table, simulate
 from dicd_cli.choices import Noise, Shift
+from dicd_cli.learners.registry import LEARNERS
+
+CHECKS = ("missing-code", "site-coding", "left-out-text", "outliers", "skew", "time")
 
 
 @pytest.fixture
@@ -22,21 +25,27 @@ def frame(rng):
 
 
 def findings(table, env_col="site", **options):
-    return {each.kind: each for each in read_table(table, env_col, **options).findings}
+    records = read_table(table, env_col, **options).note_records
+    return {each.code: each for each in records if each.code in CHECKS}
 
 
-def mended(kind, table, env_col="site", **options):
-    """The finding of that kind, once it is shown that the flags in its message remove it."""
-    finding = findings(table, env_col, **options)[kind]
+def warnings_for(dataset, model, method="refined"):
+    records = LEARNERS[model, method].interpret(dataset.note_records)
+    return tuple(each.message for each in records if each.is_warning)
+
+
+def mended(code, table, env_col="site", **options):
+    """The finding with that code, once it is shown that the flags in its message remove it."""
+    finding = findings(table, env_col, **options)[code]
     words = shlex.split(finding.message[finding.message.index(" --") :])
-    assert tuple(words) == finding.remedy
+    assert tuple(words) == finding.flag
     options["env_col"] = env_col
     for flag, value in zip(words[::2], words[1::2], strict=True):
         name = flag[2:].replace("-", "_")
         is_repeatable = name in ("na", "exclude")
         value = int(value) if name == "thin" else value
         options[name] = [*options.get(name, ()), value] if is_repeatable else value
-    after = findings(table, **options).get(kind)
+    after = findings(table, **options).get(code)
     assert after is None or not set(after.columns) & set(finding.columns)
     return finding
 
@@ -66,15 +75,15 @@ def test_a_code_for_missing_is_found_and_blamed_once(frame, rng, case):
     values = draw(rng)
     values[rng.permutation(900)[: len(codes)]] = codes
     finding = mended("missing-code", frame.assign(b=values), missing="force")
-    assert set(finding.remedy[1::2]) == {f"b={code}" for code in codes}
+    assert set(finding.flag[1::2]) == {f"b={code}" for code in codes}
     assert list(findings(frame.assign(b=values))) == ["missing-code"]
 
 
 def test_a_code_is_named_for_all_columns_only_if_it_is_data_in_none(frame, rng):
     frame.loc[:5, ["a", "b"]] = 99
-    assert mended("missing-code", frame).remedy == ("--na", "99")
+    assert mended("missing-code", frame).flag == ("--na", "99")
     frame["c"] = rng.integers(50, 150, 900)
-    assert mended("missing-code", frame).remedy == ("--na", "a=99,b=99")
+    assert mended("missing-code", frame).flag == ("--na", "a=99,b=99")
 
 
 @pytest.mark.parametrize("name", ["it's, odd", "x=y", "-[a]", "$(date)"])
@@ -105,10 +114,10 @@ def test_tails_concern_only_the_fits_that_they_harm(frame):
     frame["a"] = np.exp(1.3 * frame["a"])
     frame.loc[0, "b"], frame.loc[:5, "c"] = 70.5, -999
     dataset = read_table(frame, "site")
-    assert len(dataset.warnings_for("linear", "refined")) == 3
-    assert dataset.warnings_for("mlp", "published") == dataset.warnings
+    assert len(warnings_for(dataset, "linear", "refined")) == 3
+    assert warnings_for(dataset, "mlp", "published") == dataset.warnings
     for model in ("mlp", "latent"):
-        (warning,) = dataset.warnings_for(model, "refined")
+        (warning,) = warnings_for(dataset, model, "refined")
         assert "--na c=-999" in warning
 
 
@@ -118,12 +127,12 @@ def test_a_time_series_gets_a_step_that_is_enough(frame, correlation, steps):
     interleaved = frame.iloc[np.arange(900).reshape(3, 300).T.ravel()]
     for table in (frame, interleaved, frame.assign(clock=np.arange(900) * 60)):
         finding = mended("time", table)
-        assert finding.columns == ("a", "b", "c") and int(finding.remedy[1]) in steps
+        assert finding.columns == ("a", "b", "c") and int(finding.flag[1]) in steps
 
 
 def test_a_step_that_is_too_small_is_raised(rng):
     table = pd.DataFrame(in_time(rng.normal(size=(20_000, 3)), 0.98), columns=list("abc"))
-    assert 50 <= int(mended("time", table, None, thin=5).remedy[1]) <= 150
+    assert 50 <= int(mended("time", table, None, thin=5).flag[1]) <= 150
 
 
 @pytest.mark.parametrize("keys", [["x1"], ["level"], ["level", "x2"]])
@@ -137,13 +146,13 @@ def test_other_codes_at_one_site_are_found(frame, rng):
     is_q = frame["site"] == "q"
     frame = frame.assign(a=rng.integers(0, 2, 900) + is_q, b=rng.integers(1, 5, 900) - is_q)
     finding = mended("site-coding", frame)
-    assert "'a', 'b' at 'q'" in finding.message and finding.remedy == ("--exclude", "a,b")
+    assert "'a', 'b' at 'q'" in finding.message and finding.flag == ("--exclude", "a,b")
 
 
 def test_another_unit_at_one_site_is_found(frame):
     frame["a"] = (5 + frame["a"]) * np.where(frame["site"] == "r", 18, 1)
     finding = mended("site-coding", frame)
-    assert "'a' at 'r'" in finding.message and finding.remedy == ("--site-scale", "free")
+    assert "'a' at 'r'" in finding.message and finding.flag == ("--site-scale", "free")
 
 
 def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
@@ -152,8 +161,8 @@ def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
     frame["id"] = [f"row {number}" for number in range(900)]
     assert findings(frame) == {}
     frame["b"] -= 3 * is_kind
-    assert mended("left-out-text", frame).remedy == ("--env-col", "site,kind")
-    assert mended("left-out-text", frame, None).remedy == ("--env-col", "kind")
+    assert mended("left-out-text", frame).flag == ("--env-col", "site,kind")
+    assert mended("left-out-text", frame, None).flag == ("--env-col", "kind")
     assert findings(frame, exclude="kind") == {}
 
 
@@ -164,10 +173,10 @@ def test_two_text_columns_are_named_at_once(frame, rng):
         age=np.where(is_old, "old", rng.choice(["young", "new"], 900)),
         size=np.where(is_big, "L", rng.choice(["M", "S"], 900)),
     )
-    assert mended("left-out-text", frame).remedy == ("--env-col", "site,size,age")
+    assert mended("left-out-text", frame).flag == ("--env-col", "site,size,age")
 
 
-WORLDS = [
+SIMULATIONS = [
     *({"noise": noise, "shift": shift} for noise in get_args(Noise) for shift in get_args(Shift)),
     *({"preset": preset} for preset in ("paper-linear", "paper-mlp", "toy")),
     {"environments": 30, "rows": 10},
@@ -178,11 +187,11 @@ WORLDS = [
 ]
 
 
-@pytest.mark.parametrize("world", WORLDS, ids=str)
-def test_simulated_worlds_raise_no_warning(world):
+@pytest.mark.parametrize("arguments", SIMULATIONS, ids=str)
+def test_simulated_data_sets_raise_no_warning(arguments):
     for seed in range(3):
-        dataset = read_table(simulate(seed=seed, **world).data, "site")
-        assert dataset.warnings_for(world.get("model", "linear"), "refined") == ()
+        dataset = read_table(simulate(seed=seed, **arguments).data, "site")
+        assert warnings_for(dataset, arguments.get("model", "linear"), "refined") == ()
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -203,7 +212,7 @@ def test_binary_likert_and_count_columns_raise_no_warning(seed):
 
 def test_the_air_quality_file(public_data):
     path = public_data / "wild" / "AirQualityUCI.csv"
-    assert mended("missing-code", path, None, missing="force").remedy == ("--na", "-200")
+    assert mended("missing-code", path, None, missing="force").flag == ("--na", "-200")
     assert mended("left-out-text", path, None, na=[-200], missing="force").columns == ("Time",)
     assert "T" in mended("time", path, None, na=[-200], exclude=["NMHC(GT)"]).columns
 
@@ -211,13 +220,13 @@ def test_the_air_quality_file(public_data):
 def test_the_heart_files(public_data):
     path = public_data / "wild" / "heart_disease_uci.csv"
     finding = mended("missing-code", path, "dataset", missing="force")
-    assert finding.remedy == ("--na", "trestbps=0,chol=0")
+    assert finding.flag == ("--na", "trestbps=0,chol=0")
     finding = mended("site-coding", public_data / "wild" / "heart_sites", None, missing="force")
     assert "'cp', 'slope', 'thal' at 'processed.cleveland'" in finding.message
 
 
 def test_the_penguins_file(public_data):
     path = public_data / "wild" / "penguins.csv"
-    assert mended("left-out-text", path, None).remedy == ("--env-col", "species")
-    assert mended("left-out-text", path, "island").remedy == ("--env-col", "island,species")
+    assert mended("left-out-text", path, None).flag == ("--env-col", "species")
+    assert mended("left-out-text", path, "island").flag == ("--env-col", "island,species")
     assert findings(path, "species") == {}

@@ -1,0 +1,225 @@
+"""Collinearity between variables: columns that others determine, exactly or to within rounding.
+
+No model with noise can describe an exact relation, so it is refused. Inside a group any dependence
+is allowed. Wide or sparse groups also fit exactly by chance: two pixels that are lit in the same
+one row are copies, and as many columns as rows determine anything. So a relation that involves a
+group counts only if enough rows support it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.errors import InputError
+from dicd_cli.notes import Note, warning
+from dicd_cli.wording import listed, naming, pasteable, quoted
+
+# 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.
+_EXACT_FIT = 1e-12
+
+# 1 - R² below which a column adds nothing to its group. It is far above _EXACT_FIT, so that what
+# is left of a group never looks dependent by itself.
+_REDUNDANT = 1e-8
+
+# 1 - R² below which a column may be rounded. A coarse one, as 0 or 1, is always within half a step.
+_CLOSE_FIT = 1e-3
+
+# A standardised coefficient below this is rounding error, and its column is not named.
+_NEGLIGIBLE = 1e-5
+
+# Standardised coefficients that agree to this share are equal, as those of a copy are.
+_TIE = 1e-6
+
+# Beside a value this many times the lower quartile of a column's sizes, any fit looks exact.
+_DWARFING = 1e5
+
+# A relation among k columns counts once it holds in k + _SPARE_ROWS different rows. Codes and flags
+# have few different rows, and need _ROWS_PER_COLUMN * k rows of any kind.
+_SPARE_ROWS = 5
+_ROWS_PER_COLUMN = 10
+
+
+def check_dependence(dataset: Dataset) -> Iterator[Note]:
+    """Refuse exact dependence, and warn of ungrouped columns that come within rounding of it."""
+    is_lone = np.bincount(dataset.variable_of_column)[dataset.variable_of_column] == 1
+    rounded = _check_lone(dataset, np.flatnonzero(is_lone)) if is_lone.any() else []
+    if not is_lone.all():
+        rounded += _check_with_groups(dataset, is_lone, rounded)
+    if names := [dataset.columns[column] for column in sorted(rounded)]:
+        flag = naming("--exclude", names)
+        yield warning(
+            "computed-column",
+            f"Other columns determine {listed(names)} to within rounding. A copy or a total shares"
+            f" the noise of its sources, which distorts the graph: add {pasteable(flag)}",
+            names,
+            flag,
+        )
+
+
+def _check_lone(dataset: Dataset, columns: Places) -> list[int]:
+    """Among the columns that are variables of their own. Returns the rounded ones.
+
+    A total determines its items as they do it. It is the best predicted, so it is set aside first,
+    and then they cease to count.
+    """
+    is_all = len(columns) == len(dataset.columns)
+    moments = dataset.moments if is_all else dataset.moments.reordered(columns)
+    correlations = moments.pooled()
+    if moments.free_rows <= len(columns):  # Then any column is an exact sum of the others.
+        copies = _copies(correlations)
+        _refuse(dataset, columns[copies[np.unique(copies[:, 0], return_index=True)[1]]].tolist())
+        return []
+    _refuse(dataset, [columns[relation].tolist() for relation in _sums(correlations)])
+    precision = np.linalg.inv(correlations)
+    rounded, suspects = [], list(range(len(columns)))
+    while suspects := [i for i in suspects if _is_rounded(dataset, columns[i], precision[i, i])]:
+        worst = suspects.pop(_last_largest(np.abs(precision.diagonal()[suspects])))
+        rounded.append(int(columns[worst]))
+        precision -= np.outer(precision[worst], precision[worst] / precision[worst, worst])
+    return rounded
+
+
+def _check_with_groups(dataset: Dataset, is_lone: Mask, known: Sequence[int]) -> list[int]:
+    """Returns the lone columns that are rounded, beyond those that are `known` to be."""
+    moments, owners = dataset.moments, dataset.variable_of_column
+    correlations = moments.pooled()
+    for column in np.flatnonzero(correlations.diagonal() == 0).tolist():
+        _refuse_dwarfing_value(dataset, column)
+    # Columns that span each variable, for as many of the narrowest as the rows can test.
+    members = rows_by_environment(owners)
+    spans = sorted((_span(correlations, own, _REDUNDANT)[0] for own in members), key=len)
+    widths = np.cumsum([len(span) for span in spans])
+    room = widths[widths <= moments.free_rows - _SPARE_ROWS].max(initial=0)
+    basis, sums = _span(correlations, np.concatenate(spans)[:room], _EXACT_FIT)
+    copies = _copies(correlations)  # They show even in a group too wide for a regression.
+    relations: dict[int, list[int]] = {}
+    for own in (*copies[owners[copies[:, 0]] != owners[copies[:, 1]]], *sums):
+        if np.ptp(owners[own]) > 0 and _is_supported(dataset, own):
+            # The message starts from a lone column if there is one: that is the one to leave out.
+            found = sorted(own, key=lambda column: (not is_lone[column], column != own[0], column))
+            relations.setdefault(found[0], found)
+    _refuse(dataset, list(relations.values()))
+
+    basis = basis[~np.isin(basis, known)]
+    # With fewer rows to spare, a regression comes close by chance.
+    if not 0 < len(basis) <= moments.free_rows / 2:
+        return []
+    precision = np.linalg.inv(correlations[np.ix_(basis, basis)])
+    return [
+        int(basis[i])
+        for i in np.flatnonzero(is_lone[basis])
+        if _is_rounded(dataset, basis[i], precision[i, i])
+        and _varying_rows(dataset, basis[[i]]) >= _ROWS_PER_COLUMN
+        and _is_supported(dataset, basis[np.abs(precision[i] / precision[i, i]) > _NEGLIGIBLE])
+    ]
+
+
+def _is_rounded(dataset: Dataset, column: int, precision: float) -> bool:
+    """Whether the others predict it to within half of its last digit. 1 - R² is 1 / precision."""
+    if not (unexplained := 1 / abs(precision)) < _CLOSE_FIT:
+        return False
+    step = np.diff(np.unique(dataset.values[:, column])).min()
+    return bool(dataset.moments.scales[column] * unexplained**0.5 < step / 2)
+
+
+def _is_supported(dataset: Dataset, columns: Places) -> bool:
+    """Whether enough rows show a relation among these columns."""
+    if (varying := _varying_rows(dataset, columns)) >= _ROWS_PER_COLUMN * len(columns):
+        return True
+    # An image that recurs in another environment is no new evidence, so compare raw rows.
+    different = len({row.tobytes() for row in dataset.values[:, columns]})
+    return min(varying, different) >= len(columns) + _SPARE_ROWS
+
+
+def _varying_rows(dataset: Dataset, columns: Places) -> int:
+    """How many rows differ from their environment's medians in these columns."""
+    values = dataset.values[:, columns]
+    blocks = (values[rows] for rows in rows_by_environment(dataset.environment_of_row))
+    return sum(
+        int((own != np.quantile(own, 0.5, axis=0, method="lower")).any(axis=1).sum())
+        for own in blocks
+    )
+
+
+def _copies(correlations: Floats) -> Places:
+    """(pairs, 2), the later column first."""
+    return np.argwhere(np.tril(1 - correlations**2 < _EXACT_FIT, -1))
+
+
+def _span(correlations: Floats, columns: Places, tolerance: float) -> tuple[Places, list[Places]]:
+    """Independent columns that span `columns`, and each other column followed by its terms."""
+    if len(columns) < 2:
+        return columns, []
+    block = correlations[np.ix_(columns, columns)]
+    factor, pivots, rank, _ = lapack.dpstrf(block, tol=tolerance, lower=True)
+    basis, others = np.split(columns[pivots - 1], [rank])
+    coefficients = solve_triangular(factor[:rank, :rank], factor[rank:, :rank].T, "T", lower=True)
+    is_term = np.abs(coefficients.T) > _NEGLIGIBLE
+    return basis, [np.r_[each, basis[terms]] for each, terms in zip(others, is_term, strict=True)]
+
+
+def _sums(correlations: Floats) -> list[list[int]]:
+    """Columns without which the rest are independent, each followed by those that determine it."""
+    factor, failed_at = lapack.dpotrf(correlations, lower=True)
+    if not failed_at and factor.diagonal().min() ** 2 >= _EXACT_FIT:
+        return []
+    relations = _null_space(correlations)
+    computed = []
+    for relation in relations:
+        # A total varies more than its items, so its standardised coefficient is the largest.
+        computed.append(column := _last_largest(np.abs(relation)))
+        unit = relation / relation[column]
+        relations -= np.outer(relations[:, column], unit)
+        relation[:] = unit
+    is_term = np.abs(relations) > _NEGLIGIBLE
+    is_term[:, computed] = False
+    pairs = zip(computed, is_term, strict=True)
+    return sorted([column, *np.flatnonzero(terms).tolist()] for column, terms in pairs)
+
+
+def _null_space(correlations: Floats) -> Floats:
+    """(relations, columns), by a Cholesky factor that skips each column that earlier ones span."""
+    factor = np.zeros_like(correlations)
+    is_free = np.zeros(len(correlations), bool)
+    for column in range(len(correlations)):
+        left = correlations[column:, column] - factor[column:, :column] @ factor[column, :column]
+        if left[0] >= _EXACT_FIT:
+            factor[column:, column], is_free[column] = left / left[0] ** 0.5, True
+    relations = np.eye(len(correlations))[~is_free]
+    basis, others = factor[is_free][:, is_free], factor[~is_free][:, is_free]
+    relations[:, is_free] = -solve_triangular(basis, others.T, "T", lower=True).T
+    return relations
+
+
+def _last_largest(sizes: Floats) -> int:
+    return int(np.flatnonzero(sizes >= (1 - _TIE) * sizes.max())[-1])
+
+
+def _refuse(dataset: Dataset, relations: Sequence[Sequence[int]]) -> None:
+    """If there are any. Each is a column, and then those that determine it."""
+    if not relations:
+        return
+    for column in dict.fromkeys(column for relation in relations for column in relation):
+        _refuse_dwarfing_value(dataset, column)
+    name, *sources = (dataset.columns[column] for column in relations[0])
+    computed = [dataset.columns[relation[0]] for relation in relations]
+    more = f" Other columns determine {listed(computed[1:])} too." if computed[1:] else ""
+    raise InputError(
+        f"Column {quoted(name)} is an exact linear function of {listed(sources)}, so it has no"
+        f" noise of its own, which every model needs.{more} Add"
+        f" {pasteable(naming('--exclude', computed))}"
+    )
+
+
+def _refuse_dwarfing_value(dataset: Dataset, column: int) -> None:
+    sizes = np.abs(dataset.values[:, column])
+    if sizes.max() / _DWARFING > np.quantile(sizes[sizes > 0], 0.25):
+        value = dataset.values[sizes.argmax(), column]
+        raise InputError(
+            f"Column {quoted(dataset.columns[column])} has the value {value:.12g}, which dwarfs the"
+            f" others. If it is a code for a missing value, add --na {value:.17g}"
+        )

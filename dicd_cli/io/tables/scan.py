@@ -1,0 +1,351 @@
+"""One pass over a table of any length, in bounded memory, as joblib tasks.
+
+Each task keeps a tally of its rows: counts, running moments and a sample. The tasks depend on the
+files alone and are merged in their order, so any number of cores or machines gives the same result.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.choices import Mark
+from dicd_cli.data.moments import RunningMoments, running_moments
+from dicd_cli.data.options import TableSettings, check_environments
+from dicd_cli.data.sampling import NO_ENVIRONMENT, StreamSampler, rows_by_environment
+from dicd_cli.errors import InputError
+from dicd_cli.io.tables.cells import (
+    Cells,
+    ColumnType,
+    Content,
+    as_text,
+    blank,
+    infer_types,
+    label_rows,
+)
+from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.sources import OpenTable, Part
+from dicd_cli.parallel import run_tasks
+from dicd_cli.wording import listed, naming, pasteable, quoted
+
+# The columns' types are first inferred from this many cells in all, of at most so many files.
+_FIRST_CELLS = 1 << 20
+_FIRST_FILES = 20
+
+# The sample has 40 MB, which is ample for any check, network or rank test, within these rows.
+_SAMPLE_CELLS = 5_000_000
+_SAMPLE_ROWS = (10_000, 500_000)
+
+# The first rows are kept too, since a sample cannot show autocorrelation.
+_FIRST_ROWS = 4000
+
+_MOST_TASKS = 64
+
+# Arrow holds about 4 MB for each Parquet column that a thread reads, so a wide table gets few.
+_THREADS = (2, 8)
+_COLUMNS_AT_ONCE = 100
+
+# A row's address is its file's number times this, plus its place in that file.
+FILE_STRIDE = 1 << 40
+
+OnProgress = Callable[[int, int], None]  # the tasks done, and all
+_Runs = dict[str, list[Cells]]  # by column
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """How a table's cells become rows of numbers."""
+
+    env_cols: Sequence[str]
+    codes: Mapping[str, Sequence[str]]  # of `--na`, by column
+    settings: TableSettings
+    decimal: Mark | None
+    has_several_files: bool
+    types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
+
+    def holding(self, *contents: Content) -> list[str]:
+        return [name for name, own in self.types.items() if own.content in contents]
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name, own in self.types.items() if own.is_variable]
+
+    def cells(self, name: str, batch: Batch, part: Part) -> Cells:
+        other: Mark = "," if part.mark == "." else "."
+        marks = (self.decimal,) if self.decimal else (part.mark, other)
+        values = batch.columns[name]
+        if codes := self.codes.get(name):
+            values = blank(values, codes, () if name in self.env_cols else marks)
+        label = part.label if self.has_several_files else None
+        return Cells(name, values, marks, label, batch.places, batch.lines)
+
+
+class Rows(NamedTuple):
+    addresses: Places
+    strata: Places  # twice the number of the row's environment, plus 1 if it is used
+    numbers: list[Floats]  # by column
+    labels: list[pa.Array]  # by column
+
+    @property
+    def is_used(self) -> Mask:
+        """Complete, and not thinned out."""
+        return np.asarray(self.strata % 2 == 1)
+
+    def take(self, rows: Places) -> Rows:
+        numbers, labels = ([own.take(rows) for own in each] for each in (self.numbers, self.labels))
+        return Rows(self.addresses[rows], self.strata[rows], numbers, labels)
+
+
+@dataclass(eq=False)
+class EnvironmentTally:
+    number: int
+    rows: int = 0
+    complete: int = 0
+    moments: RunningMoments | None = None  # of the used rows
+
+    def add(self, complete: int, moments: RunningMoments | None) -> None:
+        self.complete += complete
+        if self.moments and moments:
+            self.moments.add(moments)
+        self.moments = self.moments or moments
+
+
+def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgress) -> Tally:
+    """Cells that do not fit their column's type change it for good, and the pass starts again."""
+    runs: _Runs = {name: [] for name in names}
+    looked_at = table.parts[:: -(-len(table.parts) // _FIRST_FILES)]
+    for part in looked_at:
+        for batch in part.batches(names):
+            for name in batch.columns:
+                runs[name].append(plan.cells(name, batch, part))
+            if batch.end >= max(_FIRST_CELLS // max(len(names), 1) // len(looked_at), 1):
+                break
+    index = {name for part in table.parts for name in part.index}
+    # So an index is headed once pandas has read it back from a CSV file as a column.
+    index |= {name for name in names if name.startswith("Unnamed: ")}
+    while True:
+        plan = replace(plan, types=infer_types(runs, plan.decimal, index))
+        for part in table.parts:
+            _require_columns(part, plan)
+        if isinstance(found := _scan_all(table, plan, progress), Tally):
+            return found
+        for name, cells in found.items():
+            runs[name] += cells
+
+
+def _require_columns(part: Part, plan: Plan) -> None:
+    own = {*part.names, *part.keys}
+    if absent := [name for name in plan.env_cols if name not in own]:
+        raise InputError(
+            f"{part.label} has no column {listed(absent)}. Without --env-col, each file is an"
+            " environment."
+        )
+    if absent := [name for name in plan.numeric if name not in own]:
+        remedy = (
+            f"Rename its columns, or add {pasteable(naming('--exclude', absent))}"
+            if len(absent) <= len(plan.numeric) - 2
+            else "If it is not part of the table, name just the files that are."
+        )
+        raise InputError(f"{part.label} lacks {listed(absent)}, which other files have. {remedy}")
+
+
+def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | _Runs:
+    pieces = [piece for part in table.parts for piece in part.pieces()]
+    # Thinning counts each environment's rows from the table's start.
+    size = math.ceil(len(pieces) / (1 if plan.settings.thin > 1 else _MOST_TASKS)) or 1
+    tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
+    usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.numeric), 1), *_SAMPLE_ROWS))
+    rows, sample = _known_rows(pieces), plan.settings.sample or usual
+    with_moments = not plan.settings.needs_rows and (rows is None or rows > sample)
+    # A task with a known share of the table keeps twice that share of the sample.
+    shares = (min(2 * ((_known_rows(task) or 0) / rows), 1) if rows else 1 for task in tasks)
+    jobs = [
+        (task, plan, math.ceil(sample * share), with_moments)
+        for task, share in zip(tasks, shares, strict=True)
+    ]
+    tally = Tally(plan, sample, with_moments)
+    threads = int(np.clip(_COLUMNS_AT_ONCE // max(len(plan.types), 1), *_THREADS))
+    is_local = any(part.is_local for part in table.parts)
+    with closing(run_tasks(_scan_task, jobs, threads, in_threads=True, here=is_local)) as results:
+        for done, found in enumerate(results, 1):
+            if not isinstance(found, Tally):
+                return found
+            with np.errstate(over="ignore", invalid="ignore"):
+                tally.merge(found)
+            progress(done, len(jobs))
+    pa.default_memory_pool().release_unused()
+    return tally
+
+
+def _known_rows(pieces: Sequence[Part]) -> int | None:
+    known = [piece.rows for piece in pieces if piece.rows is not None]
+    return sum(known) if len(known) == len(pieces) else None
+
+
+def _scan_task(
+    pieces: Sequence[Part], plan: Plan, sample: int, with_moments: bool
+) -> Tally | _Runs:
+    tally = Tally(plan, sample, with_moments)
+    wanted = [name for name, own in plan.types.items() if own.is_checked]
+    wanted += [*plan.holding("labels"), *plan.env_cols]
+    # Squares that overflow are refused later, and only if the moments are needed.
+    with np.errstate(over="ignore", invalid="ignore"):
+        for piece in pieces:
+            for batch in piece.batches(wanted):
+                if misfits := tally.read(batch, piece):
+                    return misfits
+    return tally
+
+
+class Tally:
+    """All that is kept of the rows read so far."""
+
+    def __init__(self, plan: Plan, sample_rows: int, with_moments: bool) -> None:
+        self.plan, self.with_moments = plan, with_moments
+        self.environments: dict[str | None, EnvironmentTally] = {}  # None has the unlabelled rows
+        self.gaps: Counter[str] = Counter()
+        self.blanked: Counter[str] = Counter()  # by `--na`
+        self.file_rows: dict[int, int] = {}  # the places that each file's rows take
+        self._sampler = StreamSampler(sample_rows)
+        self._sample: list[Rows] = []
+        self._first: list[Rows] = []
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.environments.values())
+
+    def read(self, batch: Batch, part: Part) -> _Runs:
+        """Add the batch, or else return the cells that do not fit their column's type."""
+        plan = self.plan
+        cells = {name: plan.cells(name, batch, part) for name in batch.columns}
+        checked = (name for name in cells if name in plan.types and plan.types[name].is_checked)
+        converted = {name: plan.types[name].convert(cells[name]) for name in checked}
+        numbers = {name: values for name, values in converted.items() if values is not None}
+        if len(numbers) < len(converted):
+            return {name: [cells[name]] for name in converted if name not in numbers}
+        self.file_rows[part.number] = batch.end
+        if not len(batch.places):
+            return {}
+        for name in plan.codes.keys() & cells.keys():
+            self.blanked[name] += cells[name].values.null_count - batch.columns[name].null_count
+
+        env_cells = {name: cells[name].values for name in plan.env_cols}
+        labels, label_of_row = label_rows(env_cells, part.site, len(batch.places))
+        tallies = self._count_rows(labels, np.bincount(label_of_row).tolist())
+        is_labelled = np.array([label is not None for label in labels])[label_of_row]
+        columns = [numbers[name] for name in plan.numeric]
+        is_used = self._add_complete(tallies, label_of_row, is_labelled, columns, cells)
+
+        strata = 2 * np.array([each.number for each in tallies])[label_of_row] + is_used
+        absent = pa.nulls(len(strata))  # A file may lack a column of labels.
+        texts = [as_text(cells[n].values if n in cells else absent) for n in plan.holding("labels")]
+        rows = Rows(part.number * FILE_STRIDE + batch.places, strata, columns, texts)
+        self._keep_first(rows)
+        self._offer(rows)
+        return {}
+
+    def merge(self, later: Tally) -> None:
+        others = later.environments.values()
+        tallies = self._count_rows(list(later.environments), [each.rows for each in others])
+        for tally, other in zip(tallies, others, strict=True):
+            tally.add(other.complete, other.moments)
+        self.gaps += later.gaps
+        self.blanked += later.blanked
+        self.file_rows |= later.file_rows
+        strata = np.ravel([(2 * each.number, 2 * each.number + 1) for each in tallies])
+        for rows in later._first:
+            self._keep_first(rows._replace(strata=strata[rows.strata]))
+        if later._sample:
+            rows = later.pop_sample()
+            self._offer(rows._replace(strata=strata[rows.strata]))
+
+    def pop_sample(self) -> Rows:
+        """All rows unless the table is long, in their order. The tally lets go of them."""
+        return _joined(self._sample, self._sampler.cut_back)
+
+    def pop_first_rows(self) -> Rows:
+        """Of the used rows."""
+        return _joined(self._first, lambda addresses, _: np.arange(len(addresses)))
+
+    def _offer(self, rows: Rows) -> None:
+        self._sample.append(rows.take(self._sampler.admit(rows.addresses, rows.strata)))
+        if self._sampler.is_overfull:
+            self._sample = [self.pop_sample()]
+
+    def _keep_first(self, rows: Rows) -> None:
+        room = _FIRST_ROWS - sum(len(each.strata) for each in self._first)
+        if room and len(used := np.flatnonzero(rows.is_used)[:room]):
+            self._first.append(rows.take(used))
+
+    def _count_rows(self, labels: Sequence[str | None], rows: list[int]) -> list[EnvironmentTally]:
+        known, plan = self.environments, self.plan
+        for label, count in zip(labels, rows, strict=True):
+            known.setdefault(label, EnvironmentTally(len(known))).rows += count
+        count = len(known) - (None in known)
+        check_environments(count, len(plan.numeric), self.rows, plan.env_cols)
+        return [known[label] for label in labels]
+
+    def _add_complete(
+        self,
+        tallies: Sequence[EnvironmentTally],
+        label_of_row: Places,
+        is_complete: Mask,
+        columns: Sequence[Floats],
+        cells: Mapping[str, Cells],
+    ) -> Mask:
+        """Which rows are used: an environment's first complete one, and every `thin`th after it."""
+        step, moments = self.plan.settings.thin, []
+        if self.with_moments and step == 1 and is_complete.all() and not self.gaps:
+            # Finite moments prove that there is no gap, with no pass of its own.
+            used = complete = rows_by_environment(label_of_row)
+            moments = running_moments(columns, used)
+        if not moments or not all(each and np.isfinite(each.mean).all() for each in moments):
+            for name, values in zip(self.plan.numeric, columns, strict=True):
+                if not np.isfinite(values.sum()):
+                    is_complete &= ~self._count_gaps(values, cells[name])
+            complete = rows_by_environment(np.where(is_complete, label_of_row, NO_ENVIRONMENT))
+            starts = (-each.complete % step for each in tallies)
+            used = [rows[start::step] for rows, start in zip(complete, starts, strict=False)]
+            moments = running_moments(columns, used) if self.with_moments else [None] * len(used)
+        is_used = np.zeros_like(is_complete)
+        for tally, all_rows, rows, own in zip(tallies, complete, used, moments, strict=False):
+            tally.add(len(all_rows), own)
+            is_used[rows] = True
+        return is_used
+
+    def _count_gaps(self, values: Floats, cells: Cells) -> Mask:
+        name, is_gap = cells.name, np.isnan(values)
+        if np.isinf(values).any():
+            where = cells.describe(int(np.isinf(values).argmax()))
+            raise InputError(
+                f"Column {quoted(name)} is infinite in {where}. Mend that cell, leave the column"
+                " out with --exclude, or drop such rows with --na inf,-inf"
+            )
+        if is_gap.any() and self.plan.settings.missing == "error":
+            raise InputError(
+                f"Column {quoted(name)} has no value in {cells.describe(int(is_gap.argmax()))}, and"
+                " --missing error refuses any gap. Fill it, or use --missing drop."
+            )
+        self.gaps[name] += int(is_gap.sum())
+        return is_gap
+
+
+def _joined(chunks: list[Rows], choose: Callable[[Places, Places], Places]) -> Rows:
+    """Empties `chunks` a column at a time, so that no row is held twice."""
+    addresses = np.concatenate([each.addresses for each in chunks])
+    strata = np.concatenate([each.strata for each in chunks])
+    kept, numbers = choose(addresses, strata), []
+    while chunks[0].numbers:
+        numbers.append(np.concatenate([each.numbers.pop(0) for each in chunks])[kept])
+    columns = zip(*(each.labels for each in chunks), strict=True)
+    labels = [pa.concat_arrays(column).take(kept) for column in columns]
+    chunks.clear()
+    return Rows(addresses[kept], strata[kept], numbers, labels)

@@ -1,1 +1,0 @@
-"""One pass over a table of any length, in bounded memory."""
