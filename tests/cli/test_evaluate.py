@@ -73,14 +73,16 @@ def test_out_takes_the_place_of_stdout(dicd, flags, mark):
     assert mark in Path(flags[0]).read_text()
 
 
-@pytest.mark.parametrize("out", ["truth.csv", "link.csv", "run/edges.csv", "run/report.json"])
+@pytest.mark.parametrize(
+    "out", ["truth.csv", "link.csv", "new/../truth.csv", "run/edges.csv", "run/report.json"]
+)
 def test_out_spares_inputs_and_runs(dicd, out):
     Path("link.csv").symlink_to("truth.csv")
-    before = Path(out).read_bytes()
+    before = Path(out).resolve().read_bytes()
     result = dicd("evaluate", "run/graph.dot", "--truth", "truth.csv", "--out", out)
     assert result.exit_code == 2
     assert "Choose another --out" in result.stderr
-    assert Path(out).read_bytes() == before
+    assert Path(out).resolve().read_bytes() == before
 
 
 def test_gates(dicd):

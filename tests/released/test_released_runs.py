@@ -1,8 +1,11 @@
+import json
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from dicd_cli import evaluate, load_graph, plot
+from dicd_cli import InputError, evaluate, load_graph, load_run, plot
 
 RUN = Path(__file__).parent / "format_1"
 
@@ -20,3 +23,36 @@ def test_a_run_of_format_1_opens_whole():
 @pytest.mark.parametrize("name", ["adjacency.csv", "edges.csv", "graph.dot", "graph.graphml"])
 def test_each_graph_file_of_format_1_gives_the_graph_of_its_run(name):
     assert evaluate(RUN / name, RUN).shd == 0
+
+
+def test_load_run_gives_all_that_a_run_of_format_1_holds(tmp_path):
+    run, report = load_run(RUN), json.loads((RUN / "report.json").read_text(encoding="utf-8"))
+    assert run.graph == load_graph(RUN) and run.converged and run.model is None
+    assert {**run.report, "format_version": 1, "files": report["files"]} == report
+    assert list(run.notes) == report["notes"] == [each.message for each in run.note_records]
+    for name in ("shifts", "effects"):
+        pd.testing.assert_frame_equal(getattr(run, name), pd.read_csv(RUN / f"{name}.csv"))
+    run.save(tmp_path)
+    for name in ("report.json", "shifts.csv", "effects.csv", "graph.graphml"):
+        assert (tmp_path / name).read_bytes() == (RUN / name).read_bytes()
+
+
+def test_load_run_gives_all_that_a_latent_run_of_format_1_holds():
+    folder = RUN.with_name("format_1_latent")
+    run = load_run(folder)
+    assert run.graph == load_graph(folder) and run.shifts is None and run.effects is None
+    assert run.latent_scores.equals(pd.read_parquet(folder / "latent_scores.parquet"))
+    shares = pd.read_csv(folder / "shared_parents.csv", index_col=0)
+    pd.testing.assert_frame_equal(run.shared_parents, shares)
+
+
+def test_load_run_names_what_is_wrong_with_a_folder(tmp_path):
+    shutil.copytree(RUN, tmp_path / "run")
+    (tmp_path / "run/shifts.csv").write_text("")
+    for path, cause in (
+        (tmp_path / "run", "'shifts.csv' has changed"),
+        (tmp_path, "it has no report.json"),
+        (RUN / "edges.csv", "use load_graph"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            load_run(path)
