@@ -42,7 +42,7 @@ from dicd_cli.learners.settings import Settings
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.notes import Note, messages, note, warning
+from dicd_cli.notes import Note, messages, warning
 from dicd_cli.parallel import on_cluster
 from dicd_cli.version import __version__
 
@@ -194,11 +194,7 @@ class _Run:
         self._setup_seconds = loaded - started + fit.setup_seconds
         self._stages |= {"fit": Stage(fit.device, working - later), **fit.stages}
         self._stages |= fit.later_stages
-        said = [
-            note("fit", each) if isinstance(each, str) else each for each in fit.notes
-        ]  # TEMPORARY
-        said += [warning("fit", each) if isinstance(each, str) else each for each in fit.warnings]
-        self.notes += [*[_TIME_LIMIT] * fit.timed_out, *said, *conflict_warnings(fit)]
+        self.notes += [*[_TIME_LIMIT] * fit.timed_out, *fit.notes, *conflict_warnings(fit)]
         return fit, time.time() + (self._settings.time_limit or math.inf) - working
 
     def _resample(self, graph: Graph, device: str, deadline: float) -> Graph:

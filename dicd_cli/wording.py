@@ -1,4 +1,4 @@
-"""Names and counts as they appear in messages."""
+"""Names, counts, flags and tables as they appear in text for people."""
 
 import difflib
 import shlex
@@ -42,9 +42,6 @@ def suggestion(name: str, choices: Sequence[str]) -> str:
     return f"The choices are {listed(choices)}."
 
 
-# MERGED A table as lines of text for a terminal.
-
-
 def aligned(rows: Sequence[Sequence[str]], numeric: Collection[str]) -> list[str]:
     """The first row has the names. The columns named in `numeric` are flush right."""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
@@ -54,9 +51,6 @@ def aligned(rows: Sequence[Sequence[str]], numeric: Collection[str]) -> list[str
         return gap + text if name in numeric else text + gap
 
     return ["  ".join(map(padded, row, rows[0], widths)).rstrip() for row in rows]
-
-
-# MERGED Flags as a warning suggests them: ready to paste into a shell.
 
 
 def pasteable(arguments: Sequence[str]) -> str:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
@@ -34,6 +35,7 @@ from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
     from dicd_cli import Dataset, Discovery
+    from dicd_cli.learners.contract import Progress, ProgressCallback
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
@@ -202,11 +204,9 @@ def command(
         from dicd_cli.io.graphs import render_graph
 
         _check_names_a_folder(out)
-        with show_progress(terminal) as progress:
-            narrator = _Narrator(terminal, out)
-            result = run_pipeline(
-                arguments, table_flags.table_options(arguments), progress, narrator
-            )
+        with ExitStack() as bar:
+            narrator, table = _Narrator(terminal, out, bar), table_flags.table_options(arguments)
+            result = run_pipeline(arguments, table, narrator.progress, narrator)
         narrator.finished(result)
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
@@ -241,20 +241,28 @@ class _Narrator:
 
     terminal: Terminal
     out: str | None
+    bar: ExitStack  # holds the progress bar, which is closed while messages are printed
+    show: "ProgressCallback" = lambda _: None
     told: Sequence[Note] = ()
+
+    def progress(self, status: "Progress") -> None:
+        self.show(status)
 
     def opened(self, files: Sequence[str]) -> None:
         from dicd_cli.io.run_folder import check_run_folder
 
         if self.out is not None:  # This opens files, so it waits until stdin is read.
             check_run_folder(self.out, files)
+        self.show = self.bar.enter_context(show_progress(self.terminal))
 
     def read(self, dataset: "Dataset", notes: Sequence[Note]) -> None:
+        self.bar.close()
         self.terminal.say(
             f"Read {counted(dataset.rows_used, 'row')} of {len(dataset.variables):,} variables in"
             f" {counted(len(dataset.environments), 'environment')}."
         )
         self._tell(notes)
+        self.show = self.bar.enter_context(show_progress(self.terminal))
 
     def finished(self, result: "Discovery") -> None:
         from dicd_cli.graph.latents import named_latents

@@ -22,6 +22,8 @@ EXIT_INTERRUPTED = 130
 
 OUTPUT = "Output"
 
+SECONDS_BETWEEN_LINES = 5.0
+
 
 def option(panel: str, metavar: str | None, help: str, default: object = None) -> Any:
     """`default` is shown for a flag whose absence other flags decide on."""
@@ -113,13 +115,9 @@ def _discard(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-# MERGED Showing a fit's progress on stderr: a bar on a terminal, and otherwise a line now and then.
-
-SECONDS_BETWEEN_LINES = 5.0
-
-
 @contextmanager
 def show_progress(terminal: Terminal) -> Iterator["ProgressCallback"]:
+    """A bar on a terminal, and otherwise a line now and then."""
     from rich import progress as bars
     from rich.console import Console
 

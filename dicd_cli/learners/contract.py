@@ -1,6 +1,7 @@
-"""What a learner is asked, beside its settings."""
+"""What a learner is given and what it gives back: `learn(task, settings, progress) -> Fit`.
 
-from __future__ import annotations
+A learner neither prints nor touches files, and leaves its task unchanged.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,13 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Graph
 from dicd_cli.notes import Note
+
+# Of any learner that centres each environment.
+OFFSETS_NOTE = Note(
+    "batch-offsets",
+    "The environments' levels look like batch offsets, so each was centred. Their differences in"
+    " level are no evidence for any edge or arrow.",
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,15 +34,6 @@ class Task:
     @property
     def wants_evidence(self) -> bool:
         return not (self.is_resample or self.is_refit)
-
-
-# MERGED What a learner gives back, and how it reports on the way.
-
-OFFSETS_NOTE = Note(
-    "batch-offsets",
-    "The environments' levels look like batch offsets, so each was centred. Their differences in"
-    " level are no evidence for any edge or arrow.",
-)
 
 
 @dataclass(frozen=True)
@@ -68,12 +67,12 @@ class Resisted(NamedTuple):
     source: str
     target: str
     required: bool
-    cost: float  # in −2 log-likelihood, with prices
+    cost: float  # in −2 log-likelihood, with penalties
 
 
 @dataclass(frozen=True)
 class Fit:
-    """An acyclic graph over the dataset's columns, and what the report should say of it."""
+    """An acyclic graph over the dataset's variables, and what the report should say of it."""
 
     graph: Graph
     converged: bool
@@ -81,8 +80,7 @@ class Fit:
     device: str
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values
     setup_seconds: float = 0.0  # compiling, which does not count as fitting
-    notes: Sequence[Note | str] = ()  # TEMPORARY: records only
-    warnings: Sequence[Note | str] = ()  # TEMPORARY: warnings are among the notes
+    notes: Sequence[Note] = ()  # with the warnings
     stages: Mapping[str, Stage] = field(default_factory=dict)  # the parts of the fit, if several
     later_stages: Mapping[str, Stage] = field(default_factory=dict)  # work that is not fitting
     directions: Directions | None = None
