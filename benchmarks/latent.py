@@ -12,7 +12,7 @@ from benchmarks.contest import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.graph.latents import heights, named_latents
+from dicd_cli.graph.graph import heights, named_latents
 from dicd_cli.learners.contract import Task
 from dicd_cli.learners.latent.refined.learner import learn
 from dicd_cli.learners.latent.settings import LatentSettings

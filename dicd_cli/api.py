@@ -22,9 +22,8 @@ from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import refuse_left_out, resolve
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
-from dicd_cli.graph.latents import named_latents
 from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened

@@ -265,7 +265,7 @@ class _Narrator:
         self.show = self.bar.enter_context(show_progress(self.terminal))
 
     def finished(self, result: "Discovery") -> None:
-        from dicd_cli.graph.latents import named_latents
+        from dicd_cli.graph.graph import named_latents
 
         self._tell(result.note_records)
         found = counted(len(result.graph.edges), "edge")

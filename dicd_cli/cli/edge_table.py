@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Edge, Graph, named_latents
 from dicd_cli.wording import aligned, printable
 
 _NUMERIC = ("weight", "strength", "support", "this way")

@@ -215,7 +215,7 @@ def command(
 
 
 def _summary(drawn: "Simulation") -> str:
-    from dicd_cli.graph.latents import named_latents
+    from dicd_cli.graph.graph import named_latents
     from dicd_cli.simulation.sampling import ENV_COL
 
     latents = len(named_latents(drawn.graph))

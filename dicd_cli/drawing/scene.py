@@ -17,8 +17,7 @@ from dicd_cli.choices import Direction
 from dicd_cli.drawing.layers import Layers, arrange
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import heights, named_latents
+from dicd_cli.graph.graph import Edge, Graph, heights, named_latents
 
 INK = "#222222"
 MUTED_INK = "#5f6670"

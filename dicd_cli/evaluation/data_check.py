@@ -28,8 +28,7 @@ from dicd_cli.evaluation.data_result import (
 )
 from dicd_cli.files import is_stdin
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
-from dicd_cli.graph.graph import Graph
-from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.graph.graph import Graph, latent_name, named_latents
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened

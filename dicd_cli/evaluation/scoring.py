@@ -15,8 +15,7 @@ import numpy as np
 
 from dicd_cli.graph.algorithms import LINE, Marks, cpdag, marks_of, obstacle
 from dicd_cli.graph.comparison import Comparison, compare
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_pair
 from dicd_cli.wording import listed

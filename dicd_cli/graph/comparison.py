@@ -5,8 +5,15 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble, edge_ends, refuse_bidirected
-from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    assemble,
+    edge_ends,
+    latent_name,
+    named_latents,
+    refuse_bidirected,
+)
 from dicd_cli.graph.matching import match_latents
 from dicd_cli.wording import listed
 

@@ -1,8 +1,7 @@
 """Which arrows a picture marks as of unknown direction, and what its legend says of them."""
 
 from dicd_cli.choices import Direction
-from dicd_cli.graph.graph import Edge, Graph, refuse_bidirected
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Edge, Graph, named_latents, refuse_bidirected
 
 MEANINGS: dict[Direction, str] = {
     "identified": "direction identified",

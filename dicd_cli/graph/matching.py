@@ -16,8 +16,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.graph.algorithms import marks_of
-from dicd_cli.graph.graph import Graph
-from dicd_cli.graph.latents import distances_to_columns, heights
+from dicd_cli.graph.graph import Graph, distances_to_columns, heights
 
 # A link is a pair's two cells of `marks_of` as two bits: 0 is no edge, 1 an edge from the row's
 # node to the column's, 2 the reverse, and 3 an undirected edge.

@@ -12,8 +12,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Edge, Graph, named_latents
 from dicd_cli.learners.contract import Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings

@@ -17,8 +17,7 @@ from dicd_cli.choices import Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.graph.graph import Graph
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.model.curves import Smoother, mean_and_scale
 from dicd_cli.model.fitted import FittedModel, Mechanism, Projection, node_values, rescaling_of
 from dicd_cli.model.latent import fit_latent_model

@@ -21,8 +21,7 @@ from dicd_cli.drawing.matrix import draw_shared_parents
 from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene, has_coefficients
 from dicd_cli.graph.direction_marks import marked_direction, shows_directions
-from dicd_cli.graph.graph import Graph
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.effect_panels import INTERVAL, LEVEL, effect_panels

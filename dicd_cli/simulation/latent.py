@@ -11,8 +11,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Link, Noise, NoiseAt
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import latent_name
+from dicd_cli.graph.graph import Edge, Graph, latent_name
 from dicd_cli.simulation.nonlinear import PILOT_ROWS
 from dicd_cli.simulation.recipe import LatentRecipe, Recipe
 from dicd_cli.simulation.scm import NOISES, SCM, signed

@@ -9,7 +9,7 @@ import pytest
 
 from dicd_cli import Edge, Graph, InputError, evaluate, evaluate_on_data, plot
 from dicd_cli.graph.algorithms import marks_of
-from dicd_cli.graph.latents import distances_to_columns
+from dicd_cli.graph.graph import distances_to_columns
 from dicd_cli.io.graphs import parse_graph, render_graph
 
 ARROW = Edge("a", "b", 0.5)

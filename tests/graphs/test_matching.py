@@ -5,8 +5,7 @@ from dataclasses import replace
 import pytest
 
 from dicd_cli.graph.comparison import compare
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import latent_name, named_latents
+from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
 
 
 def hierarchy(rng, latents, columns):

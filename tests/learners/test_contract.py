@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, Note, discover, load_run, read_table, simulate
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import named_latents
 from dicd_cli.learners.registry import LEARNERS
 
 # None of these tests depends on how well a network is trained.

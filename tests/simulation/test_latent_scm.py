@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, simulate
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import named_latents
 
 
 def draw(**choices):

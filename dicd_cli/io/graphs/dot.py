@@ -17,8 +17,7 @@ from dicd_cli.graph.direction_marks import (
     marked_direction,
     shows_directions,
 )
-from dicd_cli.graph.graph import Edge, Graph, assemble
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Edge, Graph, assemble, named_latents
 from dicd_cli.io.graphs.tabular import attribute_text, parse_edge
 from dicd_cli.wording import printable, quoted
 

@@ -5,8 +5,7 @@ import re
 from xml.etree import ElementTree
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph, arcs, assemble
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import Graph, arcs, assemble, named_latents
 from dicd_cli.io.graphs.tabular import parse_edge
 from dicd_cli.wording import counted
 

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.graph.latents import latent_name
+from dicd_cli.graph.graph import Edge, Graph, latent_name
 from dicd_cli.learners.latent.ranks import RankedTable
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, quoted

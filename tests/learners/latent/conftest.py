@@ -1,7 +1,7 @@
 import networkx as nx
 import pytest
 
-from dicd_cli.graph.latents import named_latents
+from dicd_cli.graph.graph import named_latents
 from dicd_cli.learners.latent import published, training
 
 
