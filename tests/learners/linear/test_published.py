@@ -78,15 +78,15 @@ def test_newton_steps_reach_a_stationary_point_in_batches_of_any_size(rows, weig
 
 
 def toy_covariances():
-    world = toy_scm()
-    loadings = world.noise_scales[:, :, None] * np.linalg.inv(np.eye(5) - world.weights)
+    scm = toy_scm()
+    loadings = scm.noise_scales[:, :, None] * np.linalg.inv(np.eye(5) - scm.weights)
     return loadings.mT @ loadings
 
 
 def toy_coefficients(child, parents):
     """(environments, parents): least squares on Table 1's exact covariances."""
-    world = toy_scm()
-    causes, effect = [world.names.index(name) for name in parents], world.names.index(child)
+    scm = toy_scm()
+    causes, effect = [scm.names.index(name) for name in parents], scm.names.index(child)
     covariances = toy_covariances()
     return np.array(
         [np.linalg.solve(c[np.ix_(causes, causes)], c[causes, effect]) for c in covariances]
@@ -108,19 +108,19 @@ def test_the_toys_coefficients_with_b_causing_y_do_not(parents):
 
 
 def test_the_penalty_vanishes_on_the_toys_true_graph_and_not_with_b_causing_y():
-    world = toy_scm()
+    scm = toy_scm()
     covariances = torch.tensor(toy_covariances())
 
     def penalty(weights):
         on, off = (unconstrained(covariances, 0, weight, 0, 0) for weight in (1, 0))
         return on.at(torch.tensor(weights)).value - off.at(torch.tensor(weights)).value
 
-    a, b, y = (world.names.index(name) for name in "ABY")
-    spurious = world.weights.copy()
+    a, b, y = (scm.names.index(name) for name in "ABY")
+    spurious = scm.weights.copy()
     spurious[y, b] = 0
     spurious[:, b] = 0
     spurious[[a, b], y] = toy_coefficients("Y", "AB")[1]
-    assert penalty(world.weights) == pytest.approx(0, abs=1e-12)
+    assert penalty(scm.weights) == pytest.approx(0, abs=1e-12)
     assert penalty(spurious) > 1e-3
 
 
@@ -129,29 +129,33 @@ def test_lambda_follows_the_trapezoid():
 
 
 @pytest.mark.parametrize("invariance", [0, 1])
-def test_a_sparse_world_is_recovered_in_its_own_units(invariance):
-    world = simulate(preset="paper-linear", degree=1, rows=1000)
-    result = discover(world.data, "site", method="published", invariance=invariance)
+def test_a_sparse_graph_is_recovered_in_its_own_units(invariance):
+    simulation = simulate(preset="paper-linear", degree=1, rows=1000)
+    result = discover(simulation.data, "site", method="published", invariance=invariance)
     assert result.converged
-    np.testing.assert_allclose(result.graph.weights(), world.graph.weights(), atol=0.08)
+    np.testing.assert_allclose(result.graph.weights(), simulation.graph.weights(), atol=0.08)
 
 
-def test_the_penalty_lowers_the_error_on_the_papers_worlds():
-    worlds = [simulate(preset="paper-linear", variables=20, seed=seed) for seed in range(4)]
+def test_the_penalty_lowers_the_error_on_the_papers_simulations():
+    simulations = [simulate(preset="paper-linear", variables=20, seed=seed) for seed in range(4)]
 
     def error(weight):
-        fits = (discover(w.data, "site", method="published", invariance=weight) for w in worlds)
-        return sum(evaluate(fit, world).shd for fit, world in zip(fits, worlds, strict=True))
+        fits = (
+            discover(w.data, "site", method="published", invariance=weight) for w in simulations
+        )
+        return sum(
+            evaluate(fit, simulation).shd for fit, simulation in zip(fits, simulations, strict=True)
+        )
 
     assert error(1) < error(0)
 
 
 def test_a_large_column_does_not_end_the_fit_for_the_others():
-    world = simulate(preset="paper-linear")
-    noise = np.random.default_rng(0).normal(0, 1e5, len(world.data))
+    simulation = simulate(preset="paper-linear")
+    noise = np.random.default_rng(0).normal(0, 1e5, len(simulation.data))
     alone, beside = (
         discover(data, "site", method="published").graph.to_adjacency().iloc[:10, :10] != 0
-        for data in (world.data, world.data.assign(large=noise))
+        for data in (simulation.data, simulation.data.assign(large=noise))
     )
     assert (alone != beside).sum().sum() <= 2
 

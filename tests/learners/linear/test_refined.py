@@ -11,7 +11,7 @@ from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.directions import break_ties
 from dicd_cli.learners.linear.refined.parents import new_scorer, score_parents
 from dicd_cli.learners.linear.refined.score import new_problem
-from dicd_cli.learners.linear.refined.search import default_sparsity
+from dicd_cli.learners.linear.refined.search import default_sparsity, edge_penalty
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -56,8 +56,8 @@ def test_the_search_finds_the_best_of_all_graphs(shift):
 def test_each_kind_of_shift_directs_the_arrows(shift):
     """One of two joined variables shifts. Pooled, the two directions are equivalent."""
     for seed in range(8):
-        world = simulate(variables=2, shift=shift, rows=500, seed=seed)
-        assert evaluate(discover(world.data, "site"), world).shd == 0
+        simulation = simulate(variables=2, shift=shift, rows=500, seed=seed)
+        assert evaluate(discover(simulation.data, "site"), simulation).shd == 0
 
 
 def two_variables(slopes, seed):
@@ -80,12 +80,13 @@ def test_sites_where_the_weights_do_not_hold_are_reported():
     result = discover(data.assign(y=data["y"] + other, z=other), "site")
     assert result.graph.edges[0].weight == pytest.approx(2, abs=0.1)
     assert result.report["fit"]["changed_mechanisms"] == {"y": ["2"]}
+    assert any(note.startswith("The effects on 'y' differ") for note in result.notes)
 
 
 def test_shared_units_direct_what_free_units_cannot():
-    world = simulate(preset="paper-linear", variables=8, degree=3.5, environments=1, rows=3000)
-    assert evaluate(discover(world.data, "site", units="shared"), world).shd == 0
-    assert evaluate(discover(world.data, "site"), world).shd > 5
+    simulation = simulate(preset="paper-linear", variables=8, degree=3.5, environments=1, rows=3000)
+    assert evaluate(discover(simulation.data, "site", units="shared"), simulation).shd == 0
+    assert evaluate(discover(simulation.data, "site"), simulation).shd > 5
 
 
 @pytest.mark.parametrize("environments", [1, 5])
@@ -121,9 +122,9 @@ def test_threads_and_their_caches_do_not_change_the_result(monkeypatch):
 
 
 def test_equivalent_graphs_resolve_to_one():
-    world = simulate(variables=8, degree=1, environments=1, rows=500, seed=1)
-    scorer = new_scorer(new_problem(read_table(world.data, "site").moments, 2 * np.log(500)))
-    adjacency, rng = world.graph.weights() != 0, np.random.default_rng(0)
+    simulation = simulate(variables=8, degree=1, environments=1, rows=500, seed=1)
+    scorer = new_scorer(new_problem(read_table(simulation.data, "site").moments, 2 * np.log(500)))
+    adjacency, rng = simulation.graph.weights() != 0, np.random.default_rng(0)
     starts, ends = set(), set()
     for _ in range(40):
         covered = [
@@ -162,9 +163,18 @@ def test_a_higher_penalty_gives_fewer_edges():
 
 def test_the_default_penalty_falls_only_in_a_dense_graph():
     assert default_sparsity(variables=10, edges=9, rows=1000) == 2
-    assert default_sparsity(variables=10, edges=45, rows=1000) == 0.5
+    assert default_sparsity(variables=10, edges=45, rows=1000) == pytest.approx(4 / 47)
     report = discover(simulate(degree=4, shifted=1).data, "site").report
     assert report["fit"]["edge_price"] < np.log(1000)
+
+
+def test_the_edge_penalty_is_the_largest_of_its_terms():
+    def penalty(variables, rows):
+        return edge_penalty(default_sparsity(variables, 0, rows), rows, min_strength=0.05)
+
+    assert penalty(10, 1000) == pytest.approx(2 * np.log(1000))
+    assert penalty(100, 100) == pytest.approx(1.7 * np.log(100 * 99 / 2))
+    assert penalty(10, 10**6) == pytest.approx(-(10**6) * np.log(1 - 0.05**2))
 
 
 def test_independent_columns_have_no_edges():
@@ -173,21 +183,21 @@ def test_independent_columns_have_no_edges():
 
 @pytest.mark.parametrize("rows", [[1, 2, 3, 300, 300], [4] * 150, [9, 600]])
 def test_tiny_environments_do_no_harm(rows):
-    world = simulate(variables=12, degree=1, rows=rows, shifted=0)
-    assert evaluate(discover(world.data, "site"), world).skeleton.shd <= 1
+    simulation = simulate(variables=12, degree=1, rows=rows, shifted=0)
+    assert evaluate(discover(simulation.data, "site"), simulation).skeleton.shd <= 1
 
 
 @pytest.mark.parametrize("flaw", ["copied column", "five rows thrice", "two rows six times"])
 def test_an_exact_fit_in_a_small_site_does_no_harm(flaw):
     for seed in range(6):
-        world = simulate(rows=[200] * 5 + [12], seed=seed)
-        large, small = world.data[:1000], world.data[1000:]
+        simulation = simulate(rows=[200] * 5 + [12], seed=seed)
+        large, small = simulation.data[:1000], simulation.data[1000:]
         flawed = {
             "copied column": [small.assign(x1=small["x2"] * large["x1"].std() / large["x2"].std())],
             "five rows thrice": [small[:5]] * 3,
             "two rows six times": [small[:2]] * 6,
         }[flaw]
-        assert evaluate(discover(pd.concat([large, *flawed]), "site"), world).shd <= 2
+        assert evaluate(discover(pd.concat([large, *flawed]), "site"), simulation).shd <= 2
 
 
 def test_more_columns_than_rows_gives_an_acyclic_graph():
@@ -197,10 +207,10 @@ def test_more_columns_than_rows_gives_an_acyclic_graph():
 
 
 def test_a_column_held_constant_at_one_site_keeps_its_edges():
-    world = simulate(shifted=1, rows=500)
-    leaf = next(n for n, d in world.graph.to_networkx().out_degree if d == 0)
-    world.data.loc[world.data["site"] == "site2", leaf] = 1023
-    assert evaluate(discover(world.data, "site"), world).shd == 0
+    simulation = simulate(shifted=1, rows=500)
+    leaf = next(n for n, d in simulation.graph.to_networkx().out_degree if d == 0)
+    simulation.data.loc[simulation.data["site"] == "site2", leaf] = 1023
+    assert evaluate(discover(simulation.data, "site"), simulation).shd == 0
 
 
 def test_the_light_tunnel(public_data):

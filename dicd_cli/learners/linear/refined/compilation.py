@@ -36,7 +36,7 @@ _DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
 # A variable with less than this share of its variance left by those before it adds nothing.
 SINGULAR = 1e-13
 
-_LARGE_PRIME = 2654435761
+_LARGE_PRIME = 2654435761  # Its multiples visit the places of any array in a scattered order.
 
 
 def entry(function: Function) -> Function:

@@ -8,17 +8,17 @@ with the data. Among tied graphs a fixed rule chooses, unless the noise is not G
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.graph.algorithms import LINE, cpdag, descendants, order_allowing
+from dicd_cli.graph.algorithms import LINE, cpdag, order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Progress, Resisted
 from dicd_cli.learners.linear.refined.moves import (
@@ -83,7 +83,7 @@ def _is_equivalent_as_sink(adjacency: Mask, skeleton: Mask, variable: int, child
 
 
 def identifying_margin(problem: Problem) -> float:
-    """Half the penalty of an edge, before any lowering for a dense graph.
+    """Half the penalty of an edge, or of a parameter if that is more.
 
     A reversal that needs one more edge misses by about the whole, less what that gains by chance.
     """
@@ -107,14 +107,6 @@ def find_margins(
     return adjacency, None if search.stopped else margins
 
 
-class _Reversal(NamedTuple):
-    """The best graph with one edge reversed. It bounds the margin of all that it reverses."""
-
-    margin: float
-    edges: tuple[Places, Places]  # their causes and effects
-    solution: Solution | None  # kept if it is better, or a near tie of another equivalence class
-
-
 def _measure_margins(
     search: Search, problem: Problem, solution: Solution
 ) -> tuple[Floats, Solution]:
@@ -123,37 +115,36 @@ def _measure_margins(
     A margin is infinite where no graph with the reverse edge was found.
     """
     own, cut, score = _Reorderings(solution), identifying_margin(problem), solution.score()
-    margins, done = np.full(own.adjacency.shape, math.inf), 0
+    margins, done, lock = np.full(own.adjacency.shape, math.inf), 0, threading.Lock()
 
-    def reverse(batch: Sequence[tuple[_Reorderings, int, int]]) -> Iterator[_Reversal]:
+    def reverse(batch: Sequence[tuple[_Reorderings, int, int]]) -> list[Solution]:
+        """Lowers `margins`. Returns better graphs, and near ties of other equivalence classes."""
         nonlocal done
-        constrained = _ConstrainedSearch(problem, search.stop_flag)
+        constrained, kept = _ConstrainedSearch(problem, search.stop_flag), []
         for near, cause, effect in batch:
             if search.stopped:
-                return
+                break
             other = constrained.best(effect, cause, REQUIRED, near.starts(effect, cause))
             margin, done = other.score() - score, done + 1
-            if margin <= problem.penalties.violation / 2:
-                changed = np.flatnonzero(other.families.keys != solution.families.keys)
-                is_parent = other.families.rows[changed] & IS_PARENT
-                rows, parents = np.nonzero(is_parent & own.adjacency[changed])
-                keep_below = -problem.tolerance if own.reversible[cause, effect] else cut
-                kept = other if margin < keep_below else None
-                yield _Reversal(margin, (changed[rows], parents), kept)
+            if margin > problem.penalties.violation / 2:
+                continue
+            # This graph bounds the margin of every edge that it has the other way round.
+            changed = np.flatnonzero(other.families.keys != solution.families.keys)
+            turned = other.families.rows[changed] & IS_PARENT & own.adjacency[changed]
+            with lock:
+                margins[changed] = np.minimum(margins[changed], np.where(turned, margin, math.inf))
+            if margin < (-problem.tolerance if own.reversible[cause, effect] else cut):
+                kept.append(other)
+        return kept
 
-    def reverse_all(jobs: Sequence[tuple[_Reorderings, int, int]]) -> Iterator[Solution]:
+    def reverse_all(jobs: Sequence[tuple[_Reorderings, int, int]]) -> list[Solution]:
         nonlocal done
         batches, done = [jobs[first::ROUND_SIZE] for first in range(min(ROUND_SIZE, len(jobs)))], 0
-        for reversals in search.map(
-            lambda batch: list(reverse(batch)), batches, lambda: Progress(_STAGE, done, len(jobs))
-        ):
-            for margin, edges, kept in reversals:
-                margins[edges] = np.minimum(margins[edges], margin)
-                if kept is not None:
-                    yield kept
+        results = search.map(reverse, batches, lambda: Progress(_STAGE, done, len(jobs)))
+        return [other for kept in results for other in kept]
 
     open_edges = own.adjacency & (problem.rules != FORBIDDEN)
-    others = list(reverse_all([(own, a, b) for a, b in np.argwhere(open_edges).tolist()]))
+    others = reverse_all([(own, a, b) for a, b in np.argwhere(open_edges).tolist()])
     # An arrow that rests on a doubtful v-structure is reversible in a near tie that lacks it.
     near_ties = [each for each in others if each.score() - score >= -problem.tolerance]
     identified = open_edges & (margins > cut)
@@ -204,12 +195,13 @@ class _Reorderings:
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.adjacency = solution, solution.adjacency()
-        self._leads_to = descendants(self.adjacency)
+        order, self._leads_to = solution.order, self.adjacency.copy()
+        for variable in order[::-1]:  # The transitive closure, in half the time with a known order.
+            self._leads_to[variable] |= self._leads_to[self.adjacency[variable]].any(axis=0)
         # The edges that some equivalent graph has the other way round, in both of their cells.
         self.reversible = np.asarray(cpdag(self.adjacency.astype(np.int8)) == LINE)
         # They form chordal components. A component's variables share their parents outside it, so
         # it can stand in one piece, at the place of its first variable.
-        order = solution.order
         lines = nx.Graph(np.argsort(order)[np.argwhere(self.reversible)].tolist())
         lines.add_nodes_from(range(len(order)))
         self._components = [order[at] for at in sorted(map(sorted, nx.connected_components(lines)))]
@@ -288,9 +280,9 @@ class _ConstrainedSearch:
         if self._has_required:
             start.order[:] = order_allowing(self._problem.rules.T == REQUIRED, start.order.tolist())
         start.families.keys[effect] = 0
-        end = local_search(self._work, start)
-        end.families.keys[effect] = 0
-        return end
+        local_search(self._work, start)
+        start.families.keys[effect] = 0
+        return start
 
     def _has_room(self, start: Solution) -> bool:
         unscored = start.families.rows[start.families.keys == 0] & IS_PARENT
@@ -317,8 +309,7 @@ class NoiseShape:
     def reverse_ambiguous(self, adjacency: Mask, scorer: Scorer) -> dict[tuple[int, int], float]:
         """Changes `adjacency`. Returns the new edges, with what each cost in Gaussian score.
 
-        Only a covered edge, whose ends have the same other parents, can be reversed alone. That
-        may cover the next.
+        Only a covered edge, whose ends have the same other parents, can be reversed alone.
         """
         costs: dict[tuple[int, int], float] = {}
         untried, cut = np.argwhere(adjacency).tolist(), identifying_margin(scorer.problem)

@@ -67,17 +67,10 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
         directions = Directions(columns.in_table_order(margins), identifying_margin(found.problem))
 
     score, strengths = 0.0, np.zeros(adjacency.shape)
-    weights = np.zeros(adjacency.shape)  # TEMP
-    changed = {}  # TEMP
     for child, is_parent in enumerate(adjacency.T):
         own_score, own_strengths = _drop_weak(scorer, child, is_parent, settings.min_strength)
         score, strengths[is_parent, child] = score + own_score, own_strengths
-        weights[is_parent, child] = scorer.fit.contrast[: is_parent.sum()]  # TEMP
-        if (at := (scorer.fit.weights == 0) & (scorer.problem.rows[child] > 0)).any():  # TEMP
-            names = [task.dataset.environments[e].name for e in np.flatnonzero(at)]  # TEMP
-            changed[columns.names[child]] = names  # TEMP
-    weights *= moments.scales / moments.scales[:, None]  # TEMP
-    if not (math.isfinite(score) and np.isfinite(weights).all()):
+    if not math.isfinite(score):
         raise FitError(
             "The score is not finite: the columns' sizes are too far apart. Rescale the columns."
         )
@@ -88,7 +81,7 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
         message = f"The noise is not Gaussian, and its shape reversed {arrows}."
         notes.append(note("non-gaussian-noise", message, (columns.names[end] for end in ends)))
     return Fit(
-        graph=columns.graph(adjacency, weights, strengths),
+        graph=columns.graph(adjacency, strengths, strengths),  # The fitted model gives weights.
         converged=finished,
         timed_out=not finished,
         device="cpu",
@@ -97,7 +90,6 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
             "restarts": found.restarts,
             "edge_price": found.problem.penalties.edge,
             "environments_centred": found.centred,
-            "changed_mechanisms": changed,  # TEMP
         },
         setup_seconds=compiling,
         notes=notes,

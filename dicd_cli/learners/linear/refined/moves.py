@@ -29,14 +29,11 @@ from dicd_cli.learners.linear.refined.score import Bytes, Integers, Problem
 # parameter. Tuned: moves that never give up take ten times as long and find no more.
 PATIENCE = 10.0
 
-# A perturbation needs one uniform random number for each variable, and these beside.
-EXTRA_DRAWS = 2
+PERTURBATIONS_PER_RESTART = 32
 
 # Tuned. Most perturbations are tucks, which are quick to repair. This share swaps an edge's two
 # ends, which takes ten times as long and reaches optima that differ in many edges.
 SWAP_SHARE = 0.15
-
-_NO_DRAWS = np.empty((0, 0))
 
 
 class Solution(NamedTuple):
@@ -91,15 +88,18 @@ def new_workspace(problem: Problem, stop: Mask) -> Workspace:
 
 
 def local_search(
-    work: Workspace, start: Solution, draws: Floats = _NO_DRAWS, patience: float = PATIENCE
+    work: Workspace, solution: Solution, seed: list[int] | None = None, patience: float = PATIENCE
 ) -> Solution:
-    """Make one perturbation for each row of `draws`.
+    """Improve `solution` in place: by one restart, or with no seed by a descent from it.
 
-    With no draws, descend from `start` as it stands, whose families may be unscored.
+    A descent also scores the families that are not scored yet.
     """
-    solution, penalties = start.copy(), work.scorer.problem.penalties
+    # Kernels have no generator. A perturbation needs a draw for each variable, and two more.
+    shape = (PERTURBATIONS_PER_RESTART, len(solution.order) + 2)
+    draws = np.empty((0, 0)) if seed is None else np.random.default_rng(seed).random(shape)
+    penalties = work.scorer.problem.penalties
     uphill = patience * max(penalties.parameter, penalties.edge)
-    _iterate(work, solution, start.copy(), draws, uphill)
+    _iterate(work, solution, solution.copy(), draws, uphill)
     return solution
 
 

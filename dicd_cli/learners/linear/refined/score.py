@@ -124,8 +124,7 @@ class Regression(NamedTuple):
     factor: Floats  # (places, places), the Cholesky factor of the weighted cross-products
     contrast: Floats  # (places,), the coefficients and then -1
     gradients: Floats  # (environments, places), covariances of the members with the residual
-    spare_matrix: Floats  # (places, places)
-    spare_vector: Floats  # (places,)
+    spare: Floats  # (places, places)
     residuals: Residuals
     states: Integers  # (baselines, environments)
     precisions: Floats  # (baselines, environments), rows over noise variance
@@ -168,7 +167,7 @@ def new_problem(
             parameter=2 * math.log(total),
             baseline_intercept=float(intercept_penalties.mean()),
             baseline_variance=2.0,  # The AIC's. At the BIC's, mild shifts could direct no arrow.
-            own_scale=4 * math.log(total),  # Tuned: lower trusts `--units shared` less.
+            own_scale=4 * math.log(total),  # Tuned: the trust in `--units shared`.
             violation=2 * PROHIBITIVE_PENALTY * total * variables,
         ),
         tolerance=1e-6 * total,  # Rounding stays well below this.
@@ -193,8 +192,7 @@ def new_regression(problem: Problem) -> Regression:
         factor=np.zeros((places, places)),
         contrast=np.zeros(places),
         gradients=np.zeros((environments, places)),
-        spare_matrix=np.zeros((places, places)),
-        spare_vector=np.zeros(places),
+        spare=np.zeros((places, places)),
         residuals=Residuals(*np.zeros((5, environments))),
         states=np.zeros((2 * COMMON_VARIANCE, environments), np.int64),
         precisions=np.zeros((2 * COMMON_VARIANCE, environments)),
@@ -225,7 +223,10 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
         changing = _defer_changes(fit, rows, baseline)
         if (gain < NEGLIGIBLE_GAIN and not changing) or done == MOST_ROUNDS - 1 or len(rows) == 1:
             break
-        _reweight(fit, rows, baseline)
+        for e in range(len(rows)):
+            weight = fit.precisions[baseline, e]
+            fit.weights[e] = rows[e] / fit.residuals.variances[e] if fit.deferred[e] else weight
+            fit.mean_weights[e] = weight if fit.states[baseline, e] == INVARIANT else 0.0
     return best + k * penalties.edge, squares
 
 
@@ -243,7 +244,7 @@ def _gather(problem: Problem, fit: Regression, k: int) -> None:
 @kernel
 def _solve(fit: Regression, k: int) -> float:
     """Weighted least squares for the shared coefficients. Returns the residual sum of squares."""
-    centre = fit.spare_vector
+    centre = fit.spare[0]
     weighted_mean(fit.means, fit.mean_weights, centre, k + 1)
     for a in range(k + 1):
         target = fit.factor[a]
@@ -308,8 +309,8 @@ def _fit_own_mechanisms(
         ):
             for a in range(k + 1):
                 for b in range(a + 1):
-                    fit.spare_matrix[a, b] = fit.blocks[e, a, b]
-            variance = factorise(fit.spare_matrix, k + 1)
+                    fit.spare[a, b] = fit.blocks[e, a, b]
+            variance = factorise(fit.spare, k + 1)
             score = _deviance(n, variance) + k * penalty
             if score < scores[e] and variance > EXACT_SHARE * fit.blocks[e, k, k]:
                 scores[e], fit.intervened[e] = score, False
@@ -380,35 +381,29 @@ def _choose_states(
             total += score
         if not changed:
             break
-        intercept = _shared_intercept(residuals, states, precisions, intercept)
-        if not baseline & (OWN_VARIANCES | COMMON_VARIANCE):
-            variance = _shared_variance(residuals, rows, states, intercept, variance)
+        intercept, pooled = _shared_noise(residuals, rows, states, precisions, intercept)
+        if pooled and not baseline & (OWN_VARIANCES | COMMON_VARIANCE):
+            variance = pooled
     return total
 
 
 @kernel
-def _shared_intercept(
-    residuals: Residuals, states: Integers, precisions: Floats, previous: float
-) -> float:
-    total, weight = 0.0, 0.0
+def _shared_noise(
+    residuals: Residuals, rows: Floats, states: Integers, precisions: Floats, previous: float
+) -> tuple[float, float]:
+    """The shared intercept, and the shared variance about it, which is 0 with too few rows."""
+    total, weight, squares, count = 0.0, 0.0, 0.0, 0.0
     for e in range(len(states)):
         if states[e] == INVARIANT:
             total += precisions[e] * residuals.means[e]
             weight += precisions[e]
-    return total / weight if weight else previous
-
-
-@kernel
-def _shared_variance(
-    residuals: Residuals, rows: Floats, states: Integers, intercept: float, previous: float
-) -> float:
-    total, count = 0.0, 0.0
+    intercept = total / weight if weight else previous
     for e in range(len(states)):
         if states[e] <= SHIFTED:
             offset = residuals.means[e] - intercept if states[e] == INVARIANT else 0.0
-            total += rows[e] * (residuals.variances[e] + offset**2)
+            squares += rows[e] * (residuals.variances[e] + offset**2)
             count += rows[e]
-    return total / count if count >= FEWEST_ROWS_FOR_A_VARIANCE else previous
+    return intercept, squares / count if count >= FEWEST_ROWS_FOR_A_VARIANCE else 0.0
 
 
 @kernel
@@ -439,11 +434,3 @@ def _defer_changes(fit: Regression, rows: Floats, baseline: int) -> bool:
 @kernel
 def _gain_per_row(residuals: Residuals, rows: Floats, e: int) -> float:
     return float((residuals.own_noise_scores[e] - residuals.own_mechanism_scores[e]) / rows[e])
-
-
-@kernel
-def _reweight(fit: Regression, rows: Floats, baseline: int) -> None:
-    for e in range(len(rows)):
-        precision = fit.precisions[baseline, e]
-        fit.weights[e] = rows[e] / fit.residuals.variances[e] if fit.deferred[e] else precision
-        fit.mean_weights[e] = precision if fit.states[baseline, e] == INVARIANT else 0.0

@@ -21,7 +21,6 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Progress, ProgressCallback
 from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.moves import (
-    EXTRA_DRAWS,
     PATIENCE,
     Solution,
     Workspace,
@@ -37,10 +36,7 @@ from dicd_cli.wording import counted
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-# The two tuned constants of `default_sparsity`.
-PAIRS_FACTOR, LEAST_SPARSITY = 1.7, 0.5
-
-PERTURBATIONS_PER_RESTART = 32
+PAIRS_FACTOR = 1.7  # Tuned: see `default_sparsity`.
 
 # With the usual patience, the first descent stalls in graphs that have many times the edges.
 FIRST_PATIENCE = 3 * PATIENCE
@@ -101,9 +97,7 @@ class Search:
         self, problem: Problem, best: Solution, numbers: Sequence[int], status: Progress
     ) -> Solution:
         def work(number: int) -> Solution:
-            shape = (PERTURBATIONS_PER_RESTART, len(best.order) + EXTRA_DRAWS)
-            draws = np.random.default_rng([self._seed, number]).random(shape)
-            return local_search(self._workspace(problem), best, draws)
+            return local_search(self._workspace(problem), best.copy(), [self._seed, number])
 
         return combine(best, self.map(work, numbers, lambda: status), problem.tolerance)
 
@@ -208,16 +202,16 @@ def default_sparsity(variables: int, edges: int, rows: float) -> float:
     """The c of `edge_penalty`, where a share q of the P pairs have no edge:
 
         max(2, 1.7 log P / log N)   if q ≥ 1/2
-        max(4 q, 0.5)               otherwise
+        4 q                         otherwise
 
     The best of P null edges gains about 2 log P, the penalty of the risk inflation criterion, and
     1.7 lets about one in. A dense graph has little room for false edges, and there a high penalty
     favours wrong orders in which coefficients happen to cancel.
     """
     pairs = variables * (variables - 1) / 2
-    absent = (pairs - edges + 1) / (pairs + 2)  # Laplace's rule of succession
+    absent = (pairs - edges + 1) / (pairs + 2)  # Laplace's rule of succession keeps q above 0.
     if absent < 1 / 2:
-        return max(USUAL_SPARSITY * 2 * absent, LEAST_SPARSITY)
+        return USUAL_SPARSITY * 2 * absent
     return max(USUAL_SPARSITY, PAIRS_FACTOR * math.log(pairs) / math.log(rows))
 
 
