@@ -177,7 +177,8 @@ def _next_change(family: Bytes, allowed: Bytes) -> int:
 @entry
 def score_family(scorer: Scorer, child: int, family: Bytes, ranked: Bytes) -> float:
     """Returns the score. `ranked` gets the same parents, with the priority of each change."""
-    problem, fit, k = scorer.problem, scorer.fit, 0
+    problem, fit = scorer.problem, scorer.fit
+    k = int(np.int64(0))  # With a literal 0, numba would compile each callee twice.
     for x in range(len(family)):
         ranked[x] = family[x] & IS_PARENT
         if ranked[x]:

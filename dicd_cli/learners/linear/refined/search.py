@@ -49,8 +49,7 @@ IDLE_ROUNDS = 2
 # standard errors, and by this much. Tuned: a few wrong arrows or curved effects leave less.
 OFFSET_STANDARD_ERRORS, OFFSET_EXCESS = 4.0, 0.1
 
-# Pivots that are equal in theory, as all first ones are, differ by rounding alone.
-_DECIMALS = 9
+_DECIMALS = 9  # Pivots that are equal in theory, as all first ones are, differ by rounding alone.
 
 _HEARTBEAT_SECONDS = 0.5
 
