@@ -10,9 +10,9 @@ from pathlib import Path
 from benchmarks import (
     accuracy,
     against_peers,
-    arrows,
     assumptions,
     changes,
+    directions,
     false_edges,
     latent,
     latent_speed,
@@ -22,17 +22,17 @@ from benchmarks import (
     plots,
     real_data,
     scale,
+    simulations,
     speed,
-    worlds,
 )
-from benchmarks.checkpoints import remember, resuming
+from benchmarks.checkpoints import checkpoint, resuming
 from benchmarks.pages import PAGE, update_page
 from benchmarks.tables import Rows, markdown_lines
 
 SIMULATED: dict[str, Callable[[], Rows]] = {
     "peers": against_peers.linear,
     "studies": against_peers.linear_studies,
-    "paper": accuracy.paper_worlds,
+    "paper": accuracy.paper_protocol,
     "shifts": accuracy.kinds_of_shift,
     "invariance": accuracy.invariance,
     "published": accuracy.published_method,
@@ -40,24 +40,24 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "start": speed.start_up,
     "long": scale.long_tables,
     "wide": scale.wide_tables,
-    "directions": arrows.directions,
-    "support": arrows.support,
-    "support-speed": arrows.speed,
+    "directions": directions.directions,
+    "support": directions.support,
+    "support-speed": directions.speed,
     "changes": changes.planted_shifts,
     "changes-level": changes.invariance_level,
     "misleading": misleading.faults_and_flags,
     "false-alarms": misleading.false_alarms,
-    "false-edges": false_edges.temptations,
-    "assumptions": assumptions.broken,
+    "false-edges": false_edges.hard_cases,
+    "assumptions": assumptions.violations,
     "mlp-peers": against_peers.nonlinear,
     "mlp-studies": against_peers.nonlinear_studies,
-    "mlp-paper": mlp.paper_worlds,
+    "mlp-paper": mlp.paper_protocol,
     "mlp-penalty": mlp.penalty,
     "mlp-published": mlp.published_method,
     "mlp-speed": mlp_speed.by_size,
     "mlp-dagma": mlp_speed.against_dagma,
     "latent-shapes": latent.by_shape,
-    "latent-other": latent.other_worlds,
+    "latent-other": latent.other_scenarios,
     "latent-peers": latent.against_peers,
     "latent-speed": latent_speed.by_size,
 }
@@ -78,8 +78,8 @@ QUICK_ROWS = 2
 
 def main() -> None:
     options = _parse()
-    worlds.scope.quick, worlds.scope.first_seed = options.quick, options.first_seed
-    is_official = worlds.scope == worlds.Scope()
+    simulations.scope.quick, simulations.scope.first_seed = options.quick, options.first_seed
+    writes_page = simulations.scope == simulations.Scope()
     parts = SIMULATED | {name: partial(part, options.data) for name, part in PUBLIC.items()}
     with resuming(options.parts, options.data):
         for name in options.parts or (QUICK_PARTS if options.quick else parts):
@@ -88,7 +88,7 @@ def main() -> None:
                 continue
             print(f"## {name}\n")
             table = _measure(name, islice(parts[name](), 1 + QUICK_ROWS if options.quick else None))
-            if is_official:
+            if writes_page:
                 update_page(name, "".join(f"{line}\n" for line in markdown_lines(table)))
                 if name in PLOTS:
                     PAGE.with_name(f"benchmark-{name}.svg").write_text(PLOTS[name](table), "utf-8")
@@ -111,7 +111,7 @@ def _measure(name: str, rows: Rows) -> list[list[object]]:
             show(table)
         return table
 
-    show(whole := remember(name, work))
+    show(whole := checkpoint(name, work))
     return whole
 
 
@@ -126,7 +126,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument(
         "--first-seed",
         type=int,
-        default=worlds.Scope.first_seed,
+        default=simulations.Scope.first_seed,
         help="0 gives the seeds for tuning, and writes no page",
     )
     options = parser.parse_args()

@@ -1,4 +1,4 @@
-"""The linear model's mean SHD on simulated worlds."""
+"""The linear model's mean SHD on simulated data."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import worlds
-from benchmarks.contest import ours
+from benchmarks import simulations
+from benchmarks.methods import ours
 from benchmarks.tables import Rows, mean
 from dicd_cli import Simulation, discover, evaluate
 
@@ -17,7 +17,7 @@ SIZES = (10, 20, 50, 100)
 PAPER_SHD = {"er": (4.9, 19.7, 82.0, 133.9), "sf": (2.3, 22.1, 53.7, 61.9)}
 
 ONE_SITE = {"variables": 20, "environments": 1, "rows": 1000}
-OTHER_WORLDS: dict[str, dict[str, Any]] = {
+SCENARIOS: dict[str, dict[str, Any]] = {
     "Every variance shifts; d=10, 40 edges": {"variables": 10, "degree": 4, "shifted": 1},
     "Every variance shifts; d=50, 50 edges": {"variables": 50, "degree": 1, "shifted": 1},
     "Half of the variances shift; d=20, 40 edges": {"variables": 20},
@@ -31,7 +31,7 @@ OTHER_WORLDS: dict[str, dict[str, Any]] = {
 }
 
 
-def paper_worlds() -> Rows:
+def paper_protocol() -> Rows:
     for_each_size = [f"d={size}" for size in SIZES]
     yield ["Mean SHD", *for_each_size]
     for graph, reported in PAPER_SHD.items():
@@ -53,23 +53,30 @@ def published_method() -> Rows:
 
 
 def kinds_of_shift() -> Rows:
-    yield ["World", "Mean SHD"]
-    for name, arguments in OTHER_WORLDS.items():
-        yield [name, mean_shd(worlds.worlds(10, **arguments))]
+    yield ["Data", "Mean SHD"]
+    for name, arguments in SCENARIOS.items():
+        yield [name, mean_shd(simulations.draw(10, **arguments))]
 
 
 def invariance() -> Rows:
-    yield ["Worlds", "Same edges after rescaling, shifting and reordering"]
+    yield ["Data", "Same edges after rescaling, shifting and reordering"]
     for size in SIZES:
-        sample = [w for graph in PAPER_SHD for w in worlds.paper_worlds(graph, size, False, most=5)]
+        sample = [
+            each
+            for graph in PAPER_SHD
+            for each in simulations.paper_linear(graph, size, False, most=5)
+        ]
         same = sum(
-            evaluate(discover(_disguised(w.data), "site"), discover(w.data, "site")).shd == 0
-            for w in sample
+            evaluate(
+                discover(_rescaled_and_shuffled(each.data), "site"), discover(each.data, "site")
+            ).shd
+            == 0
+            for each in sample
         )
         yield [f"ER4 and SF4, d={size}", f"{same} of {len(sample)}"]
 
 
-def _disguised(table: pd.DataFrame) -> pd.DataFrame:
+def _rescaled_and_shuffled(table: pd.DataFrame) -> pd.DataFrame:
     rng = np.random.default_rng(0)
     numbers = table.drop(columns="site")
     width = numbers.shape[1]
@@ -79,8 +86,10 @@ def _disguised(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _by_size(graph: str, rescale: bool, **settings: Any) -> list[str]:
-    return [mean_shd(worlds.paper_worlds(graph, size, rescale), **settings) for size in SIZES]
+    return [mean_shd(simulations.paper_linear(graph, size, rescale), **settings) for size in SIZES]
 
 
 def mean_shd(sample: Iterable[Simulation], **settings: Any) -> str:
-    return mean(evaluate(ours(**settings)(world.data).graph, world).shd for world in sample)
+    return mean(
+        evaluate(ours(**settings)(simulation.data).graph, simulation).shd for simulation in sample
+    )

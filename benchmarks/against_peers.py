@@ -1,19 +1,19 @@
-"""The DICD paper's tables and its three studies, beside the peers on the same worlds."""
+"""The DICD paper's tables and its three studies, beside the peers on the same data."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from benchmarks import peers, worlds
-from benchmarks.contest import Contender, Score, ours, peer, score
+from benchmarks import peers, simulations
+from benchmarks.methods import Method, Score, ours, peer, score
 from benchmarks.tables import Rows
 
 # A method whose name ends so gets the paper's raw units. The others get random ones.
 RAW = ", raw"
 
-Field = Mapping[str, Contender]
+Methods = Mapping[str, Method]
 Points = Mapping[str, dict[str, Any]]
 
-LINEAR: Field = {
+LINEAR: Methods = {
     "dicd": ours(),
     "FLOP": peer(peers.flop),
     "GnIES": peer(peers.gnies),
@@ -22,8 +22,8 @@ LINEAR: Field = {
     f"dagma{RAW}": peer(peers.dagma),
     f"dicd `--units shared`{RAW}": ours(units="shared"),
 }
-DAGMA_MLP = peer(peers.dagma_mlp, cap=180, **peers.DAGMA_SHORT_STEPS)
-NONLINEAR: Field = {
+DAGMA_MLP = peer(peers.dagma_mlp, limit=180, **peers.DAGMA_SHORT_STEPS)
+NONLINEAR: Methods = {
     "dicd `--model mlp`": ours(model="mlp"),
     "FLOP": peer(peers.flop),
     "CD-NOD": peer(peers.cdnod),
@@ -41,16 +41,16 @@ def nonlinear() -> Rows:
 
 
 def linear_studies() -> Rows:
-    field = {name: LINEAR[name] for name in LINEAR if name not in ("GnIES", "CD-NOD", "dagma")}
-    field[f"Published{RAW}"] = ours(method="published")
+    methods = {name: LINEAR[name] for name in LINEAR if name not in ("GnIES", "CD-NOD", "dagma")}
+    methods[f"Published{RAW}"] = ours(method="published")
     points = _studies(1000, (1, 2, 4, 7, 10), (50, 70, 90, 99), (2, 4, 6, 8))
-    return _table(field, points, seeds=3, preset="paper-linear")
+    return _table(methods, points, seeds=3, preset="paper-linear")
 
 
 def nonlinear_studies() -> Rows:
-    field = {name: NONLINEAR[name] for name in list(NONLINEAR)[:2]}
-    field[f"Published{RAW}"] = ours(model="mlp", method="published")
-    return _table(field, _studies(2000, (1, 10), (50, 90), (2, 8)), seeds=2, preset="paper-mlp")
+    methods = {name: NONLINEAR[name] for name in list(NONLINEAR)[:2]}
+    methods[f"Published{RAW}"] = ours(model="mlp", method="published")
+    return _table(methods, _studies(2000, (1, 10), (50, 90), (2, 8)), seeds=2, preset="paper-mlp")
 
 
 def _sizes(*sizes: int) -> Points:
@@ -76,20 +76,20 @@ def _studies(
     return points
 
 
-def _table(field: Field, points: Points, seeds: int, **shared: Any) -> Rows:
-    """A peer that has run out of time on two rows running is not tried on the later ones."""
-    late = dict.fromkeys(field, 0)
+def _table(methods: Methods, points: Points, seeds: int, **shared: Any) -> Rows:
+    """A peer that has run out of time on two successive rows is not tried on the later ones."""
+    timeouts = dict.fromkeys(methods, 0)
 
     def cells(recipe: dict[str, Any]) -> Iterator[Score | str]:
-        for name, contender in field.items():
-            if late[name] >= 2:
+        for name, method in methods.items():
+            if timeouts[name] >= 2:
                 yield "not run"
                 continue
-            sample = worlds.worlds(seeds, rescale=not name.endswith(RAW), **shared, **recipe)
-            found = score(contender, sample)
-            late[name] = late[name] + 1 if str(found).startswith("over") else 0
+            sample = simulations.draw(seeds, rescale=not name.endswith(RAW), **shared, **recipe)
+            found = score(method, sample)
+            timeouts[name] = timeouts[name] + 1 if str(found).startswith("over") else 0
             yield found
 
-    yield ["Errors / seconds", *field]
+    yield ["Errors / seconds", *methods]
     for label, recipe in points.items():
         yield [label, *cells(recipe)]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks import worlds
+from benchmarks import simulations
 from benchmarks.tables import Rows, share
 from dicd_cli import discover
 from dicd_cli.choices import Noise
@@ -16,7 +16,7 @@ from dicd_cli.evaluation.scoring import Rates
 from dicd_cli.simulation.recipe import make_recipe
 from dicd_cli.simulation.scm import MEAN_SHIFT_RANGE, linear_scm, signed
 
-WORLDS = 20
+REPLICATES = 20
 VARIABLES, SITES, ROWS = 10, 5, 1000
 PLANTED = 6  # of the 50 pairs of a variable and a site
 
@@ -37,7 +37,7 @@ def planted_shifts() -> Rows:
 
 def _scores(kind: str | None, noise: Noise) -> list[object]:
     tally: Counter[str] = Counter()
-    for seed in worlds.scope.seeds(WORLDS):
+    for seed in simulations.scope.seeds(REPLICATES):
         table, truth = _planted(kind, noise, np.random.default_rng(seed))
         shifts = discover(table, "site").shifts
         found = _flagged(shifts, "shifted")
@@ -60,28 +60,27 @@ def _scores(kind: str | None, noise: Noise) -> list[object]:
 def _planted(
     kind: str | None, noise: Noise, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, Pairs]:
-    """The default world, in which each of some variables changes at one site."""
+    """The linear simulator, with each of a few variables changed at one site."""
     sizes = {"variables": VARIABLES, "environments": SITES, "shifted": 0}
-    world = linear_scm(make_recipe(None, None, sizes), rng)
-    weights = np.repeat(world.weights[None], SITES, axis=0)
-    able = world.weights.any(axis=0) | (kind != "mechanism")
+    scm = linear_scm(make_recipe(None, None, sizes), rng)
+    weights = np.repeat(scm.weights[None], SITES, axis=0)
+    able = scm.weights.any(axis=0) | (kind != "mechanism")
     children = rng.permutation(np.flatnonzero(able))[: PLANTED * (kind is not None)]
     pairs = list(zip(rng.integers(SITES, size=len(children)), children, strict=True))
     for site, child in pairs:
-        deviation = world.noise_scales[site, child]
+        deviation = scm.noise_scales[site, child]
         if kind in ("mean", "hard"):
-            world.noise_means[site, child] = deviation * signed(MEAN_SHIFT_RANGE, (1,), rng)[0]
+            scm.noise_means[site, child] = deviation * signed(MEAN_SHIFT_RANGE, (1,), rng)[0]
         if kind == "noise":
-            world.noise_scales[site, child] *= rng.uniform(*NOISE_FACTORS) ** rng.choice([-1, 1])
+            scm.noise_scales[site, child] *= rng.uniform(*NOISE_FACTORS) ** rng.choice([-1, 1])
         if kind == "mechanism":
-            weights[site, rng.choice(np.flatnonzero(world.weights[:, child])), child] *= 2
-        world.intervened[site, child] = kind == "hard"
+            weights[site, rng.choice(np.flatnonzero(scm.weights[:, child])), child] *= 2
+        scm.intervened[site, child] = kind == "hard"
     blocks = [
-        replace(world, weights=own).sample(site, ROWS, noise, rng)
-        for site, own in enumerate(weights)
+        replace(scm, weights=own).sample(site, ROWS, noise, rng) for site, own in enumerate(weights)
     ]
-    table = pd.DataFrame(np.concatenate(blocks), columns=list(world.names))
-    truth = {(world.names[child], str(site)) for site, child in pairs}
+    table = pd.DataFrame(np.concatenate(blocks), columns=list(scm.names))
+    truth = {(scm.names[child], str(site)) for site, child in pairs}
     return table.assign(site=np.arange(SITES).repeat(ROWS)), truth
 
 
@@ -106,7 +105,7 @@ def chamber_targets(folder: Path) -> Rows:
 
 
 def invariance_level() -> Rows:
-    yield ["World", f"True edges rejected at {LEVEL:.0%}"]
+    yield ["Data", f"True edges rejected at {LEVEL:.0%}"]
     cases: dict[str, dict[str, Any]] = {
         "Half of the variances shift": {},
         "The same, with exponential noise": {"noise": "exponential"},
@@ -116,8 +115,8 @@ def invariance_level() -> Rows:
     }
     for name, arguments in cases.items():
         p_values = []
-        for world in worlds.worlds(WORLDS, variables=20, **arguments):
-            truth = {(edge.source, edge.target) for edge in world.graph.edges}
-            edges = discover(world.data, "site").graph.edges
+        for simulation in simulations.draw(REPLICATES, variables=20, **arguments):
+            truth = {(edge.source, edge.target) for edge in simulation.graph.edges}
+            edges = discover(simulation.data, "site").graph.edges
             p_values += [e.invariance_p for e in edges if (e.source, e.target) in truth]
         yield [name, share(sum(p < LEVEL for p in p_values), len(p_values))]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.checkpoints import remembered
+from benchmarks.checkpoints import checkpointed
 from dicd_cli import Graph, Simulation, evaluate
 
 DICD = (sys.executable, "-m", "dicd_cli")
@@ -34,11 +34,11 @@ def devices() -> tuple[str, ...]:
     return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
 
 
-@remembered
-def run_discover(world: Simulation, model: str, device: str) -> Run:
+@checkpointed
+def run_discover(simulation: Simulation, model: str, device: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
-        world.data.to_parquet(table := Path(folder, "data.parquet"))
-        return run_discover_on(table, world.graph, model, device)
+        simulation.data.to_parquet(table := Path(folder, "data.parquet"))
+        return run_discover_on(table, simulation.graph, model, device)
 
 
 def run_discover_on(table: Path, truth: Graph, model: str, device: str) -> Run:

@@ -6,9 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks import latent_peers, worlds
-from benchmarks.checkpoints import remembered
-from benchmarks.contest import Run, ours, peer, run_all
+from benchmarks import latent_peers, simulations
+from benchmarks.checkpoints import checkpointed
+from benchmarks.methods import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
 from dicd_cli.graph.constraints import Constraints
@@ -24,7 +24,7 @@ SEEDS = 10
 # With the linear link it makes no difference where the noise enters.
 MECHANISMS = [("linear", "after"), *itertools.product(LINKS[1:], ("before", "after"))]
 
-# The peers are slow, so they get one world for each link.
+# The peers are slow, so they get one data set for each link.
 PEER_MECHANISMS = [("linear", "after"), ("leaky-relu", "before"), ("tanh", "after")]
 
 # Folder, table and environment column.
@@ -47,7 +47,7 @@ def by_shape() -> Rows:
         yield [f"`{shape}`", *(_accuracy(SEEDS, shape=shape, **c) for c in conditions.values())]
 
 
-def other_worlds() -> Rows:
+def other_scenarios() -> Rows:
     offsets = {"shift": "mean", "shifted": 1.0, "environments": 20, "rows": 100}
     cases: dict[str, dict[str, Any]] = {
         "`3,3`, 300 rows": {"shape": "3,3", "rows": 150},
@@ -60,7 +60,7 @@ def other_worlds() -> Rows:
         "`3,3+2`, `--noise-size 2.5`": {"shape": "3,3+2", "noise_size": 2.5},
         "`3,3`, 3 unrelated columns, offsets at 20 sites": {"unrelated": 3, **offsets},
     }
-    yield ["World", "Mean F1 / exact"]
+    yield ["Data", "Mean F1 / exact"]
     for name, recipe in cases.items():
         yield [name, _accuracy(SEEDS // 2, **recipe)]
 
@@ -80,26 +80,29 @@ def against_peers() -> Rows:
     names = ["Default", "Published, told the sizes", "Published", "RLCD", "GIN"]
     yield ["F1 / columns right / seconds", *names]
     for shape in SHAPES:
-        sample = list(_worlds(1, PEER_MECHANISMS, shape=shape))
-        field = [ours(model="latent"), published(latents=_sizes(sample[0])), published()]
-        field += [peer(latent_peers.rlcd), peer(latent_peers.gin)]
-        yield [f"`{shape}`", *(_summary(sample, run_all(each, sample)) for each in field)]
+        sample = list(_draw(1, PEER_MECHANISMS, shape=shape))
+        methods = [ours(model="latent"), published(latents=_sizes(sample[0])), published()]
+        methods += [peer(latent_peers.rlcd), peer(latent_peers.gin)]
+        yield [f"`{shape}`", *(_summary(sample, run_all(each, sample)) for each in methods)]
 
 
-def _worlds(seeds: int, mechanisms: list[tuple[str, str]], **recipe: Any) -> Iterator[Simulation]:
+def _draw(seeds: int, mechanisms: list[tuple[str, str]], **recipe: Any) -> Iterator[Simulation]:
     for link, noise_at in mechanisms:
-        yield from worlds.worlds(seeds, model="latent", link=link, noise_at=noise_at, **recipe)
+        yield from simulations.draw(seeds, model="latent", link=link, noise_at=noise_at, **recipe)
 
 
-@remembered
+@checkpointed
 def _accuracy(seeds: int, **recipe: Any) -> str:
-    scores = [evaluate(_edges(world), world) for world in _worlds(seeds, MECHANISMS, **recipe)]
+    scores = [
+        evaluate(_edges(simulation), simulation)
+        for simulation in _draw(seeds, MECHANISMS, **recipe)
+    ]
     return f"{mean((s.f1 for s in scores), 3)} / {mean((100 * (s.shd == 0) for s in scores), 0)}%"
 
 
-def _edges(world: Simulation) -> Graph:
+def _edges(simulation: Simulation) -> Graph:
     """The default method's, without the VAE, which changes none."""
-    dataset = read_table(world.data, "site")
+    dataset = read_table(simulation.data, "site")
     constraints = Constraints.none(dataset.variables, len(dataset.environments))
     task = Task(dataset, constraints, is_resample=True)
     return learn(task, LatentSettings(), lambda _: None).graph
@@ -109,8 +112,8 @@ def _seconds(result: Discovery) -> float:
     return result.report["seconds"]["fit"]
 
 
-def _sizes(world: Simulation) -> list[int]:
-    layers = list(heights(world.graph, named_latents(world.graph)).values())
+def _sizes(simulation: Simulation) -> list[int]:
+    layers = list(heights(simulation.graph, named_latents(simulation.graph)).values())
     return [layers.count(layer) for layer in range(1, max(layers) + 1)]
 
 
@@ -118,7 +121,7 @@ def _summary(sample: list[Simulation], runs: list[Run] | str) -> str:
     """An edge counts whichever way it points, or if it has no arrow."""
     if isinstance(runs, str):
         return runs
-    scores = [evaluate(run.graph, world) for run, world in zip(runs, sample, strict=True)]
+    scores = [evaluate(run.graph, simulation) for run, simulation in zip(runs, sample, strict=True)]
     f1 = mean((each.skeleton.f1 for each in scores), 2)
     placed = mean((100 * each.placed_right for each in scores), 0)
     return f"{f1} / {placed}% / {mean(run.seconds for run in runs)}"

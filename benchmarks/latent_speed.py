@@ -2,7 +2,7 @@
 
 import itertools
 
-from benchmarks import worlds
+from benchmarks import simulations
 from benchmarks.command import devices, run_discover
 from benchmarks.tables import Rows
 
@@ -23,9 +23,9 @@ def by_size() -> Rows:
         "SHD",
     ]
     for (shape, rows), device in itertools.product(SIZES, devices()):
-        world = worlds.worlds(1, model="latent", shape=shape, rows=rows)[0]
-        run = run_discover(world, "latent", device)
+        simulation = simulations.draw(1, model="latent", shape=shape, rows=rows)[0]
+        run = run_discover(simulation, "latent", device)
         seconds = (run.seconds["structure"], run.seconds["vae"], run.command)
-        size = (world.data.shape[1] - 1, f"{len(world.data):,}")
+        size = (simulation.data.shape[1] - 1, f"{len(simulation.data):,}")
         figures = (*(f"{each:.1f}" for each in seconds), f"{run.megabytes:.0f}", run.shd)
         yield [f"`{shape}`", *size, device, *figures]

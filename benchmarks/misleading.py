@@ -1,4 +1,4 @@
-"""Tables that mislead: what each fault costs, what its flag wins back, and false alarms."""
+"""Misleading tables: the SHD with and without the suggested flag, and false alarms."""
 
 from collections.abc import Callable
 from itertools import product
@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from benchmarks import worlds
+from benchmarks import simulations
 from benchmarks.tables import Rows, mean
 from dicd_cli import Dataset, Simulation, discover, evaluate, read_table, simulate
 from dicd_cli.choices import Model, Noise, Shift
 from dicd_cli.learners.registry import LEARNERS
 
-WORLDS = 20
+REPLICATES = 20
 SITES, ROWS, COLUMNS = 5, 300, 8
 
 OUTLIER_DEVIATIONS = -50
@@ -34,22 +34,25 @@ Fault = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # on (sites, ro
 def faults_and_flags() -> Rows:
     yield ["Table", "Flag", "SHD without", "SHD with", "Warned without", "Warned with"]
     sizes = {"variables": COLUMNS, "environments": SITES, "rows": ROWS, "rescale": False}
-    linked, unlinked = worlds.worlds(WORLDS, **sizes), worlds.worlds(WORLDS, degree=0, **sizes)
+    linked, unlinked = (
+        simulations.draw(REPLICATES, **sizes),
+        simulations.draw(REPLICATES, degree=0, **sizes),
+    )
     yield _row("Gaussian", linked, _unchanged, transform="rank")
     yield _row("Gaussian", linked, _unchanged, site_scale="free")
     yield _row("Log-normal", linked, _log_normal, transform="rank")
     yield _row("Log-normal", linked, _log_normal, transform="log")
-    yield _row("One row at -50 deviations", linked, _outlier, transform="rank")
+    yield _row("One row at -50 SD", linked, _outlier, transform="rank")
     yield _row("-999 in 2% of the cells", linked, _coded, na=-999)
-    yield _row("Independent AR(0.9) columns", unlinked, _in_time, thin=10)
-    yield _row("Independent AR(0.9) columns", unlinked, _in_time, thin=15)
+    yield _row("Independent AR(0.9) columns", unlinked, _autocorrelated, thin=10)
+    yield _row("Independent AR(0.9) columns", unlinked, _autocorrelated, thin=15)
     yield _row("Gains of 0.5 to 2 by site", linked, _gains, site_scale="free")
     yield _row("One column times 18 at one site", linked, _other_unit, site_scale="free")
     yield _row("A text column shifts all others", linked, _by_batch, env_col="site,batch")
 
 
 def false_alarms() -> Rows:
-    yield ["World", "Tables", "Warned, with the world's model", "Warned, with `--model linear`"]
+    yield ["Data", "Tables", "Warned, with the true model", "Warned, with `--model linear`"]
     shifts = get_args(Shift)
     yield _alarms("Linear", "linear", _varied(shifts))
     yield _alarms("MLP, networks", "mlp", _varied(shifts, model="mlp"))
@@ -62,16 +65,16 @@ def false_alarms() -> Rows:
         yield _alarms(f"`--preset {preset}`", model, [{"preset": preset}] * 5)
 
 
-def _varied(shifts: tuple[str | None, ...], **world: Any) -> list[dict[str, Any]]:
+def _varied(shifts: tuple[str | None, ...], **recipe: Any) -> list[dict[str, Any]]:
     return [
-        {**world, "noise": noise, "shift": shift, "environments": sites, "rows": rows}
+        {**recipe, "noise": noise, "shift": shift, "environments": sites, "rows": rows}
         for noise, shift, (sites, rows) in product(get_args(Noise), shifts, CLEAN_SIZES)
     ]
 
 
 def _alarms(name: str, model: Model, kinds: list[dict[str, Any]]) -> list[object]:
     own = linear = 0
-    for seed, arguments in enumerate(kinds * CLEAN_SEEDS, worlds.scope.first_seed):
+    for seed, arguments in enumerate(kinds * CLEAN_SEEDS, simulations.scope.first_seed):
         dataset = read_table(simulate(seed=seed, **arguments).data, "site")
         own += _is_warned(dataset, model)
         linear += _is_warned(dataset, "linear")
@@ -84,19 +87,24 @@ def _is_warned(dataset: Dataset, model: Model) -> bool:
 
 
 def _row(name: str, sample: list[Simulation], fault: Fault, **flag: Any) -> list[object]:
-    tables = [_spoiled(world, fault, worlds.scope.first_seed + n) for n, world in enumerate(sample)]
+    tables = [
+        _corrupted(simulation, fault, simulations.scope.first_seed + n)
+        for n, simulation in enumerate(sample)
+    ]
     distances, warned = [], []
     for options in ({}, flag):
         datasets = [read_table(table, **{"env_col": "site", **options}) for table in tables]
         pairs = zip(datasets, sample, strict=True)
-        distances.append(mean(evaluate(discover(data), world).shd for data, world in pairs))
+        distances.append(
+            mean(evaluate(discover(data), simulation).shd for data, simulation in pairs)
+        )
         warned.append(f"{sum(_is_warned(data, 'linear') for data in datasets)} of {len(sample)}")
     ((argument, value),) = flag.items()
     return [name, f"`--{argument.replace('_', '-')} {value}`", *distances, *warned]
 
 
-def _spoiled(world: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
-    by_site = world.data.sort_values("site", kind="stable", ignore_index=True)
+def _corrupted(simulation: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
+    by_site = simulation.data.sort_values("site", kind="stable", ignore_index=True)
     numbers = by_site.drop(columns="site")
     values = fault(numbers.to_numpy().reshape(SITES, ROWS, -1).copy(), np.random.default_rng(seed))
     table = pd.DataFrame(values.reshape(numbers.shape), columns=numbers.columns)
@@ -121,7 +129,7 @@ def _coded(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(rng.random(values.shape) < CODED_SHARE, -999, values)
 
 
-def _in_time(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def _autocorrelated(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     values[:, 1:] *= np.sqrt(1 - AUTOCORRELATION**2)  # so that the variance stays as it starts
     return lfilter([1], [1, -AUTOCORRELATION], values, axis=1)
 

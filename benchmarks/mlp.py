@@ -4,7 +4,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import worlds
+from benchmarks import simulations
 from benchmarks.accuracy import SIZES, mean_shd
 from benchmarks.real_data import DATA_SETS, mean_shd_on_authors_tables
 from benchmarks.tables import Rows
@@ -21,7 +21,7 @@ FEWER_SEEDS = 3
 SUMS = {"model": "mlp", "mechanism": "sums", "variables": 20}
 NETWORKS = {"model": "mlp", "variables": 20}
 
-OTHER_WORLDS: dict[str, dict[str, Any]] = {
+SCENARIOS: dict[str, dict[str, Any]] = {
     "`paper-mlp`, ER4": {"preset": "paper-mlp", "variables": 20, "rescale": True},
     "Sines, squares and steps": SUMS,
     "The same, with no edges": SUMS | {"degree": 0},
@@ -38,7 +38,7 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
-def paper_worlds() -> Rows:
+def paper_protocol() -> Rows:
     yield ["Mean SHD", *(f"d={size}" for size in SIZES)]
     for graph, reported in PAPER_SHD.items():
         name = f"{graph.upper()}4"
@@ -50,8 +50,8 @@ def paper_worlds() -> Rows:
 def penalty() -> Rows:
     weights = (0, RefinedMlpSettings.invariance)
     yield ["Mean SHD", *(f"`--invariance {weight:g}`" for weight in weights)]
-    for name, arguments in OTHER_WORLDS.items():
-        sample = worlds.worlds(SEEDS, **arguments)
+    for name, arguments in SCENARIOS.items():
+        sample = simulations.draw(SEEDS, **arguments)
         yield [name, *(mean_shd(sample, model="mlp", invariance=weight) for weight in weights)]
 
 
@@ -68,7 +68,7 @@ def published_method() -> Rows:
 
 
 def real_data(folder: Path) -> Rows:
-    yield ["SHD / F1, means over seeds 0 to 2", "Default", "`--invariance 0`"]
+    yield ["SHD / F1", "Default", "`--invariance 0`"]
     for name, (file, env_col, truth) in DATA_SETS.items():
         row = [f"`{name}`"]
         for weight in (None, 0):
@@ -84,21 +84,23 @@ def real_data(folder: Path) -> Rows:
 def authors_data(folder: Path) -> Rows:
     yield ["Mean SHD", *METHODS]
     for graph in ("ER4", "SF4"):
-        world = folder / "dicd_authors" / f"nonlinear_10_{graph}_mlp"
-        scores = (mean_shd_on_authors_tables(world, model="mlp", **how) for how in METHODS.values())
+        tables = folder / "dicd_authors" / f"nonlinear_10_{graph}_mlp"
+        scores = (
+            mean_shd_on_authors_tables(tables, model="mlp", **how) for how in METHODS.values()
+        )
         yield [f"{graph}, d=10", *scores]
 
 
 def colored_mnist(folder: Path) -> Rows:
     digits = folder / "mnist" / "mnist_8x8.parquet"
-    world = simulate(preset="colored-mnist", digits=digits, seed=worlds.scope.first_seed)
+    simulation = simulate(preset="colored-mnist", digits=digits, seed=simulations.scope.first_seed)
     yield ["Method", "SHD", "Edges"]
     for name, how in METHODS.items():
         groups = {"digit": "px_*", "image": "image_*"}
-        graph = discover(world.data, "site", group=groups, model="mlp", **how).graph
+        graph = discover(simulation.data, "site", group=groups, model="mlp", **how).graph
         edges = ", ".join(f"{edge.source} → {edge.target}" for edge in graph.edges)
-        yield [name, evaluate(graph, world).shd, edges or "none"]
+        yield [name, evaluate(graph, simulation).shd, edges or "none"]
 
 
 def _paper(graph: str, size: int, count: int, rescale: bool = True) -> list[Simulation]:
-    return worlds.worlds(count, preset="paper-mlp", graph=graph, variables=size, rescale=rescale)
+    return simulations.draw(count, preset="paper-mlp", graph=graph, variables=size, rescale=rescale)

@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from benchmarks.contest import Score
+from benchmarks.methods import Score
 
 Table = Sequence[Sequence[object]]  # the header first
 Points = list[tuple[float, Sequence[object]]]

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from benchmarks import peers
-from benchmarks.checkpoints import remembered
-from benchmarks.contest import Run, errors, ours, peer
+from benchmarks.checkpoints import checkpointed
+from benchmarks.methods import Run, errors, ours, peer
 from benchmarks.tables import Rows, mean
 from dicd_cli import Graph, discover, evaluate, load_graph
 
@@ -26,7 +26,7 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
-FIELD = {
+COMPARED = {
     "dicd": ours(),
     "Published": ours(method="published"),
     "FLOP": peer(peers.flop),
@@ -37,11 +37,11 @@ FIELD = {
 
 
 def real_data(folder: Path) -> Rows:
-    yield ["Errors / F1 / seconds", *FIELD, "True edges"]
+    yield ["Errors / F1 / seconds", *COMPARED, "True edges"]
     for name, (file, env_col, truth_file) in DATA_SETS.items():
         path, truth = folder / name / file, load_graph(folder / name / truth_file)
         table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-        runs = (contender(table.rename(columns={env_col: "site"})) for contender in FIELD.values())
+        runs = (method(table.rename(columns={env_col: "site"})) for method in COMPARED.values())
         yield [f"`{name}`", *(_cell(run, truth) for run in runs), len(truth.edges)]
 
 
@@ -57,12 +57,12 @@ def _cell(run: Run | str, truth: Graph) -> str:
 def authors_data(folder: Path) -> Rows:
     yield ["Mean SHD", *METHODS]
     for graph in ("ER4", "SF4"):
-        world = folder / "dicd_authors" / f"linear_10_{graph}"
-        scores = (mean_shd_on_authors_tables(world, **how) for how in METHODS.values())
+        tables = folder / "dicd_authors" / f"linear_10_{graph}"
+        scores = (mean_shd_on_authors_tables(tables, **how) for how in METHODS.values())
         yield [f"{graph}, d=10", *scores]
 
 
-@remembered
-def mean_shd_on_authors_tables(world: Path, **settings: Any) -> str:
-    fits = (discover(table, "env", **settings) for table in sorted(world.glob("seed*.parquet")))
-    return mean(evaluate(fit, world / "truth.csv").shd for fit in fits)
+@checkpointed
+def mean_shd_on_authors_tables(folder: Path, **settings: Any) -> str:
+    fits = (discover(table, "env", **settings) for table in sorted(folder.glob("seed*.parquet")))
+    return mean(evaluate(fit, folder / "truth.csv").shd for fit in fits)

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as parquet
 
-from benchmarks import peers, worlds
+from benchmarks import peers, simulations
 from benchmarks.command import run_discover, run_discover_on
-from benchmarks.contest import peer
+from benchmarks.methods import peer
 from benchmarks.tables import Rows
 from dicd_cli import Graph, evaluate
 
@@ -33,22 +33,22 @@ def long_tables() -> Rows:
 def wide_tables() -> Rows:
     yield ["Variables", "Fit, s", "Directions, s", "MB", "SHD", "FLOP, s", "FLOP, SHD"]
     for variables in (300, 1000):
-        world = worlds.worlds(1, variables=variables, rows=1000, shifted=1)[0]
-        run = run_discover(world, "linear", "cpu")
-        flop = peer(peers.flop, SECONDS_FOR_FLOP, restarts=0)(world.data)
+        simulation = simulations.draw(1, variables=variables, rows=1000, shifted=1)[0]
+        run = run_discover(simulation, "linear", "cpu")
+        flop = peer(peers.flop, SECONDS_FOR_FLOP, restarts=0)(simulation.data)
         seconds = (f"{run.seconds[stage]:.1f}" for stage in ("fit", "direction"))
         theirs = (
             [flop, ""]
             if isinstance(flop, str)
-            else [f"{flop.seconds:.1f}", evaluate(flop.graph, world).shd]
+            else [f"{flop.seconds:.1f}", evaluate(flop.graph, simulation).shd]
         )
         yield [f"{variables:,}", *seconds, f"{run.megabytes:.0f}", run.shd, *theirs]
 
 
 def _write_long(path: Path, groups: int) -> Graph:
-    """The default world's coefficients, with every variance shifting and the sites shuffled."""
-    graph = worlds.worlds(1, variables=COLUMNS, rescale=False)[0].graph
-    rng = np.random.default_rng(worlds.scope.first_seed)
+    """The linear simulator's coefficients, with every variance shifting and the sites shuffled."""
+    graph = simulations.draw(1, variables=COLUMNS, rescale=False)[0].graph
+    rng = np.random.default_rng(simulations.scope.first_seed)
     mixing = np.linalg.inv(np.eye(COLUMNS) - graph.weights()).T
     deviations, labels = rng.uniform(0.5, 2, (COLUMNS, SITES)), pa.array(list("abcde"))
     schema = pa.schema({"site": pa.string(), **dict.fromkeys(graph.nodes, pa.float64())})

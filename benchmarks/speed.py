@@ -9,23 +9,23 @@ import time
 from pathlib import Path
 from statistics import fmean, median
 
-from benchmarks import peers, worlds
+from benchmarks import peers, simulations
 from benchmarks.command import DICD
-from benchmarks.contest import Run, ours, peer, run_all
+from benchmarks.methods import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Simulation, evaluate
 from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
-WORLDS_PER_ROW = 3
+REPLICATES = 3
 
 
 def against_flop() -> Rows:
-    yield ["World", "Restarts", "dicd, s", "FLOP, s", "Ratio", "dicd, CPDAG SHD", "FLOP, CPDAG SHD"]
+    yield ["Data", "Restarts", "dicd, s", "FLOP, s", "Ratio", "dicd, CPDAG SHD", "FLOP, CPDAG SHD"]
     for size, graph in itertools.product((50, 100), ("er", "sf")):
-        sample = worlds.paper_worlds(graph, size, rescale=True, most=WORLDS_PER_ROW)
+        sample = simulations.paper_linear(graph, size, rescale=True, most=REPLICATES)
         for restarts in (0, USUAL_RESTARTS):
-            contenders = ours(restarts=restarts), peer(peers.flop, restarts=restarts)
-            sides = [run_all(each, sample) for each in contenders]
+            methods = ours(restarts=restarts), peer(peers.flop, restarts=restarts)
+            sides = [run_all(each, sample) for each in methods]
             yield [f"{graph.upper()}4, d={size}", restarts, *_compared(sample, sides)]
 
 
@@ -34,7 +34,7 @@ def start_up() -> Rows:
     yield ["`dicd --help`, median of 9", f"{median(_time_command('--help') for _ in range(9)):.2f}"]
     with tempfile.TemporaryDirectory() as folder:
         table, run = Path(folder, "data.parquet"), Path(folder, "run")
-        worlds.paper_worlds("er", 50, rescale=True, most=1)[0].data.to_parquet(table)
+        simulations.paper_linear("er", 50, rescale=True, most=1)[0].data.to_parquet(table)
         command = ("discover", str(table), "--env-col", "site", "--out", str(run))
         _time_command(*command, NUMBA_CACHE_DIR=folder)
         setup = json.loads((run / "report.json").read_text())["seconds"]["setup"]
@@ -48,7 +48,10 @@ def _compared(sample: list[Simulation], sides: list[list[Run] | str]) -> list[st
         return ["", reasons[0], "", "", ""]
     own, theirs = (fmean(run.seconds for run in side) for side in sides)
     errors = (
-        mean(evaluate(run.graph, world).cpdag_shd for run, world in zip(side, sample, strict=True))
+        mean(
+            evaluate(run.graph, simulation).cpdag_shd
+            for run, simulation in zip(side, sample, strict=True)
+        )
         for side in sides
     )
     return [f"{own:.2f}", f"{theirs:.2f}", f"{own / theirs:.2f}", *errors]

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 import typer
 
+from benchmarks import pages
+from benchmarks.__main__ import PUBLIC, SIMULATED
+from benchmarks.tables import markdown_lines
 from dicd_cli.cli.app import app
 from scripts import greenhouse, reference
 
@@ -68,6 +71,25 @@ def test_the_generated_files_are_current():
     assert read("sample_data/greenhouse.csv") == greenhouse.table().to_csv(
         index=False, lineterminator="\n"
     )
+
+
+def test_each_table_of_figures_has_the_header_that_its_part_gives(tmp_path):
+    tables = re.findall(r"^<!-- (.*) -->\n(.*)", read(pages.PAGE), re.MULTILINE)
+    assert tables
+    for part, header in tables:
+        rows = PUBLIC[part](tmp_path) if part in PUBLIC else SIMULATED[part]()
+        assert header == markdown_lines([next(rows)])[0]
+
+
+def test_the_benchmarks_page_names_every_part():
+    named = re.findall(r"(?:`|<!-- )([a-z-]+)(?:`| -->)", read(pages.PAGE))
+    assert {*SIMULATED, *PUBLIC} <= set(named)
+
+
+def test_a_part_replaces_its_own_table_and_nothing_else():
+    page = "<!-- a -->\n| 1 |\n| 2 |\n\n<!-- a-b -->\n| 3 |\n"
+    assert pages.with_table(page, "a", "| 4 |\n") == "<!-- a -->\n| 4 |\n\n<!-- a-b -->\n| 3 |\n"
+    assert pages.with_table(page, "not-shown", "| 4 |\n") == page
 
 
 @pytest.mark.parametrize("name", COMMANDS)

@@ -23,10 +23,10 @@ class Scope:
 scope = Scope()
 
 
-def worlds(count: int, **arguments: Any) -> list[Simulation]:
+def draw(count: int, **arguments: Any) -> list[Simulation]:
     return [simulate(seed=seed, **arguments) for seed in scope.seeds(count)]
 
 
-def paper_worlds(graph: str, variables: int, rescale: bool, most: int = 10) -> list[Simulation]:
+def paper_linear(graph: str, variables: int, rescale: bool, most: int = 10) -> list[Simulation]:
     count = min(most, 10 if variables < 100 else 5)
-    return worlds(count, preset="paper-linear", graph=graph, variables=variables, rescale=rescale)
+    return draw(count, preset="paper-linear", graph=graph, variables=variables, rescale=rescale)

@@ -1,4 +1,4 @@
-"""Running dicd and its peers on one table, each peer under a time cap."""
+"""Running dicd and its peers on one table, each peer under a time limit."""
 
 import functools
 import multiprocessing
@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from benchmarks import peers, worlds
-from benchmarks.checkpoints import remembered
+from benchmarks import peers, simulations
+from benchmarks.checkpoints import checkpointed
 from dicd_cli import Evaluation, Graph, Simulation, discover, evaluate
 
 
@@ -21,7 +21,7 @@ class Run(NamedTuple):
 
 
 # From a table with the column `site`. A text says why there is no graph.
-Contender = Callable[[pd.DataFrame], Run | str]
+Method = Callable[[pd.DataFrame], Run | str]
 
 
 class Score(NamedTuple):
@@ -32,54 +32,54 @@ class Score(NamedTuple):
         return f"{self.errors:.1f} / {self.seconds:.{2 if self.seconds < 1 else 1}f}"
 
 
-def ours(**settings: Any) -> Contender:
+def ours(**settings: Any) -> Method:
     return functools.partial(_run_ours, **settings)
 
 
-def peer(fit: Callable[..., Graph], cap: float | None = None, **settings: Any) -> Contender:
-    return functools.partial(_run_peer, fit, cap, **settings)
+def peer(fit: Callable[..., Graph], limit: float | None = None, **settings: Any) -> Method:
+    return functools.partial(_run_peer, fit, limit, **settings)
 
 
-def run_all(contender: Contender, sample: Iterable[Simulation]) -> list[Run] | str:
+def run_all(method: Method, sample: Iterable[Simulation]) -> list[Run] | str:
     runs = []
-    for world in sample:
-        if isinstance(run := contender(world.data), str):
+    for simulation in sample:
+        if isinstance(run := method(simulation.data), str):
             return run
         runs.append(run)
     return runs
 
 
-def score(contender: Contender, sample: list[Simulation]) -> Score | str:
-    if isinstance(runs := run_all(contender, sample), str):
+def score(method: Method, sample: list[Simulation]) -> Score | str:
+    if isinstance(runs := run_all(method, sample), str):
         return runs
     pairs = zip(runs, sample, strict=True)
-    wrong = fmean(errors(evaluate(run.graph, world)) for run, world in pairs)
+    wrong = fmean(errors(evaluate(run.graph, simulation)) for run, simulation in pairs)
     return Score(wrong, fmean(run.seconds for run in runs))
 
 
 def errors(evaluation: Evaluation) -> float:
-    """The SHD, in which an edge left undirected costs what a tossed coin would."""
+    """The SHD, in which an edge left undirected counts as half an error."""
     return evaluation.shd - evaluation.counts.undirected / 2
 
 
-@remembered
+@checkpointed
 def _run_ours(table: pd.DataFrame, **settings: Any) -> Run:
     result = discover(table, "site", **settings)
     # A peer's time includes its covariance matrix, which we make while reading.
     return Run(result.graph, result.report["seconds"]["read"] + result.report["seconds"]["fit"])
 
 
-@remembered
+@checkpointed
 def _run_peer(
-    fit: Callable[..., Graph], cap: float | None, table: pd.DataFrame, **settings: Any
+    fit: Callable[..., Graph], limit: float | None, table: pd.DataFrame, **settings: Any
 ) -> Run | str:
-    cap = cap or worlds.scope.seconds_for_a_peer
+    limit = limit or simulations.scope.seconds_for_a_peer
     try:
-        return _process().apply_async(_timed, [fit, table], settings).get(cap)
+        return _process().apply_async(_timed, [fit, table], settings).get(limit)
     except multiprocessing.TimeoutError:
         _process().terminate()
         _process.cache_clear()
-        return f"over {cap:.0f} s"
+        return f"over {limit:.0f} s"
     except (ArithmeticError, AssertionError, ValueError):  # Such as a singular matrix.
         return "fails"
 

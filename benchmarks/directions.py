@@ -1,4 +1,4 @@
-"""Whether an edge deserves the trust that `direction` and `support` ask for."""
+"""How often `direction` and `support` are right, and how long they take."""
 
 import time
 from collections import Counter
@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import peers, worlds
+from benchmarks import peers, simulations
 from benchmarks.tables import Rows, share
 from dicd_cli import Simulation, discover
 from dicd_cli.graph.algorithms import ARROW, cpdag
 from dicd_cli.learners.bootstrap import STABLE
 from dicd_cli.learners.linear.settings import USUAL_RESTARTS
 
-WORLDS = 20
+REPLICATES = 20
 FITS = 100
 
-SPARSE: dict[str, dict[str, Any]] = {
+SCENARIOS: dict[str, dict[str, Any]] = {
     "d=20, 20 edges, a fifth of the variances shift": {"degree": 1, "shifted": 0.2},
     "d=20, 40 edges, a fifth of the variances shift": {"shifted": 0.2},
     "d=20, 30 edges, a fifth of the means shift": {"degree": 1.5, "shifted": 0.2, "shift": "mean"},
@@ -37,9 +37,9 @@ SPARSE: dict[str, dict[str, Any]] = {
 
 
 def directions() -> Rows:
-    yield ["World", "Identified, right", "Ambiguous, right", "Class's arrows identified"]
-    for name, arguments in SPARSE.items():
-        sample = worlds.worlds(WORLDS, **{"variables": 20, **arguments})
+    yield ["Data", "Identified, right", "Ambiguous, right", "Compelled arrows identified"]
+    for name, arguments in SCENARIOS.items():
+        sample = simulations.draw(REPLICATES, **{"variables": 20, **arguments})
         tally = sum(map(_tally_directions, sample), Counter())
         yield [
             name,
@@ -48,11 +48,11 @@ def directions() -> Rows:
         ]
 
 
-def _tally_directions(world: Simulation) -> Counter[Any]:
-    names, truth = world.graph.nodes, world.graph.weights() != 0
+def _tally_directions(simulation: Simulation) -> Counter[Any]:
+    names, truth = simulation.graph.nodes, simulation.graph.weights() != 0
     compelled = cpdag(truth.astype(np.int8)) == ARROW
     tally: Counter[Any] = Counter(compelled=int(compelled.sum()))
-    for edge in discover(world.data, "site").graph.edges:
+    for edge in discover(simulation.data, "site").graph.edges:
         a, b = names.index(edge.source), names.index(edge.target)
         if truth[a, b] or truth[b, a]:
             tally[edge.direction] += 1
@@ -62,12 +62,12 @@ def _tally_directions(world: Simulation) -> Counter[Any]:
 
 
 def support() -> Rows:
-    yield ["World", "Stable edges that are true", "and point the right way", "True edges stable"]
+    yield ["Data", "Stable edges that are true", "and point the right way", "True edges stable"]
     for graph in ("er", "sf"):
         tally: Counter[str] = Counter()
-        for world in worlds.paper_worlds(graph, 20, rescale=False, most=5):
-            truth = {(edge.source, edge.target) for edge in world.graph.edges}
-            edges = discover(world.data, "site", bootstrap=FITS).graph.edges
+        for simulation in simulations.paper_linear(graph, 20, rescale=False, most=5):
+            truth = {(edge.source, edge.target) for edge in simulation.graph.edges}
+            edges = discover(simulation.data, "site", bootstrap=FITS).graph.edges
             stable = {(edge.source, edge.target) for edge in edges if edge.support >= STABLE}
             joined = sum(ends in truth or ends[::-1] in truth for ends in stable)
             right = len(stable & truth)
@@ -81,17 +81,17 @@ def support() -> Rows:
 
 
 def speed() -> Rows:
-    yield ["World", "Fit, s", "Directions, s", f"{FITS} resamples, s", f"FLOP on {FITS}, s"]
+    yield ["Data", "Fit, s", "Directions, s", f"{FITS} resamples, s", f"FLOP on {FITS}, s"]
     samples = {
-        "Default, d=20": worlds.worlds(1, variables=20)[0],
-        "ER4, d=20": worlds.paper_worlds("er", 20, rescale=False, most=1)[0],
-        "SF4, d=20": worlds.paper_worlds("sf", 20, rescale=False, most=1)[0],
+        "Default, d=20": simulations.draw(1, variables=20)[0],
+        "ER4, d=20": simulations.paper_linear("er", 20, rescale=False, most=1)[0],
+        "SF4, d=20": simulations.paper_linear("sf", 20, rescale=False, most=1)[0],
     }
-    for name, world in samples.items():
-        seconds = discover(world.data, "site", bootstrap=FITS).report["seconds"]
-        started, numbers = time.perf_counter(), world.data.drop(columns="site")
+    for name, simulation in samples.items():
+        seconds = discover(simulation.data, "site", bootstrap=FITS).report["seconds"]
+        started, numbers = time.perf_counter(), simulation.data.drop(columns="site")
         for seed in range(FITS):
             rows = numbers.sample(frac=1, replace=True, random_state=seed)
-            peers.flop(rows, world.data["site"], USUAL_RESTARTS // 4)
+            peers.flop(rows, simulation.data["site"], USUAL_RESTARTS // 4)
         stages = (seconds[stage] for stage in ("fit", "direction", "bootstrap"))
         yield [name, *(f"{each:.2f}" for each in (*stages, time.perf_counter() - started))]
