@@ -88,7 +88,7 @@ class Estimates:
 def summarise(
     hierarchy: Hierarchy, estimates: Estimates, table: RankedTable, caveats: Sequence[Note]
 ) -> tuple[Graph, list[Note], dict[str, Any]]:
-    """The graph, the notes and the report's details. `caveats` are the learner's own doubts."""
+    """The graph, the notes and the report's details. The report calls the caveats doubts."""
     graph, conventions = hierarchy.graph(estimates.strengths), list(_conventions(hierarchy))
     caveats = [*_shared_ceilings(hierarchy, table), *caveats, *_weak_loadings(graph)]
     doubts = [replace(each, message=f"In doubt: {each.message}") for each in caveats]
@@ -146,9 +146,8 @@ def _conventions(hierarchy: Hierarchy) -> Iterator[Note]:
     """The roots that no rank constraint tests."""
     for root, children in hierarchy.roots():
         if len(children) < FEWEST_TESTABLE:
-            number, rival = [("two", "an edge between"), ("three", "edges among")][
-                len(children) - 2
-            ]
+            is_pair = len(children) == 2
+            number, rival = ("two", "an edge between") if is_pair else ("three", "edges among")
             message = (
                 f"{quoted(root)} is a convention: it has only {number} children"
                 f" ({listed(children)}), and {rival} them would fit the data as well."

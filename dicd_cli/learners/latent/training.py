@@ -43,7 +43,7 @@ _LEAST_NOISE = (2 * LEAST_DEVIATION) ** 2
 # Adam's averages start at 0, which makes its first steps too long.
 _WARM_UP_STEPS = 30
 
-# The fit of a fixed graph, tuned for held-out ELBO against time. The held-out rows choose among
+# The fit of a fixed graph, tuned for accuracy against time. The held-out rows choose among
 # the start and the ends of the stages.
 STEPS = 240
 _STAGES = 4
@@ -167,7 +167,8 @@ class Trained(NamedTuple):
         vae = self.trainer.vae
         if draws is None:
             draws = rows.new_zeros(vae.latents, rows.shape[1])
-        passes = [vae.run(self.flat, self.masks, *chunk, True) for chunk in _chunks(rows, draws)]
+        chunks = _chunks(rows, draws)
+        passes = [vae.run(self.flat, self.masks, *chunk, predict_all=True) for chunk in chunks]
 
         def joined(parts: Sequence[list[Tensor]]) -> list[Floats]:
             return [

@@ -102,12 +102,9 @@ class Vae:
 
             deviations[:columns] -= LEAST_DEVIATION
             for layer, low, middle, high in zip(layers, ends, ends[1:], ends[2:], strict=False):
-                weights, logs = (
-                    model.weights[middle:high, low:middle],
-                    np.log(deviations[low:middle]),
-                )
-                layer.linear[restart, :, :-1] = torch.from_numpy(weights.T)
-                layer.log_deviation[restart, :, 0] = torch.from_numpy(logs)
+                own = slice(low, middle)
+                layer.linear[restart, :, :-1] = torch.from_numpy(model.weights[middle:high, own].T)
+                layer.log_deviation[restart, :, 0] = torch.from_numpy(np.log(deviations[own]))
         return flat
 
     def run(

@@ -29,3 +29,9 @@ def test_a_resample_does_not_load_torch():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.split() == ["8", "False"], done.stderr
+
+
+def test_notes_are_records_with_the_variables_that_they_are_about(brief):
+    about = {each.code: each.columns for each in fit(False).notes}
+    assert about["untestable-root"] == ("latent:3", "latent:1", "latent:2")
+    assert about["latent-layers"] == ()

@@ -109,3 +109,13 @@ def test_a_u_shape_is_dependence_but_a_shared_scale_or_a_rare_coincidence_is_not
     scale, rare = rng.choice([1, 5], 3000), np.arange(3000) < 2
     nodes = ranked(a, a**2 + b, scale * c, scale * d, rare, np.roll(rare, 1))
     assert find_dependent(nodes.values, 2999).tolist() == [True] * 2 + [False] * 4
+
+
+@pytest.mark.parametrize("dispersion", [1, 6])
+def test_overdispersed_merges_are_accepted_up_to_the_first_gap(dispersion):
+    siblings = np.kron(np.eye(2), np.ones((4, 4))) > 0
+    statistics = np.where(siblings, 5.0, 200.0) * dispersion * (1 - np.eye(8))
+    tree = Dendrogram(Pairs(statistics, 5, 500, np.ones(8)))
+    inflation = tree.inflation_at_first_gap(1)
+    assert tree.is_overdispersed() == (inflation > 1) == (dispersion > 1)
+    assert tree.reassigned(tree.accepted(inflation), inflation) == [(0, 1, 2, 3), (4, 5, 6, 7)]

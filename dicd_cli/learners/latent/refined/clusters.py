@@ -97,7 +97,7 @@ class Dendrogram:
             weights[a] += weights[b]
             clusters[a] = tuple(sorted(clusters[a] + clusters[b]))
         self._of_siblings = max(int(_SIBLING_SHARE * len(clusters)), 2)
-        # The curve's error is on average a sixth of its bound.
+        # Tuned: the curve's error is on average a sixth of its bound.
         self._expected_cost = pairs.df + CURVE_ERROR * pairs.rows / 6
 
     def is_overdispersed(self) -> bool:

@@ -243,14 +243,12 @@ def _cross_loadings(layer: Layer, cosines: Floats, names: Names, latents: Names)
 
 
 def _close_merges(layer: Layer, pairs: Pairs, names: Names, latents: Names) -> Iterator[Note]:
-    for (a, first), (b, second) in itertools.combinations(
-        zip(latents, layer.clusters, strict=True), 2
-    ):
+    named = list(zip(latents, layer.clusters, strict=True))
+    for (a, first), (b, second) in itertools.combinations(named, 2):
         if weigh_merge(pairs, first, second).ratio < _CLOSE * layer.inflation:
-            yield note(
-                "may-be-one-latent", f"{quoted(a)} and {quoted(b)} may be one latent.", [a, b]
-            )
-    for latent, cluster in zip(latents, layer.clusters, strict=True):
+            message = f"{quoted(a)} and {quoted(b)} may be one latent."
+            yield note("may-be-one-latent", message, [a, b])
+    for latent, cluster in named:
         split = Dendrogram(pairs.only(cluster)).merges[-1]
         apart = [names[cluster[place]] for place in min(split.first, split.second, key=len)]
         # The best of a large cluster's many splits comes within the factor by noise alone.

@@ -142,7 +142,9 @@ def search(table: RankedTable, settings: LatentSettings, on_progress: OnProgress
         layer = find_layer(nodes, size, below, on_progress)
         if len(places) > len(dependent):
             related = Nodes.of(values[dependent], free_rows)
-            unforced = find_layer(related, None, below, on_progress).clusters if related else ()
+            unforced = (
+                find_layer(related, None, below, on_progress).clusters if len(related) else ()
+            )
             layer = replace(layer, unforced=len(unforced))
         scores = factor_scores(nodes, layer.clusters)
         mask = _mask(layer, places, len(values))
