@@ -1,11 +1,9 @@
 """The `dicd` command. Nothing heavy is imported until a subcommand runs."""
 
-from typing import Annotated
-
 import typer
 
 from dicd_cli.cli import discover, evaluate, plot, simulate
-from dicd_cli.cli.terminal import switch
+from dicd_cli.cli.terminal import Panel
 from dicd_cli.version import __version__
 
 app = typer.Typer(
@@ -24,10 +22,9 @@ def _print_version(wanted: bool) -> None:
 
 @app.callback(context_settings={"help_option_names": ["-h", "--help"]})
 def main(
-    version: Annotated[
-        bool,
-        switch(None, "Show the version.", "--version", callback=_print_version, is_eager=True),
-    ] = False,
+    version: bool = Panel(None).switch(
+        "Show the version.", "--version", callback=_print_version, is_eager=True
+    ),
 ) -> None:
     """Learn a causal graph from a table whose rows come from several sites or experiments."""
 

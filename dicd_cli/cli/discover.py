@@ -5,19 +5,19 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import typer
 
-from dicd_cli.choices import DEFAULT_SEED, Method, Model, PictureFormat, Units
+from dicd_cli.choices import DEFAULT_SEED, Method, Missing, Model, PictureFormat, SiteScale, Units
 from dicd_cli.cli import table_flags
 from dicd_cli.cli.terminal import (
+    DEBUG,
     OUTPUT,
-    Debug,
-    Quiet,
+    QUIET,
+    Panel,
     Terminal,
     open_terminal,
-    option,
     show_progress,
 )
 from dicd_cli.errors import InputError
@@ -41,160 +41,109 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-_FIT = "Fit"
-_KNOWLEDGE, _STABILITY = "Prior knowledge: --model linear or mlp", "Stability"
-_REFINED, _GRADIENT = "Refined linear search", "Gradient fits: --model mlp or --method published"
+_FIT = Panel("Fit")
+_KNOWLEDGE = Panel("Prior knowledge: --model linear or mlp")
+_STABILITY = Panel("Stability")
+_REFINED = Panel("Refined linear search")
+_GRADIENT = Panel("Gradient fits: --model mlp or --method published")
 
 
 def command(
-    data: Annotated[
-        list[str],
-        typer.Argument(metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."),
-    ],
-    env_col: table_flags.EnvCol = None,
-    columns: table_flags.Columns = None,
-    exclude: table_flags.Exclude = None,
-    group: table_flags.Group = None,
-    na: table_flags.Na = None,
-    transform: table_flags.Transform = None,
-    thin: table_flags.Thin = None,
-    site_scale: table_flags.Scale = None,
-    missing: table_flags.Gaps = None,
-    sample: table_flags.Sample = None,
-    delimiter: table_flags.Delimiter = None,
-    decimal: table_flags.Decimal = None,
-    skip_rows: table_flags.SkipRows = None,
-    skip_lines: table_flags.SkipLines = None,
-    encoding: table_flags.Encoding = None,
-    model: Annotated[
-        Model, option(_FIT, None, "Links among the columns, or latents above them.")
-    ] = "linear",
-    method: Annotated[
-        Method, option(_FIT, None, "Our best solver, or the paper's objective as written.")
-    ] = "refined",
-    device: Annotated[
-        str, option(_FIT, "auto|cpu|cuda[:N]", "Where torch runs. The searches use the CPU.")
-    ] = "auto",
-    time_limit: Annotated[
-        float | None, option(_FIT, "SECONDS", "Stop then, with the best graph so far.")
-    ] = None,
-    scheduler: Annotated[
-        str | None,
-        option(_FIT, "ADDRESS", "Read the files and fit the resamples on this Dask cluster."),
-    ] = None,
-    seed: Annotated[int, option(_FIT, "N", "Seeds the fit's random choices.")] = DEFAULT_SEED,
-    latents: Annotated[
-        str | None,
-        option(
-            _FIT,
-            "N[,N...]",
-            "For latent: the size of each layer, from the columns up.",
-            "found; published d/2,d/4",
-        ),
-    ] = None,
-    restarts: Annotated[
-        int | None,
-        option(
-            _FIT,
-            "N",
-            "For refined linear and published latent: more restarts search harder.",
-            f"up to {USUAL_RESTARTS}, while they gain; latent {PublishedLatentSettings.restarts}",
-        ),
-    ] = None,
-    min_strength: Annotated[
-        float | None,
-        option(
-            _FIT,
-            "X",
-            "For refined linear and mlp: leave out weaker edges, however many the rows.",
-            f"{RefinedSettings.min_strength:g}; mlp {RefinedMlpSettings.min_strength:g}",
-        ),
-    ] = None,
-    forbid: Annotated[
-        list[str] | None,
-        option(_KNOWLEDGE, "'A->B'", "Edges that cannot be. The ends may be globs. Repeatable."),
-    ] = None,
-    require: Annotated[
-        list[str] | None, option(_KNOWLEDGE, "'A->B'", "Edges that must be. Repeatable.")
-    ] = None,
-    root: Annotated[
-        list[str] | None, option(_KNOWLEDGE, "NAMES", "Variables that have no causes.")
-    ] = None,
-    outcome: Annotated[
-        list[str] | None, option(_KNOWLEDGE, "NAMES", "Variables that have no effects.")
-    ] = None,
-    knowledge: Annotated[
-        str | None,
-        option(_KNOWLEDGE, "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."),
-    ] = None,
-    bootstrap: Annotated[
-        int | None,
-        option(_STABILITY, "N", "Fit N resamples of the rows, and give each edge its support."),
-    ] = None,
-    min_support: Annotated[
-        float | None,
-        option(_STABILITY, "X", "Keep the edges that at least this share of those fits have."),
-    ] = None,
-    units: Annotated[
-        Units | None,
-        option(
-            _REFINED,
-            None,
-            "free: no edge depends on units. shared: the columns' noise is of like size.",
-            RefinedSettings.units,
-        ),
-    ] = None,
-    sparsity: Annotated[
-        float | None,
-        option(
-            _REFINED,
-            "X",
-            "The penalty for an edge, in units of log(rows). Higher gives fewer edges.",
-            f"{USUAL_SPARSITY:g}, more if wide, less if dense",
-        ),
-    ] = None,
-    invariance: Annotated[
-        float | None,
-        option(
-            _GRADIENT,
-            "X",
-            "The weight of the DICD penalty. With published, 0 gives NOTEARS.",
-            f"{RefinedMlpSettings.invariance:g}; published {PublishedSettings.invariance:g} for"
-            f" linear and {PublishedMlpSettings.invariance:g} for mlp",
-        ),
-    ] = None,
-    hidden: Annotated[
-        str | None,
-        option(
-            _GRADIENT,
-            "N[,N...]",
-            "For mlp: the width of each hidden layer.",
-            f"{RefinedMlpSettings.hidden[0]}; published {PublishedMlpSettings.hidden[0]}",
-        ),
-    ] = None,
-    l1: Annotated[
-        float | None,
-        option(_GRADIENT, "X", "For published: the weight of the L1 term.", PublishedSettings.l1),
-    ] = None,
-    l2: Annotated[
-        float | None,
-        option(
-            _GRADIENT, "X", "For published mlp: the weight of the L2 term.", PublishedMlpSettings.l2
-        ),
-    ] = None,
-    threshold: Annotated[
-        float | None,
-        option(_GRADIENT, "X", "For published: drop smaller weights.", PublishedSettings.threshold),
-    ] = None,
-    format: Annotated[
-        Format | None,
-        option(OUTPUT, None, "What stdout gets.", "table on a terminal, else adjacency"),
-    ] = None,
-    out: Annotated[
-        str | None, option(OUTPUT, "DIR", "Also write the graph's files and report.json there.")
-    ] = None,
-    quiet: Quiet = False,
-    debug: Debug = False,
+    data: list[str] = typer.Argument(
+        metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."
+    ),
+    env_col: list[str] | None = table_flags.ENV_COL,
+    columns: list[str] | None = table_flags.COLUMNS,
+    exclude: list[str] | None = table_flags.EXCLUDE,
+    group: list[str] | None = table_flags.GROUP,
+    na: list[str] | None = table_flags.NA,
+    transform: list[str] | None = table_flags.TRANSFORM,
+    thin: int | None = table_flags.THIN,
+    site_scale: SiteScale | None = table_flags.SITE_SCALE,
+    missing: Missing | None = table_flags.MISSING,
+    sample: int | None = table_flags.SAMPLE,
+    delimiter: str | None = table_flags.DELIMITER,
+    decimal: str | None = table_flags.DECIMAL,
+    skip_rows: int | None = table_flags.SKIP_ROWS,
+    skip_lines: str | None = table_flags.SKIP_LINES,
+    encoding: str | None = table_flags.ENCODING,
+    model: Model = _FIT.choice("Links among the columns, or latents above them.", default="linear"),
+    method: Method = _FIT.choice(
+        "Our best solver, or the paper's objective as written.", default="refined"
+    ),
+    device: str = _FIT.option(
+        "auto|cpu|cuda[:N]", "Where torch runs. The searches use the CPU.", default="auto"
+    ),
+    time_limit: float | None = _FIT.option("SECONDS", "Stop then, with the best graph so far."),
+    scheduler: str | None = _FIT.option(
+        "ADDRESS", "Read the files and fit the resamples on this Dask cluster."
+    ),
+    seed: int = _FIT.option("N", "Seeds the fit's random choices.", default=DEFAULT_SEED),
+    latents: str | None = _FIT.option(
+        "N[,N...]",
+        "For latent: the size of each layer, from the columns up.",
+        shown="found; published d/2,d/4",
+    ),
+    restarts: int | None = _FIT.option(
+        "N",
+        "For refined linear and published latent: more restarts search harder.",
+        shown=f"up to {USUAL_RESTARTS}, while they gain; latent {PublishedLatentSettings.restarts}",
+    ),
+    min_strength: float | None = _FIT.option(
+        "X",
+        "For refined linear and mlp: leave out weaker edges, however many the rows.",
+        shown=f"{RefinedSettings.min_strength:g}; mlp {RefinedMlpSettings.min_strength:g}",
+    ),
+    forbid: list[str] | None = _KNOWLEDGE.option(
+        "'A->B'", "Edges that cannot be. The ends may be globs. Repeatable."
+    ),
+    require: list[str] | None = _KNOWLEDGE.option("'A->B'", "Edges that must be. Repeatable."),
+    root: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no causes."),
+    outcome: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no effects."),
+    knowledge: str | None = _KNOWLEDGE.option(
+        "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."
+    ),
+    bootstrap: int | None = _STABILITY.option(
+        "N", "Fit N resamples of the rows, and give each edge its support."
+    ),
+    min_support: float | None = _STABILITY.option(
+        "X", "Keep the edges that at least this share of those fits have."
+    ),
+    units: Units | None = _REFINED.choice(
+        "free: no edge depends on units. shared: the columns' noise is of like size.",
+        shown=RefinedSettings.units,
+    ),
+    sparsity: float | None = _REFINED.option(
+        "X",
+        "The penalty for an edge, in units of log(rows). Higher gives fewer edges.",
+        shown=f"{USUAL_SPARSITY:g}, more if wide, less if dense",
+    ),
+    invariance: float | None = _GRADIENT.option(
+        "X",
+        "The weight of the DICD penalty. With published, 0 gives NOTEARS.",
+        shown=f"{RefinedMlpSettings.invariance:g}; published {PublishedSettings.invariance:g} for"
+        f" linear and {PublishedMlpSettings.invariance:g} for mlp",
+    ),
+    hidden: str | None = _GRADIENT.option(
+        "N[,N...]",
+        "For mlp: the width of each hidden layer.",
+        shown=f"{RefinedMlpSettings.hidden[0]}; published {PublishedMlpSettings.hidden[0]}",
+    ),
+    l1: float | None = _GRADIENT.option(
+        "X", "For published: the weight of the L1 term.", shown=PublishedSettings.l1
+    ),
+    l2: float | None = _GRADIENT.option(
+        "X", "For published mlp: the weight of the L2 term.", shown=PublishedMlpSettings.l2
+    ),
+    threshold: float | None = _GRADIENT.option(
+        "X", "For published: drop smaller weights.", shown=PublishedSettings.threshold
+    ),
+    format: Format | None = OUTPUT.choice(
+        "What stdout gets.", shown="table on a terminal, else adjacency"
+    ),
+    out: str | None = OUTPUT.option("DIR", "Also write the graph's files and report.json there."),
+    quiet: bool = QUIET,
+    debug: bool = DEBUG,
 ) -> None:
     """Learn a causal graph from a table."""
     arguments = dict(locals())

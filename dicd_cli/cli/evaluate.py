@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 import typer
 
-from dicd_cli.choices import CheckedModel, check_count, check_share, flag
+from dicd_cli.choices import CheckedModel, Missing, SiteScale, check_count, check_share, flag
 from dicd_cli.cli import table_flags
 from dicd_cli.cli.terminal import (
+    DEBUG,
     EXIT_GATE_MISSED,
     OUTPUT,
-    Debug,
-    Quiet,
+    QUIET,
+    Panel,
     Terminal,
     open_terminal,
-    option,
 )
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.errors import InputError
@@ -31,58 +31,44 @@ Format = Literal["table", "json", "markdown"]
 
 _SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown"}
 
-_TRUTH, _DATA = "Against the truth", "Against a table"
+_TRUTH, _DATA = Panel("Against the truth"), Panel("Against a table")
 
 
 def command(
-    graph: Annotated[
-        str,
-        typer.Argument(
-            metavar="GRAPH",
-            help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT or"
-            " JSON file. - is stdin.",
-        ),
-    ],
-    truth: Annotated[
-        str | None, option(_TRUTH, "FILE", "The true graph, in any of the same forms.")
-    ] = None,
-    max_shd: Annotated[
-        int | None, option(_TRUTH, "N", "Exit with code 3 if the SHD is above N.")
-    ] = None,
-    min_f1: Annotated[
-        float | None, option(_TRUTH, "X", "Exit with code 3 if the F1 is below X.")
-    ] = None,
-    data: Annotated[
-        list[str] | None,
-        option(_DATA, "PATH", "A table to check the graph against: a file or folder. Repeatable."),
-    ] = None,
-    model: Annotated[
-        CheckedModel | None,
-        option(_DATA, None, "Check with straight lines or with curves.", "a run's own, or linear"),
-    ] = None,
-    env_col: table_flags.EnvCol = None,
-    columns: table_flags.Columns = None,
-    exclude: table_flags.Exclude = None,
-    na: table_flags.Na = None,
-    transform: table_flags.Transform = None,
-    thin: table_flags.Thin = None,
-    site_scale: table_flags.Scale = None,
-    missing: table_flags.Gaps = None,
-    sample: table_flags.Sample = None,
-    delimiter: table_flags.Delimiter = None,
-    decimal: table_flags.Decimal = None,
-    skip_rows: table_flags.SkipRows = None,
-    skip_lines: table_flags.SkipLines = None,
-    encoding: table_flags.Encoding = None,
-    format: Annotated[
-        Format | None,
-        option(OUTPUT, None, "The result's format.", "table, unless --out ends in .json or .md"),
-    ] = None,
-    out: Annotated[
-        str | None, option(OUTPUT, "FILE", "Write the result here instead of to stdout.")
-    ] = None,
-    quiet: Quiet = False,
-    debug: Debug = False,
+    graph: str = typer.Argument(
+        metavar="GRAPH",
+        help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT or"
+        " JSON file. - is stdin.",
+    ),
+    truth: str | None = _TRUTH.option("FILE", "The true graph, in any of the same forms."),
+    max_shd: int | None = _TRUTH.option("N", "Exit with code 3 if the SHD is above N."),
+    min_f1: float | None = _TRUTH.option("X", "Exit with code 3 if the F1 is below X."),
+    data: list[str] | None = _DATA.option(
+        "PATH", "A table to check the graph against: a file or folder. Repeatable."
+    ),
+    model: CheckedModel | None = _DATA.choice(
+        "Check with straight lines or with curves.", shown="a run's own, or linear"
+    ),
+    env_col: list[str] | None = table_flags.ENV_COL,
+    columns: list[str] | None = table_flags.COLUMNS,
+    exclude: list[str] | None = table_flags.EXCLUDE,
+    na: list[str] | None = table_flags.NA,
+    transform: list[str] | None = table_flags.TRANSFORM,
+    thin: int | None = table_flags.THIN,
+    site_scale: SiteScale | None = table_flags.SITE_SCALE,
+    missing: Missing | None = table_flags.MISSING,
+    sample: int | None = table_flags.SAMPLE,
+    delimiter: str | None = table_flags.DELIMITER,
+    decimal: str | None = table_flags.DECIMAL,
+    skip_rows: int | None = table_flags.SKIP_ROWS,
+    skip_lines: str | None = table_flags.SKIP_LINES,
+    encoding: str | None = table_flags.ENCODING,
+    format: Format | None = OUTPUT.choice(
+        "The result's format.", shown="table, unless --out ends in .json or .md"
+    ),
+    out: str | None = OUTPUT.option("FILE", "Write the result here instead of to stdout."),
+    quiet: bool = QUIET,
+    debug: bool = DEBUG,
 ) -> None:
     """Score a graph against the true one, or check how well it fits a table."""
     table = table_flags.table_options(locals())

@@ -1,13 +1,12 @@
 """`dicd plot`: draw a graph, alone or against the truth."""
 
 import sys
-from typing import Annotated
 
 import typer
 
 from dicd_cli.choices import PictureFormat, PictureKind
 from dicd_cli.cli import table_flags
-from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, open_terminal, option
+from dicd_cli.cli.terminal import DEBUG, OUTPUT, QUIET, Panel, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.notes import messages
@@ -15,50 +14,32 @@ from dicd_cli.wording import quoted
 
 EXAMPLE = "Example: dicd plot run/ --truth truth.csv --out graph.svg"
 
-_PICTURE = "Picture"
+_PICTURE = Panel("Picture")
 
 
 def command(
-    graph: Annotated[
-        str, typer.Argument(metavar="GRAPH", help="A run folder, a graph file, or - for stdin.")
-    ],
-    truth: Annotated[
-        str | None,
-        option(_PICTURE, "FILE", "The true graph: show right, reversed, extra and missing edges."),
-    ] = None,
-    kind: Annotated[
-        PictureKind | None,
-        option(
-            _PICTURE,
-            None,
-            "Boxes and arrows, or rows of causes and columns of effects.",
-            "graph, unless it is too large to read",
-        ),
-    ] = None,
-    image_shape: Annotated[
-        str | None,
-        option(
-            _PICTURE,
-            "HxW",
-            "The columns are an image's pixels, as in 8x8: show which each latent governs.",
-        ),
-    ] = None,
-    title: Annotated[
-        str | None, option(_PICTURE, "TEXT", "A heading for the picture or page.")
-    ] = None,
-    encoding: table_flags.Encoding = None,
-    out: Annotated[str | None, option(OUTPUT, "FILE", "Write here instead of to stdout.")] = None,
-    format: Annotated[
-        PictureFormat | None,
-        option(
-            OUTPUT,
-            None,
-            "The picture's format; html is a page that reports on the whole run.",
-            "the suffix of --out, or svg",
-        ),
-    ] = None,
-    quiet: Quiet = False,
-    debug: Debug = False,
+    graph: str = typer.Argument(
+        metavar="GRAPH", help="A run folder, a graph file, or - for stdin."
+    ),
+    truth: str | None = _PICTURE.option(
+        "FILE", "The true graph: show right, reversed, extra and missing edges."
+    ),
+    kind: PictureKind | None = _PICTURE.choice(
+        "Boxes and arrows, or rows of causes and columns of effects.",
+        shown="graph, unless it is too large to read",
+    ),
+    image_shape: str | None = _PICTURE.option(
+        "HxW", "The columns are an image's pixels, as in 8x8: show which each latent governs."
+    ),
+    title: str | None = _PICTURE.option("TEXT", "A heading for the picture or page."),
+    encoding: str | None = table_flags.ENCODING,
+    out: str | None = OUTPUT.option("FILE", "Write here instead of to stdout."),
+    format: PictureFormat | None = OUTPUT.choice(
+        "The picture's format; html is a page that reports on the whole run.",
+        shown="the suffix of --out, or svg",
+    ),
+    quiet: bool = QUIET,
+    debug: bool = DEBUG,
 ) -> None:
     """Draw a graph, alone or against the true one, or write a page about its run."""
     with open_terminal(quiet, debug) as terminal:

@@ -3,20 +3,10 @@
 import re
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
-from dicd_cli.choices import (
-    DEFAULT_SEED,
-    Link,
-    Mechanism,
-    Model,
-    Noise,
-    NoiseAt,
-    Preset,
-    Shift,
-    Topology,
-)
-from dicd_cli.cli.terminal import OUTPUT, Debug, Quiet, open_terminal, option, switch
+from dicd_cli import choices
+from dicd_cli.cli.terminal import DEBUG, OUTPUT, QUIET, Panel, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
 from dicd_cli.simulation.recipe import (
@@ -40,7 +30,7 @@ Format = Literal["csv", "parquet"]
 
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
-_SCM, _LATENT, _SITES = "Causal model", "With --model latent", "Environments"
+_SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Panel("Environments")
 
 # The other flags are the arguments of `simulate`.
 _OUTPUT_FLAGS = ("out", "format", "truth", "quiet", "debug")
@@ -49,141 +39,90 @@ _PAPER_MLP = PRESETS["paper-mlp"]
 
 
 def command(
-    model: Annotated[
-        Model | None,
-        option(
-            _SCM,
-            None,
-            "How a variable depends on its causes, or a hierarchy of latent causes.",
-            f"{Recipe.model}, or the preset's",
-        ),
-    ] = None,
-    preset: Annotated[
-        Preset | None, option(_SCM, None, "One of the DICD paper's simulations.")
-    ] = None,
-    digits: Annotated[
-        str | None, option(_SCM, "FILE", "For colored-mnist: a table of `label` and grey pixels.")
-    ] = None,
-    mechanism: Annotated[
-        Mechanism | None,
-        option(
-            _SCM,
-            None,
-            "For --model mlp: random networks, or sums of sines, squares and steps.",
-            Recipe.mechanism,
-        ),
-    ] = None,
-    variables: Annotated[
-        int | None, option(_SCM, "N", "The number of variables.", Recipe.variables)
-    ] = None,
-    graph: Annotated[
-        Topology | None, option(_SCM, None, "Erdős-Rényi or scale-free.", Recipe.graph)
-    ] = None,
-    degree: Annotated[
-        float | None,
-        option(
-            _SCM,
-            "X",
-            "Edges for each variable.",
-            f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
-        ),
-    ] = None,
-    noise: Annotated[
-        Noise | None,
-        option(
-            _SCM,
-            None,
-            "The noise's family.",
-            f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
-        ),
-    ] = None,
-    rescale: Annotated[
-        bool | None,
-        option(_SCM, "", "Give every column a random unit.", "yes, except for a preset"),
-    ] = None,
-    seed: Annotated[int, option(_SCM, "N", "Seeds the causal model and its rows.")] = DEFAULT_SEED,
-    shape: Annotated[
-        str | None,
-        option(
-            _LATENT,
-            "N[,N...]",
-            "Pure children of each latent, from the top down. 2-5 is a range, and 3+2 adds two"
-            " children with two parents each.",
-            LatentRecipe.shape,
-        ),
-    ] = None,
-    roots: Annotated[
-        int | None, option(_LATENT, "N", "Independent latents at the top.", LatentRecipe.roots)
-    ] = None,
-    unrelated: Annotated[
-        int | None, option(_LATENT, "N", "Further columns with no parent.", LatentRecipe.unrelated)
-    ] = None,
-    link: Annotated[
-        Link | None,
-        option(_LATENT, None, "The function of the parents' weighted sum.", LatentRecipe.link),
-    ] = None,
-    noise_at: Annotated[
-        NoiseAt | None,
-        option(_LATENT, None, "Add the noise before or after the link.", LatentRecipe.noise_at),
-    ] = None,
-    noise_size: Annotated[
-        float | None,
-        option(
-            _LATENT,
-            "X",
-            "Half the width of uniform noise. Other families get the same deviation.",
-            f"{LatentRecipe.noise_size:g}",
-        ),
-    ] = None,
-    uneven_noise: Annotated[
-        bool,
-        switch(_LATENT, "Multiply each node's noise by a random factor.", "--uneven-noise"),
-    ] = False,
-    environments: Annotated[
-        int | None,
-        option(
-            _SITES,
-            "N",
-            "The number of environments.",
-            f"{Recipe.environments}; {_PAPER_MLP.environments} for paper-mlp;"
-            f" {LATENT.environments} for latent",
-        ),
-    ] = None,
-    rows: Annotated[
-        str | None,
-        option(
-            _SITES,
-            "N[,N...]",
-            "Rows in each: one size for all, or one size each.",
-            f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
-            f" {LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
-            " up to the paper's size",
-        ),
-    ] = None,
-    shift: Annotated[
-        Shift | None,
-        option(
-            _SITES,
-            None,
-            "What differs: the noise's variance, its mean, or hard interventions.",
-            f"{Recipe.shift}, or nothing for latent",
-        ),
-    ] = None,
-    shifted: Annotated[
-        float | None, option(_SITES, "X", "The share of variables that shift.", Recipe.shifted)
-    ] = None,
-    out: Annotated[
-        str | None, option(OUTPUT, "FILE", "Write the table here instead of to stdout.")
-    ] = None,
-    format: Annotated[
-        Format | None, option(OUTPUT, None, "The table's format.", "the suffix of --out, or csv")
-    ] = None,
-    truth: Annotated[
-        str | None,
-        option(OUTPUT, "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."),
-    ] = None,
-    quiet: Quiet = False,
-    debug: Debug = False,
+    model: choices.Model | None = _SCM.choice(
+        "How a variable depends on its causes, or a hierarchy of latent causes.",
+        shown=f"{Recipe.model}, or the preset's",
+    ),
+    preset: choices.Preset | None = _SCM.choice("One of the DICD paper's simulations."),
+    digits: str | None = _SCM.option(
+        "FILE", "For colored-mnist: a table of `label` and grey pixels."
+    ),
+    mechanism: choices.Mechanism | None = _SCM.choice(
+        "For --model mlp: random networks, or sums of sines, squares and steps.",
+        shown=Recipe.mechanism,
+    ),
+    variables: int | None = _SCM.option("N", "The number of variables.", shown=Recipe.variables),
+    graph: choices.Topology | None = _SCM.choice("Erdős-Rényi or scale-free.", shown=Recipe.graph),
+    degree: float | None = _SCM.option(
+        "X",
+        "Edges for each variable.",
+        shown=f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
+    ),
+    noise: choices.Noise | None = _SCM.choice(
+        "The noise's family.",
+        shown=f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
+    ),
+    rescale: bool | None = _SCM.option(
+        "", "Give every column a random unit.", shown="yes, except for a preset"
+    ),
+    seed: int = _SCM.option(
+        "N", "Seeds the causal model and its rows.", default=choices.DEFAULT_SEED
+    ),
+    shape: str | None = _LATENT.option(
+        "N[,N...]",
+        "Pure children of each latent, from the top down. 2-5 is a range, and 3+2 adds two"
+        " children with two parents each.",
+        shown=LatentRecipe.shape,
+    ),
+    roots: int | None = _LATENT.option(
+        "N", "Independent latents at the top.", shown=LatentRecipe.roots
+    ),
+    unrelated: int | None = _LATENT.option(
+        "N", "Further columns with no parent.", shown=LatentRecipe.unrelated
+    ),
+    link: choices.Link | None = _LATENT.choice(
+        "The function of the parents' weighted sum.", shown=LatentRecipe.link
+    ),
+    noise_at: choices.NoiseAt | None = _LATENT.choice(
+        "Add the noise before or after the link.", shown=LatentRecipe.noise_at
+    ),
+    noise_size: float | None = _LATENT.option(
+        "X",
+        "Half the width of uniform noise. Other families get the same deviation.",
+        shown=f"{LatentRecipe.noise_size:g}",
+    ),
+    uneven_noise: bool = _LATENT.switch(
+        "Multiply each node's noise by a random factor.", "--uneven-noise"
+    ),
+    environments: int | None = _SITES.option(
+        "N",
+        "The number of environments.",
+        shown=f"{Recipe.environments}; {_PAPER_MLP.environments} for paper-mlp;"
+        f" {LATENT.environments} for latent",
+    ),
+    rows: str | None = _SITES.option(
+        "N[,N...]",
+        "Rows in each: one size for all, or one size each.",
+        shown=f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
+        f" {LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
+        " up to the paper's size",
+    ),
+    shift: choices.Shift | None = _SITES.choice(
+        "What differs: the noise's variance, its mean, or hard interventions.",
+        shown=f"{Recipe.shift}, or nothing for latent",
+    ),
+    shifted: float | None = _SITES.option(
+        "X", "The share of variables that shift.", shown=Recipe.shifted
+    ),
+    out: str | None = OUTPUT.option("FILE", "Write the table here instead of to stdout."),
+    format: Format | None = OUTPUT.choice(
+        "The table's format.", shown="the suffix of --out, or csv"
+    ),
+    truth: str | None = OUTPUT.option(
+        "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."
+    ),
+    quiet: bool = QUIET,
+    debug: bool = DEBUG,
 ) -> None:
     """Draw a table, with its environments in the column `site`, from a known graph."""
     flags = dict(locals())
