@@ -8,21 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from dicd_cli.choices import (
-    Link,
-    Mechanism,
-    Model,
-    Noise,
-    NoiseAt,
-    Preset,
-    Shift,
-    Topology,
-    check_amount,
-    check_choice,
-    check_count,
-    check_share,
-    flag,
-)
+from dicd_cli import choices
+from dicd_cli.choices import check_amount, check_choice, check_count, check_share, flag
 from dicd_cli.errors import InputError
 from dicd_cli.wording import quoted
 
@@ -31,7 +18,7 @@ Shape = str | int | Sequence[int | str]
 PAPER_DEGREE = 4.0  # edges for each variable, as in the paper's ER4 and SF4 graphs
 
 # Skewed, so that neither the mechanisms nor the noise are what a learner assumes.
-SUMS_NOISE: Noise = "gumbel"
+SUMS_NOISE: choices.Noise = "gumbel"
 
 # Sizes multiply from layer to layer, so a slip in --shape can ask for more than any machine holds.
 MOST_NODES = 5000  # their pilot sample takes up to 400 MB
@@ -83,16 +70,16 @@ class LatentRecipe:
     shape: Shape = "3,3"
     roots: int = 1
     unrelated: int = 0
-    link: Link = "leaky-relu"
-    noise_at: NoiseAt = "after"
+    link: choices.Link = "leaky-relu"
+    noise_at: choices.NoiseAt = "after"
     noise_size: float = 1.0
     uneven_noise: bool = False
 
     def __post_init__(self) -> None:
         check_count("roots", self.roots, 1)
         check_count("unrelated", self.unrelated, 0)
-        check_choice("link", self.link, Link)
-        check_choice("noise_at", self.noise_at, NoiseAt)
+        check_choice("link", self.link, choices.Link)
+        check_choice("noise_at", self.noise_at, choices.NoiseAt)
         check_amount("noise_size", self.noise_size, zero_allowed=False)
         if self.noise_size > MOST_NOISE:
             raise InputError(f"--noise-size is at most {MOST_NOISE:,}, not {self.noise_size}.")
@@ -137,27 +124,27 @@ class LatentRecipe:
 
 @dataclass(frozen=True)
 class Recipe:
-    model: Model = "linear"
-    mechanism: Mechanism = "network"
+    model: choices.Model = "linear"
+    mechanism: choices.Mechanism = "network"
     variables: int = 10
     degree: float = 2.0
-    graph: Topology = "er"
+    graph: choices.Topology = "er"
     environments: int = 5
     default_rows: int = 200
-    noise: Noise = "gaussian"
-    shift: Shift = "variance"
+    noise: choices.Noise = "gaussian"
+    shift: choices.Shift = "variance"
     shifted: float = 0.5
     latent: LatentRecipe = field(default_factory=LatentRecipe)
 
     def __post_init__(self) -> None:
-        check_choice("model", self.model, Model)
-        check_choice("mechanism", self.mechanism, Mechanism)
+        check_choice("model", self.model, choices.Model)
+        check_choice("mechanism", self.mechanism, choices.Mechanism)
         check_count("variables", self.variables, 2)
         check_amount("degree", self.degree)
-        check_choice("graph", self.graph, Topology)
+        check_choice("graph", self.graph, choices.Topology)
         check_count("environments", self.environments, 1)
-        check_choice("noise", self.noise, Noise)
-        check_choice("shift", self.shift, Shift)
+        check_choice("noise", self.noise, choices.Noise)
+        check_choice("shift", self.shift, choices.Shift)
         check_share("shifted", self.shifted)
 
     @property
@@ -165,7 +152,7 @@ class Recipe:
         return tuple(f"x{number}" for number in range(1, self.variables + 1))
 
 
-PRESETS: dict[Preset, Recipe] = {
+PRESETS: dict[choices.Preset, Recipe] = {
     "paper-linear": Recipe(degree=PAPER_DEGREE),
     "paper-mlp": Recipe(model="mlp", degree=PAPER_DEGREE, environments=2, default_rows=1000),
     "toy": Recipe(),
@@ -183,14 +170,16 @@ _PROTOCOLS = ("paper-linear", "paper-mlp")
 _PROTOCOL_ARGUMENTS = ("variables", "degree", "graph", "environments")
 
 
-def is_open(preset: Preset | None, argument: str) -> bool:
+def is_open(preset: choices.Preset | None, argument: str) -> bool:
     return preset is None or (preset in _PROTOCOLS and argument in _PROTOCOL_ARGUMENTS)
 
 
-def make_recipe(model: Model | None, preset: Preset | None, given: dict[str, Any]) -> Recipe:
+def make_recipe(
+    model: choices.Model | None, preset: choices.Preset | None, given: dict[str, Any]
+) -> Recipe:
     """`given` holds the fields of either recipe that the user set."""
     if model is not None:
-        check_choice("model", model, Model)
+        check_choice("model", model, choices.Model)
     if preset is not None:
         return _preset_recipe(model, preset, given)
     if model == "latent":
@@ -237,8 +226,10 @@ def _latent_recipe(given: dict[str, Any]) -> Recipe:
     return replace(recipe, shifted=given.get("shifted", Recipe.shifted))
 
 
-def _preset_recipe(model: Model | None, preset: Preset, given: dict[str, Any]) -> Recipe:
-    check_choice("preset", preset, Preset)
+def _preset_recipe(
+    model: choices.Model | None, preset: choices.Preset, given: dict[str, Any]
+) -> Recipe:
+    check_choice("preset", preset, choices.Preset)
     recipe = PRESETS[preset]
     if model not in (None, recipe.model):
         raise InputError(

@@ -6,19 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from dicd_cli import choices
 from dicd_cli.arrays import Floats
-from dicd_cli.choices import (
-    DEFAULT_SEED,
-    Link,
-    Mechanism,
-    Model,
-    Noise,
-    NoiseAt,
-    Preset,
-    Shift,
-    Topology,
-    check_count,
-)
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.tables.sources import TableSource
@@ -53,27 +42,27 @@ class Simulation:
 
 def simulate(
     *,
-    model: Model | None = None,
-    preset: Preset | None = None,
+    model: choices.Model | None = None,
+    preset: choices.Preset | None = None,
     digits: "TableSource | None" = None,
-    mechanism: Mechanism | None = None,
+    mechanism: choices.Mechanism | None = None,
     variables: int | None = None,
     degree: float | None = None,
-    graph: Topology | None = None,
+    graph: choices.Topology | None = None,
     shape: Shape | None = None,
     roots: int | None = None,
     unrelated: int | None = None,
-    link: Link | None = None,
-    noise_at: NoiseAt | None = None,
+    link: choices.Link | None = None,
+    noise_at: choices.NoiseAt | None = None,
     noise_size: float | None = None,
     uneven_noise: bool = False,
     environments: int | None = None,
     rows: int | Sequence[int] | None = None,
-    noise: Noise | None = None,
-    shift: Shift | None = None,
+    noise: choices.Noise | None = None,
+    shift: choices.Shift | None = None,
     shifted: float | None = None,
     rescale: bool | None = None,
-    seed: int = DEFAULT_SEED,
+    seed: int = choices.DEFAULT_SEED,
 ) -> Simulation:
     """Draw a structural causal model, and rows from each of its environments.
 
@@ -83,7 +72,7 @@ def simulate(
     """
     arguments = {**locals(), "uneven_noise": uneven_noise or None}
     given = {k: v for k, v in arguments.items() if v is not None and k not in _NOT_IN_RECIPE}
-    check_count("seed", seed, 0)
+    choices.check_count("seed", seed, 0)
     sizes = [] if rows is None else _checked_sizes(rows)
     if environments is None and len(sizes) > 1 and is_open(preset, "environments"):
         given["environments"] = len(sizes)
@@ -109,11 +98,11 @@ def simulate(
 def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
     sizes: list[int] = np.atleast_1d(rows).tolist()
     for size in sizes or [0]:
-        check_count("rows", size, 1)
+        choices.check_count("rows", size, 1)
     return sizes
 
 
-def _draw_scm(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -> SCM:
+def _draw_scm(preset: choices.Preset | None, recipe: Recipe, rng: np.random.Generator) -> SCM:
     if preset == "toy":
         return toy_scm()
     if recipe.model == "latent":
@@ -123,7 +112,9 @@ def _draw_scm(preset: Preset | None, recipe: Recipe, rng: np.random.Generator) -
     return (paper_linear_scm if preset else linear_scm)(recipe, rng)
 
 
-def _draw_table(scm: SCM, sizes: list[int], noise: Noise, rng: np.random.Generator) -> pd.DataFrame:
+def _draw_table(
+    scm: SCM, sizes: list[int], noise: choices.Noise, rng: np.random.Generator
+) -> pd.DataFrame:
     sizes = _size_of_each(sizes, len(scm.noise_scales))
     with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
         blocks = [scm.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
