@@ -59,3 +59,9 @@ def test_help_loads_no_heavy_library():
     program = "import sys, dicd_cli.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "pandas", "pyarrow", "numba", "torch", "matplotlib"} & set(loaded)
+
+
+def test_a_type_checker_sees_the_public_names_where_they_are():
+    typed = set(imported_modules(PACKAGE / "__init__.py"))
+    for name in dicd_cli.__all__:
+        assert f"{getattr(dicd_cli, name).__module__}.{name}" in typed
