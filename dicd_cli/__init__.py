@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from dicd_cli.errors import DicdError as DicdError
     from dicd_cli.errors import FitError as FitError
     from dicd_cli.errors import InputError as InputError
+    from dicd_cli.evaluation.data_check import DataEvaluation as DataEvaluation
     from dicd_cli.evaluation.data_check import evaluate_on_data as evaluate_on_data
-    from dicd_cli.evaluation.data_result import DataEvaluation as DataEvaluation
     from dicd_cli.evaluation.scoring import Evaluation as Evaluation
     from dicd_cli.evaluation.scoring import evaluate as evaluate
     from dicd_cli.graph.graph import Edge as Edge
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from dicd_cli.simulation.sampling import simulate as simulate
 
 _MODULES = {
-    "DataEvaluation": "evaluation.data_result",
+    "DataEvaluation": "evaluation.data_check",
     "Dataset": "data.dataset",
     "DicdError": "errors",
     "Discovery": "discovery",

@@ -1,7 +1,7 @@
 """`dicd discover`: learn a graph from a table."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,15 +31,17 @@ from dicd_cli.learners.linear.settings import (
 )
 from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.notes import Note, messages
-from dicd_cli.wording import counted, quoted
+from dicd_cli.wording import aligned, counted, printable, quoted
 
 if TYPE_CHECKING:
-    from dicd_cli import Dataset, Discovery
+    from dicd_cli import Dataset, Discovery, Edge, Graph
     from dicd_cli.learners.contract import Progress, ProgressCallback
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
+
+_NUMERIC = ("weight", "strength", "support", "this way")  # columns of the table of edges
 
 _FIT = Panel("Fit")
 _KNOWLEDGE = Panel("Prior knowledge: --model linear or mlp")
@@ -149,12 +151,12 @@ def command(
     arguments = dict(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.api import run_pipeline
-        from dicd_cli.cli.edge_table import render_edge_table
         from dicd_cli.io.graphs import render_graph
 
         _check_names_a_folder(out)
+        table = table_flags.table_options(arguments)
         with ExitStack() as bar:
-            narrator, table = _Narrator(terminal, out, bar), table_flags.table_options(arguments)
+            narrator = _Narrator(terminal, out, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)
         narrator.finished(result)
 
@@ -225,3 +227,43 @@ class _Narrator:
     def _tell(self, notes: Sequence[Note]) -> None:
         new, self.told = [each for each in notes if each not in self.told], tuple(notes)
         self.terminal.remark(messages(new, warnings=False), messages(new, warnings=True))
+
+
+def render_edge_table(graph: "Graph") -> str:
+    """The strongest edge first, latent by latent in a hierarchy, then the isolated variables."""
+    from dicd_cli.graph.graph import named_latents
+
+    latents = {name: place for place, name in enumerate(named_latents(graph))}
+    edges = sorted(graph.edges, key=lambda e: (latents.get(e.source, 0), -(e.strength or 0)))
+    cells: dict[str, Callable[[Edge], str]] = {
+        "source": lambda edge: printable(edge.source),
+        "": lambda edge: "->" if latents or edge.direction == "identified" else "?>",
+        "target": lambda edge: printable(edge.target),
+        "weight": lambda edge: f"{edge.weight:.4g}",
+        "strength": lambda edge: _share(edge.strength),
+        "direction": _direction,
+        "support": lambda edge: _share(edge.support),
+        "this way": lambda edge: _share(edge.direction_support),
+    }
+    if latents:
+        del cells["direction"]
+    if all(edge.weight == edge.strength for edge in edges):  # It would pass for a coefficient.
+        del cells["weight"]
+    columns = [[name, *map(cell, edges)] for name, cell in cells.items()]
+    shown = (column for column in columns if any(column[1:]))
+    lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)
+    joined = {name for edge in edges for name in (edge.source, edge.target)}
+    isolated = [printable(name) for name in graph.nodes if name not in joined]
+    if isolated:
+        lines.append(f"No edges: {', '.join(isolated)}")
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _share(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f}"
+
+
+def _direction(edge: "Edge") -> str:
+    if edge.margin is not None:
+        return f"{edge.direction} (margin {edge.margin:.1f})"
+    return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""

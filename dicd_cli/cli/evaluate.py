@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import typer
 
+import dicd_cli
 from dicd_cli.choices import CheckedModel, Missing, SiteScale, check_count, check_share, flag
 from dicd_cli.cli import table_flags
 from dicd_cli.cli.terminal import (
@@ -17,13 +18,9 @@ from dicd_cli.cli.terminal import (
     Terminal,
     open_terminal,
 )
-from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
 from dicd_cli.wording import quoted
-
-if TYPE_CHECKING:
-    from dicd_cli import DataEvaluation, Evaluation
 
 EXAMPLE = "Example: dicd evaluate run/ --truth truth.csv --max-shd 5"
 
@@ -73,6 +70,8 @@ def command(
     """Score a graph against the true one, or check how well it fits a table."""
     table = table_flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.evaluation.rendering import render_check, render_scores
+
         target = None if out is None or out == STANDARD_STREAM else Path(out)
         if target:
             check_writable(target)
@@ -81,17 +80,17 @@ def command(
         if truth is not None and data is None:
             _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
             _check_gates(max_shd, min_f1)
-            evaluation, text = _score(graph, truth, encoding, format)
-            terminal.remark(warnings=evaluation.warnings)
-            _deliver(terminal, text, target, graph, truth)
-            if missed := " ".join(_missed_gates(evaluation, max_shd, min_f1)):
+            scores = dicd_cli.evaluate(graph, truth, encoding=encoding)
+            terminal.remark(warnings=scores.warnings)
+            _deliver(terminal, render_scores(scores, format), target, graph, truth)
+            if missed := " ".join(_missed_gates(scores, max_shd, min_f1)):
                 terminal.error(missed)
                 raise typer.Exit(EXIT_GATE_MISSED)
         elif data is not None and truth is None:
             _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
-            found, text = _check(graph, data, env_col, model, table, format)
+            found = dicd_cli.evaluate_on_data(graph, data, env_col, model=model, **table)
             terminal.remark(found.notes, found.warnings)
-            _deliver(terminal, text, target, graph, *data)
+            _deliver(terminal, render_check(found, format), target, graph, *data)
         else:
             raise InputError(
                 "Give either --truth, to score the graph against the true one, or --data, to check"
@@ -112,42 +111,13 @@ def _check_gates(max_shd: int | None, min_f1: float | None) -> None:
         check_share("min_f1", min_f1)
 
 
-def _missed_gates(scores: "Evaluation", max_shd: int | None, min_f1: float | None) -> Iterator[str]:
+def _missed_gates(
+    scores: "dicd_cli.Evaluation", max_shd: int | None, min_f1: float | None
+) -> Iterator[str]:
     if max_shd is not None and scores.shd > max_shd:
         yield f"SHD is {scores.shd}, above --max-shd {max_shd}."
     if min_f1 is not None and scores.f1 < min_f1:
         yield f"F1 is {scores.f1:g}, below --min-f1 {min_f1:g}."
-
-
-def _score(
-    graph: str, truth: str, encoding: str | None, format: Format | None
-) -> "tuple[Evaluation, str]":
-    from dicd_cli.evaluation.rendering import render_markdown, render_table
-    from dicd_cli.evaluation.scoring import evaluate
-    from dicd_cli.io.graphs.json import dump_versioned
-
-    scores = evaluate(graph, truth, encoding=encoding)
-    if format == "json":
-        return scores, dump_versioned(scores.to_dict())
-    return scores, (render_markdown if format == "markdown" else render_table)(scores)
-
-
-def _check(
-    graph: str,
-    data: list[str],
-    env_col: EnvCol,
-    model: CheckedModel | None,
-    table: TableOptions,
-    format: Format | None,
-) -> "tuple[DataEvaluation, str]":
-    from dicd_cli.evaluation.data_check import evaluate_on_data
-    from dicd_cli.evaluation.data_result import render_markdown, render_table
-    from dicd_cli.io.graphs.json import dump_versioned
-
-    found = evaluate_on_data(graph, data, env_col, model=model, **table)
-    if format == "json":
-        return found, dump_versioned(found.to_dict())
-    return found, (render_markdown if format == "markdown" else render_table)(found)
 
 
 def _deliver(terminal: Terminal, text: str, target: Path | None, *inputs: str) -> None:

@@ -1,10 +1,11 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
+import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
-from typing import NamedTuple, Unpack, get_args
+from typing import Any, NamedTuple, Unpack, get_args
 
 import numpy as np
 
@@ -20,15 +21,11 @@ from dicd_cli.data.options import (
 )
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation.data_result import (
-    DataEvaluation,
-    EdgeFit,
-    VariableFit,
-    summarise,
-)
+from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.files import is_stdin
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graph.graph import Graph, latent_name, named_latents
+from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
@@ -42,6 +39,61 @@ from dicd_cli.wording import counted, listed, pasteable, quoted, suggestion
 
 # The chance that a right graph has any column's coefficients said to differ.
 _LEVEL = 0.01
+
+
+@dataclass(frozen=True)
+class VariableFit:
+    """A column's regression on its `predictors`: its parents and its latents' children.
+
+    Each R² is of the variance within environments. `held_out` has one for each environment, with
+    the slopes of the others, and `held_out_r2` sums their errors. `coefficients_hold` and
+    `invariance_p` are None where there is nothing to test.
+    """
+
+    name: str
+    predictors: tuple[str, ...]
+    r2: float
+    held_out_r2: float | None
+    held_out: dict[str, float | None]
+    coefficients_hold: bool | None
+    invariance_p: float | None
+    differs_in: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class EdgeFit:
+    """`strength` is the size of the partial correlation given the other parents; `p` tests it."""
+
+    source: str
+    target: str
+    strength: float
+    p: float
+    invariance_p: float | None
+
+
+@dataclass(frozen=True)
+class DataEvaluation:
+    """`held_out_r2` is the mean over the columns that have predictors, each taken as 0 or more.
+
+    A result that this graph or table does not have is None, and `unavailable` gives the reason by
+    its name. The notes and warnings include those of the dataset.
+    """
+
+    summary: tuple[str, ...]
+    model: CheckedModel
+    rows: int
+    environments: tuple[str, ...]
+    held_out_r2: float | None
+    variables: tuple[VariableFit, ...]
+    edges: tuple[EdgeFit, ...]
+    unexplained: tuple[independence.Dependence, ...] | None
+    unavailable: dict[str, str]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `dicd evaluate --data FILE --format json` prints."""
+        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
 
 
 def evaluate_on_data(
@@ -106,7 +158,7 @@ def evaluate_on_data(
         notes=messages(notes, warnings=False),
         warnings=messages(notes, warnings=True),
     )
-    return replace(found, summary=tuple(summarise(found, len(graph.edges))))
+    return replace(found, summary=tuple(summarise_check(found, len(graph.edges))))
 
 
 @dataclass(frozen=True, eq=False)

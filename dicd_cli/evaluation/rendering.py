@@ -1,18 +1,38 @@
-"""An evaluation as a plain table or as Markdown, in which users' text stays text."""
+"""What `dicd evaluate` prints: scores against the truth, or a check against a table.
+
+Each is a plain table, Markdown or JSON. Users' names stay text in all three.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
 from typing import TYPE_CHECKING
 
-from dicd_cli.wording import counted, printable
+from dicd_cli.io.graphs.json import dump_versioned
+from dicd_cli.wording import aligned, counted, listed, printable, quoted
 
 if TYPE_CHECKING:
+    from dicd_cli.evaluation.data_check import DataEvaluation, VariableFit
     from dicd_cli.evaluation.scoring import Evaluation
+    from dicd_cli.model.independence import Dependence
 
-# More than this would push the scores off the screen.
-MOST_EDGES_IN_TABLE = 20
+Show = Callable[[str], str]  # makes a user's name safe to print
+Blocks = list[list[str]]  # paragraphs, tables and lists, each as its lines
+Cells = list[list[str]]  # the header first
+
+# A longer list in a plain table would push the main results off the screen.
+_MOST_LISTED = 20
+_MOST_ENVIRONMENTS_IN_CELL = 3
+_WIDTH = 100
+
+# The data gives no sign of an edge whose p-value is above this.
+_NO_SIGN_P = 0.05
+
+# A column predicts a left-out environment poorly if its R² there is so far below its usual one.
+_POOR_DROP = 0.2
 
 _SCORES = {"shd": "SHD", "tpr": "TPR", "fdr": "FDR", "precision": "Precision", "f1": "F1"}
 _PLACEMENT = {"placed_right": "Placed right"}
@@ -23,38 +43,44 @@ _EDGE_LISTS = {
     "reversed": "Reversed, shown as estimated",
     "undirected": "Undirected in one graph only",
 }
+_NUMERIC = ("Predictors", "R²", "Left out", "Worst", "Correlation", "p")  # flush right
 
+# What Markdown could take for markup or for a link.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>&~$#@:|!]|(?<=www)\.")
 
 
-def render_table(evaluation: Evaluation) -> str:
-    rows = [f"{name:<13}{graph:>9}{skeleton:>10}" for name, graph, skeleton in _rows(evaluation)]
+def render_scores(evaluation: Evaluation, format: str | None) -> str:
+    if format == "json":
+        return dump_versioned(evaluation.to_dict())
+    return _joined((_scores_markdown if format == "markdown" else _scores_table)(evaluation))
+
+
+def _scores_table(evaluation: Evaluation) -> Blocks:
+    rows = [f"{name:<13}{graph:>9}{skeleton:>10}" for name, graph, skeleton in _metrics(evaluation)]
     blocks = [
-        _summary(evaluation),
+        _counts(evaluation),
         [row.rstrip() for row in rows],
         [f"No {names}: {why}." for names, why in _unavailable(evaluation)],
     ]
     for title, items in _lists(evaluation, printable).items():
-        lines = [f"  {item}" for item in items]
-        if (rest := len(lines) - MOST_EDGES_IN_TABLE) > 0:
-            lines[-rest:] = [f"  and {rest:,} more, which --format json or markdown lists"]
-        blocks.append([f"{title}:", *lines])
-    return join_blocks(blocks)
+        lines = [*items[:_MOST_LISTED], *_the_rest(len(items))]
+        blocks.append([f"{title}:", *(f"  {line}" for line in lines)])
+    return blocks
 
 
-def render_markdown(evaluation: Evaluation) -> str:
-    header, *rows = (f"| {' | '.join(row)} |" for row in _rows(evaluation))
+def _scores_markdown(evaluation: Evaluation) -> Blocks:
+    header, *rows = (f"| {' | '.join(row)} |" for row in _metrics(evaluation))
     blocks = [
-        _summary(evaluation),
+        _counts(evaluation),
         [header, "|---|--:|--:|", *rows],
-        [f"- No {names}: {code(why)}" for names, why in _unavailable(evaluation)],
+        [f"- No {names}: {_code(why)}" for names, why in _unavailable(evaluation)],
     ]
-    for title, items in _lists(evaluation, code).items():
+    for title, items in _lists(evaluation, _code).items():
         blocks += [[f"### {title}"], [f"- {item}" for item in items]]
-    return join_blocks(blocks)
+    return blocks
 
 
-def _summary(evaluation: Evaluation) -> list[str]:
+def _counts(evaluation: Evaluation) -> list[str]:
     counts = evaluation.counts
     edges = (
         f"{counted(counts.nodes, 'node')}, {counted(counts.true_edges, 'true edge')},"
@@ -69,7 +95,7 @@ def _summary(evaluation: Evaluation) -> list[str]:
     return [edges] if evaluation.placed_right is None else [edges, latents]
 
 
-def _rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
+def _metrics(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     skeleton = evaluation.skeleton
     others = _DISTANCES if evaluation.placed_right is None else _PLACEMENT | _DISTANCES
     return [
@@ -94,7 +120,7 @@ def _cell(scores: object, key: str) -> str:
     return f"{value:.3f}" if isinstance(value, float) else f"{value:,}"
 
 
-def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list[str]]:
+def _lists(evaluation: Evaluation, show: Show) -> dict[str, list[str]]:
     """The items of each list that has any, by its title. Latents come first: edges name them."""
     lists = {
         "Matched latents, estimated = true": [
@@ -112,7 +138,155 @@ def _lists(evaluation: Evaluation, show: Callable[[str], str]) -> dict[str, list
     return {title: items for title, items in lists.items() if items}
 
 
-def code(text: str) -> str:
+def render_check(found: DataEvaluation, format: str | None) -> str:
+    if format == "json":
+        return dump_versioned(found.to_dict())
+    return _joined((_check_markdown if format == "markdown" else _check_table)(found))
+
+
+def _check_table(found: DataEvaluation) -> Blocks:
+    summary = [line for each in found.summary for line in textwrap.wrap(each, _WIDTH)]
+    blocks = [summary, aligned(_variables(found.variables, printable), _NUMERIC)]
+    if found.unexplained:
+        shown = _dependences(found.unexplained[:_MOST_LISTED], printable)
+        blocks.append([*aligned(shown, _NUMERIC), *_the_rest(len(found.unexplained))])
+    return blocks
+
+
+def _check_markdown(found: DataEvaluation) -> Blocks:
+    def in_cell(name: str) -> str:
+        return _code(name).replace("|", "\\|")
+
+    verdict, *details = map(_escaped, found.summary)
+    blocks = [[verdict], [f"- {each}" for each in details]]
+    blocks.append(_piped(_variables(found.variables, in_cell)))
+    if found.unexplained:
+        blocks.append(_piped(_dependences(found.unexplained, in_cell)))
+    return blocks
+
+
+def _variables(variables: Sequence[VariableFit], show: Show) -> Cells:
+    def row(fit: VariableFit) -> list[str]:
+        if not fit.predictors:
+            return [show(fit.name), "0", "", "", "", "", ""]
+        scored = ((r2, show(name)) for name, r2 in fit.held_out.items() if r2 is not None)
+        worst, where = min(scored, default=(None, ""))
+        figures = ("" if r2 is None else f"{r2:.2f}" for r2 in (fit.r2, fit.held_out_r2, worst))
+        return [show(fit.name), str(len(fit.predictors)), *figures, where, _holding(fit, show)]
+
+    header = ["Column", "Predictors", "R²", "Left out", "Worst", "at", "Coefficients"]
+    rows = [header, *map(row, variables)]
+    used = [place for place in range(len(header)) if any(each[place] for each in rows[1:])]
+    return [[each[place] for place in used] for each in rows]
+
+
+def _holding(fit: VariableFit, show: Show) -> str:
+    if not fit.differs_in:
+        return {True: "hold", False: "differ", None: ""}[fit.coefficients_hold]
+    if len(fit.differs_in) > _MOST_ENVIRONMENTS_IN_CELL:
+        return f"differ in {len(fit.differs_in):,} environments"
+    return f"differ in {', '.join(map(show, fit.differs_in))}"
+
+
+def _dependences(unexplained: Sequence[Dependence], show: Show) -> Cells:
+    rows = (
+        [
+            *(show(each.first), show(each.second)),
+            *(f"{each.correlation:.2f}", f"{each.p:.1g}" if each.p > 1e-99 else "<1e-99"),
+            ", ".join(map(show, each.given)),
+        ]
+        for each in unexplained
+    )
+    return [["Unexplained", "with", "Correlation", "p", "Given"], *rows]
+
+
+def summarise_check(found: DataEvaluation, edges: int) -> Iterator[str]:
+    """The verdict, and then the findings. `edges` counts those of the graph as it was given."""
+    predicted = [each for each in found.variables if each.predictors]
+    yield _verdict(found)
+    yield (
+        f"{counted(len(found.variables), 'column')} and {counted(edges, 'edge')}, checked with"
+        f" {'straight lines' if found.model == 'linear' else 'smooth curves'} on"
+        f" {counted(found.rows, 'row')} in"
+        f" {counted(len(found.environments), 'environment')}."
+    )
+    if predicted:
+        yield _prediction(predicted, found)
+    if tested := [each for each in predicted if each.coefficients_hold is not None]:
+        yield _invariance(tested)
+    elif found.edges and len(found.environments) > 1:
+        yield "No coefficient could be tested across environments."
+    if found.unexplained is None:
+        yield f"Dependences were not checked: {found.unavailable['unexplained']}."
+    else:
+        yield _independence(found.unexplained)
+    if unsupported := [edge for edge in found.edges if edge.p > _NO_SIGN_P]:
+        yield (
+            f"The data gives no sign of {counted(len(unsupported), 'edge')}:"
+            f" {listed(f'{edge.source}->{edge.target}' for edge in unsupported)}."
+        )
+
+
+def _verdict(found: DataEvaluation) -> str:
+    if found.unexplained or any(each.coefficients_hold is False for each in found.variables):
+        curves = " If its effects may be curved, add --model mlp."
+        is_straight = found.model == "linear" and bool(found.edges)
+        return f"The data contradicts part of this graph.{curves * is_straight}"
+    if found.unexplained is None:
+        return "This graph could be checked only in part."
+    return "Nothing here contradicts this graph. That is no proof: others may fit as well."
+
+
+def _prediction(predicted: Sequence[VariableFit], found: DataEvaluation) -> str:
+    columns = f"{counted(len(predicted), 'column')} with a cause"
+    usual = f"{fmean(max(each.r2, 0) for each in predicted):.0%}"
+    if found.held_out_r2 is None:
+        return (
+            f"The graph explains {usual} of the variance, on average over its {columns}. No"
+            f" environment could be left out: {found.unavailable['held_out_r2']}."
+        )
+    sentence = (
+        f"In a left-out environment the graph explains {found.held_out_r2:.0%} of the variance, on"
+        f" average over its {columns}, against {usual} when fitted to all."
+    )
+    poor = [each.name for each in predicted if (each.held_out_r2 or 0) < each.r2 - _POOR_DROP]
+    return f"{sentence} It does much worse for {listed(poor)}." if poor else sentence
+
+
+def _invariance(tested: Sequence[VariableFit]) -> str:
+    broken = [each.name for each in tested if not each.coefficients_hold]
+    if not broken:
+        return "The coefficients hold across environments."
+    return (
+        f"The coefficients of {len(broken):,} of {counted(len(tested), 'column')} differ between"
+        f" environments: {listed(broken)}. An intervention does that, and so does a wrong or"
+        " missing arrow."
+    )
+
+
+def _independence(unexplained: Sequence[Dependence]) -> str:
+    if not unexplained:
+        return "No dependence is left unexplained."
+    worst, which = unexplained[0], ", above all" if len(unexplained) > 1 else ":"
+    return (
+        f"The graph fails to explain {counted(len(unexplained), 'dependence')}{which} that of"
+        f" {quoted(worst.first)} and {quoted(worst.second)}. An edge or a common cause may be"
+        " missing, or an arrow wrong."
+    )
+
+
+def _the_rest(count: int) -> list[str]:
+    """The line that ends a shortened list of so many items, if it is shortened."""
+    rest = count - _MOST_LISTED
+    return [f"and {rest:,} more, which --format json or markdown lists"] if rest > 0 else []
+
+
+def _piped(rows: Cells) -> list[str]:
+    rule = ["--:" if name in _NUMERIC else "---" for name in rows[0]]
+    return [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
+
+
+def _code(text: str) -> str:
     """A code span, where nothing is markup or a link. Its fence outruns any backticks inside."""
     text = printable(text)
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
@@ -120,10 +294,10 @@ def code(text: str) -> str:
     return f"{fence}{padding}{text}{padding}{fence}"
 
 
-def escaped(sentence: str) -> str:
+def _escaped(sentence: str) -> str:
     """A sentence that quotes users' names. A backslash makes any ASCII punctuation literal."""
     return _SPECIAL.sub(r"\\\g<0>", sentence)
 
 
-def join_blocks(blocks: list[list[str]]) -> str:
+def _joined(blocks: Blocks) -> str:
     return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"

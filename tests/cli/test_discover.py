@@ -9,7 +9,7 @@ import pytest
 
 from dicd_cli import Edge, Graph, Progress, evaluate, load_graph, simulate
 from dicd_cli.cli import terminal as progress
-from dicd_cli.cli.edge_table import render_edge_table
+from dicd_cli.cli.discover import render_edge_table
 from dicd_cli.cli.terminal import Terminal
 
 DISCOVER = ("discover", "data.csv", "--env-col", "site")
