@@ -155,7 +155,8 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
         way_back = " --kind graph draws arrows all the same." if feasible else ""
         message = f"Drew a matrix, since {size} are too many to read as arrows.{way_back}"
         notes.append(note("drew-matrix", message, flag=("--kind", "graph") if feasible else ()))
-    data = render(scene, draw_matrix if kind == "matrix" else draw_node_link, format)
+    draw = partial(draw_matrix if kind == "matrix" else draw_node_link, scene)
+    data = render(draw, format, scene.title)
     names = [line for name in scene.nodes for line in scene.label(name)]
     return Picture(data, notes + _font_warnings(names, scene.title, format))
 
@@ -181,8 +182,8 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
         message = f"The graph has only {len(grid.cells):,} of the {pixels:,} pixels."
         notes.append(warning("few-pixels", f"{message} Check --image-shape."))
     # The picture travels without the terminal's lines, and `plot` returns nothing else.
-    draw = partial(draw_image_panels, layers=layers, grid=grid)
-    data = render(scene, draw, format, _caption(notes))
+    remark = _caption(notes)
+    data = render(partial(draw_image_panels, scene, layers, grid), format, scene.title, remark)
     return Picture(data, notes + _font_warnings((*layers.latents, *others), scene.title, format))
 
 

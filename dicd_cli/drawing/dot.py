@@ -5,23 +5,10 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.scene import (
-    INK,
-    LATENT_FILL,
-    MUTED_INK,
-    NODE_FILL,
-    DrawnEdge,
-    Line,
-    Scene,
-    line_width,
-)
+from dicd_cli.drawing.page import INK, LATENT_FILL, MUTED_INK, NODE_FILL
+from dicd_cli.drawing.scene import DrawnEdge, Line, Scene, line_width
 from dicd_cli.graph.direction_marks import FOOTNOTE, is_unknown
-from dicd_cli.io.graphs.dot import (
-    DIRECTION_SAMPLES,
-    direction_attributes,
-    dot_label,
-    edge_attributes,
-)
+from dicd_cli.io.graphs import dot
 from dicd_cli.wording import printable
 
 
@@ -54,13 +41,14 @@ HOLLOW_SIZE_PER_POINT = 0.25
 def dot_picture(scene: Scene) -> str:
     """The title and legend are the graph's label, so that a reader finds no nodes in them."""
     ids = {name: f"n{place}" for place, name in enumerate(scene.nodes)}
+    labels = {name: dot.dot_label("\n".join(scene.label(name))) for name in scene.nodes}
     looks = _LOOKS_WITH_DIRECTIONS if scene.directions else _LOOKS
     legend = _legend(scene, looks)
     statements = [
         f'graph [rankdir=LR, fontname=Helvetica, fontcolor="{INK}", label=<{legend}>]',
         f'node [shape=box, style="rounded,filled", color="{MUTED_INK}", fillcolor="{NODE_FILL}",'
         f' fontname=Helvetica, fontcolor="{INK}"]',
-        *(f"{ids[name]} [label={_label(scene, name)}]" for name in scene.nodes),
+        *(f"{ids[name]} [label={labels[name]}]" for name in scene.nodes),
         *(_ranks(scene.layers, ids) if scene.layers else ()),
         *(
             f"{ids[e.edge.source]} -> {ids[e.edge.target]}"
@@ -69,10 +57,6 @@ def dot_picture(scene: Scene) -> str:
         ),
     ]
     return "digraph dicd {\n" + "".join(f"  {statement};\n" for statement in statements) + "}\n"
-
-
-def _label(scene: Scene, name: str) -> str:
-    return dot_label("\n".join(scene.label(name)))
 
 
 def _ranks(layers: Layers, ids: dict[str, str]) -> list[str]:
@@ -96,7 +80,7 @@ def _attributes(drawn: DrawnEdge, look: _Look, layers: Layers | None) -> str:
         **_head(drawn, look),
         "color": f'"{drawn.style.colour}"',
         "penwidth": f"{line_width(drawn.size):.2f}",
-        **edge_attributes(edge),
+        **dot.edge_attributes(edge),
     }
     if layers and edge.source not in layers.parents.get(edge.target, ()):
         attributes["constraint"] = "false"
@@ -106,7 +90,7 @@ def _attributes(drawn: DrawnEdge, look: _Look, layers: Layers | None) -> str:
 def _head(drawn: DrawnEdge, look: _Look) -> dict[str, str]:
     if not is_unknown(drawn.direction):
         return {"arrowhead": look.head} if look.head else {}
-    attributes = direction_attributes(drawn.direction)
+    attributes = dot.direction_attributes(drawn.direction)
     attributes["arrowsize"] = f"{1 + HOLLOW_SIZE_PER_POINT * line_width(drawn.size):.2f}"
     return attributes | ({"arrowhead": look.hollow_head} if look.hollow_head else {})
 
@@ -120,7 +104,7 @@ def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
         lines.append(f'<font color="{style.colour}">{looks[style.line].sample}</font> {label}')
     lines.append(("Width: " if scene.scale.samples else "") + _markup_text(scene.scale.caption))
     if directions := scene.directions:
-        lines += [f"{DIRECTION_SAMPLES[key]} {label}" for label, key in directions.items()]
+        lines += [f"{dot.DIRECTION_SAMPLES[key]} {label}" for label, key in directions.items()]
         lines.append(FOOTNOTE)
     return "".join(f'{line}<br align="left"/>' for line in lines)
 

@@ -13,27 +13,16 @@ from itertools import pairwise
 import networkx as nx
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
-from matplotlib.lines import Line2D
 from matplotlib.patches import Rectangle
 
+from dicd_cli.arrays import Floats
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.page import Drawing, Point, Swatch
+from dicd_cli.drawing.page import Drawing, Key, Point, Sample
 from dicd_cli.drawing.pixels import Cell, PixelGrid
-from dicd_cli.drawing.scene import (
-    INK,
-    LEGEND_STRENGTHS,
-    MUTED_INK,
-    NEGATIVE,
-    POSITIVE,
-    RULE,
-    DrawnEdge,
-    Scene,
-    bounded_strength,
-)
+from dicd_cli.drawing.scene import LEGEND_STRENGTHS, NEGATIVE, POSITIVE, Scene, bounded_strength
 from dicd_cli.wording import LATENT_PREFIX, counted
 
 # In points.
@@ -46,6 +35,8 @@ SMALL_TEXT = 7.5
 # Smaller cells have no room for a sign, or for a number.
 SMALLEST_SIGNED_CELL = 3.5
 SMALLEST_NUMBERED_CELL = 9.0
+# Signs grow no further than in a cell of this side.
+LARGEST_SIGNED_CELL = 14.0
 # In characters, to stay within a panel or a cell.
 LONGEST_NAME = 16
 LONGEST_DETAIL = 26
@@ -72,6 +63,8 @@ class _Look:
 BLANK = _Look(to_rgb("white"))
 UNPLACED = _Look(to_rgb("#e9eaec"), ".")
 ABSENT = _Look(to_rgb("#b4b8be"), "x")
+# Each sign's size, as a share of its cell's side, and its colour.
+SIGNS = {"_": (0.42, page.INK), ".": (0.2, page.MUTED_INK), "x": (0.42, page.MUTED_INK)}
 
 _Looks = dict[Cell, _Look]
 # The path strength from each latent to each pixel below it.
@@ -91,7 +84,7 @@ class _Panel:
 def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     governed = {
         latent: {grid.cells[name]: value for name, value in columns.items() if name in grid.cells}
-        for latent, columns in path_strengths(layers, scene.edges).items()
+        for latent, columns in path_strengths(scene, layers).items()
     }
     placed = {cell for cells in governed.values() for cell in cells}
     ground = dict.fromkeys(np.ndindex(grid.shape), ABSENT)
@@ -120,16 +113,16 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     for height, panels in by_height.items():
         heading = f"Layer {height}: {counted(len(layers.by_height[height]), 'latent')}"
         axes.text(0, top + NAME_TEXT, heading, size=NAME_TEXT, weight="bold")
-        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=RULE, linewidth=0.6)
+        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=page.RULE, linewidth=0.6)
         for place, panel in enumerate(panels):
             row, column = divmod(place, across)
             corner = (column * pitch[0], top + LAYER_HEADING + PANEL_HEADING + row * pitch[1])
             _draw_panel(axes, panel, ground, corner, raster)
         top += LAYER_HEADING + rows[height] * pitch[1]
-    return Drawing(axes, None, _keys(scene, governed, ground), scrolls=True)
+    return Drawing(axes, _keys(scene, governed, ground), scrolls=True)
 
 
-def path_strengths(layers: Layers, edges: Sequence[DrawnEdge]) -> dict[str, dict[str, float]]:
+def path_strengths(scene: Scene, layers: Layers) -> dict[str, dict[str, float]]:
     """For each latent and column, the product of the signed strengths on the strongest path.
 
     Unlike a sum over paths it stays within -1 and 1. An edge with no strength counts as 1. The
@@ -137,7 +130,7 @@ def path_strengths(layers: Layers, edges: Sequence[DrawnEdge]) -> dict[str, dict
     """
     latents, steps = set(layers.latents), nx.DiGraph()
     steps.add_nodes_from(layers.latents)
-    for drawn in edges:
+    for drawn in scene.edges:
         size = 1.0 if (strength := bounded_strength(drawn.edge)) is None else strength
         value = -size if drawn.style is NEGATIVE else size
         length = -math.log(size) if size else math.inf
@@ -203,27 +196,24 @@ def _draw_panel(axes: Axes, panel: _Panel, ground: _Looks, corner: Point, raster
     side = PANEL_SIDE / max(height, width)
     axes.text(left, top - 16, page.shortened(panel.name, LONGEST_NAME), size=NAME_TEXT)
     detail = page.shortened(panel.detail, LONGEST_DETAIL)
-    axes.text(left, top - 5, detail, size=SMALL_TEXT, color=MUTED_INK)
+    axes.text(left, top - 5, detail, size=SMALL_TEXT, color=page.MUTED_INK)
 
     looks = ground | panel.looks
     colours = np.reshape([look.colour for look in looks.values()], (height, width, 3))
     xs, ys = left + side * np.arange(width + 1), top + side * np.arange(height + 1)
     # Cells and signs lie under all else, so that those of every panel are rasterized in one pass.
     axes.pcolormesh(xs, ys, colours, rasterized=raster, zorder=0)
-    frame = Rectangle(corner, side * width, side * height, fill=False, edgecolor=RULE)
+    frame = Rectangle(corner, side * width, side * height, fill=False, edgecolor=page.RULE)
     axes.add_artist(frame).set(linewidth=0.6, clip_on=False)
 
-    def centres(cells: Sequence[Cell]) -> list[Point]:
-        return [(left + side * (column + 0.5), top + side * (row + 0.5)) for row, column in cells]
+    def centres(cells: Sequence[Cell]) -> Floats:
+        return np.array([(left + side * (x + 0.5), top + side * (y + 0.5)) for y, x in cells])
 
-    if side >= SMALLEST_SIGNED_CELL:
-        signed = defaultdict(list)
-        for cell, look in looks.items():
-            if look.sign:
-                signed[look.sign].append(cell)
-        for sign, marked in signed.items():
-            signs = _signs(sign, centres(marked), side)
-            axes.add_artist(signs).set(rasterized=raster, zorder=0)
+    for sign, (share, ink) in SIGNS.items():
+        marked = [cell for cell, look in looks.items() if look.sign == sign]
+        if marked and side >= SMALLEST_SIGNED_CELL:
+            (signs,) = axes.plot(*centres(marked).T, sign, color=ink, rasterized=raster, zorder=0)
+            signs.set(markersize=share * min(side, LARGEST_SIGNED_CELL), markeredgewidth=0.6)
     for number, cells in panel.numbers.items():
         shown = cells if side >= SMALLEST_NUMBERED_CELL else [_most_central(cells)]
         for x, y in centres(shown):
@@ -235,16 +225,7 @@ def _most_central(cells: Sequence[Cell]) -> Cell:
     return min(sorted(cells), key=lambda cell: math.dist(cell, middle))
 
 
-def _signs(sign: str, centres: Sequence[Point], side: float) -> Line2D:
-    xs, ys = zip(*centres, strict=True)
-    size = min(side, 14.0) * (0.2 if sign == "." else 0.42)
-    colour = INK if sign == "_" else MUTED_INK
-    return Line2D(
-        xs, ys, linestyle="none", marker=sign, markersize=size, markeredgewidth=0.6, color=colour
-    )
-
-
-def _keys(scene: Scene, governed: _Governed, ground: _Looks) -> list[dict[str, Swatch]]:
+def _keys(scene: Scene, governed: _Governed, ground: _Looks) -> list[Key]:
     if any(drawn.edge.strength is not None for drawn in scene.edges):
         first, *others = LEGEND_STRENGTHS
         shades = {f"path strength {first:g}": _shade(first)} | {f"{v:g}": _shade(v) for v in others}
@@ -256,14 +237,12 @@ def _keys(scene: Scene, governed: _Governed, ground: _Looks) -> list[dict[str, S
     for meaning, look in (("unplaced", UNPLACED), ("not in the graph", ABSENT)):
         if count := list(ground.values()).count(look):
             states[f"{meaning} ({count:,})"] = look
-    return [{label: _swatch(look) for label, look in row.items()} for row in (shades, states)]
+    return [{label: _sample(look) for label, look in row.items()} for row in (shades, states)]
 
 
-def _swatch(look: _Look) -> Swatch:
-    square = page.square_swatch(facecolor=look.colour, edgecolor=RULE, linewidth=0.6)
-
-    def draw(centre: Point, box: Point) -> list[Artist]:
-        signs = [_signs(look.sign, [centre], box[0])] if look.sign else []
-        return [*square.draw(centre, box), *signs]
-
-    return Swatch(square.width_ems, draw)
+def _sample(look: _Look) -> Sample:
+    square = page.symbol("s", page.SAMPLE_HEIGHT, fc=look.colour, ec=page.RULE, lw=0.6)
+    if look.sign is None:
+        return [square]
+    share, ink = SIGNS[look.sign]
+    return [square, page.symbol(look.sign, share * page.SAMPLE_HEIGHT, color=ink, lw=0.6)]

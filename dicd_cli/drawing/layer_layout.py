@@ -9,6 +9,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from statistics import fmean
 
@@ -25,7 +26,7 @@ LATENT_GAP = 8.0
 # The gap between layers grows with the longest climb across it, or edges would run side by side.
 LAYER_GAP_BY_CLIMB = {60: 70.0, 500: 210.0}
 # Room for the heading of the unplaced columns.
-UNPLACED_GAP = 34.0
+UNPLACED_GAP = 44.0
 # Of a node's height: the most that the arrowheads on it spread, and the step between two.
 PORT_SPREAD = 0.7
 PORT_STEP = 0.45
@@ -34,69 +35,50 @@ SWING_BY_DISTANCE = {0: 24.0, 400: 80.0}
 
 # A node's name, or for a dummy node the number of its edge and its level. Level 0 is the columns.
 _Node = str | tuple[int, int]
-
-
-@dataclass(frozen=True)
-class _Chain:
-    """An edge from its upper end to its lower, through a dummy node in each level between."""
-
-    upper: str
-    dummies: list[tuple[int, int]]
-    lower: str
-
-    @property
-    def steps(self) -> list[tuple[_Node, _Node]]:
-        return list(pairwise([self.upper, *self.dummies, self.lower]))
+# An edge from its upper end to its lower, through a dummy node in each level between.
+_Chain = list[_Node]
 
 
 @dataclass(frozen=True)
 class _Frame:
-    """`sides` are the left and the right of each level."""
+    """`sides` are the left and the right of each level. A dummy node's box has no size."""
 
-    boxes: Mapping[str, Point]
-    level: dict[_Node, int]
+    boxes: Mapping[_Node, Point]
+    level: Mapping[_Node, int]
     sides: list[tuple[float, float]]
-    y: dict[_Node, float]
+    y: Mapping[_Node, float]
 
 
 def lay_out_layers(
-    layers: Layers, boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]
+    layers: Layers, node_boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]
 ) -> Layout:
     """The nodes of a layer must have boxes of one width."""
     levels = [layers.columns, *reversed(layers.by_height.values())]
     level: dict[_Node, int] = {name: n for n, names in enumerate(levels) for name in names}
-    chains = []
+    chains: list[_Chain] = []
     for number, drawn in enumerate(edges):
         upper, lower = sorted((drawn.edge.source, drawn.edge.target), key=lambda end: -level[end])
         dummies = [(number, between) for between in range(level[upper] - 1, level[lower], -1)]
         level |= {dummy: dummy[1] for dummy in dummies}
-        chains.append(_Chain(upper, dummies, lower))
+        chains.append([upper, *dummies, lower])
+    boxes = {node: node_boxes[node] if isinstance(node, str) else (0, 0) for node in level}
 
     y = _vertical_places(layers, boxes, chains)
-    top = max(middle + _height(node, boxes) / 2 for node, middle in y.items())
-    floor = min(middle - _height(node, boxes) / 2 for node, middle in y.items())
-    floor -= UNPLACED_GAP if layers.unplaced else 0
+    top = max(middle + boxes[node][1] / 2 for node, middle in y.items())
+    floor = min(middle - boxes[node][1] / 2 for node, middle in y.items())
     y = {node: middle - floor for node, middle in y.items()}
-    widths = [max((boxes[name][0] for name in names), default=0.0) for names in levels]
+    widths = [boxes[names[0]][0] if names else 0.0 for names in levels]
     frame = _Frame(boxes, level, _sides(widths, level, y, chains), y)
 
-    ports = _ports(frame, chains)
-    routes = tuple(
-        _route(frame, drawn, chain, ports.get(number))
-        for number, (drawn, chain) in enumerate(zip(edges, chains, strict=True))
-    )
+    routes = tuple(map(partial(_route, frame), edges, chains, _ports(frame, chains)))
     centres = {n: (fmean(frame.sides[level[n]]), y[n]) for n in layers.columns + layers.latents}
     width = max([frame.sides[0][1], *(route.spline[:, 0].max() for route in routes)])
-    unplaced = {name: boxes[name] for name in layers.unplaced}
-    return with_rows(Layout(centres, routes, width, top - floor), unplaced)
-
-
-def _height(node: _Node, boxes: Mapping[str, Point]) -> float:
-    return boxes[node][1] if isinstance(node, str) else 0.0
+    unplaced = {name: node_boxes[name] for name in layers.unplaced}
+    return with_rows(Layout(centres, routes, width, top - floor), unplaced, UNPLACED_GAP)
 
 
 def _vertical_places(
-    layers: Layers, boxes: Mapping[str, Point], chains: Sequence[_Chain]
+    layers: Layers, boxes: Mapping[_Node, Point], chains: Sequence[_Chain]
 ) -> dict[_Node, float]:
     """From the list of columns up: a latent faces the middle of its own children."""
     y: dict[_Node, float] = {}
@@ -112,24 +94,24 @@ def _vertical_places(
         for parent in parents:
             children[parent].append(child)
     for level, names in enumerate(reversed(layers.by_height.values()), start=1):
-        lowest = min((middle for node, middle in y.items() if node in boxes), default=0)
+        lowest = min((middle for node, middle in y.items() if isinstance(node, str)), default=0)
         wanted: dict[_Node, float] = {}
         for name in names:
             own = [child for child in children[name] if layers.parents[child][0] == name]
             faced = [y[child] for child in own or children[name]] or [lowest]
             wanted[name] = (min(faced) + max(faced)) / 2
         for chain in chains:
-            wanted |= {dummy: y[chain.lower] for dummy in chain.dummies if dummy[1] == level}
+            wanted |= {dummy: y[chain[-1]] for dummy in chain[1:-1] if dummy[1] == level}
         y |= _without_overlap(wanted, boxes)
     return y
 
 
 def _without_overlap(
-    wanted: Mapping[_Node, float], boxes: Mapping[str, Point]
+    wanted: Mapping[_Node, float], boxes: Mapping[_Node, Point]
 ) -> dict[_Node, float]:
     """The mean of pushing all the nodes that overlap up, and of pushing them all down."""
     nodes = sorted(wanted, key=lambda node: -wanted[node])
-    rooms = np.array([_height(node, boxes) + LATENT_GAP for node in nodes])
+    rooms = np.array([boxes[node][1] + LATENT_GAP for node in nodes])
     packed = np.cumsum(rooms) - rooms / 2
     slack = np.array([wanted[node] for node in nodes]) + packed
     slack = (np.minimum.accumulate(slack) + np.maximum.accumulate(slack[::-1])[::-1]) / 2
@@ -143,7 +125,7 @@ def _sides(
     chains: Sequence[_Chain],
 ) -> list[tuple[float, float]]:
     climbs = [0.0] * len(widths)
-    for start, end in (step for chain in chains for step in chain.steps):
+    for start, end in (step for chain in chains for step in pairwise(chain)):
         if level[start] > level[end]:
             climbs[level[start]] = max(climbs[level[start]], abs(y[start] - y[end]))
     sides, left = [], 0.0
@@ -153,24 +135,25 @@ def _sides(
     return sides[::-1]
 
 
-def _ports(frame: _Frame, chains: Sequence[_Chain]) -> dict[int, float]:
+def _ports(frame: _Frame, chains: Sequence[_Chain]) -> list[float | None]:
     """How far above a node's middle each edge from a higher layer meets it, in their order."""
     arrivals = defaultdict(list)
-    for number, chain in enumerate(chains):
-        if frame.level[chain.upper] > frame.level[chain.lower]:
-            arrivals[chain.lower].append((frame.y[chain.steps[-1][0]], number))
-    ports: dict[int, float] = {}
+    for number, (*_, previous, lower) in enumerate(chains):
+        if frame.level[previous] > frame.level[lower]:
+            arrivals[lower].append((frame.y[previous], number))
+    ports: list[float | None] = [None] * len(chains)
     for name, arriving in arrivals.items():
         half = min(PORT_SPREAD, PORT_STEP * (len(arriving) - 1)) * frame.boxes[name][1] / 2
-        numbers = [number for _, number in sorted(arriving)]
-        ports |= zip(numbers, np.linspace(-half, half, len(numbers)).tolist(), strict=True)
+        offsets = np.linspace(-half, half, len(arriving))
+        for (_, number), port in zip(sorted(arriving), offsets, strict=True):
+            ports[number] = port
     return ports
 
 
 def _route(frame: _Frame, drawn: DrawnEdge, chain: _Chain, port: float | None) -> Route:
     """An edge within one layer has no port."""
-    spline = np.array(_arc(frame, chain) if port is None else _descent(frame, chain, port))
-    if drawn.edge.source != chain.upper:
+    spline = np.array(_arc(frame, *chain) if port is None else _descent(frame, chain, port))
+    if drawn.edge.source != chain[0]:
         spline = spline[::-1]
     if not drawn.edge.directed:
         return Route(spline, None)
@@ -181,15 +164,16 @@ def _route(frame: _Frame, drawn: DrawnEdge, chain: _Chain, port: float | None) -
 
 def _descent(frame: _Frame, chain: _Chain, port: float) -> list[Point]:
     """Edges fan out from the parent, and are horizontal between other latents and on arrival."""
-    corners = [(frame.sides[frame.level[chain.upper]][1], frame.y[chain.upper])]
-    for dummy in chain.dummies:
+    upper, *dummies, lower = chain
+    corners = [(frame.sides[frame.level[upper]][1], frame.y[upper])]
+    for dummy in dummies:
         corners += [(side, frame.y[dummy]) for side in frame.sides[frame.level[dummy]]]
-    left, _ = frame.sides[frame.level[chain.lower]]
-    if frame.level[chain.lower] > 0:
+    left, _ = frame.sides[frame.level[lower]]
+    if frame.level[lower] > 0:
         # A latent's ellipse curves away from the side of its box.
-        width, height = frame.boxes[chain.lower]
+        width, height = frame.boxes[lower]
         left += width / 2 * (1 - math.sqrt(1 - (2 * port / height) ** 2))
-    corners.append((left, frame.y[chain.lower] + port))
+    corners.append((left, frame.y[lower] + port))
     points = corners[:1]
     for (x0, y0), (x1, y1) in pairwise(corners):
         fan = (y1 - y0) / 3 if len(points) == 1 else 0.0
@@ -197,11 +181,11 @@ def _descent(frame: _Frame, chain: _Chain, port: float) -> list[Point]:
     return points
 
 
-def _arc(frame: _Frame, chain: _Chain) -> list[Point]:
+def _arc(frame: _Frame, upper: _Node, lower: _Node) -> list[Point]:
     """On the side of the layer with fewer edges: right of the columns, and left of latents."""
-    start, end, level = frame.y[chain.upper], frame.y[chain.lower], frame.level[chain.upper]
-    if chain.upper == chain.lower:
-        quarter = frame.boxes[chain.upper][1] / 4
+    start, end, level = frame.y[upper], frame.y[lower], frame.level[upper]
+    if upper == lower:
+        quarter = frame.boxes[upper][1] / 4
         start, end = start + quarter, end - quarter
     left, right = frame.sides[level]
     swing = interpolated(SWING_BY_DISTANCE, abs(start - end))

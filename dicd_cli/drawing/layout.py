@@ -6,7 +6,7 @@ Lengths are in points, and y runs upwards.
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -57,7 +57,7 @@ class Route:
 
 @dataclass(frozen=True)
 class Layout:
-    """`routes` are in the order of the edges."""
+    """`routes` are in the order of the edges. The size leaves out the isolated nodes below."""
 
     centres: dict[str, Point]
     routes: tuple[Route, ...]
@@ -72,33 +72,23 @@ def can_lay_out(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> bool:
 
 
 def lay_out(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
-    """`boxes` gives each node's width and height, in causal order. Isolated nodes go below."""
+    """`boxes` gives each node's width and height, in causal order."""
     ends = {name for drawn in edges for name in (drawn.edge.source, drawn.edge.target)}
     linked = {name: box for name, box in boxes.items() if name in ends}
     isolated = {name: box for name, box in boxes.items() if name not in ends}
-    return with_rows(_best_orientation(linked, edges), isolated)
+    return with_rows(_best_orientation(linked, edges), isolated, ISOLATED_GAP)
 
 
-def with_rows(above: Layout, boxes: Mapping[str, Point]) -> Layout:
-    """Add rows of boxes under a layout, and centre the one over the other."""
-    if not boxes:
-        return above
-    rows = list(_rows(boxes, max(above.width, LEAST_ROW_WIDTH)))
-    spans = [sum(boxes[name][0] + ISOLATED_GAP for name in row) - ISOLATED_GAP for row in rows]
-    pitch = max(height for _, height in boxes.values()) + ISOLATED_GAP
-    width = max(above.width, *spans)
-    dx, dy = (width - above.width) / 2, pitch * len(rows) + ISOLATED_GAP
-    centres = {name: (x + dx, y + dy) for name, (x, y) in above.centres.items()}
-    for number, (row, span) in enumerate(zip(rows, spans, strict=True)):
-        left = (width - span) / 2
-        for name in row:
-            centres[name] = (left + boxes[name][0] / 2, pitch * (len(rows) - number - 0.5))
-            left += boxes[name][0] + ISOLATED_GAP
-    routes = tuple(
-        Route(np.add(route.spline, (dx, dy)), route.tip and (route.tip[0] + dx, route.tip[1] + dy))
-        for route in above.routes
-    )
-    return Layout(centres, routes, width, above.height + dy)
+def with_rows(above: Layout, boxes: Mapping[str, Point], gap: float) -> Layout:
+    """Add centred rows of boxes, which start `gap` below the layout."""
+    centres = dict(above.centres)
+    pitch = max((height for _, height in boxes.values()), default=0) + ISOLATED_GAP
+    for number, row in enumerate(_rows(boxes, max(above.width, LEAST_ROW_WIDTH))):
+        rooms = np.array([boxes[name][0] + ISOLATED_GAP for name in row])
+        middles = (above.width - rooms.sum()) / 2 + np.cumsum(rooms) - rooms / 2
+        y = -gap - pitch * (number + 0.5)
+        centres |= {name: (x, y) for name, x in zip(row, middles, strict=True)}
+    return replace(above, centres=centres)
 
 
 def interpolated(table: dict[int, float], key: float) -> float:

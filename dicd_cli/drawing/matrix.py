@@ -8,6 +8,7 @@ share a latent parent.
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -19,8 +20,8 @@ from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.page import Drawing, Point, Swatch
-from dicd_cli.drawing.scene import INK, MUTED_INK, RULE, UNSIGNED, Scene, Style
+from dicd_cli.drawing.page import Drawing, Sample
+from dicd_cli.drawing.scene import UNSIGNED, Scene, Style
 from dicd_cli.graph.direction_marks import is_unknown
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
@@ -48,6 +49,7 @@ HOLLOW_OUTLINE_SHARE = 0.11
 QUESTION_SHARE = 0.6
 # A smaller question mark would pass for a weak edge.
 SMALLEST_QUESTION = 5.0
+SAMPLE_MARKER = 7.5
 
 GRID = "#e6e8eb"
 
@@ -73,7 +75,7 @@ def draw_matrix(scene: Scene) -> Drawing:
         _separate_layers(axes, scene.layers, causes, effects)
     else:
         ends = [-0.5, count - 0.5]
-        axes.plot(ends, ends, color=RULE, linewidth=0.6, zorder=0.9)
+        axes.plot(ends, ends, color=page.RULE, linewidth=0.6, zorder=0.9)
 
     rows, columns = ([", ".join(scene.label(n)) for n in names] for names in (causes, effects))
     _name_cells(axes, rows, columns, cell, stride)
@@ -82,28 +84,23 @@ def draw_matrix(scene: Scene) -> Drawing:
     axes.xaxis.set_label_position("top")
     text = NAME_TEXT * max(1.0, cell * count / page.LARGEST_UNSCALED)
     thinned = f" (1 name in {stride} shown)" if stride > 1 else ""
-    axes.set_xlabel(f"Effect{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
-    axes.set_ylabel(f"Cause{thinned}", size=text, color=MUTED_INK, labelpad=0.7 * text)
+    axes.set_xlabel(f"Effect{thinned}", size=text, color=page.MUTED_INK, labelpad=0.7 * text)
+    axes.set_ylabel(f"Cause{thinned}", size=text, color=page.MUTED_INK, labelpad=0.7 * text)
 
     any_hollow = any(is_unknown(drawn.direction) for drawn in scene.edges)
     full = max(MARKER_SHARE * cell, SMALLEST_HOLLOW_MARKER if any_hollow else SMALLEST_MARKER)
     _draw_markers(axes, scene, causes, effects, full)
 
-    def sample(style: Style, size: float | None) -> Line2D:
-        side, face = full * math.sqrt(_area(size)), style.colour if style.filled else "none"
-        marker = Line2D([], [], linestyle="none", marker=style.marker, color=style.colour)
-        marker.set(markersize=side, markerfacecolor=face, markeredgewidth=0 if style.filled else 1)
-        return marker
-
-    keys = []
+    keys = page.edge_keys(scene, _style_sample, partial(_size_sample, full), _direction_sample)
     if scene.layers and (unplaced := scene.layers.unplaced):
-        keys.append({f"unplaced column ({len(unplaced):,})": page.square_swatch(color=GRID)})
-    return Drawing(axes, sample, keys, direction_sample=_direction_sample)
+        shading = page.symbol("s", page.SAMPLE_HEIGHT, color=GRID)
+        keys.insert(0, {f"unplaced column ({len(unplaced):,})": [shading]})
+    return Drawing(axes, keys)
 
 
 def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:
     """`shares[i, j]` is how often `names[i]` and `names[j]` have a parent in common."""
-    count, shades = len(names), colormaps["Blues"].with_extremes(bad=RULE)
+    count, shades = len(names), colormaps["Blues"].with_extremes(bad=page.RULE)
     cell, stride = min(USUAL_SIDE / count, LARGEST_HEAT_CELL), math.ceil(count / MOST_HEAT_NAMES)
     axes = page.new_axes(cell * count, cell * count)
     shares = np.where(np.eye(count, dtype=bool), np.nan, shares)
@@ -115,12 +112,12 @@ def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:
         for row, column in np.argwhere(shares > 0):
             share = shares[row, column]
             number = axes.text(column, row, f"{100 * share:.0f}", ha="center", va="center")
-            number.set(size=NUMBER_SHARE * cell, color="white" if share > DARK_SHARE else INK)
+            number.set(size=NUMBER_SHARE * cell, color="white" if share > DARK_SHARE else page.INK)
     key = {
-        f"{share:.0%}": page.square_swatch(facecolor=shades(share), edgecolor=RULE)
+        f"{share:.0%}": [page.symbol("s", page.SAMPLE_HEIGHT, fc=shades(share), ec=page.RULE)]
         for share in (0.0, 0.25, 0.5, 0.75, 1.0)
     }
-    return Drawing(axes, None, [key])
+    return Drawing(axes, [key])
 
 
 def _name_cells(
@@ -131,7 +128,7 @@ def _name_cells(
         axis.set_ticks(range(0, len(names), stride), shown, rotation=rotation)
     axes.xaxis.tick_top()
     axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
-    axes.spines[:].set(color=RULE)
+    axes.spines[:].set(color=page.RULE)
 
 
 def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
@@ -155,7 +152,7 @@ def _separate_layers(
     for names, rule in ((causes, axes.axhline), (effects, axes.axvline)):
         for place in range(1, len(names)):
             if layer.get(names[place - 1]) != layer.get(names[place]):
-                rule(place - 0.5, color=MUTED_INK, linewidth=0.6)
+                rule(place - 0.5, color=page.MUTED_INK, linewidth=0.6)
     if layers.unplaced:
         end = len(effects) - 0.5
         axes.axvspan(end - len(layers.unplaced), end, color=GRID, linewidth=0, zorder=0)
@@ -183,7 +180,7 @@ def _draw_markers(
     if questions:
         x, y = np.transpose(questions)
         size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
-        axes.scatter(x, y, s=size, marker=page.question_mark(), color=MUTED_INK, linewidths=0)
+        axes.scatter(x, y, s=size, marker=page.question_mark(), color=page.MUTED_INK, linewidths=0)
     for style, hollow in product(scene.legend.values(), (False, True)):
         if not markers[style, hollow]:
             continue
@@ -202,17 +199,19 @@ def _area(size: float | None) -> float:
     return WEAKEST_AREA + (1 - WEAKEST_AREA) * (0.5 if size is None else size)
 
 
-def _direction_sample(direction: Direction) -> Swatch:
-    questioned = direction == "ambiguous"
+def _style_sample(style: Style) -> Sample:
+    marker = page.symbol(style.marker, SAMPLE_MARKER, color=style.colour, fill=style.filled)
+    marker.set_linewidth(0 if style.filled else 1)
+    return [marker]
 
-    def draw(centre: Point, box: Point) -> list[Line2D]:
-        (x, y), (width, height) = centre, box
-        side, offset = MARKER_SHARE * height, width / 4 if questioned else 0
-        square = Line2D([x - offset], [y], marker="s", markersize=side, color=UNSIGNED.colour)
-        if is_unknown(direction):
-            square.set(markerfacecolor="white", markeredgewidth=HOLLOW_OUTLINE_SHARE * side)
-        question = Line2D([x + offset], [y], marker=page.question_mark(), markersize=side)
-        question.set(color=MUTED_INK, markeredgewidth=0)
-        return [square, question] if questioned else [square]
 
-    return Swatch(2.2 if questioned else 1.1, draw)
+def _size_sample(full: float, size: float) -> Sample:
+    side = full * math.sqrt(_area(size))
+    return [Line2D([0], [0], marker="s", markersize=side, markeredgewidth=0, color=UNSIGNED.colour)]
+
+
+def _direction_sample(direction: Direction) -> Sample:
+    side = SAMPLE_MARKER
+    square = page.symbol("s", side, color=UNSIGNED.colour, fill=not is_unknown(direction))
+    question = page.symbol(page.question_mark(), side, (1.2 * side, 0), color=page.MUTED_INK, lw=0)
+    return [square, question] if direction == "ambiguous" else [square]

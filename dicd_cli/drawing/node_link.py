@@ -4,37 +4,22 @@ A known arrow has a filled head, an unknown one a hollow head, and an ambiguous 
 as well. Latents are ellipses, layer by layer, and the columns below them are a list of boxes.
 """
 
-from collections.abc import Callable
-
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.bezier import BezierSegment
 from matplotlib.font_manager import FontProperties
-from matplotlib.lines import Line2D
 from matplotlib.patches import Ellipse, FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
-from numpy.typing import ArrayLike
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.layout import Layout, lay_out
-from dicd_cli.drawing.page import Drawing, Point, Swatch
-from dicd_cli.drawing.scene import (
-    INK,
-    LATENT_FILL,
-    MUTED_INK,
-    NODE_FILL,
-    PLAIN_LINE,
-    UNSIGNED,
-    Scene,
-    Style,
-    line_width,
-)
+from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, lay_out
+from dicd_cli.drawing.page import Drawing, Key, Point
+from dicd_cli.drawing.scene import UNSIGNED, Scene, Style, line_width
 from dicd_cli.graph.direction_marks import is_unknown
 
 # In points, as are all lengths here.
@@ -64,10 +49,12 @@ ARROWHEAD_FLARE = 0.38
 HOLLOW_OUTLINE = 0.9
 # The disc on an ambiguous arrow, which is far wider than the thickest line, and its lettering.
 BADGE = 10.0
-BADGE_LETTER_SHARE = 0.62
-# Lines are patches, at 1. No passing edge may hide a direction.
+BADGE_LETTER = 6.2
+# The z-order of heads and question marks, since no passing edge may hide a direction.
 ABOVE_LINES = 2
-SAMPLE_ARROW_EMS = 3.8
+# In the legend. A line is long enough to show a whole period of every dash pattern.
+SAMPLE_LINE = 28.0
+SAMPLE_NODE = (20.0, page.SAMPLE_HEIGHT)
 
 
 def draw_node_link(scene: Scene) -> Drawing:
@@ -82,7 +69,7 @@ def draw_node_link(scene: Scene) -> Drawing:
     for name in scene.nodes:
         outline = _rounded_box(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
         _draw_node(axes, outline, labels[name], layout.centres[name])
-    return Drawing(axes, _line_sample, direction_sample=_arrow_sample)
+    return Drawing(axes, _edge_keys(scene))
 
 
 def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
@@ -117,14 +104,14 @@ def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
             else:
                 _draw_node(axes, shape((x, y), box), labels[name], (x, y))
         if names:
-            key[f"{meaning} ({len(names):,})"] = _node_sample(shape)
+            key[f"{meaning} ({len(names):,})"] = [shape((0, 0), SAMPLE_NODE)]
     _add_headings(axes, layers, layout, boxes)
-    return Drawing(axes, _line_sample, [key], scrolls=True, direction_sample=_arrow_sample)
+    return Drawing(axes, [key, *_edge_keys(scene)], scrolls=True)
 
 
 def _add_headings(axes: Axes, layers: Layers, layout: Layout, boxes: dict[str, Point]) -> None:
     def heading(words: str, x: float, y: float) -> None:
-        axes.text(x, y + HEADING_GAP, words, size=HEADING_TEXT, color=MUTED_INK, ha="center")
+        axes.text(x, y + HEADING_GAP, words, size=HEADING_TEXT, color=page.MUTED_INK, ha="center")
 
     for height, names in layers.by_height.items():
         heading(f"Layer {height}", layout.centres[names[0]][0], layout.height)
@@ -143,12 +130,13 @@ def _box_around(lines: list[str], padding: Point) -> Point:
 
 
 def _ellipse(centre: Point, box: Point) -> Patch:
-    return Ellipse(centre, *box, facecolor=LATENT_FILL, edgecolor=INK, linewidth=1.0)
+    return Ellipse(centre, *box, facecolor=page.LATENT_FILL, edgecolor=page.INK, linewidth=1.0)
 
 
 def _rounded_box(centre: Point, box: Point, radius: float = 3.0, linewidth: float = 0.6) -> Patch:
-    outline = FancyBboxPatch(page.corner(centre, box), *box, f"round,pad=0,rounding_size={radius}")
-    outline.set(facecolor=NODE_FILL, edgecolor=MUTED_INK, linewidth=linewidth)
+    corner = (centre[0] - box[0] / 2, centre[1] - box[1] / 2)
+    outline = FancyBboxPatch(corner, *box, f"round,pad=0,rounding_size={radius}")
+    outline.set(facecolor=page.NODE_FILL, edgecolor=page.MUTED_INK, linewidth=linewidth)
     return outline
 
 
@@ -175,28 +163,35 @@ def _axes_with_edges(scene: Scene, layout: Layout) -> Axes:
     axes.set(xlim=(0, width), ylim=(0, height))
     axes.set_axis_off()
     for drawn, route in zip(scene.edges, layout.routes, strict=True):
-        colour = drawn.style.colour
-        curve = Path(route.spline, [Path.MOVETO] + [Path.CURVE4] * (len(route.spline) - 1))
-        line = axes.add_artist(PathPatch(curve, fill=False, edgecolor=colour, clip_on=False))
-        line.set(linewidth=line_width(drawn.size), linestyle=(0.0, drawn.style.line.value))
-        if route.tip is not None:
-            axes.add_artist(_head(route.spline[-1], route.tip, colour, drawn.direction))
-        if drawn.direction == "ambiguous":
-            for part in _badge(_halfway(route.spline), colour, BADGE):
-                axes.add_artist(part)
+        for part in _arrow(route, drawn.style, drawn.size, drawn.direction):
+            axes.add_artist(part).set_clip_on(False)
     return axes
 
 
-def _head(base: ArrayLike, tip: Point, colour: str, direction: Direction | None) -> Polygon:
+def _arrow(
+    route: Route, style: Style, size: float | None = None, direction: Direction | None = None
+) -> list[Patch]:
+    """An edge's line, with any head and question mark."""
+    curve = Path(route.spline, [Path.MOVETO] + [Path.CURVE4] * (len(route.spline) - 1))
+    line = PathPatch(curve, fill=False, edgecolor=style.colour)
+    line.set(linewidth=line_width(size), linestyle=(0.0, style.line.value))
+    parts: list[Patch] = [line]
+    if route.tip is not None:
+        parts.append(_head(route.spline[-1], route.tip, style.colour, direction))
+    if direction == "ambiguous":
+        parts += _badge(_halfway(route.spline), style.colour)
+    return parts
+
+
+def _head(base: Floats, tip: Point, colour: str, direction: Direction | None) -> Polygon:
     along = np.subtract(tip, base)
     sideways = ARROWHEAD_FLARE * np.array([-along[1], along[0]])
     hollow = is_unknown(direction)
     return Polygon(
-        [tip, np.add(base, sideways), np.subtract(base, sideways)],
+        [tip, base + sideways, base - sideways],
         facecolor="white" if hollow else colour,
         edgecolor=colour,
         linewidth=HOLLOW_OUTLINE if hollow else 0.6,
-        clip_on=False,
         # Where two heads overlap, the one in doubt must not be taken for the other.
         zorder=ABOVE_LINES + hollow,
     )
@@ -212,35 +207,21 @@ def _halfway(spline: Floats) -> Point:
     return x, y
 
 
-def _badge(centre: Point, colour: str, size: float) -> list[Line2D]:
-    disc = Line2D([centre[0]], [centre[1]], marker="o", markersize=size)
-    disc.set(markerfacecolor="white", markeredgecolor=colour, markeredgewidth=0.6)
-    letter = Line2D([centre[0]], [centre[1]], marker=page.question_mark(), color=INK)
-    letter.set(markersize=BADGE_LETTER_SHARE * size, markeredgewidth=0)
+def _badge(centre: Point, colour: str) -> list[Patch]:
+    disc = page.symbol("o", BADGE, centre, facecolor="white", edgecolor=colour, linewidth=0.6)
+    letter = page.symbol(page.question_mark(), BADGE_LETTER, centre, color=page.INK, linewidth=0)
     for part in (disc, letter):
-        part.set(clip_on=False, zorder=ABOVE_LINES, snap=False)
+        # Curves are slow to measure, and the page's margin has room for a badge.
+        part.set(zorder=ABOVE_LINES, snap=False, in_layout=False)
     return [disc, letter]
 
 
-def _node_sample(shape: Callable[[Point, Point], Patch]) -> Swatch:
-    return Swatch(2.2, lambda centre, box: [shape(centre, box)])
-
-
-def _arrow_sample(direction: Direction) -> Swatch:
-    def draw(centre: Point, box: Point) -> list[Artist]:
-        (x, y), (width, height) = centre, box
-        start, tip = x - width / 2, x + width / 2
-        base = tip - 0.85 * height
-        line = Line2D([start, base], [y, y], color=UNSIGNED.colour, linewidth=PLAIN_LINE)
-        parts = [line, _head((base, y), (tip, y), UNSIGNED.colour, direction)]
-        if direction == "ambiguous":
-            parts += _badge(((start + base) / 2, y), UNSIGNED.colour, height)
-        return parts
-
-    return Swatch(SAMPLE_ARROW_EMS, draw)
-
-
-def _line_sample(style: Style, size: float | None) -> Line2D:
-    line = Line2D([], [], color=style.colour, solid_capstyle="butt")
-    line.set(linewidth=line_width(size), linestyle=(0.0, style.line.value))
-    return line
+def _edge_keys(scene: Scene) -> list[Key]:
+    line = Route(np.linspace((0, 0), (SAMPLE_LINE, 0), 4), None)
+    arrow = Route(line.spline, (SAMPLE_LINE + SHORTEST_HOLLOW_HEAD, 0))
+    return page.edge_keys(
+        scene,
+        of_style=lambda style: _arrow(line, style),
+        of_size=lambda size: _arrow(line, UNSIGNED, size),
+        of_direction=lambda direction: _arrow(arrow, UNSIGNED, direction=direction),
+    )

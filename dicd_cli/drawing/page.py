@@ -1,4 +1,4 @@
-"""What every matplotlib picture shares: its settings, its text, the title and the legend.
+"""What every matplotlib picture shares: its settings, colours and text, the title and the legend.
 
 `render` calls a function that draws one kind of picture, puts the title above and the legend
 below, and returns the saved bytes. Lengths are in points.
@@ -8,7 +8,7 @@ import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
 
@@ -17,19 +17,30 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
-from matplotlib.lines import Line2D
-from matplotlib.offsetbox import AnchoredOffsetbox, DrawingArea, HPacker, TextArea, VPacker
-from matplotlib.patches import Rectangle
+from matplotlib.markers import MarkerStyle
+from matplotlib.offsetbox import AnchoredOffsetbox, AuxTransformBox, HPacker, TextArea, VPacker
+from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 from matplotlib.textpath import TextPath
-from matplotlib.transforms import Affine2D
+from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from dicd_cli.choices import Direction
-from dicd_cli.drawing.scene import INK, MUTED_INK, UNSIGNED, Scene, Style
+from dicd_cli.drawing.scene import Scene, Style
 from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.wording import printable
 
 Point = tuple[float, float]
+# Shapes around the origin that illustrate a label. In a large picture they grow with the legend's
+# text, but line widths and markers do not, since those stand for sizes in the picture.
+Sample = Sequence[Artist]
+# A row of the legend. A label with an empty sample is a caption.
+Key = Mapping[str, Sample]
+
+INK = "#222222"
+MUTED_INK = "#5f6670"
+RULE = "#b8bdc4"
+NODE_FILL = "#f4f5f7"
+LATENT_FILL = "#fdf3d0"
 
 POINTS_PER_INCH = 72
 # matplotlib ships this font, so pictures need none from the system.
@@ -40,9 +51,7 @@ TITLE_TEXT = 13.0
 TITLE_COLUMNS = 60
 ROW_GAP = 7.0
 MARGIN_INCHES = 0.15
-# Long enough to show a whole period of every dash pattern.
-SAMPLE_LINE_EMS = 3.1
-SWATCH_EMS = 1.2
+SAMPLE_HEIGHT = 11.0
 REMARK_COLUMNS = 90
 # A larger drawing is seen scaled down, so its title and legend grow to stay readable.
 LARGEST_UNSCALED = 620.0
@@ -71,37 +80,25 @@ _NO_DATE = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
 
 @dataclass(frozen=True)
-class Swatch:
-    """The legend's picture of a shape. `draw` takes its centre, and its width and height."""
-
-    width_ems: float
-    draw: Callable[[Point, Point], Sequence[Artist]]
-
-
-@dataclass(frozen=True)
 class Drawing:
-    """`sample` makes the legend's picture of an edge of some style and size, if edges are shown.
-
-    `keys` are further rows of the legend. A drawing that `scrolls` is read at its full width.
-    `direction_sample` makes the legend's picture of an arrow that is known, or is not.
-    """
+    """A picture and its legend. One that `scrolls` is read at its full width, however long."""
 
     axes: Axes
-    sample: Callable[[Style, float | None], Line2D] | None
-    keys: Sequence[Mapping[str, Swatch]] = ()
+    keys: Sequence[Key]
     scrolls: bool = False
-    direction_sample: Callable[[Direction], Swatch] | None = None
 
 
-def render(scene: Scene, draw: Callable[[Scene], Drawing], format: str, remark: str = "") -> bytes:
+def render(
+    draw: Callable[[], Drawing], format: str, title: str | None = None, remark: str = ""
+) -> bytes:
     """`remark` goes under the legend. The caller's matplotlib settings are set aside meanwhile."""
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The picture carries one warning that lists the names, in place of one for each glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        drawing = draw(scene)
+        drawing = draw()
         figure = cast(Figure, drawing.axes.figure)
-        _add_title_and_legend(figure, drawing, scene, remark)
-        page = figure.get_tightbbox().padded(MARGIN_INCHES)
+        taken = _add_title_and_legend(figure, drawing, title, remark)
+        page = taken.transformed(figure.dpi_scale_trans.inverted()).padded(MARGIN_INCHES)
         output = io.BytesIO()
         figure.savefig(
             output,
@@ -119,12 +116,27 @@ def new_axes(width: float, height: float) -> Axes:
     return figure.add_axes((0, 0, 1, 1))
 
 
-def corner(centre: Point, box: Point) -> Point:
-    return centre[0] - box[0] / 2, centre[1] - box[1] / 2
+def edge_keys(
+    scene: Scene,
+    of_style: Callable[[Style], Sample],
+    of_size: Callable[[float], Sample],
+    of_direction: Callable[[Direction], Sample],
+) -> list[Key]:
+    """The rows that explain the edges, with the samples of one kind of picture."""
+    sizes = {label: of_size(size) for label, size in scene.scale.samples.items()}
+    return [
+        {label: of_style(style) for label, style in scene.legend.items()},
+        {scene.scale.caption: [], **sizes},
+        {label: of_direction(direction) for label, direction in scene.directions.items()},
+        {FOOTNOTE: []} if scene.directions else {},
+    ]
 
 
-def square_swatch(**look: Any) -> Swatch:
-    return Swatch(SWATCH_EMS, lambda centre, box: [Rectangle(corner(centre, box), *box, **look)])
+def symbol(marker: str | Path, side: float, centre: Point = (0, 0), **look: Any) -> PathPatch:
+    """One of matplotlib's markers as a shape, which scales with what it is drawn in."""
+    style = MarkerStyle(marker)
+    placed = style.get_transform() + Affine2D().scale(side).translate(*centre)
+    return PathPatch(style.get_path().transformed(placed), **look)
 
 
 def shortened(name: str, longest: int) -> str:
@@ -154,13 +166,13 @@ def beyond_font(texts: Iterable[str]) -> list[str]:
     return [text for text in texts if any(ord(char) not in known for char in printable(text))]
 
 
-def _add_title_and_legend(figure: Figure, drawing: Drawing, scene: Scene, remark: str) -> None:
-    """Both go outside everything drawn so far, so they never cover it."""
+def _add_title_and_legend(figure: Figure, drawing: Drawing, title: str | None, remark: str) -> Bbox:
+    """Both go outside everything drawn so far. Returns the extent of the whole, in points."""
     axes = drawing.axes
     taken = figure.get_tightbbox().transformed(figure.dpi_scale_trans)
     zoom = max(1.0, (taken.width if drawing.scrolls else max(taken.size)) / LARGEST_UNSCALED)
 
-    def add_rows(rows: list[Artist], anchor: str, y: float) -> None:
+    def add_rows(rows: list[Artist], anchor: str, y: float) -> Bbox:
         box = AnchoredOffsetbox(
             anchor,
             child=VPacker(children=rows, sep=ROW_GAP * zoom, align="center"),
@@ -170,56 +182,26 @@ def _add_title_and_legend(figure: Figure, drawing: Drawing, scene: Scene, remark
             borderpad=0,
             frameon=False,
         )
-        figure.add_artist(box)
+        return figure.add_artist(box).get_window_extent()
 
-    em = LEGEND_TEXT * zoom
-    rows = [_key_row(key, em) for key in drawing.keys]
-    if drawing.sample:
-        rows += _edge_rows(drawing.sample, scene, em)
-    if (swatch_of := drawing.direction_sample) and (directions := scene.directions):
-        rows.append(_key_row({label: swatch_of(key) for label, key in directions.items()}, em))
-        rows.append(_text(FOOTNOTE, em, MUTED_INK))
-    if remark:
-        rows += [_text(line, em, MUTED_INK) for line in wrapped(remark, REMARK_COLUMNS)]
-    add_rows(rows, "upper center", taken.y0)
-    if scene.title:
+    remarks: list[Key] = [{line: []} for line in wrapped(remark, REMARK_COLUMNS) if line]
+    scale = Affine2D().scale(zoom / POINTS_PER_INCH) + figure.dpi_scale_trans
+    rows = [_key_row(key, LEGEND_TEXT * zoom, scale) for key in (*drawing.keys, *remarks) if key]
+    extents = [taken, add_rows(rows, "upper center", taken.y0)]
+    if title:
         font = {"size": TITLE_TEXT * zoom, "weight": "bold"}
-        lines = wrapped(printable(scene.title), TITLE_COLUMNS)
-        add_rows([TextArea(line, textprops=font) for line in lines], "lower center", taken.y1)
+        rows = [TextArea(line, textprops=font) for line in wrapped(printable(title), TITLE_COLUMNS)]
+        extents.append(add_rows(rows, "lower center", taken.y1))
+    return Bbox.union(extents)
 
 
-def _text(words: str, em: float, colour: str = INK) -> TextArea:
-    return TextArea(words, textprops={"size": em, "color": colour})
-
-
-def _key_row(key: Mapping[str, Swatch], em: float) -> Artist:
+def _key_row(key: Key, em: float, scale: Transform) -> Artist:
     entries: list[Artist] = []
-    for label, swatch in key.items():
-        width, height = swatch.width_ems * em, SWATCH_EMS * em
-        area = DrawingArea(width, height)
-        for artist in swatch.draw((width / 2, height / 2), (width, height)):
+    for label, sample in key.items():
+        text = TextArea(label, textprops={"size": em, "color": INK if sample else MUTED_INK})
+        area = AuxTransformBox(scale)
+        for artist in sample:
             area.add_artist(artist)
-        entries.append(HPacker(children=[area, _text(label, em)], sep=em / 2, align="center"))
+        entry = HPacker(children=[area, text], sep=em / 2, align="center")
+        entries.append(entry if sample else text)
     return HPacker(children=entries, sep=1.4 * em, align="center")
-
-
-def _edge_rows(
-    sample_of: Callable[[Style, float | None], Line2D], scene: Scene, em: float
-) -> list[Artist]:
-    def entry(label: str, sample: Line2D) -> HPacker:
-        width = SAMPLE_LINE_EMS * em if sample.get_marker() == "None" else sample.get_markersize()
-        sample.set_data([0, width / 2, width], [0.35 * em] * 3)
-        sample.set_markevery([1])
-        area = DrawingArea(width, 0.7 * em)
-        area.add_artist(sample)
-        return HPacker(children=[area, _text(label, em)], sep=em / 2, align="baseline")
-
-    classes: list[Artist] = []
-    for label, style in scene.legend.items():
-        sample = sample_of(style, None)
-        sample.set_markersize(0.75 * em)
-        classes.append(entry(label, sample))
-    sizes: list[Artist] = [_text(scene.scale.caption, em, MUTED_INK)]
-    for label, size in scene.scale.samples.items():
-        sizes.append(entry(label, sample_of(replace(UNSIGNED, marker="s"), size)))
-    return [HPacker(children=row, sep=1.4 * em) for row in (classes, sizes) if row]

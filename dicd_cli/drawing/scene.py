@@ -19,12 +19,6 @@ from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
 from dicd_cli.graph.graph import Edge, Graph, heights, named_latents
 
-INK = "#222222"
-MUTED_INK = "#5f6670"
-RULE = "#b8bdc4"
-NODE_FILL = "#f4f5f7"
-LATENT_FILL = "#fdf3d0"
-
 # Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
 THINNEST_LINE = 0.6
 THICKEST_LINE = 3.2

@@ -8,7 +8,6 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from importlib import resources
 from xml.etree import ElementTree
@@ -129,7 +128,7 @@ def _heat_map(shares: pd.DataFrame, scene: Scene) -> Markup:
     """Columns are in the order of the graph's picture, so its groups show as blocks."""
     order = [name for name in dict.fromkeys((*scene.nodes, *shares.index)) if name in shares.index]
     values = shares.loc[order, order].to_numpy()
-    svg = render(replace(scene, title=None), lambda _: draw_shared_parents(order, values), "svg")
+    svg = render(partial(draw_shared_parents, order, values), "svg")
     return _inline(svg, "How often each two columns share a parent.")
 
 

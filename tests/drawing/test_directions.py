@@ -35,7 +35,7 @@ def test_only_a_known_arrow_has_a_filled_head_at_any_width(strength):
     for head in heads[1:]:
         _, left, right = head.get_xy()[:3]
         assert np.hypot(*(left - right)) > 6 * head.get_linewidth()
-    assert len(axes.lines) == 2, "one disc, and its question mark"
+    assert len(axes.patches) == 4 + 3 + 3 + 2, "boxes, lines, heads, one disc and its question mark"
 
 
 def test_the_matrix_hollows_unknown_arrows_and_questions_the_reverse_cell():

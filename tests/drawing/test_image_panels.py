@@ -22,7 +22,7 @@ GRAPH = Graph((*PIXELS, "latent:1", "latent:2", "latent:3"), EDGES)
 
 def test_a_path_strength_is_the_signed_product_on_the_strongest_path():
     scene = signed_scene(GRAPH)
-    top = image_panels.path_strengths(scene.layers, scene.edges)["latent:3"]
+    top = image_panels.path_strengths(scene, scene.layers)["latent:3"]
     assert top == pytest.approx({"p0": -0.4, "p1": 0.25, "p5": -0.06})
 
 

@@ -28,12 +28,14 @@ def test_every_arrow_runs_from_its_cause_to_its_effect(awkward):
         assert touches(route.tip or route.spline[-1], layout.centres[drawn.edge.target])
 
 
-def test_boxes_lie_apart_and_on_the_page(random_graph):
-    _, layout = laid_out(random_graph(60, 30))
+def test_boxes_lie_apart_and_only_isolated_ones_below_the_layout(random_graph):
+    scene, layout = laid_out(random_graph(60, 30))
     centres = np.array(list(layout.centres.values()))
     assert len(centres) == 60
     assert all((abs(one - other) >= BOX).any() for one, other in combinations(centres, 2))
-    assert (centres - BOX / 2 >= -SLACK).all()
+    linked = {name for drawn in scene.edges for name in (drawn.edge.source, drawn.edge.target)}
+    assert {name for name, (_, y) in layout.centres.items() if y > 0} == linked
+    assert (centres[:, 0] - BOX[0] / 2 >= -SLACK).all()
     assert (centres + BOX / 2 <= np.add((layout.width, layout.height), SLACK)).all()
 
 
