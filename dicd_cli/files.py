@@ -39,7 +39,7 @@ def is_stdin(source: object) -> bool:
 
 def describe(source: PathLike) -> str:
     """How messages refer to a source."""
-    return "stdin" if source == STANDARD_STREAM else quoted(source)
+    return "stdin" if is_stdin(source) else quoted(source)
 
 
 def read_bytes(source: PathLike) -> bytes:

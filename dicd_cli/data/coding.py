@@ -16,14 +16,9 @@ from statistics import NormalDist, median
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.data import sampling
 from dicd_cli.data.dataset import Columns, Dataset, number_text
-from dicd_cli.data.sampling import (
-    ROWS_FOR_QUARTILES,
-    check_sample,
-    check_sample_size,
-    quantile,
-    rows_by_environment,
-)
+from dicd_cli.data.sampling import quantile
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, naming, pasteable, quoted
 
@@ -66,7 +61,7 @@ _UNIT_TOLERANCE = 1.5
 
 def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterator[Note]:
     total = len(environment_of_row)
-    size = min(total, check_sample_size(len(columns)))
+    size = min(total, sampling.check_sample_size(len(columns)))
     rows = np.random.default_rng(0).choice(total, size, replace=False)
     columns_of: dict[float, list[str]] = {}
     for name, values in columns.items():
@@ -135,7 +130,7 @@ def _is_code(value: float, rows: int, rest: Floats, counts: Places) -> bool:
     if is_typical and rows >= (_REPEATS_UNDER_100 if 0 < value < 100 else _REPEATS):
         return True
     passed = counts.cumsum()
-    if not is_measured or passed[-1] < ROWS_FOR_QUARTILES:
+    if not is_measured or passed[-1] < sampling.ROWS_FOR_QUARTILES:
         return is_typical and not 0 < value < 10 and gap > _GAP_IN_STEPS * abs(rest[-1] - rest[0])
 
     near, middle, far = rest[passed.searchsorted(passed[-1] * np.array([0.25, 0.5, 0.75]))]
@@ -164,8 +159,8 @@ def check_site_coding(columns: Columns, recorded: Dataset) -> Iterator[Note]:
     """`columns` are some of those of `recorded`."""
     if not columns or len(recorded.environments) < 2:
         return
-    drawn = check_sample(rows_by_environment(recorded.environment_of_row), len(columns))
-    rows = np.concatenate(list(drawn.values()))
+    members = sampling.rows_by_environment(recorded.environment_of_row)
+    rows = np.concatenate(list(sampling.check_sample(members, len(columns)).values()))
     units_matter = recorded.settings.site_scale == "shared"
     recoded: dict[str, int] = {}
     rescaled: dict[str, int] = {}

@@ -3,17 +3,29 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.options import TableSettings
-from dicd_cli.data.sampling import NO_ENVIRONMENT, rows_by_environment
-from dicd_cli.data.schema import Variable
+from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.notes import Note, messages
 
 Columns = Mapping[str, Floats]
+Kind = Literal["continuous", "binary"]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A node of the graph: one column, or a `--group` of them, which is continuous."""
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...]  # a binary variable's values as the table has them, the lower first
+    columns: tuple[str, ...]
+    is_group: bool = False
 
 
 @dataclass(frozen=True)
@@ -81,10 +93,6 @@ class Dataset:
         owner = {name: index for index, each in enumerate(self.schema) for name in each.columns}
         return np.array([owner[name] for name in self.columns], np.intp)
 
-    @cached_property
-    def _columns_by_variable(self) -> Mapping[str, Places]:
-        return dict(zip(self.variables, rows_by_environment(self.variable_of_column), strict=True))
-
     @property
     def rows_used(self) -> int:
         return sum(each.rows_used for each in self.environments)
@@ -103,7 +111,7 @@ class Dataset:
 
     def columns_of(self, variable: str) -> Places:
         """Their indices in `columns`."""
-        return self._columns_by_variable[variable]
+        return np.flatnonzero(self.variable_of_column == self.variables.index(variable))
 
     def by_column(self) -> Columns:
         """Views of `cells`."""

@@ -1,28 +1,23 @@
-"""The options that say how a table is read, and the limits on its size. No numpy is imported."""
+"""The options that say how a table is read. No numpy is imported."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import asdict, dataclass
 from typing import TypedDict
 
 from dicd_cli.choices import Mark, Missing, SiteScale, Transform, check_choice, check_count, flag
-from dicd_cli.data.selection import Groups, Patterns
+from dicd_cli.data.selection import Groups, Patterns, as_texts
 from dicd_cli.errors import InputError
 from dicd_cli.files import DEFAULT_ENCODING, check_encoding
-from dicd_cli.wording import counted, quoted
+from dicd_cli.wording import quoted
 
 EnvCol = str | Sequence[str] | None
 Lines = str | int | Sequence[int]
-Codes = str | float | Sequence[str | float]
 
 FEWEST_ROWS = 10  # for a fit, and for an environment to count
 MOST_LABELS = 50  # Text with more different values holds dates or identifiers.
+MOST_COLUMNS = 10_000  # One covariance matrix then takes 800 MB.
 _LEAST_SAMPLE = 1000
-
-# Past these a table is refused, before its memory is asked for.
-MOST_COLUMNS = 10_000
-MOST_ENVIRONMENTS = 20_000
-MOST_MOMENT_BYTES = 2 * 10**9  # of all environments' covariances; a fit holds about three copies
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -33,7 +28,7 @@ class TableOptions(TypedDict, total=False):
     columns: Patterns | None
     exclude: Patterns | None
     group: Groups | None
-    na: Codes | None
+    na: str | float | Sequence[str | float] | None
     transform: str | Sequence[str] | None
     thin: int | None
     site_scale: SiteScale | None
@@ -102,7 +97,7 @@ class Dialect:
 
 
 def _ranges(lines: Lines | None) -> Iterator[range]:
-    for part in filter(None, ",".join(_texts(lines)).replace(" ", "").split(",")):
+    for part in filter(None, ",".join(as_texts(lines)).replace(" ", "").split(",")):
         match = re.fullmatch(r"([0-9]+)(?:-([0-9]+))?", part)
         if not match or not 0 < int(match[1]) <= int(match[2] or match[1]):
             raise InputError(f"--skip-lines takes numbers such as 2,7-9, and not {quoted(part)}.")
@@ -120,20 +115,17 @@ def check_settings(options: TableOptions) -> TableSettings:
     check_choice("missing", missing, Missing)
     if sample is not None:
         check_count("sample", sample, _LEAST_SAMPLE)
-    transforms = _texts(options.get("transform"))
+    if any(isinstance(options.get(name), Mapping) for name in ("na", "transform", "skip_lines")):
+        raise InputError("Give a column's own option as text, such as 'chol=0', not as a mapping.")
+    na, transforms = as_texts(options.get("na")), as_texts(options.get("transform"))
     if len({kind for names, kind in map(split_transform, transforms) if not names}) > 1:
         raise InputError(
             "--transform cannot be both rank and log. Name the columns of one, as in"
             " --transform rank --transform dose=log."
         )
+    lines = ",".join(as_texts(options.get("skip_lines"))) or None
     return TableSettings(
-        _texts(options.get("na")),
-        transforms,
-        int(thin),
-        site_scale,
-        missing,
-        sample and int(sample),
-        ",".join(_texts(options.get("skip_lines"))) or None,
+        na, transforms, int(thin), site_scale, missing, sample and int(sample), lines
     )
 
 
@@ -159,47 +151,3 @@ def given_options(options: TableOptions) -> list[str]:
         for name, value in options.items()
         if (len(value) > 0 if isinstance(value, Sized) else value is not None)
     ]
-
-
-def _texts(given: Codes | None) -> tuple[str, ...]:
-    if given is None:
-        return ()
-    if isinstance(given, Mapping):
-        raise InputError("Give a column's own option as text, such as 'chol=0', not as a mapping.")
-    if isinstance(given, str) or not isinstance(given, Iterable):
-        return (str(given).strip(),)
-    return tuple(str(each).strip() for each in given)
-
-
-def check_columns(count: int, label: str) -> None:
-    if count > MOST_COLUMNS:
-        raise InputError(
-            f"There are {count:,} columns in {label}, and the limit is {MOST_COLUMNS:,}. Choose"
-            " some with --columns. If each column is an observation, transpose the table."
-        )
-
-
-def check_environments(count: int, columns: int, rows: int, env_cols: Sequence[str]) -> None:
-    """`count` and `rows` are those read so far."""
-    size = 8 * count * columns**2
-    if count <= MOST_ENVIRONMENTS and size <= MOST_MOMENT_BYTES:
-        return
-    refuse_identifier(count, rows, env_cols)
-    if count > MOST_ENVIRONMENTS:
-        raise InputError(
-            f"There are over {MOST_ENVIRONMENTS:,} environments, which is the limit. Give a coarser"
-            " --env-col."
-        )
-    raise InputError(
-        f"The covariances of {columns:,} columns in {counted(count, 'environment')} or more would"
-        f" take over {size / 1e9:,.1f} GB, and the limit is {MOST_MOMENT_BYTES / 1e9:g} GB. Choose"
-        " fewer with --columns, or give a coarser --env-col."
-    )
-
-
-def refuse_identifier(count: int, rows: int, env_cols: Sequence[str]) -> None:
-    if env_cols and count > max(1, rows / 2):
-        raise InputError(
-            f"--env-col {quoted(','.join(env_cols))} has {count:,} values in {rows:,} rows, so it"
-            " looks like an identifier or a measurement. Name the column of sites or batches."
-        )

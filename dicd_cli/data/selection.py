@@ -1,7 +1,7 @@
 """The columns that flags name, outright or by glob pattern. No numpy is imported."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
@@ -15,8 +15,12 @@ _GROUP_FORM = "Write NAME=PATTERNS, as in --group 'digit=px_*'."
 _NA_FORM = "Write a code, as in --na -200, or a column and its code, as in --na chol=0."
 
 
-def as_texts(patterns: Patterns) -> Sequence[str]:
-    return [patterns] if isinstance(patterns, str) else patterns
+def as_texts(given: object) -> tuple[str, ...]:
+    """The trimmed values of an option that takes none, one or several."""
+    if given is None:
+        return ()
+    values = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return tuple(str(each).strip() for each in values)
 
 
 def matching(
@@ -85,12 +89,10 @@ def parse_groups(group: Groups | None) -> dict[str, tuple[str, ...]]:
 
     Commas stay in the texts: only the table can tell whether one is part of a column's name.
     """
-    if group is None:
-        return {}
     pairs = group.items() if isinstance(group, Mapping) else map(_split_group, as_texts(group))
     parsed: dict[str, tuple[str, ...]] = {}
     for given, patterns in pairs:
-        name, texts = str(given).strip(), tuple(text.strip() for text in as_texts(patterns))
+        name, texts = str(given).strip(), as_texts(patterns)
         if not name:
             raise InputError(f"The --group of {quoted(','.join(texts))} has no name. {_GROUP_FORM}")
         if not "".join(texts).replace(",", "").strip():
@@ -119,8 +121,8 @@ def _split_group(text: str) -> tuple[str, Patterns]:
 def choose_columns(
     names: Sequence[str],
     env_cols: Sequence[str],
-    columns: Patterns,
-    exclude: Patterns,
+    columns: Patterns | None,
+    exclude: Patterns | None,
     groups: Mapping[str, Patterns],
 ) -> tuple[list[str], dict[str, str]]:
     """The columns to read, in table order, and the group of each that has one.
@@ -130,6 +132,7 @@ def choose_columns(
     """
     members = {name: _find_members(names, env_cols, name, groups[name]) for name in groups}
     unshared = {name: found for name, found in members.items() if name not in names}
+    columns, exclude = as_texts(columns), as_texts(exclude)
     kept = matching(names, columns, "--columns", members) or set(names)
     excluded = matching(names, exclude, "--exclude", unshared)
     kept -= excluded

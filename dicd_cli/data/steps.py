@@ -195,10 +195,12 @@ def transform(dataset: Dataset, header: Sequence[str]) -> Dataset:
     logged = [name for name in names if chosen[name] == "log" and columns[name].min() >= 0]
     negative = [name for name in names if chosen[name] == "log" and columns[name].min() < 0]
     notes: list[Note] = []
-    for code, own in (("normal-scores", ranked), ("logarithms", logged)):
-        if own:
-            took = f"Took {code.replace('-', ' ')} of {listed(own)}. Weights are in those units."
-            notes.append(note(code, took, own))
+    units = "Weights are in those units."
+    if ranked:
+        message = f"Took normal scores of {listed(ranked)}. {units}"
+        notes.append(note("normal-scores", message, ranked))
+    if logged:
+        notes.append(note("logarithms", f"Took logarithms of {listed(logged)}. {units}", logged))
     if zeros := [name for name in logged if columns[name].min() == 0]:
         added = (
             f"0 has no logarithm, so the least positive value was first added to {listed(zeros)}."

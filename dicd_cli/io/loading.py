@@ -6,13 +6,7 @@ from pathlib import Path
 from typing import Any, Protocol, TypeGuard, runtime_checkable
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import (
-    PathLike,
-    check_encoding,
-    describe,
-    is_stdin,
-    read_bytes,
-)
+from dicd_cli.files import PathLike, check_encoding, describe, is_stdin, read_bytes
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import parse_graph
 from dicd_cli.io.run_folder import SavedRun, belongs_to_run, open_run
@@ -66,12 +60,9 @@ def load_pair(
         if is_stdin(estimate):
             raise InputError("Only one graph can come from stdin. Give --truth a file.")
         truth = load_graph(truth, encoding=encoding)
-    return load_estimate(estimate, encoding), load_graph(truth, encoding=encoding)
-
-
-def load_estimate(source: GraphSource, encoding: str | None) -> Graph:
-    """Beside another input, stdin is taken to come from `dicd discover`, which writes UTF-8."""
-    return load_graph(source, encoding=None if is_stdin(source) else encoding)
+    # An estimate on stdin is taken to come from `dicd discover`, which writes UTF-8.
+    estimate = load_graph(estimate, encoding=None if is_stdin(estimate) else encoding)
+    return estimate, load_graph(truth, encoding=encoding)
 
 
 def check_spares_inputs(out: PathLike, *inputs: PathLike, flag: str = "--out") -> None:

@@ -18,8 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.schema import Variable
+from dicd_cli.data.dataset import Dataset, Variable
 from dicd_cli.errors import InputError
 from dicd_cli.model.curves import Curve
 from dicd_cli.wording import listed, quoted, suggestion

@@ -171,3 +171,9 @@ def test_smooth_curves_are_no_fault():
     curves = [np.exp(-np.outer(np.exp(noise(400, 1, seed)), times)) for seed in (2, 3)]
     frame = with_pixels(curves[0]).join(pd.DataFrame(curves[1]).add_prefix("q"))
     assert read(frame, ["digit=px_*", "q=q*"]).warnings == ()
+
+
+def test_a_column_whose_name_is_a_number_can_be_named_by_it():
+    frame = pd.DataFrame(noise(60, 5))
+    dataset = read_table(frame, columns=[0, 1, 2, 3], exclude=0, group={"g": [1, 2]})
+    assert dataset.variables == ("g", "3")

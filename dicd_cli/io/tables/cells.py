@@ -51,7 +51,7 @@ class Cells(NamedTuple):
 
     name: str
     values: pa.Array
-    marks: tuple[Mark, ...]  # the decimal marks that they may have, their file's usual one first
+    marks: tuple[Mark, ...]  # possible decimal marks, the file's usual one first; none in labels
     label: str | None  # of their file, if the table has several
     places: Places
     lines: Places | None
@@ -74,6 +74,23 @@ class Cells(NamedTuple):
             f" {'point' if usual == ',' else 'comma'} could mark decimals or thousands. Name the"
             " decimal mark: --decimal , or --decimal ."
         )
+
+    def without(self, codes: Sequence[str]) -> "Cells":
+        """With null in place of each code of `--na`. Text is read with the first mark that fits."""
+        column, numbers = _plain(self.values), numeric_codes(codes)
+        if _is_text(column):
+            cells = column.unique().drop_null()
+            is_code = pc.is_in(column, cells.filter(_is_code(cells, codes, self.marks)))
+        elif pa.types.is_floating(column.type):
+            # In the column's own precision: -999.9 is another number as a float32.
+            with np.errstate(over="ignore"):
+                values = column.to_numpy(zero_copy_only=False)
+                is_code = np.isin(values, np.array(numbers, values.dtype))
+        elif _is_numeric(column.type):
+            is_code = np.isin(_as_floats(column), numbers)
+        else:
+            return self
+        return self._replace(values=pc.if_else(is_code, None, column))
 
     def describe(self, row: int) -> str:
         file = "" if self.label is None else f" of {self.label}"
@@ -198,24 +215,6 @@ def _words(text: pa.Array) -> pa.Array:
 def _are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
     """Which of these `_words` are numbers, with this decimal mark and any other for thousands."""
     return pc.match_substring_regex(cells, _WRITTEN[mark])
-
-
-def blank(column: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:
-    """With null in place of each code of `--na`. Text is read with the first mark that fits."""
-    column, numbers = _plain(column), numeric_codes(codes)
-    if _is_text(column):
-        cells = column.unique().drop_null()
-        is_code = pc.is_in(column, cells.filter(_is_code(cells, codes, marks)))
-    elif pa.types.is_floating(column.type):
-        # In the column's own precision: -999.9 is another number as a float32.
-        with np.errstate(over="ignore"):
-            values = column.to_numpy(zero_copy_only=False)
-            is_code = np.isin(values, np.array(numbers, values.dtype))
-    elif _is_numeric(column.type):
-        is_code = np.isin(_as_floats(column), numbers)
-    else:
-        return column
-    return pc.if_else(is_code, None, column)
 
 
 def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:

@@ -17,22 +17,20 @@ import pyarrow as pa
 
 from dicd_cli.data import selection, steps
 from dicd_cli.data.checks import check_size, check_unsampled, check_values
-from dicd_cli.data.dataset import Dataset, Environment
+from dicd_cli.data.dataset import Dataset, Environment, Variable
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.moments import streamed_moments
 from dicd_cli.data.options import (
     FEWEST_ROWS,
+    MOST_COLUMNS,
     Dialect,
     EnvCol,
     TableOptions,
-    check_columns,
     check_option_names,
     check_settings,
     given_options,
-    refuse_identifier,
 )
 from dicd_cli.data.sampling import NO_ENVIRONMENT
-from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.scan import FILE_STRIDE, OnProgress, Plan, Rows, Tally, scan
 from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
@@ -86,7 +84,7 @@ def as_dataset(
 ) -> Dataset:
     """Read a table, unless that is done. With no `columns`, any that `only` lacks are left out."""
     if env_col is not None:
-        env_col = ",".join(map(str, np.ravel(env_col)))
+        env_col = ",".join(selection.as_texts(env_col))
     if isinstance(table, Dataset):
         if (given := given_options(options)) or env_col not in (None, table.env_col):
             names = ", ".join(given) or "env_col"
@@ -99,7 +97,6 @@ def as_dataset(
     columns, exclude = options.get("columns"), options.get("exclude")
     if columns is None and only is not None:
         columns = [name for name in header if name in only]
-    columns, exclude = (() if each is None else each for each in (columns, exclude))
     chosen, group_of = selection.choose_columns(header, env_cols, columns, exclude, groups)
     notes += _check_header(table, chosen, env_cols)
 
@@ -144,7 +141,7 @@ def _prepare(
 
     dataset = steps.scale_by_environment(dataset)
     of_sample = dataset.moments
-    dataset = replace(dataset, known_moments=of_sample)
+    dataset = replace(dataset, known_moments=of_sample)  # or each copy would compute them again
     if dataset.is_sampled:
         dataset = _with_all_rows(dataset, tally)
         warnings += check_unsampled(dataset, of_sample, warnings)
@@ -232,7 +229,11 @@ def _choose_env_columns(table: OpenTable, env_col: str | None, notes: list[Note]
 def _check_header(
     table: OpenTable, names: Sequence[str], env_cols: Sequence[str]
 ) -> Iterator[Note]:
-    check_columns(len(names), table.label)
+    if len(names) > MOST_COLUMNS:
+        raise InputError(
+            f"There are {len(names):,} columns in {table.label}, and the limit is {MOST_COLUMNS:,}."
+            " Choose some with --columns. If each column is an observation, transpose the table."
+        )
     wanted = {*names, *env_cols}
     for part in table.parts:
         selection.refuse_repeated_names([name for name in part.names if name in wanted], part.label)
@@ -256,12 +257,12 @@ def _check_header(
 
 
 def _check_rows(table: OpenTable, tally: Tally) -> Iterator[Note]:
-    plan, labels = tally.plan, tally.environments.keys() - {None}
+    plan = tally.plan
     if not tally.rows:
         raise InputError(f"There are no rows in {table.label}.")
-    if not labels:
+    if not tally.label_count:
         raise InputError(f"--env-col {quoted(','.join(plan.env_cols))} is empty in every row.")
-    refuse_identifier(len(labels), tally.rows, plan.env_cols)
+    tally.refuse_identifier()
     if empty := [part.label for part in table.parts if not tally.file_rows.get(part.number)]:
         others = f" or {counted(len(empty) - 1, 'other file')}" * (len(empty) > 1)
         yield warning("empty-file", f"There are no rows in {empty[0]}{others}.")

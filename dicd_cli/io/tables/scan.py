@@ -19,22 +19,14 @@ import pyarrow as pa
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Mark
 from dicd_cli.data.moments import RunningMoments, running_moments
-from dicd_cli.data.options import TableSettings, check_environments
+from dicd_cli.data.options import TableSettings
 from dicd_cli.data.sampling import NO_ENVIRONMENT, StreamSampler, rows_by_environment
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.cells import (
-    Cells,
-    ColumnType,
-    Content,
-    as_text,
-    blank,
-    infer_types,
-    label_rows,
-)
+from dicd_cli.io.tables.cells import Cells, ColumnType, Content, as_text, infer_types, label_rows
 from dicd_cli.io.tables.delimited import Batch
 from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.parallel import run_tasks
-from dicd_cli.wording import listed, naming, pasteable, quoted
+from dicd_cli.wording import counted, listed, naming, pasteable, quoted
 
 # The columns' types are first inferred from this many cells in all, of at most so many files.
 _FIRST_CELLS = 1 << 20
@@ -47,7 +39,11 @@ _SAMPLE_ROWS = (10_000, 500_000)
 # The first rows are kept too, since a sample cannot show autocorrelation.
 _FIRST_ROWS = 4000
 
-_MOST_TASKS = 64
+# Past these a table is refused, before its memory is asked for.
+_MOST_ENVIRONMENTS = 20_000
+_MOST_MOMENT_BYTES = 2 * 10**9  # of all environments' covariances; a fit holds about three copies
+
+_MOST_TASKS = 64  # More would use more machines, but each sends back a tally to merge.
 
 # Arrow holds about 4 MB for each Parquet column that a thread reads, so a wide table gets few.
 _THREADS = (2, 8)
@@ -80,12 +76,11 @@ class Plan:
 
     def cells(self, name: str, batch: Batch, part: Part) -> Cells:
         other: Mark = "," if part.mark == "." else "."
-        marks = (self.decimal,) if self.decimal else (part.mark, other)
-        values = batch.columns[name]
-        if codes := self.codes.get(name):
-            values = blank(values, codes, () if name in self.env_cols else marks)
+        number_marks = (self.decimal,) if self.decimal else (part.mark, other)
+        marks = () if name in self.env_cols else number_marks
         label = part.label if self.has_several_files else None
-        return Cells(name, values, marks, label, batch.places, batch.lines)
+        cells = Cells(name, batch.columns[name], marks, label, batch.places, batch.lines)
+        return cells.without(self.codes[name]) if name in self.codes else cells
 
 
 class Rows(NamedTuple):
@@ -129,7 +124,7 @@ def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgres
             if batch.end >= max(_FIRST_CELLS // max(len(names), 1) // len(looked_at), 1):
                 break
     index = {name for part in table.parts for name in part.index}
-    # So an index is headed once pandas has read it back from a CSV file as a column.
+    # pandas gives this name to an index that it reads back from a CSV file as a column.
     index |= {name for name in names if name.startswith("Unnamed: ")}
     while True:
         plan = replace(plan, types=infer_types(runs, plan.decimal, index))
@@ -222,6 +217,18 @@ class Tally:
     def rows(self) -> int:
         return sum(each.rows for each in self.environments.values())
 
+    @property
+    def label_count(self) -> int:
+        return len(self.environments) - (None in self.environments)
+
+    def refuse_identifier(self) -> None:
+        if self.plan.env_cols and self.label_count > max(1, self.rows / 2):
+            raise InputError(
+                f"--env-col {quoted(','.join(self.plan.env_cols))} has {self.label_count:,} values"
+                f" in {self.rows:,} rows, so it looks like an identifier or a measurement. Name the"
+                " column of sites or batches."
+            )
+
     def read(self, batch: Batch, part: Part) -> _Runs:
         """Add the batch, or else return the cells that do not fit their column's type."""
         plan = self.plan
@@ -286,12 +293,28 @@ class Tally:
             self._first.append(rows.take(used))
 
     def _count_rows(self, labels: Sequence[str | None], rows: list[int]) -> list[EnvironmentTally]:
-        known, plan = self.environments, self.plan
+        known = self.environments
         for label, count in zip(labels, rows, strict=True):
             known.setdefault(label, EnvironmentTally(len(known))).rows += count
-        count = len(known) - (None in known)
-        check_environments(count, len(plan.numeric), self.rows, plan.env_cols)
+        self._check_limits()
         return [known[label] for label in labels]
+
+    def _check_limits(self) -> None:
+        count, columns = self.label_count, len(self.plan.numeric)
+        size = 8 * count * columns**2
+        if count <= _MOST_ENVIRONMENTS and size <= _MOST_MOMENT_BYTES:
+            return
+        self.refuse_identifier()
+        if count > _MOST_ENVIRONMENTS:
+            raise InputError(
+                f"There are over {_MOST_ENVIRONMENTS:,} environments, which is the limit. Give a"
+                " coarser --env-col."
+            )
+        raise InputError(
+            f"The covariances of {columns:,} columns in {counted(count, 'environment')} or more"
+            f" would take over {size / 1e9:,.1f} GB, and the limit is {_MOST_MOMENT_BYTES / 1e9:g}"
+            " GB. Choose fewer with --columns, or give a coarser --env-col."
+        )
 
     def _add_complete(
         self,

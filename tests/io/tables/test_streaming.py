@@ -7,7 +7,6 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
-from dicd_cli.data import options as limits
 from dicd_cli.io.tables import delimited, scan, sources
 from dicd_cli.learners.registry import LEARNERS
 
@@ -117,13 +116,13 @@ def test_the_checks_see_what_the_sample_lacks(simulation):
 @pytest.mark.parametrize(
     ("limit", "value", "message"),
     [
-        ("MOST_COLUMNS", 4, "6 columns in the DataFrame, and the limit is 4"),
-        ("MOST_ENVIRONMENTS", 2, "over 2 environments"),
-        ("MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
+        ("reader.MOST_COLUMNS", 4, "6 columns in the DataFrame, and the limit is 4"),
+        ("scan._MOST_ENVIRONMENTS", 2, "over 2 environments"),
+        ("scan._MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
     ],
 )
 def test_a_table_past_a_limit_is_refused(simulation, monkeypatch, limit, value, message):
-    monkeypatch.setattr(limits, limit, value)
+    monkeypatch.setattr(f"dicd_cli.io.tables.{limit}", value)
     with pytest.raises(InputError, match=message):
         read_table(simulation.data, "site")
 
