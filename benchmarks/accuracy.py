@@ -66,14 +66,13 @@ def invariance() -> Rows:
             for graph in PAPER_SHD
             for each in simulations.paper_linear(graph, size, False, most=5)
         ]
-        same = sum(
-            evaluate(
-                discover(_rescaled_and_shuffled(each.data), "site"), discover(each.data, "site")
-            ).shd
-            == 0
-            for each in sample
-        )
+        same = sum(_is_invariant(each.data) for each in sample)
         yield [f"ER4 and SF4, d={size}", f"{same} of {len(sample)}"]
+
+
+def _is_invariant(table: pd.DataFrame) -> bool:
+    changed = _rescaled_and_shuffled(table)
+    return evaluate(discover(changed, "site"), discover(table, "site")).shd == 0
 
 
 def _rescaled_and_shuffled(table: pd.DataFrame) -> pd.DataFrame:

@@ -34,10 +34,8 @@ Fault = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # on (sites, ro
 def faults_and_flags() -> Rows:
     yield ["Table", "Flag", "SHD without", "SHD with", "Warned without", "Warned with"]
     sizes = {"variables": COLUMNS, "environments": SITES, "rows": ROWS, "rescale": False}
-    linked, unlinked = (
-        simulations.draw(REPLICATES, **sizes),
-        simulations.draw(REPLICATES, degree=0, **sizes),
-    )
+    linked = simulations.draw(REPLICATES, **sizes)
+    unlinked = simulations.draw(REPLICATES, degree=0, **sizes)
     yield _row("Gaussian", linked, _unchanged, transform="rank")
     yield _row("Gaussian", linked, _unchanged, site_scale="free")
     yield _row("Log-normal", linked, _log_normal, transform="rank")
