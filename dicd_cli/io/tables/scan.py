@@ -171,6 +171,8 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | _Ru
     is_local = any(part.is_local for part in table.parts)
     with closing(run_tasks(_scan_task, jobs, threads, in_threads=True, here=is_local)) as results:
         for done, found in enumerate(results, 1):
+            if isinstance(found, InputError):
+                raise found
             if not isinstance(found, Tally):
                 return found
             with np.errstate(over="ignore", invalid="ignore"):
@@ -187,16 +189,20 @@ def _known_rows(pieces: Sequence[Part]) -> int | None:
 
 def _scan_task(
     pieces: Sequence[Part], plan: Plan, sample: int, with_moments: bool
-) -> Tally | _Runs:
+) -> Tally | _Runs | InputError:
+    """An error is returned, for joblib would raise the quickest task's and not the first one's."""
     tally = Tally(plan, sample, with_moments)
     wanted = [name for name, own in plan.types.items() if own.is_checked]
     wanted += [*plan.holding("labels"), *plan.env_cols]
-    # Squares that overflow are refused later, and only if the moments are needed.
-    with np.errstate(over="ignore", invalid="ignore"):
-        for piece in pieces:
-            for batch in piece.batches(wanted):
-                if misfits := tally.read(batch, piece):
-                    return misfits
+    try:
+        # Squares that overflow are refused later, and only if the moments are needed.
+        with np.errstate(over="ignore", invalid="ignore"):
+            for piece in pieces:
+                for batch in piece.batches(wanted):
+                    if misfits := tally.read(batch, piece):
+                        return misfits
+    except InputError as error:
+        return error
     return tally
 
 

@@ -5,6 +5,7 @@ import threading
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
@@ -122,3 +123,12 @@ def test_a_check_names_the_lines_that_the_run_skipped(world, dicd):
     world.to_csv("all.csv", index=False)
     dicd("discover", "all.csv", "--skip-lines", "2,5-9", "--out", "run")
     assert "add --skip-lines 2,5-9" in dicd("evaluate", "run", "--data", "all.csv").stderr
+
+
+def test_of_two_faulty_files_the_first_is_named_however_long_it_is(tmp_path):
+    for name, rows in (("a", 100_000), ("b", 20)):
+        frame = pd.DataFrame(np.random.default_rng(0).integers(99, size=(rows, 2)), dtype=float)
+        frame.iloc[-1, 0] = np.inf
+        frame.to_csv(tmp_path / f"{name}.csv", index=False)
+    with pytest.raises(InputError, match=r"infinite in data row 100000 of '.*a\.csv'"):
+        read_table(tmp_path)
