@@ -71,8 +71,9 @@ def find_shifts(fit: Regression, kurtosis: float) -> Shifts:
 def _reference(fit: Regression, unit: float, departs: Mask) -> Mask:
     """The environments that agree, unless none do, or the inputs act only in the others.
 
-    Those are then interventions that cut the variable off, however many they are, and the reference
-    is the environment in which the inputs explain most, with any that agree with it.
+    To act, the inputs must pass the level and the size of any departure. Where they do not, the
+    variable is cut off by interventions, however many those are. The reference is then the
+    environment in which the inputs explain most, with any that agree with it.
     """
     varies = (fit.totals > 0) | ~fit.is_testable | fit.is_binary  # The others are held constant.
     agreeing = varies & ~departs
@@ -80,8 +81,8 @@ def _reference(fit: Regression, unit: float, departs: Mask) -> Mask:
         return agreeing if agreeing.any() else ~departs
     weights = agreeing * fit.counts / fit.noise
     slopes = fit.pooled_slopes + fit.fit_on(weights)[0]
-    information = np.tensordot(weights, fit.inputs, axes=1)
-    if chdtrc(len(slopes), slopes @ information @ slopes) < LEVEL:  # Wald's test
+    wald = slopes @ np.tensordot(weights, fit.inputs, axes=1) @ slopes
+    if chdtrc(len(slopes), wald) < LEVEL and wald > LEAST_SHIFT**2 * (agreeing @ fit.counts):
         return agreeing
     strongest = np.arange(len(varies)) == np.argmax(
         np.where(varies & departs, fit.counts * np.log(fit.totals / fit.noise), -np.inf)
