@@ -11,7 +11,7 @@ from benchmarks.tables import Rows, share
 from dicd_cli import Simulation, discover
 from dicd_cli.graph.algorithms import ARROW, cpdag
 from dicd_cli.learners.bootstrap import STABLE
-from dicd_cli.learners.linear.settings import USUAL_RESTARTS
+from dicd_cli.learners.settings import USUAL_RESTARTS
 
 REPLICATES = 20
 FITS = 100

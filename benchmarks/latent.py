@@ -13,9 +13,9 @@ from benchmarks.tables import Rows, mean
 from dicd_cli import Discovery, Graph, Simulation, discover, evaluate, read_table
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import heights, named_latents
-from dicd_cli.learners.contract import Task
+from dicd_cli.learners.contract import Monitor, Task
 from dicd_cli.learners.latent.refined.learner import learn
-from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.settings import LatentSettings
 
 SHAPES = ("2,2", "3,3", "3,3+2", "2,2,2", "4,3+2")
 LINKS = ("linear", "leaky-relu", "tanh")
@@ -105,7 +105,7 @@ def _edges(simulation: Simulation) -> Graph:
     dataset = read_table(simulation.data, "site")
     constraints = Constraints.none(dataset.variables, len(dataset.environments))
     task = Task(dataset, constraints, is_resample=True)
-    return learn(task, LatentSettings(), lambda _: None).graph
+    return learn(task, LatentSettings(), Monitor(None)).graph
 
 
 def _seconds(result: Discovery) -> float:

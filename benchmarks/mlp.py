@@ -9,7 +9,7 @@ from benchmarks.accuracy import SIZES, mean_shd
 from benchmarks.real_data import DATA_SETS, mean_shd_on_authors_tables
 from benchmarks.tables import Rows
 from dicd_cli import Simulation, discover, evaluate, simulate
-from dicd_cli.learners.mlp.settings import RefinedMlpSettings
+from dicd_cli.learners.settings import RefinedMlpSettings
 
 # DICD's rows in Tables 4 and 7 of the paper, and NOTEARS-MLP's in Table 4.
 PAPER_SHD = {"er": (19.2, 40.3, 84.4, 226.6), "sf": (16.2, 37.9, 99.3, 228.0)}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from dicd_cli import Edge, Graph
-from dicd_cli.learners.linear.settings import USUAL_RESTARTS
+from dicd_cli.learners.settings import USUAL_RESTARTS
 
 FLOP_PENALTY = 2.0
 DAGMA_HIDDEN = 10

@@ -14,7 +14,7 @@ from benchmarks.command import DICD
 from benchmarks.methods import Run, ours, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Simulation, evaluate
-from dicd_cli.learners.linear.settings import USUAL_RESTARTS
+from dicd_cli.learners.settings import USUAL_RESTARTS
 
 REPLICATES = 3
 

@@ -6,7 +6,6 @@ The pipeline knows a learner only by what its entry in the registry declares.
 """
 
 import json
-import math
 import platform
 import time
 from collections.abc import Mapping, Sequence
@@ -29,7 +28,7 @@ from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.bootstrap import Bootstrap
-from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
+from dicd_cli.learners.contract import Fit, Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.evidence import (
     conflict_warnings,
     describe_evidence,
@@ -49,6 +48,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
+
+# A learner runs these stages, but they are no part of its fit.
+_EVIDENCE_STAGES = ("direction", "knowledge")
 
 _TIME_LIMIT = warning("time-limit", "--time-limit stopped the fit. This is the best graph so far.")
 
@@ -152,24 +154,26 @@ class _Run:
         self, learner: Learner, settings: Settings, task: Task, progress: ProgressCallback
     ) -> None:
         self._learner, self._settings, self._task = learner, settings, task
-        self._progress = progress
         self.notes = learner.interpret(task.dataset.note_records)
-        self._stages = {"read": Stage("cpu", task.dataset.seconds_to_read)}
+        self._monitor = Monitor(settings.time_limit, progress)
+        self._monitor.seconds["read"] = task.dataset.seconds_to_read
+        self._monitor.devices["read"] = "cpu"
         self._sheets: dict[str, Sheet] = {}
         self._sections: dict[str, Any] = {}  # of the report
 
     def finish(self) -> Discovery:
-        fit, deadline = self._learn()
-        self._converged, self._sections["fit"] = fit.converged, dict(fit.details)
+        fit, monitor = self._learn(), self._monitor
+        self._converged = fit.converged and not monitor.timed_out
         graph = mark_directions(fit, self._task)
         if self._settings.bootstrap:
-            graph = self._resample(graph, fit.device, deadline)
-        started = time.perf_counter()
-        model = fit_model(graph, self._task.dataset, self._learner.links)
+            with monitor.stage("bootstrap", fit.device):
+                graph = self._resample(graph, on_gpu=fit.device != "cpu")
+        with monitor.stage("model"):
+            model = fit_model(graph, self._task.dataset, self._learner.links)
         if not self._learner.finds_latents:
-            self.notes += direction_notes(graph, fit, self._task)
-            graph = self._compare_environments(graph, model)
-            self._stages["shifts"] = Stage("cpu", time.perf_counter() - started)
+            self.notes += direction_notes(graph, fit, self._task, monitor.timed_out)
+            with monitor.stage("shifts"):
+                graph = self._compare_environments(graph, model)
         return Discovery(
             graph,
             self._converged,
@@ -182,31 +186,28 @@ class _Run:
             tuple(self.notes),
         )
 
-    def _learn(self) -> tuple[Fit, float]:
-        """With the `time.time` at which the time limit ends."""
-        started = time.perf_counter()
-        learn = self._learner.load()
-        loaded = time.perf_counter()
-        fit = learn(self._task, self._settings, self._progress)
-        working = time.perf_counter() - loaded - fit.setup_seconds
-        later = sum(stage.seconds for stage in fit.later_stages.values())
-        self._setup_seconds = loaded - started + fit.setup_seconds
-        self._stages |= {"fit": Stage(fit.device, working - later), **fit.stages}
-        self._stages |= fit.later_stages
-        self.notes += [*[_TIME_LIMIT] * fit.timed_out, *fit.notes, *conflict_warnings(fit)]
-        return fit, time.time() + (self._settings.time_limit or math.inf) - working
+    def _learn(self) -> Fit:
+        monitor = self._monitor
+        with monitor.setup():
+            learn = self._learner.load()
+        with monitor.stage("fit"):
+            fit = learn(self._task, self._settings, monitor)
+        monitor.devices["fit"] = fit.device
+        monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
+        self.notes += [*[_TIME_LIMIT] * monitor.timed_out, *fit.notes, *conflict_warnings(fit)]
+        self._sections["fit"] = dict(fit.details)
+        return fit
 
-    def _resample(self, graph: Graph, device: str, deadline: float) -> Graph:
-        started = time.perf_counter()
+    def _resample(self, graph: Graph, on_gpu: bool) -> Graph:
+        deadline = time.time() + self._monitor.seconds_left
         bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
-        found = bootstrap.assess(graph, device != "cpu", self._progress)
+        found = bootstrap.assess(graph, on_gpu, self._monitor.report)
         self._sections["bootstrap"] = found.details
         self._converged &= found.details["fits"] == self._settings.bootstrap
         self.notes += found.notes
         if found.shared_parents is not None:
             columns, shares = self._task.dataset.columns, found.shared_parents.tolist()
             self._sheets[SHARED_PARENTS] = {"": columns, **dict(zip(columns, shares, strict=True))}
-        self._stages["bootstrap"] = Stage(device, time.perf_counter() - started)
         return found.graph
 
     def _compare_environments(self, graph: Graph, model: FittedModel) -> Graph:
@@ -225,7 +226,6 @@ class _Run:
 
     def _report(self, graph: Graph, fit: Fit) -> dict[str, Any]:
         dataset = self._task.dataset
-        seconds = {name: stage.seconds for name, stage in self._stages.items()}
         report = {
             "settings": {
                 "model": self._learner.model,
@@ -243,15 +243,12 @@ class _Run:
             "edges": len(graph.edges),
             **self._sections,
             **describe_evidence(graph, fit, self._task),
-            "devices": {name: stage.device for name, stage in self._stages.items()},
+            "devices": self._monitor.devices,
             "notes": messages(self.notes, warnings=False),
             "warnings": messages(self.notes, warnings=True),
             "note_records": list(map(vars, self.notes)),
             "converged": self._converged,
-            "seconds": {
-                name: round(value, 4)
-                for name, value in {"setup": self._setup_seconds, **seconds}.items()
-            },
+            "seconds": {name: round(value, 4) for name, value in self._monitor.seconds.items()},
         }
         # Just as it will be read back, with lists for tuples.
         return dict(json.loads(json.dumps(report, default=str)))

@@ -11,9 +11,6 @@ from dicd_cli.wording import quoted, suggestion
 
 DEFAULT_SEED = 0
 
-# With enough rows, any slight misfit of the model would pass for an edge weaker than this.
-DEFAULT_MIN_STRENGTH = 0.05
-
 Model = Literal["linear", "mlp", "latent"]
 CheckedModel = Literal["linear", "mlp"]
 Links = Literal["linear", "curved"]  # from a variable's parents to its mean

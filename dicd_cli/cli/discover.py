@@ -22,14 +22,15 @@ from dicd_cli.cli.terminal import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
-from dicd_cli.learners.latent.settings import PublishedLatentSettings
-from dicd_cli.learners.linear.settings import (
+from dicd_cli.learners.settings import (
     USUAL_RESTARTS,
     USUAL_SPARSITY,
+    PublishedLatentSettings,
+    PublishedMlpSettings,
     PublishedSettings,
+    RefinedMlpSettings,
     RefinedSettings,
 )
-from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
 from dicd_cli.notes import Note, messages
 from dicd_cli.wording import aligned, counted, printable, quoted
 

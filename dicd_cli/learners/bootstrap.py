@@ -13,7 +13,7 @@ from dicd_cli.arrays import Floats
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
 from dicd_cli.graph.graph import Edge, Graph, named_latents
-from dicd_cli.learners.contract import Progress, ProgressCallback, Task
+from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings
 from dicd_cli.notes import Note, note, warning
@@ -76,20 +76,15 @@ class Bootstrap:
         dataset = resample(self.task.dataset, rng, repeats=self.learner.takes_repeated_rows)
         if len(dataset.variables) < 2:
             return Graph(dataset.variables, ())
-        if (seconds_left := self.deadline - time.time()) <= 0:
-            return None
-        settings = replace(
-            self.settings,
-            seed=int(rng.integers(2**31)),
-            time_limit=self.settings.time_limit and seconds_left,
-        )
+        settings = replace(self.settings, seed=int(rng.integers(2**31)))
+        monitor = Monitor(self.deadline - time.time())
         task = Task(dataset, self.task.constraints.among(dataset.variables), is_resample=True)
         try:
-            fit = learn(task, settings, lambda _: None)
+            fit = learn(task, settings, monitor)
         except DicdError as error:
             cause = f"--bootstrap failed on a resample of {len(dataset.values):,} rows."
             raise type(error)(f"{cause} {error}") from error
-        return None if fit.timed_out else fit.graph
+        return None if monitor.timed_out else fit.graph
 
     def _edge_support(
         self, graph: Graph, graphs: Sequence[Graph], least: float, progress: ProgressCallback
@@ -118,7 +113,9 @@ class Bootstrap:
         others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
         fixed = replace(self.task.constraints, forbidden=others, required=adjacency)
         task = Task(self.task.dataset, fixed, is_refit=True)
-        refit = self.learner.load()(task, self.settings, progress)
+        refit = self.learner.load()(
+            task, self.settings, Monitor(self.settings.time_limit, progress)
+        )
         fresh = {(edge.source, edge.target): edge for edge in refit.graph.edges}
         edges = (
             replace(edge, weight=new.weight, strength=new.strength)

@@ -1,10 +1,13 @@
-"""What a learner is given and what it gives back: `learn(task, settings, progress) -> Fit`.
+"""What a learner is given and what it gives back: `learn(task, settings, monitor) -> Fit`.
 
 A learner neither prints nor touches files, and leaves its task unchanged.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import Any, NamedTuple
 
 from dicd_cli.arrays import Floats
@@ -49,9 +52,48 @@ class Progress:
 ProgressCallback = Callable[[Progress], None]
 
 
-class Stage(NamedTuple):
-    device: str
-    seconds: float
+class OutOfTime(Exception):
+    """The time limit has passed."""
+
+
+class Monitor:
+    """A run's progress reports, its time limit, and the time and device of each stage."""
+
+    def __init__(self, time_limit: float | None, report: ProgressCallback = lambda _: None) -> None:
+        self.report = report
+        self.timed_out = False  # whether some work was cut short
+        self.seconds: dict[str, float] = {"setup": 0.0}
+        self.devices: dict[str, str] = {}
+        self._deadline = monotonic() + (math.inf if time_limit is None else time_limit)
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - monotonic()
+
+    def has_time(self) -> bool:
+        """Ask only where work remains, since a no marks the run as timed out."""
+        self.timed_out |= self.seconds_left < 0
+        return not self.timed_out
+
+    def check_time(self) -> None:
+        if not self.has_time():
+            raise OutOfTime
+
+    @contextmanager
+    def stage(self, name: str, device: str = "cpu") -> Iterator[None]:
+        """A stage's time leaves out any setup inside it."""
+        started = monotonic() - self.seconds["setup"]
+        yield
+        self.seconds[name] = monotonic() - self.seconds["setup"] - started
+        self.devices[name] = device
+
+    @contextmanager
+    def setup(self) -> Iterator[None]:
+        """Loading libraries and compiling, which the time limit does not count."""
+        started = monotonic()
+        yield
+        self.seconds["setup"] += (seconds := monotonic() - started)
+        self._deadline += seconds
 
 
 class Directions(NamedTuple):
@@ -61,7 +103,7 @@ class Directions(NamedTuple):
     cut: float  # a margin above it identifies the arrow
 
 
-class Resisted(NamedTuple):
+class Conflict(NamedTuple):
     """A required or forbidden edge that the data speak against."""
 
     source: str
@@ -75,14 +117,10 @@ class Fit:
     """An acyclic graph over the dataset's variables, and what the report should say of it."""
 
     graph: Graph
-    converged: bool
-    timed_out: bool
-    device: str
+    device: str = "cpu"
     details: Mapping[str, Any] = field(default_factory=dict)  # plain JSON values
-    setup_seconds: float = 0.0  # compiling, which does not count as fitting
     notes: Sequence[Note] = ()  # with the warnings
-    stages: Mapping[str, Stage] = field(default_factory=dict)  # the parts of the fit, if several
-    later_stages: Mapping[str, Stage] = field(default_factory=dict)  # work that is not fitting
+    converged: bool = True  # apart from the time limit
     directions: Directions | None = None
-    resisted: Sequence[Resisted] = ()
+    conflicts: Sequence[Conflict] = ()
     scores: Floats | None = None  # (the dataset's rows, the graph's latents)

@@ -10,7 +10,7 @@ from typing import Any, get_args
 from dicd_cli.choices import Direction
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
-from dicd_cli.learners.contract import Fit, Resisted, Task
+from dicd_cli.learners.contract import Conflict, Fit, Task
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import listed
 
@@ -59,7 +59,7 @@ def describe_evidence(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
     }
 
 
-def direction_notes(graph: Graph, fit: Fit, task: Task) -> Iterator[Note]:
+def direction_notes(graph: Graph, fit: Fit, task: Task, timed_out: bool) -> Iterator[Note]:
     counts = Counter(edge.direction for edge in graph.edges)
     tally = ", ".join(f"{counts[each]:,} {each}" for each in get_args(Direction) if counts[each])
     sentences = [f"Arrows: {tally}."]
@@ -69,7 +69,7 @@ def direction_notes(graph: Graph, fit: Fit, task: Task) -> Iterator[Note]:
         sentences.append(
             "One at a two-valued column is untested, unless --root or --outcome sets it."
         )
-    if counts["untested"] and fit.directions is None and not fit.timed_out:
+    if counts["untested"] and fit.directions is None and not timed_out:
         sentences.append("Only --model linear --method refined tests directions.")
     if any(edge.direction == "identified" and edge.evidence == "score" for edge in graph.edges):
         sentences.append(f"Identified assumes {_assumptions(task)}.")
@@ -95,7 +95,7 @@ def _assumptions(task: Task) -> str:
     return f"{usual}, as well as the rules that you gave" if task.constraints.binds_edges else usual
 
 
-def _conflicts(fit: Fit) -> list[Resisted]:
+def _conflicts(fit: Fit) -> list[Conflict]:
     """The costliest first."""
-    rounded = (each._replace(cost=round(each.cost, 2)) for each in fit.resisted)
+    rounded = (each._replace(cost=round(each.cost, 2)) for each in fit.conflicts)
     return sorted(rounded, key=lambda each: (-each.cost, each))

@@ -1,4 +1,4 @@
-"""The learners by model and method. A new one is a folder and an entry here."""
+"""The learners by model and method. A new one is a module, its settings and an entry here."""
 
 import importlib
 from collections.abc import Callable, Iterable, Mapping
@@ -10,14 +10,19 @@ import numpy as np
 from dicd_cli.choices import Links, Method, Model, check_choice, flag
 from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.errors import InputError
-from dicd_cli.learners.contract import Fit, ProgressCallback, Task
-from dicd_cli.learners.latent.settings import LatentSettings, PublishedLatentSettings
-from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
-from dicd_cli.learners.mlp.settings import PublishedMlpSettings, RefinedMlpSettings
-from dicd_cli.learners.settings import Settings
+from dicd_cli.learners.contract import Fit, Monitor, Task
+from dicd_cli.learners.settings import (
+    LatentSettings,
+    PublishedLatentSettings,
+    PublishedMlpSettings,
+    PublishedSettings,
+    RefinedMlpSettings,
+    RefinedSettings,
+    Settings,
+)
 from dicd_cli.notes import Note
 
-Learn = Callable[[Task, Any, ProgressCallback], Fit]
+Learn = Callable[[Task, Any, Monitor], Fit]
 
 # What the reader's notes mean for each kind of graph, by their codes.
 _FOR_EDGES = {

@@ -1,11 +1,15 @@
-"""What every learner is told."""
+"""Each learner's settings. A field is a flag of `dicd discover`, so this imports nothing heavy."""
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
 
-from dicd_cli.choices import DEFAULT_SEED, check_amount, check_count, check_share
+from dicd_cli import choices
+from dicd_cli.choices import Units, check_amount, check_count, check_share
 from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
 from dicd_cli.graph.knowledge import (
@@ -17,36 +21,37 @@ from dicd_cli.graph.knowledge import (
 )
 from dicd_cli.wording import counted, quoted
 
+# Of the refined linear search.
+USUAL_SPARSITY = 2.0  # An edge's penalty is twice the BIC's.
+USUAL_RESTARTS = 64
+
+# A flag has the same range for every learner that takes it. None is never checked.
+_RANGES: dict[str, Callable[[str, Any], None]] = {
+    **dict.fromkeys(("seed", "bootstrap", "restarts"), partial(check_count, least=0)),
+    **dict.fromkeys(("l1", "l2", "invariance", "threshold"), check_amount),
+    **dict.fromkeys(("time_limit", "sparsity"), partial(check_amount, zero_allowed=False)),
+    **dict.fromkeys(("min_strength", "min_support"), check_share),
+    "units": partial(choices.check_choice, choices=Units),
+}
+
 
 @dataclass(frozen=True)
 class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
 
-    seed: int = DEFAULT_SEED
+    seed: int = choices.DEFAULT_SEED
     time_limit: float | None = None
     device: str = "auto"
     bootstrap: int = 0
 
     def __post_init__(self) -> None:
-        check_count("seed", self.seed, 0)
-        if self.time_limit is not None:
-            check_amount("time_limit", self.time_limit, zero_allowed=False)
+        for name, value in vars(self).items():
+            if name in _RANGES and value is not None:
+                _RANGES[name](name, value)
         _check_device(self.device)
-        check_count("bootstrap", self.bootstrap, 0)
 
     def stated_knowledge(self) -> Knowledge:
         return Knowledge()
-
-    @property
-    def names_a_gpu(self) -> bool:
-        return self.device.startswith("cuda")
-
-    def torch_device(self) -> str:
-        import torch
-
-        if self.device != "auto":
-            return self.device
-        return "cuda" if torch.cuda.is_available() else "cpu"
 
 
 @dataclass(frozen=True)
@@ -62,25 +67,88 @@ class ColumnGraphSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        plain = {
-            "forbid": parse_arrows(self.forbid, "--forbid"),
-            "require": parse_arrows(self.require, "--require"),
-            "root": list(map(str, as_texts(self.root))),
-            "outcome": list(map(str, as_texts(self.outcome))),
-        }
-        for name, value in plain.items():
-            object.__setattr__(self, name, value)
+        for name in ("forbid", "require"):
+            object.__setattr__(self, name, parse_arrows(getattr(self, name), f"--{name}"))
+        for name in ("root", "outcome"):
+            object.__setattr__(self, name, list(map(str, as_texts(getattr(self, name)))))
         if isinstance(self.knowledge, str | os.PathLike):
             object.__setattr__(self, "knowledge", os.fspath(self.knowledge))
         elif not isinstance(self.knowledge, Mapping | None):
             raise InputError("`knowledge` takes a path or a mapping. Give edges to `require`.")
-        check_share("min_support", self.min_support)
         if self.min_support and not self.bootstrap:
             raise InputError("--min-support needs resampled fits. Add --bootstrap 100.")
 
     def stated_knowledge(self) -> Knowledge:
         """This reads the file of `--knowledge`."""
         return gather_knowledge(self.forbid, self.require, self.root, self.outcome, self.knowledge)
+
+
+@dataclass(frozen=True)
+class RefinedSettings(ColumnGraphSettings):
+    units: Units = "free"
+    restarts: int | None = None  # None leaves it to `search.restarts_for`.
+    sparsity: float | None = None  # in units of log N; None leaves it to `search.default_sparsity`
+    # With enough rows, any slight misfit of the model would pass for an edge weaker than this.
+    min_strength: float = 0.05
+
+
+@dataclass(frozen=True)
+class PublishedSettings(ColumnGraphSettings):
+    l1: float = 0.01
+    invariance: float = 1.0
+    threshold: float = 0.3
+
+
+@dataclass(frozen=True)
+class MlpSettings(ColumnGraphSettings):
+    hidden: tuple[int, ...] = ()  # the widths of the hidden layers
+    invariance: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        meaning = "the width of each hidden layer"
+        widths = choices.parse_sizes("hidden", self.hidden, meaning, "32 or 16,16")
+        object.__setattr__(self, "hidden", widths)
+
+
+@dataclass(frozen=True)
+class RefinedMlpSettings(MlpSettings):
+    hidden: tuple[int, ...] = (24,)
+    invariance: float = 1.0
+    min_strength: float = 0.0  # The edge penalties have floors of their own.
+
+
+@dataclass(frozen=True)
+class PublishedMlpSettings(MlpSettings):
+    hidden: tuple[int, ...] = (10,)
+    invariance: float = 0.1
+    l1: float = 0.01
+    l2: float = 0.01
+    threshold: float = 0.3
+
+
+@dataclass(frozen=True)
+class LatentSettings(Settings):
+    latents: tuple[int, ...] | None = None  # the layers' sizes, from the columns up
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.latents is None:
+            return
+        sizes = choices.parse_sizes("latents", self.latents, "the size of each layer", "5 or 4,2")
+        object.__setattr__(self, "latents", sizes)
+        for below, above in pairwise(sizes):
+            if 2 * above > below:
+                raise InputError(
+                    f"--latents puts {above} above {below}, and each latent needs two children of"
+                    " its own. Give the layer next to the columns first, as in 4,2."
+                )
+
+
+@dataclass(frozen=True)
+class PublishedLatentSettings(LatentSettings):
+    restarts: int = 7  # beside the first fit
+    l1: float = 0.01
 
 
 def _check_device(device: str) -> None:

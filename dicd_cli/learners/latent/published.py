@@ -20,16 +20,15 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.adam import Adam
-from dicd_cli.learners.contract import Fit, ProgressCallback, Task
-from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.contract import Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.latent import training
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.estimates import estimate
 from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, pure_children, summarise
 from dicd_cli.learners.latent.ranks import check_size, rank_table, standardised
-from dicd_cli.learners.latent.settings import PublishedLatentSettings
 from dicd_cli.learners.latent.vae import Vae, split_views
-from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop, working_on
+from dicd_cli.learners.settings import PublishedLatentSettings
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
@@ -57,19 +56,19 @@ _FIRST_LOGITS = (3.0, 1.0)
 _DRAWS_FOR_EACH_TREE = 8
 
 
-def learn(task: Task, settings: PublishedLatentSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedLatentSettings, monitor: Monitor) -> Fit:
     dataset = task.dataset
     check_size(dataset, settings.latents)
     columns = len(dataset.columns)
     sizes = settings.latents or tuple(filter(None, (columns // 2, columns // 4)))
-    loop = Loop(settings.time_limit, progress, training.IF_NOT_FINITE)
+    loop = Loop(monitor, training.IF_NOT_FINITE)
     # On raw columns that saturate, a Gaussian likelihood is highest for copying one into a latent.
     ranked = rank_table(dataset)
     values = ranked.disattenuated()
     dependent = find_dependent(standardised(values[:, ranked.kept_rows]), ranked.free_rows)
     table = training.dequantise(values, dataset.environment_of_row, ranked.kept_rows)
     smaller = f"{training.IF_OUT_OF_MEMORY}, smaller layers with --latents or fewer --restarts"
-    with working_on(settings.torch_device(), smaller) as device:
+    with working_on(settings.device, smaller) as device:
         vae = Vae((columns, *sizes), 1 + settings.restarts, _HIDDEN)
         trainer = training.Trainer(vae, table, settings.seed, device)
         run = _Restarts(trainer, settings.l1, dependent)
@@ -103,8 +102,6 @@ def learn(task: Task, settings: PublishedLatentSettings, progress: ProgressCallb
     }
     return Fit(
         graph,
-        converged=not loop.timed_out,
-        timed_out=loop.timed_out,
         device=str(device),
         details=details,
         notes=(*_notes(settings, sizes, repairs), *notes),

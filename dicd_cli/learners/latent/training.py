@@ -14,10 +14,11 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.adam import Adam
+from dicd_cli.learners.contract import OutOfTime
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.ranks import row_groups
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION, Vae
-from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop
 from dicd_cli.model.latent import LatentModel, fit_latent_model
 
 IF_NOT_FINITE = "Try another --seed."
@@ -209,7 +210,7 @@ def fit_fixed_graph(
     loop.begin("Fitting the VAE", STEPS // STEPS_IN_A_BLOCK)
     with contextlib.suppress(OutOfTime):
         for rates in np.split(learning_rates(_RATE, STEPS, _LAST_RATE_SHARE), _STAGES):
-            loop.check_time()
+            loop.monitor.check_time()
             trainer.train(loop, flat, adam, loss, _BATCH_ROWS, [trainer.tensor(rates)])
             checkpoints.append(checkpoint())
     best = max(checkpoints, key=lambda each: each[0])[1]

@@ -10,7 +10,6 @@ cause and column is effect.
 """
 
 import math
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -21,11 +20,11 @@ from torch import Tensor
 
 from dicd_cli.errors import FitError
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
-from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.contract import Fit, Monitor, Progress, Task
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
-from dicd_cli.learners.linear.settings import PublishedSettings, RefinedSettings
+from dicd_cli.learners.loop import working_on
+from dicd_cli.learners.settings import PublishedSettings, RefinedSettings
 
 # |a| is taken as sqrt(a² + this²), which has a gradient at 0 and differs by no more than this.
 L1_SMOOTHING = 1e-4
@@ -50,14 +49,14 @@ NOT_FINITE = (
 )
 
 
-def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
     moments, constraints = columns.moments, columns.constraints
-    with working_on(settings.torch_device(), "choose fewer variables with --columns") as device:
+    with working_on(settings.device, "choose fewer variables with --columns") as device:
         scales = torch.as_tensor(moments.scales, device=device)
         covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)
-        point, finished = _minimise(covariances, constraints, settings, progress)
-    weights = point.weights.cpu().numpy()
+        point = _minimise(covariances, constraints, settings, monitor)
+    weights, finished = point.weights.cpu().numpy(), not monitor.timed_out
     outcome = conclude(weights, constraints, settings.threshold, point.cyclicity, finished)
 
     strengths, pooled = np.zeros(weights.shape), moments.pooled()
@@ -65,25 +64,21 @@ def learn(task: Task, settings: PublishedSettings, progress: ProgressCallback) -
         family = [*np.flatnonzero(is_parent), child]
         strengths[is_parent, child] = parent_strengths(pooled[np.ix_(family, family)])
 
-    conflicts, later = [], {}
+    conflicts = []
     if constraints.binds_edges and finished and task.wants_evidence:
         # By the refined score, since least squares would answer by the columns' units.
         from dicd_cli.learners.linear.refined.directions import constraint_conflicts
         from dicd_cli.learners.linear.refined.search import open_search
 
-        started = time.perf_counter()
-        with open_search(moments, settings.seed, settings.time_limit, progress) as search:
+        with monitor.stage("knowledge"), open_search(moments, settings.seed, monitor) as search:
             conflicts = constraint_conflicts(search, moments, constraints, RefinedSettings())
-        later["knowledge"] = Stage("cpu", time.perf_counter() - started)
     return Fit(
         graph=columns.graph(outcome.adjacency, weights, strengths),
         converged=outcome.converged,
-        timed_out=not finished,
         device=str(device),
         details={"objective": point.value, **outcome.details},
         notes=(RAW_UNITS_NOTE, *outcome.warnings),
-        later_stages=later,
-        resisted=conflicts,
+        conflicts=conflicts,
     )
 
 
@@ -166,13 +161,8 @@ def _magnitudes(weights: Tensor) -> Tensor:
 
 
 def _minimise(
-    covariances: Tensor,
-    constraints: Constraints,
-    settings: PublishedSettings,
-    progress: ProgressCallback,
-) -> tuple[Point, bool]:
-    """The last point, and whether all rounds ran within the time limit."""
-    deadline = time.monotonic() + (settings.time_limit or math.inf)
+    covariances: Tensor, constraints: Constraints, settings: PublishedSettings, monitor: Monitor
+) -> Point:
     weights = torch.zeros_like(covariances[0])
     allowed = torch.as_tensor(constraints.allowed).to(weights)
     counted = torch.as_tensor(~constraints.targeted.T[:, None]).to(weights)
@@ -184,12 +174,12 @@ def _minimise(
         objective = Objective(covariances, settings.l1, invariance, alpha, rho, counted, required)
         for point in newton_steps(objective, weights, allowed):
             detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
-            progress(Progress("Fitting", number, ROUNDS + 1, detail))
-            if time.monotonic() > deadline:
-                return point, False
+            monitor.report(Progress("Fitting", number, ROUNDS + 1, detail))
+            if not monitor.has_time():
+                return point
         acyclicity.end_round(point.cyclicity)
         weights = point.weights
-    return point, True
+    return point
 
 
 def newton_steps(objective: Objective, start: Tensor, allowed: Tensor) -> Iterator[Point]:

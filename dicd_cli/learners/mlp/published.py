@@ -8,6 +8,8 @@ network of variable i (equation 5), the objective is
 where L_e is half the mean squared error in environment e, and h(W) = tr exp(W ∘ W) − d.
 """
 
+from contextlib import suppress
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -16,16 +18,15 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.adam import Adam
-from dicd_cli.learners.contract import Fit, ProgressCallback, Task
-from dicd_cli.learners.devices import working_on
+from dicd_cli.learners.contract import Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
-from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp import networks
 from dicd_cli.learners.mlp.refined import edges
 from dicd_cli.learners.mlp.refined.families import Scorer, parents_in
-from dicd_cli.learners.mlp.refined.learner import stage_configs
+from dicd_cli.learners.mlp.refined.learner import IF_OUT_OF_MEMORY, stage_configs
 from dicd_cli.learners.mlp.refined.sample import draw_sample
-from dicd_cli.learners.mlp.settings import SMALLER, PublishedMlpSettings, RefinedMlpSettings
+from dicd_cli.learners.settings import PublishedMlpSettings, RefinedMlpSettings
 
 # Tuned for time against convergence. The rate is for a parameter whose natural size is 1, and it
 # falls to 0 within each round, so that h can settle.
@@ -57,14 +58,16 @@ NOT_FINITE = (
 )
 
 
-def learn(task: Task, settings: PublishedMlpSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
     names = sorted(task.dataset.variables)
     constraints = task.constraints.among(names)
-    loop = Loop(settings.time_limit, progress, NOT_FINITE)
-    with working_on(settings.torch_device(), SMALLER) as device:
+    loop = Loop(monitor, NOT_FINITE)
+    with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
         batches = Batches(task.dataset, constraints, settings.seed, device)
         objective = Objective(batches, constraints, settings)
-        finished = _minimise(objective, batches, settings.invariance, loop)
+        with suppress(OutOfTime):
+            _minimise(objective, batches, settings.invariance, loop)
+        finished = not monitor.timed_out
         norms = objective.squared_norms().sqrt().T.cpu().numpy()
         loop.check_finite(norms.sum())
         outcome = conclude(norms, constraints, settings.threshold, objective.cyclicity(), finished)
@@ -82,17 +85,15 @@ def learn(task: Task, settings: PublishedMlpSettings, progress: ProgressCallback
     ]
     return Fit(
         graph=edges.graph_of(task.dataset, parents, fits),
-        converged=outcome.converged and not loop.timed_out,
-        timed_out=loop.timed_out,
+        converged=outcome.converged,
         device=str(device),
         details={"rows_sampled": batches.rows_sampled, "lengths": lengths, **outcome.details},
         notes=(RAW_UNITS_NOTE, *outcome.warnings),
-        resisted=conflicts,
+        conflicts=conflicts,
     )
 
 
-def _minimise(objective: "Objective", batches: "Batches", invariance: float, loop: Loop) -> bool:
-    """Say whether all rounds ran within the time limit."""
+def _minimise(objective: "Objective", batches: "Batches", invariance: float, loop: Loop) -> None:
     adam = Adam(objective.parameters)
 
     def block(rows: Tensor, schedule: Tensor) -> Tensor:
@@ -111,12 +112,8 @@ def _minimise(objective: "Objective", batches: "Batches", invariance: float, loo
         weight = invariance * trapezoid(number, ROUNDS)
         schedule = [(rate, weight, constraint.alpha, constraint.rho) for rate in rates]
         table = torch.tensor(schedule, dtype=torch.float64, device=objective.parameters.device)
-        try:
-            loop.run(block, [batches.draw(ROUND_BLOCKS, BLOCK_STEPS), table])
-        except OutOfTime:
-            return False
+        loop.run(block, [batches.draw(ROUND_BLOCKS, BLOCK_STEPS), table])
         constraint.end_round(objective.cyclicity())
-    return True
 
 
 class Batches:

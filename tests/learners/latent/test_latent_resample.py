@@ -3,15 +3,15 @@ import sys
 
 from dicd_cli import read_table, simulate
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import Task
+from dicd_cli.learners.contract import Monitor, Task
 from dicd_cli.learners.latent.refined.learner import learn
-from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.settings import LatentSettings
 
 
-def fit(is_resample, **settings):
+def fit(is_resample, monitor=None):
     dataset = read_table(simulate(model="latent", shape="2,3", rows=200).data, "site")
     task = Task(dataset, Constraints.none(dataset.variables, 2), is_resample)
-    return learn(task, LatentSettings(**settings), lambda _: None)
+    return learn(task, LatentSettings(), monitor or Monitor(None))
 
 
 def test_a_resample_has_the_same_edges_with_no_strengths_or_scores(brief):
@@ -19,7 +19,8 @@ def test_a_resample_has_the_same_edges_with_no_strengths_or_scores(brief):
     expected = [(edge.source, edge.target, 1) for edge in whole.graph.edges]
     assert [(edge.source, edge.target, edge.strength) for edge in resample.graph.edges] == expected
     assert expected and resample.scores is None and resample.converged
-    assert fit(True, time_limit=1e-9).timed_out
+    fit(True, monitor := Monitor(1e-9))
+    assert monitor.timed_out
 
 
 def test_a_resample_does_not_load_torch():

@@ -5,7 +5,7 @@ import torch
 from scipy import stats
 
 from dicd_cli import FitError, discover, evaluate, simulate
-from dicd_cli.learners import loop
+from dicd_cli.learners import contract
 from dicd_cli.learners.latent import published
 from dicd_cli.learners.latent.training import Dequantised, Trainer
 from dicd_cli.learners.latent.vae import Vae
@@ -134,7 +134,7 @@ def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
 )
 def test_the_time_may_run_out_in_any_stage(small, monkeypatch, check_condition_1, method, stage):
     seen = []
-    monkeypatch.setattr(loop, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
+    monkeypatch.setattr(contract, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
     settings = {"model": "latent", "method": method, "time_limit": 1, "progress": seen.append}
     result = discover(small, "site", **settings)
     assert seen[-1].stage == stage and not result.converged and "--time-limit" in result.warnings[0]

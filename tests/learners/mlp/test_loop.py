@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dicd_cli import FitError, discover, evaluate, simulate
-from dicd_cli.learners import loop
+from dicd_cli.learners import contract
 from dicd_cli.learners.mlp.networks import Workspace
 
 METHODS = ["refined", "published"]
@@ -62,7 +62,7 @@ def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method, err
 )
 def test_the_time_may_run_out_in_any_stage(curved, monkeypatch, short_rounds, method, stage):
     seen = []
-    monkeypatch.setattr(loop, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
+    monkeypatch.setattr(contract, "monotonic", lambda: 9 * any(s.stage == stage for s in seen))
     settings = {"model": "mlp", "method": method, "time_limit": 1, "progress": seen.append}
     result = discover(curved(200), "site", **settings)
     assert seen[-1].stage == stage and seen[-1].done == 1 and "loss" in seen[-1].detail

@@ -6,7 +6,7 @@ from dicd_cli import FitError, discover, evaluate, read_table, simulate
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.mlp import published
 from dicd_cli.learners.mlp.published import Batches, Objective
-from dicd_cli.learners.mlp.settings import PublishedMlpSettings
+from dicd_cli.learners.settings import PublishedMlpSettings
 
 L1, L2, INVARIANCE, ALPHA, RHO = 0.03, 0.07, 0.4, 0.5, 2.0
 

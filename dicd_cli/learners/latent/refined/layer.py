@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.learners.contract import Monitor
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined.clusters import (
     Cluster,
@@ -26,7 +27,6 @@ from dicd_cli.learners.latent.refined.clusters import (
 )
 from dicd_cli.learners.latent.refined.rank_tests import (
     Nodes,
-    OnProgress,
     Pairs,
     critical_value,
     measure_pairs,
@@ -73,11 +73,11 @@ class Layer:
     unforced: int | None = None  # the number of latents found, where the user chose another
 
 
-def find_layer(nodes: Nodes, size: int | None, below: Layer, on_progress: OnProgress) -> Layer:
+def find_layer(nodes: Nodes, size: int | None, below: Layer, monitor: Monitor) -> Layer:
     """`size` fixes the number of latents. Scores inherit the misfit of the layer `below`."""
     if len(nodes) < FEWEST_TESTABLE:
         return Layer([tuple(range(len(nodes)))], exact=below.exact)
-    tree = Dendrogram(measure_pairs(nodes, on_progress))
+    tree = Dendrogram(measure_pairs(nodes, monitor))
     exact = _exact_layer(nodes, tree) if below.exact else None
     layer = exact or _approximate_layer(nodes, tree, below.inflation)
     return layer if size in (None, len(layer.clusters)) else _forced_layer(nodes, tree, size, layer)

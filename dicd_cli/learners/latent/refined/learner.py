@@ -1,7 +1,5 @@
 """Find the hierarchy by rank tests on the CPU, from the columns up, and then fit the VAE on it."""
 
-import math
-import time
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -9,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.learners.contract import Fit, Progress, ProgressCallback, Stage, Task
+from dicd_cli.learners.contract import Fit, Monitor, Task
 from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
 from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, summarise
 from dicd_cli.learners.latent.ranks import (
@@ -21,8 +19,8 @@ from dicd_cli.learners.latent.ranks import (
 )
 from dicd_cli.learners.latent.refined.clusters import factor_scores
 from dicd_cli.learners.latent.refined.layer import Layer, find_caveats, find_layer
-from dicd_cli.learners.latent.refined.rank_tests import Nodes, OnProgress
-from dicd_cli.learners.latent.settings import LatentSettings
+from dicd_cli.learners.latent.refined.rank_tests import Nodes
+from dicd_cli.learners.settings import LatentSettings
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed
 
@@ -39,45 +37,23 @@ class Structure(NamedTuple):
     caveats: list[Note]
 
 
-def learn(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
     check_size(task.dataset, settings.latents)
-    return (_edges_alone if task.is_resample else _whole_fit)(task, settings, progress)
+    with monitor.stage("structure"):
+        ranked = rank_table(task.dataset)
+        hierarchy, layers, caveats = search(ranked, settings, monitor)
+    if task.is_resample:  # The VAE changes no edge, so this does without it, and without torch.
+        return Fit(hierarchy.graph([mask.astype(float) for mask in hierarchy.masks]))
 
-
-def _edges_alone(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
-    """The VAE changes no edge, so a resample does without it, and without torch."""
-    deadline, timed_out = time.monotonic() + (settings.time_limit or math.inf), False
-
-    def on_progress(done: int, total: int) -> bool:
-        nonlocal timed_out
-        progress(Progress("Testing ranks", done, total))
-        timed_out = time.monotonic() > deadline
-        return not timed_out
-
-    hierarchy = search(rank_table(task.dataset), settings, on_progress).hierarchy
-    graph = hierarchy.graph([mask.astype(float) for mask in hierarchy.masks])
-    return Fit(graph, converged=not timed_out, timed_out=timed_out, device="cpu")
-
-
-def _whole_fit(task: Task, settings: LatentSettings, progress: ProgressCallback) -> Fit:
-    loading = time.perf_counter()
-    from dicd_cli.learners.devices import working_on
-    from dicd_cli.learners.latent import training
-    from dicd_cli.learners.latent.estimates import estimate
-    from dicd_cli.learners.loop import Loop
-
-    started = time.perf_counter()
-    loop = Loop(settings.time_limit, progress, training.IF_NOT_FINITE)
-
-    def on_progress(done: int, total: int) -> bool:
-        progress(Progress("Testing ranks", done, total))
-        return loop.has_time()
-
-    dataset, ranked = task.dataset, rank_table(task.dataset)
-    hierarchy, layers, caveats = search(ranked, settings, on_progress)
-    searched, rows = time.perf_counter(), ranked.kept_rows
-
-    with working_on(settings.torch_device(), training.IF_OUT_OF_MEMORY) as device:
+    with monitor.setup():
+        from dicd_cli.learners.latent import training
+        from dicd_cli.learners.latent.estimates import estimate
+        from dicd_cli.learners.loop import Loop, working_on
+    dataset, rows, loop = task.dataset, ranked.kept_rows, Loop(monitor, training.IF_NOT_FINITE)
+    with (
+        working_on(settings.device, training.IF_OUT_OF_MEMORY) as device,
+        monitor.stage("vae", str(device)),
+    ):
         estimates = Estimates(np.empty((len(dataset.values), 0)))
         if layers:
             table = training.dequantise(ranked.normal_scores(), dataset.environment_of_row, rows)
@@ -89,20 +65,8 @@ def _whole_fit(task: Task, settings: LatentSettings, progress: ProgressCallback)
         "exact": all(layer.exact for layer in layers),
         "cut_scales": [round(layer.inflation, 2) for layer in layers],
     }
-    return Fit(
-        graph,
-        converged=not loop.timed_out,
-        timed_out=loop.timed_out,
-        device=str(device),
-        details=details,
-        setup_seconds=started - loading,
-        notes=(*notes, *_notes(details["exact"], len(rows), settings)),
-        scores=estimates.scores,
-        stages={
-            "structure": Stage("cpu", searched - started),
-            "vae": Stage(str(device), time.perf_counter() - searched),
-        },
-    )
+    notes += _notes(details["exact"], len(rows), settings)
+    return Fit(graph, str(device), details, notes, scores=estimates.scores)
 
 
 def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
@@ -120,7 +84,7 @@ def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
         yield note("rows-sampled", message)
 
 
-def search(table: RankedTable, settings: LatentSettings, on_progress: OnProgress) -> Structure:
+def search(table: RankedTable, settings: LatentSettings, monitor: Monitor) -> Structure:
     """One layer after another, each on the factor scores of the last, until none is dependent."""
     sample = np.random.default_rng(settings.seed).permutation(table.kept_rows)[:_MOST_ROWS]
     free_rows = table.free_rows * len(sample) // len(table.kept_rows)
@@ -139,12 +103,10 @@ def search(table: RankedTable, settings: LatentSettings, on_progress: OnProgress
         if not len(places):
             break
         nodes = Nodes.of(values[places], free_rows)
-        layer = find_layer(nodes, size, below, on_progress)
+        layer = find_layer(nodes, size, below, monitor)
         if len(places) > len(dependent):
             related = Nodes.of(values[dependent], free_rows)
-            unforced = (
-                find_layer(related, None, below, on_progress).clusters if len(related) else ()
-            )
+            unforced = find_layer(related, None, below, monitor).clusters if len(related) else ()
             layer = replace(layer, unforced=len(unforced))
         scores = factor_scores(nodes, layer.clusters)
         mask = _mask(layer, places, len(values))

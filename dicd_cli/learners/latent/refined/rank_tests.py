@@ -9,7 +9,6 @@ With r = 1 this is Lemma 1: the two nodes are siblings, pure children of one lat
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -18,6 +17,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.learners.contract import Monitor, Progress
 
 # The chance that one latent's children are split by noise alone.
 LEVEL = 0.01
@@ -60,9 +60,6 @@ _RIDGE = 1e-7
 
 # Keeps a ratio finite for a node that correlates with nothing.
 _LEAST_SIGNAL = 0.01
-
-# Takes the tests done and planned. It returns False once there is no time for more.
-OnProgress = Callable[[int, int], bool]
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +125,7 @@ class Pairs(NamedTuple):
         return self._replace(statistics=statistics, signals=self.signals[list(nodes)])
 
 
-def measure_pairs(nodes: Nodes, on_progress: OnProgress) -> Pairs:
+def measure_pairs(nodes: Nodes, monitor: Monitor) -> Pairs:
     """Lemma 1 for every pair of four nodes or more. The rows must be in random order."""
     count = len(nodes)
     statistics = np.zeros((count, count))
@@ -145,7 +142,8 @@ def measure_pairs(nodes: Nodes, on_progress: OnProgress) -> Pairs:
         sample, at_once = nodes.head(rows), max(_VALUES_AT_ONCE // rows, 1)
         undecided = np.zeros(len(candidates), bool)
         for start in range(0, len(candidates), at_once):
-            if not on_progress(start, len(candidates)):
+            monitor.report(Progress("Testing ranks", start, len(candidates)))
+            if not monitor.has_time():
                 break
             targets = candidates[start : start + at_once]
             found = nonlinear_statistics(sample, targets, nodes.neighbours(targets))

@@ -20,7 +20,7 @@ from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.graph.algorithms import LINE, cpdag, order_allowing
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import Progress, Resisted
+from dicd_cli.learners.contract import Conflict, Progress
 from dicd_cli.learners.linear.refined.moves import (
     Solution,
     local_search,
@@ -29,8 +29,8 @@ from dicd_cli.learners.linear.refined.moves import (
 )
 from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, score_parents
 from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Integers, Problem
-from dicd_cli.learners.linear.refined.search import Search, combine, find_graph
-from dicd_cli.learners.linear.settings import ROUND_SIZE, RefinedSettings
+from dicd_cli.learners.linear.refined.search import ROUND_SIZE, Search, combine, find_graph
+from dicd_cli.learners.settings import RefinedSettings
 
 # Bounds on the work: how often a better graph that turns up is tested in its turn, and how many
 # near ties have their own equivalent graphs tried.
@@ -162,7 +162,7 @@ def _measure_margins(
 
 def constraint_conflicts(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
-) -> list[Resisted]:
+) -> list[Conflict]:
     """Search with no constraints, and then impose the violated ones, one on top of the other.
 
     One conflicts with the data if it costs as much as would identify an arrow. Two may cost nothing
@@ -171,7 +171,7 @@ def constraint_conflicts(
     problem, free, *_ = find_graph(search, moments, constraints.without_edges(), settings)
     names, status = constraints.variables, Progress("Testing the constraints")
 
-    def impose_all(best: Solution) -> list[Resisted]:
+    def impose_all(best: Solution) -> list[Conflict]:
         constrained, conflicts = _ConstrainedSearch(problem, search.stop_flag), []
         while len(violated := np.argwhere(constraints.broken_by(best.adjacency()))):
             (cause, effect), near = violated[0].tolist(), _Reorderings(best)
@@ -184,7 +184,7 @@ def constraint_conflicts(
             if search.stopped or cost > problem.penalties.violation / 2:
                 break
             if cost > identifying_margin(problem):
-                conflicts.append(Resisted(names[cause], names[effect], rule == REQUIRED, cost))
+                conflicts.append(Conflict(names[cause], names[effect], rule == REQUIRED, cost))
         return conflicts
 
     return [] if search.stopped else search.map(impose_all, [free], lambda: status)[0]

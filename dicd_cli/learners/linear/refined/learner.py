@@ -1,14 +1,19 @@
 """From a dataset to a graph by the order search, with the evidence for each arrow."""
 
 import math
-import time
 from dataclasses import replace
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.learners.contract import OFFSETS_NOTE, Directions, Fit, ProgressCallback, Stage, Task
+from dicd_cli.learners.contract import (
+    OFFSETS_NOTE,
+    Directions,
+    Fit,
+    Monitor,
+    Task,
+)
 from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined.directions import (
     NoiseShape,
@@ -19,8 +24,8 @@ from dicd_cli.learners.linear.refined.directions import (
 )
 from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_parents
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
-from dicd_cli.learners.linear.refined.search import find_graph, open_search
-from dicd_cli.learners.linear.settings import RefinedSettings
+from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
+from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.notes import note
 from dicd_cli.wording import counted, quoted
 
@@ -35,29 +40,25 @@ CPU_NOTE = note(
 )
 
 
-def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> Fit:
+def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
     moments, constraints = columns.moments, columns.constraints
     if task.is_resample:
-        restarts = settings.restarts_for(len(columns.names))
+        restarts = restarts_for(settings, len(columns.names))
         settings = replace(settings, restarts=round(restarts * RESAMPLE_EFFORT))
     _check_required(columns)
 
-    started, conflicts, later = time.perf_counter(), [], {}
-    with open_search(moments, settings.seed, settings.time_limit, progress) as search:
-        compiling = time.perf_counter() - started
+    conflicts = []
+    with open_search(moments, settings.seed, monitor) as search:
         found = find_graph(search, moments, constraints, settings)
         scorer = new_scorer(found.problem)
         adjacency, margins = break_ties(found.solution.adjacency(), scorer), None
         if task.wants_evidence:
-            started = time.perf_counter()
-            adjacency, margins = find_margins(search, adjacency, found.solution.order, scorer)
-            later["direction"] = Stage("cpu", time.perf_counter() - started)
+            with monitor.stage("direction"):
+                adjacency, margins = find_margins(search, adjacency, found.solution.order, scorer)
             if constraints.binds_edges:
-                started = time.perf_counter()
-                conflicts = constraint_conflicts(search, moments, constraints, settings)
-                later["knowledge"] = Stage("cpu", time.perf_counter() - started)
-        finished = not search.stopped
+                with monitor.stage("knowledge"):
+                    conflicts = constraint_conflicts(search, moments, constraints, settings)
 
     reversals = NoiseShape(task.dataset, columns.names).reverse_ambiguous(adjacency, scorer)
     directions = None
@@ -75,27 +76,22 @@ def learn(task: Task, settings: RefinedSettings, progress: ProgressCallback) -> 
             "The score is not finite: the columns' sizes are too far apart. Rescale the columns."
         )
 
-    notes = [CPU_NOTE] * settings.names_a_gpu + [OFFSETS_NOTE] * found.centred
+    notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * found.centred
     if reversals:
         arrows, ends = counted(len(reversals), "arrow"), np.unique(list(reversals))
         message = f"The noise is not Gaussian, and its shape reversed {arrows}."
         notes.append(note("non-gaussian-noise", message, (columns.names[end] for end in ends)))
     return Fit(
         graph=columns.graph(adjacency, strengths, strengths),  # The fitted model gives weights.
-        converged=finished,
-        timed_out=not finished,
-        device="cpu",
         details={
             "score": score,
             "restarts": found.restarts,
             "edge_price": found.problem.penalties.edge,
             "environments_centred": found.centred,
         },
-        setup_seconds=compiling,
         notes=notes,
-        later_stages=later,
         directions=directions,
-        resisted=conflicts,
+        conflicts=conflicts,
     )
 
 

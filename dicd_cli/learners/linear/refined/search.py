@@ -18,7 +18,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import Progress, ProgressCallback
+from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
 from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.moves import (
     PATIENCE,
@@ -30,13 +30,19 @@ from dicd_cli.learners.linear.refined.moves import (
 )
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE, Problem, new_problem
-from dicd_cli.learners.linear.settings import ROUND_SIZE, USUAL_SPARSITY, RefinedSettings
+from dicd_cli.learners.settings import USUAL_RESTARTS, USUAL_SPARSITY, RefinedSettings
 from dicd_cli.wording import counted
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
 PAIRS_FACTOR = 1.7  # Tuned: see `default_sparsity`.
+
+# Restarts run in rounds of this many, side by side where there are the threads for it.
+ROUND_SIZE = 8
+
+# Past this many variables, each restart costs more and improves a smaller share of the graph.
+FULLY_SEARCHED = 150
 
 # With the usual patience, the first descent stalls in graphs that have many times the edges.
 FIRST_PATIENCE = 3 * PATIENCE
@@ -109,23 +115,22 @@ class Search:
 
 
 @contextmanager
-def open_search(
-    moments: Moments, seed: int, time_limit: float | None, progress: ProgressCallback
-) -> Iterator[Search]:
-    """A search that stops by itself after `time_limit` seconds, and promptly on Ctrl-C."""
+def open_search(moments: Moments, seed: int, monitor: Monitor) -> Iterator[Search]:
+    """A search that stops by itself at the time limit, and promptly on Ctrl-C."""
     # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
-    # this thread Ctrl-C can interrupt that, and no time limit is running yet.
+    # this thread Ctrl-C can interrupt that.
     variables = len(moments.scales)
     empty = new_solution(np.zeros((variables, variables), bool), list(range(variables)))
-    with compiling(lambda: progress(COMPILING)):
+    with monitor.setup(), compiling(lambda: monitor.report(COMPILING)):
         local_search(new_workspace(new_problem(moments, 1.0), np.ones(1, bool)), empty)
     with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
-        search = Search(pool, seed, progress)
-        alarm = threading.Timer(min(time_limit or 0, threading.TIMEOUT_MAX), search.stop)
+        search = Search(pool, seed, monitor.report)
+        alarm = threading.Timer(min(monitor.seconds_left, threading.TIMEOUT_MAX), search.stop)
         try:
-            if time_limit is not None:
+            if monitor.seconds_left < math.inf:
                 alarm.start()
             yield search
+            monitor.timed_out |= search.stopped
         finally:
             alarm.cancel()
             search.stop()
@@ -153,7 +158,7 @@ def _minimise(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
 ) -> SearchResult:
     order, common_variance = _starting_order(moments, settings.units == "shared")
-    rows, restarts = float(moments.counts.sum()), settings.restarts_for(len(order))
+    rows, restarts = float(moments.counts.sum()), restarts_for(settings, len(order))
     sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
 
     def problem_of(moments: Moments, sparsity: float) -> Problem:
@@ -184,6 +189,12 @@ def _minimise(
         idle_rounds = 0 if best.score() < before - problem.tolerance else idle_rounds + 1
         done = numbers.stop
     return SearchResult(problem, best, done)
+
+
+def restarts_for(settings: RefinedSettings, variables: int) -> int:
+    if settings.restarts is not None:
+        return settings.restarts
+    return ROUND_SIZE * round(USUAL_RESTARTS / ROUND_SIZE * min(FULLY_SEARCHED / variables, 1))
 
 
 def edge_penalty(sparsity: float, rows: float, min_strength: float) -> float:

@@ -10,8 +10,7 @@ import numpy as np
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.graph import Graph
-from dicd_cli.learners.contract import Resisted
-from dicd_cli.learners.loop import OutOfTime
+from dicd_cli.learners.contract import Conflict, OutOfTime
 from dicd_cli.learners.mlp.refined.families import (
     Family,
     FamilyFit,
@@ -108,7 +107,7 @@ def fit_graph(scorer: Scorer, parents: Parents) -> list[FamilyFit]:
     """By child. Once the time is out, linear fits on 1,000 rows stand in for the networks."""
     families, stage = families_of(parents), "Measuring strengths"
     with suppress(OutOfTime):
-        scorer.loop.check_time()
+        scorer.loop.monitor.check_time()
         return scorer.fit(families, stage)
     untrained = scorer.config.training._replace(hidden=(1,), blocks=0)
     linear = ScoringConfig(untrained, 1_000, folds=1, edge_penalty=0, nonlinearity_penalty=math.inf)
@@ -130,16 +129,16 @@ def importance_of(strength: float) -> float:
     return -math.log1p(-(strength**2)) if strength < 1 else math.inf
 
 
-def constraint_conflicts(scorer: Scorer, parents: Parents) -> list[Resisted]:
+def constraint_conflicts(scorer: Scorer, parents: Parents) -> list[Conflict]:
     """The forbidden and required edges that the data speak against. Empty if the time runs out."""
     if scorer.sample.constraints.binds_edges:
         with suppress(OutOfTime):
-            scorer.loop.check_time()
+            scorer.loop.monitor.check_time()
             return list(_conflicts(scorer, parents))
     return []
 
 
-def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Resisted]:
+def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Conflict]:
     """Refit with the forbidden parents, and with the forbidden reversals, that close no cycle."""
     sample, penalty = scorer.sample, scorer.config.edge_penalty
     forbidden, required = sample.constraints.forbidden, sample.constraints.required
@@ -155,9 +154,9 @@ def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Resisted]:
     }
     scorer.fit([*wider, *chain(*reversals.values())], "Testing the constraints")
 
-    def conflict(cause: int, effect: int, saving: float) -> Resisted:
+    def conflict(cause: int, effect: int, saving: float) -> Conflict:
         names, cost = sample.constraints.variables, saving * min(sample.rows, scorer.config.rows)
-        return Resisted(names[cause], names[effect], bool(required[cause, effect]), cost)
+        return Conflict(names[cause], names[effect], bool(required[cause, effect]), cost)
 
     for child, family in enumerate(wider):
         for parent, importance in scorer.fits[family].importances.items():

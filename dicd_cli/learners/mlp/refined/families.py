@@ -162,7 +162,7 @@ class Scorer:
             layers = training.layers.select(slice(span.start * folds, span.stop * folds))
             losses, importances = (each.cpu().double().numpy() for each in part.score(layers))
             self.loop.check_finite(losses.sum() + importances.sum())
-            self.loop.check_time()
+            self.loop.monitor.check_time()
             results += zip(losses, importances, strict=True)
         return results
 

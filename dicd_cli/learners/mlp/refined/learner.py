@@ -13,9 +13,8 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import edges_to_cut, order_allowing
-from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, ProgressCallback, Task
-from dicd_cli.learners.devices import working_on
-from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, Monitor, OutOfTime, Task
+from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp.refined import edges
 from dicd_cli.learners.mlp.refined.families import (
     FamilyFit,
@@ -29,7 +28,7 @@ from dicd_cli.learners.mlp.refined.families import (
 from dicd_cli.learners.mlp.refined.sample import REFERENCE_ROWS, Sample, draw_sample
 from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, screen
 from dicd_cli.learners.mlp.refined.training import TrainingConfig
-from dicd_cli.learners.mlp.settings import SMALLER, RefinedMlpSettings
+from dicd_cli.learners.settings import RefinedMlpSettings
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
@@ -58,6 +57,7 @@ CENTRING_MARGIN = 0.03
 # A variable's candidates, by initial edge size, if the time runs out before the search starts.
 FALLBACK_PARENTS = 8
 
+IF_OUT_OF_MEMORY = "choose fewer variables with --columns or narrower layers with --hidden"
 NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 
 
@@ -101,9 +101,9 @@ def stage_configs(rows: int, settings: RefinedMlpSettings) -> StageConfigs:
     return StageConfigs(training(blocks=220, rate=0.025, lasso=0.007), screening, search, pruning)
 
 
-def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) -> Fit:
-    loop = Loop(settings.time_limit, progress, NOT_FINITE)
-    with working_on(settings.torch_device(), SMALLER) as device:
+def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
+    loop = Loop(monitor, NOT_FINITE)
+    with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
         sample = drawn = draw_sample(task, settings.seed, device)
         configs = stage_configs(sample.rows, settings)
         with suppress(OutOfTime):
@@ -113,7 +113,7 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
         search = Search(Scorer(sample, configs.search, loop))
         rounds: list[tuple[Parents, list[FamilyFit]]] = []  # those of pruning that ended in time
         with suppress(OutOfTime):
-            loop.check_time()
+            loop.monitor.check_time()
             screened = _search(search, sizes, configs)
             rounds += edges.prune(Scorer(sample, configs.pruning, loop), search.parents(), screened)
         parents, fits = rounds[-1] if rounds else _unpruned(search, sizes)
@@ -126,8 +126,6 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
 
     return Fit(
         graph=edges.graph_of(task.dataset, parents, fits),
-        converged=not loop.timed_out,
-        timed_out=loop.timed_out,
         device=str(device),
         details={
             "rows_sampled": sample.rows,
@@ -136,7 +134,7 @@ def learn(task: Task, settings: RefinedMlpSettings, progress: ProgressCallback) 
             "families_fitted": len(search.scorer.fits),
         },
         notes=tuple(_notes(task.dataset, sample, is_centred=sample is not drawn)),
-        resisted=conflicts,
+        conflicts=conflicts,
     )
 
 

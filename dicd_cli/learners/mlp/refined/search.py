@@ -13,7 +13,8 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats
 from dicd_cli.graph.algorithms import find_cycle, order_allowing
-from dicd_cli.learners.loop import Loop, OutOfTime
+from dicd_cli.learners.contract import OutOfTime
+from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.networks import matrix_expm1
 from dicd_cli.learners.mlp.refined.families import (
     Family,
