@@ -27,14 +27,9 @@ from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.learners import evidence
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Fit, Monitor, Progress, ProgressCallback, Task
-from dicd_cli.learners.evidence import (
-    conflict_warnings,
-    describe_evidence,
-    direction_notes,
-    mark_directions,
-)
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.settings import Settings
 from dicd_cli.model import changes
@@ -164,14 +159,14 @@ class _Run:
     def finish(self) -> Discovery:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
-        graph = mark_directions(fit, self._task)
+        graph = evidence.mark_directions(fit, self._task)
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
                 graph = self._resample(graph, on_gpu=fit.device != "cpu")
         with monitor.stage("model"):
             model = fit_model(graph, self._task.dataset, self._learner.links)
         if not self._learner.finds_latents:
-            self.notes += direction_notes(graph, fit, self._task, monitor.timed_out)
+            self.notes += evidence.direction_notes(graph, fit, self._task, monitor.timed_out)
             with monitor.stage("shifts"):
                 graph = self._compare_environments(graph, model)
         return Discovery(
@@ -194,7 +189,8 @@ class _Run:
             fit = learn(self._task, self._settings, monitor)
         monitor.devices["fit"] = fit.device
         monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
-        self.notes += [*[_TIME_LIMIT] * monitor.timed_out, *fit.notes, *conflict_warnings(fit)]
+        self.notes += [_TIME_LIMIT] * monitor.timed_out
+        self.notes += [*fit.notes, *evidence.conflict_warnings(fit)]
         self._sections["fit"] = dict(fit.details)
         return fit
 
@@ -242,7 +238,7 @@ class _Run:
             **_describe(dataset),
             "edges": len(graph.edges),
             **self._sections,
-            **describe_evidence(graph, fit, self._task),
+            **evidence.report_sections(graph, fit, self._task),
             "devices": self._monitor.devices,
             "notes": messages(self.notes, warnings=False),
             "warnings": messages(self.notes, warnings=True),

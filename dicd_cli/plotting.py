@@ -60,22 +60,12 @@ def plot(
     The format "html" is a self-contained page around the picture: a summary, a table of edges and,
     for a run folder or the result of a fit, what differs between the environments.
     """
-    return make_picture(
-        graph,
-        out,
-        truth=truth,
-        kind=kind,
-        format=format,
-        title=title,
-        image_shape=image_shape,
-        encoding=encoding,
-    ).data
+    return make_picture(graph, out, truth, kind, format, title, image_shape, encoding).data
 
 
 def make_picture(
     graph: GraphSource,
     out: PathLike | None,
-    *,
     truth: GraphSource | None,
     kind: PictureKind | None,
     format: PictureFormat | None,

@@ -53,16 +53,7 @@ def command(
 
         from dicd_cli.plotting import make_picture
 
-        picture = make_picture(
-            graph,
-            out,
-            truth=truth,
-            kind=kind,
-            format=format,
-            title=title,
-            image_shape=image_shape,
-            encoding=encoding,
-        )
+        picture = make_picture(graph, out, truth, kind, format, title, image_shape, encoding)
         notes = picture.notes
         terminal.remark(messages(notes, warnings=False), messages(notes, warnings=True))
         if out is None:

@@ -41,7 +41,7 @@ def mark_directions(fit: Fit, task: Task) -> Graph:
     return replace(fit.graph, edges=tuple(map(marked, fit.graph.edges)))
 
 
-def describe_evidence(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
+def report_sections(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
     """The report's sections on directions and knowledge."""
     counts, constraints = Counter(edge.direction for edge in graph.edges), task.constraints
     return {

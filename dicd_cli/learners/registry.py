@@ -10,16 +10,8 @@ import numpy as np
 from dicd_cli.choices import Links, Method, Model, check_choice, flag
 from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.errors import InputError
+from dicd_cli.learners import settings
 from dicd_cli.learners.contract import Fit, Monitor, Task
-from dicd_cli.learners.settings import (
-    LatentSettings,
-    PublishedLatentSettings,
-    PublishedMlpSettings,
-    PublishedSettings,
-    RefinedMlpSettings,
-    RefinedSettings,
-    Settings,
-)
 from dicd_cli.notes import Note
 
 Learn = Callable[[Task, Any, Monitor], Fit]
@@ -46,7 +38,7 @@ class Learner:
 
     model: Model
     method: Method
-    settings: type[Settings]  # its fields are the flags that the learner takes
+    settings_type: type[settings.Settings]  # its fields are the flags that the learner takes
     module: str  # has the function `learn`, and is imported only when it is chosen
 
     # What it takes.
@@ -67,7 +59,7 @@ class Learner:
     def takes(self, argument: str) -> bool:
         if argument == "group":
             return self.takes_groups
-        return any(each.name == argument for each in fields(self.settings))
+        return any(each.name == argument for each in fields(self.settings_type))
 
     def check_takes(self, argument: str) -> None:
         if self.takes(argument):
@@ -86,7 +78,7 @@ class Learner:
                 f" {variables:,}. Choose some with --columns, or use the default model and method."
             )
 
-    def configure(self, arguments: Mapping[str, Any]) -> Settings:
+    def configure(self, arguments: Mapping[str, Any]) -> settings.Settings:
         """From those of a function's arguments that some learner takes. None is not given."""
         given = {
             name: value.item() if isinstance(value, np.generic) else value
@@ -95,7 +87,7 @@ class Learner:
         }
         for name in given:
             self.check_takes(name)
-        return self.settings(**given)
+        return self.settings_type(**given)
 
     def interpret(self, notes: Iterable[Note]) -> list[Note]:
         """The reader's notes that concern this learner, each with what it means for the graph."""
@@ -116,7 +108,7 @@ LEARNERS = {
         Learner(
             "linear",
             "refined",
-            RefinedSettings,
+            settings.RefinedSettings,
             "dicd_cli.learners.linear.refined.learner",
             most_variables=MOST_COLUMNS,
             weights="model",
@@ -124,13 +116,13 @@ LEARNERS = {
         Learner(
             "linear",
             "published",
-            PublishedSettings,
+            settings.PublishedSettings,
             "dicd_cli.learners.linear.published",
         ),
         Learner(
             "mlp",
             "refined",
-            RefinedMlpSettings,
+            settings.RefinedMlpSettings,
             "dicd_cli.learners.mlp.refined.learner",
             takes_groups=True,
             takes_repeated_rows=False,
@@ -140,7 +132,7 @@ LEARNERS = {
         Learner(
             "mlp",
             "published",
-            PublishedMlpSettings,
+            settings.PublishedMlpSettings,
             "dicd_cli.learners.mlp.published",
             takes_groups=True,
             links="curved",
@@ -148,7 +140,7 @@ LEARNERS = {
         Learner(
             "latent",
             "refined",
-            LatentSettings,
+            settings.LatentSettings,
             "dicd_cli.learners.latent.refined.learner",
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
@@ -158,7 +150,7 @@ LEARNERS = {
         Learner(
             "latent",
             "published",
-            PublishedLatentSettings,
+            settings.PublishedLatentSettings,
             "dicd_cli.learners.latent.published",
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
@@ -168,7 +160,7 @@ LEARNERS = {
     )
 }
 
-_SETTINGS = {each.name for learner in LEARNERS.values() for each in fields(learner.settings)}
+_SETTINGS = {each.name for learner in LEARNERS.values() for each in fields(learner.settings_type)}
 
 
 def choose_learner(model: Model, method: Method) -> Learner:

@@ -116,7 +116,7 @@ def test_groups_are_taken_or_refused_as_declared(learner):
 
 
 def test_another_learners_flag_is_refused(learner):
-    flags = {each.name for other in LEARNERS.values() for each in fields(other.settings)}
-    for name in flags - {each.name for each in fields(learner.settings)}:
+    flags = {each.name for other in LEARNERS.values() for each in fields(other.settings_type)}
+    for name in flags - {each.name for each in fields(learner.settings_type)}:
         with pytest.raises(InputError, match="has no meaning for --model"):
             run(learner, **{name: 1})
