@@ -1,4 +1,4 @@
-"""Lemma 3: a node that depends on no other has no parent."""
+"""Tests of dependence among ranked nodes. By Lemma 3, one that depends on none has no parent."""
 
 import math
 

@@ -1,13 +1,14 @@
 """A layered graph of latents above the columns, and what the user is told of it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.graph.graph import Edge, Graph, latent_name
+from dicd_cli.learners.contract import Fit
 from dicd_cli.learners.latent.ranks import RankedTable
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, quoted
@@ -40,23 +41,10 @@ class Hierarchy:
     def latents(self) -> tuple[str, ...]:
         return tuple(latent_name(number + 1) for number in range(sum(self.sizes)))
 
-    @property
-    def unplaced(self) -> list[str]:
-        placed = self.masks[0].any(0) if self.masks else np.zeros(len(self.columns), bool)
-        return [self.columns[place] for place in np.flatnonzero(~placed)]
-
     def names(self, layer: int) -> tuple[str, ...]:
         if layer == 0:
             return self.columns
         return self.latents[sum(self.sizes[: layer - 1]) : sum(self.sizes[:layer])]
-
-    def roots(self) -> Iterator[tuple[str, list[str]]]:
-        """Each latent that has no parent, and its children."""
-        for layer, mask in enumerate(self.masks, 1):
-            above = self.masks[layer] if layer < len(self.masks) else np.zeros((0, len(mask)))
-            names, below = self.names(layer), self.names(layer - 1)
-            for place in np.flatnonzero(~above.any(0)):
-                yield names[place], [below[child] for child in np.flatnonzero(mask[place])]
 
     def graph(self, strengths: Sequence[Floats]) -> Graph:
         """`strengths` has the shapes of the masks."""
@@ -75,34 +63,40 @@ def pure_children(mask: Mask) -> Mask:
     return pure
 
 
-@dataclass(frozen=True, eq=False)
-class Estimates:
-    """What a trained VAE adds to a hierarchy. With no latent there are only the empty scores."""
+class Estimates(NamedTuple):
+    """What a trained VAE adds to a hierarchy."""
 
     scores: Floats  # (rows, latents)
-    strengths: Sequence[Floats] = ()  # in the shapes of the masks
-    negative: Mapping[str, list[str]] = field(default_factory=dict)  # children that load below 0
-    held_out: Mapping[str, Any] = field(default_factory=dict)
+    strengths: Sequence[Floats]  # in the shapes of the masks
+    negative: Mapping[str, list[str]]  # each latent's children that load below 0
+    held_out: Mapping[str, Any]
 
 
 def summarise(
-    hierarchy: Hierarchy, estimates: Estimates, table: RankedTable, caveats: Sequence[Note]
-) -> tuple[Graph, list[Note], dict[str, Any]]:
-    """The graph, the notes and the report's details. The report calls the caveats doubts."""
-    graph, conventions = hierarchy.graph(estimates.strengths), list(_conventions(hierarchy))
+    hierarchy: Hierarchy, estimates: Estimates | None, table: RankedTable, caveats: Sequence[Note]
+) -> Fit:
+    """What both methods report. With no latent there are no estimates. Caveats become doubts."""
+    estimates = estimates or Estimates(np.empty((len(table.dataset.values), 0)), (), {}, {})
+    graph = hierarchy.graph(estimates.strengths)
+    conventions, unplaced = list(_conventions(graph, hierarchy)), _roots(graph, hierarchy.columns)
     caveats = [*_shared_ceilings(hierarchy, table), *caveats, *_weak_loadings(graph)]
     doubts = [replace(each, message=f"In doubt: {each.message}") for each in caveats]
-    notes = [*_left_out(table), *_overview(hierarchy, estimates, table)]
+    notes = [*_left_out(table), *_overview(hierarchy, unplaced, estimates, table)]
     notes += _first_few(conventions, "convention") + _first_few(doubts, "doubt")
     details: dict[str, Any] = {
         "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
-        "unplaced": hierarchy.unplaced,
+        "unplaced": unplaced,
         "conventions": [each.message for each in conventions],
         "doubts": [each.message for each in caveats],
     }
     if hierarchy.masks:
         details |= {"held_out": estimates.held_out, "falling_children": estimates.negative}
-    return graph, notes, details
+    return Fit(graph, details=details, notes=notes, scores=estimates.scores)
+
+
+def _roots(graph: Graph, among: Sequence[str]) -> list[str]:
+    children = {edge.target for edge in graph.edges}
+    return [node for node in among if node not in children]
 
 
 def _left_out(table: RankedTable) -> Iterator[Note]:
@@ -117,14 +111,16 @@ def _left_out(table: RankedTable) -> Iterator[Note]:
         yield note("censored-environments", message, columns)
 
 
-def _overview(hierarchy: Hierarchy, estimates: Estimates, table: RankedTable) -> Iterator[Note]:
+def _overview(
+    hierarchy: Hierarchy, unplaced: list[str], estimates: Estimates, table: RankedTable
+) -> Iterator[Note]:
     if len(hierarchy.masks) > 1:
         *lower, top = map(str, hierarchy.sizes)
         sizes = f"{', '.join(lower)} and {top}"
         yield note("latent-layers", f"From the columns up, the layers hold {sizes} latents.")
     if not hierarchy.masks:
         yield note("no-latents", "No columns are shown to share a cause, so all are unplaced.")
-    elif unplaced := hierarchy.unplaced:
+    elif unplaced:
         yield note("unplaced", f"Unplaced, with no latent above: {listed(unplaced)}.", unplaced)
     if table.free_rows + 1 < _ENOUGH_ROWS:
         yield note(
@@ -142,9 +138,10 @@ def _overview(hierarchy: Hierarchy, estimates: Estimates, table: RankedTable) ->
         yield note("negative-loadings", message, columns)
 
 
-def _conventions(hierarchy: Hierarchy) -> Iterator[Note]:
+def _conventions(graph: Graph, hierarchy: Hierarchy) -> Iterator[Note]:
     """The roots that no rank constraint tests."""
-    for root, children in hierarchy.roots():
+    for root in _roots(graph, hierarchy.latents):
+        children = [edge.target for edge in graph.edges if edge.source == root]
         if len(children) < FEWEST_TESTABLE:
             is_pair = len(children) == 2
             number, rival = ("two", "an edge between") if is_pair else ("three", "edges among")

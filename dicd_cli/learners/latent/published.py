@@ -12,6 +12,7 @@ import contextlib
 import itertools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,10 +25,10 @@ from dicd_cli.learners.contract import Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.latent import training
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.estimates import estimate
-from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, pure_children, summarise
+from dicd_cli.learners.latent.hierarchy import Hierarchy, pure_children, summarise
 from dicd_cli.learners.latent.ranks import check_size, rank_table, standardised
 from dicd_cli.learners.latent.vae import Vae, split_views
-from dicd_cli.learners.loop import Loop, working_on
+from dicd_cli.learners.loop import working_on
 from dicd_cli.learners.settings import PublishedLatentSettings
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
@@ -61,52 +62,45 @@ def learn(task: Task, settings: PublishedLatentSettings, monitor: Monitor) -> Fi
     check_size(dataset, settings.latents)
     columns = len(dataset.columns)
     sizes = settings.latents or tuple(filter(None, (columns // 2, columns // 4)))
-    loop = Loop(monitor, training.IF_NOT_FINITE)
     # On raw columns that saturate, a Gaussian likelihood is highest for copying one into a latent.
     ranked = rank_table(dataset)
     values = ranked.disattenuated()
     dependent = find_dependent(standardised(values[:, ranked.kept_rows]), ranked.free_rows)
-    table = training.dequantise(values, dataset.environment_of_row, ranked.kept_rows)
+    table = training.dequantise(values, ranked)
     smaller = f"{training.IF_OUT_OF_MEMORY}, smaller layers with --latents or fewer --restarts"
     with working_on(settings.device, smaller) as device:
         vae = Vae((columns, *sizes), 1 + settings.restarts, _HIDDEN)
-        trainer = training.Trainer(vae, table, settings.seed, device)
+        trainer = training.Trainer(vae, table, settings.seed, device, monitor)
         run = _Restarts(trainer, settings.l1, dependent)
         with contextlib.suppress(OutOfTime):
-            run.train(loop)
+            run.train()
         probabilities, frozen = run.probabilities(), run.frozen_masks()
         graphs = list(map(repair, probabilities))
         # The objective of each final graph, less the critic's noisy estimate.
         losses = settings.l1 * np.array([sum(map(np.sum, each)) for each in graphs])
         losses -= trainer.mean_elbo(run.parts.vae, frozen, trainer.training)
-        loop.check_finite(losses.min())
+        trainer.loop.check_finite(losses.min())
         best = int(losses.argmin())
         masks, used = compact(graphs[best])
         hierarchy = Hierarchy(dataset.columns, masks)
-        estimates = Estimates(np.empty((len(dataset.values), 0)))
-        if masks:
-            trained = training.Trained(trainer, run.parts.vae, frozen, best, used)
-            estimates = estimate(trained, hierarchy)
+        trained = training.Trained(trainer, run.parts.vae, frozen, best, used)
+        estimates = estimate(trained, hierarchy) if masks else None
 
     layers = zip(probabilities[best], graphs[best], strict=True)
     repairs = sum(int(((learned > 0.5) != mask).sum()) for learned, mask in layers)
     agreeing = list(map(canonical_form, graphs)).count(canonical_form(graphs[best]))
     alone = note("restarts-disagree", f"Only the best of {len(graphs)} fits found this graph.")
     caveats = [alone] * (agreeing == 1 < len(graphs))
-    graph, notes, details = summarise(hierarchy, estimates, ranked, caveats)
-    details |= {
+    fit = summarise(hierarchy, estimates, ranked, caveats)
+    details = {
+        **fit.details,
         "sizes_allowed": list(sizes),
         "repaired_edges": repairs,
         "restart_losses": sorted(round(float(loss), 4) for loss in losses),
         "restarts_agreeing": agreeing,
     }
-    return Fit(
-        graph,
-        device=str(device),
-        details=details,
-        notes=(*_notes(settings, sizes, repairs), *notes),
-        scores=estimates.scores,
-    )
+    notes = [*_notes(settings, sizes, repairs), *fit.notes]
+    return replace(fit, device=str(device), details=details, notes=notes)
 
 
 def _notes(
@@ -161,7 +155,7 @@ class _Restarts:
         self._flat = flat.to(trainer.device)
         self.parts = self._split(self._flat)
 
-    def train(self, loop: Loop) -> None:
+    def train(self) -> None:
         trainer, flat = self._trainer, self._flat
         speeds = torch.ones_like(flat)
         self._split(speeds).logits.fill_(_LOGIT_RATE / _RATE)
@@ -170,19 +164,19 @@ class _Restarts:
         *rates, last = trainer.tensor(schedule).chunk(_STAGES)
         first_weight = _FIRST_PENALTY / (2 * self._edges) ** 2
         weights = trainer.tensor(np.geomspace(first_weight, _LAST_WEIGHT, STEPS - len(last)))
-        loop.begin("Fitting", STEPS // training.STEPS_IN_A_BLOCK)
+        trainer.loop.begin("Fitting", STEPS // training.STEPS_IN_A_BLOCK)
         for own, weight in zip(rates, weights.chunk(len(rates)), strict=True):
             # The difference of two Gumbel draws is logistic.
             gumbels = trainer.tensor(trainer.rng.logistic(size=(len(own), self._edges)))
             tables = [own, self._shuffles(len(own)), gumbels, weight]
-            trainer.train(loop, flat, adam, self._loss, _BATCH_ROWS, tables)
+            trainer.train(flat, adam, self._loss, _BATCH_ROWS, tables)
         self._split(speeds).logits.zero_()
         masks = self.frozen_masks()
 
         def frozen_loss(tracked: Tensor, *batch: Tensor) -> Tensor:
             return self._masked_loss(self._split(tracked), masks, *batch)
 
-        trainer.train(loop, flat, adam, frozen_loss, _BATCH_ROWS, [last, self._shuffles(len(last))])
+        trainer.train(flat, adam, frozen_loss, _BATCH_ROWS, [last, self._shuffles(len(last))])
 
     def probabilities(self) -> list[list[Floats]]:
         """σ(γ), by restart and then by layer."""

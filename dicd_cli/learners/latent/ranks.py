@@ -6,7 +6,7 @@ a latent of their own. So the ranks are corrected for attenuation, and an enviro
 heavily censored columns is left out.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -120,21 +120,20 @@ def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:
     return np.ones(len(counts), bool)
 
 
-def quantiles(values: Floats, environment_of_row: Places) -> Floats:
+def quantiles(values: Floats, environment_of_row: Places | None = None) -> Floats:
     """Each value's rank in its column and environment, between 0 and 1. Ties share their mean."""
     ranks = np.empty(values.shape)
     for rows in row_groups(environment_of_row):
         for column, own in zip(ranks, values[:, rows], strict=True):
             _, level, counts = np.unique(own, return_inverse=True, return_counts=True)
-            column[rows] = (counts.cumsum() - counts / 2)[level] / len(rows)
+            column[rows] = (counts.cumsum() - counts / 2)[level] / len(own)
     return ranks
 
 
 def standardised(values: Floats, environment_of_row: Places | None = None) -> Floats:
     """Mean 0 in each environment, and variance 1 over all."""
     centred = np.empty(values.shape)
-    groups = [slice(None)] if environment_of_row is None else row_groups(environment_of_row)
-    for rows in groups:
+    for rows in row_groups(environment_of_row):
         centred[:, rows] = values[:, rows] - values[:, rows].mean(1, keepdims=True)
     # Squares of very large or very small numbers would leave the range of a float.
     centred /= np.abs(centred).max(1, keepdims=True) + np.finfo(float).tiny
@@ -142,6 +141,8 @@ def standardised(values: Floats, environment_of_row: Places | None = None) -> Fl
     return centred
 
 
-def row_groups(environment_of_row: Places) -> Iterator[Places]:
-    """The rows of each environment that has any."""
+def row_groups(environment_of_row: Places | None) -> Iterable[Places | slice]:
+    """The rows of each environment that has any, or else all rows as one group."""
+    if environment_of_row is None:
+        return [slice(None)]
     return filter(len, rows_by_environment(environment_of_row))

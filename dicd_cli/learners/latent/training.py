@@ -14,14 +14,13 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.adam import Adam
-from dicd_cli.learners.contract import OutOfTime
+from dicd_cli.learners.contract import Monitor, OutOfTime
 from dicd_cli.learners.latent.hierarchy import Hierarchy
-from dicd_cli.learners.latent.ranks import row_groups
+from dicd_cli.learners.latent.ranks import RankedTable, row_groups
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION, Vae
 from dicd_cli.learners.loop import Loop
 from dicd_cli.model.latent import LatentModel, fit_latent_model
 
-IF_NOT_FINITE = "Try another --seed."
 IF_OUT_OF_MEMORY = "choose fewer columns with --columns"
 
 STEPS_IN_A_BLOCK = 10
@@ -65,7 +64,8 @@ class Dequantised(NamedTuple):
     fitted_rows: Places
 
 
-def dequantise(values: Floats, environment_of_row: Places, fitted_rows: Places) -> Dequantised:
+def dequantise(values: Floats, table: RankedTable) -> Dequantised:
+    environment_of_row, fitted_rows = table.dataset.environment_of_row, table.kept_rows
     fitted, squares = values[:, fitted_rows], np.zeros(len(values))
     for rows in row_groups(environment_of_row[fitted_rows]):
         squares += [_squared_gaps(column) for column in fitted[:, rows]]
@@ -84,10 +84,13 @@ def _squared_gaps(column: Floats) -> float:
 
 
 class Trainer:
-    """The split of the rows, and all draws. They are made on the CPU, the same for any device."""
+    """The split of the rows, the loop, and all draws, which are made on the CPU for any device."""
 
-    def __init__(self, vae: Vae, table: Dequantised, seed: int, device: torch.device) -> None:
+    def __init__(
+        self, vae: Vae, table: Dequantised, seed: int, device: torch.device, monitor: Monitor
+    ) -> None:
         self.vae, self.table, self.device = vae, table, device
+        self.loop = Loop(monitor, "Try another --seed.")
         self.rng = np.random.default_rng(seed)
         self.generator = torch.Generator().manual_seed(int(self.rng.integers(2**63)))
         values, order = table.values, self.rng.permutation(table.fitted_rows)
@@ -125,7 +128,7 @@ class Trainer:
         return fit_latent_model(covariance, adjacency, rounds=_EM_ROUNDS, least_noise=_LEAST_NOISE)
 
     def train(
-        self, loop: Loop, flat: Tensor, adam: Adam, loss: Loss, rows: int, tables: Sequence[Tensor]
+        self, flat: Tensor, adam: Adam, loss: Loss, rows: int, tables: Sequence[Tensor]
     ) -> None:
         """One step for each row of the tables. The first table holds the learning rates."""
         steps = len(tables[0])
@@ -141,7 +144,7 @@ class Trainer:
 
         noises = self.jitter(steps, rows), self.draws(steps, self.vae.latents, rows)
         parts = [picks.to(self.device), *noises, *tables]
-        loop.run(block, [torch.unflatten(part, 0, (-1, STEPS_IN_A_BLOCK)) for part in parts])
+        self.loop.run(block, [torch.unflatten(part, 0, (-1, STEPS_IN_A_BLOCK)) for part in parts])
 
     def mean_elbo(self, flat: Tensor, masks: Sequence[Tensor], rows: Tensor) -> Floats:
         """Each restart's, by the same draws at every call."""
@@ -193,10 +196,10 @@ def learning_rates(peak: float, steps: int, last_share: float) -> Floats:
 
 
 def fit_fixed_graph(
-    hierarchy: Hierarchy, table: Dequantised, seed: int, device: torch.device, loop: Loop
+    hierarchy: Hierarchy, table: Dequantised, seed: int, device: torch.device, monitor: Monitor
 ) -> Trained:
     vae = Vae((len(table.values), *hierarchy.sizes), 1, _HIDDEN)
-    trainer = Trainer(vae, table, seed, device)
+    trainer = Trainer(vae, table, seed, device, monitor)
     flat = vae.start([trainer.linear_fit(hierarchy.masks)], trainer.generator).to(device)
     masks = [trainer.tensor(mask[None].astype(float)) for mask in hierarchy.masks]
 
@@ -207,11 +210,11 @@ def fit_fixed_graph(
         return trainer.mean_elbo(flat, masks, trainer.held_out)[0], flat.clone()
 
     adam, checkpoints = Adam(flat), [checkpoint()]
-    loop.begin("Fitting the VAE", STEPS // STEPS_IN_A_BLOCK)
+    trainer.loop.begin("Fitting the VAE", STEPS // STEPS_IN_A_BLOCK)
     with contextlib.suppress(OutOfTime):
         for rates in np.split(learning_rates(_RATE, STEPS, _LAST_RATE_SHARE), _STAGES):
-            loop.monitor.check_time()
-            trainer.train(loop, flat, adam, loss, _BATCH_ROWS, [trainer.tensor(rates)])
+            monitor.check_time()
+            trainer.train(flat, adam, loss, _BATCH_ROWS, [trainer.tensor(rates)])
             checkpoints.append(checkpoint())
     best = max(checkpoints, key=lambda each: each[0])[1]
     return Trained(trainer, best, masks, 0, [np.arange(size) for size in vae.sizes])

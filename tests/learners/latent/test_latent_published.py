@@ -8,15 +8,7 @@ from hypothesis import strategies as st
 from dicd_cli import discover, evaluate, simulate
 from dicd_cli.learners.latent import published
 from dicd_cli.learners.latent.hierarchy import pure_children
-from dicd_cli.learners.latent.published import (
-    Parts,
-    canonical_form,
-    compact,
-    independence_loss,
-    pure_children_penalty,
-    random_trees,
-    repair,
-)
+from dicd_cli.learners.latent.published import canonical_form, repair
 
 
 def learn(table, **settings):
@@ -38,7 +30,7 @@ def test_the_penalty_and_its_gradient_are_those_of_equation_7():
                 total = total + (row.norm(1) * (2 - (row * others).norm(1))).clamp(min=0)
         return total**2
 
-    ours, theirs = pure_children_penalty(masks), torch.stack([literal(0), literal(1)])
+    ours, theirs = published.pure_children_penalty(masks), torch.stack([literal(0), literal(1)])
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(*(torch.autograd.grad(each.sum(), masks) for each in (ours, theirs)))
 
@@ -52,7 +44,7 @@ def test_descent_on_the_independence_loss_makes_the_critic_measure_the_informati
     critic = [(0.5 * torch.randn(s, generator=generator)).requires_grad_() for s in shapes]
     for _ in range(150):
         shuffles = torch.rand(2, 2000, generator=generator).argsort()
-        loss = independence_loss(Parts(None, None, *critic), noise, shuffles)
+        loss = published.independence_loss(published.Parts(None, None, *critic), noise, shuffles)
         for weights, slope in zip(critic, torch.autograd.grad(loss, critic), strict=True):
             weights.data -= 0.3 * slope
     assert loss.item() == pytest.approx(-np.log(1 - correlation**2) / 2, abs=0.12)
@@ -63,7 +55,7 @@ def test_repaired_masks_obey_condition_1_and_need_no_second_repair(seed, bias):
     rng = np.random.default_rng(seed)
     masks = repair([rng.random(shape) ** bias for shape in ((4, 9), (2, 4), (1, 2))])
     assert canonical_form(repair([mask.astype(float) for mask in masks])) == canonical_form(masks)
-    kept = compact(masks)[0]
+    kept = published.compact(masks)[0]
     assert sum(map(np.sum, kept)) == sum(map(np.sum, masks))
     assert all((pure_children(mask).sum(1) >= 2).all() for mask in kept)
 
@@ -78,7 +70,12 @@ def test_a_repair_changes_the_least_likely_edges():
 
 
 def test_restarts_begin_at_different_trees():
-    assert len(set(map(canonical_form, random_trees((4, 2, 1), 3, np.random.default_rng(0))))) == 3
+    assert (
+        len(
+            set(map(canonical_form, published.random_trees((4, 2, 1), 3, np.random.default_rng(0))))
+        )
+        == 3
+    )
 
 
 def test_the_masks_learn_a_shared_child_that_no_start_has(monkeypatch, check_condition_1):

@@ -7,19 +7,12 @@ from scipy import stats
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.ranks import quantiles, standardised
 from dicd_cli.learners.latent.refined import rank_tests
-from dicd_cli.learners.latent.refined.clusters import Dendrogram, weigh_merge
-from dicd_cli.learners.latent.refined.rank_tests import (
-    Nodes,
-    Pairs,
-    critical_value,
-    linear_statistics,
-    nonlinear_statistics,
-)
+from dicd_cli.learners.latent.refined.clustering import Dendrogram, weigh_merge
+from dicd_cli.learners.latent.refined.rank_tests import Nodes, Pairs, critical_value
 
 
 def ranked(*columns):
-    group = np.zeros(len(columns[0]), int)
-    return Nodes.of(standardised(quantiles(np.array(columns), group), group), len(group) - 1)
+    return Nodes.of(standardised(quantiles(np.array(columns))), len(columns[0]) - 1)
 
 
 def leaky(values):
@@ -38,7 +31,7 @@ def test_the_linear_statistic_is_bartletts_of_the_last_canonical_correlation():
     nodes = ranked(*np.random.default_rng(0).normal(size=(6, 200)).cumsum(0))
     first, second = (np.linalg.qr(nodes.values[part].T)[0] for part in (slice(2), slice(2, 6)))
     least = np.linalg.svd(first.T @ second)[1][-1]
-    found = linear_statistics(nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]]))
+    found = rank_tests.linear_statistics(nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]]))
     assert found[0] == pytest.approx(-(199 - 2) * np.log(1 - least**2), rel=1e-4)
 
 
@@ -57,7 +50,9 @@ def test_siblings_get_a_chi_square_even_where_a_linear_test_rejects_them():
         latent = rng.uniform(-1.7, 1.7, 1000)
         nodes = ranked(*(leaky(w * latent) + rng.uniform(-1, 1, 1000) for w in (2, -2) * 3))
         test = nodes, np.array([[0, 1]]), np.array([[2, 3, 4, 5]])
-        found.append((nonlinear_statistics(*test)[0], linear_statistics(*test)[0]))
+        found.append(
+            (rank_tests.nonlinear_statistics(*test)[0], rank_tests.linear_statistics(*test)[0])
+        )
     nonlinear, linear = np.array(found).T
     assert 2 < nonlinear.mean() < 4.5 and nonlinear.max() < critical_value(3, 2000)
     assert linear.min() > critical_value(3, 2000)
@@ -67,9 +62,11 @@ def test_a_shared_child_has_rank_two_and_not_one():
     rng = np.random.default_rng(0)
     a, b = rng.normal(size=2000) + 0.6 * rng.normal(size=(2, 2000))
     nodes = ranked(*(np.tanh(z) + 0.3 * rng.normal(size=2000) for z in (a + b, a, b, a, b, a, b)))
-    others = np.array([[3, 4, 5, 6]])
-    assert nonlinear_statistics(nodes, np.array([[0, 1]]), others)[0] > 3 * critical_value(3, 2000)
-    assert nonlinear_statistics(nodes, np.array([[0, 1, 2]]), others)[0] < critical_value(2, 2000)
+    one, two = (
+        rank_tests.nonlinear_statistics(nodes, np.array([targets]), np.array([[3, 4, 5, 6]]))[0]
+        for targets in ([0, 1], [0, 1, 2])
+    )
+    assert one > 3 * critical_value(3, 2000) and two < critical_value(2, 2000)
 
 
 def test_each_planned_merge_is_the_cheapest_by_the_direct_formula():
@@ -88,7 +85,7 @@ def test_siblings_in_a_wide_table_still_get_a_chi_square():
     nodes = ranked(*(latents.repeat(10, axis=0) + rng.normal(size=(120, 400))))
     targets = np.arange(120).reshape(-1, 2)
     others = nodes.neighbours(targets)
-    assert linear_statistics(nodes, targets, others).mean() < 1.2 * (others.shape[1] - 1)
+    assert rank_tests.linear_statistics(nodes, targets, others).mean() < 1.2 * (others.shape[1] - 1)
 
 
 @pytest.mark.parametrize(("rows", "columns", "sites"), [(50, 12, 1), (60, 100, 1), (80, 30, 10)])

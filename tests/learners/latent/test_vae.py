@@ -30,12 +30,8 @@ def small():
 
 
 def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
-    trainer = Trainer(
-        Vae((9, 3, 1), 1, 4),
-        Dequantised(gaussian_tree(500)[0], np.zeros(9), np.arange(500)),
-        0,
-        CPU,
-    )
+    table = Dequantised(gaussian_tree(500)[0], np.zeros(9), np.arange(500))
+    trainer = Trainer(Vae((9, 3, 1), 1, 4), table, 0, CPU, contract.Monitor(None))
     flat, rows = trainer.vae.start([trainer.linear_fit(TREE)], trainer.generator), trainer.training
     masks = [trainer.tensor(mask[None]) for mask in TREE]
     elbo = trainer.vae.run(flat, masks, rows, trainer.draws(4, rows.shape[1])).elbo[0]

@@ -15,23 +15,9 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.learners.contract import Monitor
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
-from dicd_cli.learners.latent.refined.clusters import (
-    Cluster,
-    Dendrogram,
-    cohesion,
-    count_factors,
-    factor_scores,
-    simple_structure,
-    split_clusters,
-    weigh_merge,
-)
-from dicd_cli.learners.latent.refined.rank_tests import (
-    Nodes,
-    Pairs,
-    critical_value,
-    measure_pairs,
-    nonlinear_statistics,
-)
+from dicd_cli.learners.latent.refined import clustering, rank_tests
+from dicd_cli.learners.latent.refined.clustering import Cluster, Dendrogram, weigh_merge
+from dicd_cli.learners.latent.refined.rank_tests import Nodes, Pairs, nonlinear_statistics
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, quoted
 
@@ -77,7 +63,7 @@ def find_layer(nodes: Nodes, size: int | None, below: Layer, monitor: Monitor) -
     """`size` fixes the number of latents. Scores inherit the misfit of the layer `below`."""
     if len(nodes) < FEWEST_TESTABLE:
         return Layer([tuple(range(len(nodes)))], exact=below.exact)
-    tree = Dendrogram(measure_pairs(nodes, monitor))
+    tree = Dendrogram(rank_tests.measure_pairs(nodes, monitor))
     exact = _exact_layer(nodes, tree) if below.exact else None
     layer = exact or _approximate_layer(nodes, tree, below.inflation)
     return layer if size in (None, len(layer.clusters)) else _forced_layer(nodes, tree, size, layer)
@@ -91,7 +77,7 @@ def _exact_layer(nodes: Nodes, tree: Dendrogram) -> Layer | None:
     shared = _Parents(nodes, clusters).of_other_nodes(1)
     unexplained = sum(each.statistic > each.critical for each in shared.values())
     tolerated = max(1, _UNEXPLAINED_SHARE * len(nodes))
-    if unexplained > (tolerated if count_factors(nodes) <= len(clusters) else 0):
+    if unexplained > (tolerated if clustering.count_factors(nodes) <= len(clusters) else 0):
         return None
     return Layer(clusters, shared, pairs=tree.pairs)
 
@@ -109,25 +95,26 @@ def _without_mixtures(nodes: Nodes, pairs: Pairs, clusters: list[Cluster]) -> li
 def _approximate_layer(nodes: Nodes, tree: Dendrogram, least_inflation: float) -> Layer:
     """The clusters that stand out from the misfit, and no fewer than the clear factors."""
     inflation = tree.inflation_at_first_gap(least_inflation)
-    clusters, factors = tree.reassigned(tree.accepted(inflation), inflation), count_factors(nodes)
+    clusters = tree.reassigned(tree.accepted(inflation), inflation)
+    factors = clustering.count_factors(nodes)
     if factors >= max(len(clusters), 2):
-        clusters, cosines = simple_structure(nodes.correlations, factors)
-        return Layer(clusters, {}, inflation, False, tree.pairs, cosines)
+        clusters, cosines = clustering.simple_structure(nodes.correlations, factors)
+        return Layer(clusters, {}, inflation, exact=False, pairs=tree.pairs, cosines=cosines)
     shared = _Parents(nodes, clusters).of_other_nodes(inflation)
-    return Layer(clusters, shared, inflation, False, tree.pairs)
+    return Layer(clusters, shared, inflation, exact=False, pairs=tree.pairs)
 
 
 def _forced_layer(nodes: Nodes, tree: Dendrogram, size: int, free: Layer) -> Layer:
     """A level of the dendrogram, or else parts of the `free` clusters, or else a factor model."""
     correlations, cosines = nodes.correlations, None
-    parts = split_clusters(correlations, free.clusters, size)
+    parts = clustering.split_clusters(correlations, free.clusters, size)
     clusters = _level_of_size(tree, size, free) if free.cosines is None else []
     if free.cosines is None and not _refines(clusters, free):
         clusters = parts or clusters
     if not clusters:
-        clusters, cosines = simple_structure(correlations, size)
+        clusters, cosines = clustering.simple_structure(correlations, size)
         # A factor too many gathers unrelated nodes, unless the free clusters did hide a real one.
-        if cohesion(correlations, parts) > cohesion(correlations, clusters):
+        if clustering.cohesion(correlations, parts) > clustering.cohesion(correlations, clusters):
             clusters, cosines = parts, None
     shared = _Parents(nodes, clusters).of_other_nodes(free.inflation)
     exact = free.exact and _refines(clusters, free)
@@ -159,7 +146,7 @@ class _Parents:
 
     def __init__(self, nodes: Nodes, clusters: Sequence[Cluster]) -> None:
         self._nodes, self._clusters = nodes, clusters
-        scores = factor_scores(nodes, clusters)
+        scores = clustering.factor_scores(nodes, clusters)
         self._among_scores, self._with_scores = scores @ scores.T, nodes.values @ scores.T
         self._anchors = [max(cluster, key=nodes.signals.__getitem__) for cluster in clusters]
 
@@ -193,7 +180,7 @@ class _Parents:
         from_siblings = tested.statistic - self._test(node, parents, cluster).statistic
         anchors = [self._anchors[parent] for parent in parents]
         with_one_parent = pairs.statistics[node, anchors].min() - pairs.df
-        critical = critical_value(len(cluster) - 1, pairs.rows)
+        critical = rank_tests.critical_value(len(cluster) - 1, pairs.rows)
         return bool(from_siblings < min(critical, _EXPLAINED * (with_one_parent - critical)))
 
     def _candidates(self, node: int, among: Sequence[int]) -> list[int]:
@@ -209,7 +196,7 @@ class _Parents:
         others = np.setdiff1d(self._nodes.neighbours(targets), without)[None]
         df = max(others.size - len(parents), 0)
         statistic = float(nonlinear_statistics(self._nodes, targets, others)[0]) if df else 0.0
-        critical = critical_value(df, _SURFACE_ERROR * self._nodes.free_rows)
+        critical = rank_tests.critical_value(df, _SURFACE_ERROR * self._nodes.free_rows)
         return ParentTest(parents, statistic, df, critical)
 
 
@@ -252,7 +239,7 @@ def _close_merges(layer: Layer, pairs: Pairs, names: Names, latents: Names) -> I
         split = Dendrogram(pairs.only(cluster)).merges[-1]
         apart = [names[cluster[place]] for place in min(split.first, split.second, key=len)]
         # The best of a large cluster's many splits comes within the factor by noise alone.
-        least = max(split.critical / _CLOSE, critical_value(pairs.df, 0, len(cluster)))
+        least = max(split.critical / _CLOSE, rank_tests.critical_value(pairs.df, 0, len(cluster)))
         if len(apart) > 1 and split.cost > layer.inflation * least:
             message = f"{quoted(latent)} may be two latents, with {listed(apart)} under the second."
             yield note("may-be-two-latents", message, [latent, *apart])

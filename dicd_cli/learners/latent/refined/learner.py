@@ -2,22 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.contract import Fit, Monitor, Task
+from dicd_cli.learners.latent import ranks
 from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
-from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, summarise
-from dicd_cli.learners.latent.ranks import (
-    RankedTable,
-    check_size,
-    quantiles,
-    rank_table,
-    standardised,
-)
-from dicd_cli.learners.latent.refined.clusters import factor_scores
+from dicd_cli.learners.latent.hierarchy import Hierarchy, summarise
+from dicd_cli.learners.latent.refined.clustering import factor_scores
 from dicd_cli.learners.latent.refined.layer import Layer, find_caveats, find_layer
 from dicd_cli.learners.latent.refined.rank_tests import Nodes
 from dicd_cli.learners.settings import LatentSettings
@@ -31,42 +24,37 @@ _MOST_ROWS = 10_000
 _WEAK_NODE_LEVEL = 0.005
 
 
-class Structure(NamedTuple):
-    hierarchy: Hierarchy
-    layers: list[Layer]
-    caveats: list[Note]
-
-
 def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
-    check_size(task.dataset, settings.latents)
+    ranks.check_size(task.dataset, settings.latents)
     with monitor.stage("structure"):
-        ranked = rank_table(task.dataset)
-        hierarchy, layers, caveats = search(ranked, settings, monitor)
+        ranked = ranks.rank_table(task.dataset)
+        hierarchy, layers, caveats = _search(ranked, settings, monitor)
     if task.is_resample:  # The VAE changes no edge, so this does without it, and without torch.
         return Fit(hierarchy.graph([mask.astype(float) for mask in hierarchy.masks]))
 
     with monitor.setup():
         from dicd_cli.learners.latent import training
         from dicd_cli.learners.latent.estimates import estimate
-        from dicd_cli.learners.loop import Loop, working_on
-    dataset, rows, loop = task.dataset, ranked.kept_rows, Loop(monitor, training.IF_NOT_FINITE)
+        from dicd_cli.learners.loop import working_on
     with (
         working_on(settings.device, training.IF_OUT_OF_MEMORY) as device,
         monitor.stage("vae", str(device)),
     ):
-        estimates = Estimates(np.empty((len(dataset.values), 0)))
+        estimates = None
         if layers:
-            table = training.dequantise(ranked.normal_scores(), dataset.environment_of_row, rows)
-            trained = training.fit_fixed_graph(hierarchy, table, settings.seed, device, loop)
+            table = training.dequantise(ranked.normal_scores(), ranked)
+            trained = training.fit_fixed_graph(hierarchy, table, settings.seed, device, monitor)
             estimates = estimate(trained, hierarchy)
-    graph, notes, details = summarise(hierarchy, estimates, ranked, caveats)
-    details |= {
-        "rows_searched": min(len(rows), _MOST_ROWS),
-        "exact": all(layer.exact for layer in layers),
+    fit = summarise(hierarchy, estimates, ranked, caveats)
+    rows, exact = len(ranked.kept_rows), all(layer.exact for layer in layers)
+    details = {
+        **fit.details,
+        "rows_searched": min(rows, _MOST_ROWS),
+        "exact": exact,
         "cut_scales": [round(layer.inflation, 2) for layer in layers],
     }
-    notes += _notes(details["exact"], len(rows), settings)
-    return Fit(graph, str(device), details, notes, scores=estimates.scores)
+    notes = [*fit.notes, *_notes(exact, rows, settings)]
+    return replace(fit, device=str(device), details=details, notes=notes)
 
 
 def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
@@ -84,15 +72,18 @@ def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
         yield note("rows-sampled", message)
 
 
-def search(table: RankedTable, settings: LatentSettings, monitor: Monitor) -> Structure:
+def _search(
+    table: ranks.RankedTable, settings: LatentSettings, monitor: Monitor
+) -> tuple[Hierarchy, list[Layer], list[Note]]:
     """One layer after another, each on the factor scores of the last, until none is dependent."""
     sample = np.random.default_rng(settings.seed).permutation(table.kept_rows)[:_MOST_ROWS]
     free_rows = table.free_rows * len(sample) // len(table.kept_rows)
-    ranks, sizes = table.disattenuated()[:, sample], iter(settings.latents or ())
+    values = ranks.standardised(table.disattenuated()[:, sample])
+    sizes = iter(settings.latents or ())
     hierarchy, caveats = Hierarchy(table.dataset.columns), []
     layers: list[Layer] = []
-    while len(ranks) > 1:
-        values, names, size = standardised(ranks), hierarchy.names(len(layers)), next(sizes, None)
+    while len(values) > 1:
+        names, size = hierarchy.names(len(layers)), next(sizes, None)
         below = layers[-1] if layers else Layer([])
         places = dependent = np.flatnonzero(find_dependent(values, free_rows))
         if size is not None and 2 * size > len(dependent):
@@ -116,8 +107,8 @@ def search(table: RankedTable, settings: LatentSettings, monitor: Monitor) -> St
         layers.append(layer)
         latents = hierarchy.names(len(layers))
         caveats += find_caveats(nodes, layer, [names[place] for place in places], latents)
-        ranks = quantiles(scores, np.zeros(len(sample), np.intp))
-    return Structure(hierarchy, layers, caveats)
+        values = ranks.standardised(ranks.quantiles(scores))
+    return hierarchy, layers, caveats
 
 
 def _mask(layer: Layer, places: Places, nodes: int) -> Mask:

@@ -180,8 +180,7 @@ def nonlinear_statistics(nodes: Nodes, targets: Places, others: Places) -> Float
     """
     predictors = nodes.values[others]  # (tests, others, rows)
     indices = _canonical(nodes.correlations, targets, others)[1][..., 1:].mT @ predictors
-    basis = _Basis(indices, nodes.values[targets])
-    residuals, slopes = basis.fit_surface()
+    basis, inverse_gram, residuals, slopes = _fit_surface(indices, nodes.values[targets])
 
     normal = _normal(slopes)  # (tests, targets, rows)
     covariance = residuals @ residuals.mT / residuals.shape[-1]
@@ -189,16 +188,16 @@ def nonlinear_statistics(nodes: Nodes, targets: Places, others: Places) -> Float
     errors = (normal * residuals).sum(1, keepdims=True) / spread  # (tests, 1, rows)
     sizes = np.abs(errors)
     least = _LEAST_SCALE * sizes.mean(-1, keepdims=True) + _RIDGE
-    local = np.maximum(basis.coefficients(sizes) @ basis.values, least)
+    local = np.maximum(sizes @ basis.mT @ inverse_gram @ basis, least)
     errors = np.clip(errors / local, -_MOST_ERROR, _MOST_ERROR)
 
     # A departure shows most where every target is steep and the noise is small.
     steepness = np.sqrt((slopes**2).sum(2)).prod(1, keepdims=True) / (spread * local)
-    design = np.concatenate([basis.values, predictors], 1)
+    design = np.concatenate([basis, predictors], 1)
     design *= np.sqrt(steepness / (steepness.mean(-1, keepdims=True) + _RIDGE) + _RIDGE)
     # The sum of squares that each row of the design explains, after those before it.
     gains = np.linalg.solve(np.linalg.cholesky(_gram(design)), design @ errors.mT)[..., 0] ** 2
-    curve = basis.values.shape[1]
+    curve = basis.shape[1]
     left = (errors**2).sum((1, 2)) - gains[:, :curve].sum(1) + _RIDGE
     return _bartlett(gains[:, curve:].sum(1) / left, nodes.free_rows - curve, others.shape[1])
 
@@ -229,33 +228,26 @@ def _canonical(correlations: Floats, targets: Places, others: Places) -> tuple[F
     return shares, coefficients @ directions / np.sqrt(np.abs(shares[..., None, :]) + _RIDGE**2)
 
 
-class _Basis:
-    """Smooth functions of the indices: a plane, and hinges along a few directions."""
+def _fit_surface(indices: Floats, targets: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """Regress the targets on a basis of the indices: a plane, and hinges along a few directions.
 
-    def __init__(self, indices: Floats, targets: Floats) -> None:
-        tests, self._rank, rows = indices.shape
-        # Each target may curve along the direction that predicts it. On a curve these are all one.
-        directions = targets @ indices.mT if self._rank > 1 else np.ones((tests, 1, 1))
-        directions /= np.linalg.norm(directions, axis=2, keepdims=True) + _RIDGE
-        self._directions = directions.repeat(len(_KNOTS), axis=1)  # (tests, hinges, indices)
-        offsets = ((directions @ indices)[:, :, None] - _KNOTS[:, None]).reshape(tests, -1, rows)
-        hinges = np.sqrt(offsets**2 + _SMOOTHING**2)
-        self._hinge_slopes = offsets / hinges
-        self._targets = targets
-        self.values = np.concatenate([np.ones((tests, 1, rows)), indices, hinges], 1)
-        self._inverse = np.linalg.inv(_gram(self.values))
+    Gives the basis, its inverse Gram matrix, the residuals, and the surface's slopes as
+    (tests, targets, indices, rows).
+    """
+    tests, rank, rows = indices.shape
+    # Each target may curve along the direction that predicts it. On a curve these are all one.
+    directions = targets @ indices.mT if rank > 1 else np.ones((tests, 1, 1))
+    directions /= np.linalg.norm(directions, axis=2, keepdims=True) + _RIDGE
+    offsets = ((directions @ indices)[:, :, None] - _KNOTS[:, None]).reshape(tests, -1, rows)
+    hinges = np.sqrt(offsets**2 + _SMOOTHING**2)
+    basis = np.concatenate([np.ones((tests, 1, rows)), indices, hinges], 1)
+    inverse_gram = np.linalg.inv(_gram(basis)).astype(float)
+    coefficients = targets @ basis.mT @ inverse_gram
 
-    def coefficients(self, outcomes: Floats) -> Floats:
-        coefficients: Floats = outcomes @ self.values.mT @ self._inverse
-        return coefficients
-
-    def fit_surface(self) -> tuple[Floats, Floats]:
-        """The targets' residuals, and their slopes as (tests, targets, indices, rows)."""
-        coefficients = self.coefficients(self._targets)
-        plane, hinges = np.split(coefficients[..., 1:], [self._rank], axis=2)
-        hinges = hinges[:, :, None] * self._directions.mT[:, None]
-        slopes = plane[..., None] + hinges @ self._hinge_slopes[:, None]
-        return self._targets - coefficients @ self.values, slopes
+    of_plane, of_hinges = np.split(coefficients[..., 1:], [rank], axis=2)
+    by_index = of_hinges[:, :, None] * directions.repeat(len(_KNOTS), axis=1).mT[:, None]
+    slopes = of_plane[..., None] + by_index @ (offsets / hinges)[:, None]
+    return basis, inverse_gram, targets - coefficients @ basis, slopes
 
 
 def _normal(slopes: Floats) -> Floats:

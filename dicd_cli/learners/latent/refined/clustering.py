@@ -20,13 +20,8 @@ from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
-from dicd_cli.learners.latent.refined.rank_tests import (
-    CURVE_ERROR,
-    LEVEL,
-    Nodes,
-    Pairs,
-    critical_value,
-)
+from dicd_cli.learners.latent.refined import rank_tests
+from dicd_cli.learners.latent.refined.rank_tests import Nodes, Pairs
 
 # With two pure children a latent, n nodes have n / 2 merges of siblings. This share of n allows for
 # a fifth of the nodes to have several parents.
@@ -73,7 +68,7 @@ def weigh_merge(pairs: Pairs, first: Cluster, second: Cluster) -> Merge:
     cost = scatter(first + second) - scatter(first) - scatter(second)
     # An error of the curve adds up over the members, as a real difference would.
     pooling = 2 / (1 / len(first) + 1 / len(second))
-    critical = critical_value(pairs.df, pairs.rows * pooling, len(first + second))
+    critical = rank_tests.critical_value(pairs.df, pairs.rows * pooling, len(first + second))
     return Merge(first, second, cost, critical)
 
 
@@ -98,7 +93,7 @@ class Dendrogram:
             clusters[a] = tuple(sorted(clusters[a] + clusters[b]))
         self._of_siblings = max(int(_SIBLING_SHARE * len(clusters)), 2)
         # Tuned: the curve's error is on average a sixth of its bound.
-        self._expected_cost = pairs.df + CURVE_ERROR * pairs.rows / 6
+        self._expected_cost = pairs.df + rank_tests.CURVE_ERROR * pairs.rows / 6
 
     def is_overdispersed(self) -> bool:
         """Whether even merges of siblings cost more than χ², by Wilson and Hilferty's cube root."""
@@ -107,7 +102,7 @@ class Dendrogram:
         excess = np.cbrt(costs / self._expected_cost).mean() - (1 - variance)
         # Among four nodes, the test of one pair is also the test of the other two.
         independent = len(costs) if len(self.pairs.signals) > FEWEST_TESTABLE else 1
-        return bool(excess / math.sqrt(variance / independent) > ndtri(1 - LEVEL))
+        return bool(excess / math.sqrt(variance / independent) > ndtri(1 - rank_tests.LEVEL))
 
     def inflation_at_first_gap(self, least: float) -> float:
         """The least that accepts every merge before the first clear jump in cost."""
@@ -218,8 +213,8 @@ def _assign(cosines: Floats) -> Places:
     """Each node's nearest factor, but for the cheapest moves that give every factor two nodes."""
     labels: Places = cosines.argmax(1)
     losses = cosines.max(1, keepdims=True) - cosines
-    moved, seats = linear_sum_assignment(losses.repeat(2, axis=1))
-    labels[moved] = seats // 2
+    moved, slots = linear_sum_assignment(losses.repeat(2, axis=1))
+    labels[moved] = slots // 2
     return labels
 
 
