@@ -1,7 +1,7 @@
 """What the published methods share: the λ schedule, the rounds of NOTEARS, and the final cut."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,27 +34,28 @@ def trapezoid(round_number: int, rounds: int) -> float:
     return min(3 * round_number / rounds, 1.0, 3 * (rounds - round_number) / rounds)
 
 
-@dataclass
-class Constraint:
-    """The terms α h + ρ h² / 2 of the augmented Lagrangian."""
+def multipliers(
+    rounds: int, invariance: float, cyclicity: Callable[[], float]
+) -> Iterator[tuple[float, float, float]]:
+    """λ, α and ρ for each of rounds 0 to `rounds`, in λ × penalty + α h + ρ h² / 2.
 
-    alpha: float = 0.0  # the Lagrange multiplier
-    rho: float = 1.0  # the quadratic penalty
-    previous_cyclicity: float = math.inf
-
-    def end_round(self, cyclicity: float) -> None:
-        if cyclicity > H_TOLERANCE:
-            self.alpha += self.rho * cyclicity
-            if cyclicity > PROGRESS_RATE * self.previous_cyclicity:
-                self.rho = min(self.rho * RHO_GROWTH, RHO_MAX)
-        self.previous_cyclicity = cyclicity
+    `invariance` is the peak of λ. `cyclicity` is called after each round, for the h that it left.
+    """
+    alpha, rho, previous = 0.0, 1.0, math.inf
+    for number in range(rounds + 1):
+        yield invariance * trapezoid(number, rounds), alpha, rho
+        if (h := cyclicity()) > H_TOLERANCE:
+            alpha += rho * h
+            if h > PROGRESS_RATE * previous:
+                rho = min(rho * RHO_GROWTH, RHO_MAX)
+        previous = h
 
 
 class Outcome(NamedTuple):
     adjacency: Mask  # acyclic
     converged: bool
     details: dict[str, Any]
-    warnings: tuple[Note, ...]
+    notes: list[Note]  # with the warnings
 
 
 def conclude(
@@ -74,17 +75,17 @@ def conclude(
     ]
 
     acyclic = cyclicity <= H_TOLERANCE
-    warnings = []
+    notes = [RAW_UNITS_NOTE]
     if finished and not acyclic:
         message = (
             f"The fit did not converge: h(A) is {cyclicity:.1e}, above {H_TOLERANCE:g}."
             " Put the columns on like scales, or use --method refined."
         )
-        warnings.append(warning("not-converged", message, flag=("--method", "refined")))
+        notes.append(warning("not-converged", message, flag=("--method", "refined")))
     if cut_edges:
         arrows = listed(f"{edge['source']} -> {edge['target']}" for edge in cut_edges)
         message = f"Cut {counted(len(cut_edges), 'edge')} to break cycles: {arrows}."
         ends = np.flatnonzero(cut.any(axis=0) | cut.any(axis=1))
-        warnings.append(warning("cycles-cut", message, (names[end] for end in ends)))
+        notes.append(warning("cycles-cut", message, (names[end] for end in ends)))
     details = {"h": cyclicity, "edges_cut": cut_edges}
-    return Outcome((sizes > 0) & ~cut, finished and acyclic, details, tuple(warnings))
+    return Outcome((sizes > 0) & ~cut, finished and acyclic, details, notes)

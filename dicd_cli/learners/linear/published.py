@@ -21,7 +21,7 @@ from torch import Tensor
 from dicd_cli.errors import FitError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Fit, Monitor, Progress, Task
-from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
+from dicd_cli.learners.lagrangian import ROUNDS, conclude, multipliers
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
 from dicd_cli.learners.loop import working_on
 from dicd_cli.learners.settings import PublishedSettings, RefinedSettings
@@ -77,7 +77,7 @@ def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
         converged=outcome.converged,
         device=str(device),
         details={"objective": point.value, **outcome.details},
-        notes=(RAW_UNITS_NOTE, *outcome.warnings),
+        notes=outcome.notes,
         conflicts=conflicts,
     )
 
@@ -167,17 +167,15 @@ def _minimise(
     allowed = torch.as_tensor(constraints.allowed).to(weights)
     counted = torch.as_tensor(~constraints.targeted.T[:, None]).to(weights)
     required = torch.as_tensor(constraints.required).to(weights)
-    acyclicity = Constraint()
-    for number in range(ROUNDS + 1):
-        invariance = settings.invariance * trapezoid(number, ROUNDS)
-        alpha, rho = acyclicity.alpha, acyclicity.rho
+    point: Point  # the latest
+    rounds = multipliers(ROUNDS, settings.invariance, cyclicity=lambda: point.cyclicity)
+    for number, (invariance, alpha, rho) in enumerate(rounds):
         objective = Objective(covariances, settings.l1, invariance, alpha, rho, counted, required)
         for point in newton_steps(objective, weights, allowed):
             detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
             monitor.report(Progress("Fitting", number, ROUNDS + 1, detail))
             if not monitor.has_time():
                 return point
-        acyclicity.end_round(point.cyclicity)
         weights = point.weights
     return point
 
@@ -218,17 +216,12 @@ def _newton_direction(objective: Objective, point: Point, allowed: Tensor) -> Te
     sides = torch.stack([objective.gradient(point).T, normal.T], dim=2)  # (effects, causes, 2)
     size = len(normal)
     batch = max(1, BATCH_ENTRIES // size**2)
-    solved = torch.cat(
-        [
-            _solve_allowed(
-                objective.curvatures(point, slice(first, first + batch)),
-                sides[first : first + batch],
-                allowed.T[first : first + batch],
-            )
-            for first in range(0, size, batch)
-        ]
-    )
-    plain, along_normal = solved.permute(2, 1, 0)
+    spans = [slice(first, first + batch) for first in range(0, size, batch)]
+    solved = [
+        _solve_allowed(objective.curvatures(point, span), sides[span], allowed.T[span])
+        for span in spans
+    ]
+    plain, along_normal = torch.cat(solved).permute(2, 1, 0)
     share = (normal * plain).sum() / (1 / objective.rho + (normal * along_normal).sum())
     direction: Tensor = share * along_normal - plain
     return direction

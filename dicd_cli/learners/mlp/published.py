@@ -19,11 +19,11 @@ from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.contract import Fit, Monitor, OutOfTime, Task
-from dicd_cli.learners.lagrangian import RAW_UNITS_NOTE, ROUNDS, Constraint, conclude, trapezoid
+from dicd_cli.learners.lagrangian import ROUNDS, conclude, multipliers
 from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp import networks
 from dicd_cli.learners.mlp.refined import edges
-from dicd_cli.learners.mlp.refined.families import Scorer, parents_in
+from dicd_cli.learners.mlp.refined.families import Parents, Scorer
 from dicd_cli.learners.mlp.refined.learner import IF_OUT_OF_MEMORY, stage_configs
 from dicd_cli.learners.mlp.refined.sample import draw_sample
 from dicd_cli.learners.settings import PublishedMlpSettings, RefinedMlpSettings
@@ -59,10 +59,10 @@ NOT_FINITE = (
 
 
 def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
-    names = sorted(task.dataset.variables)
-    constraints = task.constraints.among(names)
     loop = Loop(monitor, NOT_FINITE)
     with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
+        sample = draw_sample(task, settings.seed, device)
+        constraints, names = sample.constraints, sample.constraints.variables
         batches = Batches(task.dataset, constraints, settings.seed, device)
         objective = Objective(batches, constraints, settings)
         with suppress(OutOfTime):
@@ -73,22 +73,20 @@ def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
         outcome = conclude(norms, constraints, settings.threshold, objective.cyclicity(), finished)
 
         # The paper has no strengths or constraint conflicts, so the refined method gives them.
-        sample, parents = draw_sample(task, settings.seed, device), parents_in(outcome.adjacency)
+        parents = Parents.of(outcome.adjacency)
         configs = stage_configs(sample.rows, RefinedMlpSettings(seed=settings.seed, invariance=0))
         fits = edges.fit_graph(Scorer(sample, configs.pruning, loop), parents)
-        conflicts = []
-        if task.wants_evidence:
-            conflicts = edges.constraint_conflicts(Scorer(sample, configs.search, loop), parents)
+        conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
     lengths = [
         {"source": names[cause], "target": names[effect], "length": float(norms[cause, effect])}
         for cause, effect in np.argwhere(outcome.adjacency)
     ]
     return Fit(
-        graph=edges.graph_of(task.dataset, parents, fits),
+        graph=edges.graph_of(task, sample, parents, fits),
         converged=outcome.converged,
         device=str(device),
         details={"rows_sampled": batches.rows_sampled, "lengths": lengths, **outcome.details},
-        notes=(RAW_UNITS_NOTE, *outcome.warnings),
+        notes=outcome.notes,
         conflicts=conflicts,
     )
 
@@ -106,14 +104,11 @@ def _minimise(objective: "Objective", batches: "Batches", invariance: float, loo
 
     shares = (np.arange(ROUND_BLOCKS) + 0.5) / ROUND_BLOCKS
     rates = RATE * np.sin(np.pi * shares**0.5) ** 2
-    constraint = Constraint()
     loop.begin("Fitting", (ROUNDS + 1) * ROUND_BLOCKS)
-    for number in range(ROUNDS + 1):
-        weight = invariance * trapezoid(number, ROUNDS)
-        schedule = [(rate, weight, constraint.alpha, constraint.rho) for rate in rates]
+    for weight, alpha, rho in multipliers(ROUNDS, invariance, objective.cyclicity):
+        schedule = [(rate, weight, alpha, rho) for rate in rates]
         table = torch.tensor(schedule, dtype=torch.float64, device=objective.parameters.device)
         loop.run(block, [batches.draw(ROUND_BLOCKS, BLOCK_STEPS), table])
-        constraint.end_round(objective.cyclicity())
 
 
 class Batches:

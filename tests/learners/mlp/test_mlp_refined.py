@@ -8,7 +8,7 @@ from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Task
 from dicd_cli.learners.mlp.refined import sample
-from dicd_cli.learners.mlp.refined.families import adjacency_of, parents_in
+from dicd_cli.learners.mlp.refined.families import Parents
 from dicd_cli.learners.mlp.refined.search import moves_in
 
 CHAIN = {"ab", "bc"}
@@ -154,12 +154,12 @@ def test_the_smallest_tables_give_a_graph(curved, rows, sites):
 def test_no_move_closes_a_cycle_and_each_reverses_an_edge(seed):
     rng = np.random.default_rng(seed)
     shuffle = rng.permutation(9)
-    parents = parents_in(np.triu(rng.random((9, 9)) < 0.5, 1)[np.ix_(shuffle, shuffle)])
-    moves = list(moves_in(parents, order_allowing(adjacency_of(parents), rng.random(9).argsort())))
+    parents = Parents.of(np.triu(rng.random((9, 9)) < 0.5, 1)[np.ix_(shuffle, shuffle)])
+    moves = list(moves_in(parents, order_allowing(parents.adjacency(), rng.random(9).argsort())))
     assert moves
     for move in moves:
         changed = dict(enumerate(parents)) | {each.child: set(each.parents) for each in move}
-        assert nx.is_directed_acyclic_graph(nx.DiGraph(adjacency_of(list(changed.values()))))
+        assert nx.is_directed_acyclic_graph(nx.DiGraph(Parents(changed.values()).adjacency()))
         assert any(each.child in parents[other] for each in move for other in each.parents)
 
 

@@ -7,20 +7,11 @@ from itertools import chain
 
 import numpy as np
 
-from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.graph import Graph
-from dicd_cli.learners.contract import Conflict, OutOfTime
-from dicd_cli.learners.mlp.refined.families import (
-    Family,
-    FamilyFit,
-    Parents,
-    Scorer,
-    ScoringConfig,
-    adjacency_of,
-    families_of,
-    parents_in,
-)
+from dicd_cli.learners.contract import Conflict, OutOfTime, Task
+from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
+from dicd_cli.learners.mlp.refined.sample import Sample
 
 # Tuned for time: the rounds of pruning, and the parents of a family that a round refits without.
 PRUNING_ROUNDS = 5
@@ -56,10 +47,10 @@ def prune(
     A parent must be important enough. A weak one must also be missed by a refit without it, since
     a network puts weight on a mere correlate of a true parent too.
     """
-    parents = list(map(set.union, selected, screened))
+    parents = Parents(map(set.union, selected, screened))
     fits: list[FamilyFit] = []
     for number in range(1, PRUNING_ROUNDS + 1):
-        families = families_of(parents)
+        families = parents.families()
         refits = [
             family.without(parent)
             for family, earlier in zip(families, fits, strict=False)  # none in the first round
@@ -67,10 +58,10 @@ def prune(
             for parent in _weakest(family, earlier)
         ]
         fits = scorer.fit(families + refits, f"Pruning, round {number}")[: len(families)]
-        parents = [
+        parents = Parents(
             _kept(family, own, scorer.fits, pruning_penalty(own, scorer.config))
             for family, own in zip(families, selected, strict=True)
-        ]
+        )
         yield parents, fits
 
 
@@ -105,35 +96,33 @@ def _kept(
 
 def fit_graph(scorer: Scorer, parents: Parents) -> list[FamilyFit]:
     """By child. Once the time is out, linear fits on 1,000 rows stand in for the networks."""
-    families, stage = families_of(parents), "Measuring strengths"
+    families, stage = parents.families(), "Measuring strengths"
     with suppress(OutOfTime):
-        scorer.loop.monitor.check_time()
         return scorer.fit(families, stage)
     untrained = scorer.config.training._replace(hidden=(1,), blocks=0)
     linear = ScoringConfig(untrained, 1_000, folds=1, edge_penalty=0, nonlinearity_penalty=math.inf)
     return Scorer(scorer.sample, linear, scorer.loop.without_limit()).fit(families, stage)
 
 
-def graph_of(dataset: Dataset, parents: Parents, fits: Sequence[FamilyFit]) -> Graph:
+def graph_of(task: Task, sample: Sample, parents: Parents, fits: Sequence[FamilyFit]) -> Graph:
     """An edge's strength is the root of the share of residual variance that its parent removes."""
-    places = [dataset.variables.index(name) for name in sorted(dataset.variables)]
+    places = [task.dataset.variables.index(name) for name in sample.constraints.variables]
     strengths = np.zeros((len(places), len(places)))
     for child, fit in enumerate(fits):
         for parent in parents[child]:
             share = -math.expm1(-fit.importances[parent])
             strengths[places[parent], places[child]] = math.sqrt(max(share, MIN_STRENGTH**2))
-    return Graph.from_weights(dataset.variables, strengths, strengths)
+    return Graph.from_weights(task.dataset.variables, strengths, strengths)
 
 
 def importance_of(strength: float) -> float:
     return -math.log1p(-(strength**2)) if strength < 1 else math.inf
 
 
-def constraint_conflicts(scorer: Scorer, parents: Parents) -> list[Conflict]:
+def constraint_conflicts(task: Task, scorer: Scorer, parents: Parents) -> list[Conflict]:
     """The forbidden and required edges that the data speak against. Empty if the time runs out."""
-    if scorer.sample.constraints.binds_edges:
+    if task.wants_evidence and task.constraints.binds_edges:
         with suppress(OutOfTime):
-            scorer.loop.monitor.check_time()
             return list(_conflicts(scorer, parents))
     return []
 
@@ -142,11 +131,11 @@ def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Conflict]:
     """Refit with the forbidden parents, and with the forbidden reversals, that close no cycle."""
     sample, penalty = scorer.sample, scorer.config.edge_penalty
     forbidden, required = sample.constraints.forbidden, sample.constraints.required
-    adjacency, associations = adjacency_of(parents), sample.associations()
+    adjacency, associations = parents.adjacency(), sample.associations()
     reaches = descendants(adjacency)
     wider = [
         Family.of(child, parents[child].union(sample.shortlist(extra, associations[child])))
-        for child, extra in enumerate(parents_in(forbidden & ~reaches.T))
+        for child, extra in enumerate(Parents.of(forbidden & ~reaches.T))
     ]
     reversals = {
         (cause, effect): _both_directions(cause, effect, parents)

@@ -31,8 +31,6 @@ SCORING_ENTRIES = {"cpu": 1 << 20, "cuda": 1 << 27}
 # Tuned: elsewhere a linear start hinders the fit of a function that saturates.
 NEARLY_LINEAR = 0.02
 
-Parents = Sequence[set[int]]  # a graph, as each variable's parents
-
 
 class Family(NamedTuple):
     child: int
@@ -46,20 +44,21 @@ class Family(NamedTuple):
         return Family.of(self.child, set(self.parents) - {parent})
 
 
-def families_of(parents: Parents) -> list[Family]:
-    return [Family.of(child, own) for child, own in enumerate(parents)]
+class Parents(list[set[int]]):
+    """A graph, as each variable's parents. In its matrix, row is cause and column is effect."""
 
+    @classmethod
+    def of(cls, adjacency: Mask) -> "Parents":
+        return cls(set(np.flatnonzero(column).tolist()) for column in adjacency.T)
 
-def parents_in(adjacency: Mask) -> Parents:
-    """Row is cause, column is effect."""
-    return [set(np.flatnonzero(column).tolist()) for column in adjacency.T]
+    def adjacency(self) -> Mask:
+        adjacency = np.zeros((len(self), len(self)), bool)
+        for child, own in enumerate(self):
+            adjacency[list(own), child] = True
+        return adjacency
 
-
-def adjacency_of(parents: Parents) -> Mask:
-    adjacency = np.zeros((len(parents), len(parents)), bool)
-    for child, own in enumerate(parents):
-        adjacency[list(own), child] = True
-    return adjacency
+    def families(self) -> list[Family]:
+        return [Family.of(child, own) for child, own in enumerate(self)]
 
 
 class FamilyFit(NamedTuple):
@@ -103,7 +102,7 @@ class Scorer:
         self.fits: dict[Family, FamilyFit] = {}
 
     def fit(self, families: Sequence[Family], stage: str) -> list[FamilyFit]:
-        """In the order of `families`. `stage` names the work in the progress display."""
+        """In the order of `families`, or `OutOfTime`. `stage` names the work in the display."""
         sample, config = self.sample, self.config
         regressions = []
         for family in sorted(set(families) - self.fits.keys()):
@@ -133,6 +132,7 @@ class Scorer:
 
     def _fit_batch(self, regressions: Sequence[_Regression]) -> list[tuple[float, Floats]]:
         """The loss of each, and its inputs' importances. They train together and score in parts."""
+        self.loop.monitor.check_time()
         sample, config, folds = self.sample, self.config, self.config.folds
         widths = [max(1, len(each.inputs)) for each in regressions]  # ascending
         children = sample.indices([each.channel for each in regressions])

@@ -16,15 +16,7 @@ from dicd_cli.graph.algorithms import edges_to_cut, order_allowing
 from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp.refined import edges
-from dicd_cli.learners.mlp.refined.families import (
-    FamilyFit,
-    Parents,
-    Scorer,
-    ScoringConfig,
-    adjacency_of,
-    families_of,
-    parents_in,
-)
+from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
 from dicd_cli.learners.mlp.refined.sample import REFERENCE_ROWS, Sample, draw_sample
 from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, screen
 from dicd_cli.learners.mlp.refined.training import TrainingConfig
@@ -113,19 +105,16 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
         search = Search(Scorer(sample, configs.search, loop))
         rounds: list[tuple[Parents, list[FamilyFit]]] = []  # those of pruning that ended in time
         with suppress(OutOfTime):
-            loop.monitor.check_time()
             screened = _search(search, sizes, configs)
             rounds += edges.prune(Scorer(sample, configs.pruning, loop), search.parents(), screened)
         parents, fits = rounds[-1] if rounds else _unpruned(search, sizes)
         if settings.min_strength:
             least = edges.importance_of(settings.min_strength)
-            parents = [own & f.parents_above(least) for own, f in zip(parents, fits, strict=True)]
-        conflicts = []
-        if task.wants_evidence:
-            conflicts = edges.constraint_conflicts(Scorer(sample, configs.search, loop), parents)
+            parents = Parents(own & fits[c].parents_above(least) for c, own in enumerate(parents))
+        conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
 
     return Fit(
-        graph=edges.graph_of(task.dataset, parents, fits),
+        graph=edges.graph_of(task, sample, parents, fits),
         device=str(device),
         details={
             "rows_sampled": sample.rows,
@@ -152,8 +141,8 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
 
     def explained(version: Sample) -> float:
         variables, rows = set(range(len(version.channels))), enumerate(version.associations())
-        full = families_of([set(version.shortlist(variables - {c}, row)) for c, row in rows])
-        empty = families_of([set() for _ in variables])
+        full = [Family.of(c, version.shortlist(variables - {c}, row)) for c, row in rows]
+        empty = [Family(child, ()) for child in range(len(variables))]
         fits = Scorer(version, config, loop).fit(empty + full, "Checking for batch offsets")
         return sum(fits[child].score - fits[len(empty) + child].score for child in variables)
 
@@ -172,22 +161,22 @@ def _search(search: Search, sizes: Floats, configs: StageConfigs) -> Parents:
     for _ in range(2):
         screened = screen(Scorer(sample, configs.screening, loop), order, sizes + sizes.T)
         # Screening is lenient, since the search can drop a candidate but seldom finds one.
-        candidates = [fit.parents_above(configs.search.edge_penalty / 2) for fit in screened]
+        candidates = Parents(fit.parents_above(configs.search.edge_penalty / 2) for fit in screened)
         if search.add_candidates(candidates):
             search.descend()
-        order = order_allowing(adjacency_of(search.parents()), order)
+        order = order_allowing(search.parents().adjacency(), order)
     penalties = [edges.pruning_penalty(own, configs.pruning) for own in search.parents()]
-    return [
+    return Parents(
         fit.parents_above(penalties[child]) & set(order[: order.index(child)])
         for child, fit in enumerate(screened)
-    ]
+    )
 
 
 def _unpruned(search: Search, sizes: Floats) -> tuple[Parents, list[FamilyFit]]:
     """The graph when the time runs out: the search's best, or else the largest initial edges."""
     largest = sizes * (sizes >= np.sort(sizes, axis=0)[-FALLBACK_PARENTS:][0])
-    fits = search.fits() or edges.fit_graph(search.scorer, parents_in(_acyclic(largest)))
-    return [fit.parents_above(search.scorer.config.edge_penalty) for fit in fits], fits
+    fits = search.fits() or edges.fit_graph(search.scorer, Parents.of(_acyclic(largest)))
+    return Parents(fit.parents_above(search.scorer.config.edge_penalty) for fit in fits), fits
 
 
 def _acyclic(sizes: Floats) -> Mask:

@@ -16,14 +16,7 @@ from dicd_cli.graph.algorithms import find_cycle, order_allowing
 from dicd_cli.learners.contract import OutOfTime
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.networks import matrix_expm1
-from dicd_cli.learners.mlp.refined.families import (
-    Family,
-    FamilyFit,
-    Parents,
-    Scorer,
-    adjacency_of,
-    families_of,
-)
+from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer
 from dicd_cli.learners.mlp.refined.sample import Sample
 from dicd_cli.learners.mlp.refined.training import Design, Training, TrainingConfig
 
@@ -93,12 +86,12 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
 def screen(scorer: Scorer, order: Sequence[int], associations: Floats) -> list[FamilyFit]:
     """By child: its fit on a shortlist of the variables before it, and on its required parents."""
     sample, constraints = scorer.sample, scorer.sample.constraints
-    candidates = []
+    candidates = Parents()
     for child in range(len(order)):
         allowed = [p for p in order[: order.index(child)] if not constraints.forbidden[p, child]]
         required = {p for p in allowed if constraints.required[p, child]}
         candidates.append(required.union(sample.shortlist(allowed, associations[child])))
-    return scorer.fit(families_of(candidates), "Screening")
+    return scorer.fit(candidates.families(), "Screening")
 
 
 class Search:
@@ -115,15 +108,15 @@ class Search:
         return [self._best_fit(self._families[child]) for child in sorted(self._families)]
 
     def parents(self) -> Parents:
-        return [fit.parents_above(self._penalty) for fit in self.fits()]
+        return Parents(fit.parents_above(self._penalty) for fit in self.fits())
 
     def add_candidates(self, candidates: Parents) -> bool:
         """Start from these parents, or add those that improve the graph. Say if any did."""
         if self._families:
-            wider = families_of(list(map(set.union, candidates, self.parents())))
+            wider = Parents(map(set.union, candidates, self.parents())).families()
             return self._apply(self._rank([(family,) for family in wider]), MIN_IMPROVEMENT)
-        self._fit(families_of(candidates))
-        self._families = dict(enumerate(families_of(candidates)))
+        self._fit(candidates.families())
+        self._families = dict(enumerate(candidates.families()))
         return True
 
     def descend(self) -> None:
@@ -134,7 +127,7 @@ class Search:
             for _ in range(MAX_ROUNDS):
                 self.rounds += 1
                 parents = self.parents()
-                order = order_allowing(adjacency_of(parents), tie_break)
+                order = order_allowing(parents.adjacency(), tie_break)
                 moves = self._rank(self._allowed(moves_in(parents, order)))
                 if self._apply(moves, MIN_IMPROVEMENT):
                     if self._improvement(tuple(best.values())) < -MIN_IMPROVEMENT:
@@ -175,7 +168,7 @@ class Search:
                 continue
             before = self._families
             self._families = before | {family.child: family for family in move}
-            if find_cycle(adjacency_of(self.parents())):
+            if find_cycle(self.parents().adjacency()):
                 self._families = before
             else:
                 changed |= children
