@@ -60,11 +60,16 @@ def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
     return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))
 
 
-def descendants(adjacency: Mask) -> Mask:
-    """The transitive closure of an acyclic graph: whether a path leads from row to column."""
+def descendants(adjacency: Mask, order: Sequence[int] | None = None) -> Mask:
+    """The transitive closure of an acyclic graph: whether a path leads from row to column.
+
+    A known topological `order` saves half of the time.
+    """
+    if order is None:
+        parents = dict(enumerate(_row_sets(adjacency.T)))
+        order = list(graphlib.TopologicalSorter(parents).static_order())
     closure = adjacency.copy()
-    # With children as the sorter's predecessors, a node comes after all that it causes.
-    for node in graphlib.TopologicalSorter(dict(enumerate(_row_sets(adjacency)))).static_order():
+    for node in reversed(order):
         closure[node] |= closure[adjacency[node]].any(axis=0)
     return closure
 

@@ -9,6 +9,7 @@ import gc
 import hashlib
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -88,11 +89,10 @@ def compiling(announce: Callable[[], None]) -> Iterator[None]:
 
 class _FirstCompile(event.Listener):  # type: ignore[misc]
     def __init__(self, announce: Callable[[], None]) -> None:
-        self._pending = [announce]
+        self._announce_once = cache(announce)
 
     def on_start(self, _: object) -> None:
-        while self._pending:
-            self._pending.pop()()
+        self._announce_once()
 
     def on_end(self, _: object) -> None:
         pass

@@ -18,17 +18,13 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.graph.algorithms import LINE, cpdag, order_allowing
+from dicd_cli.graph.algorithms import LINE, cpdag, descendants, order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Conflict, Progress
-from dicd_cli.learners.linear.refined.moves import (
-    Solution,
-    local_search,
-    new_solution,
-    new_workspace,
-)
+from dicd_cli.learners.linear.refined import moves
+from dicd_cli.learners.linear.refined.moves import Solution
 from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, score_parents
-from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Integers, Problem
+from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Problem
 from dicd_cli.learners.linear.refined.search import ROUND_SIZE, Search, combine, find_graph
 from dicd_cli.learners.settings import RefinedSettings
 
@@ -91,11 +87,11 @@ def identifying_margin(problem: Problem) -> float:
 
 
 def find_margins(
-    search: Search, adjacency: Mask, order: Integers, scorer: Scorer
+    search: Search, adjacency: Mask, order: list[int], scorer: Scorer
 ) -> tuple[Mask, Floats | None]:
     """The graph, or a better one if that turns up, and its margins unless the time ran out."""
     for remaining in reversed(range(MOST_TESTS)):
-        start = new_solution(adjacency, order_allowing(adjacency, order.tolist()))
+        start = moves.new_solution(adjacency, order_allowing(adjacency, order))
         solution = search.descend(scorer.problem, start, Progress(_STAGE, 0, 1))
         if search.stopped:
             return adjacency, None
@@ -195,9 +191,8 @@ class _Reorderings:
 
     def __init__(self, solution: Solution) -> None:
         self.solution, self.adjacency = solution, solution.adjacency()
-        order, self._leads_to = solution.order, self.adjacency.copy()
-        for variable in order[::-1]:  # The transitive closure, in half the time with a known order.
-            self._leads_to[variable] |= self._leads_to[self.adjacency[variable]].any(axis=0)
+        order = solution.order
+        self._leads_to = descendants(self.adjacency, order.tolist())
         # The edges that some equivalent graph has the other way round, in both of their cells.
         self.reversible = np.asarray(cpdag(self.adjacency.astype(np.int8)) == LINE)
         # They form chordal components. A component's variables share their parents outside it, so
@@ -253,7 +248,7 @@ class _ConstrainedSearch:
 
     def __init__(self, problem: Problem, stop: Mask) -> None:
         self._problem = problem._replace(rules=problem.rules.copy(), hashes=problem.hashes.copy())
-        self._work = new_workspace(self._problem, stop)
+        self._work = moves.new_workspace(self._problem, stop)
         self._has_required = bool((problem.rules == REQUIRED).any())
 
     def best(
@@ -280,7 +275,7 @@ class _ConstrainedSearch:
         if self._has_required:
             start.order[:] = order_allowing(self._problem.rules.T == REQUIRED, start.order.tolist())
         start.families.keys[effect] = 0
-        local_search(self._work, start)
+        moves.local_search(self._work, start)
         start.families.keys[effect] = 0
         return start
 
@@ -299,9 +294,9 @@ class NoiseShape:
     def __init__(self, dataset: Dataset, names: Sequence[str]) -> None:
         columns = np.array([dataset.columns.index(name) for name in names])
         rows = even_sample(dataset.environment_of_row, SHAPE_ROWS)
-        sites = dataset.environment_of_row[rows]
-        rows = rows[np.bincount(sites)[sites] >= FEWEST_SHAPE_ROWS]
-        self._sites = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
+        environments = dataset.environment_of_row[rows]
+        rows = rows[np.bincount(environments)[environments] >= FEWEST_SHAPE_ROWS]
+        self._environments = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
         self._values = dataset.values[np.ix_(rows, columns)] / dataset.moments.scales[columns]
         self._pooled = dataset.moments.pooled()[np.ix_(columns, columns)]
         self._is_judged = ~dataset.moments.two_valued[columns] & (len(rows) > 0)
@@ -327,7 +322,7 @@ class NoiseShape:
             terms = [(score_parents(scorer, *each), self._gain(*each)) for each in families]
             cost, gain = np.dot([1, 1, -1, -1], terms).tolist()
             # Penalised as an edge is. Under Gaussian noise the gain is a few units at most.
-            if cost <= cut and gain - cost > 2 * math.log(len(self._sites)):
+            if cost <= cut and gain - cost > 2 * math.log(len(self._environments)):
                 adjacency[cause, effect], adjacency[effect, cause] = False, True
                 if costs.pop((cause, effect), None) is None:
                     costs[effect, cause] = cost
@@ -337,12 +332,12 @@ class NoiseShape:
 
     def _gain(self, child: int, is_parent: Mask) -> float:
         """Twice the log-likelihood that the residuals gain by a distribution of their own."""
-        parents, sites, pooled = np.flatnonzero(is_parent), self._sites, self._pooled
+        parents, environments, pooled = np.flatnonzero(is_parent), self._environments, self._pooled
         slopes = np.linalg.lstsq(pooled[np.ix_(parents, parents)], pooled[parents, child])[0]
         residuals = self._values[:, child] - self._values[:, parents] @ slopes
-        counts = np.bincount(sites)
-        residuals -= (np.bincount(sites, residuals) / counts)[sites]
-        spreads = np.sqrt(np.bincount(sites, residuals**2) / counts)[sites]
+        counts = np.bincount(environments)
+        residuals -= (np.bincount(environments, residuals) / counts)[environments]
+        spreads = np.sqrt(np.bincount(environments, residuals**2) / counts)[environments]
         varies = spreads > 1e-6 * spreads.max()
         return 2 * int(varies.sum()) * _negentropy(residuals[varies] / spreads[varies])
 

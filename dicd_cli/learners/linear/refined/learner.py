@@ -7,21 +7,9 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.learners.contract import (
-    OFFSETS_NOTE,
-    Directions,
-    Fit,
-    Monitor,
-    Task,
-)
+from dicd_cli.learners.contract import OFFSETS_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
-from dicd_cli.learners.linear.refined.directions import (
-    NoiseShape,
-    break_ties,
-    constraint_conflicts,
-    find_margins,
-    identifying_margin,
-)
+from dicd_cli.learners.linear.refined import directions
 from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_parents
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
 from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
@@ -44,28 +32,28 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
     moments, constraints = columns.moments, columns.constraints
     if task.is_resample:
-        restarts = restarts_for(settings, len(columns.names))
-        settings = replace(settings, restarts=round(restarts * RESAMPLE_EFFORT))
+        usual = restarts_for(settings, len(columns.names))
+        settings = replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
     _check_required(columns)
 
-    conflicts = []
+    conflicts, margins, tested = [], None, None
     with open_search(moments, settings.seed, monitor) as search:
-        found = find_graph(search, moments, constraints, settings)
-        scorer = new_scorer(found.problem)
-        adjacency, margins = break_ties(found.solution.adjacency(), scorer), None
+        problem, solution, restarts, centred = find_graph(search, moments, constraints, settings)
+        scorer, order = new_scorer(problem), solution.order.tolist()
+        adjacency = directions.break_ties(solution.adjacency(), scorer)
         if task.wants_evidence:
             with monitor.stage("direction"):
-                adjacency, margins = find_margins(search, adjacency, found.solution.order, scorer)
-            if constraints.binds_edges:
-                with monitor.stage("knowledge"):
-                    conflicts = constraint_conflicts(search, moments, constraints, settings)
+                adjacency, margins = directions.find_margins(search, adjacency, order, scorer)
+        if task.wants_evidence and constraints.binds_edges:
+            with monitor.stage("knowledge"):
+                conflicts = directions.constraint_conflicts(search, moments, constraints, settings)
 
-    reversals = NoiseShape(task.dataset, columns.names).reverse_ambiguous(adjacency, scorer)
-    directions = None
+    shape = directions.NoiseShape(task.dataset, columns.names)
+    reversals = shape.reverse_ambiguous(adjacency, scorer)
     if margins is not None:
         for edge, cost in reversals.items():
-            margins[edge] = -cost if abs(cost) > found.problem.tolerance else 0.0
-        directions = Directions(columns.in_table_order(margins), identifying_margin(found.problem))
+            margins[edge] = -cost if abs(cost) > problem.tolerance else 0.0
+        tested = Directions(columns.in_table_order(margins), directions.identifying_margin(problem))
 
     score, strengths = 0.0, np.zeros(adjacency.shape)
     for child, is_parent in enumerate(adjacency.T):
@@ -76,7 +64,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
             "The score is not finite: the columns' sizes are too far apart. Rescale the columns."
         )
 
-    notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * found.centred
+    notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * centred
     if reversals:
         arrows, ends = counted(len(reversals), "arrow"), np.unique(list(reversals))
         message = f"The noise is not Gaussian, and its shape reversed {arrows}."
@@ -85,12 +73,12 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         graph=columns.graph(adjacency, strengths, strengths),  # The fitted model gives weights.
         details={
             "score": score,
-            "restarts": found.restarts,
-            "edge_price": found.problem.penalties.edge,
-            "environments_centred": found.centred,
+            "restarts": restarts,
+            "edge_price": problem.penalties.edge,
+            "environments_centred": centred,
         },
         notes=notes,
-        directions=directions,
+        directions=tested,
         conflicts=conflicts,
     )
 

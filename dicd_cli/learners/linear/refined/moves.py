@@ -9,20 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
-from dicd_cli.learners.linear.refined.parents import (
-    ALLOWED,
-    IS_PARENT,
-    Families,
-    ScoreFamily,
-    Scorer,
-    choose_parents,
-    copy_family,
-    new_cache,
-    new_families,
-    new_scorer,
-    score_family,
-)
+from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families
 from dicd_cli.learners.linear.refined.score import Bytes, Integers, Problem
 
 # How far uphill a variable is moved in search of a better place, in penalties of an edge or a
@@ -55,8 +44,8 @@ class Solution(NamedTuple):
 class Workspace(NamedTuple):
     """One thread's working memory."""
 
-    scorer: Scorer
-    score_family: ScoreFamily
+    scorer: parents.Scorer
+    score_family: parents.ScoreFamily
     cache: Families
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
@@ -67,20 +56,20 @@ class Workspace(NamedTuple):
 
 def new_solution(adjacency: Mask, order: list[int]) -> Solution:
     """Not scored yet."""
-    families = new_families(len(order), len(order))
+    families = parents.new_families(len(order), len(order))
     families.rows[:] = adjacency.T
     return Solution(np.array(order, np.int64), families)
 
 
 def new_workspace(problem: Problem, stop: Mask) -> Workspace:
     variables = len(problem.rows)
-    scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
+    scorer, allowed = parents.new_scorer(problem), np.zeros(variables, np.uint8)
     return Workspace(
         scorer=scorer,
-        score_family=by_pointer(score_family, scorer, 0, allowed, allowed),
-        cache=new_cache(variables),
+        score_family=by_pointer(parents.score_family, scorer, 0, allowed, allowed),
+        cache=parents.new_cache(variables),
         allowed=allowed,
-        trials=new_families(variables + 1, variables),
+        trials=parents.new_families(variables + 1, variables),
         active=np.zeros(variables, bool),
         spare=np.zeros((2, variables), np.int64),
         stop=stop,
@@ -127,7 +116,7 @@ def _iterate(
 def _copy_solution(source: Solution, target: Solution) -> None:
     for x in range(len(source.order)):
         target.order[x] = source.order[x]
-        copy_family(source.families, x, target.families, x)
+        parents.copy_family(source.families, x, target.families, x)
 
 
 @inlined
@@ -139,8 +128,8 @@ def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
     for child in order:
         if work.stop[0]:
             break
-        copy_family(solution.families, child, trials, child)
-        choose_parents(work.scorer, work.score_family, work.cache, child, allowed, trials, child)
+        parents.copy_family(solution.families, child, trials, child)
+        parents.choose(work.scorer, work.score_family, work.cache, child, allowed, trials, child)
         _accept(work, solution.families, child, child)
         allowed[child] = ALLOWED
     busy = True
@@ -167,7 +156,7 @@ def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) ->
     for step in (-1, 1):
         for place in range(len(order)):
             allowed[order[place]] = ALLOWED if place < start else 0
-        copy_family(families, mover, trials, mover)
+        parents.copy_family(families, mover, trials, mover)
         others_change = 0.0
         for place in range(start + step, len(order) if step > 0 else -1, step):
             other = order[place]
@@ -175,16 +164,16 @@ def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) ->
             allowed[other], allowed[mover] = 0, ALLOWED if step < 0 else 0
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
-                copy_family(families, other, trials, other)
-                choose_parents(scorer, work.score_family, cache, other, allowed, trials, other)
+                parents.copy_family(families, other, trials, other)
+                parents.choose(scorer, work.score_family, cache, other, allowed, trials, other)
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                choose_parents(scorer, work.score_family, cache, mover, allowed, trials, mover)
+                parents.choose(scorer, work.score_family, cache, mover, allowed, trials, mover)
             change = others_change + trials.scores[mover] - families.scores[mover]
             if change < best_change - scorer.problem.tolerance:
                 best_place, best_change = place, change
-                copy_family(trials, mover, trials, best_family)
+                parents.copy_family(trials, mover, trials, best_family)
             elif change > best_change + uphill:
                 break
 
@@ -213,7 +202,7 @@ def _accept(work: Workspace, families: Families, child: int, trial: int) -> None
         if (old[x] ^ new[x]) & IS_PARENT:
             work.active[x] = True
     work.active[child] = True
-    copy_family(work.trials, trial, families, child)
+    parents.copy_family(work.trials, trial, families, child)
 
 
 @kernel
@@ -224,11 +213,11 @@ def _perturb(order: Integers, families: Bytes, draws: Floats, spare: Integers) -
     remaining = int(draws[variables] * edges)
     for late in range(variables):
         family = families[order[late]]
-        parents = 0
+        size = 0
         for x in range(variables):
-            parents += family[x] & IS_PARENT
-        if remaining >= parents:
-            remaining -= parents
+            size += family[x] & IS_PARENT
+        if remaining >= size:
+            remaining -= size
             continue
         for early in range(late):
             remaining -= family[order[early]] & IS_PARENT

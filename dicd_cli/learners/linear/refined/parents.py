@@ -101,7 +101,7 @@ def score_parents(scorer: Scorer, child: int, is_parent: Mask) -> float:
 
 
 @kernel
-def choose_parents(
+def choose(
     scorer: Scorer,
     score_family: ScoreFamily,
     cache: Families,

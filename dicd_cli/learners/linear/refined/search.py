@@ -19,15 +19,9 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
+from dicd_cli.learners.linear.refined import moves
 from dicd_cli.learners.linear.refined.compilation import compiling
-from dicd_cli.learners.linear.refined.moves import (
-    PATIENCE,
-    Solution,
-    Workspace,
-    local_search,
-    new_solution,
-    new_workspace,
-)
+from dicd_cli.learners.linear.refined.moves import PATIENCE, Solution, Workspace
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE, Problem, new_problem
 from dicd_cli.learners.settings import USUAL_RESTARTS, USUAL_SPARSITY, RefinedSettings
@@ -94,7 +88,7 @@ class Search:
 
         def work(unscored: Solution) -> Solution:
             unscored.families.keys[:] = 0
-            return local_search(self._workspace(problem), unscored, patience=patience)
+            return moves.local_search(self._workspace(problem), unscored, patience=patience)
 
         return self.map(work, [start.copy()], lambda: status)[0]
 
@@ -102,7 +96,7 @@ class Search:
         self, problem: Problem, best: Solution, numbers: Sequence[int], status: Progress
     ) -> Solution:
         def work(number: int) -> Solution:
-            return local_search(self._workspace(problem), best.copy(), [self._seed, number])
+            return moves.local_search(self._workspace(problem), best.copy(), [self._seed, number])
 
         return combine(best, self.map(work, numbers, lambda: status), problem.tolerance)
 
@@ -110,7 +104,7 @@ class Search:
         """This thread's, made anew for another problem, since its cache holds scores."""
         work: Workspace | None = getattr(self._local, "work", None)
         if work is None or work.scorer.problem is not problem:
-            work = self._local.work = new_workspace(problem, self.stop_flag)
+            work = self._local.work = moves.new_workspace(problem, self.stop_flag)
         return work
 
 
@@ -120,9 +114,9 @@ def open_search(moments: Moments, seed: int, monitor: Monitor) -> Iterator[Searc
     # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
     # this thread Ctrl-C can interrupt that.
     variables = len(moments.scales)
-    empty = new_solution(np.zeros((variables, variables), bool), list(range(variables)))
+    empty = moves.new_solution(np.zeros((variables, variables), bool), list(range(variables)))
     with monitor.setup(), compiling(lambda: monitor.report(COMPILING)):
-        local_search(new_workspace(new_problem(moments, 1.0), np.ones(1, bool)), empty)
+        moves.local_search(moves.new_workspace(new_problem(moments, 1.0), np.ones(1, bool)), empty)
     with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
         search = Search(pool, seed, monitor.report)
         alarm = threading.Timer(min(monitor.seconds_left, threading.TIMEOUT_MAX), search.stop)
@@ -168,7 +162,7 @@ def _minimise(
     # Far from the answer, the score of one environment is quicker and has fewer local optima.
     problem, pooled = (problem_of(m, sparsity) for m in (moments, moments.as_one_environment()))
     status = Progress("Searching", 0, restarts)
-    best = new_solution(constraints.required, constraints.suited(order))
+    best = moves.new_solution(constraints.required, constraints.suited(order))
     best = search.descend(pooled, best, status, FIRST_PATIENCE)
     best = search.descend(problem, best, status)
     done = idle_rounds = 0
