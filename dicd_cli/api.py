@@ -9,7 +9,7 @@ import json
 import platform
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
@@ -153,6 +153,7 @@ class _Run:
         self._monitor = Monitor(settings.time_limit, progress)
         self._monitor.seconds["read"] = task.dataset.seconds_to_read
         self._monitor.devices["read"] = "cpu"
+        self._converged = True
         self._sheets: dict[str, Sheet] = {}
         self._sections: dict[str, Any] = {}  # of the report
 
@@ -177,7 +178,7 @@ class _Run:
             self._report(graph, fit),
             _latent_scores(self._task.dataset, fit),
             self._sheets,
-            model,
+            replace(model, estimates={}),
             tuple(self.notes),
         )
 

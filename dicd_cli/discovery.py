@@ -83,7 +83,7 @@ def load_run(folder: PathLike) -> Discovery:
     `InputError` if the folder is no run, or if one of its files has changed.
     """
     if not isinstance(folder, str | os.PathLike):
-        raise InputError(f"load_run takes the path of a run folder, not a {type(folder).__name__}.")
+        raise InputError(f"load_run takes the path of a run folder, not {type(folder).__name__}.")
     if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` fails on a name that is too long)
         raise InputError(f"{quoted(folder)} is no folder. For a graph file, use load_graph.")
     run = open_run(folder)

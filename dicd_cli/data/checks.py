@@ -105,6 +105,7 @@ def check_size(dataset: Dataset) -> Iterator[Note]:
             "lone-row",
             f"Only one row has {listed(lone)} in {quoted(env_col)}. If that is a row of totals or a"
             " mistyped label, mend it: it can change the graph.",
+            filter(None, [env_col]),
         )
     under = f"under {FEWEST_ROWS} rows"
     if 2 * sum(each.rows_used for each in environments if each.rows_used < FEWEST_ROWS) > rows:

@@ -117,11 +117,8 @@ class Bootstrap:
             task, self.settings, Monitor(self.settings.time_limit, progress)
         )
         fresh = {(edge.source, edge.target): edge for edge in refit.graph.edges}
-        edges = (
-            replace(edge, weight=new.weight, strength=new.strength)
-            for edge in graph.edges
-            for new in [fresh[edge.source, edge.target]]
-        )
+        pairs = ((edge, fresh[edge.source, edge.target]) for edge in graph.edges)
+        edges = (replace(edge, weight=new.weight, strength=new.strength) for edge, new in pairs)
         return replace(graph, edges=tuple(edges))
 
 
@@ -189,6 +186,6 @@ def _sibling_notes(
     ]
     most = f"{STABLE:.0%} of {counted(fits, 'resampled fit')}"
     if loose:
-        yield note("support", f"Kept with their siblings in under {most}: {listed(loose)}.", loose)
+        yield note("unstable", f"Kept with their siblings in under {most}: {listed(loose)}.", loose)
     elif siblings.any():
         yield note("support", f"Every placed column stayed with its siblings in at least {most}.")

@@ -21,7 +21,11 @@ _LEAST_WEIGHT = float(np.finfo(float).tiny)
 
 
 def with_weights(graph: Graph, model: FittedModel) -> Graph:
-    """Each weight is the coefficient that the environments share. The links must be linear."""
+    """Each weight is the coefficient that the environments share. The links must be linear.
+
+    Where some do not share it, the strength too is measured in those that do.
+    """
+    changed = changed_mechanisms(model)
 
     def weighted(edge: Edge) -> Edge:
         weight = float(model.mechanisms[edge.target].coefficients[-1, _place(edge, model)])
@@ -29,6 +33,9 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
             raise FitError(
                 "A coefficient is not finite: the columns' sizes are too far apart. Rescale them."
             )
+        if edge.target in changed:
+            _, strengths = model.estimates[edge.target].shared
+            edge = replace(edge, strength=float(strengths[_place(edge, model)]))
         return replace(edge, weight=weight or _LEAST_WEIGHT)
 
     return replace(graph, edges=tuple(map(weighted, graph.edges)))
@@ -88,9 +95,8 @@ def weight_notes(model: FittedModel) -> Iterator[Note]:
     if changed := changed_mechanisms(model):
         yield note(
             "changed-mechanisms",
-            f"The effects on {listed(changed)} differ between environments. Their weights describe"
-            " the environments that agree, or else those where the effects are strongest. A run's"
-            " effects.csv has each environment's own.",
+            f"The effects on {listed(changed)} differ between environments. Their weights and"
+            " strengths describe only some of those, and a run's effects.csv has each one's own.",
             changed,
         )
 

@@ -43,6 +43,12 @@ class Estimate:
     def effects(self) -> Effects:
         return self.regression.effects()
 
+    @cached_property
+    def shared(self) -> tuple[Floats, Floats]:
+        """The inputs' coefficients and strengths in the reference environments."""
+        precisions = self.shifts.reference / self.shifts.variances[:-1]
+        return self.regression.shared_fit(self.regression.counts * precisions)
+
 
 def fit_model(graph: Graph, dataset: Dataset, links: Links) -> FittedModel:
     """The graph is acyclic, over the dataset's variables and any latents.
@@ -90,9 +96,7 @@ class _Sample:
             estimate = replace(
                 estimate, shifts=curved._replace(variances=estimate.shifts.variances)
             )
-        regression, shifts = estimate.regression, estimate.shifts
-        weights = shifts.reference * regression.counts / shifts.variances
-        shared = regression.coefficients(regression.fit_on(weights)[0])
+        shared, _ = estimate.shared
         return _mechanism(parents, moments, self._means[:, members], shared, estimate), estimate
 
     def fit_curve(self, name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Estimate]:
@@ -127,7 +131,7 @@ def _mechanism(
     coefficients = np.where(shifts.reference[:, None], shared, own)
     intercepts = means[:, -1] - (coefficients * means[:, :-1]).sum(axis=1)
     shared_intercept = np.average(intercepts, weights=counts * shifts.reference)
-    deviations = np.sqrt(np.append(shifts.variances, regression.pooled_noise))
+    deviations = np.sqrt(shifts.variances)
     unit = moments.scales[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         coefficients = np.vstack([coefficients, shared]) * (unit / moments.scales[:-1])

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, is_dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -74,7 +74,7 @@ class FittedModel:
     mechanisms: Mapping[str, Mechanism]
     projections: tuple[Projection, ...]
     rescaling: tuple[str, ...]  # the flags that changed the table's units
-    # The regressions and tests behind the mechanisms. A run saves them as shifts and effects.
+    # The regressions and tests behind the mechanisms. A run's result has its tables instead.
     estimates: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
 
     def predict(self, data: Dataset) -> pd.DataFrame:
@@ -98,7 +98,7 @@ class FittedModel:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        return {f.name: _plain(getattr(self, f.name)) for f in fields(self) if f.repr}
+        return {name: _plain(value) for name, value in vars(self).items() if name != "estimates"}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> FittedModel:
@@ -125,7 +125,7 @@ class FittedModel:
     def _check_suits(self, data: Dataset) -> None:
         if not isinstance(data, Dataset):
             raise InputError(
-                f"A model takes a Dataset, not a {type(data).__name__}. Make one with read_table,"
+                f"A model takes a Dataset, not {type(data).__name__}. Make one with read_table,"
                 " given the same arguments as discover."
             )
         present = set(data.columns)
@@ -162,11 +162,12 @@ def rescaling_of(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _words(variable: Variable) -> tuple[str, ...]:
-    """Its levels, if they were coded as 0 and 1. Numbers stand for themselves."""
+    """The words that its 0 and 1 stand for. Numbers and truth values stand for themselves."""
+    words = tuple(level.casefold() for level in variable.levels)
     try:
-        list(map(float, variable.levels))
+        list(map(float, words))
     except ValueError:
-        return variable.levels
+        return () if words == ("false", "true") else words
     return ()
 
 
@@ -188,11 +189,11 @@ def _plain(value: Any) -> Any:
 def _restored(saved: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of a dataclass that `_plain` wrote."""
 
-    def restore(value: Any) -> Any:
-        if isinstance(value, dict):
-            return Curve(**_restored(value))
-        if not isinstance(value, list):
-            return value
-        return tuple(value) if all(isinstance(x, str) for x in value) else np.array(value, float)
+    def restore(name: str, value: Any) -> Any:
+        if name == "curve":
+            return value and Curve(**_restored(value))
+        if name in ("parents", "nodes", "columns", "levels"):
+            return tuple(value)
+        return np.array(value, float) if isinstance(value, list) else value
 
-    return {name: restore(value) for name, value in saved.items()}
+    return {name: restore(name, value) for name, value in saved.items()}

@@ -114,7 +114,9 @@ class Regression:
     @cached_property
     def noise(self) -> Floats:
         """(E,), for standard errors. A rare value's variance is too uncertain to be low."""
-        return np.maximum(self.own_noise, self.pooled_noise * (self.is_binary or _NEGLIGIBLE))
+        return np.maximum(
+            self.own_noise, self.pooled_noise * (1 if self.is_binary else _NEGLIGIBLE)
+        )
 
     def coefficients(self, changes: Floats) -> Floats:
         """Once `changes` are added to the pooled slopes."""
@@ -130,6 +132,14 @@ class Regression:
         information = np.tensordot(weights, self.inputs, axes=1)
         inverse = pseudo_inverses(information, _NULL_VARIANCE * weights.sum())[0]
         return inverse @ (weights @ self.products), inverse
+
+    def shared_fit(self, weights: Floats) -> tuple[Floats, Floats]:
+        """The coefficients by weighted least squares, and the absolute partial correlations."""
+        changes, inverse = self.fit_on(weights)
+        coefficients = self.coefficients(changes)
+        variances = (self.whitening @ inverse * self.whitening).sum(axis=1)
+        unexplained = variances * (weights @ self.variances_under(changes))
+        return coefficients, np.sqrt(coefficients**2 / (coefficients**2 + unexplained.clip(1e-300)))
 
     def fit_on_others(self, weights: Floats) -> Floats:
         """(E, K): what `fit_on` gives with each environment left out."""

@@ -41,7 +41,7 @@ class Shifts(NamedTuple):
     noise: Test
     mechanism: Test
     reference: Mask  # the environments that share one set of coefficients
-    variances: Floats  # the noise's: an environment's own if it departs, and else that of the rest
+    variances: Floats  # of the noise: each environment's own if it departs, and last the rest's
 
     @property
     def tests(self) -> tuple[Test, Test, Test]:
@@ -65,30 +65,40 @@ def find_shifts(fit: Regression, kurtosis: float) -> Shifts:
         weights = fit.counts / fit.noise * (sharing if sharing.any() else everywhere)
         mean, _ = _against_rest(partial(_mean_test, fit, unit, weights), everywhere)
         reference = _reference(fit, unit, mechanism.departs)
-    return Shifts(mean, noise, mechanism, reference, np.where(noise.departs, fit.noise, unit))
+    # Where the variable is held constant it has no noise, which says nothing of the others'.
+    varies = fit.totals > 0
+    usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
+    variances = np.where(noise.departs | testable & ~varies & ~fit.is_binary, fit.noise, usual)
+    return Shifts(mean, noise, mechanism, reference, np.append(variances, usual))
 
 
 def _reference(fit: Regression, unit: float, departs: Mask) -> Mask:
-    """The environments that agree, unless none do, or the inputs act only in the others.
+    """The environments that agree, if there are two or more and the inputs have an effect there.
 
-    To act, the inputs must pass the level and the size of any departure. Where they do not, the
-    variable is cut off by interventions, however many those are. The reference is then the
-    environment in which the inputs explain most, with any that agree with it.
+    Otherwise it is the largest in which they have one, with any that agree with it. So neither
+    interventions that cut the variable off, however many, nor an average of unlike slopes give
+    the shared coefficients.
     """
     varies = (fit.totals > 0) | ~fit.is_testable | fit.is_binary  # The others are held constant.
     agreeing = varies & ~departs
     if not (varies & departs).any():
         return agreeing if agreeing.any() else ~departs
-    weights = agreeing * fit.counts / fit.noise
+    if (agreeing & fit.is_testable).sum() > 1 and _has_effect(fit, agreeing):
+        return agreeing
+    largest_first = np.lexsort((fit.noise / fit.totals, -fit.counts))
+    alone = (np.arange(len(varies)) == place for place in largest_first if varies[place])
+    if (anchor := next((each for each in alone if _has_effect(fit, each)), None)) is None:
+        return varies
+    return np.asarray(anchor | varies & ~_mechanism_test(fit, unit, anchor).departs)
+
+
+def _has_effect(fit: Regression, environments: Mask) -> bool:
+    """Wald's test of the shared slopes, at the level and least size of any departure."""
+    weights = environments * fit.counts / fit.noise
     slopes = fit.pooled_slopes + fit.fit_on(weights)[0]
     wald = slopes @ np.tensordot(weights, fit.inputs, axes=1) @ slopes
-    if chdtrc(len(slopes), wald) < LEVEL and wald > LEAST_SHIFT**2 * (agreeing @ fit.counts):
-        return agreeing
-    strongest = np.arange(len(varies)) == np.argmax(
-        np.where(varies & departs, fit.counts * np.log(fit.totals / fit.noise), -np.inf)
-    )
-    like_it = varies & departs & ~_mechanism_test(fit, unit, strongest).departs
-    return np.asarray(strongest | like_it)
+    is_large = wald > LEAST_SHIFT**2 * (environments @ fit.counts)
+    return bool(is_large and chdtrc(len(slopes), wald) < LEVEL)
 
 
 def _against_rest(test: Callable[[Mask], Test], testable: Mask) -> tuple[Test, Mask]:

@@ -49,6 +49,30 @@ def test_a_weight_is_not_averaged_with_sites_that_cut_the_edge_or_change_it(slop
     assert result.graph.edges[0].weight == pytest.approx(200, rel=0.05)
 
 
+def test_where_no_two_sites_agree_the_weight_and_strength_are_the_largest_sites():
+    data = table((1, 2, 3), rows=3000).query("site == 0 or index < 900")
+    (edge,) = discover(data, "site", require="a->b").graph.edges
+    own = data.query("site == 0")
+    line = stats.linregress(own["a"], own["b"])
+    assert (edge.weight, edge.strength) == pytest.approx((line.slope, line.rvalue))
+
+
+def test_a_small_or_new_site_gets_the_noise_of_those_that_vary_and_agree():
+    data = table((2, 2, 2, 2, 2, -6), rows=3000).query("site != 4 or index < 24").copy()
+    data.loc[data["site"] < 2, "b"] = 7.0
+    assert fitted(data)[0].mechanisms["b"].deviations[2:] == pytest.approx([100] * 5, rel=0.1)
+
+
+def test_the_spelling_of_a_binary_variables_levels_does_not_matter():
+    truth = np.resize([False, True], 1500)
+    graph = Graph(("a", "b", "c"), PAIR.edges)
+    model, dataset = fitted(table().assign(c=truth), graph=graph)
+    for spelled in (truth.astype(str), truth.astype(int)):
+        assert model.residuals(read_table(table().assign(c=spelled), "site")).equals(
+            model.residuals(dataset)
+        )
+
+
 def test_a_site_that_holds_the_child_constant_does_not_count_towards_its_weight():
     data = table()
     data.loc[data["site"] == 1, "b"] = 7.0

@@ -53,9 +53,9 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
         if weight == strength:  # A network's, which is trained in single precision.
             assert new_weight == new_strength == pytest.approx(strength, abs=0.1)
             continue
-        assert new_strength == pytest.approx(strength)
         # Where the environments fall into two camps, either one's coefficient is a right weight.
-        if ends.partition("->")[2] not in then["changed"]:
+        if ends.partition("->")[2] not in then["changed"] + now["changed"]:
+            assert new_strength == pytest.approx(strength)
             # With 600 rows, a weight's relative standard error is about 0.04 / strength.
             assert new_weight == pytest.approx(weight, rel=0.04 / strength)
     assert now["shifted"] == then["shifted"]
