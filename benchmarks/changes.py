@@ -12,7 +12,7 @@ from benchmarks import simulations
 from benchmarks.tables import Rows, share
 from dicd_cli import discover
 from dicd_cli.choices import Noise
-from dicd_cli.evaluation.scoring import Rates
+from dicd_cli.evaluation.scoring import Scores
 from dicd_cli.simulation.recipe import make_recipe
 from dicd_cli.simulation.scm import MEAN_SHIFT_RANGE, linear_scm, signed
 
@@ -52,7 +52,7 @@ def _scores(kind: str | None, noise: Noise) -> list[object]:
     false = share(tally["found"] - tally["right"], tally["others"])
     if kind is None:
         return ["", "", false, ""]
-    f1 = Rates(tally["right"], tally["found"], tally["true"]).f1
+    f1 = Scores.of(tally["right"], tally["found"], tally["true"]).f1
     named = "" if kind == "hard" else share(tally["named"], tally["right"])
     return [f"{f1:.2f}", share(tally["right"], tally["true"]), false, named]
 
@@ -98,7 +98,7 @@ def chamber_targets(folder: Path) -> Rows:
     right = len(found & truth)
     yield [
         "`chamber_lt`",
-        f"{Rates(right, len(found), len(truth)).f1:.2f}",
+        f"{Scores.of(right, len(found), len(truth)).f1:.2f}",
         share(right, len(truth)),
         share(len(found) - right, len(shifts) - len(truth)),
     ]

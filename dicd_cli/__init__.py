@@ -31,31 +31,25 @@ if TYPE_CHECKING:
     from dicd_cli.simulation.sampling import Simulation as Simulation
     from dicd_cli.simulation.sampling import simulate as simulate
 
-_MODULES = {
-    "DataEvaluation": "evaluation.data_check",
-    "Dataset": "data.dataset",
-    "DicdError": "errors",
-    "Discovery": "discovery",
-    "Edge": "graph.graph",
-    "Evaluation": "evaluation.scoring",
-    "FitError": "errors",
-    "FittedModel": "model.fitted",
-    "Graph": "graph.graph",
-    "InputError": "errors",
-    "Note": "notes",
-    "Progress": "learners.contract",
-    "Simulation": "simulation.sampling",
-    "discover": "api",
-    "evaluate": "evaluation.scoring",
-    "evaluate_on_data": "evaluation.data_check",
-    "load_graph": "io.loading",
-    "load_run": "discovery",
-    "plot": "plotting",
-    "read_table": "io.tables.reader",
-    "simulate": "simulation.sampling",
+_NAMES = {
+    "api": ["discover"],
+    "data.dataset": ["Dataset"],
+    "discovery": ["Discovery", "load_run"],
+    "errors": ["DicdError", "FitError", "InputError"],
+    "evaluation.data_check": ["DataEvaluation", "evaluate_on_data"],
+    "evaluation.scoring": ["Evaluation", "evaluate"],
+    "graph.graph": ["Edge", "Graph"],
+    "io.loading": ["load_graph"],
+    "io.tables.reader": ["read_table"],
+    "learners.contract": ["Progress"],
+    "model.fitted": ["FittedModel"],
+    "notes": ["Note"],
+    "plotting": ["plot"],
+    "simulation.sampling": ["Simulation", "simulate"],
 }
+_MODULES = {name: module for module, names in _NAMES.items() for name in names}
 
-__all__ = list(_MODULES)
+__all__ = sorted(_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,7 @@ import numpy as np
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.options import EnvCol, TableOptions, check_option_names
+from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import refuse_left_out, resolve
@@ -86,9 +86,7 @@ def discover(
     `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
     the fit. Raises `InputError` for a bad table or argument, and `FitError` if the fit fails.
     """
-    arguments = dict(locals())
-    check_option_names(table, "discover")
-    return run_pipeline(arguments, table, progress or (lambda _: None))
+    return run_pipeline(locals(), table, progress or (lambda _: None))
 
 
 class Observer(Protocol):
@@ -236,7 +234,13 @@ class _Run:
                 "python": platform.python_version(),
                 **{library: metadata.version(library) for library in _LIBRARIES},
             },
-            **_describe(dataset),
+            "columns": dataset.columns,
+            "groups": dict(dataset.groups),
+            "variables": list(map(vars, dataset.schema)),
+            "rows_used": dataset.rows_used,
+            "rows_sampled": len(dataset.values),
+            "rows_dropped": dataset.rows_dropped,
+            "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
             "edges": len(graph.edges),
             **self._sections,
             **evidence.report_sections(graph, fit, self._task),
@@ -249,18 +253,6 @@ class _Run:
         }
         # Just as it will be read back, with lists for tuples.
         return dict(json.loads(json.dumps(report, default=str)))
-
-
-def _describe(dataset: Dataset) -> dict[str, Any]:
-    return {
-        "columns": dataset.columns,
-        "groups": dict(dataset.groups),
-        "variables": list(map(vars, dataset.schema)),
-        "rows_used": dataset.rows_used,
-        "rows_sampled": len(dataset.values),
-        "rows_dropped": dataset.rows_dropped,
-        "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
-    }
 
 
 def _latent_scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":

@@ -1,4 +1,4 @@
-"""The values that flags and API arguments choose among, and the checks of their ranges."""
+"""The values that flags, API arguments and edges choose among, and the checks of their ranges."""
 
 import math
 import re
@@ -24,6 +24,15 @@ SiteScale = Literal["shared", "free"]
 Direction = Literal["identified", "ambiguous", "untested"]
 Evidence = Literal["score", "knowledge", "two-valued"]
 
+# As a legend explains the directions.
+MEANINGS: dict[Direction, str] = {
+    "identified": "direction identified",
+    "ambiguous": "ambiguous: may point either way",
+    "untested": "direction untested",
+}
+ASSUMES = "no hidden common cause, and like calibration at every site"
+FOOTNOTE = f"Identified assumes {ASSUMES}."
+
 Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist"]
 Mechanism = Literal["network", "sums"]
 Topology = Literal["er", "sf"]
@@ -34,6 +43,10 @@ NoiseAt = Literal["before", "after"]
 
 PictureKind = Literal["graph", "matrix"]
 PictureFormat = Literal["svg", "png", "pdf", "dot", "html"]
+
+
+def is_unknown(direction: Direction | None) -> bool:
+    return direction in ("ambiguous", "untested")
 
 
 def flag(argument: str) -> str:

@@ -86,7 +86,11 @@ def load_run(folder: PathLike) -> Discovery:
         raise InputError(f"load_run takes the path of a run folder, not {type(folder).__name__}.")
     if not os.path.isdir(folder):  # noqa: PTH112 (`Path.is_dir` fails on a name that is too long)
         raise InputError(f"{quoted(folder)} is no folder. For a graph file, use load_graph.")
-    run = open_run(folder)
+    import pandas as pd
+
+    run, scores = open_run(folder), None
+    if SCORES in run.files:
+        scores = pd.read_parquet(io.BytesIO(run.files[SCORES])).reset_index(drop=True)
     notes, warnings = (tuple(map(str, run.entries(key))) for key in ("notes", "warnings"))
     return Discovery(
         run.graph(),
@@ -94,7 +98,7 @@ def load_run(folder: PathLike) -> Discovery:
         notes,
         warnings,
         {key: value for key, value in run.report.items() if key not in ("format_version", "files")},
-        _scores(run),
+        scores,
         {
             name: _sheet(run, name)
             for name in run.files
@@ -109,14 +113,6 @@ def load_run(folder: PathLike) -> Discovery:
 def _sheet(run: SavedRun, name: str) -> Sheet:
     frame = read_sheet(run.files[name], run.label(name), name)
     return dict((frame.reset_index(names="") if name == SHARED_PARENTS else frame).to_dict("list"))
-
-
-def _scores(run: SavedRun) -> "pd.DataFrame | None":
-    import pandas as pd
-
-    if SCORES not in run.files:
-        return None
-    return pd.read_parquet(io.BytesIO(run.files[SCORES])).reset_index(drop=True)
 
 
 def _model(run: SavedRun) -> FittedModel | None:

@@ -3,7 +3,7 @@
 import typer
 
 from dicd_cli.cli import discover, evaluate, plot, simulate
-from dicd_cli.cli.terminal import Panel
+from dicd_cli.cli.flags import Panel
 from dicd_cli.version import __version__
 
 app = typer.Typer(

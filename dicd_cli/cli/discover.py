@@ -10,16 +10,9 @@ from typing import TYPE_CHECKING, Literal, get_args
 import typer
 
 from dicd_cli.choices import DEFAULT_SEED, Method, Missing, Model, PictureFormat, SiteScale, Units
-from dicd_cli.cli import table_flags
-from dicd_cli.cli.terminal import (
-    DEBUG,
-    OUTPUT,
-    QUIET,
-    Panel,
-    Terminal,
-    open_terminal,
-    show_progress,
-)
+from dicd_cli.cli import flags
+from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.terminal import Terminal, open_terminal, show_progress
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.settings import (
@@ -55,21 +48,21 @@ def command(
     data: list[str] = typer.Argument(
         metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."
     ),
-    env_col: list[str] | None = table_flags.ENV_COL,
-    columns: list[str] | None = table_flags.COLUMNS,
-    exclude: list[str] | None = table_flags.EXCLUDE,
-    group: list[str] | None = table_flags.GROUP,
-    na: list[str] | None = table_flags.NA,
-    transform: list[str] | None = table_flags.TRANSFORM,
-    thin: int | None = table_flags.THIN,
-    site_scale: SiteScale | None = table_flags.SITE_SCALE,
-    missing: Missing | None = table_flags.MISSING,
-    sample: int | None = table_flags.SAMPLE,
-    delimiter: str | None = table_flags.DELIMITER,
-    decimal: str | None = table_flags.DECIMAL,
-    skip_rows: int | None = table_flags.SKIP_ROWS,
-    skip_lines: str | None = table_flags.SKIP_LINES,
-    encoding: str | None = table_flags.ENCODING,
+    env_col: list[str] | None = flags.ENV_COL,
+    columns: list[str] | None = flags.COLUMNS,
+    exclude: list[str] | None = flags.EXCLUDE,
+    group: list[str] | None = flags.GROUP,
+    na: list[str] | None = flags.NA,
+    transform: list[str] | None = flags.TRANSFORM,
+    thin: int | None = flags.THIN,
+    site_scale: SiteScale | None = flags.SITE_SCALE,
+    missing: Missing | None = flags.MISSING,
+    sample: int | None = flags.SAMPLE,
+    delimiter: str | None = flags.DELIMITER,
+    decimal: str | None = flags.DECIMAL,
+    skip_rows: int | None = flags.SKIP_ROWS,
+    skip_lines: str | None = flags.SKIP_LINES,
+    encoding: str | None = flags.ENCODING,
     model: Model = _FIT.choice("Links among the columns, or latents above them.", default="linear"),
     method: Method = _FIT.choice(
         "Our best solver, or the paper's objective as written.", default="refined"
@@ -155,7 +148,7 @@ def command(
         from dicd_cli.io.graphs import render_graph
 
         _check_names_a_folder(out)
-        table = table_flags.table_options(arguments)
+        table = flags.table_options(arguments)
         with ExitStack() as bar:
             narrator = _Narrator(terminal, out, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)

@@ -8,16 +8,9 @@ import typer
 
 import dicd_cli
 from dicd_cli.choices import CheckedModel, Missing, SiteScale, check_count, check_share, flag
-from dicd_cli.cli import table_flags
-from dicd_cli.cli.terminal import (
-    DEBUG,
-    EXIT_GATE_MISSED,
-    OUTPUT,
-    QUIET,
-    Panel,
-    Terminal,
-    open_terminal,
-)
+from dicd_cli.cli import flags
+from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.terminal import EXIT_GATE_MISSED, Terminal, open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
 from dicd_cli.wording import quoted
@@ -46,20 +39,20 @@ def command(
     model: CheckedModel | None = _DATA.choice(
         "Check with straight lines or with curves.", shown="a run's own, or linear"
     ),
-    env_col: list[str] | None = table_flags.ENV_COL,
-    columns: list[str] | None = table_flags.COLUMNS,
-    exclude: list[str] | None = table_flags.EXCLUDE,
-    na: list[str] | None = table_flags.NA,
-    transform: list[str] | None = table_flags.TRANSFORM,
-    thin: int | None = table_flags.THIN,
-    site_scale: SiteScale | None = table_flags.SITE_SCALE,
-    missing: Missing | None = table_flags.MISSING,
-    sample: int | None = table_flags.SAMPLE,
-    delimiter: str | None = table_flags.DELIMITER,
-    decimal: str | None = table_flags.DECIMAL,
-    skip_rows: int | None = table_flags.SKIP_ROWS,
-    skip_lines: str | None = table_flags.SKIP_LINES,
-    encoding: str | None = table_flags.ENCODING,
+    env_col: list[str] | None = flags.ENV_COL,
+    columns: list[str] | None = flags.COLUMNS,
+    exclude: list[str] | None = flags.EXCLUDE,
+    na: list[str] | None = flags.NA,
+    transform: list[str] | None = flags.TRANSFORM,
+    thin: int | None = flags.THIN,
+    site_scale: SiteScale | None = flags.SITE_SCALE,
+    missing: Missing | None = flags.MISSING,
+    sample: int | None = flags.SAMPLE,
+    delimiter: str | None = flags.DELIMITER,
+    decimal: str | None = flags.DECIMAL,
+    skip_rows: int | None = flags.SKIP_ROWS,
+    skip_lines: str | None = flags.SKIP_LINES,
+    encoding: str | None = flags.ENCODING,
     format: Format | None = OUTPUT.choice(
         "The result's format.", shown="table, unless --out ends in .json or .md"
     ),
@@ -68,7 +61,7 @@ def command(
     debug: bool = DEBUG,
 ) -> None:
     """Score a graph against the true one, or check how well it fits a table."""
-    table = table_flags.table_options(locals())
+    table = flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.evaluation.rendering import render_check, render_scores
 
@@ -79,7 +72,8 @@ def command(
 
         if truth is not None and data is None:
             _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
-            _check_gates(max_shd, min_f1)
+            check_count("max_shd", max_shd or 0, least=0)
+            check_share("min_f1", min_f1 or 0)
             scores = dicd_cli.evaluate(graph, truth, encoding=encoding)
             terminal.remark(warnings=scores.warnings)
             _deliver(terminal, render_scores(scores, format), target, graph, truth)
@@ -102,13 +96,6 @@ def _refuse(arguments: Mapping[str, object], needs: str) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise InputError(f"{flag(name)} goes only with {needs}. Leave it out.")
-
-
-def _check_gates(max_shd: int | None, min_f1: float | None) -> None:
-    if max_shd is not None:
-        check_count("max_shd", max_shd, least=0)
-    if min_f1 is not None:
-        check_share("min_f1", min_f1)
 
 
 def _missed_gates(

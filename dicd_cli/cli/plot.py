@@ -5,8 +5,9 @@ import sys
 import typer
 
 from dicd_cli.choices import PictureFormat, PictureKind
-from dicd_cli.cli import table_flags
-from dicd_cli.cli.terminal import DEBUG, OUTPUT, QUIET, Panel, open_terminal
+from dicd_cli.cli import flags
+from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.terminal import open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.notes import messages
@@ -32,7 +33,7 @@ def command(
         "HxW", "The columns are an image's pixels, as in 8x8: show which each latent governs."
     ),
     title: str | None = _PICTURE.option("TEXT", "A heading for the picture or page."),
-    encoding: str | None = table_flags.ENCODING,
+    encoding: str | None = flags.ENCODING,
     out: str | None = OUTPUT.option("FILE", "Write here instead of to stdout."),
     format: PictureFormat | None = OUTPUT.choice(
         "The picture's format; html is a page that reports on the whole run.",

@@ -6,17 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from dicd_cli import choices
-from dicd_cli.cli.terminal import DEBUG, OUTPUT, QUIET, Panel, open_terminal
+from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.terminal import open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
-from dicd_cli.simulation.recipe import (
-    LATENT,
-    PAPER_DEGREE,
-    PRESETS,
-    SUMS_NOISE,
-    LatentRecipe,
-    Recipe,
-)
+from dicd_cli.simulation import recipe
+from dicd_cli.simulation.recipe import LatentRecipe, Recipe
 from dicd_cli.wording import counted, quoted
 
 if TYPE_CHECKING:
@@ -35,7 +30,7 @@ _SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Pan
 # The other flags are the arguments of `simulate`.
 _OUTPUT_FLAGS = ("out", "format", "truth", "quiet", "debug")
 
-_PAPER_MLP = PRESETS["paper-mlp"]
+_PAPER_MLP = recipe.PRESETS["paper-mlp"]
 
 
 def command(
@@ -56,11 +51,11 @@ def command(
     degree: float | None = _SCM.option(
         "X",
         "Edges for each variable.",
-        shown=f"{Recipe.degree:g}, or {PAPER_DEGREE:g} for paper-linear and paper-mlp",
+        shown=f"{Recipe.degree:g}, or {recipe.PAPER_DEGREE:g} for paper-linear and paper-mlp",
     ),
     noise: choices.Noise | None = _SCM.choice(
         "The noise's family.",
-        shown=f"{Recipe.noise}; {SUMS_NOISE} for sums; {LATENT.noise} for latent",
+        shown=f"{Recipe.noise}; {recipe.SUMS_NOISE} for sums; {recipe.LATENT.noise} for latent",
     ),
     rescale: bool | None = _SCM.option(
         "", "Give every column a random unit.", shown="yes, except for a preset"
@@ -98,13 +93,13 @@ def command(
         "N",
         "The number of environments.",
         shown=f"{Recipe.environments}; {_PAPER_MLP.environments} for paper-mlp;"
-        f" {LATENT.environments} for latent",
+        f" {recipe.LATENT.environments} for latent",
     ),
     rows: str | None = _SITES.option(
         "N[,N...]",
         "Rows in each: one size for all, or one size each.",
         shown=f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
-        f" {LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
+        f" {recipe.LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
         " up to the paper's size",
     ),
     shift: choices.Shift | None = _SITES.choice(

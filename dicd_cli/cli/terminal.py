@@ -1,4 +1,4 @@
-"""What every subcommand shares: flags, results on stdout, messages on stderr, and exit codes."""
+"""What every subcommand shares: results on stdout, messages on stderr, and exit codes."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 import typer
 
@@ -21,35 +21,6 @@ EXIT_GATE_MISSED = 3
 EXIT_INTERRUPTED = 130
 
 SECONDS_BETWEEN_LINES = 5.0
-
-
-@dataclass(frozen=True)
-class Panel:
-    """A group of flags in `--help`. Each method declares one, as a parameter's default."""
-
-    title: str | None
-
-    def option(
-        self, metavar: str | None, help: str, *, default: object = None, shown: object = None
-    ) -> Any:
-        """`shown` is the default that the help gives for a flag that is None when absent."""
-        help = help if shown is None else f"{help} Default: {shown}."
-        return typer.Option(default, metavar=metavar, help=help, rich_help_panel=self.title)
-
-    def choice(self, help: str, *, default: object = None, shown: object = None) -> Any:
-        """The help lists the words of the parameter's `Literal` type."""
-        return self.option(None, help, default=default, shown=shown)
-
-    def switch(self, help: str, *names: str, **behaviour: Any) -> Any:
-        """A flag that takes no value, though typer would show it with `<bool>`."""
-        return typer.Option(
-            False, *names, metavar="", help=help, rich_help_panel=self.title, **behaviour
-        )
-
-
-OUTPUT = Panel("Output")
-QUIET = OUTPUT.switch("Print only warnings and errors on stderr.", "--quiet", "-q")
-DEBUG = OUTPUT.switch("Show the traceback of an error.", "--debug")
 
 
 @dataclass(frozen=True)
@@ -97,11 +68,8 @@ def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
         if isinstance(error, DicdError):
             terminal.error(str(error))
             raise typer.Exit(error.exit_code) from None
-        kind = (
-            "Out of memory"
-            if isinstance(error, MemoryError)
-            else f"Unexpected {type(error).__name__}"
-        )
+        name = type(error).__name__
+        kind = "Out of memory" if isinstance(error, MemoryError) else f"Unexpected {name}"
         terminal.error(f"{kind}: {error}. --debug shows where.")
         raise typer.Exit(DicdError.exit_code) from None
 

@@ -1,7 +1,7 @@
 """The options that say how a table is read. No numpy is imported."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import TypedDict
 
@@ -106,6 +106,8 @@ def _ranges(lines: Lines | None) -> Iterator[range]:
 
 def check_settings(options: TableOptions) -> TableSettings:
     """Refuse what is wrong whatever the table holds."""
+    for name in options.keys() - TableOptions.__annotations__:  # `**options` lets a typo through.
+        raise TypeError(f"got an unexpected keyword argument {name!r}")
     thin, site_scale = options.get("thin"), options.get("site_scale")
     thin = 1 if thin is None else thin
     site_scale = "shared" if site_scale is None else site_scale
@@ -136,18 +138,3 @@ def split_transform(text: str) -> tuple[str, str]:
     if equals and not patterns:
         raise InputError(f"--transform {quoted(text)} names no column before its '='.")
     return patterns, kind
-
-
-def check_option_names(options: TableOptions, caller: str) -> None:
-    """`**options` lets a mistyped name through."""
-    for name in options:
-        if name not in TableOptions.__annotations__:
-            raise TypeError(f"{caller}() got an unexpected keyword argument {name!r}")
-
-
-def given_options(options: TableOptions) -> list[str]:
-    return [
-        name
-        for name, value in options.items()
-        if (len(value) > 0 if isinstance(value, Sized) else value is not None)
-    ]

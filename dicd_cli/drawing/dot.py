@@ -4,10 +4,10 @@ import html
 from itertools import pairwise
 from typing import NamedTuple
 
+from dicd_cli.choices import FOOTNOTE, is_unknown
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import INK, LATENT_FILL, MUTED_INK, NODE_FILL
 from dicd_cli.drawing.scene import DrawnEdge, Line, Scene, line_width
-from dicd_cli.graph.direction_marks import FOOTNOTE, is_unknown
 from dicd_cli.io.graphs import dot
 from dicd_cli.wording import printable
 

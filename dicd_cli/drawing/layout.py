@@ -13,9 +13,9 @@ import numpy as np
 import pygraphviz
 
 from dicd_cli.arrays import Floats
+from dicd_cli.choices import is_unknown
 from dicd_cli.drawing.page import POINTS_PER_INCH, Point
 from dicd_cli.drawing.scene import DrawnEdge, line_width
-from dicd_cli.graph.direction_marks import is_unknown
 
 # Graphviz's arrowhead at `arrowsize=1`.
 UNIT_ARROWHEAD = 10.0

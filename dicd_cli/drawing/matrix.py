@@ -17,12 +17,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from dicd_cli.arrays import Floats
-from dicd_cli.choices import Direction
+from dicd_cli.choices import Direction, is_unknown
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import Drawing, Sample
 from dicd_cli.drawing.scene import UNSIGNED, Scene, Style
-from dicd_cli.graph.direction_marks import is_unknown
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
 LARGEST_CELL = 20.0

@@ -13,14 +13,13 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 
 from dicd_cli.arrays import Floats
-from dicd_cli.choices import Direction
+from dicd_cli.choices import Direction, is_unknown
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, lay_out
 from dicd_cli.drawing.page import Drawing, Key, Point
 from dicd_cli.drawing.scene import UNSIGNED, Scene, Style, line_width
-from dicd_cli.graph.direction_marks import is_unknown
 
 # In points, as are all lengths here.
 NAME_TEXT = 11.0

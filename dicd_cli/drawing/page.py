@@ -24,9 +24,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D, Bbox, Transform
 
-from dicd_cli.choices import Direction
+from dicd_cli.choices import FOOTNOTE, Direction
 from dicd_cli.drawing.scene import Scene, Style
-from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.wording import printable
 
 Point = tuple[float, float]

@@ -13,11 +13,17 @@ from enum import Enum
 
 import networkx as nx
 
-from dicd_cli.choices import Direction
+from dicd_cli.choices import MEANINGS, Direction
 from dicd_cli.drawing.layers import Layers, arrange
 from dicd_cli.graph.comparison import compare
-from dicd_cli.graph.direction_marks import MEANINGS, marked_direction, shows_directions
-from dicd_cli.graph.graph import Edge, Graph, heights, named_latents
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    heights,
+    marked_direction,
+    named_latents,
+    shows_directions,
+)
 
 # Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
 THINNEST_LINE = 0.6

@@ -12,13 +12,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.options import (
-    FEWEST_ROWS,
-    EnvCol,
-    TableOptions,
-    TableSettings,
-    check_option_names,
-)
+from dicd_cli.data.options import FEWEST_ROWS, EnvCol, TableOptions, TableSettings
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
 from dicd_cli.evaluation.rendering import summarise_check
@@ -110,7 +104,6 @@ def evaluate_on_data(
     run which made the graph, or else linear. Raises `InputError` if the graph has a node
     that is neither a column nor a latent.
     """
-    check_option_names(table, "evaluate_on_data")
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")

@@ -26,33 +26,27 @@ _DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
 
 
 @dataclass(frozen=True)
-class Rates:
-    """`hits` of the `estimated` edges are among the `true` ones.
+class Scores:
+    shd: int
+    tpr: float
+    fdr: float
+    precision: float
+    f1: float
 
-    A rate over no edges takes its best value: an empty estimate makes no false claim, and an
-    empty truth leaves nothing to find.
-    """
+    @classmethod
+    def of(cls, hits: int, estimated: int, true: int, shd: int = 0) -> "Scores":
+        """`hits` of the `estimated` edges are among the `true` ones.
 
-    hits: int
-    estimated: int
-    true: int
-
-    @property
-    def tpr(self) -> float:
-        return self.hits / self.true if self.true else 1.0
-
-    @property
-    def precision(self) -> float:
-        return self.hits / self.estimated if self.estimated else 1.0
-
-    @property
-    def fdr(self) -> float:
-        return (self.estimated - self.hits) / self.estimated if self.estimated else 0.0
-
-    @property
-    def f1(self) -> float:
-        total = self.estimated + self.true
-        return 2 * self.hits / total if total else 1.0
+        A rate over no edges takes its best value: an empty estimate makes no false claim, and an
+        empty truth leaves nothing to find.
+        """
+        return cls(
+            shd,
+            tpr=hits / true if true else 1.0,
+            fdr=(estimated - hits) / estimated if estimated else 0.0,
+            precision=hits / estimated if estimated else 1.0,
+            f1=2 * hits / (estimated + true) if estimated + true else 1.0,
+        )
 
 
 @dataclass(frozen=True)
@@ -70,18 +64,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Skeleton:
-    """Scores with the edges' directions ignored."""
-
-    shd: int
-    tpr: float
-    fdr: float
-    precision: float
-    f1: float
-
-
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Scores):
     """A missing, extra, reversed or undirected edge costs 1 in `shd`; only right ones are hits.
 
     A distance that these graphs do not have is None, and `unavailable` gives the reason by its
@@ -92,12 +75,7 @@ class Evaluation:
     the share of columns with the right latent parents, and None if neither graph has latents.
     """
 
-    shd: int
-    tpr: float
-    fdr: float
-    precision: float
-    f1: float
-    skeleton: Skeleton
+    skeleton: Scores  # with the edges' directions ignored
     placed_right: float | None
     cpdag_shd: int | None
     sid: int | None
@@ -131,18 +109,11 @@ def evaluate(
     backwards, undirected = len(found.reversed), len(found.undirected)
     shared = right + backwards + undirected
     estimated, true = shared + extra, shared + missing
-    arrows, skeleton = Rates(right, estimated, true), Rates(shared, estimated, true)
     distances, unavailable = _distances(found)
     latents = [name for name in found.latents if name not in found.unmatched]
     return Evaluation(
-        shd=missing + extra + backwards + undirected,
-        tpr=arrows.tpr,
-        fdr=arrows.fdr,
-        precision=arrows.precision,
-        f1=arrows.f1,
-        skeleton=Skeleton(
-            missing + extra, skeleton.tpr, skeleton.fdr, skeleton.precision, skeleton.f1
-        ),
+        **vars(Scores.of(right, estimated, true, shd=missing + extra + backwards + undirected)),
+        skeleton=Scores.of(shared, estimated, true, shd=missing + extra),
         placed_right=_share_placed_right(found),
         cpdag_shd=distances.get("cpdag_shd"),
         sid=distances.get("sid"),

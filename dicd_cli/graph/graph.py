@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
+# For an edge with no effect at all, as a required one may be. A weight of 0 stands for no edge.
+LEAST_WEIGHT = float(np.finfo(float).tiny)
+
 EndMark = Literal["tail", "arrow"]
 
 
@@ -89,10 +92,7 @@ class Graph:
 
     @classmethod
     def from_weights(
-        cls,
-        nodes: tuple[str, ...],
-        weights: Floats,
-        strengths: Floats | None = None,
+        cls, nodes: tuple[str, ...], weights: Floats, strengths: Floats | None = None
     ) -> Graph:
         """Row is cause, column is effect, and a weight of 0 is no edge."""
         edges = (
@@ -195,6 +195,21 @@ def _merge(first: Edge, second: Edge) -> Edge:
     directed = first.directed and second.directed and first.source == second.source
     ends = first.source, first.target
     return Edge(*ends, directed=directed, bidirected=first.bidirected, **agreed)
+
+
+def shows_directions(graph: Graph) -> bool:
+    """The arrows of a hierarchy point down by the model's assumption, so none is singled out.
+
+    Every picture asks this first, so it refuses the edges that none can draw.
+    """
+    refuse_bidirected(graph, "A picture or a DOT file")
+    stated = {edge.direction for edge in graph.edges if edge.directed} - {None}
+    return bool(stated - {"untested"} if named_latents(graph) else stated)
+
+
+def marked_direction(edge: Edge) -> Direction | None:
+    """In a graph that shows directions, an arrow that states none must not pass for known."""
+    return (edge.direction or "untested") if edge.directed else None
 
 
 def latent_name(number: int) -> str:

@@ -53,9 +53,10 @@ def read_sheet(data: bytes, label: str, name: str) -> pd.DataFrame:
     keys, header = _KEYS[name], table.column_names
     if wrong := [n for n in dict.fromkeys(keys + _NEEDED[name] + header) if header.count(n) != 1]:
         raise _damaged(label, f"its header must name {listed(wrong)} once")
-    frame = pd.DataFrame(
-        {n: _names(table[n]) if n in keys else _figures(table[n], n, label) for n in header}
-    )
+    frame = pd.DataFrame({key: _names(table[key]) for key in keys})
+    for column in (each for each in header if each not in keys):
+        parse = _flags if column in ("shifted", *SHIFT_KINDS) else _numbers
+        frame[column] = parse(table[column], column, label)
     if negative := [n for n in header if n in _NEVER_NEGATIVE and (frame[n] < 0).any()]:
         raise _damaged(label, f"{listed(negative)} cannot be negative")
     if len(repeated := frame.loc[frame.duplicated(keys), keys]):
@@ -87,10 +88,6 @@ def _shares(table: pa.Table, label: str) -> pd.DataFrame:
     if ((shares < 0) | (shares > 1)).any(axis=None):
         raise _damaged(label, "a share is not between 0 and 1")
     return shares
-
-
-def _figures(cells: pa.ChunkedArray, column: str, label: str) -> Floats | pd.Series:
-    return (_flags if column in ("shifted", *SHIFT_KINDS) else _numbers)(cells, column, label)
 
 
 def _names(cells: pa.ChunkedArray) -> pd.Series:

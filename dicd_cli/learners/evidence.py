@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any, get_args
 
-from dicd_cli.choices import Direction
+from dicd_cli.choices import ASSUMES, Direction
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.learners.contract import Conflict, Fit, Task
@@ -91,8 +91,7 @@ def conflict_warnings(fit: Fit) -> Iterator[Note]:
 
 
 def _assumptions(task: Task) -> str:
-    usual = "no hidden common cause, and like calibration at every site"
-    return f"{usual}, as well as the rules that you gave" if task.constraints.binds_edges else usual
+    return ASSUMES + ", as well as the rules that you gave" * task.constraints.binds_edges
 
 
 def _conflicts(fit: Fit) -> list[Conflict]:

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -39,7 +40,7 @@ class Learner:
     model: Model
     method: Method
     settings_type: type[settings.Settings]  # its fields are the flags that the learner takes
-    module: str  # has the function `learn`, and is imported only when it is chosen
+    module: str  # in this package; it has `learn`, and is imported only when it is chosen
 
     # What it takes.
     most_variables: int = 2000  # A gradient fit of more would take days, and tens of GB.
@@ -98,9 +99,20 @@ class Learner:
         ]
 
     def load(self) -> Learn:
-        learn: Learn = importlib.import_module(self.module).learn
+        learn: Learn = importlib.import_module(f"{__package__}.{self.module}").learn
         return learn
 
+
+# What both methods of a model declare.
+_mlp = partial(Learner, "mlp", takes_groups=True, links="curved")
+_latent = partial(
+    Learner,
+    "latent",
+    takes_repeated_rows=False,
+    tolerates=_LONG_TAILS,
+    finds_latents=True,
+    consequences=_FOR_LATENTS,
+)
 
 LEARNERS = {
     (each.model, each.method): each
@@ -109,54 +121,21 @@ LEARNERS = {
             "linear",
             "refined",
             settings.RefinedSettings,
-            "dicd_cli.learners.linear.refined.learner",
+            "linear.refined.learner",
             most_variables=MOST_COLUMNS,
             weights="model",
         ),
-        Learner(
-            "linear",
-            "published",
-            settings.PublishedSettings,
-            "dicd_cli.learners.linear.published",
-        ),
-        Learner(
-            "mlp",
+        Learner("linear", "published", settings.PublishedSettings, "linear.published"),
+        _mlp(
             "refined",
             settings.RefinedMlpSettings,
-            "dicd_cli.learners.mlp.refined.learner",
-            takes_groups=True,
+            "mlp.refined.learner",
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
-            links="curved",
         ),
-        Learner(
-            "mlp",
-            "published",
-            settings.PublishedMlpSettings,
-            "dicd_cli.learners.mlp.published",
-            takes_groups=True,
-            links="curved",
-        ),
-        Learner(
-            "latent",
-            "refined",
-            settings.LatentSettings,
-            "dicd_cli.learners.latent.refined.learner",
-            takes_repeated_rows=False,
-            tolerates=_LONG_TAILS,
-            finds_latents=True,
-            consequences=_FOR_LATENTS,
-        ),
-        Learner(
-            "latent",
-            "published",
-            settings.PublishedLatentSettings,
-            "dicd_cli.learners.latent.published",
-            takes_repeated_rows=False,
-            tolerates=_LONG_TAILS,
-            finds_latents=True,
-            consequences=_FOR_LATENTS,
-        ),
+        _mlp("published", settings.PublishedMlpSettings, "mlp.published"),
+        _latent("refined", settings.LatentSettings, "latent.refined.learner"),
+        _latent("published", settings.PublishedLatentSettings, "latent.published"),
     )
 }
 

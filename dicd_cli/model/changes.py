@@ -8,16 +8,13 @@ import numpy as np
 
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import FitError
-from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.shifts import LEVEL
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed
 
 Table = dict[str, Sequence[object]]  # columns by name
-
-# A required edge may have no effect at all, but a weight of 0 stands for no edge.
-_LEAST_WEIGHT = float(np.finfo(float).tiny)
 
 
 def with_weights(graph: Graph, model: FittedModel) -> Graph:
@@ -36,7 +33,7 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
         if edge.target in changed:
             _, strengths = model.estimates[edge.target].shared
             edge = replace(edge, strength=float(strengths[_place(edge, model)]))
-        return replace(edge, weight=weight or _LEAST_WEIGHT)
+        return replace(edge, weight=weight or LEAST_WEIGHT)
 
     return replace(graph, edges=tuple(map(weighted, graph.edges)))
 

@@ -80,7 +80,8 @@ class _Sample:
     def __init__(self, dataset: Dataset) -> None:
         rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
         self._environments, table = dataset.environment_of_row[rows], dataset.values[rows]
-        self._moments, self._means = dataset.moments, _environment_means(dataset)
+        self._moments = dataset.moments
+        self._means = _means_of(dataset.values, dataset.environment_of_row, dataset.moments)
         self._places = {name: place for place, name in enumerate(dataset.columns)}
         columns = dict(zip(dataset.columns, table.T, strict=True))
         self.projections = tuple(_principal_components(dataset, columns))
@@ -154,7 +155,7 @@ def _fit_with_latents(
     # A latent's sign is free. It is turned so as to rise with its columns, on the whole.
     signs = np.where(scores.sum(axis=1) < 0, -1, 1)
     units = np.append(moments.scales, signs)
-    means = _environment_means(dataset)
+    means = _means_of(dataset.values, dataset.environment_of_row, moments)
     means = np.vstack([means, np.average(means, 0, moments.counts)])
     node_means = np.pad(means, ((0, 0), (0, len(latents))))
     intercepts = (node_means - node_means @ fit.weights) * units
@@ -183,10 +184,6 @@ def _principal_components(dataset: Dataset, columns: Mapping[str, Floats]) -> It
         weights = (axes / np.sqrt(variances.clip(1e-300)))[:, ::-1][:, :count] / scales[:, None]
         centres = np.tile(means, (len(dataset.environments) + 1, 1))
         yield Projection((group,) * count, names, centres, weights, np.zeros(count))
-
-
-def _environment_means(dataset: Dataset) -> Floats:
-    return _means_of(dataset.values, dataset.environment_of_row, dataset.moments)
 
 
 def _means_of(rows: Floats, environment_of_row: Places, moments: Moments) -> Floats:

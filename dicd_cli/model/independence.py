@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
@@ -52,14 +52,6 @@ class Dependence:
 class Correlations(NamedTuple):
     values: Floats
     p: Floats
-
-
-class IndependenceTest(Protocol):
-    """Of one variable against other columns."""
-
-    least: float  # a smaller correlation does not count
-
-    def run(self, given: Places, among: slice) -> Correlations: ...
 
 
 class LinearTest:
@@ -131,6 +123,10 @@ class CurvedTest:
         p = betainc(free / 2, np.maximum(ranks, 1) / 2, np.clip(1 - statistic / len(own), 0, 1))
         sizes = np.sqrt(np.clip(explained / (own @ own + np.finfo(float).tiny), 0, 1))
         return Correlations(np.copysign(sizes, covariances[:, 0]), p)
+
+
+# Either tests one variable against the columns `among`, and ignores a correlation under `least`.
+IndependenceTest = LinearTest | CurvedTest
 
 
 def unexplained_among_columns(

@@ -19,17 +19,13 @@ from markupsafe import Markup
 from dicd_cli.drawing.matrix import draw_shared_parents
 from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene, has_coefficients
-from dicd_cli.graph.direction_marks import marked_direction, shows_directions
-from dicd_cli.graph.graph import Graph, named_latents
+from dicd_cli.graph.graph import Graph, marked_direction, named_latents, shows_directions
 from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
-from dicd_cli.report.effect_panels import INTERVAL, LEVEL, effect_panels
-from dicd_cli.report.shift_map import SHADE_STEPS, shift_map
+from dicd_cli.report.environments import INTERVAL, LEVEL, SHADE_STEPS, effect_panels, shift_map
 from dicd_cli.report.tables import edge_table, environment_table
 from dicd_cli.version import __version__
 from dicd_cli.wording import counted, printable
-
-_PACKAGE = "dicd_cli.report"
 
 _DESCRIPTIONS = {
     "linear": "a linear model",
@@ -161,12 +157,12 @@ def _policy(script: str) -> str:
 
 
 def _asset(name: str) -> Markup:
-    return Markup((resources.files(_PACKAGE) / name).read_text(encoding="utf-8"))
+    return Markup((resources.files(__package__) / name).read_text(encoding="utf-8"))
 
 
 def _templates() -> jinja2.Environment:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(_PACKAGE),
+        loader=jinja2.PackageLoader(__package__),
         autoescape=True,
         finalize=_spelled_out,
         undefined=jinja2.StrictUndefined,

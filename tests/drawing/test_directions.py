@@ -6,10 +6,10 @@ import pytest
 from matplotlib.patches import Polygon
 
 from dicd_cli import plot
+from dicd_cli.choices import FOOTNOTE
 from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.node_link import draw_node_link
 from dicd_cli.drawing.scene import compared_scene, signed_scene
-from dicd_cli.graph.direction_marks import FOOTNOTE
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import parse_graph, render_graph
 

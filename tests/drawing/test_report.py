@@ -9,8 +9,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.run_folder import SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
-from dicd_cli.report.effect_panels import effect_panels
-from dicd_cli.report.shift_map import shift_map
+from dicd_cli.report.environments import effect_panels, shift_map
 from dicd_cli.report.tables import interval_text
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
 

@@ -8,16 +8,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from dicd_cli.choices import Direction
+from dicd_cli.choices import FOOTNOTE, MEANINGS, Direction, is_unknown
 from dicd_cli.errors import InputError
-from dicd_cli.graph.direction_marks import (
-    FOOTNOTE,
-    MEANINGS,
-    is_unknown,
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    assemble,
     marked_direction,
+    named_latents,
     shows_directions,
 )
-from dicd_cli.graph.graph import Edge, Graph, assemble, named_latents
 from dicd_cli.io.graphs.tabular import attribute_text, parse_edge
 from dicd_cli.wording import printable, quoted
 

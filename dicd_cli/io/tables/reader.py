@@ -26,9 +26,7 @@ from dicd_cli.data.options import (
     Dialect,
     EnvCol,
     TableOptions,
-    check_option_names,
     check_settings,
-    given_options,
 )
 from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.errors import InputError
@@ -58,7 +56,6 @@ def read_table(
     notes say which, and its warnings what may mislead a fit. Raises `InputError` if the table
     cannot be used.
     """
-    check_option_names(options, "read_table")
     with on_cluster(scheduler), opened(source, options) as table:
         return as_dataset(table, env_col, options)
 
@@ -86,7 +83,8 @@ def as_dataset(
     if env_col is not None:
         env_col = ",".join(selection.as_texts(env_col))
     if isinstance(table, Dataset):
-        if (given := given_options(options)) or env_col not in (None, table.env_col):
+        given = [name for name, value in options.items() if any(selection.as_texts(value))]
+        if given or env_col not in (None, table.env_col):
             names = ", ".join(given) or "env_col"
             raise InputError(f"A Dataset is already read. Give {names} to read_table.")
         return table

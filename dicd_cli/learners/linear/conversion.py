@@ -10,11 +10,8 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import LEAST_WEIGHT, Graph
 from dicd_cli.learners.contract import Task
-
-# An edge that is required may have no effect at all, but a weight of 0 stands for no edge.
-_LEAST_WEIGHT = np.finfo(float).tiny
 
 # Keeps the inverse finite when parents are collinear. Far below any valid residual variance.
 _RIDGE = 1e-14
@@ -32,7 +29,7 @@ class SortedColumns:
 
     def graph(self, adjacency: Mask, weights: Floats, strengths: Floats) -> Graph:
         columns = tuple(self.names[place] for place in self.places)
-        weights = np.where(weights == 0, _LEAST_WEIGHT, weights) * adjacency
+        weights = np.where(weights == 0, LEAST_WEIGHT, weights) * adjacency
         return Graph.from_weights(columns, *map(self.in_table_order, (weights, strengths)))
 
 

@@ -1,14 +1,43 @@
-"""The flags that say how a table is read, for every command that reads one.
-
-Each defaults to None, and but for `--env-col` is a key of `TableOptions`.
-"""
+"""How a flag is declared, and the flags that several commands share."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, cast
 
-from dicd_cli.cli.terminal import Panel
+import typer
+
 from dicd_cli.data.options import TableOptions
 
+
+@dataclass(frozen=True)
+class Panel:
+    """A group of flags in `--help`. Each method declares one, as a parameter's default."""
+
+    title: str | None
+
+    def option(
+        self, metavar: str | None, help: str, *, default: object = None, shown: object = None
+    ) -> Any:
+        """`shown` is the default that the help gives for a flag that is None when absent."""
+        help = help if shown is None else f"{help} Default: {shown}."
+        return typer.Option(default, metavar=metavar, help=help, rich_help_panel=self.title)
+
+    def choice(self, help: str, *, default: object = None, shown: object = None) -> Any:
+        """The help lists the words of the parameter's `Literal` type."""
+        return self.option(None, help, default=default, shown=shown)
+
+    def switch(self, help: str, *names: str, **behaviour: Any) -> Any:
+        """A flag that takes no value, though typer would show it with `<bool>`."""
+        return typer.Option(
+            False, *names, metavar="", help=help, rich_help_panel=self.title, **behaviour
+        )
+
+
+OUTPUT = Panel("Output")
+QUIET = OUTPUT.switch("Print only warnings and errors on stderr.", "--quiet", "-q")
+DEBUG = OUTPUT.switch("Show the traceback of an error.", "--debug")
+
+# How a table is read. Each defaults to None, and but for `--env-col` is a key of `TableOptions`.
 _TABLE, _TEXT = Panel("Table"), Panel("Text files")
 
 ENV_COL = _TABLE.option(
