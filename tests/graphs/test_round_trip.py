@@ -10,11 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dicd_cli import load_graph
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import format_of, parse_graph, render_graph
 from dicd_cli.io.graphs.dot import dot_label
-from dicd_cli.io.run_folder import load_graph, write_run
+from dicd_cli.io.run_folder import write_run
 
 FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
 AWKWARD = [

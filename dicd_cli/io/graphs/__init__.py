@@ -8,6 +8,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import dot, graphml, json, tabular
+from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph], str]] = {
     "adjacency": tabular.render_adjacency,
@@ -30,6 +31,9 @@ _DOT_START = re.compile(
 
 def render_graph(graph: Graph, format: str) -> str:
     """The text of a file in one of the formats: adjacency, edges, graphml, dot or json."""
+    if format not in _RENDERERS:
+        nearest = suggestion(format, list(_RENDERERS))
+        raise InputError(f"No graph format is named {quoted(format)}. {nearest}")
     return _RENDERERS[format](graph)
 
 
