@@ -12,7 +12,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
-from dicd_cli.graph.graph import Edge, Graph, named_latents
+from dicd_cli.graph.graph import Edge, Graph, edge_ends, named_latents
 from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings
@@ -137,7 +137,7 @@ class _Votes:
 
     def absent_from(self, graph: Graph) -> list[dict[str, Any]]:
         """The pairs that half of the fits join and the graph does not, as most fits have them."""
-        seen = {frozenset((edge.source, edge.target)) for edge in graph.edges}
+        seen = set(map(edge_ends, graph.edges))
         absent = []
         for ends, _ in self._arrows.most_common():
             edge = self.supported(Edge(*ends))
