@@ -62,8 +62,10 @@ def _split(names: Sequence[str], patterns: Patterns) -> Iterator[str]:
 def _named(names: Sequence[str], wanted: str) -> list[str]:
     """The column of that name, or else the only one that differs from it in letter case."""
     wanted = wanted.strip()
+    if wanted and wanted in names:
+        return [wanted]
     alike = [name for name in names if name and name.casefold() == wanted.casefold()]
-    return [wanted] if wanted in alike else alike if len(alike) == 1 else []
+    return alike if len(alike) == 1 else []
 
 
 def _no_such_column(names: Sequence[str], wanted: str, flag: str) -> InputError:

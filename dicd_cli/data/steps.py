@@ -161,12 +161,16 @@ def drop_constant(dataset: Dataset) -> Dataset:
     return _keep_columns(dataset, varies)
 
 
-def leave_out(dataset: Dataset, names: Sequence[str], reason: str) -> Dataset:
-    """Records why these names are no variables."""
+def leave_out(
+    dataset: Dataset, names: Sequence[str], reason: str, keep: Sequence[str] = ()
+) -> Dataset:
+    """Records why these names are no variables. `keep` is a flag that would make them some."""
     if not names:
         return dataset
     dataset = replace(dataset, left_out={**dataset.left_out, **dict.fromkeys(names, reason)})
-    return dataset.with_notes(note("left-out", f"Left out {listed(names)}: {reason}.", names))
+    message = f"Left out {listed(names)}: {reason}."
+    message += f" If that is wrong, add {pasteable(keep)}" * bool(keep)
+    return dataset.with_notes(note("left-out", message, names, keep))
 
 
 def _keep_columns(dataset: Dataset, is_kept: Mask) -> Dataset:

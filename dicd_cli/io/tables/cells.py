@@ -6,7 +6,7 @@ hide a variable, and perhaps a common cause.
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
 import numpy as np
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Mark
-from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS
+from dicd_cli.data.options import MOST_LABELS
 from dicd_cli.data.selection import numeric_codes
 from dicd_cli.errors import InputError
 from dicd_cli.wording import MOST_NAMES_LISTED, counted, naming, pasteable, quoted
@@ -33,17 +33,15 @@ _WRITTEN = {
     for mark, grouping in _GROUPING.items()
 }
 
-# Row numbers only rise, and by 1 in this share of their steps: some rows may have been deleted.
-_COUNTING_SHARE = 0.9
-
 _NEARLY_A_NUMBER = r"^[<>$€£]? ?[+-]?[\d.,' \x{a0}\x{202f}]*\d[ %€]*$"
+_SERIAL = r"(?i)^([a-z]+[-_]?\d+[a-z]*|\d+[-_]?[a-z]+)$"  # such as 17B
 _DATE = r"^\d{1,4}([./]\d{1,2}[./]|-\d{1,2}-|:\d\d:)\d{1,4}"  # or a time
 
 # An error describes so many rows, and offers so many different words as codes for --na.
 _MOST_DESCRIBED = 4
 _MOST_CODES = 5
 
-Content = Literal["numbers", "two words", "one word", "labels", "text", "empty", "row numbers"]
+Content = Literal["numbers", "two words", "one word", "labels", "text", "empty"]
 
 
 class Cells(NamedTuple):
@@ -74,6 +72,13 @@ class Cells(NamedTuple):
             f" {'point' if usual == ',' else 'comma'} could mark decimals or thousands. Name the"
             " decimal mark: --decimal , or --decimal ."
         )
+
+    def serial_numbers(self) -> Floats | None:
+        """As `numbers`, but NaN for one that holds letters, as identifiers may."""
+        if (numbers := self.numbers()) is not None or not _is_text(text := _plain(self.values)):
+            return numbers
+        has_letters = pc.match_substring_regex(text, _SERIAL)
+        return self._replace(values=pc.if_else(has_letters, None, text)).numbers()
 
     def without(self, codes: Sequence[str]) -> "Cells":
         """With null in place of each code of `--na`. Text is read with the first mark that fits."""
@@ -228,14 +233,14 @@ def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa
 
 
 def infer_types(
-    columns: Mapping[str, Sequence[Cells]], decimal: Mark | None, index: Collection[str]
+    columns: Mapping[str, Sequence[Cells]], decimal: Mark | None
 ) -> dict[str, ColumnType]:
-    """From some runs of each column's cells. `index` names those that pandas had as an index."""
+    """From some runs of each column's cells."""
     types, non_numeric = {}, list[_NonNumeric]()
     for name, own in columns.items():
         runs = [cells.numbers() for cells in own]
         if len(numbers := [run for run in runs if run is not None]) == len(runs):
-            content = _content_of_numbers(numbers, name in index)
+            content: Content = "empty" if all(np.isnan(run).all() for run in numbers) else "numbers"
             types[name] = ColumnType(content, (), _boolean_spellings(own, numbers))
         elif found := list(_non_numeric_cells(own)):
             non_numeric += found
@@ -244,18 +249,6 @@ def infer_types(
     if non_numeric:
         _refuse_non_numeric(non_numeric, decimal)
     return types
-
-
-def _content_of_numbers(runs: Sequence[Floats], is_index: bool) -> Content:
-    values = np.concatenate([np.empty(0), *runs])
-    if np.isnan(values).all():
-        return "empty"
-    if len(values) < FEWEST_ROWS or not (values == values.round()).all() or np.isinf(values).any():
-        return "numbers"
-    steps = np.concatenate([np.diff(run) for run in runs])
-    counts = len(steps) > 0 and (steps > 0).all() and (steps == 1).mean() >= _COUNTING_SHARE
-    is_key = is_index and all(len(np.unique(run)) == len(run) for run in runs)
-    return "row numbers" if counts or is_key else "numbers"
 
 
 def _type_of_text(column: Sequence[Cells]) -> ColumnType:
@@ -352,6 +345,9 @@ def _remedy(cells: Sequence[_NonNumeric], rows: Sequence[_NonNumeric], repeats_h
         header = f"If line {first} is the header, add --skip-rows {first - 1}. Otherwise mend"
         lines = ",".join(str(cell.line) for cell in rows)
         return f"{header if rows[0].row == 1 else 'Mend'} the file, or add --skip-lines {lines}"
+    if serials := [cell.column for cell in cells if re.match(_SERIAL, cell.value.strip())]:
+        flag = naming("--exclude", list(dict.fromkeys(serials)))
+        return f"Mend such cells, or if the column is an identifier add {pasteable(flag)}"
     if are_codes:
         flags = [word for value in values for word in ("--na", value)]
         return f"Mend such cells, or if they mean missing add {pasteable(flags)}"

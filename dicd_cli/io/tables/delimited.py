@@ -28,7 +28,8 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
 from dicd_cli.errors import InputError
 from dicd_cli.files import BYTE_ORDER_MARK
-from dicd_cli.wording import MOST_NAMES_LISTED, counted, quoted
+from dicd_cli.io.tables.uneven import describe_uneven, find_damage
+from dicd_cli.wording import counted
 
 DELIMITERS = ",;\t|"
 
@@ -61,6 +62,7 @@ class Layout(NamedTuple):
     mark: Mark  # of decimals
     lines_above: int  # that hold a title or comments
     last_header_line: int
+    allows_short: bool = True  # lines, whose last cells are then empty
 
 
 class _Record(NamedTuple):
@@ -92,6 +94,7 @@ class Batch(NamedTuple):
     places: Places  # among the file's rows, from 0
     end: int  # the places taken so far
     lines: Places | None = None  # of a text file, from 1
+    short_lines: Sequence[int] = ()  # those that lack their last cells
 
 
 def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa.Table:
@@ -101,6 +104,7 @@ def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa
     """
     dialect = Dialect(delimiter=",", skip_rows=0) if is_header is None else Dialect()
     layout = read_layout(io.StringIO(text, newline=""), label, dialect, is_header)
+    layout = layout._replace(allows_short=False)
     wanted = {str(place): place for place in range(len(layout.names))}
     batches = list(read_batches(io.StringIO(text, newline=""), label, layout, Dialect(), wanted))
     columns = [pa.chunked_array([b.columns[key] for b in batches], pa.string()) for key in wanted]
@@ -239,15 +243,17 @@ def read_batches(
     while lines := text.readlines(_BLOCK_CHARACTERS):
         columns = None if dialect.skips(line + 1, len(lines)) else _split_evenly(lines, layout)
         if columns is None:
-            columns, numbers, line = _split_by_line(lines, text, line, label, layout, dialect)
+            columns, numbers, short, line = _split_by_line(
+                lines, text, line, label, layout, dialect
+            )
         else:
-            numbers, line = np.arange(line, line + len(lines)) + 1, line + len(lines)
+            numbers, short, line = np.arange(line, line + len(lines)) + 1, [], line + len(lines)
         columns = [_trimmed(column) for column in columns]
         places, place = np.arange(place, place + len(numbers)), place + len(numbers)
         if len(kept := _rows_with_text(columns, layout)) < len(numbers):
             columns = [column.take(kept) for column in columns]
         named = {name: columns[index] for name, index in wanted.items()}
-        yield Batch(named, places[kept], place, numbers[kept])
+        yield Batch(named, places[kept], place, numbers[kept], short)
 
 
 def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
@@ -274,8 +280,11 @@ def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
 
 def _split_by_line(
     lines: list[str], rest: TextIO, above: int, label: str, layout: Layout, dialect: Dialect
-) -> tuple[list[pa.Array], Places, int]:
-    """The columns, each row's line, and the last line read: a quoted cell may run into `rest`."""
+) -> tuple[list[pa.Array], Places, list[int], int]:
+    """The columns, each row's line, the short lines, and the last line read.
+
+    A quoted cell may run into `rest`.
+    """
     numbered = enumerate(chain(lines, rest), above + 1)
     # Only a quote that is still open at the end of the file reads the extra line.
     past_end = iter([""])
@@ -307,11 +316,17 @@ def _split_by_line(
     # An uneven line that starts with # is a comment, unless rows start so too: a site may be #1.
     firsts = {row[0] for row in rows.values()}
     ragged = {n: row for n, row in ragged.items() if row[0][:1] != "#" or row[0] in firsts}
-    if ragged:
-        raise InputError(f"Cannot read {label}: {_describe_ragged(ragged, layout)}")
-    columns = [pa.array(cells, pa.string()) for cells in zip(*rows.values(), strict=True)]
+    short = {n: row for n, row in ragged.items() if len(row) < needed and layout.allows_short}
+    is_cut = not lines[-1].endswith(("\n", "\r")) and above + len(lines) in short
+    damage = find_damage(short, rows, width, is_cut=is_cut) if short else {}
+    if uneven := {n: row for n, row in ragged.items() if n in damage or n not in short}:
+        cause = describe_uneven(uneven, damage, layout.delimiter, width, layout.last_header_line)
+        raise InputError(f"Cannot read {label}: {cause}")
+    rows |= {number: row + [""] * (width - len(row)) for number, row in short.items()}
+    ordered = [rows[number] for number in sorted(rows)]
+    columns = [pa.array(cells, pa.string()) for cells in zip(*ordered, strict=True)]
     empty = [pa.array([], pa.string())] * width
-    return columns or empty, np.fromiter(rows, np.intp), above + reader.line_num
+    return columns or empty, np.array(sorted(rows), np.intp), list(short), above + reader.line_num
 
 
 def _holds_rows(cell: str, layout: Layout) -> bool:
@@ -343,23 +358,6 @@ def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
         for place, (name, column) in enumerate(named)
     )
     return np.flatnonzero(functools.reduce(pc.or_, has_text))
-
-
-def _describe_ragged(rows: dict[int, list[str]], layout: Layout) -> str:
-    (line, cells), *others = rows.items()
-    cause = (
-        f"line {line} has {counted(len(cells), 'cell')}, but the header on line"
-        f" {layout.last_header_line} has {len(layout.names):,}. Line {line} starts"
-        f" {quoted(layout.delimiter.join(cells)[:40])}."
-    )
-    if len(rows) > MOST_NAMES_LISTED:
-        return (
-            f"{cause} At least {len(others):,} more are uneven too. If the header or the separator"
-            " was misjudged, set --skip-rows or --delimiter. A cell that holds the separator needs"
-            " quotes."
-        )
-    lines = ",".join(map(str, rows))
-    return f"{cause} Mend it, or in a data table of one file add --skip-lines {lines}"
 
 
 def guard_formula(name: str) -> str:

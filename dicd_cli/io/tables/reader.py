@@ -9,7 +9,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Unpack
 
 import numpy as np
@@ -19,6 +19,8 @@ from dicd_cli.data import selection, steps
 from dicd_cli.data.checks import check_size, check_unsampled, check_values
 from dicd_cli.data.dataset import Dataset, Environment, Variable
 from dicd_cli.data.dependence import check_dependence
+from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
+from dicd_cli.data.matrices import refuse_matrix
 from dicd_cli.data.moments import streamed_moments
 from dicd_cli.data.options import (
     FEWEST_ROWS,
@@ -30,7 +32,8 @@ from dicd_cli.data.options import (
 )
 from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.scan import FILE_STRIDE, OnProgress, Plan, Rows, Tally, scan
+from dicd_cli.io.tables.plan import Plan
+from dicd_cli.io.tables.scan import FILE_STRIDE, OnProgress, Rows, Tally, scan
 from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.parallel import on_cluster
@@ -100,10 +103,12 @@ def as_dataset(
 
     measured = [name for name in chosen if name and name not in env_cols]
     codes = selection.codes_by_column(settings.na, header, measured, env_cols)
-    plan = Plan(env_cols, codes, settings, Dialect.of(options).decimal, len(table.parts) > 1)
+    patterns = [*selection.as_texts(columns), *chain.from_iterable(groups.values())]
+    named = selection.named_outright(header, patterns)
+    plan = Plan(env_cols, codes, settings, Dialect.of(options).decimal, len(table.parts) > 1, named)
     tally = scan(table, measured, plan, progress)
     notes += _check_rows(table, tally)
-    dataset = _prepare(table, tally, group_of, notes)
+    dataset = _prepare(table, tally, group_of, notes, selection.as_texts(columns))
     left_out = {name: dataset.left_out.get(name, "not among the chosen columns") for name in header}
     left_out |= {name: f"part of the group {quoted(group)}" for name, group in group_of.items()}
     left_out |= dict.fromkeys(env_cols, "it tells the environments")
@@ -113,14 +118,21 @@ def as_dataset(
 
 
 def _prepare(
-    table: OpenTable, tally: Tally, group_of: Mapping[str, str], notes: Sequence[Note]
+    table: OpenTable,
+    tally: Tally,
+    group_of: Mapping[str, str],
+    notes: Sequence[Note],
+    patterns: Sequence[str],
 ) -> Dataset:
-    """From the rows as they are recorded to those that a learner takes."""
+    """From the rows as they are recorded to those that a learner takes. `patterns` chose them."""
     sample, plan = tally.pop_sample(), tally.plan
     recorded = _with_gaps(sample, tally, group_of).with_notes(*notes)
-    dataset = steps.leave_out(recorded, plan.holding("one word", "labels", "text"), "not numbers")
+    refuse_matrix(recorded, table.label)
+    texts = plan.holding("one word", "labels", "text")
+    texts = [name for name in texts if plan.identifiers.get(name) in (None, "doubtful")]
+    dataset = steps.leave_out(recorded, texts, "not numbers")
     dataset = steps.leave_out(dataset, plan.holding("empty"), "empty")
-    dataset = steps.leave_out(dataset, plan.holding("row numbers"), "row numbers")
+    dataset = leave_out_identifiers(dataset, plan.identifiers, patterns)
     _require_enough(dataset, table.label, tally.rows)
 
     dataset = steps.drop_incomplete(dataset)
@@ -135,7 +147,8 @@ def _prepare(
     text = pa.table(sample.labels, names=plan.holding("labels"))
     is_whole = len(recorded.cells) == tally.rows
     first_rows = dataset if is_whole else _with_gaps(tally.pop_first_rows(), tally, group_of)
-    warnings = check_values(recorded, dataset, text, first_rows)
+    warnings = list(check_identifiers(dataset, plan.identifiers))
+    warnings += check_values(recorded, dataset, text, first_rows)
 
     dataset = steps.scale_by_environment(dataset)
     of_sample = dataset.moments
@@ -264,6 +277,15 @@ def _check_rows(table: OpenTable, tally: Tally) -> Iterator[Note]:
     if empty := [part.label for part in table.parts if not tally.file_rows.get(part.number)]:
         others = f" or {counted(len(empty) - 1, 'other file')}" * (len(empty) > 1)
         yield warning("empty-file", f"There are no rows in {empty[0]}{others}.")
+    if tally.short_lines:
+        file, line = min(tally.first_short_line.items())
+        lines = counted(tally.short_lines.total(), "line")
+        where = f"line {line}" + f" of {table.parts[file].label}" * plan.has_several_files
+        yield note(
+            "short-lines",
+            f"Read the absent last cells of {lines} as missing, since Excel drops trailing"
+            f" separators. The first is {where}.",
+        )
     if names := [name for name in plan.codes if tally.blanked[name]]:
         cells = counted(tally.blanked.total(), "cell")
         yield note("marked-missing", f"--na marked {cells} as missing, in {listed(names)}.", names)

@@ -10,27 +10,22 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.choices import Mark
 from dicd_cli.data.moments import RunningMoments, running_moments
-from dicd_cli.data.options import TableSettings
 from dicd_cli.data.sampling import NO_ENVIRONMENT, StreamSampler, rows_by_environment
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.cells import Cells, ColumnType, Content, as_text, infer_types, label_rows
+from dicd_cli.io.tables.cells import Cells, as_text, infer_types, label_rows
 from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.plan import Plan, Runs, read_start
 from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.parallel import run_tasks
 from dicd_cli.wording import counted, listed, naming, pasteable, quoted
-
-# The columns' types are first inferred from this many cells in all, of at most so many files.
-_FIRST_CELLS = 1 << 20
-_FIRST_FILES = 20
 
 # The sample has 40 MB, which is ample for any check, network or rank test, within these rows.
 _SAMPLE_CELLS = 5_000_000
@@ -53,34 +48,6 @@ _COLUMNS_AT_ONCE = 100
 FILE_STRIDE = 1 << 40
 
 OnProgress = Callable[[int, int], None]  # the tasks done, and all
-_Runs = dict[str, list[Cells]]  # by column
-
-
-@dataclass(frozen=True, eq=False)
-class Plan:
-    """How a table's cells become rows of numbers."""
-
-    env_cols: Sequence[str]
-    codes: Mapping[str, Sequence[str]]  # of `--na`, by column
-    settings: TableSettings
-    decimal: Mark | None
-    has_several_files: bool
-    types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
-
-    def holding(self, *contents: Content) -> list[str]:
-        return [name for name, own in self.types.items() if own.content in contents]
-
-    @property
-    def numeric(self) -> list[str]:
-        return [name for name, own in self.types.items() if own.is_variable]
-
-    def cells(self, name: str, batch: Batch, part: Part) -> Cells:
-        other: Mark = "," if part.mark == "." else "."
-        number_marks = (self.decimal,) if self.decimal else (part.mark, other)
-        marks = () if name in self.env_cols else number_marks
-        label = part.label if self.has_several_files else None
-        cells = Cells(name, batch.columns[name], marks, label, batch.places, batch.lines)
-        return cells.without(self.codes[name]) if name in self.codes else cells
 
 
 class Rows(NamedTuple):
@@ -115,19 +82,9 @@ class EnvironmentTally:
 
 def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgress) -> Tally:
     """Cells that do not fit their column's type change it for good, and the pass starts again."""
-    runs: _Runs = {name: [] for name in names}
-    looked_at = table.parts[:: -(-len(table.parts) // _FIRST_FILES)]
-    for part in looked_at:
-        for batch in part.batches(names):
-            for name in batch.columns:
-                runs[name].append(plan.cells(name, batch, part))
-            if batch.end >= max(_FIRST_CELLS // max(len(names), 1) // len(looked_at), 1):
-                break
-    index = {name for part in table.parts for name in part.index}
-    # pandas gives this name to an index that it reads back from a CSV file as a column.
-    index |= {name for name in names if name.startswith("Unnamed: ")}
+    plan, runs = read_start(table, names, plan)
     while True:
-        plan = replace(plan, types=infer_types(runs, plan.decimal, index))
+        plan = replace(plan, types={**plan.types, **infer_types(runs, plan.decimal)})
         for part in table.parts:
             _require_columns(part, plan)
         if isinstance(found := _scan_all(table, plan, progress), Tally):
@@ -152,7 +109,7 @@ def _require_columns(part: Part, plan: Plan) -> None:
         raise InputError(f"{part.label} lacks {listed(absent)}, which other files have. {remedy}")
 
 
-def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | _Runs:
+def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Runs:
     pieces = [piece for part in table.parts for piece in part.pieces()]
     # Thinning counts each environment's rows from the table's start.
     size = math.ceil(len(pieces) / (1 if plan.settings.thin > 1 else _MOST_TASKS)) or 1
@@ -189,7 +146,7 @@ def _known_rows(pieces: Sequence[Part]) -> int | None:
 
 def _scan_task(
     pieces: Sequence[Part], plan: Plan, sample: int, with_moments: bool
-) -> Tally | _Runs | InputError:
+) -> Tally | Runs | InputError:
     """An error is returned, for joblib would raise the quickest task's and not the first one's."""
     tally = Tally(plan, sample, with_moments)
     wanted = [name for name, own in plan.types.items() if own.is_checked]
@@ -214,6 +171,8 @@ class Tally:
         self.environments: dict[str | None, EnvironmentTally] = {}  # None has the unlabelled rows
         self.gaps: Counter[str] = Counter()
         self.blanked: Counter[str] = Counter()  # by `--na`
+        self.short_lines: Counter[int] = Counter()  # by file
+        self.first_short_line: dict[int, int] = {}
         self.file_rows: dict[int, int] = {}  # the places that each file's rows take
         self._sampler = StreamSampler(sample_rows)
         self._sample: list[Rows] = []
@@ -235,7 +194,7 @@ class Tally:
                 " column of sites or batches."
             )
 
-    def read(self, batch: Batch, part: Part) -> _Runs:
+    def read(self, batch: Batch, part: Part) -> Runs:
         """Add the batch, or else return the cells that do not fit their column's type."""
         plan = self.plan
         cells = {name: plan.cells(name, batch, part) for name in batch.columns}
@@ -245,6 +204,9 @@ class Tally:
         if len(numbers) < len(converted):
             return {name: [cells[name]] for name in converted if name not in numbers}
         self.file_rows[part.number] = batch.end
+        if batch.short_lines:
+            self.short_lines[part.number] += len(batch.short_lines)
+            self.first_short_line.setdefault(part.number, batch.short_lines[0])
         if not len(batch.places):
             return {}
         for name in plan.codes.keys() & cells.keys():
@@ -272,6 +234,8 @@ class Tally:
             tally.add(other.complete, other.moments)
         self.gaps += later.gaps
         self.blanked += later.blanked
+        self.short_lines += later.short_lines
+        self.first_short_line |= later.first_short_line
         self.file_rows |= later.file_rows
         strata = np.ravel([(2 * each.number, 2 * each.number + 1) for each in tallies])
         for rows in later._first:

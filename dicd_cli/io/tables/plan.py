@@ -1,0 +1,104 @@
+"""How a table's cells become rows of numbers, as far as its first rows can tell."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from dicd_cli.arrays import Floats
+from dicd_cli.choices import Mark
+from dicd_cli.data.identifiers import Verdict, find_identifiers
+from dicd_cli.data.options import TableSettings
+from dicd_cli.io.tables.cells import Cells, ColumnType, Content, label_rows
+from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.sources import OpenTable, Part
+
+# The columns' types are first inferred from this many cells in all, of at most so many files.
+_FIRST_CELLS = 1 << 20
+_FIRST_FILES = 20
+
+Runs = dict[str, list[Cells]]  # by column
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    env_cols: Sequence[str]
+    codes: Mapping[str, Sequence[str]]  # of `--na`, by column
+    settings: TableSettings
+    decimal: Mark | None
+    has_several_files: bool
+    named: Collection[str]  # by the user, and so never taken for identifiers
+    identifiers: Mapping[str, Verdict] = field(default_factory=dict)
+    types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
+
+    def holding(self, *contents: Content) -> list[str]:
+        return [name for name, own in self.types.items() if own.content in contents]
+
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name, own in self.types.items() if own.is_variable]
+
+    def cells(self, name: str, batch: Batch, part: Part) -> Cells:
+        other: Mark = "," if part.mark == "." else "."
+        number_marks = (self.decimal,) if self.decimal else (part.mark, other)
+        marks = () if name in self.env_cols else number_marks
+        label = part.label if self.has_several_files else None
+        cells = Cells(name, batch.columns[name], marks, label, batch.places, batch.lines)
+        return cells.without(self.codes[name]) if name in self.codes else cells
+
+
+def read_start(table: OpenTable, names: Sequence[str], plan: Plan) -> tuple[Plan, Runs]:
+    """The plan with its identifiers, and the first cells of the columns that still need a type."""
+    first = _first_batches(table, [*names, *plan.env_cols])
+    runs = {
+        name: [plan.cells(name, batch, part) for batch, part in first if name in batch.columns]
+        for name in names
+    }
+    verdicts = _find_identifiers(first, names, plan)
+    types = dict.fromkeys(names, ColumnType("numbers"))
+    for name, verdict in verdicts.items():
+        if verdict != "doubtful":
+            types[name] = ColumnType("labels" if verdict == "labels" else "text")
+            del runs[name]
+    return replace(plan, identifiers=verdicts, types=types), runs
+
+
+def _first_batches(table: OpenTable, names: Sequence[str]) -> list[tuple[Batch, Part]]:
+    first = []
+    looked_at = table.parts[:: -(-len(table.parts) // _FIRST_FILES)]
+    for part in looked_at:
+        for batch in part.batches(names):
+            first.append((batch, part))
+            if batch.end >= max(_FIRST_CELLS // max(len(names), 1) // len(looked_at), 1):
+                break
+    return first
+
+
+def _find_identifiers(
+    first: Sequence[tuple[Batch, Part]], names: Sequence[str], plan: Plan
+) -> dict[str, Verdict]:
+    """Before the pass, so that an identifier's gaps and letters cost no rows."""
+    columns: dict[str, Floats] = {}
+    for name in names if first else ():
+        runs = [
+            plan.cells(name, batch, part).serial_numbers()
+            if name in batch.columns
+            else np.full(len(batch.places), np.nan)
+            for batch, part in first
+        ]
+        if len(numbers := [run for run in runs if run is not None]) == len(runs):
+            columns[name] = np.concatenate(numbers)
+    if not columns:
+        return {}
+    known: dict[str | None, int] = {}
+    environments = []
+    for batch, part in first:
+        cells = {n: plan.cells(n, batch, part).values for n in plan.env_cols if n in batch.columns}
+        labels, label_of_row = label_rows(cells, part.site, len(batch.places))
+        codes = np.array([known.setdefault(label, len(known)) for label in labels], np.intp)
+        environments.append(codes[label_of_row])
+    index = {name for _, part in first for name in part.index}
+    # pandas gives this name to an index that it reads back from a CSV file as a column.
+    index |= {name for name in names if name.startswith("Unnamed: ")}
+    candidates = [name for name in columns if name not in plan.named]
+    return find_identifiers(columns, candidates, np.concatenate(environments), index)
