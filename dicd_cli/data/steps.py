@@ -219,7 +219,7 @@ def transform(dataset: Dataset, header: Sequence[str]) -> Dataset:
     if not names:
         notes.append(_no_effect("--transform"))
     changed = {name: normal_scores(columns[name]) for name in ranked}
-    changed |= {name: _logarithms(columns[name]) for name in logged}
+    changed |= {name: logarithms(columns[name]) for name in logged}
     return _with_columns(dataset, changed).with_notes(*notes)
 
 
@@ -253,7 +253,7 @@ def normal_scores(values: Floats) -> Floats:
     return scores[level]
 
 
-def _logarithms(values: Floats) -> Floats:
+def logarithms(values: Floats) -> Floats:
     """Of values from 0 up. The offset for zeros scales with the unit, and is 1 for counts."""
     offset = values[values > 0].min() if values.min() == 0 else 0.0
     logs: Floats = np.log(values + offset)
