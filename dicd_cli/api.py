@@ -1,6 +1,6 @@
 """`discover`, and the one pipeline behind it and its command.
 
-    read the table -> learn a graph -> mark its directions -> resample -> fit the model -> report
+    read the table -> learn a graph -> resample -> fit the model -> judge the arrows -> report
 
 The pipeline knows a learner only by what its entry in the registry declares.
 """
@@ -22,12 +22,12 @@ from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import refuse_left_out, resolve
 from dicd_cli.graph.graph import Graph, named_latents
-from dicd_cli.graph.knowledge import Arrows, KnowledgeSource
+from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, Tiers
 from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
-from dicd_cli.learners import evidence
+from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Fit, Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner, choose_learner
@@ -70,6 +70,7 @@ def discover(
     require: Arrows | None = None,
     root: Patterns | None = None,
     outcome: Patterns | None = None,
+    tiers: Tiers | None = None,
     knowledge: KnowledgeSource | None = None,
     bootstrap: int | None = None,
     min_support: float | None = None,
@@ -158,22 +159,29 @@ class _Run:
     def finish(self) -> Discovery:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
-        graph = evidence.mark_directions(fit, self._task)
+        graph = fit.graph
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
                 graph = self._resample(graph, on_gpu=fit.device != "cpu")
         with monitor.stage("model"):
             model = fit_model(graph, self._task.dataset, self._learner.links)
-        if not self._learner.finds_latents:
-            self.notes += evidence.direction_notes(graph, fit, self._task, monitor.timed_out)
+        if self._learner.finds_latents:
+            judged = evidence.assumed(graph)
+        else:
             with monitor.stage("shifts"):
                 graph = self._compare_environments(graph, model)
+            with monitor.stage("checks"):
+                judged = evidence.judge(graph, fit, self._task, model, self._learner.links)
+            self.notes += evidence.conflict_notes(fit, judged)
+            self.notes += verdict.notes(judged, self._task, monitor.timed_out)
+        self._sections |= evidence.report_sections(judged, fit, self._task)
+        graph = judged.graph
         return Discovery(
             graph,
             self._converged,
             messages(self.notes, warnings=False),
             messages(self.notes, warnings=True),
-            self._report(graph, fit),
+            self._report(graph),
             _latent_scores(self._task.dataset, fit),
             self._sheets,
             replace(model, estimates={}),
@@ -189,7 +197,7 @@ class _Run:
         monitor.devices["fit"] = fit.device
         monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
         self.notes += [_TIME_LIMIT] * monitor.timed_out
-        self.notes += [*fit.notes, *evidence.conflict_warnings(fit)]
+        self.notes += fit.notes
         self._sections["fit"] = dict(fit.details)
         return fit
 
@@ -219,7 +227,7 @@ class _Run:
         self.notes += changes.shift_notes(model)
         return graph
 
-    def _report(self, graph: Graph, fit: Fit) -> dict[str, Any]:
+    def _report(self, graph: Graph) -> dict[str, Any]:
         dataset = self._task.dataset
         report = {
             "settings": {
@@ -243,7 +251,6 @@ class _Run:
             "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
             "edges": len(graph.edges),
             **self._sections,
-            **evidence.report_sections(graph, fit, self._task),
             "devices": self._monitor.devices,
             "notes": messages(self.notes, warnings=False),
             "warnings": messages(self.notes, warnings=True),

@@ -22,7 +22,7 @@ Transform = Literal["rank", "log"]
 SiteScale = Literal["shared", "free"]
 
 Direction = Literal["identified", "ambiguous", "untested"]
-Evidence = Literal["score", "knowledge", "two-valued"]
+Evidence = Literal["score", "knowledge", "two-valued", "intervention", "misfit"]
 
 # As a legend explains the directions.
 MEANINGS: dict[Direction, str] = {

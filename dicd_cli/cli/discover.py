@@ -96,6 +96,9 @@ def command(
     require: list[str] | None = _KNOWLEDGE.option("'A->B'", "Edges that must be. Repeatable."),
     root: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no causes."),
     outcome: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no effects."),
+    tiers: list[str] | None = _KNOWLEDGE.option(
+        "'A,B < C'", "An order: nothing causes an earlier tier. Globs work, and * is all the rest."
+    ),
     knowledge: str | None = _KNOWLEDGE.option(
         "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."
     ),
@@ -211,12 +214,16 @@ class _Narrator:
 
     def finished(self, result: "Discovery") -> None:
         from dicd_cli.graph.graph import named_latents
+        from dicd_cli.learners.verdict import VERDICT_CODES
 
-        self._tell(result.note_records)
+        self._tell([each for each in result.note_records if each.code not in VERDICT_CODES])
         found = counted(len(result.graph.edges), "edge")
         if result.latent_scores is not None:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
         self.terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
+        for each in result.note_records:
+            if each.code in VERDICT_CODES:
+                self._tell([each])
 
     def _tell(self, notes: Sequence[Note]) -> None:
         new, self.told = [each for each in notes if each not in self.told], tuple(notes)
@@ -258,6 +265,6 @@ def _share(value: float | None) -> str:
 
 
 def _direction(edge: "Edge") -> str:
-    if edge.margin is not None:
+    if edge.evidence == "score" and edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"
     return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""

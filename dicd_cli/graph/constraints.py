@@ -20,6 +20,8 @@ from dicd_cli.graph.algorithms import descendants, find_cycle, order_allowing
 from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
 from dicd_cli.wording import listed, printable, quoted, suggestion
 
+_REST = ("*",)
+
 
 @dataclass(frozen=True, eq=False)
 class Constraints:
@@ -86,7 +88,7 @@ def resolve(
 ) -> Constraints:
     bans = [
         *(_block(rule, variables) for rule in knowledge.forbidden),
-        *_against_tiers(knowledge.tiers, variables),
+        *_against_orders(knowledge.orders, variables),
     ]
     demands = [_block(rule, variables) for rule in knowledge.required]
     for causes, effects, statement in demands:
@@ -113,7 +115,7 @@ def refuse_left_out(
 ) -> None:
     """`reasons` say why a column of the table is no variable."""
     rules = (*knowledge.forbidden, *knowledge.required)
-    lists = (*knowledge.tiers, *(names for _, names in knowledge.targets))
+    lists = (*itertools.chain(*knowledge.orders), *(names for _, names in knowledge.targets))
     for patterns, place in (*(Names(rule[:2], rule.place) for rule in rules), *lists):
         for name in sorted(named_outright([*variables, *reasons], patterns) & reasons.keys()):
             raise InputError(f"{place} names {quoted(name)}, which is left out: {reasons[name]}.")
@@ -129,8 +131,27 @@ def _block(rule: Rule, variables: Sequence[str]) -> _Block:
     return _Block(causes, effects, str(rule))
 
 
+def _against_orders(orders: Sequence[Sequence[Names]], variables: Sequence[str]) -> list[_Block]:
+    """Orders join up: with a before b in one and b before c in another, a is before c."""
+    blocks = [block for tiers in orders for block in _against_tiers(tiers, variables)]
+    if sum(map(bool, orders)) < 2:
+        return blocks
+    follows = _mask(blocks, len(variables))
+    if cycle := [printable(variables[place]) for place in find_cycle(follows.T)]:
+        raise InputError(f"The tiers contradict each other: {' < '.join(cycle)}. Drop one of them.")
+    earlier = (np.flatnonzero(row).tolist() for row in descendants(follows))
+    return blocks + [_Block([late], own, "the tiers together") for late, own in enumerate(earlier)]
+
+
 def _against_tiers(tiers: Sequence[Names], variables: Sequence[str]) -> Iterator[_Block]:
+    """A tier that is just * holds all that the others do not."""
     members = [_places(tier.patterns, variables, f"{tier.place}:") for tier in tiers]
+    named = {
+        p for tier, own in zip(tiers, members, strict=True) if tier.patterns != _REST for p in own
+    }
+    for tier, own in zip(tiers, members, strict=True):
+        if tier.patterns == _REST:
+            own[:] = sorted(set(own) - named)
     for early, late in itertools.combinations(range(len(tiers)), 2):
         if both := sorted(set(members[early]) & set(members[late])):
             raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ ARROW = "->"
 
 # One or several of: 'a->b', or the pair ('a', 'b').
 Arrows = str | Sequence[str | Sequence[str]]
+# 'a,b < c', several such texts, or one order as a list of its tiers.
+Tiers = str | Sequence[str | Sequence[str]]
 KnowledgeSource = PathLike | Mapping[str, Any]
 
 _KEYS = ("forbidden_edges", "required_edges", "tiers", "targets")
@@ -39,7 +42,7 @@ class Names(NamedTuple):
 class Knowledge:
     forbidden: tuple[Rule, ...] = ()
     required: tuple[Rule, ...] = ()
-    tiers: tuple[Names, ...] = ()  # none causes an earlier one
+    orders: tuple[tuple[Names, ...], ...] = ()  # each one's tiers; none causes an earlier one
     targets: tuple[tuple[str, Names], ...] = ()  # environments, and what is intervened on there
 
 
@@ -68,6 +71,29 @@ def _ends(arrow: object, place: str) -> Iterator[tuple[str, str]]:
         yield ends[0], ends[1]
 
 
+def parse_tiers(tiers: Tiers) -> list[tuple[Names, ...]]:
+    """The orders that `--tiers` states. Where a name holds a <, the others have spaces round."""
+    given = [tiers] if isinstance(tiers, str) or not isinstance(tiers, Sequence) else list(tiers)
+    orders: list[Sequence[object]] = [given] if given else []
+    if texts := [each for each in given if isinstance(each, str) and "<" in each]:
+        orders = [re.split(r"\s<\s" if " < " in str(x) else "<", str(x)) for x in given]
+    for order, text in zip(orders, given if texts else [tiers], strict=False):
+        if len(order) < 2 or any(isinstance(tier, str) and not tier.strip(" ,") for tier in order):
+            shown = text[0] if isinstance(text, list) and len(text) == 1 else text
+            raise InputError(
+                f"--tiers {quoted(shown)} is no order. Write two tiers or more, the earliest first,"
+                " as in 'age,sex < dose < *_week4'. At a prompt, the quotes keep the shell from"
+                " taking the <."
+            )
+    return [_tiers(order, "--tiers") for order in orders]
+
+
+def _tiers(order: Sequence[object], source: str) -> tuple[Names, ...]:
+    return tuple(
+        _names(tier, f"In {source}, tier {number}") for number, tier in enumerate(order, 1)
+    )
+
+
 def _texts(names: Iterable[object]) -> tuple[str, ...] | None:
     """None unless all are names. JSON may give a column's name as a number."""
     texts = tuple(
@@ -81,6 +107,7 @@ def gather_knowledge(
     require: Arrows,
     root: Sequence[str],
     outcome: Sequence[str],
+    tiers: Tiers,
     source: KnowledgeSource | None,
 ) -> Knowledge:
     filed = Knowledge() if source is None else _read(source)
@@ -92,7 +119,7 @@ def gather_knowledge(
             *filed.forbidden,
         ),
         required=(*_rules(require, "--require"), *filed.required),
-        tiers=filed.tiers,
+        orders=(*parse_tiers(tiers), *filed.orders),
         targets=filed.targets,
     )
 
@@ -126,7 +153,7 @@ def _read(source: KnowledgeSource) -> Knowledge:
     return Knowledge(
         _rules(forbidden, f"In {label}, forbidden_edges"),
         _rules(required, f"In {label}, required_edges"),
-        tuple(_names(tier, f"In {label}, tier {number}") for number, tier in enumerate(tiers, 1)),
+        (_tiers(tiers, label),),
         tuple(
             (str(environment), _names(names, f"In {label}, the target"))
             for environment, names in dict(targets).items()

@@ -1,54 +1,126 @@
-"""What the data say of each arrow's direction, and of the user's constraints."""
+"""What the data say of each arrow's direction, and of the user's constraints.
+
+An arrow is identified only on evidence that survives a wrong model: the user's knowledge, a margin
+where the model passes its tests, or an environment that moves the cause while the effect follows.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, get_args
 
-from dicd_cli.choices import ASSUMES, Direction
+from dicd_cli.choices import ASSUMES, Direction, Links
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
+from dicd_cli.graph.questions import Question, best_questions
 from dicd_cli.learners.contract import Conflict, Fit, Task
-from dicd_cli.notes import Note, note, warning
+from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.interventions import Ends, directing_environments
+from dicd_cli.model.specification import Specification, check_specification
+from dicd_cli.notes import Note
 from dicd_cli.wording import listed
 
-# The usual floor for a large-sample test. With fewer rows, chance alone gives wide margins.
-_FEWEST_FREE_ROWS = 30
+# With fewer rows, chance alone gives wide margins, and a wrong model passes its tests.
+FEWEST_FREE_ROWS = 50
+
+# A margin compares whole graphs. Where over this share of the mechanisms fail, the others' parents
+# are in doubt too.
+_MOST_FAILING = 0.2
+
+# A warning casts doubt on the margins at its columns, but for these, whose harm the specification
+# tests would show. The second kind casts doubt on all.
+_TESTED_FAULTS = ("skew", "lost-rows")
+_FAULTS_OF_ALL = ("repeated-rows",)
 
 
-def mark_directions(fit: Fit, task: Task) -> Graph:
-    """The fit's graph, with each edge's `direction`, `evidence` and `margin`."""
-    dataset = task.dataset
-    tested = fit.directions if dataset.moments.free_rows >= _FEWEST_FREE_ROWS else None
+@dataclass(frozen=True)
+class Judgement:
+    """A graph whose edges have their `direction`, `evidence` and `margin`, and the reasons."""
+
+    graph: Graph
+    has_margins: bool = False
+    specification: Specification = field(default_factory=Specification)
+    warned: tuple[str, ...] = ()  # the variables that a warning about the table puts in doubt
+    model_holds: bool = True  # on the whole, so that a margin counts where both ends pass
+    environments: Mapping[Ends, str] = field(default_factory=dict)  # that direct an arrow
+    questions: tuple[Question, ...] = ()
+
+
+def assumed(graph: Graph) -> Judgement:
+    """The arrows of a hierarchy point down by the model's assumption."""
+    edges = (replace(edge, direction="untested") for edge in graph.edges)
+    return Judgement(replace(graph, edges=tuple(edges)))
+
+
+def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) -> Judgement:
+    """`model` is fitted on the graph."""
+    dataset, constraints = task.dataset, task.constraints
+    specification = check_specification(model, dataset) if links == "linear" else Specification()
+    warned = _warned(dataset.variables, dataset.note_records)
+    failing = {*warned, *(each.variable for each in specification.misfits)}
+    children = {edge.target for edge in graph.edges}
+    holds = len(failing & children) <= _MOST_FAILING * len(children)
+
+    has_rows = dataset.moments.free_rows >= FEWEST_FREE_ROWS
+    tested = fit.directions if has_rows else None
     places = {name: place for place, name in enumerate(dataset.variables)}
     binary = set(compress(dataset.columns, dataset.moments.two_valued)).difference(dataset.groups)
 
     def marked(edge: Edge) -> Edge:
-        if edge.source not in places:  # A latent, whose arrows the model assumes.
-            return replace(edge, direction="untested")
-        cause, effect = places[edge.source], places[edge.target]
-        if task.constraints.forbidden[effect, cause]:
+        cause, effect, ends = places[edge.source], places[edge.target], {edge.source, edge.target}
+        if constraints.forbidden[effect, cause]:
             return replace(edge, direction="identified", evidence="knowledge")
-        if edge.source in binary or edge.target in binary:
+        if ends & binary:
             return replace(edge, direction="untested", evidence="two-valued")
         if tested is None or not math.isfinite(margin := float(tested.margins[cause, effect])):
             return replace(edge, direction="untested")
+        if margin > tested.cut and (ends & failing or not holds):
+            return replace(edge, direction="untested", evidence="misfit", margin=round(margin, 2))
         direction: Direction = "identified" if margin > tested.cut else "ambiguous"
         return replace(edge, direction=direction, evidence="score", margin=round(margin, 2))
 
-    return replace(fit.graph, edges=tuple(map(marked, fit.graph.edges)))
+    edges = {(edge.source, edge.target): marked(edge) for edge in graph.edges}
+    undecided = [
+        ends for ends, edge in edges.items() if edge.direction != "identified" and has_rows
+    ]
+    environments = directing_environments(model, dataset, undecided, constraints.targeted)
+    for ends in environments:
+        edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
+    graph = replace(graph, edges=tuple(edges.values()))
+    questions = best_questions(graph, set(dataset.variables) - failing if holds else ())
+    return Judgement(
+        graph, tested is not None, specification, warned, holds, environments, questions
+    )
 
 
-def report_sections(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
+def _warned(variables: tuple[str, ...], notes: Iterable[Note]) -> tuple[str, ...]:
+    faults = [each for each in notes if each.is_warning and each.code not in _TESTED_FAULTS]
+    if any(each.code in _FAULTS_OF_ALL for each in faults):
+        return variables
+    named = {name for each in faults for name in each.columns}
+    return tuple(name for name in variables if name in named)
+
+
+def assumptions(task: Task) -> str:
+    return ASSUMES + ", as well as the rules that you gave" * task.constraints.binds_edges
+
+
+def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
     """The report's sections on directions and knowledge."""
-    counts, constraints = Counter(edge.direction for edge in graph.edges), task.constraints
+    counts, constraints = Counter(edge.direction for edge in judged.graph.edges), task.constraints
     return {
         "directions": {
             **{direction: counts[direction] for direction in get_args(Direction)},
             "cut": None if fit.directions is None else fit.directions.cut,
-            "assumes": _assumptions(task),
+            "assumes": assumptions(task),
+            "misfits": list(map(vars, judged.specification.misfits)),
+            "interventions": [
+                {"source": source, "target": target, "environment": environment}
+                for (source, target), environment in judged.environments.items()
+            ],
+            "questions": [each._asdict() for each in judged.questions],
         },
         "knowledge": {
             "forbidden": int(constraints.forbidden.sum()),
@@ -59,39 +131,22 @@ def report_sections(graph: Graph, fit: Fit, task: Task) -> dict[str, Any]:
     }
 
 
-def direction_notes(graph: Graph, fit: Fit, task: Task, timed_out: bool) -> Iterator[Note]:
-    counts = Counter(edge.direction for edge in graph.edges)
-    tally = ", ".join(f"{counts[each]:,} {each}" for each in get_args(Direction) if counts[each])
-    sentences = [f"Arrows: {tally}."]
-    if counts["ambiguous"]:
-        sentences.append("An ambiguous one fits about as well the other way round.")
-    if any(edge.evidence == "two-valued" for edge in graph.edges):
-        sentences.append(
-            "One at a two-valued column is untested, unless --root or --outcome sets it."
-        )
-    if counts["untested"] and fit.directions is None and not timed_out:
-        sentences.append("Only --model linear --method refined tests directions.")
-    if any(edge.direction == "identified" and edge.evidence == "score" for edge in graph.edges):
-        sentences.append(f"Identified assumes {_assumptions(task)}.")
-    if graph.edges:
-        yield note("directions", " ".join(sentences))
+def conflict_notes(fit: Fit, judged: Judgement) -> Iterator[Note]:
+    """Of the required and the forbidden edges that the data speak against.
 
-
-def conflict_warnings(fit: Fit) -> Iterator[Note]:
-    """Of the required and the forbidden edges that the data speak against."""
+    That rests on the score as a margin does, so it is a warning only where the model holds.
+    """
     for required, what in ((True, "requiring"), (False, "forbidding")):
         if edges := [each for each in _conflicts(fit) if each.required == required]:
             arrows = listed(f"{each.source}{ARROW}{each.target}" for each in edges)
-            yield warning(
-                "constraint-conflict",
+            message = (
                 f"The data conflict with {what} {arrows}: a graph without that rule fits clearly"
-                " better. This graph obeys it all the same.",
-                dict.fromkeys(end for each in edges for end in (each.source, each.target)),
+                " better. This graph obeys it all the same."
             )
-
-
-def _assumptions(task: Task) -> str:
-    return ASSUMES + ", as well as the rules that you gave" * task.constraints.binds_edges
+            if not judged.model_holds:
+                message += " The model misfits, so that is little reason to doubt the rule."
+            ends = dict.fromkeys(end for each in edges for end in (each.source, each.target))
+            yield Note("constraint-conflict", message, tuple(ends), (), judged.model_holds)
 
 
 def _conflicts(fit: Fit) -> list[Conflict]:

@@ -16,8 +16,10 @@ from dicd_cli.graph.knowledge import (
     Arrows,
     Knowledge,
     KnowledgeSource,
+    Tiers,
     gather_knowledge,
     parse_arrows,
+    parse_tiers,
 )
 from dicd_cli.wording import counted, quoted
 
@@ -64,6 +66,7 @@ class ColumnGraphSettings(Settings):
     outcome: Sequence[str] = ()
     knowledge: KnowledgeSource | None = None
     min_support: float = 0.0
+    tiers: Tiers = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -71,6 +74,7 @@ class ColumnGraphSettings(Settings):
             object.__setattr__(self, name, parse_arrows(getattr(self, name), f"--{name}"))
         for name in ("root", "outcome"):
             object.__setattr__(self, name, list(map(str, as_texts(getattr(self, name)))))
+        parse_tiers(self.tiers)
         if isinstance(self.knowledge, str | os.PathLike):
             object.__setattr__(self, "knowledge", os.fspath(self.knowledge))
         elif not isinstance(self.knowledge, Mapping | None):
@@ -80,7 +84,9 @@ class ColumnGraphSettings(Settings):
 
     def stated_knowledge(self) -> Knowledge:
         """This reads the file of `--knowledge`."""
-        return gather_knowledge(self.forbid, self.require, self.root, self.outcome, self.knowledge)
+        return gather_knowledge(
+            self.forbid, self.require, self.root, self.outcome, self.tiers, self.knowledge
+        )
 
 
 @dataclass(frozen=True)

@@ -53,6 +53,8 @@ def report_page(
         summary=[_size(graph), *(_origin(run) if run else ())],
         directions=Counter(map(marked_direction, graded)),
         from_knowledge=sum(edge.evidence == "knowledge" for edge in identified),
+        # Release 0.1.0 trusted a margin without testing the model.
+        is_tested=run is None or "misfits" in run.section("directions"),
         has_latents=bool(named_latents(graph)),
         sought_latents=_sought_latents(graph, run),
         verdicts=list(scene.legend) if compared else [],

@@ -46,6 +46,8 @@ class Table:
 _EVIDENCE = (
     "What settled the direction. Score: the fit to the data. Knowledge: a constraint given before"
     " the fit. Two-valued: an end has just two values, so the score was not trusted."
+    " Intervention: an environment moves the cause, and the effect follows. Misfit: the model fails"
+    " its tests, so the score was not trusted."
 )
 _EDGE_COLUMNS = {
     "weight": Column("Weight", "number", "The change in the effect for one unit of the cause."),

@@ -1,0 +1,107 @@
+"""The last words of a run: which arrows are decided, what misfits, and what would help most."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from dicd_cli.choices import Evidence
+from dicd_cli.learners.contract import Task
+from dicd_cli.learners.evidence import FEWEST_FREE_ROWS, Judgement, assumptions
+from dicd_cli.model.specification import Test
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import counted, listed, naming, pasteable, quoted
+
+VERDICT_CODES = ("directions", "misfit", "questions")
+
+_FAILURES: dict[Test, str] = {
+    "nonlinear": "nonlinear effects on",
+    "heteroscedastic": "uneven noise in",
+    "discrete": "few or tied values in",
+}
+
+
+def notes(judged: Judgement, task: Task, timed_out: bool) -> Iterator[Note]:
+    if not judged.graph.edges:
+        return
+    yield note("directions", " ".join(_tally(judged, task, timed_out)))
+    yield from _misfit_notes(judged)
+    yield from _question_notes(judged)
+
+
+def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
+    edges = judged.graph.edges
+    counts = Counter(edge.evidence for edge in edges if edge.direction != "ambiguous")
+    decided = counts["score"] + counts["intervention"]
+    known = f", and your knowledge {counts['knowledge']:,}" * bool(counts["knowledge"])
+    yield f"The data decide {decided:,} of {counted(len(edges), 'arrow')}{known}."
+    if moved := listed(dict.fromkeys(cause for cause, _ in judged.environments)):
+        followed = counts["intervention"]
+        yield f"In {followed:,}, the effect follows where an environment moves {moved}."
+    if ambiguous := len(edges) - counts.total():
+        yield f"Ambiguous: {ambiguous:,}, where the reverse fits about as well."
+    if task.dataset.moments.free_rows < FEWEST_FREE_ROWS:
+        lacks_test = "for want of rows"
+    elif judged.has_margins:
+        lacks_test = "with no reverse to compare"
+    else:
+        lacks_test = (
+            "for want of time"
+            if timed_out
+            else "since only --model linear --method refined has margins"
+        )
+    reasons: dict[Evidence | None, str] = {
+        "misfit": "where the model misfits",
+        "two-valued": "at a two-valued column",
+        None: lacks_test,
+    }
+    if untested := [f"{counts[each]:,} {why}" for each, why in reasons.items() if counts[each]]:
+        yield f"Untested: {', and '.join(untested)}."
+    if decided:
+        yield f"Identified assumes {assumptions(task)}."
+
+
+def _misfit_notes(judged: Judgement) -> Iterator[Note]:
+    """A warning if the model fails on the whole, since then the edges too are in doubt."""
+    misfits, logs, share = judged.specification
+    edges = judged.graph.edges
+    joined = {end for edge in edges for end in (edge.source, edge.target)}
+    # That a two-valued column is not Gaussian needs no telling, unless that costs other arrows.
+    withholds = any(edge.evidence == "misfit" for edge in edges)
+    failing = [x for x in misfits if x.variable in joined and (withholds or x.test != "discrete")]
+    failing.sort(key=lambda each: -each.share)
+    by_test = {test: [x.variable for x in failing if x.test == test] for test in get_args(Test)}
+    facts = [f"{_FAILURES[test]} {listed(names)}" for test, names in by_test.items() if names]
+    if warned := [name for name in judged.warned if name in joined and withholds]:
+        facts.append(f"a warning about {listed(warned)}")
+    if not facts:
+        return
+    finding = "fails some tests" if judged.model_holds else "does not fit this table"
+    sentences = [f"The linear model {finding}: {'; '.join(facts)}."]
+    if not judged.model_holds:
+        sentences.append("So no margin is trusted, and some edges may be false.")
+    flag: tuple[str, ...] = ()
+    if logs:
+        flag = naming("--transform", logs, "=log")
+        amount = (
+            "mend the curves and the uneven noise"
+            if share == 1
+            else f"remove {share:.0%} of the misfit"
+        )
+        sentences.append(f"Logarithms would {amount}: add {pasteable(flag)}")
+    elif by_test["nonlinear"] and not judged.model_holds:
+        flag = ("--model", "mlp")
+        sentences.append(f"To fit the curves, add {pasteable(flag)}")
+    columns = tuple(dict.fromkeys((*(each.variable for each in failing), *warned)))
+    yield Note("misfit", " ".join(sentences), columns, flag, not judged.model_holds)
+
+
+def _question_notes(judged: Judgement) -> Iterator[Note]:
+    if not judged.questions:
+        return
+    sentences = ["These answers would direct the most arrows."]
+    for variable, neighbours, arrows in judged.questions:
+        which = f"Which of {listed(neighbours)}" if neighbours[1:] else f"Does {listed(neighbours)}"
+        sentences.append(f"{which} come before {quoted(variable)} ({counted(arrows, 'arrow')})?")
+    variables = [each.variable for each in judged.questions]
+    sentences.append(f"Answer as in {pasteable(('--tiers', f'EARLIER < {variables[0]} < LATER'))}")
+    yield note("questions", " ".join(sentences), variables)

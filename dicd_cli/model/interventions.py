@@ -1,0 +1,176 @@
+"""Arrows that an environment directs: it moves the cause, and the effect follows.
+
+Say that an environment moves X by Δ, for which Y's mechanism predicts a move of F > 0, and that Y
+moves by F + s. Each is in standard deviations of that variable's noise. Then s tells what happened:
+
+    X was moved, and causes Y                           s = 0
+    X was moved, and is no cause of Y                   s = −F
+    Y was moved, and causes X                           s = Δ² / F
+    a hidden cause was moved, and acts alike on both    s ≥ min(F / 2, Δ² / 3F)
+
+The first two hold for curves as for lines, and the others nearly so. The environment is thus an
+instrument for X, provided that it acts on little else.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from dicd_cli.arrays import Floats, Mask
+from dicd_cli.choices import Links
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import FEWEST_ROWS
+from dicd_cli.data.sampling import even_sample
+from dicd_cli.model.estimation import fit_regressions
+from dicd_cli.model.fitted import FittedModel, node_values
+from dicd_cli.model.shifts import LEVEL
+
+# Real sites differ a little in everything, so only a move of a whole standard deviation counts.
+_LEAST_MOVE = 1.0
+
+# The environment may move this share of the variables by half as much, or one in a narrow table.
+_RIVAL_SHARE = 0.2
+
+# Bounds on the work: the environments that are tried for one cause, the rows of each over which F
+# is averaged, and the rows for a second fit.
+_MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS = 3, 200, 4000
+
+Ends = tuple[str, str]
+
+
+class _Response(NamedTuple):
+    """Of one effect to one move."""
+
+    excess: float  # s
+    predicted: float  # F
+    if_reversed: float  # Δ² / F
+    error: float  # by how much s must differ from a value to rule it out
+
+    @property
+    def follows(self) -> bool:
+        """Whether s is nearer to 0 than to −F, F or Δ² / F, and rules out both alternatives."""
+        s, follow, reverse, error = self
+        is_near = -follow / 2 < s < min(follow, reverse) / 2
+        return is_near and error - follow < s < reverse - error
+
+
+def directing_environments(
+    model: FittedModel, dataset: Dataset, edges: Collection[Ends], targeted: Mask
+) -> dict[Ends, str]:
+    """For those of the edges that have one. `targeted` has the interventions that the user knows.
+
+    A line serves better far outside the other environments' range, and a curve within it. So an
+    effect that does not follow by the model's own kind of link is tried with the other.
+    """
+    moves = _Moves(model, dataset, targeted)
+    edges = [ends for ends in edges if moves.is_sparse[moves.places[ends[0]]].any()]
+    found = dict(moves.directing(edges))
+    parents = {name: mechanism.parents for name, mechanism in model.mechanisms.items()}
+    effects = {b: parents[b] for a, b in edges if (a, b) not in found}
+    if effects and not dataset.groups:
+        is_curved = any(model.mechanisms[name].curve for name in effects)
+        other = _refit(effects, dataset, "linear" if is_curved else "curved")
+        mechanisms, estimates = (
+            {**model.mechanisms, **other.mechanisms},
+            {**model.estimates, **other.estimates},
+        )
+        moves = _Moves(
+            replace(model, mechanisms=mechanisms, estimates=estimates), dataset, targeted
+        )
+        found = dict(moves.directing(edges)) | found
+
+    def holds_reversed(cause: str, effect: str, environment: int) -> bool:
+        """A steep curve widens its effect as it moves it, and its inverse then seems invariant."""
+        if not model.estimates[cause].shifts.noise.departs[environment]:
+            return False
+        given = dict.fromkeys((effect, *parents[cause], *parents[effect]))
+        reverse = _refit({cause: [name for name in given if name != cause]}, dataset, "curved")
+        return not reverse.estimates[cause].shifts.any[environment]
+
+    return {
+        ends: model.environments[environment]
+        for ends, environment in found.items()
+        if not holds_reversed(*ends, environment)
+    }
+
+
+def _refit(parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links) -> FittedModel:
+    rows = even_sample(dataset.environment_of_row, _REFITTED_ROWS)
+    sample = replace(
+        dataset,
+        cells=dataset.values[rows],
+        environment_of_row=dataset.environment_of_row[rows],
+        known_moments=dataset.moments,
+    )
+    return fit_regressions(parents, sample, links)
+
+
+class _Moves:
+    """How far each environment moves each variable, given its parents."""
+
+    def __init__(self, model: FittedModel, dataset: Dataset, targeted: Mask) -> None:
+        self._model, self._dataset, self._targeted = model, dataset, targeted
+        self.places = {name: place for place, name in enumerate(dataset.variables)}
+        tests = [model.estimates[name].shifts.mean for name in self.places]
+        # (variables, environments), and 0 where it may be chance.
+        self._moves: Floats = np.array([np.where(each.departs, each.size, 0) for each in tests])
+        sizes = np.abs(self._moves)
+        most = int(max(1, _RIVAL_SHARE * len(sizes)))
+        too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < len(sizes) else 0
+        is_large = (sizes > _LEAST_MOVE) & (dataset.moments.counts >= FEWEST_ROWS)
+        self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | targeted)
+
+    def directing(self, edges: Sequence[Ends]) -> Iterator[tuple[Ends, int]]:
+        mechanisms, wanted = self._model.mechanisms, set(edges)
+        for cause in dict.fromkeys(cause for cause, _ in edges):
+            effects = [name for name, own in mechanisms.items() if cause in own.parents]
+            for environment in self._moving(cause, [*effects, *mechanisms[cause].parents]):
+                responses = dict(self._responses(cause, effects, environment))
+                # Were the cause only a proxy of what was moved, most effects would overshoot.
+                close = sum(each.excess < each.if_reversed / 3 for each in responses.values())
+                for effect, response in responses.items() if 2 * close > len(responses) else ():
+                    if response.follows and (cause, effect) in wanted:
+                        wanted.remove((cause, effect))
+                        yield (cause, effect), environment
+
+    def _moving(self, cause: str, neighbours: Sequence[str]) -> list[int]:
+        """The environments that move it most, and none of its neighbours by half as much."""
+        place = self.places[cause]
+        sizes = np.abs(self._moves[[place, *map(self.places.__getitem__, neighbours)]])
+        is_alone = (sizes[1:].max(axis=0) < sizes[0] / 2) | self._targeted[place]
+        found = np.flatnonzero(self.is_sparse[place] & is_alone).tolist()
+        return sorted(found, key=lambda each: -sizes[0, each])[:_MOST_ENVIRONMENTS]
+
+    def _responses(
+        self, cause: str, effects: Sequence[str], environment: int
+    ) -> Iterator[tuple[str, _Response]]:
+        model, dataset, counts = self._model, self._dataset, self._dataset.moments.counts
+        rows = np.flatnonzero(dataset.environment_of_row == environment)[:_MOVED_ROWS]
+        shared = np.full(len(rows), -1)
+        columns = dict(zip(dataset.columns, dataset.values[rows].T, strict=True))
+        moved = node_values(columns, shared, model.projections)
+        move, spreads = (
+            self._moves[self.places[cause], environment],
+            model.mechanisms[cause].deviations,
+        )
+        unmoved = {**moved, cause: moved[cause].copy()}
+        unmoved[cause][:, 0] -= move * spreads[-1]
+        wider = max(spreads[environment] / spreads[-1], 1)
+        # What the other environments' level and the slope add to the variance of s.
+        common = 1 / (counts.sum() - counts[environment])
+        common += move**2 / (counts @ np.square(spreads[:-1] / spreads[-1]))
+        for effect in effects:
+            place, mechanism = self.places[effect], model.mechanisms[effect]
+            deviations = mechanism.deviations
+            change = mechanism.predict(moved, shared) - mechanism.predict(unmoved, shared)
+            if self._targeted[place, environment] or not (follow := change.mean() / deviations[-1]):
+                continue
+            own = (deviations[environment] / deviations[-1]) ** 2 / counts[environment]
+            # An effect that many environments move may land on its prediction by chance.
+            scatter = np.quantile(self._moves[place] ** 2, 0.75, method="lower")
+            error = -ndtri(LEVEL / len(counts)) * np.sqrt(own + common + scatter)
+            excess = model.estimates[effect].shifts.mean.size[environment] * np.sign(follow)
+            yield effect, _Response(excess, abs(follow), (move / wider) ** 2 / abs(follow), error)
