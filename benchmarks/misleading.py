@@ -23,12 +23,14 @@ AUTOCORRELATION = 0.9
 GAIN_RANGE = (0.5, 2.0)
 UNIT_FACTOR, LEVEL = 18, 10  # as between mmol/L and mg/dL of glucose, for a column of amounts
 BATCH_OFFSET = 2
+RATING_CODE_SHARE, EXCEPTION_SHARE, PILED_SHARE = 0.05, 0.02, 0.2
 
 # (environments, rows in each), and the tables for each noise, shift and size.
 CLEAN_SIZES = ((2, 30), (30, 10), (5, 200), (3, 3000))
 CLEAN_SEEDS = 10
 
 Fault = Callable[[np.ndarray, np.random.Generator], np.ndarray]  # on (sites, rows, columns)
+Change = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
 
 
 def faults_and_flags() -> Rows:
@@ -47,6 +49,75 @@ def faults_and_flags() -> Rows:
     yield _row("Gains of 0.5 to 2 by site", linked, _gains, site_scale="free")
     yield _row("One column times 18 at one site", linked, _other_unit, site_scale="free")
     yield _row("A text column shifts all others", linked, _by_batch, env_col="site,batch")
+
+
+def faults_found() -> Rows:
+    """Each fault beside the nearest table that is sound, with no sites."""
+    yield ["Fault", "Warning", "Found", "Sound table", "Warned of it"]
+    sizes = {"variables": COLUMNS, "environments": 1, "rows": SITES * ROWS, "rescale": False}
+    tables = [each.data.drop(columns="site") for each in simulations.draw(REPLICATES, **sizes)]
+
+    def warned(code: str, change: Change) -> str:
+        rng = np.random.default_rng(simulations.scope.first_seed)
+        datasets = (read_table(change(table / table.std(), rng)) for table in tables)
+        count = sum(code in {each.code for each in data.note_records} for data in datasets)
+        return f"{count} of {len(tables)}"
+
+    for name, code, fault, sound_name, sound in _CASES:
+        yield [name, f"`{code}`", warned(code, fault), sound_name, warned(code, sound)]
+
+
+def _formula(formula: Callable[[Any, Any], Any], noise: float = 0) -> Change:
+    """Of two amounts, before they and the result are rounded, and with some exceptions."""
+
+    def change(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        table = 50 * np.exp(table / 4)
+        values = formula(table["x1"], table["x2"])
+        values += noise * values.std() * rng.normal(size=len(table))
+        values = values.mask(rng.random(len(table)) < EXCEPTION_SHARE, rng.permutation(values))
+        return table.assign(y=values).round(1)
+
+    return change
+
+
+def _ratings(low: int, code: int | None = None) -> Change:
+    def change(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        answers = (table + (low + 5) / 2).round().clip(low, 5)
+        is_coded = rng.random(table.shape) < RATING_CODE_SHARE * (code is not None)
+        return answers.mask(is_coded, code or 0)
+
+    return change
+
+
+def _censored(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return table.assign(x1=table["x1"].clip(upper=table["x1"].quantile(1 - PILED_SHARE)))
+
+
+def _counts(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return np.exp(table).apply(rng.poisson)
+
+
+def _joined(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return pd.concat([table, table.sample(frac=0.1, random_state=rng)], ignore_index=True)
+
+
+_FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
+    "a - b": lambda a, b: a - b,
+    "a / b²": lambda a, b: 1000 * a / b**2,
+    "a / (a + b)": lambda a, b: 100 * a / (a + b),
+    "log a": lambda a, b: 20 * np.log(a),
+    "a > 50": lambda a, b: 1.0 * (a > 50),
+}
+_CASES: list[tuple[str, str, Change, str, Change]] = [
+    *(
+        (name, "computed-column", _formula(own), "With noise of 0.1 SD", _formula(own, 0.1))
+        for name, own in _FORMULAS.items()
+    ),
+    ("8 beside 1 to 5", "missing-code", _ratings(1, 8), "Counts", _counts),
+    ("0 beside 1 to 5", "missing-code", _ratings(1, 0), "Ratings from 0 to 5", _ratings(0)),
+    ("A fifth at a ceiling", "piled-values", _censored, "Counts", _counts),
+    ("A tenth of the rows twice", "repeated-rows", _joined, "Ratings from 1 to 5", _ratings(1)),
+]
 
 
 def false_alarms() -> Rows:

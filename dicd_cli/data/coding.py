@@ -1,8 +1,9 @@
 """Checks for numbers that do not mean what they seem to.
 
 A code for a missing value, such as -999, is a round value at one end of a column and apart from
-the rest. One environment may also record a column in other codes, or in another unit. Both checks
-read the incomplete rows too, since one column's gaps can remove a whole environment.
+the rest, or a level that is no part of a rating scale. One environment may also record a column in
+other codes, or in another unit. Both checks read the incomplete rows too, since one column's gaps
+can remove a whole environment.
 
 Unless a comment derives it, a threshold is tuned: stricter misses faults, and looser warns of
 clean counts and rating scales.
@@ -18,6 +19,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data import sampling
 from dicd_cli.data.dataset import Columns, Dataset, number_text
+from dicd_cli.data.ratings import off_scale_codes
 from dicd_cli.data.sampling import quantile
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, naming, pasteable, quoted
@@ -74,6 +76,10 @@ def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterato
             for code in _codes(values):
                 if _is_customary(code) or not _is_intervention(code, values, environment_of_row):
                     columns_of.setdefault(code, []).append(name)
+    for name, code in off_scale_codes({name: values[rows] for name, values in columns.items()}):
+        is_new = name not in columns_of.get(code, ())
+        if is_new and not _is_intervention(code, columns[name], environment_of_row):
+            columns_of.setdefault(code, []).append(name)
     if not columns_of:
         return
     flag: list[str] = []
@@ -86,8 +92,8 @@ def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterato
     where = "; ".join(f"{number_text(code)} in {listed(own)}" for code, own in columns_of.items())
     yield warning(
         "missing-code",
-        f"A value far from the rest looks like a code for missing: {where}. If it is, add"
-        f" {pasteable(flag)}",
+        f"A value far from the rest, or off their scale, looks like a code for missing: {where}."
+        f" If it is, add {pasteable(flag)}",
         dict.fromkeys(name for names in columns_of.values() for name in names),
         flag,
     )

@@ -1,4 +1,4 @@
-"""Collinearity between variables: columns that others determine, exactly or to within rounding.
+"""Collinearity between variables: columns that others determine, or too nearly so for a fit.
 
 No model with noise can describe an exact relation, so it is refused. Inside a group any dependence
 is allowed. Wide or sparse groups also fit exactly by chance: two pixels that are lit in the same
@@ -13,13 +13,21 @@ from scipy.linalg import lapack, solve_triangular
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.formulas import computed_warning
+from dicd_cli.data.rounding import typical_steps
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.errors import InputError
-from dicd_cli.notes import Note, warning
+from dicd_cli.notes import Note
 from dicd_cli.wording import listed, naming, pasteable, quoted
 
 # 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.
 _EXACT_FIT = 1e-12
+
+# Residuals under this share of a column's spread are the machine's own rounding.
+_ARITHMETIC = 1e-11
+
+# Rounding to a step leaves residuals of 0.29 steps, and never as little as one in this many.
+_STEPS_APART = 10
 
 # 1 - R² below which a column adds nothing to its group. It is far above _EXACT_FIT, so that what
 # is left of a group never looks dependent by itself.
@@ -44,51 +52,46 @@ _ROWS_PER_COLUMN = 10
 
 
 def check_dependence(dataset: Dataset) -> Iterator[Note]:
-    """Refuse exact dependence, and warn of ungrouped columns that come within rounding of it."""
+    """Refuse exact dependence, and warn of a column that is a rounded sum over a group."""
     is_lone = np.bincount(dataset.variable_of_column)[dataset.variable_of_column] == 1
-    rounded = _check_lone(dataset, np.flatnonzero(is_lone)) if is_lone.any() else []
-    if not is_lone.all():
-        rounded += _check_with_groups(dataset, is_lone, rounded)
-    if names := [dataset.columns[column] for column in sorted(rounded)]:
-        flag = naming("--exclude", names)
-        yield warning(
-            "computed-column",
-            f"Other columns determine {listed(names)} to within rounding. A copy or a total shares"
-            f" the noise of its sources, which distorts the graph: add {pasteable(flag)}",
-            names,
-            flag,
-        )
+    for column in np.flatnonzero(_has_underflow(dataset)).tolist():
+        _refuse_dwarfing_value(dataset, column)
+    if is_lone.any():
+        _check_lone(dataset, np.flatnonzero(is_lone))
+    if not is_lone.all() and (sources := _check_with_groups(dataset, is_lone)):
+        facts = (f"{quoted(name)} is a formula of {listed(own)}" for name, own in sources.items())
+        yield computed_warning(list(sources), list(facts))
 
 
-def _check_lone(dataset: Dataset, columns: Places) -> list[int]:
-    """Among the columns that are variables of their own. Returns the rounded ones.
+def _has_underflow(dataset: Dataset) -> Mask:
+    """The columns that vary in an environment, yet have no variance there beside huge values."""
+    is_flat, members = (
+        dataset.moments.variances == 0,
+        rows_by_environment(dataset.environment_of_row),
+    )
+    found = np.zeros(len(dataset.columns), bool)
+    for environment in np.flatnonzero(is_flat.any(axis=1)):
+        cells = dataset.values[np.ix_(members[environment], own := is_flat[environment])]
+        found[own] |= (cells != cells[0]).any(axis=0)
+    return found
 
-    A total determines its items as they do it. It is the best predicted, so it is set aside first,
-    and then they cease to count.
-    """
+
+def _check_lone(dataset: Dataset, columns: Places) -> None:
+    """Among the columns that are variables of their own."""
     is_all = len(columns) == len(dataset.columns)
     moments = dataset.moments if is_all else dataset.moments.reordered(columns)
     correlations = moments.pooled()
     if moments.free_rows <= len(columns):  # Then any column is an exact sum of the others.
         copies = _copies(correlations)
         _refuse(dataset, columns[copies[np.unique(copies[:, 0], return_index=True)[1]]].tolist())
-        return []
-    _refuse(dataset, [columns[relation].tolist() for relation in _sums(correlations)])
-    precision = np.linalg.inv(correlations)
-    rounded, suspects = [], list(range(len(columns)))
-    while suspects := [i for i in suspects if _is_rounded(dataset, columns[i], precision[i, i])]:
-        worst = suspects.pop(_last_largest(np.abs(precision.diagonal()[suspects])))
-        rounded.append(int(columns[worst]))
-        precision -= np.outer(precision[worst], precision[worst] / precision[worst, worst])
-    return rounded
+    else:
+        _refuse(dataset, [columns[relation].tolist() for relation in _sums(correlations)])
 
 
-def _check_with_groups(dataset: Dataset, is_lone: Mask, known: Sequence[int]) -> list[int]:
-    """Returns the lone columns that are rounded, beyond those that are `known` to be."""
+def _check_with_groups(dataset: Dataset, is_lone: Mask) -> dict[str, list[str]]:
+    """Returns each lone column that is a rounded sum over a group, with its sources."""
     moments, owners = dataset.moments, dataset.variable_of_column
     correlations = moments.pooled()
-    for column in np.flatnonzero(correlations.diagonal() == 0).tolist():
-        _refuse_dwarfing_value(dataset, column)
     # Columns that span each variable, for as many of the narrowest as the rows can test.
     members = rows_by_environment(owners)
     spans = sorted((_span(correlations, own, _REDUNDANT)[0] for own in members), key=len)
@@ -104,18 +107,22 @@ def _check_with_groups(dataset: Dataset, is_lone: Mask, known: Sequence[int]) ->
             relations.setdefault(found[0], found)
     _refuse(dataset, list(relations.values()))
 
-    basis = basis[~np.isin(basis, known)]
     # With fewer rows to spare, a regression comes close by chance.
     if not 0 < len(basis) <= moments.free_rows / 2:
-        return []
-    precision = np.linalg.inv(correlations[np.ix_(basis, basis)])
-    return [
-        int(basis[i])
-        for i in np.flatnonzero(is_lone[basis])
-        if _is_rounded(dataset, basis[i], precision[i, i])
-        and _varying_rows(dataset, basis[[i]]) >= _ROWS_PER_COLUMN
-        and _is_supported(dataset, basis[np.abs(precision[i] / precision[i, i]) > _NEGLIGIBLE])
-    ]
+        return {}
+    precision, sums_of = np.linalg.inv(correlations[np.ix_(basis, basis)]), {}
+    for i in np.flatnonzero(is_lone[basis]):
+        terms = basis[np.abs(precision[i] / precision[i, i]) > _NEGLIGIBLE]
+        weights = np.abs(precision[i] / precision[i, i])[~is_lone[basis]]
+        if (
+            _is_rounded(dataset, basis[i], precision[i, i])
+            and weights.sum() > _CLOSE_FIT**0.5  # Sums of lone columns are for `formulas.py`.
+            and _varying_rows(dataset, basis[[i]]) >= _ROWS_PER_COLUMN
+            and _is_supported(dataset, terms)
+        ):
+            sources = np.unique(owners[terms[terms != basis[i]]])
+            sums_of[dataset.columns[basis[i]]] = [dataset.variables[each] for each in sources]
+    return sums_of
 
 
 def _is_rounded(dataset: Dataset, column: int, precision: float) -> bool:
@@ -208,11 +215,32 @@ def _refuse(dataset: Dataset, relations: Sequence[Sequence[int]]) -> None:
     name, *sources = (dataset.columns[column] for column in relations[0])
     computed = [dataset.columns[relation[0]] for relation in relations]
     more = f" Other columns determine {listed(computed[1:])} too." if computed[1:] else ""
+    flag = pasteable(naming("--exclude", computed))
+    if (share := _noise_share(dataset, relations[0])) == 0:
+        raise InputError(
+            f"Column {quoted(name)} is an exact linear function of {listed(sources)}, so it has no"
+            f" noise of its own, which every model needs.{more} Add {flag}"
+        )
     raise InputError(
-        f"Column {quoted(name)} is an exact linear function of {listed(sources)}, so it has no"
-        f" noise of its own, which every model needs.{more} Add"
-        f" {pasteable(naming('--exclude', computed))}"
+        f"A linear function of {listed(sources)} predicts {quoted(name)} to within {share:.1e} of"
+        f" its standard deviation, and the arithmetic of a fit needs {_EXACT_FIT**0.5:.0e}.{more}"
+        f" Replace the column by its difference from that prediction, or add {flag}"
     )
+
+
+def _noise_share(dataset: Dataset, relation: Sequence[int]) -> float:
+    """The residuals' standard deviation over the first column's, or 0 if it is only rounding."""
+    values, scales = dataset.values[:, relation].T, dataset.moments.scales[list(relation)]
+    members = rows_by_environment(dataset.environment_of_row)
+    centred = np.hstack([values[:, own] - values[:, own].mean(axis=1)[:, None] for own in members])
+    target, *sources = centred / scales[:, None]
+    coefficients = np.linalg.lstsq(np.transpose(sources), target)[0]
+    share = float(np.std(target - coefficients @ sources))
+    with np.errstate(all="ignore"):
+        bounds = np.abs([1, *coefficients]) * typical_steps(values) / scales
+    # Only a column whose step is near the residuals can have left them by its rounding.
+    is_rounding = share <= bounds[bounds < _STEPS_APART * share].sum()
+    return 0 if share < _ARITHMETIC or is_rounding else share
 
 
 def _refuse_dwarfing_value(dataset: Dataset, column: int) -> None:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,6 +23,17 @@ _FIRST_ROWS = 100
 # when it is measured from 0, which saves a pass over it.
 _NEAR_RANGES = 4
 _PROBED_ROWS = 8
+
+# The squares of any number of values under this size have a finite sum.
+_SQUARABLE = 1e140
+
+
+class Extremes(NamedTuple):
+    """The least and the greatest cell of each column. Each array is (2, columns)."""
+
+    values: Floats
+    rows: Places  # among those that its environment uses
+    environments: Places
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +50,7 @@ class Moments:
     covariances: Floats  # (environments, columns, columns)
     scales: Floats  # (columns,), one standard unit in the data's own units
     two_valued: Mask  # (columns,)
+    extremes: Extremes | None = None  # of streamed rows, which are not kept
 
     @classmethod
     def from_rows(cls, values: Floats, environment_of_row: Places) -> Moments:
@@ -124,11 +137,15 @@ class RunningMoments:
     origin: Floats  # (columns,)
     mean: Floats  # from the origin
     scatter: Floats  # (columns, columns), about the mean
+    ends: Floats  # (2, columns), the least and the greatest value
+    end_rows: Places
 
     @classmethod
     def of(cls, block: Floats) -> RunningMoments:
         """`block` is (columns + 1, rows), with ones in its last line. It is overwritten."""
         count = block.shape[1]
+        end_rows = np.array([block[:-1].argmin(axis=1), block[:-1].argmax(axis=1)])
+        ends = block[np.arange(len(block) - 1), end_rows]
         probe = np.sort(block[:-1, :: max(count // _PROBED_ROWS, 1)])
         middle = probe[:, probe.shape[1] // 2]
         is_far = np.abs(middle) > _NEAR_RANGES * (probe[:, -1] - probe[:, 0])
@@ -136,10 +153,14 @@ class RunningMoments:
             block[column] -= middle[column]
         products = block @ block.T
         mean = products[-1, :-1] / count
-        return cls(count, middle * is_far, mean, products[:-1, :-1] - count * np.outer(mean, mean))
+        scatter = products[:-1, :-1] - count * np.outer(mean, mean)
+        return cls(count, middle * is_far, mean, scatter, ends, end_rows)
 
     def add(self, other: RunningMoments) -> None:
         """The pairwise update of Chan, Golub and LeVeque."""
+        is_beyond = np.array([other.ends[0] < self.ends[0], other.ends[1] > self.ends[1]])
+        self.ends = np.where(is_beyond, other.ends, self.ends)
+        self.end_rows = np.where(is_beyond, self.count + other.end_rows, self.end_rows)
         shift, total = other.origin - self.origin + other.mean - self.mean, self.count + other.count
         self.scatter = self.scatter + other.scatter
         self.scatter += np.outer(shift, shift * (self.count * other.count / total))
@@ -163,10 +184,17 @@ def streamed_moments(
     environments: Sequence[RunningMoments], columns: Sequence[int], sample: Moments
 ) -> Moments:
     """Of these columns. `sample` tells how many rows are distinct, and which columns two-valued."""
+    ends = np.array([each.ends[:, columns] for each in environments])
+    owners = np.array([ends[:, 0].argmin(axis=0), ends[:, 1].argmax(axis=0)])
+    end_rows = np.array([each.end_rows[:, columns] for each in environments])
+    values, rows = (np.take_along_axis(each, owners[None], axis=0)[0] for each in (ends, end_rows))
+    extremes = Extremes(values, rows, owners)
+    if ((np.abs(values).max(axis=0) > _SQUARABLE) & (sample.scales < _SQUARABLE**0.5)).any():
+        return replace(sample, extremes=extremes)  # One cell overflows, and will be refused.
     counts = np.array([each.count for each in environments], float)
     means = np.array([each.origin - environments[0].origin + each.mean for each in environments])
     cells = np.ix_(columns, columns)
     covariances = np.array([each.scatter[cells] / each.count for each in environments])
     distinct, units = counts * sample.distinct / sample.counts, np.ones(len(columns))
     raw = Moments(counts, distinct, means[:, columns], covariances, units, sample.two_valued)
-    return _standardised(raw)
+    return replace(_standardised(raw), extremes=extremes)

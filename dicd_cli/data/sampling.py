@@ -1,8 +1,9 @@
 """Seeded samples of rows, stratified by environment."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Places
 
@@ -21,6 +22,8 @@ _SLACK = 1.5
 
 # Enough values for a median and quartiles.
 ROWS_FOR_QUARTILES = 40
+
+STANDARD_ERRORS = 5  # by which the statistic of a check must exceed chance
 
 
 def rows_by_environment(environment_of_row: Places) -> list[Places]:
@@ -60,6 +63,13 @@ def check_sample(
         return rows if len(rows) <= quota else np.sort(rng.choice(rows, quota, replace=False))
 
     return {index: some(members[index]) for index in sorted({*drawn, *including})}
+
+
+def in_blocks(columns: Mapping[str, Floats], strata: Collection[Places]) -> list[Floats]:
+    """(columns, rows) for each set of rows."""
+    rows = np.concatenate(list(strata))
+    values = np.array([column[rows] for column in columns.values()])
+    return np.split(values, np.cumsum([len(own) for own in strata])[:-1], axis=1)
 
 
 class StreamSampler:
@@ -110,14 +120,25 @@ def _even_quota(counts: Sequence[int], size: int) -> int:
 
 
 def _keys(addresses: Places) -> Floats:
-    """By the mixing function of SplitMix64."""
-    bits = (addresses + 1).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (mixed((addresses + 1).astype(np.uint64)) >> np.uint64(11)).astype(float)
+
+
+def mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """A hash of each, by the mixing function of SplitMix64."""
+    bits = numbers * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits ^= bits >> np.uint64(shift)
         bits *= np.uint64(factor)
-    return (bits >> np.uint64(11)).astype(float)
+    return bits
 
 
 def quantile(ordered: Floats, share: float) -> Floats:
     """The nearest-rank quantile of samples that are already sorted along the last axis."""
     return ordered[..., round(share * (ordered.shape[-1] - 1))]
+
+
+def winsorised(values: Floats, share: float) -> Floats:
+    """Each line is clipped, and scaled to run from 0 to 1."""
+    ordered = np.sort(values)
+    low, high = quantile(ordered, share)[:, None], quantile(ordered, 1 - share)[:, None]
+    return (np.clip(values, low, high) - low) / np.where(high > low, high - low, 1)

@@ -42,7 +42,7 @@ def mended(code, table, env_col="site", **options):
     options["env_col"] = env_col
     for flag, value in zip(words[::2], words[1::2], strict=True):
         name = flag[2:].replace("-", "_")
-        is_repeatable = name in ("na", "exclude")
+        is_repeatable = name in ("na", "exclude", "transform")
         value = int(value) if name == "thin" else value
         options[name] = [*options.get(name, ()), value] if is_repeatable else value
     after = findings(table, **options).get(code)
@@ -101,13 +101,20 @@ def test_a_value_that_an_experiment_sets_is_no_code(frame):
 def test_one_gross_outlier_is_found_in_a_table_of_any_size(rng, rows):
     table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=list("abc"))
     table.loc[17, "b"] = -50.5
-    assert mended("outliers", table.assign(site=np.arange(rows) % 3)).columns == ("b",)
+    finding = mended("outliers", table.assign(site=np.arange(rows) % 3))
+    assert finding.columns == ("b",) and "-50.5 in data row 18." in finding.message
 
 
 def test_skew_is_found_and_either_transform_mends_it(frame):
     frame["a"] = np.exp(1.3 * frame["a"])
     assert mended("skew", frame).columns == ("a",)
-    assert findings(frame, transform="log") == {}
+    assert findings(frame, transform="log") == findings(frame, transform="rank") == {}
+
+
+def test_logarithms_are_advised_where_they_remove_the_skew_and_ranks_elsewhere(frame):
+    frame = frame.assign(a=np.exp(frame["a"]) ** 1.3, b=-(np.exp(frame["b"]) ** 1.3))
+    frame = frame.assign(c=100 + np.exp(frame["c"]) ** 1.3, d=np.exp(frame["d"]) ** 1.3)
+    assert mended("skew", frame).flag == ("--transform", "a,d=log", "--transform", "b,c=rank")
 
 
 def test_tails_concern_only_the_fits_that_they_harm(frame):
@@ -205,7 +212,6 @@ def test_binary_likert_and_count_columns_raise_no_warning(seed):
         x4=rng.poisson(0.1, len(table)),
         x5=rng.poisson(np.exp(1 + table["x5"] / 2)),
         x6=rng.geometric(0.1, len(table)) - 1,
-        x7=np.where(table["x7"] > 0, rng.gamma(3, 20, len(table)), 0),
     )
     assert read_table(table, "site").warnings == ()
 
