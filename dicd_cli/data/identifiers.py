@@ -2,7 +2,8 @@
 
 No one kind of evidence tells them from years, doses and ranks, so a column scores a point for each:
 
-- Its name is that of a unit, such as `family` or `record_no`. One that says "id" scores two.
+- Its name is that of a unit, such as `family` or `record_no`. It scores two if it says "id",
+  or if some of the values hold letters.
 - Its values are spaced as assigned numbers are, and not as chance would have them.
 - It is in order: it rises, perhaps with restarts, or each value's rows are adjacent.
 - No other column follows it.
@@ -55,8 +56,8 @@ _MOST = 0.9
 # in under 1 of 10,000 columns.
 _LEAST_NEIGHBOURS, _NEIGHBOURS_PER_CHANGE = 25, 3
 
-# The distribution function of a numbering stays this near to a straight line. That of normal
-# values strays by 0.2 or more.
+# The distribution function of a numbering stays this near to a straight line. That of a few
+# hundred normal values strays by about 0.2.
 _EVEN_SPREAD = 0.12
 
 _FALSE_RELATIONS = 0.01  # the level of the test against all other columns together
@@ -68,8 +69,12 @@ def find_identifiers(
     candidates: Collection[str],
     environment_of_row: Places,
     index: Collection[str] = (),
+    lettered: Collection[str] = (),
 ) -> dict[str, Verdict]:
-    """Among the `candidates`, from consecutive rows. `index` names those of a pandas index."""
+    """Among the `candidates`, from consecutive rows.
+
+    `index` names those of a pandas index, and `lettered` those that also hold codes such as 17B.
+    """
     found: dict[str, Verdict] = {}
     points: dict[str, int] = {}
     levels: dict[str, int] = {}
@@ -79,13 +84,13 @@ def find_identifiers(
         values = columns[name][is_known]
         if len(values) < FEWEST_ROWS or (values != values.round()).any():
             continue
-        levels[name], named = len(np.unique(values)), _points_of_name(name)
+        levels[name], named = len(np.unique_counts(values).values), _points_of_name(name)
         if name in index and levels[name] == len(values):
             found[name] = "row numbers"
         elif _counts_rows(values) and values[0] in (0, 1) and not named:
             counters.append(name)
         elif named is not None and (levels[name] > 2 or named > 1):
-            named = max(named, name in index)
+            named = max(named, name in index, 2 * (named > 0 and name in lettered))
             points[name] = _points(values, environment_of_row[is_known], named, levels[name])
 
     # A time that counts the rows adds nothing to them, unless something follows it.
@@ -124,11 +129,12 @@ def _points(values: Floats, environments: Places, named: int, levels: int) -> in
     """All but that for independence."""
     if levels < FEWEST_ROWS:
         return named + (named == 1 and _is_in_order(values, levels))
-    ascending, by_environment = np.sort(values), values[np.lexsort((values, environments))]
-    is_assigned = any(map(_is_assigned, (values, ascending, by_environment)))
-    is_assigned = is_assigned or _counts_rows(values)
-    grouped = values[environments.argsort(kind="stable")]
-    points = named + (_is_in_order(values, levels) or _is_in_order(grouped, levels))
+    ascending = np.sort(values)
+    # Each environment gets a range of its own, in which its values rise.
+    by_environment = np.sort(values + environments * (np.ptp(values) + 2))
+    orders = values, ascending, by_environment
+    is_assigned = _counts_rows(values) or any(map(_is_assigned, orders))
+    points = named + _is_in_order(values, levels)
     # Measurements are sorted too, and named `NO` or `number`, but they thin out toward their ends.
     shares = (ascending - ascending[0]) / np.ptp(ascending)
     unevenness = np.abs(shares - np.linspace(0, 1, len(shares))).max()
@@ -145,7 +151,7 @@ def _counts_rows(values: Floats) -> bool:
 
 def _is_in_order(values: Floats, levels: int) -> bool:
     steps = np.diff(values)
-    changes = np.count_nonzero(steps)
+    changes = np.count_nonzero(steps != 0)
     are_adjacent = 2 * levels <= len(values) and levels >= _MOST * (changes + 1)
     return bool(are_adjacent or (steps > 0).sum() >= _MOST * changes)
 
@@ -156,9 +162,9 @@ def _is_assigned(values: Floats) -> bool:
     Values that are measured lie 1 apart twice as often as they tie, and each tie changes the length
     of the runs twice. Assigned numbers never tie by chance, however many are skipped.
     """
-    starts = np.flatnonzero(np.diff(values, prepend=np.nan))
-    steps, lengths = np.diff(values[starts]), np.diff(starts, append=len(values))
-    changes = np.count_nonzero((np.diff(lengths) != 0) | (steps < 0))
+    steps = np.diff(values)
+    ends = np.flatnonzero(steps != 0)
+    changes = np.count_nonzero(np.diff(ends, 2)) + np.count_nonzero(steps < 0)
     return bool((steps == 1).sum() >= _LEAST_NEIGHBOURS + _NEIGHBOURS_PER_CHANGE * changes)
 
 

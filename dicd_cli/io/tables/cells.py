@@ -73,12 +73,11 @@ class Cells(NamedTuple):
             " decimal mark: --decimal , or --decimal ."
         )
 
-    def serial_numbers(self) -> Floats | None:
-        """As `numbers`, but NaN for one that holds letters, as identifiers may."""
-        if (numbers := self.numbers()) is not None or not _is_text(text := _plain(self.values)):
-            return numbers
-        has_letters = pc.match_substring_regex(text, _SERIAL)
-        return self._replace(values=pc.if_else(has_letters, None, text)).numbers()
+    def without_serials(self) -> "Cells":
+        """With null in place of each number that holds letters, as an identifier may."""
+        if not _is_text(text := _plain(self.values)):
+            return self
+        return self._replace(values=pc.if_else(pc.match_substring_regex(text, _SERIAL), None, text))
 
     def without(self, codes: Sequence[str]) -> "Cells":
         """With null in place of each code of `--na`. Text is read with the first mark that fits."""

@@ -318,7 +318,8 @@ def _split_by_line(
     ragged = {n: row for n, row in ragged.items() if row[0][:1] != "#" or row[0] in firsts}
     short = {n: row for n, row in ragged.items() if len(row) < needed and layout.allows_short}
     is_cut = not lines[-1].endswith(("\n", "\r")) and above + len(lines) in short
-    damage = find_damage(short, rows, width, is_cut=is_cut) if short else {}
+    is_start = above == layout.last_header_line
+    damage = find_damage(short, rows, width, is_start=is_start, is_cut=is_cut) if short else {}
     if uneven := {n: row for n, row in ragged.items() if n in damage or n not in short}:
         cause = describe_uneven(uneven, damage, layout.delimiter, width, layout.last_header_line)
         raise InputError(f"Cannot read {label}: {cause}")

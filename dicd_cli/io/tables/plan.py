@@ -79,13 +79,16 @@ def _find_identifiers(
 ) -> dict[str, Verdict]:
     """Before the pass, so that an identifier's gaps and letters cost no rows."""
     columns: dict[str, Floats] = {}
+    lettered = set()
     for name in names if first else ():
-        runs = [
-            plan.cells(name, batch, part).serial_numbers()
-            if name in batch.columns
-            else np.full(len(batch.places), np.nan)
-            for batch, part in first
-        ]
+        runs: list[Floats | None] = []
+        for batch, part in first:
+            cells = plan.cells(name, batch, part) if name in batch.columns else None
+            run = cells.numbers() if cells else np.full(len(batch.places), np.nan)
+            if cells and run is None:
+                lettered.add(name)
+                run = cells.without_serials().numbers()
+            runs.append(run)
         if len(numbers := [run for run in runs if run is not None]) == len(runs):
             columns[name] = np.concatenate(numbers)
     if not columns:
@@ -93,12 +96,12 @@ def _find_identifiers(
     known: dict[str | None, int] = {}
     environments = []
     for batch, part in first:
-        cells = {n: plan.cells(n, batch, part).values for n in plan.env_cols if n in batch.columns}
-        labels, label_of_row = label_rows(cells, part.site, len(batch.places))
+        texts = {n: plan.cells(n, batch, part).values for n in plan.env_cols if n in batch.columns}
+        labels, label_of_row = label_rows(texts, part.site, len(batch.places))
         codes = np.array([known.setdefault(label, len(known)) for label in labels], np.intp)
         environments.append(codes[label_of_row])
     index = {name for _, part in first for name in part.index}
     # pandas gives this name to an index that it reads back from a CSV file as a column.
     index |= {name for name in names if name.startswith("Unnamed: ")}
     candidates = [name for name in columns if name not in plan.named]
-    return find_identifiers(columns, candidates, np.concatenate(environments), index)
+    return find_identifiers(columns, candidates, np.concatenate(environments), index, lettered)

@@ -14,45 +14,49 @@ from dicd_cli.wording import MOST_NAMES_LISTED, counted, quoted
 Lines = Mapping[int, Sequence[str]]  # each line's cells, by its number
 
 _NUMBER = re.compile(r"[+\-−]?[\d.,]*\d([eE][+-]?\d+)?")
+_BROKEN = "part of a line that was broken"
 
 
-def find_damage(short: Lines, full: Lines, width: int, *, is_cut: bool) -> dict[int, str]:
+def find_damage(
+    short: Lines, full: Lines, width: int, *, is_start: bool, is_cut: bool
+) -> dict[int, str]:
     """Which short lines are no rows, and what each seems to be.
 
-    `full` are the other lines, and `is_cut` says that the last of all has no line break.
+    `full` are the other lines of a block. `is_start` says that it is the file's first, and `is_cut`
+    that it ends in a short line with no line break.
     """
     lines = {**short, **full}
     last, lengths = max(lines), [len(lines[number]) for number in sorted(lines)]
     if len(lines) > 2 and all(b == a + 1 for a, b in pairwise(lengths)):
         return {}  # The lower triangle of a matrix, which is refused as that.
-    if not full and len(set(lengths)) == 1:
-        return dict.fromkeys(short, "")  # The header may be at fault.
-    damage = dict.fromkeys(_remarks(short, full), "a title or a footer")
+    if is_start and not full and len(set(lengths)) == 1:
+        return dict.fromkeys(short, "right, under a header with a name too many")
     broken = list(_broken_lines(short, width))
-    rows = short.keys() - damage.keys() - {number for run in broken for number in run}
-    # Two rows with gaps may add up to one by chance, but then others are as short.
-    usual = {len(short[number]) for number in rows}
+    end, parts = max(full, default=0), {number for run in broken for number in run}
+    doubtful = [n for n, cells in short.items() if n > end or n in parts or len(cells) == 1]
+    odd = set(_unlike_rows(doubtful, lines))
+    damage = dict.fromkeys(odd, "a title or a footer")
+    rows = short.keys() - odd - parts
     for run in broken:
-        is_odd = any(number in damage or len(short[number]) not in usual for number in run)
-        if is_odd and run[0] not in damage:
-            damage |= dict.fromkeys(run, "part of a line that was broken")
-    if last in rows and (is_cut or len(rows) == 1):
+        # Two rows with gaps may add up to one by chance, but then other rows have gaps too.
+        if run[0] not in odd and (not rows or odd.intersection(run)):
+            damage |= dict.fromkeys(run, _BROKEN)
+    if last in short.keys() - damage and (is_cut or rows == {last}):
         damage[last] = "the end of a file that was cut off"
-    elif len(rows) == 1 and usual == {1}:
-        damage |= dict.fromkeys(rows, "part of a line that was broken")
+    elif len(rows) == 1 and len(short[min(rows)]) == 1:
+        damage[min(rows)] = _BROKEN
     return damage
 
 
-def _remarks(short: Lines, full: Lines) -> Iterator[int]:
-    """Lines of one cell, or below the last full one, that do not start as any row does."""
-    end = max(full, default=0)
-    if not (doubtful := [n for n, cells in short.items() if n > end or len(cells) == 1]):
+def _unlike_rows(doubtful: Sequence[int], lines: Lines) -> Iterator[int]:
+    """Those that start as no other row does, unless each row starts with a name of its own."""
+    if not doubtful:
         return
-    rows = [cells for cells in (*full.values(), *short.values()) if len(cells) > 1]
+    rows = [cells for cells in lines.values() if len(cells) > 1]
     starts = Counter(_form(cells[0]) for cells in rows)
     are_names = 2 * len(starts) > len(rows)
     for number in doubtful:
-        first, *others = short[number]
+        first, *others = lines[number]
         is_named_row = are_names and any(_NUMBER.fullmatch(cell.strip()) for cell in others)
         if starts[_form(first)] <= bool(others) and not is_named_row:
             yield number
@@ -78,7 +82,7 @@ def describe_uneven(
     cause = (
         f"line {line} has {counted(len(cells), 'cell')}, but the header on line {header_line} has"
         f" {width:,}. Line {line} starts {quoted(delimiter.join(cells)[:40])}"
-        f"{f', and may be {damage[line]}' if damage.get(line) else ''}."
+        f"{f', and may be {damage[line]}' if line in damage else ''}."
     )
     if len(lines) > MOST_NAMES_LISTED:
         return (

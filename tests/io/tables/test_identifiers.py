@@ -138,6 +138,13 @@ def test_letters_and_gaps_in_an_identifier_cost_no_rows(frame, tmp_path, form):
     assert (dataset.columns, dataset.rows_used) == (("a", "b"), ROWS)
 
 
+def test_letters_settle_a_numbering_that_others_follow(frame, rng):
+    family = LOOSE_NUMBERINGS["uneven repeats"](rng).astype(str)
+    frame = frame.sort_values("a").assign(family=family)
+    assert "identifier" in codes(read_table(frame, "site"))
+    assert read_table(frame.replace({"family": {"17": "17B"}}), "site").columns == ("a", "b")
+
+
 @pytest.mark.parametrize(("cell", "flag"), [("17B", "--exclude k"), ("n.d.", "--na n.d.")])
 def test_a_stray_cell_among_measurements_is_an_error(frame, rng, cell, flag):
     values = rng.poisson(80, ROWS).astype(str)

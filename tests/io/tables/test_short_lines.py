@@ -50,7 +50,8 @@ def test_short_lines_have_gaps_in_their_last_columns(frame, read_text, gaps, dia
     assert short.notes[0].endswith(f"line {gaps['d'][0] + 2}.")
 
 
-def test_a_last_site_may_lack_the_last_column(frame, read_text):
+def test_a_last_site_may_lack_the_last_column(frame, read_text, monkeypatch):
+    monkeypatch.setattr("dicd_cli.io.tables.delimited._BLOCK_CHARACTERS", 1000)
     frame.loc[100:, "d"] = np.nan
     assert read_text(as_excel(frame.to_csv(index=False)), exclude="d").rows_used == 200
 
@@ -80,5 +81,5 @@ def test_a_damaged_file_is_refused_with_the_cause(frame, read_text, spoil, messa
 
 
 def test_a_header_that_is_wider_than_every_line_is_refused(frame, read_text):
-    with pytest.raises(InputError, match=r"the header on line 1 has 6.* needs quotes"):
+    with pytest.raises(InputError, match=r"the header on line 1 has 6.* a name too many"):
         read_text(frame.to_csv(index=False).replace(",a,", ",a, kg,", 1))
