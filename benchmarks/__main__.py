@@ -14,6 +14,7 @@ from benchmarks import (
     changes,
     directions,
     false_edges,
+    identified,
     latent,
     latent_speed,
     misleading,
@@ -41,6 +42,7 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "long": scale.long_tables,
     "wide": scale.wide_tables,
     "directions": directions.directions,
+    "identified-simulated": identified.simulated,
     "support": directions.support,
     "support-speed": directions.speed,
     "changes": changes.planted_shifts,
@@ -63,6 +65,8 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
 }
 PUBLIC: dict[str, Callable[[Path], Rows]] = {
     "real": real_data.real_data,
+    "ordered": identified.ordered_tables,
+    "identified-real": identified.known_graphs,
     "authors": real_data.authors_data,
     "changes-real": changes.chamber_targets,
     "mlp-real": mlp.real_data,

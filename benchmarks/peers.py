@@ -21,6 +21,8 @@ _MODULES = (
     "dagma.linear",
     "dagma.nonlinear",
     "causallearn.search.ConstraintBased.CDNOD",
+    "causallearn.search.ConstraintBased.FCI",
+    "lingam",
     "causallearn.search.HiddenCausal.RLCD",
     "causallearn.search.HiddenCausal.GIN.GIN",
 )
@@ -74,6 +76,34 @@ def cdnod(table: pd.DataFrame, sites: pd.Series) -> Graph:
 
     marks = cdnod(standardised(table), sites.factorize()[0][:, None]).G.graph[:-1, :-1]
     return _graph(table, (marks != 0) & (marks <= marks.T))
+
+
+def pc(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """With Fisher's z. An arrow has -1 at its tail and 1 at its head."""
+    from causallearn.search.ConstraintBased.PC import pc
+
+    marks = pc(_centred(table, sites), show_progress=False).G.graph
+    return _graph(table, (marks == -1) & (marks.T == 1))
+
+
+def fci(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """Its edges with one arrowhead, whose other end is a tail or a circle."""
+    from causallearn.search.ConstraintBased.FCI import fci
+
+    marks = fci(_centred(table, sites), show_progress=False)[0].graph
+    return _graph(table, np.isin(marks, (-1, 2)) & (marks.T == 1))
+
+
+def direct_lingam(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """In its matrix, row is effect."""
+    from lingam import DirectLiNGAM
+
+    return _graph(table, DirectLiNGAM().fit(_centred(table, sites)).adjacency_matrix_.T)
+
+
+def _centred(table: pd.DataFrame, sites: pd.Series) -> np.ndarray:
+    """For a method that knows no environments, which would be a hidden common cause."""
+    return standardised(table - table.groupby(sites).transform("mean"))
 
 
 def _graph(table: pd.DataFrame, matrix: np.ndarray) -> Graph:

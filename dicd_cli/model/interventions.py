@@ -14,6 +14,7 @@ instrument for X, provided that it acts on little else.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ from dicd_cli.model.fitted import FittedModel, node_values
 from dicd_cli.model.shifts import LEVEL
 
 # Real sites differ a little in everything, so only a move of a whole standard deviation counts.
+# The effect must follow by half as much.
 _LEAST_MOVE = 1.0
 
 # The environment may move this share of the variables by half as much, or one in a narrow table.
@@ -36,7 +38,7 @@ _RIVAL_SHARE = 0.2
 
 # Bounds on the work: the environments that are tried for one cause, the rows of each over which F
 # is averaged, and the rows for a second fit.
-_MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS = 3, 200, 4000
+_MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS = 3, 200, 2000
 
 Ends = tuple[str, str]
 
@@ -54,7 +56,7 @@ class _Response(NamedTuple):
         """Whether s is nearer to 0 than to −F, F or Δ² / F, and rules out both alternatives."""
         s, follow, reverse, error = self
         is_near = -follow / 2 < s < min(follow, reverse) / 2
-        return is_near and error - follow < s < reverse - error
+        return is_near and max(error, _LEAST_MOVE / 2) - follow < s < reverse - error
 
 
 def directing_environments(
@@ -82,19 +84,25 @@ def directing_environments(
         )
         found = dict(moves.directing(edges)) | found
 
-    def holds_reversed(cause: str, effect: str, environment: int) -> bool:
-        """A steep curve widens its effect as it moves it, and its inverse then seems invariant."""
-        if not model.estimates[cause].shifts.noise.departs[environment]:
-            return False
-        given = dict.fromkeys((effect, *parents[cause], *parents[effect]))
-        reverse = _refit({cause: [name for name in given if name != cause]}, dataset, "curved")
-        return not reverse.estimates[cause].shifts.any[environment]
-
-    return {
-        ends: model.environments[environment]
-        for ends, environment in found.items()
-        if not holds_reversed(*ends, environment)
+    # A steep curve widens its effect as it moves it, and the inverse curve then seems invariant
+    # too. But only what is moved itself departs given its Markov blanket.
+    widened = {
+        (cause, effect): environment
+        for (cause, effect), environment in found.items()
+        if model.estimates[cause].shifts.noise.departs[environment]
     }
+    if widened:
+        blankets = {cause: _blanket(cause, parents) for cause, _ in widened}
+        given_blanket = _refit(blankets, dataset, "curved").estimates
+        for ends, environment in widened.items():
+            if not given_blanket[ends[0]].shifts.any[environment]:
+                del found[ends]
+    return {ends: model.environments[environment] for ends, environment in found.items()}
+
+
+def _blanket(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
+    families = ((child, *own) for child, own in parents.items() if name in (child, *own))
+    return [other for other in dict.fromkeys(chain(*families)) if other != name]
 
 
 def _refit(parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links) -> FittedModel:
