@@ -42,10 +42,17 @@ _REDUNDANT = 1e-9
 # if that is more than rounding leaves, as it is with exceptions.
 _CLOSE_FIT = 0.1
 
+# So many of the columns most correlated with it are tried as the source of a monotone function.
+_MOST_PARTNERS = 3
+
 # A monotone function needs so many rows apart from its commonest value. Of those, the first share
 # may be out of order, and the second may differ at one value of the source, as at a rounded cut.
 _FEWEST_ROWS = 30
 _EXCEPTIONS, _AMBIGUOUS = 0.05, 0.1
+
+# Noise puts rows out of order beside their place, within so many times their number. An exception
+# may lie anywhere, so a third of them must lie further off.
+_NEAR = 3
 
 # A column with fewer levels is a set of classes.
 _CLASS_LEVELS = 10
@@ -117,8 +124,7 @@ def _search(values: Floats, rows: Places, run: Places, found: dict[int, Formula]
     products = _select(logs.clipped, logs.clipped, count)
     few = min(count, _MOST_QUADRATIC_SOURCES)
 
-    pairs = np.vstack([sums.members[:, :2], products.members[:, :2]])
-    pairs = np.unique(np.sort(pairs), axis=0)
+    pairs = _closest_pairs(plain.clipped, products.members[:, :2])
     for earlier, later in run[pairs[_may_be_monotone(plain.clipped[pairs])]].tolist():
         for column, source in ((later, earlier), (earlier, later)):
             is_open = column not in found and source not in found
@@ -237,6 +243,16 @@ def _computed(values: Floats, members: list[int], equation: Equation, form: Form
     return int(np.argmax(np.where(is_possible, members, -1)))  # It was added last.
 
 
+def _closest_pairs(values: Floats, others: Places) -> Places:
+    """Each column with those most correlated with it, and the `others`. The earlier comes first."""
+    units = _unit_lines(values)
+    closeness = np.abs(units @ units.T) - np.eye(len(units))
+    nearest = np.argsort(-closeness)[:, : min(_MOST_PARTNERS, len(units) - 1)]
+    is_pair = np.zeros(closeness.shape, bool)
+    is_pair[np.arange(len(units))[:, None], nearest] = is_pair[*others.T] = True
+    return np.argwhere(np.triu(is_pair | is_pair.T, 1))
+
+
 def _may_be_monotone(pairs: Floats) -> Mask:
     """`pairs` is (pairs, 2, rows). Sorted by one of its lines, the other seldom turns back."""
     signs = np.sign(pairs.prod(axis=1).sum(axis=1))[:, None, None]
@@ -251,7 +267,7 @@ def _monotone_share(column: Floats, source: Floats, rows: Places) -> float:
     """The share of the rows in which `column` is a monotone function of `source`, or else 0."""
     counts = np.unique(column, return_counts=True)[1]
     varying = len(column) - counts.max()
-    correlation = np.corrcoef(column, source)[0, 1]
+    correlation = np.corrcoef(column / np.ptp(column), source / np.ptp(source))[0, 1]
     is_classes = len(counts) < _CLASS_LEVELS
     if varying < _FEWEST_ROWS or not 1 - correlation**2 > _STRAIGHT:
         return 0
@@ -268,14 +284,18 @@ def _monotone_share(column: Floats, source: Floats, rows: Places) -> float:
     if len(agreeing) <= 2 or (len(agreeing) >= _CLASS_LEVELS and _is_cut_at_gaps(column, source)):
         return 0
     # Two running totals are in the same order, but only as the rows are.
-    if not is_classes and abs(np.sign(np.diff(rows)[is_new[1:]]).mean()) > 1 - _AMBIGUOUS:
+    steps = np.sign(np.diff(column[rows.argsort()]))
+    if not is_classes and abs(steps.sum()) > (1 - _AMBIGUOUS) * np.abs(steps).sum():
         return 0
     rising: list[float] = []  # the longest rising subsequence, by patience sorting
     for value in column.tolist():
         place = bisect_right(rising, value)
         rising[place : place + 1] = [value]
     exceptions = len(column) - len(rising)
-    return len(rising) / len(column) if exceptions <= _EXCEPTIONS * varying else 0
+    first, last = (np.sort(column).searchsorted(column, side) for side in ("left", "right"))
+    places = np.arange(len(column))
+    far = np.count_nonzero(np.abs(places - places.clip(first, last)) > _NEAR * exceptions)
+    return len(rising) / len(column) if exceptions <= min(_EXCEPTIONS * varying, 3 * far) else 0
 
 
 def _is_cut_at_gaps(column: Floats, source: Floats) -> bool:

@@ -122,7 +122,10 @@ def standardised(values: Floats) -> tuple[Scores, Scores]:
 
     def scores(own: Floats, slopes: Floats | float, is_counted: Mask) -> Scores:
         clipped = clip(own)
-        centre, spread = clipped.mean(axis=1, keepdims=True), clipped.std(axis=1, keepdims=True)
+        size = np.abs(clipped).max(axis=1, keepdims=True)  # keeps the squares in range
+        centre, spread = (
+            size * of(clipped / size, axis=1, keepdims=True) for of in (np.mean, np.std)
+        )
         spread[~(spread > 0)] = 1
         own, clipped, slopes = (own - centre) / spread, (clipped - centre) / spread, slopes / spread
         rounding = steps * slopes / 2

@@ -23,9 +23,9 @@ from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted
 
-# Outliers lie this many standard deviations out, which exponential noise reaches once in 10⁹ rows,
+# Outliers lie this many standard deviations out, which exponential noise reaches once in 10⁶ rows,
 # and this many times as far as the rest. A long tail without such a gap may be the noise's own.
-_OUTLIER_DISTANCE = 20
+_OUTLIER_DISTANCE = 13
 _OUTLIER_GAP = 3
 
 # Normal noise passes this once in 10⁹ rows. Where a tail does, the gap needed grows in proportion.

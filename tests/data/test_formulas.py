@@ -98,6 +98,16 @@ def test_a_flag_that_parts_a_measurement_into_clusters_is_no_threshold(rng):
     assert computed(pd.DataFrame({"flag": flag, "x": 6 * flag + rng.normal(size=600)})) is None
 
 
+def test_a_flag_that_errs_only_near_its_cut_is_no_threshold(rng):
+    x, noise = rng.normal(size=(2, 600))
+    assert computed(pd.DataFrame({"x": x, "flag": x + 0.05 * noise > 0})) is None
+
+
+@pytest.mark.parametrize("unit", [1e-250, 1e250])
+def test_a_column_of_extreme_size_makes_no_formula(people, unit):
+    assert computed(people.assign(u=people["u"] * unit, v=people["v"] * (people["v"] > 2))) is None
+
+
 def test_indicators_that_exclude_each_other_are_no_formula(rng):
     table = pd.DataFrame(np.eye(4)[rng.integers(0, 4, 600)][:, 1:]).add_prefix("is_")
     assert computed(table.assign(price=table["is_1"] + rng.normal(size=600))) is None
