@@ -31,6 +31,9 @@ _FEWEST_ITEMS, _MOST_ITEMS = 3, 100
 # A weaker correlation does not tell how an item is ordered.
 _RELATED = 0.2
 
+# Once the items together show a code, only one with a z-score under this keeps it as a level.
+_IN_ORDER = -2
+
 
 class _Scale(NamedTuple):
     low: int
@@ -43,7 +46,8 @@ class _Scale(NamedTuple):
 
 def off_scale_codes(columns: Columns) -> Iterator[tuple[str, float]]:
     """Each column with a code, and the code. The columns may have gaps."""
-    apart: dict[tuple[_Scale, int], dict[str, int]] = {}  # rows, by scale and code and by column
+    # The rows of each column, by scale and code, and by the column if its evidence stands alone.
+    apart: dict[tuple[_Scale, int, str | None], dict[str, int]] = {}
     items: dict[_Scale, dict[str, Floats]] = {}
     for name, values in columns.items():
         if (values[:_MOST_ITEMS] % 1 > 0).any():
@@ -60,10 +64,13 @@ def off_scale_codes(columns: Columns) -> Iterator[tuple[str, float]]:
         if not codes.keys() <= _CODES:
             continue
         for code, count in codes.items():
-            apart.setdefault((scale, code), {})[name] = count
+            # A rare end may be a count's tail, and among many counts some share a gap by chance.
+            end = counts[run[-1] if code > scale.high else run[0]]
+            owner = None if end >= _SURPRISE else name
+            apart.setdefault((scale, code, owner), {})[name] = count
         on_scale = np.where((values >= scale.low) & (values <= scale.high), values, np.nan)
         items.setdefault(scale, {})[name] = on_scale
-    for (scale, code), rows in apart.items():
+    for (scale, code, _), rows in apart.items():
         steps = max(scale.low - code, code - scale.high)
         is_week = (scale.low, code) == (0, 7) and steps == 2  # Few do a thing on just six days.
         if scale.is_usual and not is_week and sum(rows.values()) * math.log(steps) >= _SURPRISE:
@@ -112,6 +119,6 @@ def _out_of_order(items: Sequence[Floats], code: int, scale: _Scale) -> list[int
         return [
             item
             for item in np.flatnonzero(is_code.any(axis=1)).tolist()
-            if scores.get(item, 0) > -2
+            if scores.get(item, 0) > _IN_ORDER
         ]
     return [item for item, score in scores.items() if score > STANDARD_ERRORS]

@@ -69,6 +69,11 @@ def test_counts_have_no_codes_and_no_piles(rng, mean):
         assert not warned(pd.DataFrame(counts).add_prefix("n"))
 
 
+def test_many_counts_do_not_add_up_to_a_code(rng):
+    counts = rng.poisson(np.exp(rng.normal(size=(700, 1)) + rng.normal(size=500) - 1))
+    assert "missing-code" not in warned(pd.DataFrame(counts).add_prefix("n"))
+
+
 def test_doses_are_no_scale(frame, rng):
     assert not warned(frame.assign(dose=rng.choice([0, 1, 2, 4, 8], 900)), "site")
 
