@@ -50,6 +50,7 @@ class Moments:
     covariances: Floats  # (environments, columns, columns)
     scales: Floats  # (columns,), one standard unit in the data's own units
     two_valued: Mask  # (columns,)
+    support: Floats  # (environments, columns), the points that a fit of the column rests on
     extremes: Extremes | None = None  # of streamed rows, which are not kept
 
     @classmethod
@@ -64,7 +65,8 @@ class Moments:
         projection = np.random.default_rng(0).random(width)  # tells distinct rows apart
         means = np.empty((len(counts), width))
         covariances = np.empty((len(counts), width, width))
-        for environment, rows in enumerate(rows_by_environment(environment_of_row)):
+        members = rows_by_environment(environment_of_row)
+        for environment, rows in enumerate(members):
             block = values[rows]
             block /= sizes
             first = block[0].copy()
@@ -74,7 +76,8 @@ class Moments:
             block -= centre
             means[environment] = first - origin + centre
             covariances[environment] = block.T @ block / len(rows)
-        raw = cls(counts.astype(float), distinct, means, covariances, sizes, two_valued(values))
+        binary, support = two_valued(values), _support(values, members, distinct)
+        raw = cls(counts.astype(float), distinct, means, covariances, sizes, binary, support)
         return _standardised(raw)
 
     @property
@@ -94,8 +97,9 @@ class Moments:
     def as_one_environment(self) -> Moments:
         """All rows together, once each environment is centred."""
         counts, distinct = self.counts.sum(keepdims=True), self.distinct.sum(keepdims=True)
-        means = np.zeros((1, len(self.scales)))
-        return Moments(counts, distinct, means, self.pooled()[None], self.scales, self.two_valued)
+        means, support = np.zeros((1, len(self.scales))), self.support.sum(axis=0, keepdims=True)
+        pooled = self.pooled()[None]
+        return Moments(counts, distinct, means, pooled, self.scales, self.two_valued, support)
 
     def centred(self) -> Moments:
         return replace(self, means=np.zeros_like(self.means))
@@ -103,8 +107,32 @@ class Moments:
     def reordered(self, columns: Places) -> Moments:
         covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
         means = np.ascontiguousarray(self.means[:, columns])
-        scales, two_valued = self.scales[columns], self.two_valued[columns]
-        return Moments(self.counts, self.distinct, means, covariances, scales, two_valued)
+        by_column = self.scales[columns], self.two_valued[columns], self.support[:, columns]
+        return Moments(self.counts, self.distinct, means, covariances, *by_column)
+
+
+def _support(values: Floats, members: Sequence[Places], distinct: Floats) -> Floats:
+    """An environment's distinct rows, or a column's values there if those are under half of all.
+
+    So a rating that uses its scale rests on its rows, and a teacher's age on a school's teachers.
+    """
+
+    def count(block: Floats) -> Floats:
+        ordered = np.sort(block, axis=0)
+        return np.asarray(1.0 + (ordered[1:] != ordered[:-1]).sum(axis=0))
+
+    support = np.repeat(distinct[:, None], values.shape[1], axis=1)
+    if len(members) == 1:
+        return support
+    tied = np.zeros(support.shape, bool)
+    for environment, rows in enumerate(members):
+        first = rows[:_FIRST_ROWS]
+        tied[environment] = own = 2 * count(values[first]) <= len(first)
+        if own.any():
+            support[environment, own] = count(values[np.ix_(rows, own)])
+    overall = np.zeros(values.shape[1])
+    overall[tied.any(axis=0)] = count(values[:, tied.any(axis=0)])
+    return np.where(2 * support < overall, support, distinct[:, None])
 
 
 def _standardised(raw: Moments) -> Moments:
@@ -196,5 +224,7 @@ def streamed_moments(
     cells = np.ix_(columns, columns)
     covariances = np.array([each.scatter[cells] / each.count for each in environments])
     distinct, units = counts * sample.distinct / sample.counts, np.ones(len(columns))
-    raw = Moments(counts, distinct, means[:, columns], covariances, units, sample.two_valued)
+    support = np.where(sample.support < sample.distinct[:, None], sample.support, distinct[:, None])
+    means = means[:, columns]
+    raw = Moments(counts, distinct, means, covariances, units, sample.two_valued, support)
     return replace(_standardised(raw), extremes=extremes)

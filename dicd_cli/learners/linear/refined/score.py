@@ -53,10 +53,6 @@ PROHIBITIVE_PENALTY = 100.0
 # drive to 0. With fewer rows, a constant there may be chance.
 FEWEST_ROWS_FOR_A_VARIANCE = 8
 
-# A fit that leaves less of an environment's variance has found a copied column there, not a
-# mechanism. Its likelihood has no bound, and would distort the whole graph.
-EXACT_SHARE = 1e-10
-
 # A hard intervention sets all coefficients to 0, so it has none to estimate. It must count as less
 # than one parameter, or the reversed arrow with a shifted intercept would tie with it.
 HARD_INTERVENTION_PARAMETERS = 0.5
@@ -89,6 +85,7 @@ class Problem(NamedTuple):
 
     rows: Floats  # (variables, environments); 0 where the pair is left out of the score
     distinct: Floats  # (variables, environments); the rows that are evidence of a variance
+    support: Floats  # (variables, environments); the points that are evidence of a close fit
     targeted: Mask  # (variables, environments); where a change is known, and so not penalised
     rules: Bytes  # (effects, causes); FREE, FORBIDDEN or REQUIRED
     means: Floats  # (environments, variables)
@@ -106,6 +103,7 @@ class Residuals(NamedTuple):
 
     means: Floats
     variances: Floats
+    own_variances: Floats  # the same, but see `_credible`
     own_noise_scores: Floats  # with a variance of its own, or infinity with too few rows
     own_mechanism_scores: Floats  # with coefficients of its own too, and their penalty
     untargeted: Floats  # 1, or 0 at a known intervention
@@ -153,6 +151,7 @@ def new_problem(
         rows=np.where(constant, 0.0, counts).copy(),
         # The variance of a two-valued column follows from its mean, and is no evidence.
         distinct=np.where(constant | moments.two_valued[:, None], 0.0, moments.distinct).copy(),
+        support=moments.support.T.copy(),
         targeted=targeted,
         rules=rules,
         means=moments.means,
@@ -193,7 +192,7 @@ def new_regression(problem: Problem) -> Regression:
         contrast=np.zeros(places),
         gradients=np.zeros((environments, places)),
         spare=np.zeros((places, places)),
-        residuals=Residuals(*np.zeros((5, environments))),
+        residuals=Residuals(*np.zeros((6, environments))),
         states=np.zeros((2 * COMMON_VARIANCE, environments), np.int64),
         precisions=np.zeros((2 * COMMON_VARIANCE, environments)),
     )
@@ -206,7 +205,7 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     Returns the score and the weighted residual sum of squares.
     """
     child, penalties = fit.members[k], problem.penalties
-    rows, distinct = problem.rows[child], problem.distinct[child]
+    rows, distinct, support = problem.rows[child], problem.distinct[child], problem.support[child]
     _gather(problem, fit, k)
     # The first round gives every environment its own intercept, so that shifts cannot bias it.
     for e in range(len(rows)):
@@ -215,17 +214,17 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     best, squares = math.inf, 0.0
     for done in range(MOST_ROUNDS):
         squares = _solve(fit, k)
-        _measure_residuals(fit, rows, distinct, k)
+        usual = _measure_residuals(fit, rows, distinct, support, k)
         if done == 0:
-            _fit_own_mechanisms(fit, rows, distinct, k, penalties.parameter)
+            _fit_own_mechanisms(fit, rows, distinct, support, k, usual, penalties.parameter)
         baseline, score = _best_baseline(fit, rows, problem.common_variance[child], penalties)
         gain, best = best - score, min(best, score)
         changing = _defer_changes(fit, rows, baseline)
         if (gain < NEGLIGIBLE_GAIN and not changing) or done == MOST_ROUNDS - 1 or len(rows) == 1:
             break
         for e in range(len(rows)):
-            weight = fit.precisions[baseline, e]
-            fit.weights[e] = rows[e] / fit.residuals.variances[e] if fit.deferred[e] else weight
+            weight, own = fit.precisions[baseline, e], fit.residuals.own_variances[e]
+            fit.weights[e] = rows[e] / own if fit.deferred[e] else weight
             fit.mean_weights[e] = weight if fit.states[baseline, e] == INVARIANT else 0.0
     return best + k * penalties.edge, squares
 
@@ -263,16 +262,38 @@ def _solve(fit: Regression, k: int) -> float:
 
 
 @kernel
-def _measure_residuals(fit: Regression, rows: Floats, distinct: Floats, k: int) -> None:
-    residuals = fit.residuals
+def _measure_residuals(
+    fit: Regression, rows: Floats, distinct: Floats, support: Floats, k: int
+) -> float:
+    """Returns the usual variance, in which no environment counts for more than the child's own."""
+    residuals, squares, total = fit.residuals, 0.0, 0.0
     for e in range(len(rows)):
         for a in range(k + 1):
             fit.gradients[e, a] = dot(fit.blocks[e, a], fit.contrast, k + 1)
         variance = max(dot(fit.gradients[e], fit.contrast, k + 1), SMALLEST_VARIANCE)
         residuals.means[e] = dot(fit.means[e], fit.contrast, k + 1)
         residuals.variances[e] = variance
+        squares += rows[e] * min(variance, fit.blocks[e, k, k])
+        total += rows[e]
+    usual = squares / max(total, 1.0)
+    for e in range(len(rows)):
+        own = _credible(residuals.variances[e], fit.blocks[e, k, k], usual, support[e])
         enough = distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE
-        residuals.own_noise_scores[e] = _deviance(rows[e], variance) if enough else math.inf
+        residuals.own_variances[e] = own
+        residuals.own_noise_scores[e] = _deviance(rows[e], own) if enough else math.inf
+    return usual
+
+
+@kernel
+def _credible(variance: float, total: float, usual: float, support: float) -> float:
+    """One environment's residual variance, or an ordinary one if the fit is too close to believe.
+
+    `total` is the child's variance there. On m points a fit may be m times closer than the usual
+    one, in deviations, which bounds its likelihood. On very few it may be no closer.
+    """
+    ordinary = min(total, usual)
+    least = ordinary if support < FEWEST_ROWS_FOR_A_VARIANCE else ordinary / support**2
+    return variance if variance >= least else ordinary
 
 
 @kernel
@@ -283,7 +304,13 @@ def _deviance(rows: float, variance: float) -> float:
 
 @kernel
 def _fit_own_mechanisms(
-    fit: Regression, rows: Floats, distinct: Floats, k: int, penalty: float
+    fit: Regression,
+    rows: Floats,
+    distinct: Floats,
+    support: Floats,
+    k: int,
+    usual: float,
+    penalty: float,
 ) -> None:
     """Each environment's score with coefficients of its own. Needs the first round's solve."""
     variances, scores = fit.residuals.variances, fit.residuals.own_mechanism_scores
@@ -298,7 +325,7 @@ def _fit_own_mechanisms(
         if k == 0 or distinct[e] < FEWEST_ROWS_FOR_A_VARIANCE or n == total:
             continue
         scores[e] = _deviance(n, fit.blocks[e, k, k]) + HARD_INTERVENTION_PARAMETERS * penalty
-        if distinct[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
+        if support[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
             continue
         # One Newton step from the pooled fit, which this environment has itself pulled closer.
         solve_lower(fit.factor, fit.gradients[e], k)
@@ -310,9 +337,11 @@ def _fit_own_mechanisms(
             for a in range(k + 1):
                 for b in range(a + 1):
                     fit.spare[a, b] = fit.blocks[e, a, b]
-            variance = factorise(fit.spare, k + 1)
+            variance = _credible(
+                factorise(fit.spare, k + 1), fit.blocks[e, k, k], usual, support[e]
+            )
             score = _deviance(n, variance) + k * penalty
-            if score < scores[e] and variance > EXACT_SHARE * fit.blocks[e, k, k]:
+            if score < scores[e]:
                 scores[e], fit.intervened[e] = score, False
 
 
@@ -356,23 +385,24 @@ def _choose_states(
         total, changed = 0.0, done == 0
         log_variance = math.log(variance)
         for e in range(len(rows)):
-            n, spread = rows[e], residuals.variances[e]
-            square = spread + (residuals.means[e] - intercept) ** 2
+            n, spread, own = rows[e], residuals.variances[e], residuals.own_variances[e]
+            offset = (residuals.means[e] - intercept) ** 2
             state, score, noise = SHIFTED, math.inf, variance
             if n == 0:
                 score = 0.0
             elif own_variances and residuals.own_noise_scores[e] < math.inf:
                 if not own_intercepts:
-                    state, score, noise = INVARIANT, _deviance(n, square) + variance_penalty, square
+                    state, noise = INVARIANT, own + offset
+                    score = _deviance(n, noise) + variance_penalty
             else:
                 score = n * (log_variance + spread / variance) + intercept_penalty
-                invariant = n * (log_variance + square / variance)
+                invariant = n * (log_variance + (spread + offset) / variance)
                 if invariant <= score and not own_intercepts:
                     state, score = INVARIANT, invariant
             penalty = residuals.untargeted[e] * (intercept_penalty + variance_penalty)
             own_noise = residuals.own_noise_scores[e] + penalty
             if own_noise < score:
-                state, score, noise = NOISE_CHANGED, own_noise, spread
+                state, score, noise = NOISE_CHANGED, own_noise, own
             own_mechanism = residuals.own_mechanism_scores[e] + penalty
             if own_mechanism < score:
                 state, score, noise = MECHANISM_CHANGED, own_mechanism, math.inf
