@@ -232,16 +232,16 @@ def _fit_columns(dataset: Dataset, placed: _Placed, links: Links) -> Iterator[_C
     names, predictors = dataset.columns, list(map(np.flatnonzero, placed.predictors.T))
     inputs = {name: [names[p] for p in own] for name, own in zip(names, predictors, strict=True)}
     estimates = fit_regressions(inputs, dataset, links).estimates.values()
-    sample = independence.CurveSample(dataset) if links == "curved" else None
+    sample = (independence.CurveSample if links == "curved" else independence.LinearSample)(dataset)
     for child, (own, is_causal, estimate) in enumerate(
         zip(predictors, placed.causal, estimates, strict=True)
     ):
         test: independence.IndependenceTest
-        if sample is None:
+        if isinstance(sample, independence.LinearSample):
             fit, p = estimate.regression, estimate.effects.invariance_p
             held_out = fit.variances_under(fit.fit_on_others(fit.counts))
             variances = [fit.totals, fit.residual_variances, held_out]
-            test = independence.LinearTest(dataset.moments, child, estimate)
+            test = independence.LinearTest(sample, child, estimate)
         else:
             variances = sample.smoother(own).variances(sample.values[:, [child]])
             test, p = independence.CurvedTest(sample, child), np.full(len(own), np.nan)

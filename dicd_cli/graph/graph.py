@@ -34,7 +34,8 @@ class Edge:
     Then the edge is undirected, or if `bidirected` it stands for a hidden common cause.
 
     `weight` is the linear coefficient in the data's own units. `strength` runs from 0 to 1: the
-    size of the partial correlation. Another tool's graph may lack both.
+    size of the partial correlation. Another tool's graph may lack both. `low` and `high` bound a
+    95% interval of the weight, which takes the graph as given.
 
     `direction` says whether the arrow is known, and `evidence` what decided that. `margin` is how
     much worse the best graph with the reverse edge scores. `invariance_p` tests that the
@@ -54,6 +55,8 @@ class Edge:
     support: float | None = None
     direction_support: float | None = None
     bidirected: bool = False
+    low: float | None = None
+    high: float | None = None
 
     def __post_init__(self) -> None:
         if self.directed and self.bidirected:

@@ -6,33 +6,49 @@ from dataclasses import replace
 
 import numpy as np
 
+from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import FitError
 from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
+from dicd_cli.model.coefficients import differs
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.shifts import LEVEL
+from dicd_cli.model.shifts import CLEAR_LEVEL, LEVEL
 from dicd_cli.notes import Note, note
-from dicd_cli.wording import counted, listed
+from dicd_cli.wording import counted, listed, quoted
 
 Table = dict[str, Sequence[object]]  # columns by name
+
+# The chance that a table in which nothing differs gets a note that something does.
+_NOTE_LEVEL = 0.02
+
+# A note gives figures for at most so many edges, and for fewer environments of each.
+_MOST_CASES = 3
+
+# A coefficient under this share of the largest beside it is called about 0.
+_NEARLY_NOTHING = 0.04
 
 
 def with_weights(graph: Graph, model: FittedModel) -> Graph:
     """Each weight is the coefficient that the environments share. The links must be linear.
 
-    Where some do not share it, the strength too is measured in those that do.
+    Where some do not share it, the strength too is measured in those that do. An edge that does
+    nothing there is measured where it acts.
     """
     changed = changed_mechanisms(model)
 
     def weighted(edge: Edge) -> Edge:
-        weight = float(model.mechanisms[edge.target].coefficients[-1, _place(edge, model)])
-        if not math.isfinite(weight):
+        estimate, place = model.estimates[edge.target], _place(edge, model)
+        weights, unit = estimate.weights, float(estimate.units[place])
+        weight = float(weights.values[place]) * unit
+        half_width = float(weights.half_widths[place]) * unit
+        if not math.isfinite(abs(weight) + half_width):
             raise FitError(
                 "A coefficient is not finite: the columns' sizes are too far apart. Rescale them."
             )
         if edge.target in changed:
-            _, strengths = model.estimates[edge.target].shared
-            edge = replace(edge, strength=float(strengths[_place(edge, model)]))
+            edge = replace(edge, strength=float(weights.strengths[place]))
+        if half_width:
+            edge = replace(edge, low=weight - half_width, high=weight + half_width)
         return replace(edge, weight=weight or LEAST_WEIGHT)
 
     return replace(graph, edges=tuple(map(weighted, graph.edges)))
@@ -48,13 +64,12 @@ def with_invariance_tests(graph: Graph, model: FittedModel) -> Graph:
 
 def effects_table(model: FittedModel, dataset: Dataset, graph: Graph) -> Table:
     """Each edge's coefficient in each environment, in the data's own units."""
-    scales = dict(zip(dataset.columns, dataset.moments.scales.tolist(), strict=True))
     figures = np.empty((3, len(graph.edges), len(model.environments)))
     for row, edge in enumerate(graph.edges):
-        effects, place = model.estimates[edge.target].effects, _place(edge, model)
-        for figure, values in zip(figures, effects, strict=True):
+        estimate, place = model.estimates[edge.target], _place(edge, model)
+        for figure, values in zip(figures, estimate.effects, strict=True):
             figure[row] = values[place]
-        figures[:2, row] *= scales[edge.target] / scales[edge.source]
+        figures[:2, row] *= estimate.units[place]
     sources, targets = [e.source for e in graph.edges], [e.target for e in graph.edges]
     names = ("coefficient", "standard_error", "invariance_p")
     return {
@@ -89,25 +104,62 @@ def changed_mechanisms(model: FittedModel) -> dict[str, list[str]]:
 
 
 def weight_notes(model: FittedModel) -> Iterator[Note]:
-    if changed := changed_mechanisms(model):
-        yield note(
-            "changed-mechanisms",
-            f"The effects on {listed(changed)} differ between environments. Their weights and"
-            " strengths describe only some of those, and a run's effects.csv has each one's own.",
-            changed,
-        )
+    """Gives the figures of the edges that vary most."""
+    tests = {name: each.shifts.mechanism for name, each in model.estimates.items()}
+    if min(test.chance for test in tests.values()) * len(tests) >= _NOTE_LEVEL:
+        return
+    changed = [name for name, test in tests.items() if test.clearly.any()]
+    cases = sorted((case for name in changed for case in _variations(model, name)), reverse=True)
+    figures = ": " * bool(cases) + "; ".join(text for _, text in cases[:_MOST_CASES])
+    yield note(
+        "changed-mechanisms",
+        f"The effects on {listed(changed)} differ between environments{figures}."
+        " Their weights and strengths describe only some of those, and a run's effects.csv has"
+        " each one's own.",
+        changed,
+    )
+
+
+def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
+    """Of each edge into `child` that varies: by how much in standard units, and in words."""
+    estimate = model.estimates[child]
+    departs, (coefficients, errors, p) = estimate.shifts.mechanism.departs, estimate.effects
+    for place, parent in enumerate(model.mechanisms[child].parents):
+        values, own_errors = coefficients[place], errors[place]
+        odd, usual = np.empty(0, np.intp), math.nan
+        if (rest := np.isfinite(values) & ~departs).any():
+            usual = np.average(values[rest], weights=own_errors[rest] ** -2)
+            odd = np.flatnonzero(departs & differs(estimate.regression, values - usual, own_errors))
+        if 0 < len(odd) < _MOST_CASES:
+            shown = {f"in {quoted(model.environments[e])}": values[e] for e in odd}
+            shown["elsewhere"], form = usual, "is {} and {}"
+        elif len(odd) or p[place] < LEVEL:
+            ends = np.nanargmin(values), np.nanargmax(values)
+            shown = {f"in {quoted(model.environments[e])}": values[e] for e in ends}
+            form = "runs from {} to {}"
+        else:
+            continue
+        figures = _figures(np.array(list(shown.values())) * estimate.units[place])
+        *parts, last = (f"{figure} {where}" for figure, where in zip(figures, shown, strict=True))
+        text = f"{quoted(f'{parent}->{child}')} {form.format(', '.join(parts), last)}"
+        yield max(shown.values()) - min(shown.values()), text
+
+
+def _figures(values: Floats) -> list[str]:
+    """Two digits of each."""
+    least = _NEARLY_NOTHING * np.abs(values).max()
+    return ["about 0" if abs(each) < least else f"{float(f'{each:.2g}'):g}" for each in values]
 
 
 def shift_notes(model: FittedModel) -> Iterator[Note]:
     if len(model.environments) == 1:
         return
     shifts = {name: estimate.shifts for name, estimate in model.estimates.items()}
-    counts = {name: int(each.any.sum()) for name, each in shifts.items()}
-    shifted = sorted(filter(counts.get, counts), key=lambda name: -counts[name])
-    # One pair in the table may be flagged by chance, or twice as many as the tests' level gives.
-    p_values = np.array([test.p for each in shifts.values() for test in each.tests])
-    by_chance = max(1, 2 * LEVEL * np.isfinite(p_values).sum())
-    if shifted and (sum(counts.values()) > by_chance or np.nanmin(p_values) <= LEVEL**2):
+    chances = {name: min(test.chance for test in each.tests) for name, each in shifts.items()}
+    shifted = [name for name in shifts if chances[name] < CLEAR_LEVEL]
+    shifted.sort(key=lambda name: -shifts[name].any.sum())
+    # Bonferroni's correction, for the note is a claim about the whole table.
+    if min(chances.values()) * sum(len(each.tests) for each in shifts.values()) < _NOTE_LEVEL:
         yield note(
             "shifts",
             f"Given their parents, {len(shifted):,} of {counted(len(shifts), 'variable')} shift"

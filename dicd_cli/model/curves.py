@@ -52,12 +52,7 @@ class Smoother:
         self._leverages = np.square(self._rotated) @ self._shrinkers.T  # (rows, ridges)
 
     def _centred(self, values: Floats) -> Floats:
-        """Less each environment's mean."""
-        from scipy.sparse import csr_array
-
-        groups = self._environment_of_row
-        members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-        return np.asarray(values - (members @ values / np.bincount(groups)[:, None])[groups])
+        return centred(values, self._environment_of_row)
 
     def residuals(self, targets: Floats) -> Floats:
         """(rows, targets), by leave-one-out."""
@@ -92,6 +87,14 @@ class Smoother:
         free = np.maximum(len(targets) - shrinkers @ self._sizes, 1)[:, None]
         ridges = ((np.square(targets).sum(axis=0) - explained) / free**2).argmin(axis=0)
         return ridges, shrinkers[ridges].T * products
+
+
+def centred(values: Floats, groups: Places) -> Floats:
+    """(rows, columns), less each group's means."""
+    from scipy.sparse import csr_array
+
+    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
+    return np.asarray(values - (members @ values / np.bincount(groups)[:, None])[groups])
 
 
 def mean_and_scale(columns: Floats) -> tuple[Floats, Floats]:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -18,10 +17,12 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.graph.graph import Graph, named_latents
+from dicd_cli.model.coefficients import Effects, Weights, edge_weights, find_effects, weights_in
 from dicd_cli.model.curves import Smoother, mean_and_scale
 from dicd_cli.model.fitted import FittedModel, Mechanism, Projection, node_values, rescaling_of
 from dicd_cli.model.latent import fit_latent_model
-from dicd_cli.model.regression import Effects, Regression
+from dicd_cli.model.regression import Regression
+from dicd_cli.model.residuals import Blocks, Residuals
 from dicd_cli.model.shifts import Shifts, find_shifts
 
 # Curves are fitted, and the noise's tails are measured, on so many rows. That puts the standard
@@ -34,20 +35,14 @@ _MOST_COMPONENTS = 8
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """What the rows show of one variable."""
+    """What the rows show of one variable, in standard units."""
 
     regression: Regression
     shifts: Shifts
-
-    @cached_property
-    def effects(self) -> Effects:
-        return self.regression.effects()
-
-    @cached_property
-    def shared(self) -> tuple[Floats, Floats]:
-        """The inputs' coefficients and strengths in the reference environments."""
-        precisions = self.shifts.reference / self.shifts.variances[:-1]
-        return self.regression.shared_fit(self.regression.counts * precisions)
+    effects: Effects
+    shared: Floats  # (inputs,), the coefficients of the reference environments
+    weights: Weights  # of the edges
+    units: Floats  # (inputs,), which turn a coefficient into the data's own units
 
 
 def fit_model(graph: Graph, dataset: Dataset, links: Links) -> FittedModel:
@@ -80,7 +75,7 @@ class _Sample:
     def __init__(self, dataset: Dataset) -> None:
         rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
         self._environments, table = dataset.environment_of_row[rows], dataset.values[rows]
-        self._moments = dataset.moments
+        self._moments, self._blocks = dataset.moments, Blocks(self._environments)
         self._means = _means_of(dataset.values, dataset.environment_of_row, dataset.moments)
         self._places = {name: place for place, name in enumerate(dataset.columns)}
         columns = dict(zip(dataset.columns, table.T, strict=True))
@@ -90,15 +85,13 @@ class _Sample:
     def fit_line(self, name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Estimate]:
         members = np.array([self._places[each] for each in (*parents, name)])
         moments = self._moments.reordered(members)
-        estimate = self._estimate(moments, self._rows(*parents, name))
-        if estimate.regression.is_binary and parents:
-            # A line's slope through a binary variable depends on where its parents lie.
-            curved = self.fit_curve(name, parents)[1].shifts
-            estimate = replace(
-                estimate, shifts=curved._replace(variances=estimate.shifts.variances)
-            )
-        shared, _ = estimate.shared
-        return _mechanism(parents, moments, self._means[:, members], shared, estimate), estimate
+        # A line's slope through a binary variable depends on where its parents lie.
+        needs_curve = moments.two_valued[-1] and parents
+        curved = self.fit_curve(name, parents)[1].shifts if needs_curve else None
+        estimate = self._estimate(moments, self._rows(*parents, name), curved)
+        return _mechanism(
+            parents, moments, self._means[:, members], estimate.shared, estimate
+        ), estimate
 
     def fit_curve(self, name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Estimate]:
         """The one input is the curve, whose shared coefficient is 1."""
@@ -114,13 +107,23 @@ class _Sample:
         return replace(mechanism, curve=curve), estimate
 
     def _rows(self, *names: str) -> Floats:
-        return np.hstack([self._values[name] for name in names])
+        return np.vstack([self._values[name].T for name in names]).T
 
-    def _estimate(self, moments: Moments, table: Floats) -> Estimate:
-        """Of the last column on the others."""
-        regression = Regression.of(moments)
-        kurtosis = regression.kurtosis(table / moments.scales, self._environments)
-        return Estimate(regression, find_shifts(regression, kurtosis))
+    def _estimate(self, moments: Moments, table: Floats, tested: Shifts | None = None) -> Estimate:
+        """Of the last column on the others. `tested` has the tests, if another fit gave them."""
+        fit = Regression.of(moments)
+        residuals = Residuals(fit, self._blocks, (table - table[0]) / moments.scales)
+        if tested is None:
+            shifts = find_shifts(fit, residuals)
+        else:
+            variances = np.full(len(fit.counts) + 1, fit.pooled_noise)
+            shifts = tested._replace(variances=variances, precisions=1 / variances[:-1])
+        effects = find_effects(fit, residuals, shifts.precisions)
+        with np.errstate(over="ignore"):
+            units = moments.scales[-1] / moments.scales[:-1]
+        shared = weights_in(fit, residuals, shifts.precisions * shifts.reference)
+        weights = edge_weights(fit, residuals, shifts, effects, shared)
+        return Estimate(fit, shifts, effects, shared.values, weights, units)
 
 
 def _mechanism(
@@ -135,7 +138,7 @@ def _mechanism(
     deviations = np.sqrt(shifts.variances)
     unit = moments.scales[-1]
     with np.errstate(over="ignore", invalid="ignore"):
-        coefficients = np.vstack([coefficients, shared]) * (unit / moments.scales[:-1])
+        coefficients = np.vstack([coefficients, shared]) * estimate.units
     return Mechanism(
         parents, np.append(intercepts, shared_intercept) * unit, coefficients, deviations * unit
     )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betainc
+from scipy.special import betainc, fdtrc
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
@@ -13,10 +13,10 @@ from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import normal_scores
 from dicd_cli.graph.algorithms import descendants
-from dicd_cli.model.curves import Smoother, mean_and_scale, sigmoids
+from dicd_cli.model.curves import Smoother, centred, mean_and_scale, sigmoids
 from dicd_cli.model.estimation import SAMPLE_ROWS, Estimate
 from dicd_cli.model.latent import fit_latent_model
-from dicd_cli.model.regression import pseudo_inverses, times
+from dicd_cli.model.regression import NEGLIGIBLE, pseudo_inverses, times
 
 # The chance that a right graph gets any dependence listed, by Bonferroni's correction.
 _LEVEL = 0.01
@@ -26,8 +26,8 @@ _LEVEL = 0.01
 _LEAST_CORRELATION = 0.05
 _LEAST_IF_APPROXIMATE = 0.1
 
-# An environment's noise variance is drawn towards the pooled one, as if by so many rows.
-_PRIOR_ROWS = 20
+# A robust p-value is never the smaller, so it is not worked out where the plain one is over this.
+_WORTH_CHECKING = 0.2
 
 # Every test fits a curve to each of the other columns, so it takes fewer rows than the model.
 _CURVE_ROWS = SAMPLE_ROWS // 4
@@ -54,22 +54,34 @@ class Correlations(NamedTuple):
     p: Floats
 
 
+class LinearSample:
+    """Rows in standard units, centred in their environments."""
+
+    def __init__(self, dataset: Dataset) -> None:
+        rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
+        self.moments, self.environment_of_row = dataset.moments, dataset.environment_of_row[rows]
+        values = (dataset.values[rows] - dataset.values[0]) / self.moments.scales
+        self.columns = np.ascontiguousarray(centred(values, self.environment_of_row).T)
+        self.counts = np.bincount(self.environment_of_row)
+
+
 class LinearTest:
     """Partial correlations within environments, which are weighted by the child's noise.
 
     Those where its mechanism departs are left out, since one set of slopes would leave a trace of
-    its parents there.
+    its parents there. A p-value is the larger of the plain t test's and that with HC3 errors.
     """
 
     least = _LEAST_CORRELATION
 
-    def __init__(self, moments: Moments, child: int, estimate: Estimate) -> None:
+    def __init__(self, sample: LinearSample, child: int, estimate: Estimate) -> None:
         fit = estimate.regression
-        usable = (fit.totals > 0) & ~estimate.shifts.mechanism.departs
-        usable = usable if usable.any() else fit.totals > 0
-        own, pooled = fit.freedom * fit.own_noise, _PRIOR_ROWS * fit.pooled_noise
-        weights = usable * fit.counts * (fit.freedom + _PRIOR_ROWS) / (own + pooled)
-        self._moments, self._child, self._weights = moments, child, weights / weights.sum()
+        varies = (fit.totals > 0) | fit.is_binary
+        usable = varies & ~estimate.shifts.mechanism.clearly
+        usable = usable if (usable & (fit.totals > 0)).any() else varies
+        weights = usable * fit.counts * estimate.shifts.precisions
+        self._sample, self._moments = sample, sample.moments
+        self._child, self._weights = child, weights / weights.sum()
         self._free_rows = float((fit.counts - 1) @ usable)
 
     def run(self, given: Places, among: slice) -> Correlations:
@@ -80,8 +92,31 @@ class LinearTest:
         left = variances - (rows[:-1] * slopes).sum(axis=0)
         left[left <= _NULL_COLUMN * variances] = np.inf
         values = (rows[-1] - rows[-1, given] @ slopes) / np.sqrt(left * left[self._child])
-        values = values[among].clip(-1, 1)
-        return Correlations(values, _correlation_p(values, self._free_rows - len(members)))
+        values, freedom = values[among].clip(-1, 1), self._free_rows - len(members)
+        p = _correlation_p(values, freedom)
+        # The other p-values matter to no caller, which corrects for the number of columns.
+        if (doubtful := np.flatnonzero(p * len(p) < _WORTH_CHECKING)).size:
+            columns = np.arange(len(left))[among][doubtful]
+            found = self._robust_statistics(given, columns, slopes, left, values[doubtful])
+            p[doubtful] = np.maximum(p[doubtful], fdtrc(1, freedom, found))
+        return Correlations(values, p)
+
+    def _robust_statistics(
+        self, given: Places, columns: Places, slopes: Floats, left: Floats, correlations: Floats
+    ) -> Floats:
+        """t², of each column as one more parent. `left` is the variance that the given leave."""
+        sample, counts = self._sample, self._moments.counts
+        members = np.append(columns, self._child)
+        parts = sample.columns[members] - slopes[:, members].T @ sample.columns[given]
+        parts /= np.sqrt(left[members, None])
+        theirs, own = parts[:-1], parts[-1]
+        # A row's weight among all rows, and how many rows it stands for once they are centred.
+        weights = (self._weights / counts)[sample.environment_of_row]
+        stands_for = (counts / np.maximum(sample.counts - 1, 1))[sample.environment_of_row]
+        free = np.maximum(1 - weights * np.square(theirs), NEGLIGIBLE)
+        scores = theirs * (own - correlations[:, None] * theirs) / free
+        variances = np.square(scores) @ (stands_for * weights**2)
+        return np.asarray(correlations**2 / np.maximum(variances, _NULL_COLUMN**2))
 
 
 class CurveSample:

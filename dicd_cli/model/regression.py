@@ -9,18 +9,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
-
-GAUSSIAN_KURTOSIS = 3.0
 
 # An environment needs this many degrees of freedom for a noise variance of its own.
 _LEAST_FREEDOM = 4
+
+# No edge's weight is taken from an environment with fewer points, in which a line fits by chance.
+FEWEST_POINTS = 8
+
+# Noise under a tenth of the usual size marks a formula, not a quieter measurement.
+_MOST_PRECISION = 100
 
 # Allowances for rounding. An input's direction is constant if it has less of the largest pooled
 # variance than the first, or in one environment less variance than the second.
@@ -29,15 +31,7 @@ _NULL_VARIANCE = 1e-10
 
 # A share of a variance that counts as none: the floor of the noise, since a variable that is held
 # constant has none, and what an estimable coefficient may have along constant inputs.
-_NEGLIGIBLE = 1e-6
-
-
-class Effects(NamedTuple):
-    """Each input's coefficient in each environment. NaN where there is no estimate."""
-
-    coefficients: Floats  # (inputs, E)
-    errors: Floats  # (inputs, E)
-    invariance_p: Floats  # (inputs,), of the test that it is the same in all
+NEGLIGIBLE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +47,8 @@ class Regression:
     totals: Floats  # (E,), the child's variances
     whitening: Floats  # (inputs, K): from slopes to coefficients
     pooled_slopes: Floats  # (K,)
+    basis: Floats  # (inputs + 1, K + 1): from the columns to the whitened inputs and the residual
+    support: Floats  # (E,), see `Moments`
     is_binary: bool
 
     @classmethod
@@ -63,7 +59,8 @@ class Regression:
         kept = values > _NULL_POOLED_SHARE * values.max(initial=0)
         whitening = vectors[:, kept] / np.sqrt(values[kept])
         slopes = pooled[-1, :-1] @ whitening
-        basis = np.block([[whitening, -(whitening @ slopes)[:, None]], [np.zeros(len(slopes)), 1]])
+        basis = np.zeros((len(pooled), len(slopes) + 1))
+        basis[:-1, :-1], basis[:-1, -1], basis[-1, -1] = whitening, -whitening @ slopes, 1
         means, covariances = moments.means @ basis, basis.T @ moments.covariances @ basis
         return cls(
             counts=moments.counts,
@@ -75,6 +72,8 @@ class Regression:
             totals=moments.variances[:, -1],
             whitening=whitening,
             pooled_slopes=slopes,
+            basis=basis,
+            support=moments.support[:, -1],
             is_binary=bool(moments.two_valued[-1]),
         )
 
@@ -83,19 +82,24 @@ class Regression:
         return pseudo_inverses(self.inputs, _NULL_VARIANCE)
 
     @property
+    def inverses(self) -> Floats:
+        """(E, K, K), of the inputs' covariances."""
+        return self._inverses_and_ranks[0]
+
+    @property
     def ranks(self) -> Floats:
         return self._inverses_and_ranks[1]
 
     @cached_property
     def own_changes(self) -> Floats:
         """(E, K): each environment's own slopes, less the pooled ones."""
-        return times(self._inverses_and_ranks[0], self.products)
+        return times(self.inverses, self.products)
 
     @cached_property
     def freedom(self) -> Floats:
         return np.maximum(self.counts - 1 - self.ranks, 0)
 
-    @property
+    @cached_property
     def is_testable(self) -> Mask:
         return self.freedom >= _LEAST_FREEDOM
 
@@ -114,9 +118,7 @@ class Regression:
     @cached_property
     def noise(self) -> Floats:
         """(E,), for standard errors. A rare value's variance is too uncertain to be low."""
-        return np.maximum(
-            self.own_noise, self.pooled_noise * (1 if self.is_binary else _NEGLIGIBLE)
-        )
+        return np.maximum(self.own_noise, self.pooled_noise * (1 if self.is_binary else NEGLIGIBLE))
 
     def coefficients(self, changes: Floats) -> Floats:
         """Once `changes` are added to the pooled slopes."""
@@ -129,51 +131,22 @@ class Regression:
 
     def fit_on(self, weights: Floats) -> tuple[Floats, Floats]:
         """The change of slopes by weighted least squares, and the inverse of its information."""
-        information = np.tensordot(weights, self.inputs, axes=1)
+        information = weighted_sum(weights, self.inputs)
         inverse = pseudo_inverses(information, _NULL_VARIANCE * weights.sum())[0]
         return inverse @ (weights @ self.products), inverse
 
-    def shared_fit(self, weights: Floats) -> tuple[Floats, Floats]:
-        """The coefficients by weighted least squares, and the absolute partial correlations."""
-        changes, inverse = self.fit_on(weights)
+    def strengths(self, weights: Floats, changes: Floats, inverse: Floats) -> Floats:
+        """The absolute partial correlations in the fit that `fit_on` gave."""
         coefficients = self.coefficients(changes)
         variances = (self.whitening @ inverse * self.whitening).sum(axis=1)
         unexplained = variances * (weights @ self.variances_under(changes))
-        return coefficients, np.sqrt(coefficients**2 / (coefficients**2 + unexplained.clip(1e-300)))
+        return np.asarray(np.sqrt(coefficients**2 / (coefficients**2 + unexplained.clip(1e-300))))
 
     def fit_on_others(self, weights: Floats) -> Floats:
         """(E, K): what `fit_on` gives with each environment left out."""
         inputs, products = weights[:, None, None] * self.inputs, weights[:, None] * self.products
         inverses = pseudo_inverses(inputs.sum(axis=0) - inputs, _NULL_VARIANCE * weights.sum())[0]
         return times(inverses, products.sum(axis=0) - products)
-
-    def kurtosis(self, rows: Floats, environment_of_row: Places) -> float:
-        """Of the noise, in some rows of the inputs and the child."""
-        coefficients = self.coefficients(self.own_changes)[environment_of_row]
-        residuals = rows[:, -1] - (rows[:, :-1] * coefficients).sum(axis=1)
-        means = np.bincount(environment_of_row, residuals) / np.bincount(environment_of_row)
-        squares = np.square(residuals - means[environment_of_row]) / self.noise[environment_of_row]
-        squares = squares[(self.is_testable & (self.totals > 0))[environment_of_row]]
-        if not squares.any():
-            return GAUSSIAN_KURTOSIS
-        return float(np.square(squares).mean() / squares.mean() ** 2)
-
-    def effects(self) -> Effects:
-        """A line's slope through a binary child depends on where the inputs lie: it has no test."""
-        whitening, inverses = self.whitening, self._inverses_and_ranks[0]
-
-        def diagonals(matrices: Floats) -> Floats:
-            return np.asarray((whitening @ matrices * whitening).sum(axis=2).T)
-
-        whole = np.square(whitening).sum(axis=1, keepdims=True)
-        known = (diagonals(inverses @ self.inputs) > (1 - _NEGLIGIBLE) * whole) & self.is_testable
-        coefficients = np.where(known, self.coefficients(self.own_changes).T, np.nan)
-        variances = np.where(known, diagonals(inverses) * self.noise / self.counts, np.nan)
-        p_values = [
-            np.nan if self.is_binary else _welch_p(values[has], own[has], self.freedom[has])
-            for values, own, has in zip(coefficients, variances, known, strict=True)
-        ]
-        return Effects(coefficients, np.sqrt(variances), np.array(p_values))
 
 
 def pseudo_inverses(matrices: Floats, least: float | Floats) -> tuple[Floats, Floats]:
@@ -188,12 +161,26 @@ def times(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _welch_p(values: Floats, variances: Floats, freedom: Floats) -> float:
-    """Welch's (1951) test that several estimates, with estimated variances, have one mean."""
-    groups = len(values)
-    if groups < 2:
-        return np.nan
-    shares = 1 / variances / (1 / variances).sum()
-    scatter = (np.square(values - shares @ values) / variances).sum() / (groups - 1)
-    spread = (np.square(1 - shares) / freedom).sum() / (groups**2 - 1)
-    return float(fdtrc(groups - 1, 1 / (3 * spread), scatter / (1 + 2 * (groups - 2) * spread)))
+def weighted_sum(weights: Floats, matrices: Floats) -> Floats:
+    return (weights @ matrices.reshape(len(weights), -1)).reshape(matrices.shape[1:])
+
+
+def quadratic(matrices: Floats, vectors: Floats) -> Floats:
+    return np.asarray(np.vecdot(vectors, times(matrices, vectors)))
+
+
+def weighted_median(values: Floats, weights: Floats) -> float:
+    """Of two middle values it is the lower."""
+    order = values.argsort()
+    return float(values[order[weights[order].cumsum().searchsorted(weights.sum() / 2)]])
+
+
+def bounded_precisions(precisions: Floats, rows: Floats, support: Floats) -> Floats:
+    """An environment far more precise than the median row gets that row's precision.
+
+    Its fit is nearly exact, or rests on few points. Otherwise it alone would decide a weight.
+    """
+    if precisions.max() <= precisions.min() * min(support.min(), _MOST_PRECISION) or not rows.any():
+        return precisions
+    usual = weighted_median(precisions, rows)
+    return np.where(precisions > usual * np.minimum(support, _MOST_PRECISION), usual, precisions)

@@ -2,21 +2,35 @@
 
 "The rest" is the environments that agree. Starting from all, the one that departs most is set
 aside, and so on until none of those left departs from the others.
+
+A small environment's own variance is too low where skewed noise spared it a far row, and the pooled
+variance too low where it got one. So the tests of the mean and the mechanism take the larger.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtr, fdtrc
+from scipy.special import chdtrc, chdtri, fdtr, fdtrc, ndtri
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.model.regression import GAUSSIAN_KURTOSIS, Regression, times
+from dicd_cli.model.regression import (
+    FEWEST_POINTS,
+    Regression,
+    bounded_precisions,
+    quadratic,
+    times,
+    weighted_median,
+    weighted_sum,
+)
+from dicd_cli.model.residuals import Residuals, least_excess, worth
 
 # Of each of the three tests. A table has hundreds of pairs of a variable and an environment.
 LEVEL = 0.001
+
+# Of a claim about all of a variable's environments. With up to ten, any departure reaches it.
+CLEAR_LEVEL = 0.02
 
 # With enough rows everything differs, so a departure must also be this large: in noise standard
 # deviations for the mean and the mechanism, and as a ratio of them for the noise.
@@ -25,6 +39,9 @@ LEAST_RATIO = 1.15
 
 # With many environments, this share of them can be set aside at once, which keeps the rounds few.
 _AT_ONCE = 0.05
+
+# No variance is taken to be under the pooled one, which is worth so many degrees of freedom more.
+_POOLED_FREEDOM = 10
 
 
 class Test(NamedTuple):
@@ -35,6 +52,21 @@ class Test(NamedTuple):
     statistic: Floats  # orders the environments where p underflows
     departs: Mask
 
+    @property
+    def chance(self) -> float:
+        """The p-value that no environment departs, by the least p or by the sum of chi-squares."""
+        if not self.departs.any():
+            return 1.0
+        p = self.p[np.isfinite(self.p)]
+        # Each is held against the others, which takes one degree of freedom.
+        together = chdtrc(len(p) - 1, np.square(ndtri(p / 2)).mean() * (len(p) - 1))
+        return min(1.0, 2 * len(p) * float(p.min()), 2 * float(together))
+
+    @property
+    def clearly(self) -> Mask:
+        """`departs`, unless so many environments would show as much by chance."""
+        return self.departs & (self.chance < CLEAR_LEVEL)
+
 
 class Shifts(NamedTuple):
     mean: Test
@@ -42,6 +74,7 @@ class Shifts(NamedTuple):
     mechanism: Test
     reference: Mask  # the environments that share one set of coefficients
     variances: Floats  # of the noise: each environment's own if it departs, and last the rest's
+    precisions: Floats  # (environments,), a row's weight in a fit of several
 
     @property
     def tests(self) -> tuple[Test, Test, Test]:
@@ -52,53 +85,48 @@ class Shifts(NamedTuple):
         return self.mean.departs | self.noise.departs | self.mechanism.departs
 
 
-def find_shifts(fit: Regression, kurtosis: float) -> Shifts:
-    """`kurtosis` is that of the noise. Long tails make a variance less certain."""
+def find_shifts(fit: Regression, residuals: Residuals) -> Shifts:
     testable, everywhere = fit.is_testable, np.ones(len(fit.counts), bool)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        has_noise = testable & (not fit.is_binary)
-        noise, quiet = _against_rest(partial(_noise_test, fit, kurtosis), has_noise)
-        unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
-        mechanism, sharing = _against_rest(
-            partial(_mechanism_test, fit, unit), testable & (fit.ranks > 0)
-        )
-        weights = fit.counts / fit.noise * (sharing if sharing.any() else everywhere)
-        mean, _ = _against_rest(partial(_mean_test, fit, unit, weights), everywhere)
-        reference = _reference(fit, unit, mechanism.departs)
     # Where the variable is held constant it has no noise, which says nothing of the others'.
     varies = fit.totals > 0
-    usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
-    variances = np.where(noise.departs | testable & ~varies & ~fit.is_binary, fit.noise, usual)
-    return Shifts(mean, noise, mechanism, reference, np.append(variances, usual))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        has_noise = testable & (not fit.is_binary)
+        noise, quiet = _against_rest(_noise_test(fit, residuals), has_noise)
+        quiet = quiet if (is_noisy := noise.clearly).any() else has_noise
+        unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
+        usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
+        variances = np.where(is_noisy | has_noise & ~varies, fit.noise, usual)
+        precisions = bounded_precisions(1 / variances, fit.counts * varies, fit.support)
+
+        slopes = _MechanismTest(fit, residuals, precisions, unit)
+        mechanism, sharing = _against_rest(slopes, testable & (fit.ranks > 0))
+        sharing = sharing if (is_changed := mechanism.clearly).any() else everywhere
+        mean, _ = _against_rest(_mean_test(fit, residuals, precisions, unit, sharing), everywhere)
+        reference = _reference(fit, slopes, is_changed)
+    return Shifts(mean, noise, mechanism, reference, np.append(variances, usual), precisions)
 
 
-def _reference(fit: Regression, unit: float, departs: Mask) -> Mask:
+def _reference(fit: Regression, test: "_MechanismTest", departs: Mask) -> Mask:
     """The environments that agree, if there are two or more and the inputs have an effect there.
 
-    Otherwise it is the largest in which they have one, with any that agree with it. So neither
-    interventions that cut the variable off, however many, nor an average of unlike slopes give
-    the shared coefficients.
+    Otherwise it is the most typical of those in which they have one, with any that agree with it.
+    So neither interventions that cut the variable off, however many, nor an average of unlike
+    slopes give the shared coefficients.
     """
     varies = (fit.totals > 0) | ~fit.is_testable | fit.is_binary  # The others are held constant.
     agreeing = varies & ~departs
     if not (varies & departs).any():
         return agreeing if agreeing.any() else ~departs
-    if (agreeing & fit.is_testable).sum() > 1 and _has_effect(fit, agreeing):
+    if (agreeing & fit.is_testable).sum() > 1 and test.has_effect(agreeing):
         return agreeing
-    largest_first = np.lexsort((fit.noise / fit.totals, -fit.counts))
-    alone = (np.arange(len(varies)) == place for place in largest_first if varies[place])
-    if (anchor := next((each for each in alone if _has_effect(fit, each)), None)) is None:
+    acting = varies & (fit.support >= FEWEST_POINTS) & test.has_own_effect()
+    if not acting.any():
         return varies
-    return np.asarray(anchor | varies & ~_mechanism_test(fit, unit, anchor).departs)
-
-
-def _has_effect(fit: Regression, environments: Mask) -> bool:
-    """Wald's test of the shared slopes, at the level and least size of any departure."""
-    weights = environments * fit.counts / fit.noise
-    slopes = fit.pooled_slopes + fit.fit_on(weights)[0]
-    wald = slopes @ np.tensordot(weights, fit.inputs, axes=1) @ slopes
-    is_large = wald > LEAST_SHIFT**2 * (environments @ fit.counts)
-    return bool(is_large and chdtrc(len(slopes), wald) < LEVEL)
+    slopes = fit.own_changes
+    typical = [weighted_median(each, fit.counts * acting) for each in slopes.T]
+    distances = np.square(slopes - typical).sum(axis=1)
+    anchor = np.arange(len(acting)) == np.where(acting, distances, np.inf).argmin()
+    return np.asarray(anchor | varies & fit.is_testable & ~test(anchor).departs)
 
 
 def _against_rest(test: Callable[[Mask], Test], testable: Mask) -> tuple[Test, Mask]:
@@ -129,46 +157,122 @@ def _mean_variance(fit: Regression, rest: Mask) -> float:
     return float(np.average(fit.noise[rest], weights=fit.freedom[rest]))
 
 
-def _noise_test(fit: Regression, kurtosis: float, rest: Mask) -> Test:
-    """An F test, with the degrees of freedom that give a variance its true standard error."""
-    freedom, others = fit.freedom, _of_others(fit.freedom, rest)
-    usual = _of_others(freedom * fit.noise, rest) / others
-    ratio = np.where(fit.totals > 0, fit.noise / usual, 0)
-    worth = (GAUSSIAN_KURTOSIS - 1) / (max(kurtosis, GAUSSIAN_KURTOSIS) - 1)
-    arguments = worth * freedom, worth * others, fit.noise / usual
-    p = np.minimum(2 * np.minimum(fdtr(*arguments), fdtrc(*arguments)), 1)
-    distance = np.abs(np.log(fit.noise / usual))
-    departs = (p < LEVEL) & (distance > 2 * math.log(LEAST_RATIO))
-    return Test(np.sqrt(ratio), p, distance**2 / (1 / freedom + 1 / others), departs)
+def _noise_test(fit: Regression, residuals: Residuals) -> Callable[[Mask], Test]:
+    """F tests of the residuals and of their normal scores, and the larger of the two p-values.
+
+    The first has the degrees of freedom that give a variance its true standard error, but one
+    outlier can mislead it. The second is exact for any noise, but a shifted level can mislead it.
+    """
+    freedom = fit.freedom * min(worth(residuals.kurtosis()), 1)
+    score_variances, score_freedom = residuals.score_variances(*_misplaced(fit, residuals))
+
+    def compare(variances: Floats, freedom: Floats, rest: Mask) -> tuple[Floats, Floats]:
+        others = _of_others(freedom, rest)
+        ratio = variances * others / _of_others(freedom * variances, rest)
+        below, above = fdtr(freedom, others, ratio), fdtrc(freedom, others, ratio)
+        return ratio, 2 * np.minimum(below, above)
+
+    def test(rest: Mask) -> Test:
+        ratio, p = compare(fit.noise, freedom, rest)
+        p = np.maximum(p, compare(score_variances, score_freedom, rest)[1])
+        distance = np.abs(np.log(ratio))
+        departs = (p < LEVEL) & (distance > 2 * math.log(LEAST_RATIO))
+        statistic = distance**2 / (1 / fit.freedom + 1 / _of_others(fit.freedom, rest))
+        return Test(np.sqrt(ratio * (fit.totals > 0)), p, statistic, departs)
+
+    return test
 
 
-def _mechanism_test(fit: Regression, unit: float, rest: Mask) -> Test:
-    """Chow's test, with each environment weighted by its own noise."""
-    weights = fit.counts / fit.noise
-    of_others = fit.fit_on_others(weights * rest)
-    gaps = fit.own_changes - of_others
-    own = weights[:, None, None] * fit.inputs
-    pull = times(own, gaps)
-    # The share of an environment's gap that a joint fit would close counts for nothing.
-    joint = np.asarray(np.linalg.pinv(own + _of_others(own, rest), hermitian=True), float)
-    statistic = np.maximum((pull * (gaps - times(joint, pull))).sum(axis=1), 0)
-    freedom = np.minimum(fit.freedom, _of_others(fit.freedom, rest))
-    p = fdtrc(fit.ranks, freedom, statistic / fit.ranks)
-    size = np.sqrt(np.maximum((gaps * times(fit.inputs, gaps)).sum(axis=1), 0) / unit)
-    return Test(size, p, statistic, (p < LEVEL) & (size > LEAST_SHIFT))
+def _misplaced(fit: Regression, residuals: Residuals) -> tuple[Mask, Mask]:
+    """Where the pooled level, and where the pooled slopes, are clearly not an environment's own."""
+    levels = fit.residual_means - weighted_median(fit.residual_means, fit.counts)
+    spreads = np.maximum(fit.residual_variances, fit.pooled_noise)
+    own_level = fit.counts * levels**2 > spreads * chdtri(1, LEVEL)
+    if not len(fit.pooled_slopes):
+        return own_level, np.zeros_like(own_level)
+    # The pooled slopes have an error too, which one far row can make the larger.
+    errors = fit.inputs @ residuals.hc3.sum(axis=0) @ fit.inputs / fit.counts.sum() ** 2
+    variances = residuals.hc3 + errors * fit.counts[:, None, None] ** 2
+    gains = fit.counts * quadratic(fit.inputs, fit.own_changes)
+    noise = np.fmax(quadratic(variances, fit.own_changes) / gains, fit.pooled_noise)
+    return own_level, fit.is_testable & (gains > noise * chdtri(fit.ranks, LEVEL))
 
 
-def _mean_test(fit: Regression, unit: float, weights: Floats, rest: Mask) -> Test:
-    """A t test of the residual's mean, with the error of the shared slopes."""
-    changes, slope_errors = fit.fit_on(weights)
-    counts, others = fit.counts, _of_others(fit.counts, rest)
+class _MechanismTest:
+    """Chow's test, with each environment weighted by its noise, and sandwich errors."""
+
+    def __init__(
+        self, fit: Regression, residuals: Residuals, precisions: Floats, unit: float
+    ) -> None:
+        self._fit, self._weights, self._unit = fit, fit.counts * precisions, unit
+        # Each environment's information, and two estimates of the variance of its score.
+        self._information = self._weights[:, None, None] * fit.inputs
+        self._hc2, self._hc3 = (
+            precisions[:, None, None] ** 2 * each for each in (residuals.hc2, residuals.hc3)
+        )
+
+    def __call__(self, rest: Mask) -> Test:
+        fit, own = self._fit, self._information
+        gaps = fit.own_changes - fit.fit_on_others(self._weights * rest)
+        others, others_hc2 = _of_others(own, rest), _of_others(self._hc2, rest)
+        # A joint fit would move the others' slopes by one part of the gap, and its own by the rest.
+        joint = np.asarray(np.linalg.pinv(own + others, hermitian=True), float)
+        theirs = times(joint, times(own, gaps))
+        mine = gaps - theirs
+        my_gain, their_gain = quadratic(own, mine), quadratic(others, theirs)
+        excess = quadratic(others_hc2 + self._hc2, mine) / quadratic(others + own, mine)
+        variance = np.maximum(
+            quadratic(self._hc3, mine), my_gain * least_excess(excess, fit.counts)
+        )
+        variance += np.maximum(quadratic(_of_others(self._hc3, rest), theirs), their_gain)
+        statistic = np.where(variance > 0, (my_gain + their_gain) ** 2 / variance, 0)
+        freedom = np.minimum(fit.freedom, _of_others(fit.freedom, rest))
+        p = fdtrc(fit.ranks, freedom + _POOLED_FREEDOM, statistic / fit.ranks)
+        size = np.sqrt(np.maximum(quadratic(fit.inputs, gaps), 0) / self._unit)
+        return Test(size, p, statistic, (p < LEVEL) & (size > LEAST_SHIFT))
+
+    def has_effect(self, environments: Mask) -> bool:
+        """Whether the slopes that these share differ from 0."""
+        fit = self._fit
+        slopes = fit.pooled_slopes + fit.fit_on(self._weights * environments)[0]
+        information, hc3 = (
+            each[environments].sum(axis=0) for each in (self._information, self._hc3)
+        )
+        return bool(_is_effect(slopes, information, hc3, environments @ fit.counts))
+
+    def has_own_effect(self) -> Mask:
+        slopes = self._fit.pooled_slopes + self._fit.own_changes
+        return _is_effect(slopes, self._information, self._hc3, self._fit.counts)
+
+
+def _is_effect(slopes: Floats, information: Floats, hc3: Floats, rows: Floats) -> Mask:
+    """Wald's test, at the level and least size of any departure."""
+    gain = quadratic(information, slopes)
+    wald = gain**2 / np.maximum(quadratic(hc3, slopes), gain)
+    return np.asarray((gain > LEAST_SHIFT**2 * rows) & (chdtrc(slopes.shape[-1], wald) < LEVEL))
+
+
+def _mean_test(
+    fit: Regression, residuals: Residuals, precisions: Floats, unit: float, sharing: Mask
+) -> Callable[[Mask], Test]:
+    """A t test of the residual's mean, with the error of the slopes of the `sharing`."""
+    counts, weights = fit.counts, precisions * sharing
+    changes, inverse = fit.fit_on(counts * weights)
+    slope_errors = inverse @ weighted_sum(weights**2, residuals.hc2) @ inverse
     levels = fit.residual_means - fit.input_means @ changes
-    gaps = levels - _of_others(counts * levels, rest) / others
-    centres = _of_others(counts[:, None] * fit.input_means, rest) / others[:, None]
-    offsets = fit.input_means - centres
-    spreads = np.maximum(fit.variances_under(changes), fit.noise)
-    variances = spreads / counts + _of_others(counts * spreads, rest) / others**2
-    statistic = gaps**2 / (variances + (offsets @ slope_errors * offsets).sum(axis=1))
-    freedom = np.where(fit.is_testable, fit.freedom, max(fit.freedom.sum(), 1))
-    p, size = fdtrc(1, freedom, statistic), gaps / math.sqrt(unit)
-    return Test(size, p, statistic, (p < LEVEL) & (np.abs(size) > LEAST_SHIFT))
+    own = fit.variances_under(changes) * counts / np.maximum(counts - 1, 1)
+    spreads = np.maximum(own, 1 / precisions)
+
+    def test(rest: Mask) -> Test:
+        others = _of_others(counts, rest)
+        gaps = levels - _of_others(counts * levels, rest) / others
+        offsets = (
+            fit.input_means - _of_others(counts[:, None] * fit.input_means, rest) / others[:, None]
+        )
+        variances = spreads / counts + _of_others(counts * spreads, rest) / others**2
+        statistic = gaps**2 / (variances + quadratic(slope_errors, offsets))
+        freedom = np.minimum(counts - 1 + _POOLED_FREEDOM, max(fit.freedom.sum(), 1))
+        p, size = fdtrc(1, freedom, statistic), gaps / math.sqrt(unit)
+        return Test(size, p, statistic, (p < LEVEL) & (np.abs(size) > LEAST_SHIFT))
+
+    return test

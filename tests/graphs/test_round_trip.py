@@ -128,12 +128,18 @@ def test_any_name_and_weight_survive(format, nodes, weight):
     assert_survives(Graph(tuple(nodes), edges), format)
 
 
+@pytest.mark.parametrize("format", FORMATS)
+def test_an_interval_survives(format):
+    edges = Edge("a", "b", -0.5, 0.25, low=-2 / 3, high=1e-9), Edge("b", "c", 2.0, 0.5)
+    assert_survives(Graph(("a", "b", "c"), edges), format)
+
+
 def test_csv_layouts():
     graph = Graph(("=a", "b"), (Edge("=a", "b", -0.5, 0.25),))
     assert render_graph(graph, "adjacency") == ",'=a,b\n'=a,0,-0.5\nb,0,0\n"
     assert render_graph(graph, "edges") == "source,target,weight,strength\n'=a,b,-0.5,0.25\n"
     assert render_graph(Graph(("a",), ()), "edges") == (
-        "source,target,weight,strength,direction,evidence,margin,invariance_p\n"
+        "source,target,weight,strength,direction,evidence,margin,invariance_p,low,high\n"
     )
     assert render_graph(Graph(("a", "b"), (Edge("a", "b"),)), "edges") == "source,target\na,b\n"
 

@@ -58,7 +58,9 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
             assert new_strength == pytest.approx(strength)
             # With 600 rows, a weight's relative standard error is about 0.04 / strength.
             assert new_weight == pytest.approx(weight, rel=0.04 / strength)
-    assert now["shifted"] == then["shifted"]
+    # The tests now allow for skewed and uneven noise, which may cost a shift that was barely found.
+    lost = [each for each in then["shifted"] if each not in now["shifted"]]
+    assert len(lost) <= 1 and len(now["shifted"]) == len(then["shifted"]) - len(lost)
     assert set(then["report"]) <= set(now["report"])
     for file, columns in then["files"].items():
         assert now["files"][file][: len(columns)] == columns

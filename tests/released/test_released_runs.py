@@ -33,8 +33,11 @@ def test_load_run_gives_all_that_a_run_of_format_1_holds(tmp_path):
     for name in ("shifts", "effects"):
         pd.testing.assert_frame_equal(getattr(run, name), pd.read_csv(RUN / f"{name}.csv"))
     run.save(tmp_path)
-    for name in ("report.json", "shifts.csv", "effects.csv", "graph.graphml"):
+    for name in ("shifts.csv", "effects.csv", "graph.graphml"):
         assert (tmp_path / name).read_bytes() == (RUN / name).read_bytes()
+    # edges.csv has gained empty columns, and so another hash.
+    saved = json.loads((tmp_path / "report.json").read_text(encoding="utf-8"))
+    assert {**saved, "files": report["files"]} == report and load_graph(tmp_path) == run.graph
 
 
 def test_load_run_gives_all_that_a_latent_run_of_format_1_holds():

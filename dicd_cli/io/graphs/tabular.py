@@ -21,6 +21,7 @@ from dicd_cli.wording import counted, listed, quoted
 _ABSENT = (None, "", "NA", "N/A", "n/a")
 
 _SHARES = ("strength", "invariance_p", "support", "direction_support")
+_INTERVAL = ("low", "high")
 _WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
 
 # Every delimiter that the reader considers, so that no name can sway its choice.
@@ -29,7 +30,10 @@ _NEEDS_QUOTES = frozenset(f'{DELIMITERS}"\r\n')
 _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("parent", "child"))
 
 # Every fit has these, so that a program finds them even where no edge has a value.
-_FIT_COLUMNS = ("weight", "strength", "direction", "evidence", "margin", "invariance_p")
+_FIT_COLUMNS = (
+    *("weight", "strength", "direction", "evidence", "margin", "invariance_p"),
+    *_INTERVAL,
+)
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 
@@ -69,6 +73,9 @@ def parse_edge(
     for key in _SHARES:
         if (share := _finite_number(fields.get(key))) is not None and 0 <= share <= 1:
             known[key] = share
+    low, high = (_finite_number(fields.get(key)) for key in _INTERVAL)
+    if low is not None and high is not None and low <= high:
+        known |= {"low": low, "high": high}
     margin = _finite_number(fields.get("margin"))
     if _number(str(fields.get("bidirected"))) == 1:
         directed, known["bidirected"] = False, True

@@ -14,6 +14,7 @@ from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_p
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
 from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
 from dicd_cli.learners.settings import RefinedSettings
+from dicd_cli.model.regression import bounded_precisions
 from dicd_cli.notes import note
 from dicd_cli.wording import counted, quoted
 
@@ -102,7 +103,12 @@ def _drop_weak(scorer: Scorer, child: int, is_parent: Mask, least: float) -> tup
     problem, fit = scorer.problem, scorer.fit
     while True:
         score, size = score_parents(scorer, child, is_parent), is_parent.sum() + 1
-        strengths = parent_strengths(np.tensordot(fit.weights, fit.blocks[:, :size, :size], axes=1))
+        rows = problem.rows[child] * (fit.weights > 0)
+        precisions = bounded_precisions(
+            fit.weights / np.maximum(rows, 1), rows, problem.support[child]
+        )
+        covariances = np.tensordot(rows * precisions, fit.blocks[:, :size, :size], axes=1)
+        strengths = parent_strengths(covariances)
         optional = np.where(problem.rules[child, is_parent] == REQUIRED, 1, strengths)
         mechanism_changes = ((fit.weights == 0) & (problem.rows[child] > 0)).any()
         if mechanism_changes or optional.min(initial=1) >= least:
