@@ -265,6 +265,6 @@ def _share(value: float | None) -> str:
 
 
 def _direction(edge: "Edge") -> str:
-    if edge.evidence == "score" and edge.margin is not None:
+    if edge.evidence in ("score", None) and edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"
     return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""

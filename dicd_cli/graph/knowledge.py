@@ -76,7 +76,7 @@ def parse_tiers(tiers: Tiers) -> list[tuple[Names, ...]]:
     given = [tiers] if isinstance(tiers, str) or not isinstance(tiers, Sequence) else list(tiers)
     orders: list[Sequence[object]] = [given] if given else []
     if texts := [each for each in given if isinstance(each, str) and "<" in each]:
-        orders = [re.split(r"\s<\s" if " < " in str(x) else "<", str(x)) for x in given]
+        orders = [re.split(r"(?<=\s)<(?=\s)" if " < " in str(x) else "<", str(x)) for x in given]
     for order, text in zip(orders, given if texts else [tiers], strict=False):
         if len(order) < 2 or any(isinstance(tier, str) and not tier.strip(" ,") for tier in order):
             shown = text[0] if isinstance(text, list) and len(text) == 1 else text

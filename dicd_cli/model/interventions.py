@@ -140,7 +140,8 @@ class _Moves:
                 # Were the cause only a proxy of what was moved, most effects would overshoot.
                 close = sum(each.excess < each.if_reversed / 3 for each in responses.values())
                 for effect, response in responses.items() if 2 * close > len(responses) else ():
-                    if response.follows and (cause, effect) in wanted:
+                    is_wanted = (cause, effect) in wanted
+                    if is_wanted and response.follows and self._level_moves(effect, environment):
                         wanted.remove((cause, effect))
                         yield (cause, effect), environment
 
@@ -151,6 +152,14 @@ class _Moves:
         is_alone = (sizes[1:].max(axis=0) < sizes[0] / 2) | self._targeted[place]
         found = np.flatnonzero(self.is_sparse[place] & is_alone).tolist()
         return sorted(found, key=lambda each: -sizes[0, each])[:_MOST_ENVIRONMENTS]
+
+    def _level_moves(self, name: str, environment: int) -> bool:
+        """With no parents given. A false edge may only cancel another, and leave it unmoved."""
+        moments, columns = self._dataset.moments, self._dataset.columns_of(name)
+        rows, total = moments.counts[environment], moments.counts.sum()
+        gaps = moments.means[environment, columns] * total / (total - rows)
+        variances = moments.variances[environment, columns] / rows + 1 / (total - rows)
+        return bool((np.abs(gaps) > -ndtri(LEVEL / 2) * np.sqrt(variances)).any())
 
     def _responses(
         self, cause: str, effects: Sequence[str], environment: int

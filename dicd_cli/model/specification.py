@@ -174,14 +174,15 @@ class _Sample:
         # Glejser's test, on log(1 + u²) since long tails would dominate |u|. Under skewed noise an
         # error in the slopes would move that, so its linear part is taken out.
         deviations = self._deviations(residuals) * counted
-        u = np.divide(residuals, deviations, np.zeros_like(residuals), where=deviations > 0)
+        scales = np.divide(1, deviations, np.zeros_like(residuals), where=deviations > 0)
+        u = _less_fit(residuals[None], curves)[0] * scales
         sizes = np.log1p(u * u) - (2 * u / (1 + u * u)).mean() * u
         sizes = self._centred(sizes[None])[0] * counted
         free = counted.sum() - (~is_held).sum()
         uneven = _score_test(sizes, terms[: 2 * len(inputs)], counted * (sizes @ sizes / free))
 
         # Ramsey's test. Uneven noise would pass for a curve, unless each row brings its variance.
-        residuals = u.clip(-_CLIP, _CLIP) * deviations
+        residuals = residuals.clip(-_CLIP * deviations, _CLIP * deviations)
         variances = residuals**2 if uneven[1] < FALSE_DISCOVERY_RATE else deviations**2
         variances *= (
             (residuals @ residuals)
@@ -206,8 +207,7 @@ class _Sample:
         changed = ~self._model.estimates[name].shifts.reference[self._environments]
         own = list(map(slice, self._starts[changed], (self._starts + self._counts)[changed]))
         for rows in (*own, ~changed.repeat(self._counts)) if own else (slice(None),):
-            x = parents[:, rows]
-            targets[:, rows] -= np.linalg.lstsq(x @ x.T, x @ targets[:, rows].T)[0].T @ x
+            targets[:, rows] = _less_fit(targets[:, rows], parents[:, rows])
         return targets
 
     def _deviations(self, residuals: Floats) -> Floats:
@@ -228,6 +228,13 @@ def _score_test(target: Floats, terms: Floats, variances: Floats) -> tuple[float
     statistic = (products / (squares @ variances).clip(1e-300)).max(initial=0)
     p = 2 * max(len(terms), 1) * ndtr(-np.sqrt(statistic))
     return float(shares.max(initial=0)), min(float(p), 1.0)
+
+
+def _less_fit(targets: Floats, inputs: Floats) -> Floats:
+    """The residuals of least squares."""
+    return np.asarray(
+        targets - np.linalg.lstsq(inputs @ inputs.T, inputs @ targets.T)[0].T @ inputs
+    )
 
 
 def _squares(table: Floats) -> Floats:

@@ -77,6 +77,32 @@ def test_true_knowledge_is_not_resisted(seed):
     assert result.report["knowledge"]["resisted"] == []
 
 
+@pytest.mark.parametrize(
+    "tiers",
+    [
+        "death < l* < dose < age",
+        "death<level<dose<age",
+        "death < level < * < age",
+        [["death"], ["level"], ["dose"], ["age"]],
+        ["death", "level", "dose", "age"],
+        ["death < level < dose", "dose < age"],
+    ],
+)
+def test_tiers_are_given_in_many_ways(tiers):
+    result = discover(chain(), "site", tiers=tiers)
+    assert arrows(result) == {"death->level", "level->dose", "dose->age"}
+    assert {edge.evidence for edge in result.graph.edges} == {"knowledge"}
+
+
+def test_the_flag_and_the_file_join_their_tiers(dicd, tmp_path):
+    table = chain().rename(columns={"age": "age<65"}).drop(columns="dose")
+    table.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "rules.json").write_text(json.dumps({"tiers": [["level"], ["noise"]]}))
+    flags = "--knowledge", "rules.json", "--tiers", "noise < age<65", "--format", "edges"
+    lines = dicd("discover", "data.csv", *flags).stdout.splitlines()
+    assert any(line.startswith("level,age<65,") and "knowledge" in line for line in lines)
+
+
 def test_the_file_takes_tiers_and_globs(dicd, tmp_path):
     chain().to_csv(tmp_path / "t.csv", index=False)
     rules = {"tiers": [["death"], ["l*"], ["age", "dose"]], "required_edges": [["n*", "age"]]}
@@ -109,6 +135,14 @@ def test_a_target_is_not_explained_where_it_is_set(method):
         ({"require": "age->dose,dose->level,level->age"}, "cycle: age -> dose -> level -> age"),
         ({"knowledge": {"tiers": [["age"], ["dose"]]}, "require": "dose->age"}, "after tier 1"),
         ({"knowledge": {"tiers": [["age"], ["a*"]]}}, "both hold 'age'"),
+        ({"tiers": "age > dose"}, "--tiers 'age > dose' is no order"),
+        ({"tiers": ["age"]}, "--tiers 'age' is no order"),
+        ({"tiers": "age < < dose"}, "is no order"),
+        ({"tiers": ["age < dose", "level"]}, "--tiers 'level' is no order"),
+        ({"tiers": "age < doze"}, "In --tiers, tier 2: 'doze' matches no column"),
+        ({"tiers": "age < site"}, "names 'site', which is left out"),
+        ({"tiers": ["age < dose", "dose < age"]}, "contradict each other: age < dose < age"),
+        ({"tiers": "age < dose", "model": "latent"}, "--tiers has no meaning"),
         ({"knowledge": {"forbiden_edges": []}}, "Did you mean 'forbidden_edges'"),
         ({"knowledge": {"targets": {"wel": ["dose"]}}}, "Did you mean 'well'"),
         ({"knowledge": {"targets": {"*": ["dose"]}}}, "in every environment"),

@@ -1,0 +1,186 @@
+"""An arrow is identified only on evidence that survives a wrong model."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from dicd_cli import Edge, Graph, discover, load_run, read_table, simulate
+from dicd_cli.graph.questions import best_questions
+from dicd_cli.model.estimation import fit_model
+from dicd_cli.model.interventions import directing_environments
+from dicd_cli.model.specification import check_specification
+
+SITE = np.arange(3).repeat(400)
+
+
+def noise(columns, seed=0, rows=1200):
+    return np.random.default_rng(seed).normal(size=(columns, rows))
+
+
+def identified(result):
+    edges = result.graph.edges
+    return {f"{e.source}->{e.target}": e.evidence for e in edges if e.direction == "identified"}
+
+
+def record(result, code):
+    return next((each for each in result.note_records if each.code == code), None)
+
+
+def fitted(columns, arrows, links="linear", site=SITE):
+    dataset = read_table(pd.DataFrame({**columns, "site": site}), "site")
+    graph = Graph(dataset.variables, tuple(Edge(*arrow) for arrow in arrows))
+    return fit_model(graph, dataset, links), dataset
+
+
+@pytest.mark.parametrize(
+    ("mechanism", "test"),
+    [
+        (lambda a, b, e: a + b + e, None),
+        (lambda a, b, e: a + b + np.exp(e), None),
+        (lambda a, b, e: a + b + e * (1 + SITE) + 3 * SITE, None),
+        (lambda a, b, e: (a + b) * (SITE > 0) + e, None),
+        (lambda a, b, e: a + b + a**2 / 3 + e, "nonlinear"),
+        (lambda a, b, e: a + b + a * b / 3 + e, "nonlinear"),
+        (lambda a, b, e: a + b + e * np.exp(a / 2), "heteroscedastic"),
+        (lambda a, b, e: np.minimum(a + b + e, 0.5), "discrete"),
+    ],
+)
+def test_each_fault_fails_its_own_test(mechanism, test):
+    a, b, e = noise(3)
+    model, dataset = fitted({"a": a, "b": b, "y": mechanism(a, b, e)}, ["ay", "by"])
+    misfits = check_specification(model, dataset).misfits
+    assert [(each.variable, each.test) for each in misfits] == [("y", test)] * bool(test)
+
+
+@pytest.mark.parametrize(("sites", "rows"), [(4, 100), (100, 4)])
+def test_a_right_model_with_skewed_noise_seldom_fails(sites, rows):
+    failures = 0
+    for seed in range(40):
+        a, b, c = np.random.default_rng(seed).exponential(size=(3, sites * rows)).cumsum(axis=0)
+        site = np.arange(sites).repeat(rows)
+        model, dataset = fitted({"a": a, "b": b, "c": c}, ["ab", "bc"], site=site)
+        failures += bool(check_specification(model, dataset).misfits)
+    assert failures <= 3
+
+
+def test_curved_mechanisms_leave_no_margin_trusted():
+    result = discover(simulate(model="mlp", mechanism="sums", variables=10).data, "site")
+    assert "score" not in identified(result).values()
+    withheld = [edge for edge in result.graph.edges if edge.evidence == "misfit"]
+    assert withheld and all(edge.direction == "untested" and edge.margin > 0 for edge in withheld)
+    verdict = record(result, "misfit")
+    assert verdict.is_warning and verdict.flag == ("--model", "mlp")
+
+
+def test_one_misfit_among_many_costs_only_its_own_arrows():
+    table = simulate(variables=20).data
+    table["bent"] = table.x1 / table.x1.std() + table.x2 / table.x2.std()
+    table["bent"] += table.bent**2 / 8 + noise(1, rows=len(table))[0]
+    result = discover(table, "site")
+    withheld = [edge for edge in result.graph.edges if edge.evidence == "misfit"]
+    assert withheld and all("bent" in (edge.source, edge.target) for edge in withheld)
+    assert len(identified(result)) > 30
+    assert record(result, "misfit").columns == ("bent",) and not result.warnings
+
+
+def test_the_advised_logarithm_makes_the_model_hold():
+    a, b, e, f = noise(4, rows=400)
+    skewed = np.exp(b / 2)  # It acts as it is, so it needs no logarithm.
+    table = pd.DataFrame({"a": a, "b": skewed, "y": np.exp((a + 2 * skewed + e) / 3), "z": f})
+    before = discover(table)
+    assert identified(before) == {}
+    assert record(before, "misfit").flag == ("--transform", "y=log")
+    after = discover(table, transform="y=log")
+    assert identified(after) == {"a->y": "score", "b->y": "score"} and not record(after, "misfit")
+
+
+def test_a_warning_about_the_table_withholds_margins():
+    a, b, e = noise(3, rows=200)
+    table = pd.DataFrame({"a": a, "b": b, "y": a + b + e})
+    assert len(identified(discover(table))) == 2
+    assert identified(discover(pd.concat([table] * 3))) == {}
+
+
+def directs(x, y, links="linear", **others):
+    model, dataset = fitted({"x": x, "y": y, **others}, ["xy"], links)
+    unknown = np.zeros((len(dataset.variables), 3), bool)
+    return directing_environments(model, dataset, [("x", "y")], unknown)
+
+
+LINKS = [lambda x: 2 * x, lambda x: x**2 / 2, lambda x: 2 * np.tanh(x), lambda x: np.exp(x / 2)]
+
+
+@pytest.mark.parametrize("links", ["linear", "curved"])
+@pytest.mark.parametrize("link", LINKS)
+def test_a_moved_cause_directs_its_arrow_and_never_the_reverse(link, links):
+    x, e = noise(2)
+    x += 3 * (SITE == 1)
+    y = link(x) + 0.6 * e
+    assert directs(x, y, links) == {("x", "y"): "1"}
+    assert directs(y, x, links) == {}
+
+
+@pytest.mark.parametrize("spread", [0.3, 0.6, 1.2])
+@pytest.mark.parametrize("moved", ["x", "hidden"])
+def test_a_hidden_common_cause_directs_nothing(moved, spread):
+    hidden, first, second = noise(3)
+    hidden += 3 * (SITE == 1) * (moved == "hidden")
+    x = hidden + spread * first + 3 * (SITE == 1) * (moved == "x")
+    assert directs(x, hidden + spread * second) == {}
+
+
+def test_an_environment_that_moves_much_else_directs_nothing():
+    x, e, a, b = noise(4) + 3 * np.outer([1, 0, 1, 1], SITE == 1)
+    assert directs(x, x + e, a=a) and not directs(x, x + e, a=a, b=b)
+
+
+def test_a_cause_held_at_a_level_directs_its_arrow():
+    x, e = noise(2)
+    x[SITE == 2] = 2.5
+    assert directs(x, x + np.sin(x) + e) == {("x", "y"): "2"}
+
+
+@pytest.mark.parametrize("model", ["linear", "mlp"])
+def test_a_run_records_the_environment_that_directs_an_arrow(model, tmp_path):
+    x, e, z = noise(3)
+    x += 2 * (SITE == 1)
+    table = pd.DataFrame({"x": x, "y": x + x**2 / 4 + e, "z": z, "site": SITE})
+    discover(table, "site", model=model).save(tmp_path / "run")
+    result = load_run(tmp_path / "run")
+    assert identified(result) == {"x->y": "intervention"}
+    entry = {"source": "x", "target": "y", "environment": "1"}
+    assert result.report["directions"]["interventions"] == [entry]
+
+
+def test_knowledge_decides_where_the_model_misfits():
+    a, e, f = noise(3)
+    table = pd.DataFrame({"a": a, "b": a + a**2 + e, "c": np.tanh(a + a**2 + e) + f / 3})
+    result = discover(table, tiers="a < b < c")
+    assert {"a->b": "knowledge", "b->c": "knowledge"}.items() <= identified(result).items()
+    assert not record(result, "questions")
+
+
+def test_the_best_question_of_a_tied_chain_is_its_middle():
+    names = "abcdefg"
+    edges = (Edge(a, b, direction="ambiguous", margin=0.0) for a, b in pairwise(names))
+    graph = Graph(tuple(names), tuple(edges))
+    assert best_questions(graph, names)[0] == ("d", ("c", "e"), 4)
+    assert [each.arrows for each in best_questions(graph, ())] == [2, 2, 2]
+
+
+def test_an_answer_directs_at_least_the_arrows_promised():
+    table = pd.DataFrame(noise(7, rows=2000).cumsum(axis=0).T, columns=list("abcdefg"))
+    question = discover(table).report["directions"]["questions"][0]
+    assert question == {"variable": "d", "neighbours": ["c", "e"], "arrows": 4}
+    for answer in ("c < d < e", "e < d < c", "d < c,e"):
+        assert len(identified(discover(table, tiers=answer))) >= 4
+
+
+def test_the_command_ends_with_the_verdict(dicd, tmp_path):
+    a, e = noise(2)
+    pd.DataFrame({"a": a, "b": a + a**2 + e}).to_csv(tmp_path / "data.csv", index=False)
+    found, tally, misfit, question = dicd("discover", "data.csv").stderr.splitlines()[-4:]
+    assert found.startswith("Found 1 edge") and "decide 0 of 1 arrow" in tally
+    assert misfit.startswith("warning: The linear model does not fit") and "--tiers" in question
