@@ -48,6 +48,7 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "changes": changes.planted_shifts,
     "changes-level": changes.invariance_level,
     "misleading": misleading.faults_and_flags,
+    "faults-found": misleading.faults_found,
     "false-alarms": misleading.false_alarms,
     "false-edges": false_edges.hard_cases,
     "assumptions": assumptions.violations,

@@ -1,6 +1,6 @@
 """`discover`, and the one pipeline behind it and its command.
 
-    read the table -> learn a graph -> resample -> fit the model -> judge the arrows -> report
+    read the table -> learn a graph -> fit the model -> judge the arrows -> resample -> report
 
 The pipeline knows a learner only by what its entry in the registry declares.
 """
@@ -159,23 +159,23 @@ class _Run:
     def finish(self) -> Discovery:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
-        graph = fit.graph
+        model, judged = self._judge(fit.graph, fit)
+        may_turn = not (self._learner.is_final or monitor.timed_out)
+        if may_turn and (turned := self._turn_round(judged, model)):
+            model, judged = self._judge(turned, fit)
+        graph = judged.graph
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
                 graph = self._resample(graph, on_gpu=fit.device != "cpu")
-        with monitor.stage("model"):
-            model = fit_model(graph, self._task.dataset, self._learner.links)
-        if self._learner.finds_latents:
-            judged = evidence.assumed(graph)
-        else:
+            if len(graph.edges) < len(judged.graph.edges):
+                model, judged = self._judge(graph, fit)
+                graph = judged.graph
+        if not self._learner.finds_latents:
             with monitor.stage("shifts"):
                 graph = self._compare_environments(graph, model)
-            with monitor.stage("checks"):
-                judged = evidence.judge(graph, fit, self._task, model, self._learner.links)
             self.notes += evidence.conflict_notes(fit, judged)
             self.notes += verdict.notes(judged, self._task, monitor.timed_out)
         self._sections |= evidence.report_sections(judged, fit, self._task)
-        graph = judged.graph
         return Discovery(
             graph,
             self._converged,
@@ -200,6 +200,23 @@ class _Run:
         self.notes += fit.notes
         self._sections["fit"] = dict(fit.details)
         return fit
+
+    def _judge(self, graph: Graph, fit: Fit) -> tuple[FittedModel, evidence.Judgement]:
+        with self._monitor.stage("model"):
+            model = fit_model(graph, self._task.dataset, self._learner.links)
+        if self._learner.finds_latents:
+            return model, evidence.assumed(graph)
+        with self._monitor.stage("checks"):
+            return model, evidence.judge(graph, fit, self._task, model, self._learner.links)
+
+    def _turn_round(self, judged: evidence.Judgement, model: FittedModel) -> Graph | None:
+        with self._monitor.stage("checks"):
+            if turned := evidence.turned_round(judged, self._task, model, self._learner.links):
+                self.notes.append(turned[1])
+                return self._learner.refit(
+                    turned[0], self._task, self._settings, self._monitor.report
+                )
+        return None
 
     def _resample(self, graph: Graph, on_gpu: bool) -> Graph:
         deadline = time.time() + self._monitor.seconds_left

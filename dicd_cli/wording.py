@@ -2,7 +2,7 @@
 
 import difflib
 import shlex
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from rich.cells import cell_len
 
@@ -62,3 +62,12 @@ def naming(flag: str, names: Sequence[str], suffix: str = "") -> tuple[str, ...]
     if any("," in name or "=" in name or not name[0].isalpha() for name in names):
         return tuple(word for name in names for word in (flag, name + suffix))
     return flag, ",".join(name + suffix for name in names)
+
+
+def transforming(kinds: Mapping[str, str]) -> tuple[str, ...]:
+    """`--transform a,b=log` and the like, from each column's transform."""
+    words: list[str] = []
+    for kind in sorted(set(kinds.values())):
+        lists = naming("--transform", [name for name in kinds if kinds[name] == kind])[1::2]
+        words += (word for names in lists for word in ("--transform", f"{names}={kind}"))
+    return tuple(words)

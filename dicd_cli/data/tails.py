@@ -1,7 +1,7 @@
 """Checks of a column's ends: huge cells, outliers, skew, and values piled at a limit."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, compress
 from statistics import NormalDist
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from dicd_cli.data.sampling import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, warning
-from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted
+from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted, transforming
 
 # Outliers lie this many standard deviations out, which exponential noise reaches once in 10⁶ rows,
 # and this many times as far as the rest. A long tail without such a gap may be the noise's own.
@@ -240,7 +240,7 @@ def check_tails(
         elif name not in piled:
             kinds[name] = "rank"
     if kinds:
-        flag = tuple(chain.from_iterable(_transform(kinds, kind) for kind in ("log", "rank")))
+        flag = transforming(kinds)
         message = f"Strong skew in {listed(kinds)} can distort the graph. Add {pasteable(flag)}"
         yield warning("skew", message, kinds, flag)
 
@@ -255,13 +255,6 @@ def _has_even_logs(blocks: Sequence[Floats], column: int) -> bool:
     values = np.log(values + values[values > 0].min() * (values.min() == 0))
     logs = np.split(values[None], np.cumsum([block.shape[1] for block in blocks])[:-1], axis=1)
     return not (_is_skewed(logs) | (_outlier_distances(_centred(logs)) > 0)).any()
-
-
-def _transform(kinds: Mapping[str, str], kind: str) -> tuple[str, ...]:
-    names = [name for name in kinds if kinds[name] == kind]
-    if any("," in name or not name[0].isalpha() for name in names):
-        return naming("--transform", names, f"={kind}")
-    return ("--transform", f"{','.join(names)}={kind}") * bool(names)
 
 
 def _outliers(fact: str, names: Sequence[str], worst: Cell, flag: Sequence[str] = _RANK) -> Note:

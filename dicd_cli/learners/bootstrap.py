@@ -102,24 +102,10 @@ class Bootstrap:
         }
         graph, notes = replace(graph, edges=kept), list(_support_notes(edges, len(graphs)))
         if dropped:
-            graph = self._refitted(graph, progress)
+            graph = self.learner.refit(graph, self.task, self.settings, progress)
             done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
             notes.append(note("min-support", done))
         return Stability(graph, details, notes)
-
-    def _refitted(self, graph: Graph, progress: ProgressCallback) -> Graph:
-        """A strength depends on the other parents, so it is estimated with just these edges."""
-        adjacency = graph.weights() != 0
-        others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
-        fixed = replace(self.task.constraints, forbidden=others, required=adjacency)
-        task = Task(self.task.dataset, fixed, is_refit=True)
-        refit = self.learner.load()(
-            task, self.settings, Monitor(self.settings.time_limit, progress)
-        )
-        fresh = {(edge.source, edge.target): edge for edge in refit.graph.edges}
-        pairs = ((edge, fresh[edge.source, edge.target]) for edge in graph.edges)
-        edges = (replace(edge, weight=new.weight, strength=new.strength) for edge, new in pairs)
-        return replace(graph, edges=tuple(edges))
 
 
 class _Votes:

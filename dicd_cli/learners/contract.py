@@ -81,10 +81,11 @@ class Monitor:
 
     @contextmanager
     def stage(self, name: str, device: str = "cpu") -> Iterator[None]:
-        """A stage's time leaves out any setup inside it."""
+        """A stage's time adds up over its visits, and leaves out any setup inside it."""
         started = monotonic() - self.seconds["setup"]
         yield
-        self.seconds[name] = monotonic() - self.seconds["setup"] - started
+        seconds = monotonic() - self.seconds["setup"] - started
+        self.seconds[name] = self.seconds.get(name, 0) + seconds
         self.devices[name] = device
 
     @contextmanager

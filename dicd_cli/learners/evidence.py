@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from itertools import compress
+from itertools import chain, compress
 from typing import Any, get_args
 
 from dicd_cli.choices import ASSUMES, Direction, Links
@@ -17,9 +17,9 @@ from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.questions import Question, best_questions
 from dicd_cli.learners.contract import Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.interventions import Ends, directing_environments
+from dicd_cli.model.interventions import Ends, directing_environments, wrong_way_round
 from dicd_cli.model.specification import Specification, check_specification
-from dicd_cli.notes import Note
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed
 
 # With fewer rows, chance alone gives wide margins, and a wrong model passes its tests.
@@ -70,6 +70,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
 
     def marked(edge: Edge) -> Edge:
         cause, effect, ends = places[edge.source], places[edge.target], {edge.source, edge.target}
+        edge = replace(edge, evidence=None, margin=None)
         if constraints.forbidden[effect, cause]:
             return replace(edge, direction="identified", evidence="knowledge")
         if ends & binary:
@@ -85,13 +86,36 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     undecided = [
         ends for ends, edge in edges.items() if edge.direction != "identified" and has_rows
     ]
-    environments = directing_environments(model, dataset, undecided, constraints.targeted)
+    environments = directing_environments(model, dataset, links, undecided, constraints.targeted)
     for ends in environments:
         edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
     graph = replace(graph, edges=tuple(edges.values()))
     questions = best_questions(graph, set(dataset.variables) - failing if holds else ())
     return Judgement(
         graph, tested is not None, specification, warned, holds, environments, questions
+    )
+
+
+def turned_round(
+    judged: Judgement, task: Task, model: FittedModel, links: Links
+) -> tuple[Graph, Note] | None:
+    """The graph with those undecided arrows reversed that an environment directs the other way."""
+    graph, dataset = judged.graph, task.dataset
+    undecided = [(e.source, e.target) for e in graph.edges if e.direction != "identified"]
+    if dataset.moments.free_rows < FEWEST_FREE_ROWS:
+        return None
+    wrong = list(wrong_way_round(model, dataset, links, undecided, task.constraints.targeted))
+    if not wrong:
+        return None
+    edges = [
+        replace(e, source=e.target, target=e.source) if (e.source, e.target) in wrong else e
+        for e in graph.edges
+    ]
+    edges.sort(key=lambda edge: (graph.nodes.index(edge.source), graph.nodes.index(edge.target)))
+    arrows = listed(f"{cause}{ARROW}{effect}" for effect, cause in wrong)
+    message = f"An environment directs {arrows}, which the search had the other way round."
+    return replace(graph, edges=tuple(edges)), note(
+        "reversed", message, dict.fromkeys(chain(*wrong))
     )
 
 

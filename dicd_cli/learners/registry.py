@@ -11,8 +11,9 @@ import numpy as np
 from dicd_cli.choices import Links, Method, Model, check_choice, flag
 from dicd_cli.data.options import MOST_COLUMNS
 from dicd_cli.errors import InputError
+from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
-from dicd_cli.learners.contract import Fit, Monitor, Task
+from dicd_cli.learners.contract import Fit, Monitor, ProgressCallback, Task
 from dicd_cli.notes import Note
 
 Learn = Callable[[Task, Any, Monitor], Fit]
@@ -52,6 +53,7 @@ class Learner:
     finds_latents: bool = False  # if so, no edge joins two of the table's variables
     links: Links = "linear"  # of the model that is fitted on its graph
     weights: Literal["learner", "model"] = "learner"  # which of the two gives the edges' weights
+    is_final: bool = False  # if so, no arrow is turned round afterwards, whatever the evidence
     consequences: Mapping[str, str] = field(default_factory=_FOR_EDGES.copy)
 
     def __str__(self) -> str:
@@ -102,6 +104,22 @@ class Learner:
         learn: Learn = importlib.import_module(f"{__package__}.{self.module}").learn
         return learn
 
+    def refit(
+        self, graph: Graph, task: Task, chosen: settings.Settings, progress: ProgressCallback
+    ) -> Graph:
+        """A strength depends on the other parents, so it is estimated with just these edges."""
+        adjacency = graph.weights() != 0
+        others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
+        fixed = replace(task.constraints, forbidden=others, required=adjacency)
+        task, monitor = (
+            Task(task.dataset, fixed, is_refit=True),
+            Monitor(chosen.time_limit, progress),
+        )
+        fresh = {(e.source, e.target): e for e in self.load()(task, chosen, monitor).graph.edges}
+        pairs = ((edge, fresh[edge.source, edge.target]) for edge in graph.edges)
+        edges = (replace(edge, weight=new.weight, strength=new.strength) for edge, new in pairs)
+        return replace(graph, edges=tuple(edges))
+
 
 # What both methods of a model declare.
 _mlp = partial(Learner, "mlp", takes_groups=True, links="curved")
@@ -111,6 +129,7 @@ _latent = partial(
     takes_repeated_rows=False,
     tolerates=_LONG_TAILS,
     finds_latents=True,
+    is_final=True,
     consequences=_FOR_LATENTS,
 )
 
@@ -125,7 +144,9 @@ LEARNERS = {
             most_variables=MOST_COLUMNS,
             weights="model",
         ),
-        Learner("linear", "published", settings.PublishedSettings, "linear.published"),
+        Learner(
+            "linear", "published", settings.PublishedSettings, "linear.published", is_final=True
+        ),
         _mlp(
             "refined",
             settings.RefinedMlpSettings,
@@ -133,7 +154,7 @@ LEARNERS = {
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
         ),
-        _mlp("published", settings.PublishedMlpSettings, "mlp.published"),
+        _mlp("published", settings.PublishedMlpSettings, "mlp.published", is_final=True),
         _latent("refined", settings.LatentSettings, "latent.refined.learner"),
         _latent("published", settings.PublishedLatentSettings, "latent.published"),
     )

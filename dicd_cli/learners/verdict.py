@@ -9,7 +9,7 @@ from dicd_cli.learners.contract import Task
 from dicd_cli.learners.evidence import FEWEST_FREE_ROWS, Judgement, assumptions
 from dicd_cli.model.specification import Test
 from dicd_cli.notes import Note, note
-from dicd_cli.wording import counted, listed, naming, pasteable, quoted
+from dicd_cli.wording import counted, listed, pasteable, quoted, transforming
 
 VERDICT_CODES = ("directions", "misfit", "questions")
 
@@ -81,7 +81,7 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
         sentences.append("So no margin is trusted, and some edges may be false.")
     flag: tuple[str, ...] = ()
     if logs:
-        flag = naming("--transform", logs, "=log")
+        flag = transforming(dict.fromkeys(logs, "log"))
         amount = (
             "mend the curves and the uneven noise"
             if share == 1

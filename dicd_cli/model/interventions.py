@@ -14,6 +14,7 @@ instrument for X, provided that it acts on little else.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import NamedTuple
 
@@ -36,9 +37,12 @@ _LEAST_MOVE = 1.0
 # The environment may move this share of the variables by half as much, or one in a narrow table.
 _RIVAL_SHARE = 0.2
 
+# The chance that any environment rules out an alternative that is true.
+_LEVEL = 0.01
+
 # Bounds on the work: the environments that are tried for one cause, the rows of each over which F
-# is averaged, and the rows for a second fit.
-_MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS = 3, 200, 2000
+# is averaged, the rows for a second fit, and the edges that are tried the other way round.
+_MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS, _MOST_SUSPECTS = 3, 200, 2000, 10
 
 Ends = tuple[str, str]
 
@@ -60,7 +64,7 @@ class _Response(NamedTuple):
 
 
 def directing_environments(
-    model: FittedModel, dataset: Dataset, edges: Collection[Ends], targeted: Mask
+    model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], targeted: Mask
 ) -> dict[Ends, str]:
     """For those of the edges that have one. `targeted` has the interventions that the user knows.
 
@@ -73,16 +77,8 @@ def directing_environments(
     parents = {name: mechanism.parents for name, mechanism in model.mechanisms.items()}
     effects = {b: parents[b] for a, b in edges if (a, b) not in found}
     if effects and not dataset.groups:
-        is_curved = any(model.mechanisms[name].curve for name in effects)
-        other = _refit(effects, dataset, "linear" if is_curved else "curved")
-        mechanisms, estimates = (
-            {**model.mechanisms, **other.mechanisms},
-            {**model.estimates, **other.estimates},
-        )
-        moves = _Moves(
-            replace(model, mechanisms=mechanisms, estimates=estimates), dataset, targeted
-        )
-        found = dict(moves.directing(edges)) | found
+        other = _refitted(model, effects, dataset, "linear" if links == "curved" else "curved")
+        found = dict(_Moves(other, dataset, targeted).directing(edges)) | found
 
     # A steep curve widens its effect as it moves it, and the inverse curve then seems invariant
     # too. But only what is moved itself departs given its Markov blanket.
@@ -93,11 +89,31 @@ def directing_environments(
     }
     if widened:
         blankets = {cause: _blanket(cause, parents) for cause, _ in widened}
-        given_blanket = _refit(blankets, dataset, "curved").estimates
+        given_blanket = _refitted(model, blankets, dataset, "curved").estimates
         for ends, environment in widened.items():
             if not given_blanket[ends[0]].shifts.any[environment]:
                 del found[ends]
     return {ends: model.environments[environment] for ends, environment in found.items()}
+
+
+def wrong_way_round(
+    model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], targeted: Mask
+) -> Iterator[Ends]:
+    """Those of the edges whose reverse an environment directs. Reversing all makes no cycle."""
+    moves = _Moves(model, dataset, targeted)
+    suspects = sorted(filter(moves.of_both, edges), key=moves.of_both, reverse=True)
+    for cause, effect in suspects[:_MOST_SUSPECTS]:
+        parents = {name: own.parents for name, own in model.mechanisms.items()}
+        others = tuple(name for name in parents[effect] if name != cause)
+        turned = {cause: (*parents[cause], effect), effect: others}
+        try:
+            TopologicalSorter(parents | turned).prepare()
+        except CycleError:
+            continue
+        other = _refitted(model, turned, dataset, links)
+        if directing_environments(other, dataset, links, [(effect, cause)], targeted):
+            model = other
+            yield cause, effect
 
 
 def _blanket(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
@@ -105,7 +121,10 @@ def _blanket(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
     return [other for other in dict.fromkeys(chain(*families)) if other != name]
 
 
-def _refit(parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links) -> FittedModel:
+def _refitted(
+    model: FittedModel, parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links
+) -> FittedModel:
+    """With these mechanisms fitted anew, on a sample."""
     rows = even_sample(dataset.environment_of_row, _REFITTED_ROWS)
     sample = replace(
         dataset,
@@ -113,7 +132,9 @@ def _refit(parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links)
         environment_of_row=dataset.environment_of_row[rows],
         known_moments=dataset.moments,
     )
-    return fit_regressions(parents, sample, links)
+    new = fit_regressions(parents, sample, links)
+    mechanisms = {**model.mechanisms, **new.mechanisms}
+    return replace(model, mechanisms=mechanisms, estimates={**model.estimates, **new.estimates})
 
 
 class _Moves:
@@ -130,6 +151,12 @@ class _Moves:
         too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < len(sizes) else 0
         is_large = (sizes > _LEAST_MOVE) & (dataset.moments.counts >= FEWEST_ROWS)
         self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | targeted)
+
+    def of_both(self, ends: Ends) -> float:
+        """The largest move that shows at both ends, as one does where the arrow is reversed."""
+        places = [self.places[name] for name in ends]
+        sizes = np.abs(self._moves[places])
+        return float((sizes * (sizes.all(axis=0) & self.is_sparse[places].any(axis=0))).max())
 
     def directing(self, edges: Sequence[Ends]) -> Iterator[tuple[Ends, int]]:
         mechanisms, wanted = self._model.mechanisms, set(edges)
@@ -188,6 +215,6 @@ class _Moves:
             own = (deviations[environment] / deviations[-1]) ** 2 / counts[environment]
             # An effect that many environments move may land on its prediction by chance.
             scatter = np.quantile(self._moves[place] ** 2, 0.75, method="lower")
-            error = -ndtri(LEVEL / len(counts)) * np.sqrt(own + common + scatter)
+            error = -ndtri(_LEVEL / len(counts)) * np.sqrt(own + common + scatter)
             excess = model.estimates[effect].shifts.mean.size[environment] * np.sign(follow)
             yield effect, _Response(excess, abs(follow), (move / wider) ** 2 / abs(follow), error)

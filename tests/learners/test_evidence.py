@@ -96,6 +96,13 @@ def test_the_advised_logarithm_makes_the_model_hold():
     assert identified(after) == {"a->y": "score", "b->y": "score"} and not record(after, "misfit")
 
 
+def test_a_power_law_gets_logarithms_of_all_its_columns():
+    a, b, e = noise(3)
+    table = np.exp(pd.DataFrame({"a": a, "b": b, "y": a + b + e}) / 3)
+    assert record(discover(table), "misfit").flag == ("--transform", "a,b,y=log")
+    assert len(identified(discover(table, transform="a,b,y=log"))) == 2
+
+
 def test_a_warning_about_the_table_withholds_margins():
     a, b, e = noise(3, rows=200)
     table = pd.DataFrame({"a": a, "b": b, "y": a + b + e})
@@ -106,7 +113,7 @@ def test_a_warning_about_the_table_withholds_margins():
 def directs(x, y, links="linear", **others):
     model, dataset = fitted({"x": x, "y": y, **others}, ["xy"], links)
     unknown = np.zeros((len(dataset.variables), 3), bool)
-    return directing_environments(model, dataset, [("x", "y")], unknown)
+    return directing_environments(model, dataset, links, [("x", "y")], unknown)
 
 
 LINKS = [lambda x: 2 * x, lambda x: x**2 / 2, lambda x: 2 * np.tanh(x), lambda x: np.exp(x / 2)]
@@ -152,6 +159,19 @@ def test_a_run_records_the_environment_that_directs_an_arrow(model, tmp_path):
     assert identified(result) == {"x->y": "intervention"}
     entry = {"source": "x", "target": "y", "environment": "1"}
     assert result.report["directions"]["interventions"] == [entry]
+
+
+def test_an_arrow_that_the_score_reverses_is_turned_round():
+    x, e = noise(2)
+    x += 2 * (SITE == 1)
+    table = pd.DataFrame({"x": x, "y": x + np.sin(2 * x) + e / 2, "site": SITE})
+    result = discover(table, "site", bootstrap=4)
+    assert identified(result) == {"x->y": "intervention"}
+    assert record(result, "reversed").columns == ("y", "x")
+    (edge,) = result.graph.edges
+    assert edge.weight == pytest.approx(result.model.mechanisms["y"].coefficients[-1, 0])
+    assert edge.support == 1 and edge.margin is None
+    assert identified(discover(table, "site", tiers="y < x")) == {"y->x": "knowledge"}
 
 
 def test_knowledge_decides_where_the_model_misfits():
