@@ -160,9 +160,10 @@ class _Run:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
         model, judged = self._judge(fit.graph, fit)
-        may_turn = not (self._learner.is_final or monitor.timed_out)
-        if may_turn and (turned := self._turn_round(judged, model)):
-            model, judged = self._judge(turned, fit)
+        if turned := self._turn_round(fit, judged, model):
+            fit = turned
+            model, judged = self._judge(fit.graph, fit)
+        self.notes += fit.notes
         graph = judged.graph
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
@@ -197,7 +198,6 @@ class _Run:
         monitor.devices["fit"] = fit.device
         monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
         self.notes += [_TIME_LIMIT] * monitor.timed_out
-        self.notes += fit.notes
         self._sections["fit"] = dict(fit.details)
         return fit
 
@@ -209,14 +209,15 @@ class _Run:
         with self._monitor.stage("checks"):
             return model, evidence.judge(graph, fit, self._task, model, self._learner.links)
 
-    def _turn_round(self, judged: evidence.Judgement, model: FittedModel) -> Graph | None:
-        with self._monitor.stage("checks"):
-            if turned := evidence.turned_round(judged, self._task, model, self._learner.links):
-                self.notes.append(turned[1])
-                return self._learner.refit(
-                    turned[0], self._task, self._settings, self._monitor.report
-                )
-        return None
+    def _turn_round(self, fit: Fit, judged: evidence.Judgement, model: FittedModel) -> Fit | None:
+        learner, task, monitor = self._learner, self._task, self._monitor
+        if learner.is_final or monitor.timed_out:
+            return None
+        with monitor.stage("checks"):
+            if not (turned := evidence.turned_round(fit, judged, task, model, learner.links)):
+                return None
+            graph = learner.refit(turned.graph, task, self._settings, monitor.report)
+        return replace(turned, graph=graph)
 
     def _resample(self, graph: Graph, on_gpu: bool) -> Graph:
         deadline = time.time() + self._monitor.seconds_left

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, compress
 from typing import Any, get_args
 
+import numpy as np
+
 from dicd_cli.choices import ASSUMES, Direction, Links
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
@@ -97,25 +99,36 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
 
 
 def turned_round(
-    judged: Judgement, task: Task, model: FittedModel, links: Links
-) -> tuple[Graph, Note] | None:
-    """The graph with those undecided arrows reversed that an environment directs the other way."""
+    fit: Fit, judged: Judgement, task: Task, model: FittedModel, links: Links
+) -> Fit | None:
+    """With those undecided arrows reversed that an environment directs the other way, if any.
+
+    The margins at their ends were of another graph, so they go.
+    """
     graph, dataset = judged.graph, task.dataset
-    undecided = [(e.source, e.target) for e in graph.edges if e.direction != "identified"]
     if dataset.moments.free_rows < FEWEST_FREE_ROWS:
         return None
-    wrong = list(wrong_way_round(model, dataset, links, undecided, task.constraints.targeted))
-    if not wrong:
+    undecided = [(e.source, e.target) for e in graph.edges if e.direction != "identified"]
+    if not (
+        wrong := list(wrong_way_round(model, dataset, links, undecided, task.constraints.targeted))
+    ):
         return None
     edges = [
         replace(e, source=e.target, target=e.source) if (e.source, e.target) in wrong else e
         for e in graph.edges
     ]
-    edges.sort(key=lambda edge: (graph.nodes.index(edge.source), graph.nodes.index(edge.target)))
+    places = {name: place for place, name in enumerate(graph.nodes)}
+    edges.sort(key=lambda edge: (places[edge.source], places[edge.target]))
+    ends = list(dict.fromkeys(chain(*wrong)))
+    if (directions := fit.directions) is not None:
+        is_end = np.isin(graph.nodes, ends)
+        margins = np.where(is_end | is_end[:, None], np.inf, directions.margins)
+        directions = directions._replace(margins=margins)
     arrows = listed(f"{cause}{ARROW}{effect}" for effect, cause in wrong)
     message = f"An environment directs {arrows}, which the search had the other way round."
-    return replace(graph, edges=tuple(edges)), note(
-        "reversed", message, dict.fromkeys(chain(*wrong))
+    notes = [*fit.notes, note("reversed", message, ends)]
+    return replace(
+        fit, graph=replace(graph, edges=tuple(edges)), directions=directions, notes=notes
     )
 
 

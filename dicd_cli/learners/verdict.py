@@ -42,7 +42,7 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
     if task.dataset.moments.free_rows < FEWEST_FREE_ROWS:
         lacks_test = "for want of rows"
     elif judged.has_margins:
-        lacks_test = "with no reverse to compare"
+        lacks_test = "with no margin"
     else:
         lacks_test = (
             "for want of time"

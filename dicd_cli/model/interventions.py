@@ -14,6 +14,7 @@ instrument for X, provided that it acts on little else.
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import NamedTuple
@@ -31,7 +32,9 @@ from dicd_cli.model.fitted import FittedModel, node_values
 from dicd_cli.model.shifts import LEVEL
 
 # Real sites differ a little in everything, so only a move of a whole standard deviation counts.
-# The effect must follow by half as much.
+# The effect must follow by half as much. A hidden cause of several variables joins them in
+# triangles, and its best proxy passes for their cause: there each alternative must be that half
+# further off, and no arrow is turned round.
 _LEAST_MOVE = 1.0
 
 # The environment may move this share of the variables by half as much, or one in a narrow table.
@@ -54,13 +57,16 @@ class _Response(NamedTuple):
     predicted: float  # F
     if_reversed: float  # Δ² / F
     error: float  # by how much s must differ from a value to rule it out
+    in_triangle: bool
 
     @property
     def follows(self) -> bool:
         """Whether s is nearer to 0 than to −F, F or Δ² / F, and rules out both alternatives."""
-        s, follow, reverse, error = self
+        s, follow, reverse, error, in_triangle = self
         is_near = -follow / 2 < s < min(follow, reverse) / 2
-        return is_near and max(error, _LEAST_MOVE / 2) - follow < s < reverse - error
+        extra = in_triangle * _LEAST_MOVE / 2
+        follows = s + follow > max(error, _LEAST_MOVE / 2 + extra)
+        return is_near and follows and reverse - s > max(error, extra)
 
 
 def directing_environments(
@@ -101,7 +107,8 @@ def wrong_way_round(
 ) -> Iterator[Ends]:
     """Those of the edges whose reverse an environment directs. Reversing all makes no cycle."""
     moves = _Moves(model, dataset, targeted)
-    suspects = sorted(filter(moves.of_both, edges), key=moves.of_both, reverse=True)
+    suspects = [ends for ends in edges if moves.of_both(ends) and not moves.in_triangle(ends)]
+    suspects.sort(key=moves.of_both, reverse=True)
     for cause, effect in suspects[:_MOST_SUSPECTS]:
         parents = {name: own.parents for name, own in model.mechanisms.items()}
         others = tuple(name for name in parents[effect] if name != cause)
@@ -152,6 +159,17 @@ class _Moves:
         is_large = (sizes > _LEAST_MOVE) & (dataset.moments.counts >= FEWEST_ROWS)
         self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | targeted)
 
+    def in_triangle(self, ends: Ends) -> bool:
+        return bool(self._neighbours[ends[0]] & self._neighbours[ends[1]])
+
+    @cached_property
+    def _neighbours(self) -> dict[str, set[str]]:
+        found = {name: set(own.parents) for name, own in self._model.mechanisms.items()}
+        for name, own in self._model.mechanisms.items():
+            for parent in own.parents:
+                found[parent].add(name)
+        return found
+
     def of_both(self, ends: Ends) -> float:
         """The largest move that shows at both ends, as one does where the arrow is reversed."""
         places = [self.places[name] for name in ends]
@@ -162,7 +180,7 @@ class _Moves:
         mechanisms, wanted = self._model.mechanisms, set(edges)
         for cause in dict.fromkeys(cause for cause, _ in edges):
             effects = [name for name, own in mechanisms.items() if cause in own.parents]
-            for environment in self._moving(cause, [*effects, *mechanisms[cause].parents]):
+            for environment in self._moving(cause):
                 responses = dict(self._responses(cause, effects, environment))
                 # Were the cause only a proxy of what was moved, most effects would overshoot.
                 close = sum(each.excess < each.if_reversed / 3 for each in responses.values())
@@ -172,10 +190,10 @@ class _Moves:
                         wanted.remove((cause, effect))
                         yield (cause, effect), environment
 
-    def _moving(self, cause: str, neighbours: Sequence[str]) -> list[int]:
+    def _moving(self, cause: str) -> list[int]:
         """The environments that move it most, and none of its neighbours by half as much."""
         place = self.places[cause]
-        sizes = np.abs(self._moves[[place, *map(self.places.__getitem__, neighbours)]])
+        sizes = np.abs(self._moves[[place, *map(self.places.__getitem__, self._neighbours[cause])]])
         is_alone = (sizes[1:].max(axis=0) < sizes[0] / 2) | self._targeted[place]
         found = np.flatnonzero(self.is_sparse[place] & is_alone).tolist()
         return sorted(found, key=lambda each: -sizes[0, each])[:_MOST_ENVIRONMENTS]
@@ -217,4 +235,5 @@ class _Moves:
             scatter = np.quantile(self._moves[place] ** 2, 0.75, method="lower")
             error = -ndtri(_LEVEL / len(counts)) * np.sqrt(own + common + scatter)
             excess = model.estimates[effect].shifts.mean.size[environment] * np.sign(follow)
-            yield effect, _Response(excess, abs(follow), (move / wider) ** 2 / abs(follow), error)
+            reverse, joined = (move / wider) ** 2 / abs(follow), self.in_triangle((cause, effect))
+            yield effect, _Response(excess, abs(follow), reverse, error, joined)
