@@ -25,6 +25,9 @@ Test = Literal["discrete", "nonlinear", "heteroscedastic"]
 # any. At a fixed level, a small table would pass for want of power.
 FALSE_DISCOVERY_RATE = 0.03
 
+# A curve with a smaller p-value fails in nearly any table, and is taken out of the other test.
+_CLEAR_CURVE = 1e-4
+
 # With enough rows every model fails, so a test must also explain this share of the variance. So
 # many rows can just show that share.
 _LEAST_SHARE = 0.005
@@ -49,6 +52,7 @@ _MOST_ELIMINATED = 6
 
 # An allowance for rounding: with less of its variance left, a term is linear in the parents.
 _NEGLIGIBLE = 1e-8
+_TINY = 1e-300
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Misfit:
     test: Test
     share: float
     p: float | None = None
+
+
+class _Score(NamedTuple):
+    share: float
+    p: float
 
 
 _Results = dict[str, list[Misfit]]  # every test, by variable
@@ -169,29 +178,36 @@ class _Sample:
         terms = self._centred(terms) * counted
         left = self._partialled(name, within[:-1], np.vstack([terms, within[-1]]))
         curves = left[:-1][_squares(left[:-1]) > _NEGLIGIBLE * _squares(terms)]
-        residuals = left[-1]
-
-        # Glejser's test, on log(1 + u²) since long tails would dominate |u|. Under skewed noise an
-        # error in the slopes would move that, so its linear part is taken out.
-        deviations = self._deviations(residuals) * counted
-        scales = np.divide(1, deviations, np.zeros_like(residuals), where=deviations > 0)
-        u = _less_fit(residuals[None], curves)[0] * scales
-        sizes = np.log1p(u * u) - (2 * u / (1 + u * u)).mean() * u
-        sizes = self._centred(sizes[None])[0] * counted
+        residuals, deviations = left[-1], self._deviations(left[-1]) * counted
         free = counted.sum() - (~is_held).sum()
-        uneven = _score_test(sizes, terms[: 2 * len(inputs)], counted * (sizes @ sizes / free))
+        uneven = self._spread_test(residuals, deviations, terms[: 2 * len(inputs)], free)
 
         # Ramsey's test. Uneven noise would pass for a curve, unless each row brings its variance.
-        residuals = residuals.clip(-_CLIP * deviations, _CLIP * deviations)
-        variances = residuals**2 if uneven[1] < FALSE_DISCOVERY_RATE else deviations**2
-        variances *= (
-            (residuals @ residuals)
-            / max(variances.sum(), 1e-300)
-            * counted.sum()
-            / max(free - len(parents), 1)
+        clipped = residuals.clip(-_CLIP * deviations, _CLIP * deviations)
+        variances = clipped**2 if uneven.p < FALSE_DISCOVERY_RATE else deviations**2
+        variances *= (clipped @ clipped) / max(variances.sum(), _TINY)
+        curved = _score_test(
+            clipped, curves, variances * counted.sum() / max(free - len(parents), 1)
         )
-        curved = _score_test(residuals, curves, variances)
+        if (
+            curved.p < _CLEAR_CURVE and uneven.p < FALSE_DISCOVERY_RATE
+        ):  # A curve would pass for uneven noise, too.
+            residuals = _less_fit(residuals[None], curves)[0]
+            uneven = self._spread_test(residuals, deviations, terms[: 2 * len(inputs)], free)
         return [Misfit(name, "nonlinear", *curved), Misfit(name, "heteroscedastic", *uneven)]
+
+    def _spread_test(
+        self, residuals: Floats, deviations: Floats, terms: Floats, free: int
+    ) -> _Score:
+        """Glejser's test, on log(1 + u²) since long tails would dominate |u|.
+
+        Under skewed noise an error in the slopes would move that, so its linear part is taken out.
+        """
+        counted = deviations > 0
+        u = np.divide(residuals, deviations, np.zeros_like(residuals), where=counted)
+        sizes = np.log1p(u * u) - (2 * u / (1 + u * u)).mean() * u
+        sizes = self._centred(sizes[None])[0] * counted
+        return _score_test(sizes, terms, counted * (sizes @ sizes / free))
 
     def _centred(self, table: Floats) -> Floats:
         means = np.add.reduceat(table, self._starts, axis=1) / self._counts
@@ -217,17 +233,17 @@ class _Sample:
         return np.asarray(np.sqrt(sums / (self._counts + _PRIOR_ROWS)).repeat(self._counts))
 
 
-def _score_test(target: Floats, terms: Floats, variances: Floats) -> tuple[float, float]:
+def _score_test(target: Floats, terms: Floats, variances: Floats) -> _Score:
     """The most of the target's variance that one term explains, and a p-value for all of them.
 
     `variances` are the target's, by row. The p-value is the least of the terms', with Bonferroni's
     correction.
     """
     products, squares = np.square(terms @ target), terms * terms
-    shares = products / (squares.sum(axis=1) * (target @ target)).clip(1e-300)
-    statistic = (products / (squares @ variances).clip(1e-300)).max(initial=0)
+    shares = products / (squares.sum(axis=1) * (target @ target)).clip(_TINY)
+    statistic = (products / (squares @ variances).clip(_TINY)).max(initial=0)
     p = 2 * max(len(terms), 1) * ndtr(-np.sqrt(statistic))
-    return float(shares.max(initial=0)), min(float(p), 1.0)
+    return _Score(float(shares.max(initial=0)), min(float(p), 1.0))
 
 
 def _less_fit(targets: Floats, inputs: Floats) -> Floats:
