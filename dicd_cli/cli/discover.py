@@ -35,7 +35,7 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-_NUMERIC = ("weight", "strength", "support", "this way")  # columns of the table of edges
+_NUMERIC = ("weight", "strength", "support", "this way", "low", "high")  # columns of the table of edges
 
 _FIT = Panel("Fit")
 _KNOWLEDGE = Panel("Prior knowledge: --model linear or mlp")
@@ -240,11 +240,13 @@ def render_edge_table(graph: "Graph") -> str:
         "source": lambda edge: printable(edge.source),
         "": lambda edge: "->" if latents or edge.direction == "identified" else "?>",
         "target": lambda edge: printable(edge.target),
-        "weight": lambda edge: f"{edge.weight:.4g}",
+        "weight": lambda edge: _size(edge.weight),
         "strength": lambda edge: _share(edge.strength),
         "direction": _direction,
         "support": lambda edge: _share(edge.support),
         "this way": lambda edge: _share(edge.direction_support),
+        "low": lambda edge: _size(edge.low),
+        "high": lambda edge: _size(edge.high),
     }
     if latents:
         del cells["direction"]
@@ -258,6 +260,10 @@ def render_edge_table(graph: "Graph") -> str:
     if isolated:
         lines.append(f"No edges: {', '.join(isolated)}")
     return "".join(f"{line}\n" for line in lines)
+
+
+def _size(value: float | None) -> str:
+    return "" if value is None else f"{value:.4g}"
 
 
 def _share(value: float | None) -> str:

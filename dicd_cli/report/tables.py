@@ -51,6 +51,8 @@ _EVIDENCE = (
 )
 _EDGE_COLUMNS = {
     "weight": Column("Weight", "number", "The change in the effect for one unit of the cause."),
+    "low": Column("Low", "number", "The weight's 95% interval starts here, if the graph is right."),
+    "high": Column("High", "number", "The end of that interval."),
     "strength": Column(
         "Strength",
         "share",
