@@ -97,14 +97,14 @@ class LinearTest:
         # The other p-values matter to no caller, which corrects for the number of columns.
         if (doubtful := np.flatnonzero(p * len(p) < _WORTH_CHECKING)).size:
             columns = np.arange(len(left))[among][doubtful]
-            found = self._robust_statistics(given, columns, slopes, left, values[doubtful])
-            p[doubtful] = np.maximum(p[doubtful], fdtrc(1, freedom, found))
+            robust = self._robust_p(given, columns, slopes, left, values[doubtful])
+            p[doubtful] = np.maximum(p[doubtful], robust)
         return Correlations(values, p)
 
-    def _robust_statistics(
+    def _robust_p(
         self, given: Places, columns: Places, slopes: Floats, left: Floats, correlations: Floats
     ) -> Floats:
-        """t², of each column as one more parent. `left` is the variance that the given leave."""
+        """Of each column as one more parent. `left` is the variance that the given leave."""
         sample, counts = self._sample, self._moments.counts
         members = np.append(columns, self._child)
         parts = sample.columns[members] - slopes[:, members].T @ sample.columns[given]
@@ -115,8 +115,11 @@ class LinearTest:
         stands_for = (counts / np.maximum(sample.counts - 1, 1))[sample.environment_of_row]
         free = np.maximum(1 - weights * np.square(theirs), NEGLIGIBLE)
         scores = theirs * (own - correlations[:, None] * theirs) / free
-        variances = np.square(scores) @ (stands_for * weights**2)
-        return np.asarray(correlations**2 / np.maximum(variances, _NULL_COLUMN**2))
+        terms = np.square(scores) * (stands_for * weights**2) + _NULL_COLUMN**2
+        # Satterthwaite's degrees of freedom, which are few where a few rows make the variance.
+        variances = terms.sum(axis=1)
+        freedom = 2 * variances**2 / np.vecdot(terms, terms)
+        return np.asarray(fdtrc(1, freedom, correlations**2 / variances))
 
 
 class CurveSample:
@@ -128,6 +131,9 @@ class CurveSample:
         means, scales = mean_and_scale(dataset.values[rows])
         self.values = (dataset.values[rows] - means) / scales
         self.basis = np.dstack([self.values, sigmoids(self.values)])  # (rows, columns, functions)
+        # Centring takes one row's worth of each environment's noise, which this factor restores.
+        counts = np.bincount(self.environment_of_row)
+        self.uncentring = np.sqrt(counts / np.maximum(counts - 1, 1))[self.environment_of_row]
 
     def smoother(self, inputs: Places) -> Smoother:
         return Smoother(self.values[:, inputs], self.environment_of_row)
@@ -152,7 +158,7 @@ class CurvedTest:
         covariances = own @ theirs
         explained, _ = _quadratic_form(theirs.mT @ theirs, covariances)
         # A score test, with each row's own variance: noise differs between environments.
-        products = theirs * own[:, None]
+        products = theirs * (own * self._sample.uncentring)[:, None]
         statistic, ranks = _quadratic_form(products.mT @ products, covariances)
         free = np.maximum(len(own) - ranks, 1)
         p = betainc(free / 2, np.maximum(ranks, 1) / 2, np.clip(1 - statistic / len(own), 0, 1))

@@ -150,9 +150,12 @@ def worth(kurtosis: float) -> float:
     return (GAUSSIAN_KURTOSIS - 1) / max(kurtosis - 1, NEGLIGIBLE)
 
 
-def least_excess(excess: Floats, rows: Floats) -> Floats:
+def least_excess(excess: Floats, fit: Regression) -> Floats:
     """The factor by which a sandwich variance at least exceeds the plain one.
 
     `excess` is that of all environments. A small one may lack the rows that would show its own.
+    It comes of noise that grows with the inputs, so it counts for more where those lie far out.
     """
-    return np.asarray(1 + np.fmax(excess - 1, 0) * _BORROWED_ROWS / (_BORROWED_ROWS + rows))
+    borrowed = _BORROWED_ROWS / (_BORROWED_ROWS + fit.counts)
+    reach = np.maximum(fit.inputs.trace(axis1=1, axis2=2) / fit.inputs.shape[1], 1)
+    return np.asarray(1 + np.fmax(excess - 1, 0) * borrowed * reach)

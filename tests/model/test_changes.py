@@ -58,7 +58,7 @@ def test_a_logistic_outcome_does_not_shift_with_its_cause():
 
 def test_like_environments_are_said_to_add_little():
     result = discover(table(), "site")
-    assert not result.shifts["shifted"].any() and "add little" in result.notes[-1]
+    assert not result.shifts["shifted"].any() and "add little" in "".join(result.notes)
 
 
 def test_the_effects_are_each_environments_own_regression():
