@@ -19,6 +19,9 @@ from dicd_cli.data.sampling import rows_by_environment
 # These rows show most columns to have a third value, which saves a pass over the rest.
 _FIRST_ROWS = 100
 
+# With more values in an environment, a column may as well be a rounded measure of each row.
+_FEW_GROUPS = 20
+
 # A column whose level is within this many ranges of so many of its rows loses at most three digits
 # when it is measured from 0, which saves a pass over it.
 _NEAR_RANGES = 4
@@ -86,6 +89,16 @@ class Moments:
         return self.covariances.diagonal(axis1=1, axis2=2)
 
     @property
+    def grouped(self) -> Mask:
+        """(columns,): those that describe groups of rows, of which most environments have few.
+
+        The rows are then no evidence of one environment's noise or slopes.
+        """
+        varies = self.variances > 0
+        few = varies & (self.support < np.minimum(self.distinct, _FEW_GROUPS)[:, None])
+        return np.asarray(2 * (self.counts @ few) > self.counts @ varies)
+
+    @property
     def free_rows(self) -> int:
         """The rows that are left once each environment is centred."""
         return int(self.counts.sum()) - len(self.counts)
@@ -112,27 +125,27 @@ class Moments:
 
 
 def _support(values: Floats, members: Sequence[Places], distinct: Floats) -> Floats:
-    """An environment's distinct rows, or a column's values there if those are under half of all.
+    """An environment's distinct rows, or a column's values if they repeat and are few of all.
 
     So a rating that uses its scale rests on its rows, and a teacher's age on a school's teachers.
     """
 
-    def count(block: Floats) -> Floats:
+    def count(block: Floats) -> tuple[Floats, Floats]:
+        """Each column's values, and how many of them stand in just one row."""
         ordered = np.sort(block, axis=0)
-        return np.asarray(1.0 + (ordered[1:] != ordered[:-1]).sum(axis=0))
+        is_new = np.ones((len(block) + 1, block.shape[1]), bool)
+        is_new[1:-1] = ordered[1:] != ordered[:-1]
+        return is_new[1:].sum(axis=0), (is_new[1:] & is_new[:-1]).sum(axis=0)
 
-    support = np.repeat(distinct[:, None], values.shape[1], axis=1)
-    if len(members) == 1:
-        return support
-    tied = np.zeros(support.shape, bool)
+    found = np.full((len(members), values.shape[1]), np.inf)
     for environment, rows in enumerate(members):
         first = rows[:_FIRST_ROWS]
-        tied[environment] = own = 2 * count(values[first]) <= len(first)
-        if own.any():
-            support[environment, own] = count(values[np.ix_(rows, own)])
-    overall = np.zeros(values.shape[1])
-    overall[tied.any(axis=0)] = count(values[:, tied.any(axis=0)])
-    return np.where(2 * support < overall, support, distinct[:, None])
+        if len(members) > 1 and (tied := 2 * count(values[first])[0] <= len(first)).any():
+            own, alone = count(values[np.ix_(rows, tied)])
+            found[environment, tied] = np.where(alone, np.inf, own)
+    overall, tied = np.zeros(values.shape[1]), np.isfinite(found).any(axis=0)
+    overall[tied] = count(values[:, tied])[0]
+    return np.where(2 * found < overall, found, distinct[:, None])
 
 
 def _standardised(raw: Moments) -> Moments:

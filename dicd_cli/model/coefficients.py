@@ -57,9 +57,7 @@ def find_effects(fit: Regression, residuals: Residuals, precisions: Floats) -> E
     with np.errstate(divide="ignore", invalid="ignore"):
         rows = known * fit.counts
         excess = np.where(known, own / plain * rows, 0).sum(axis=1) / rows.sum(axis=1)
-    variances = np.maximum(
-        sandwich(residuals.hc3), plain * least_excess(excess[:, None], fit)
-    )
+    variances = np.maximum(sandwich(residuals.hc3), plain * least_excess(excess[:, None], fit))
     variances = np.where(known, variances, np.nan)
     coefficients = np.where(known, fit.coefficients(fit.own_changes).T, np.nan)
     p_values = [

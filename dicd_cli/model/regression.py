@@ -49,6 +49,7 @@ class Regression:
     pooled_slopes: Floats  # (K,)
     basis: Floats  # (inputs + 1, K + 1): from the columns to the whitened inputs and the residual
     support: Floats  # (E,), see `Moments`
+    is_grouped: bool  # likewise
     is_binary: bool
 
     @classmethod
@@ -74,6 +75,7 @@ class Regression:
             pooled_slopes=slopes,
             basis=basis,
             support=moments.support[:, -1],
+            is_grouped=bool(moments.grouped[-1]),
             is_binary=bool(moments.two_valued[-1]),
         )
 
@@ -101,7 +103,7 @@ class Regression:
 
     @cached_property
     def is_testable(self) -> Mask:
-        return self.freedom >= _LEAST_FREEDOM
+        return (self.freedom >= _LEAST_FREEDOM) & (not self.is_grouped)
 
     @cached_property
     def pooled_noise(self) -> float:

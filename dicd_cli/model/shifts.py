@@ -221,9 +221,7 @@ class _MechanismTest:
         mine = gaps - theirs
         my_gain, their_gain = quadratic(own, mine), quadratic(others, theirs)
         excess = quadratic(others_hc2 + self._hc2, mine) / quadratic(others + own, mine)
-        variance = np.maximum(
-            quadratic(self._hc3, mine), my_gain * least_excess(excess, fit)
-        )
+        variance = np.maximum(quadratic(self._hc3, mine), my_gain * least_excess(excess, fit))
         variance += np.maximum(quadratic(_of_others(self._hc3, rest), theirs), their_gain)
         statistic = np.where(variance > 0, (my_gain + their_gain) ** 2 / variance, 0)
         freedom = np.minimum(fit.freedom, _of_others(fit.freedom, rest))

@@ -49,7 +49,7 @@ def test_a_weight_is_not_averaged_with_sites_that_cut_the_edge_or_change_it(slop
     assert result.graph.edges[0].weight == pytest.approx(200, rel=0.05)
 
 
-def test_where_no_two_sites_agree_the_weight_and_strength_are_the_largest_sites():
+def test_where_no_two_sites_agree_the_weight_and_strength_are_those_of_most_rows():
     data = table((1, 2, 3), rows=3000).query("site == 0 or index < 900")
     (edge,) = discover(data, "site", require="a->b").graph.edges
     own = data.query("site == 0")

@@ -53,6 +53,9 @@ PROHIBITIVE_PENALTY = 100.0
 # drive to 0. With fewer rows, a constant there may be chance.
 FEWEST_ROWS_FOR_A_VARIANCE = 8
 
+# A nearly exact fit on fewer points counts as an ordinary one: a few filled-in rows make no edge.
+FEWEST_POINTS_FOR_A_FORMULA = 50
+
 # A hard intervention sets all coefficients to 0, so it has none to estimate. It must count as less
 # than one parameter, or the reversed arrow with a shifted intercept would tie with it.
 HARD_INTERVENTION_PARAMETERS = 0.5
@@ -102,8 +105,7 @@ class Residuals(NamedTuple):
     """One variable's residuals under the shared coefficients. Every array is (environments,)."""
 
     means: Floats
-    variances: Floats
-    own_variances: Floats  # the same, but see `_credible`
+    variances: Floats  # see `_credible`
     own_noise_scores: Floats  # with a variance of its own, or infinity with too few rows
     own_mechanism_scores: Floats  # with coefficients of its own too, and their penalty
     untargeted: Floats  # 1, or 0 at a known intervention
@@ -137,6 +139,8 @@ def new_problem(
     total, variables, counts = float(moments.counts.sum()), len(moments.scales), moments.counts
     # A variable held constant in an environment would make the likelihood unbounded.
     constant = (moments.variances.T == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
+    # The variance of a two-valued column follows from its mean, and a grouped one's from chance.
+    uninformative = moments.two_valued | moments.grouped
     rules = np.full((variables, variables), FREE, np.uint8)
     targeted = np.zeros(constant.shape, bool)
     if constraints is not None:
@@ -149,8 +153,7 @@ def new_problem(
     intercept_penalties = np.maximum(np.log1p(counts), 1 + n * np.log(n / (n - 1)))
     return Problem(
         rows=np.where(constant, 0.0, counts).copy(),
-        # The variance of a two-valued column follows from its mean, and is no evidence.
-        distinct=np.where(constant | moments.two_valued[:, None], 0.0, moments.distinct).copy(),
+        distinct=np.where(constant | uninformative[:, None], 0.0, moments.distinct).copy(),
         support=moments.support.T.copy(),
         targeted=targeted,
         rules=rules,
@@ -192,7 +195,7 @@ def new_regression(problem: Problem) -> Regression:
         contrast=np.zeros(places),
         gradients=np.zeros((environments, places)),
         spare=np.zeros((places, places)),
-        residuals=Residuals(*np.zeros((6, environments))),
+        residuals=Residuals(*np.zeros((5, environments))),
         states=np.zeros((2 * COMMON_VARIANCE, environments), np.int64),
         precisions=np.zeros((2 * COMMON_VARIANCE, environments)),
     )
@@ -223,8 +226,8 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
         if (gain < NEGLIGIBLE_GAIN and not changing) or done == MOST_ROUNDS - 1 or len(rows) == 1:
             break
         for e in range(len(rows)):
-            weight, own = fit.precisions[baseline, e], fit.residuals.own_variances[e]
-            fit.weights[e] = rows[e] / own if fit.deferred[e] else weight
+            weight = fit.precisions[baseline, e]
+            fit.weights[e] = rows[e] / fit.residuals.variances[e] if fit.deferred[e] else weight
             fit.mean_weights[e] = weight if fit.states[baseline, e] == INVARIANT else 0.0
     return best + k * penalties.edge, squares
 
@@ -277,23 +280,30 @@ def _measure_residuals(
         total += rows[e]
     usual = squares / max(total, 1.0)
     for e in range(len(rows)):
-        own = _credible(residuals.variances[e], fit.blocks[e, k, k], usual, support[e])
-        enough = distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE
-        residuals.own_variances[e] = own
-        residuals.own_noise_scores[e] = _deviance(rows[e], own) if enough else math.inf
+        residuals.own_noise_scores[e] = math.inf
+        if distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
+            variance = _credible(residuals.variances[e], fit.blocks[e, k, k], usual, support[e])
+            residuals.variances[e] = variance
+            residuals.own_noise_scores[e] = _deviance(rows[e], variance)
     return usual
 
 
 @kernel
 def _credible(variance: float, total: float, usual: float, support: float) -> float:
-    """One environment's residual variance, or an ordinary one if the fit is too close to believe.
+    """One environment's residual variance, unless the fit is too close to believe.
 
     `total` is the child's variance there. On m points a fit may be m times closer than the usual
-    one, in deviations, which bounds its likelihood. On very few it may be no closer.
+    one, in deviations, and on very few no closer. That bounds its likelihood.
     """
-    ordinary = min(total, usual)
-    least = ordinary if support < FEWEST_ROWS_FOR_A_VARIANCE else ordinary / support**2
-    return variance if variance >= least else ordinary
+    ordinary = max(min(total, usual), SMALLEST_VARIANCE)
+    if support < FEWEST_ROWS_FOR_A_VARIANCE:
+        return max(variance, ordinary)
+    if variance * support**2 >= ordinary:
+        return variance
+    if support < FEWEST_POINTS_FOR_A_FORMULA:
+        return ordinary
+    # The same share of `total` for a copy and for its original, so neither direction gains.
+    return max(min(total / support**2, ordinary), SMALLEST_VARIANCE)
 
 
 @kernel
@@ -385,24 +395,23 @@ def _choose_states(
         total, changed = 0.0, done == 0
         log_variance = math.log(variance)
         for e in range(len(rows)):
-            n, spread, own = rows[e], residuals.variances[e], residuals.own_variances[e]
-            offset = (residuals.means[e] - intercept) ** 2
+            n, spread = rows[e], residuals.variances[e]
+            square = spread + (residuals.means[e] - intercept) ** 2
             state, score, noise = SHIFTED, math.inf, variance
             if n == 0:
                 score = 0.0
             elif own_variances and residuals.own_noise_scores[e] < math.inf:
                 if not own_intercepts:
-                    state, noise = INVARIANT, own + offset
-                    score = _deviance(n, noise) + variance_penalty
+                    state, score, noise = INVARIANT, _deviance(n, square) + variance_penalty, square
             else:
                 score = n * (log_variance + spread / variance) + intercept_penalty
-                invariant = n * (log_variance + (spread + offset) / variance)
+                invariant = n * (log_variance + square / variance)
                 if invariant <= score and not own_intercepts:
                     state, score = INVARIANT, invariant
             penalty = residuals.untargeted[e] * (intercept_penalty + variance_penalty)
             own_noise = residuals.own_noise_scores[e] + penalty
             if own_noise < score:
-                state, score, noise = NOISE_CHANGED, own_noise, own
+                state, score, noise = NOISE_CHANGED, own_noise, spread
             own_mechanism = residuals.own_mechanism_scores[e] + penalty
             if own_mechanism < score:
                 state, score, noise = MECHANISM_CHANGED, own_mechanism, math.inf
