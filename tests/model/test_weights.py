@@ -57,7 +57,7 @@ def test_a_long_tables_interval_is_that_of_all_rows():
 
 
 def test_the_interval_follows_the_weight_when_edges_are_dropped():
-    table = by_site([1, 1], rows=300, other=0.165)
+    table = by_site([1, 1], rows=300, other=0.26)
     result = discover(table, "site", root=["x", "z"], bootstrap=10, min_support=1)
     assert result.report["bootstrap"]["edges_dropped"]
     (edge,), (alone,) = (
@@ -111,7 +111,9 @@ def test_a_small_site_that_fits_exactly_makes_no_edge(rows, noise):
     assert not discover(by_site([1, 0, 0], [rows, 500, 500], noise), "site").graph.edges
 
 
-@pytest.mark.parametrize("rows", [10, 500])
-def test_a_site_that_fits_exactly_decides_no_strength_or_direction(rows):
-    (edge,) = discover(by_site([0.3] * 4, [rows, 500, 500, 500], 1e-5), "site").graph.edges
+@pytest.mark.parametrize(("rows", "slope"), [(10, 0.3), (20, 0.5), (500, 0.3)])
+def test_a_site_that_fits_exactly_decides_no_strength_or_direction(rows, slope):
+    (edge,) = discover(
+        by_site([slope, 0.3, 0.3, 0.3], [rows, 500, 500, 500], 1e-5), "site"
+    ).graph.edges
     assert edge.strength < 0.4 and edge.high - edge.low > 0.05 and edge.direction != "identified"

@@ -33,6 +33,11 @@ from dicd_cli.learners.linear.refined.compilation import (
     weighted_mean,
     weighted_median,
 )
+from dicd_cli.learners.linear.refined.support import (
+    FEWEST_ROWS_FOR_A_VARIANCE,
+    credible_variance,
+    rows_for_a_variance,
+)
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int64]
@@ -48,13 +53,6 @@ SMALLEST_VARIANCE = 1e-12
 
 # For each row: more than any parent can gain, since −log SMALLEST_VARIANCE is 28.
 PROHIBITIVE_PENALTY = 100.0
-
-# An environment with fewer distinct rows has no variance of its own, which coefficients could
-# drive to 0. With fewer rows, a constant there may be chance.
-FEWEST_ROWS_FOR_A_VARIANCE = 8
-
-# A nearly exact fit on fewer points counts as an ordinary one: a few filled-in rows make no edge.
-FEWEST_POINTS_FOR_A_FORMULA = 50
 
 # A hard intervention sets all coefficients to 0, so it has none to estimate. It must count as less
 # than one parameter, or the reversed arrow with a shifted intercept would tie with it.
@@ -105,7 +103,7 @@ class Residuals(NamedTuple):
     """One variable's residuals under the shared coefficients. Every array is (environments,)."""
 
     means: Floats
-    variances: Floats  # see `_credible`
+    variances: Floats  # see `credible_variance`
     own_noise_scores: Floats  # with a variance of its own, or infinity with too few rows
     own_mechanism_scores: Floats  # with coefficients of its own too, and their penalty
     untargeted: Floats  # 1, or 0 at a known intervention
@@ -139,8 +137,6 @@ def new_problem(
     total, variables, counts = float(moments.counts.sum()), len(moments.scales), moments.counts
     # A variable held constant in an environment would make the likelihood unbounded.
     constant = (moments.variances.T == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
-    # The variance of a two-valued column follows from its mean, and a grouped one's from chance.
-    uninformative = moments.two_valued | moments.grouped
     rules = np.full((variables, variables), FREE, np.uint8)
     targeted = np.zeros(constant.shape, bool)
     if constraints is not None:
@@ -153,7 +149,7 @@ def new_problem(
     intercept_penalties = np.maximum(np.log1p(counts), 1 + n * np.log(n / (n - 1)))
     return Problem(
         rows=np.where(constant, 0.0, counts).copy(),
-        distinct=np.where(constant | uninformative[:, None], 0.0, moments.distinct).copy(),
+        distinct=np.where(constant, 0.0, rows_for_a_variance(moments).T).copy(),
         support=moments.support.T.copy(),
         targeted=targeted,
         rules=rules,
@@ -282,28 +278,12 @@ def _measure_residuals(
     for e in range(len(rows)):
         residuals.own_noise_scores[e] = math.inf
         if distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
-            variance = _credible(residuals.variances[e], fit.blocks[e, k, k], usual, support[e])
+            variance = credible_variance(
+                residuals.variances[e], fit.blocks[e, k, k], usual, support[e]
+            )
             residuals.variances[e] = variance
             residuals.own_noise_scores[e] = _deviance(rows[e], variance)
     return usual
-
-
-@kernel
-def _credible(variance: float, total: float, usual: float, support: float) -> float:
-    """One environment's residual variance, unless the fit is too close to believe.
-
-    `total` is the child's variance there. On m points a fit may be m times closer than the usual
-    one, in deviations, and on very few no closer. That bounds its likelihood.
-    """
-    ordinary = max(min(total, usual), SMALLEST_VARIANCE)
-    if support < FEWEST_ROWS_FOR_A_VARIANCE:
-        return max(variance, ordinary)
-    if variance * support**2 >= ordinary:
-        return variance
-    if support < FEWEST_POINTS_FOR_A_FORMULA:
-        return ordinary
-    # The same share of `total` for a copy and for its original, so neither direction gains.
-    return max(min(total / support**2, ordinary), SMALLEST_VARIANCE)
 
 
 @kernel
@@ -347,7 +327,7 @@ def _fit_own_mechanisms(
             for a in range(k + 1):
                 for b in range(a + 1):
                     fit.spare[a, b] = fit.blocks[e, a, b]
-            variance = _credible(
+            variance = credible_variance(
                 factorise(fit.spare, k + 1), fit.blocks[e, k, k], usual, support[e]
             )
             score = _deviance(n, variance) + k * penalty
