@@ -77,12 +77,17 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
             return replace(edge, direction="identified", evidence="knowledge")
         if ends & binary:
             return replace(edge, direction="untested", evidence="two-valued")
-        if tested is None or not math.isfinite(margin := float(tested.margins[cause, effect])):
+        if tested is None:
             return replace(edge, direction="untested")
-        if margin > tested.cut and (ends & failing or not holds):
-            return replace(edge, direction="untested", evidence="misfit", margin=round(margin, 2))
-        direction: Direction = "identified" if margin > tested.cut else "ambiguous"
-        return replace(edge, direction=direction, evidence="score", margin=round(margin, 2))
+        if math.isfinite(margin := float(tested.margins[cause, effect])):
+            edge = replace(edge, margin=round(margin, 2))
+        if margin <= tested.cut:
+            return replace(edge, direction="ambiguous", evidence="score")
+        if ends & failing or not holds:
+            return replace(edge, direction="untested", evidence="misfit")
+        if edge.margin is None:
+            return replace(edge, direction="untested")
+        return replace(edge, direction="identified", evidence="score")
 
     edges = {(edge.source, edge.target): marked(edge) for edge in graph.edges}
     undecided = [

@@ -66,7 +66,7 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     edges = judged.graph.edges
     joined = {end for edge in edges for end in (edge.source, edge.target)}
     # That a two-valued column is not Gaussian needs no telling, unless that costs other arrows.
-    withholds = any(edge.evidence == "misfit" for edge in edges)
+    withholds = not judged.model_holds or any(edge.evidence == "misfit" for edge in edges)
     failing = [x for x in misfits if x.variable in joined and (withholds or x.test != "discrete")]
     failing.sort(key=lambda each: -each.share)
     by_test = {test: [x.variable for x in failing if x.test == test] for test in get_args(Test)}
@@ -78,7 +78,7 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     finding = "fails some tests" if judged.model_holds else "does not fit this table"
     sentences = [f"The linear model {finding}: {'; '.join(facts)}."]
     if not judged.model_holds:
-        sentences.append("So no margin is trusted, and some edges may be false.")
+        sentences.append("So its score identifies no arrow, and some edges may be false.")
     flag: tuple[str, ...] = ()
     if logs:
         flag = transforming(dict.fromkeys(logs, "log"))
@@ -88,6 +88,8 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
             else f"remove {share:.0%} of the misfit"
         )
         sentences.append(f"Logarithms would {amount}: add {pasteable(flag)}")
+    elif warned:
+        sentences.append("Start with what that warning advises.")
     elif by_test["nonlinear"] and not judged.model_holds:
         flag = ("--model", "mlp")
         sentences.append(f"To fit the curves, add {pasteable(flag)}")
