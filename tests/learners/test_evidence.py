@@ -66,12 +66,19 @@ def test_a_right_model_with_skewed_noise_seldom_fails(sites, rows):
 
 
 def test_curved_mechanisms_leave_no_margin_trusted():
-    result = discover(simulate(model="mlp", mechanism="sums", variables=10).data, "site")
+    result = discover(simulate(model="mlp", mechanism="sums", variables=10, seed=1).data, "site")
     assert "score" not in identified(result).values()
     withheld = [edge for edge in result.graph.edges if edge.evidence == "misfit"]
     assert withheld and all(edge.direction == "untested" and edge.margin > 0 for edge in withheld)
     verdict = record(result, "misfit")
     assert verdict.is_warning and verdict.flag == ("--model", "mlp")
+
+
+def test_a_fault_of_the_table_is_to_be_mended_before_the_model_is_changed():
+    table = simulate(model="mlp", mechanism="sums", variables=10, seed=1).data
+    table.loc[0, "x1"] += 100 * table.x1.std()
+    verdict = record(discover(table, "site"), "misfit")
+    assert "a warning about 'x1'" in verdict.message and not verdict.flag
 
 
 def test_one_misfit_among_many_costs_only_its_own_arrows():
