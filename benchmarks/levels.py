@@ -1,9 +1,9 @@
 """Whether the tests keep their level where nothing differs, and the intervals hold the weights."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import product
+from functools import partial
+from itertools import chain, product
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,9 @@ REPLICATES = 100
 SPREAD = 3
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
+Table = Callable[..., pd.DataFrame]
+# Gives, for each column of figures, whether each test rejects or each interval holds.
+Trial = Callable[[Table], list[Sequence[bool]]]
 
 # Each has mean 0 and variance 1.
 NOISES: dict[str, Draw] = {
@@ -60,73 +63,64 @@ def identical_sites(
     return pd.DataFrame({"site": site, **table, "yes": table["a"] + rng.logistic(size=rows) > 1})
 
 
-def _worlds() -> Iterator[tuple[list[str], list[int], Draw, bool]]:
-    for (sites, sizes), (name, noise) in product(SITES.items(), NOISES.items()):
-        yield [sites, name], sizes, noise, False
-        yield [sites, f"{name}, uneven"], sizes, noise, True
-
-
-def _rate(found: Sequence[float], digits: int = 1) -> str:
-    return f"{np.mean(found):.{digits}%}" if len(found) else ""
+def _by_sites(
+    header: list[str], trial: Trial, worst: Callable[[np.ndarray], float], count: int = REPLICATES
+) -> Rows:
+    """Each cell is a rate over the eight kinds of noise, and in brackets the worst kind's."""
+    yield ["Sites and rows", *header]
+    for name, sizes in SITES.items():
+        rates = []
+        for noise, uneven in product(NOISES.values(), (False, True)):
+            draw = partial(identical_sites, sizes, noise, uneven)
+            trials = [trial(partial(draw, seed)) for seed in simulations.scope.seeds(count)]
+            rates.append([100 * np.mean([*chain(*each)]) for each in zip(*trials, strict=True)])
+        digits = [1 + (each.mean() < 0.2) for each in np.transpose(rates)]
+        cells = zip(np.transpose(rates), digits, strict=True)
+        yield [name, *(f"{each.mean():.{n}f} ({worst(each):.{n}f})" for each, n in cells)]
 
 
 def of_discover() -> Rows:
-    """On the true graph. The three tests of shifts.csv have the level 0.1%."""
-    yield ["Sites", "Noise", "Mean", "Noise", "Mechanism", "`invariance_p` < 5%", "A note"]
-    for labels, sizes, noise, uneven in _worlds():
-        rejected: dict[int, list[bool]] = defaultdict(list)
-        varying, notes = [], []
-        for seed in simulations.scope.seeds(REPLICATES):
-            dataset = read_table(identical_sites(sizes, noise, uneven, seed), "site")
-            model = fit_model(GRAPH, dataset, "linear")
-            for estimate in model.estimates.values():
-                for kind, test in enumerate(estimate.shifts.tests):
-                    rejected[kind] += list(test.p[np.isfinite(test.p)] < LEVEL)
-                varying += [p < 0.05 for p in estimate.effects.invariance_p if np.isfinite(p)]
-            codes = {
-                each.code for each in (*changes.shift_notes(model), *changes.weight_notes(model))
-            }
-            notes.append(bool(codes & {"shifts", "changed-mechanisms"}))
-        yield [
-            *labels,
-            *(_rate(each, 2) for each in rejected.values()),
-            _rate(varying),
-            _rate(notes, 0),
+    def trial(draw: Table) -> list[Sequence[bool]]:
+        model = fit_model(GRAPH, read_table(draw(), "site"), "linear")
+        estimates = model.estimates.values()
+        tests = zip(*(each.shifts.tests for each in estimates), strict=True)
+        p_values = [np.concatenate([test.p for test in kind]) for kind in tests]
+        varying = np.concatenate([each.effects.invariance_p for each in estimates])
+        codes = {each.code for each in (*changes.shift_notes(model), *changes.weight_notes(model))}
+        return [
+            *(p[np.isfinite(p)] < LEVEL for p in p_values),
+            varying[np.isfinite(varying)] < 0.05,
+            [bool(codes & {"shifts", "changed-mechanisms"})],
         ]
+
+    tests = [f"`{name}`, {LEVEL:.1%}" for name in ("mean", "noise", "mechanism")]
+    return _by_sites([*tests, "`invariance_p`, 5%", "A note of either, 4%"], trial, np.max)
 
 
 def of_evaluate(model: CheckedModel = "linear") -> Rows:
-    """The true graph with idle edges. Its first two findings each have the level 1%."""
-    yield ["Sites", "Noise", "Coefficients differ", "Unexplained", "An idle edge's `p` < 5%"]
+    """Of the true graph with idle edges."""
     graph = replace(GRAPH, edges=(*GRAPH.edges, *(Edge(*ends) for ends in IDLE)))
-    for labels, sizes, noise, uneven in _worlds():
-        differing, unexplained, idle = [], [], []
-        for seed in simulations.scope.seeds(REPLICATES if model == "linear" else REPLICATES // 4):
-            table = identical_sites(sizes, noise, uneven, seed)
-            found = evaluate_on_data(graph, table, "site", model=model)
-            differing.append(any(each.coefficients_hold is False for each in found.variables))
-            unexplained.append(bool(found.unexplained))
-            idle += [edge.p < 0.05 for edge in found.edges if (edge.source, edge.target) in IDLE]
-        yield [*labels, *map(_rate, (differing, unexplained, idle))]
 
+    def trial(draw: Table) -> list[Sequence[bool]]:
+        found = evaluate_on_data(graph, draw(), "site", model=model)
+        return [
+            [any(each.coefficients_hold is False for each in found.variables)],
+            [bool(found.unexplained)],
+            [edge.p < 0.05 for edge in found.edges if (edge.source, edge.target) in IDLE],
+        ]
 
-def of_evaluate_mlp() -> Rows:
-    return of_evaluate("mlp")
+    header = ["Coefficients differ, 1%", "A dependence is unexplained, 1%", "An edge's `p`, 5%"]
+    return _by_sites(header, trial, np.max, REPLICATES // (1 if model == "linear" else 4))
 
 
 def coverage() -> Rows:
-    """Of the learned graphs, the right edges whose target has just its true parents."""
-    yield ["Sites", "Noise", "True graph", "Sites' noise differs", "Learned graph"]
-    for labels, sizes, noise, uneven in _worlds():
-        held: dict[str, list[bool]] = defaultdict(list)
-        for seed in simulations.scope.seeds(REPLICATES):
-            for name, spread in (("even", 1), ("spread", SPREAD)):
-                dataset = read_table(identical_sites(sizes, noise, uneven, seed, spread), "site")
-                held[name] += holds(
-                    changes.with_weights(GRAPH, fit_model(GRAPH, dataset, "linear"))
-                )
-            held["learned"] += holds(discover(dataset).graph)
-        yield [*labels, *map(_rate, held.values())]
+    def trial(draw: Table) -> list[Sequence[bool]]:
+        datasets = [read_table(draw(spread), "site") for spread in (1, SPREAD)]
+        models = (fit_model(GRAPH, each, "linear") for each in datasets)
+        graphs = [*(changes.with_weights(GRAPH, x) for x in models), discover(datasets[0]).graph]
+        return [holds(each) for each in graphs]
+
+    return _by_sites(["True graph", "and sites' noise differs", "Learned graph"], trial, np.min)
 
 
 def holds(graph: Graph) -> list[bool]:

@@ -76,13 +76,16 @@ def _cochran_p(values: Floats, variances: Floats, freedom: float) -> float:
     return float(fdtrc(len(values) - 1, freedom, scatter / (len(values) - 1)))
 
 
-def weights_in(fit: Regression, residuals: Residuals, precisions: Floats) -> Weights:
-    """By weighted least squares. An environment whose precision is 0 is left out."""
+def weights_in(
+    fit: Regression, residuals: Residuals, shifts: Shifts, environments: Mask
+) -> Weights:
+    """By weighted least squares in these environments."""
     if not len(fit.whitening):
         return Weights(*np.empty((3, 0)))
+    precisions = shifts.precisions * environments
     weights = fit.counts * precisions
     changes, inverse = fit.fit_on(weights)
-    errors, freedom = residuals.shared_errors(precisions, changes, inverse)
+    errors, freedom = residuals.shared_errors(precisions, shifts.noise.clearly, changes, inverse)
     half_widths = errors * stdtrit(freedom, (1 + CONFIDENCE) / 2)
     return Weights(fit.coefficients(changes), half_widths, fit.strengths(weights, changes, inverse))
 
@@ -108,7 +111,7 @@ def edge_weights(
         scores = np.where(acts[place], own[place] / errors[place], 0)
         # Effects of opposite signs would cancel.
         alike = scores * scores[np.abs(scores).argmax()] > 0
-        local = weights_in(fit, residuals, shifts.precisions * alike)
+        local = weights_in(fit, residuals, shifts, alike)
         for mine, theirs in zip(weights, local, strict=True):
             mine[place] = theirs[place]
     return weights

@@ -121,7 +121,7 @@ class _Sample:
         effects = find_effects(fit, residuals, shifts.precisions)
         with np.errstate(over="ignore"):
             units = moments.scales[-1] / moments.scales[:-1]
-        shared = weights_in(fit, residuals, shifts.precisions * shifts.reference)
+        shared = weights_in(fit, residuals, shifts, shifts.reference)
         weights = edge_weights(fit, residuals, shifts, effects, shared)
         return Estimate(fit, shifts, effects, shared.values, weights, units)
 

@@ -19,6 +19,12 @@ _BLOCKS_EACH = 4
 # With so many rows, an environment borrows half of the others' excess. Tuned on log-normal noise.
 _BORROWED_ROWS = 200
 
+# A weight estimated with f degrees of freedom adds 4 / f to a variance if the noise is Gaussian.
+# Twice that allows for noise that is uneven.
+_WEIGHT_ERROR = 8
+
+_TINY = np.finfo(float).tiny
+
 
 class Blocks:
     """Rows in equal blocks of one environment each, so that one product serves all environments."""
@@ -121,11 +127,12 @@ class Residuals:
         return np.maximum(squares / freedom, NEGLIGIBLE), freedom * worth(blocks.score_kurtosis)
 
     def shared_errors(
-        self, precisions: Floats, changes: Floats, inverse: Floats
+        self, precisions: Floats, own_noise: Mask, changes: Floats, inverse: Floats
     ) -> tuple[Floats, Floats]:
         """The HC3 errors of the coefficients of `Regression.fit_on`, and their degrees of freedom.
 
-        Those are Satterthwaite's, and are few where few rows carry a coefficient.
+        Those are Satterthwaite's, and are few where few rows carry a coefficient or its variance.
+        `own_noise` marks the environments whose precision is their own estimate.
         """
         fit, blocks, owners = self._fit, self._blocks, self._blocks.owners
         weights, residuals = precisions[owners, None], self._under(changes)
@@ -139,10 +146,17 @@ class Residuals:
         squares = np.divide(squares, free**2, out=np.ones_like(free), where=free > NEGLIGIBLE)
 
         shares = np.square(fit.whitening @ inverse @ self._inputs)  # (B, inputs, L)
-        sizes = (precisions * self._scales)[owners]
-        variances, plain = sizes @ np.vecdot(shares, squares[:, None]), sizes @ shares.sum(axis=2)
-        spread = np.maximum(sizes**2 @ np.vecdot(shares, shares), np.finfo(float).tiny)
-        return np.sqrt(np.where(variances > 0, variances, plain)), np.maximum(plain**2 / spread, 1)
+        # Weights that come from the same rows flatter the fit, by more the fewer those rows are.
+        flattery = 1 + own_noise * _WEIGHT_ERROR / np.maximum(fit.freedom, 1)
+        sizes = (precisions * self._scales * flattery)[owners]
+        terms = shares * squares[:, None]
+        variances, plain = sizes @ terms.sum(axis=2), sizes @ shares.sum(axis=2)
+
+        def rows_that_count(total: Floats, parts: Floats) -> Floats:
+            return np.asarray(total**2 / np.maximum(sizes**2 @ np.vecdot(parts, parts), _TINY))
+
+        freedom = np.minimum(rows_that_count(plain, shares), 2 * rows_that_count(variances, terms))
+        return np.sqrt(np.where(variances > 0, variances, plain)), np.maximum(freedom, 1)
 
 
 def worth(kurtosis: float) -> float:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import stdtrit
 
 from benchmarks.levels import GRAPH, NOISES, SITES, holds, identical_sites
 from dicd_cli import Edge, Graph, discover, read_table
@@ -27,10 +28,11 @@ def test_an_interval_is_that_of_hc3_errors():
     design = table[["x", "z"]].assign(one=1).to_numpy()
     pulls = np.linalg.pinv(design)
     weights, leverages = pulls @ table["y"], (design * pulls.T).sum(axis=1)
-    errors = np.sqrt(pulls**2 @ ((table["y"] - design @ weights) / (1 - leverages)) ** 2)
-    for edge, weight, error in zip(edges, weights, errors, strict=False):
+    terms = (pulls * (table["y"].to_numpy() - design @ weights) / (1 - leverages)) ** 2
+    for edge, weight, own in zip(edges, weights, terms, strict=False):
+        quantile = stdtrit(2 * own.sum() ** 2 / (own @ own), 0.975)
         assert (edge.weight, (edge.low + edge.high) / 2) == pytest.approx((weight, weight))
-        assert edge.high - edge.low == pytest.approx(2 * 1.97 * error, rel=0.01)
+        assert edge.high - edge.low == pytest.approx(2 * quantile * own.sum() ** 0.5, rel=0.01)
 
 
 @pytest.mark.parametrize(
