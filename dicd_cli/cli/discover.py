@@ -35,14 +35,8 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-_NUMERIC = (
-    "weight",
-    "strength",
-    "support",
-    "this way",
-    "low",
-    "high",
-)  # columns of the table of edges
+# Columns of the table of edges.
+_NUMERIC = ("weight", "strength", "support", "this way", "low", "high")
 
 _FIT = Panel("Fit")
 _KNOWLEDGE = Panel("Prior knowledge: --model linear or mlp")

@@ -189,9 +189,8 @@ class _Sample:
         curved = _score_test(
             clipped, curves, variances * counted.sum() / max(free - len(parents), 1)
         )
-        if (
-            curved.p < _CLEAR_CURVE and uneven.p < FALSE_DISCOVERY_RATE
-        ):  # A curve would pass for uneven noise, too.
+        # A curve would pass for uneven noise, too.
+        if curved.p < _CLEAR_CURVE and uneven.p < FALSE_DISCOVERY_RATE:
             residuals = _less_fit(residuals[None], curves)[0]
             uneven = self._spread_test(residuals, deviations, terms[: 2 * len(inputs)], free)
         return [Misfit(name, "nonlinear", *curved), Misfit(name, "heteroscedastic", *uneven)]
