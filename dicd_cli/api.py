@@ -20,9 +20,9 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
-from dicd_cli.graph.constraints import refuse_left_out, resolve
+from dicd_cli.graph.constraints import paths_against_tiers, refuse_left_out, resolve
 from dicd_cli.graph.graph import Graph, named_latents
-from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, Tiers
+from dicd_cli.graph.knowledge import Arrows, Knowledge, KnowledgeSource, Tiers
 from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
@@ -120,7 +120,7 @@ def run_pipeline(
             if observer:
                 observer.opened(_files_of(learner, settings))
             dataset = as_dataset(source, arguments["env_col"], table, progress=reading)
-        run = _Run(learner, settings, _task(learner, settings, dataset), progress)
+        run = _Run(learner, settings, dataset, progress)
         if observer:
             observer.read(dataset, run.notes)
         return run.finish()
@@ -132,10 +132,9 @@ def _files_of(learner: Learner, settings: Settings) -> list[str]:
     return [MODEL, SHIFTS, *[EFFECTS] * (learner.links == "linear")]
 
 
-def _task(learner: Learner, settings: Settings, dataset: Dataset) -> Task:
+def _task(learner: Learner, knowledge: Knowledge, dataset: Dataset) -> Task:
     """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
     learner.check_size(len(dataset.variables))
-    knowledge = settings.stated_knowledge()
     refuse_left_out(knowledge, dataset.variables, dataset.left_out)
     environments = [each.name for each in dataset.environments]
     return Task(dataset, resolve(knowledge, dataset.variables, environments))
@@ -145,12 +144,14 @@ class _Run:
     """The stages after reading, and what they have gathered so far."""
 
     def __init__(
-        self, learner: Learner, settings: Settings, task: Task, progress: ProgressCallback
+        self, learner: Learner, settings: Settings, dataset: Dataset, progress: ProgressCallback
     ) -> None:
-        self._learner, self._settings, self._task = learner, settings, task
-        self.notes = learner.interpret(task.dataset.note_records)
+        self._learner, self._settings = learner, settings
+        self._knowledge = settings.stated_knowledge()
+        self._task = _task(learner, self._knowledge, dataset)
+        self.notes = learner.interpret(dataset.note_records)
         self._monitor = Monitor(settings.time_limit, progress)
-        self._monitor.seconds["read"] = task.dataset.seconds_to_read
+        self._monitor.seconds["read"] = dataset.seconds_to_read
         self._monitor.devices["read"] = "cpu"
         self._converged = True
         self._sheets: dict[str, Sheet] = {}
@@ -159,21 +160,22 @@ class _Run:
     def finish(self) -> Discovery:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
-        model, judged = self._judge(fit.graph, fit)
-        if turned := self._turn_round(fit, judged, model):
+        model, judged = self._judge(searched := fit.graph, fit)
+        if turned := self._reverse(fit, judged, model):
             fit = turned
             model, judged = self._judge(fit.graph, fit)
         self.notes += fit.notes
         graph = judged.graph
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
-                graph = self._resample(graph, on_gpu=fit.device != "cpu")
+                graph = self._resample(graph, searched, on_gpu=fit.device != "cpu")
             if len(graph.edges) < len(judged.graph.edges):
                 model, judged = self._judge(graph, fit)
                 graph = judged.graph
         if not self._learner.finds_latents:
             with monitor.stage("shifts"):
                 graph = self._compare_environments(graph, model)
+            self.notes += paths_against_tiers(self._knowledge, graph)
             self.notes += evidence.conflict_notes(fit, judged)
             self.notes += verdict.notes(judged, self._task, monitor.timed_out)
         self._sections |= evidence.report_sections(judged, fit, self._task)
@@ -209,17 +211,17 @@ class _Run:
         with self._monitor.stage("checks"):
             return model, evidence.judge(graph, fit, self._task, model, self._learner.links)
 
-    def _turn_round(self, fit: Fit, judged: evidence.Judgement, model: FittedModel) -> Fit | None:
+    def _reverse(self, fit: Fit, judged: evidence.Judgement, model: FittedModel) -> Fit | None:
         learner, task, monitor = self._learner, self._task, self._monitor
         if learner.is_final or monitor.timed_out:
             return None
         with monitor.stage("checks"):
-            if not (turned := evidence.turned_round(fit, judged, task, model, learner.links)):
+            if not (turned := evidence.with_reversals(fit, judged, task, model, learner.links)):
                 return None
             graph = learner.refit(turned.graph, task, self._settings, monitor.report)
         return replace(turned, graph=graph)
 
-    def _resample(self, graph: Graph, on_gpu: bool) -> Graph:
+    def _resample(self, graph: Graph, searched: Graph, on_gpu: bool) -> Graph:
         deadline = time.time() + self._monitor.seconds_left
         bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
         found = bootstrap.assess(graph, on_gpu, self._monitor.report)
@@ -229,7 +231,13 @@ class _Run:
         if found.shared_parents is not None:
             columns, shares = self._task.dataset.columns, found.shared_parents.tolist()
             self._sheets[SHARED_PARENTS] = {"": columns, **dict(zip(columns, shares, strict=True))}
-        return found.graph
+        # A resample is only searched, so it has no say on an arrow that was reversed after that.
+        arrows = {(edge.source, edge.target) for edge in searched.edges}
+        edges = (
+            edge if (edge.source, edge.target) in arrows else replace(edge, direction_support=None)
+            for edge in found.graph.edges
+        )
+        return replace(found.graph, edges=tuple(edges))
 
     def _compare_environments(self, graph: Graph, model: FittedModel) -> Graph:
         """The graph, with what the model says of its edges."""

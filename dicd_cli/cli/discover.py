@@ -38,6 +38,9 @@ Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 # Columns of the table of edges.
 _NUMERIC = ("weight", "strength", "support", "this way", "low", "high")
 
+# An edge is marked as differing under this `invariance_p`, which is strict since edges are many.
+_CLEAR_P = 0.001
+
 _FIT = Panel("Fit")
 _KNOWLEDGE = Panel("Prior knowledge: --model linear or mlp")
 _STABILITY = Panel("Stability")
@@ -98,7 +101,8 @@ def command(
     root: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no causes."),
     outcome: list[str] | None = _KNOWLEDGE.option("NAMES", "Variables that have no effects."),
     tiers: list[str] | None = _KNOWLEDGE.option(
-        "'A,B < C'", "An order: nothing causes an earlier tier. Globs work, and * is all the rest."
+        "'A,B < C'",
+        "An order: no edge leads to an earlier tier. Globs work, and * is all the rest.",
     ),
     knowledge: str | None = _KNOWLEDGE.option(
         "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."
@@ -248,6 +252,7 @@ def render_edge_table(graph: "Graph") -> str:
         "this way": lambda edge: _share(edge.direction_support),
         "low": lambda edge: _size(edge.low),
         "high": lambda edge: _size(edge.high),
+        "across environments": _variation,
     }
     if latents:
         del cells["direction"]
@@ -265,6 +270,10 @@ def render_edge_table(graph: "Graph") -> str:
 
 def _size(value: float | None) -> str:
     return "" if value is None else f"{value:.4g}"
+
+
+def _variation(edge: "Edge") -> str:
+    return "differs" * (edge.invariance_p is not None and edge.invariance_p < _CLEAR_P)
 
 
 def _share(value: float | None) -> str:

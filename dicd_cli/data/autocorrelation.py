@@ -8,6 +8,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Columns, Dataset
+from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.data.sampling import (
     STANDARD_ERRORS,
     check_sample_size,
@@ -49,12 +50,14 @@ def check_time(columns: Columns, environment_of_row: Places, dataset: Dataset) -
         step = math.ceil(step * 1.5)
     step = min(step, most)
     left = sum(len(rows[::step]) for rows in members) * dataset.rows_used // len(environment_of_row)
-    flag = ("--thin", str(step * dataset.settings.thin))
+    flag: tuple[str, ...] = ("--thin", str(step * dataset.settings.thin))
+    mend = f"To keep {left:,} rows that are further apart, add {pasteable(flag)}"
+    if left < FEWEST_FREE_ROWS:
+        flag, mend = (), f"Only {left:,} rows lie far enough apart, so distrust the weak edges."
     yield warning(
         "time",
         f"Successive rows are correlated in {listed(correlations)}, as in a time series, so chance"
-        f" can pass for dependence. To keep {left:,} rows that are further apart, add"
-        f" {pasteable(flag)}",
+        f" can pass for dependence. {mend}",
         correlations,
         flag,
     )

@@ -12,18 +12,18 @@ import numpy as np
 import pyarrow as pa
 
 from dicd_cli.data.autocorrelation import check_time
+from dicd_cli.data.cells import refuse_huge_cells
 from dicd_cli.data.coding import check_missing_codes, check_site_coding
 from dicd_cli.data.dataset import Columns, Dataset
 from dicd_cli.data.formulas import check_formulas
 from dicd_cli.data.labels import check_text
 from dicd_cli.data.options import FEWEST_ROWS
+from dicd_cli.data.piles import check_piles
 from dicd_cli.data.repeats import check_repeats
 from dicd_cli.data.sampling import rows_by_environment
-from dicd_cli.data.tails import check_piles, check_tails, check_unsampled, refuse_huge_cells
+from dicd_cli.data.tails import check_tails
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed, quoted
-
-__all__ = ["check_size", "check_unsampled", "check_values"]
 
 
 def check_values(

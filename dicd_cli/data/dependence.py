@@ -42,7 +42,7 @@ _NEGLIGIBLE = 1e-5
 # Standardised coefficients that agree to this share are equal, as those of a copy are.
 _TIE = 1e-6
 
-# Beside a value this many times the lower quartile of a column's sizes, any fit looks exact.
+# Beside values this many times the size of the next, any fit looks exact.
 _DWARFING = 1e5
 
 # A relation among k columns counts once it holds in k + _SPARE_ROWS different rows. Codes and flags
@@ -245,7 +245,9 @@ def _noise_share(dataset: Dataset, relation: Sequence[int]) -> float:
 
 def _refuse_dwarfing_value(dataset: Dataset, column: int) -> None:
     sizes = np.abs(dataset.values[:, column])
-    if sizes.max() / _DWARFING > np.quantile(sizes[sizes > 0], 0.25):
+    ordered = np.sort(sizes[sizes > 0])
+    ordered = ordered[len(ordered) // 4 :]
+    if (ordered[1:] / _DWARFING > ordered[:-1]).any():
         value = dataset.values[sizes.argmax(), column]
         raise InputError(
             f"Column {quoted(dataset.columns[column])} has the value {value:.12g}, which dwarfs the"

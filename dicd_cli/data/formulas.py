@@ -197,6 +197,7 @@ def _long_sums(
     precision += np.tril(precision, -1).T
     sizes = precision.diagonal()  # 1 / (1 - R²)
     steps = rounding.typical_steps(values[kept]) / moments.scales[columns]
+    proposed: set[frozenset[int]] = set()
     for rank, i in enumerate(np.argsort(-sizes)[: np.count_nonzero(sizes > 1 / _CLOSE_FIT)]):
         # Rounding has a variance of step² / 12, and twice that is let pass.
         is_close = 1 / sizes[i] < np.sum((precision[i] / sizes[i] * steps) ** 2) / 6
@@ -204,7 +205,10 @@ def _long_sums(
         is_source = spare * partial > (STANDARD_ERRORS - 1) ** 2 * (1 - partial)
         is_source[i] = False
         members = [int(kept[i]), *kept[is_source].tolist()]
-        if is_close or (rank == 0 and _may_be_sum(values[members])):
+        # Each of a sum's terms proposes it again.
+        is_new = frozenset(members) not in proposed and found.keys().isdisjoint(members)
+        if is_new and (is_close or (rank == 0 and _may_be_sum(values[members]))):
+            proposed.add(frozenset(members))
             yield members
 
 

@@ -60,6 +60,8 @@ _LEAST_NEIGHBOURS, _NEIGHBOURS_PER_CHANGE = 25, 3
 # hundred normal values strays by about 0.2.
 _EVEN_SPREAD = 0.12
 
+_SAME_SLOPE = 1e-6  # an allowance for rounding
+
 _FALSE_RELATIONS = 0.01  # the level of the test against all other columns together
 _MOST_TESTED = 20  # More candidates are a table of ranks, and each test reads every column.
 
@@ -92,6 +94,9 @@ def find_identifiers(
         elif named is not None and (levels[name] > 2 or named > 1):
             named = max(named, name in index, 2 * (named > 0 and name in lettered))
             points[name] = _points(values, environment_of_row[is_known], named, levels[name])
+            # A design is sorted too, and named `copy_number`. But other columns follow it.
+            if named < 2 and not _counts_rows(values):
+                points[name] = min(points[name], _POINTS_TO_WARN)
 
     # A time that counts the rows adds nothing to them, unless something follows it.
     found |= {name: "row numbers" for name in counters if _points_of_name(name) is not None}
@@ -112,6 +117,12 @@ def find_identifiers(
             found[name] = "row numbers" if _counts_rows(columns[name]) else kind
         elif score >= _POINTS_TO_WARN:
             found[name] = "doubtful"
+    # Two clocks, such as a year and an age, follow each other and are one variable.
+    for name in reversed([name for name in candidates if name in levels]):
+        if found.get(name, "doubtful") == "doubtful" and _counts_rows(own := columns[name]):
+            kept = (n for n in columns if n != name and found.get(n, "doubtful") == "doubtful")
+            if any(_keeps_pace(columns[other], own) for other in kept):
+                found[name] = "row numbers"
     return {name: found[name] for name in candidates if name in found}
 
 
@@ -147,6 +158,13 @@ def _points(values: Floats, environments: Places, named: int, levels: int) -> in
 def _counts_rows(values: Floats) -> bool:
     steps = np.diff(values)
     return bool((steps > 0).all() and (steps == 1).mean() >= _MOST)
+
+
+def _keeps_pace(values: Floats, counter: Floats) -> bool:
+    """Whether the values are a linear function of the counter."""
+    with np.errstate(all="ignore"):
+        slopes = np.diff(values) / np.diff(counter)
+        return bool(np.ptp(slopes) < _SAME_SLOPE * abs(slopes[0]))
 
 
 def _is_in_order(values: Floats, levels: int) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.errors import InputError
 
 # Means, standard deviations and counts may stand beside the matrix, as rows or as columns.
@@ -15,19 +16,27 @@ _ROUNDING = 0.01  # of a correlation with two decimals
 
 
 def refuse_matrix(recorded: Dataset, label: str) -> None:
-    """`recorded` still has its gaps. Each environment may have a matrix of its own."""
-    is_first = recorded.environment_of_row == 0
-    rows, columns = int(is_first.sum()), len(recorded.columns)
-    if abs(rows - columns) > _MOST_MARGINS:
+    """`recorded` still has its gaps. With environments, each must be a matrix."""
+    labelled = np.flatnonzero(recorded.environment_of_row >= 0)
+    if not len(labelled):
         return
-    cells, longest = recorded.cells[is_first], max(rows, columns)
+    for own in rows_by_environment(recorded.environment_of_row[labelled]):
+        is_square = abs(len(own) - len(recorded.columns)) <= _MOST_MARGINS
+        if not (kind := is_square and _kind_within(recorded.cells[labelled[own]])):
+            return
+    raise InputError(
+        f"The numbers in {label} are a {kind} matrix. dicd needs the rows that it was computed"
+        " from: one for each observation, with a column for each variable."
+    )
+
+
+def _kind_within(cells: Floats) -> str | None:
+    (rows, columns), longest = cells.shape, max(cells.shape)
     for top, left in product(range(_MOST_MARGINS + 1), repeat=2):
         for size in range(min(rows - top, columns - left), max(longest - _MOST_MARGINS, 2) - 1, -1):
             if 2 * size > longest and (kind := _kind(cells[top:, left:][:size, :size])):
-                raise InputError(
-                    f"The numbers in {label} are a {kind} matrix. dicd needs the rows that it was"
-                    " computed from: one for each observation, with a column for each variable."
-                )
+                return kind
+    return None
 
 
 def _kind(square: Floats) -> str | None:

@@ -53,7 +53,7 @@ class Moments:
     covariances: Floats  # (environments, columns, columns)
     scales: Floats  # (columns,), one standard unit in the data's own units
     two_valued: Mask  # (columns,)
-    support: Floats  # (environments, columns), the points that a fit of the column rests on
+    points: Floats  # (environments, columns), the points that a fit of the column rests on
     extremes: Extremes | None = None  # of streamed rows, which are not kept
 
     @classmethod
@@ -79,8 +79,8 @@ class Moments:
             block -= centre
             means[environment] = first - origin + centre
             covariances[environment] = block.T @ block / len(rows)
-        binary, support = two_valued(values), _support(values, members, distinct)
-        raw = cls(counts.astype(float), distinct, means, covariances, sizes, binary, support)
+        binary, points = two_valued(values), _points(values, members, distinct)
+        raw = cls(counts.astype(float), distinct, means, covariances, sizes, binary, points)
         return _standardised(raw)
 
     @property
@@ -95,7 +95,7 @@ class Moments:
         The rows are then no evidence of one environment's noise or slopes.
         """
         varies = self.variances > 0
-        few = varies & (self.support < np.minimum(self.distinct, _FEW_GROUPS)[:, None])
+        few = varies & (self.points < np.minimum(self.distinct, _FEW_GROUPS)[:, None])
         return np.asarray(2 * (self.counts @ few) > self.counts @ varies)
 
     @property
@@ -110,9 +110,9 @@ class Moments:
     def as_one_environment(self) -> Moments:
         """All rows together, once each environment is centred."""
         counts, distinct = self.counts.sum(keepdims=True), self.distinct.sum(keepdims=True)
-        means, support = np.zeros((1, len(self.scales))), self.support.sum(axis=0, keepdims=True)
+        means, points = np.zeros((1, len(self.scales))), self.points.sum(axis=0, keepdims=True)
         pooled = self.pooled()[None]
-        return Moments(counts, distinct, means, pooled, self.scales, self.two_valued, support)
+        return Moments(counts, distinct, means, pooled, self.scales, self.two_valued, points)
 
     def centred(self) -> Moments:
         return replace(self, means=np.zeros_like(self.means))
@@ -120,14 +120,15 @@ class Moments:
     def reordered(self, columns: Places) -> Moments:
         covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
         means = np.ascontiguousarray(self.means[:, columns])
-        by_column = self.scales[columns], self.two_valued[columns], self.support[:, columns]
+        by_column = self.scales[columns], self.two_valued[columns], self.points[:, columns]
         return Moments(self.counts, self.distinct, means, covariances, *by_column)
 
 
-def _support(values: Floats, members: Sequence[Places], distinct: Floats) -> Floats:
+def _points(values: Floats, members: Sequence[Places], distinct: Floats) -> Floats:
     """An environment's distinct rows, or a column's values if they repeat and are few of all.
 
-    So a rating that uses its scale rests on its rows, and a teacher's age on a school's teachers.
+    So a teacher's age rests on a school's teachers. A rating or a rounded measure rests on its
+    rows, since an environment has most of the values that lie in its range.
     """
 
     def count(block: Floats) -> tuple[Floats, Floats]:
@@ -138,14 +139,19 @@ def _support(values: Floats, members: Sequence[Places], distinct: Floats) -> Flo
         return is_new[1:].sum(axis=0), (is_new[1:] & is_new[:-1]).sum(axis=0)
 
     found = np.full((len(members), values.shape[1]), np.inf)
+    ends = np.zeros((2, *found.shape))
     for environment, rows in enumerate(members):
         first = rows[:_FIRST_ROWS]
         if len(members) > 1 and (tied := 2 * count(values[first])[0] <= len(first)).any():
-            own, alone = count(values[np.ix_(rows, tied)])
+            own, alone = count(block := values[np.ix_(rows, tied)])
             found[environment, tied] = np.where(alone, np.inf, own)
-    overall, tied = np.zeros(values.shape[1]), np.isfinite(found).any(axis=0)
-    overall[tied] = count(values[:, tied])[0]
-    return np.where(2 * found < overall, found, distinct[:, None])
+            ends[:, environment, tied] = block.min(axis=0), block.max(axis=0)
+    for column in np.flatnonzero(np.isfinite(found).any(axis=0)):
+        levels, own = np.unique(values[:, column]), found[:, column]
+        is_few = 2 * own < len(levels)
+        spans = np.diff(levels.searchsorted(ends[:, is_few, column]), axis=0)
+        own[~is_few | (2 * (own[is_few] - 1).sum() > spans.sum())] = np.inf
+    return np.where(np.isfinite(found), found, distinct[:, None])
 
 
 def _standardised(raw: Moments) -> Moments:
@@ -237,7 +243,7 @@ def streamed_moments(
     cells = np.ix_(columns, columns)
     covariances = np.array([each.scatter[cells] / each.count for each in environments])
     distinct, units = counts * sample.distinct / sample.counts, np.ones(len(columns))
-    support = np.where(sample.support < sample.distinct[:, None], sample.support, distinct[:, None])
+    points = np.where(sample.points < sample.distinct[:, None], sample.points, distinct[:, None])
     means = means[:, columns]
-    raw = Moments(counts, distinct, means, covariances, units, sample.two_valued, support)
+    raw = Moments(counts, distinct, means, covariances, units, sample.two_valued, points)
     return replace(_standardised(raw), extremes=extremes)

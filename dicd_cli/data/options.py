@@ -15,6 +15,8 @@ EnvCol = str | Sequence[str] | None
 Lines = str | int | Sequence[int]
 
 FEWEST_ROWS = 10  # for a fit, and for an environment to count
+# For an arrow. With fewer, chance alone gives wide margins, and a wrong model passes its tests.
+FEWEST_FREE_ROWS = 50
 MOST_LABELS = 50  # Text with more different values holds dates or identifiers.
 MOST_COLUMNS = 10_000  # One covariance matrix then takes 800 MB.
 _LEAST_SAMPLE = 1000

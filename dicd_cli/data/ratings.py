@@ -17,6 +17,7 @@ from dicd_cli.data.sampling import STANDARD_ERRORS
 # A scale has consecutive levels, and starts at 0 or 1 or is symmetric about 0.
 _LONGEST_SCALE = 11  # from 0 to 10
 _SHORTEST_SCALE = 3  # for an order to show
+_LONGEST_ADJOINED = 7  # The top of a longer scale is chosen from habit as much as by degree.
 
 # Questionnaires put their codes at the top of a field of one or two digits, or below 0.
 _CODES = frozenset([7, 8, 9, 66, 77, 88, 96, 97, 98, 99, *range(-9, 0), -77, -88, -97, -98, -99])
@@ -81,13 +82,13 @@ def off_scale_codes(columns: Columns) -> Iterator[tuple[str, float]]:
 def _adjoining_codes(items: Mapping[_Scale, Columns]) -> Iterator[tuple[str, float]]:
     for (low, high), own in items.items():
         for code, scale in ((low, _Scale(low + 1, high)), (high, _Scale(low, high - 1))):
-            if not scale.is_usual or high - low < _SHORTEST_SCALE:
+            is_top_mark = code > 0 and high - low > _LONGEST_ADJOINED
+            if not scale.is_usual or high - low < _SHORTEST_SCALE or is_top_mark:
                 continue
             # Other items may have the scale and no code.
             others = list(items.get(scale, {}).values())[:_MOST_ITEMS]
-            batches = -(-len(own) // _MOST_ITEMS)
-            for batch in np.array_split(np.arange(len(own)), batches):
-                names = [list(own)[index] for index in batch]
+            for batch in np.array_split(np.array(list(own), object), -(-len(own) // _MOST_ITEMS)):
+                names = batch.tolist()
                 if len(names) + len(others) >= _FEWEST_ITEMS:
                     found = _out_of_order([*(own[name] for name in names), *others], code, scale)
                     yield from ((names[index], float(code)) for index in found)

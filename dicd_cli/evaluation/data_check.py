@@ -281,6 +281,9 @@ def _edge_fits(fit: _ColumnFit, dataset: Dataset) -> Iterator[EdgeFit]:
         (correlation,), (p,) = fit.test.run(others, slice(parent, parent + 1))
         invariance_p = float(fit.edge_invariance_p[number])
         known = None if math.isnan(invariance_p) else invariance_p
+        if known is not None and fit.estimate.shifts.mechanism.clearly.any():
+            # A coefficient that differs between environments is not 0 in all of them.
+            correlation, p = fit.estimate.weights.strengths[number], min(2 * min(p, known), 1)
         source, target = dataset.columns[parent], dataset.columns[fit.child]
         yield EdgeFit(source, target, abs(float(correlation)), float(p), known)
 

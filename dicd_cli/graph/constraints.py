@@ -17,7 +17,9 @@ from dicd_cli.arrays import Mask
 from dicd_cli.data.selection import Patterns, matching, named_outright
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import descendants, find_cycle, order_allowing
+from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
+from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, printable, quoted, suggestion
 
 _REST = ("*",)
@@ -108,6 +110,24 @@ def resolve(
         forbidden |= descendants(required).T
     targeted = _targeted(knowledge, variables, environments)
     return Constraints(tuple(variables), forbidden, required, targeted)
+
+
+def paths_against_tiers(knowledge: Knowledge, graph: Graph) -> Iterator[Note]:
+    """Tiers forbid edges, so a path back may still lead through variables that are in none."""
+    if not any(knowledge.orders):
+        return
+    follows = _mask(_against_orders(knowledge.orders, graph.nodes), len(graph.nodes))
+    leads_to = descendants(graph.weights() != 0)
+    if (backward := leads_to & follows).any():
+        late, early = np.argwhere(backward)[0]
+        between = list(itertools.compress(graph.nodes, leads_to[late] & leads_to[:, early]))
+        yield warning(
+            "path-against-tiers",
+            f"The graph leads from {quoted(graph.nodes[late])} back to {quoted(graph.nodes[early])}"
+            f" through {listed(between)}, against the tiers, which bind only direct edges. Give"
+            f" {'them' if between[1:] else 'it'} a tier too.",
+            between,
+        )
 
 
 def refuse_left_out(

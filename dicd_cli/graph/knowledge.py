@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, describe, read_bytes
@@ -162,7 +162,8 @@ def _read(source: KnowledgeSource) -> Knowledge:
 
 
 def _names(names: object, place: str) -> Names:
-    patterns = _texts(names if isinstance(names, list | tuple) else [names])
+    is_list = isinstance(names, Iterable) and not isinstance(names, str | Mapping)
+    patterns = _texts(cast(Iterable[object], names) if is_list else [names])
     if patterns is None:
         raise InputError(f"{place} must be a list of names, not {quoted(names)}.")
     return Names(patterns, place)

@@ -14,27 +14,29 @@ from typing import Any, get_args
 import numpy as np
 
 from dicd_cli.choices import ASSUMES, Direction, Links
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.questions import Question, best_questions
-from dicd_cli.learners.contract import Conflict, Fit, Task
+from dicd_cli.learners.contract import OFFSETS_NOTE, Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.interventions import Ends, directing_environments, wrong_way_round
+from dicd_cli.model.interventions import Ends, arrows_to_reverse, directing_environments
 from dicd_cli.model.specification import Specification, check_specification
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed
-
-# With fewer rows, chance alone gives wide margins, and a wrong model passes its tests.
-FEWEST_FREE_ROWS = 50
 
 # A margin compares whole graphs. Where over this share of the mechanisms fail, the others' parents
 # are in doubt too.
 _MOST_FAILING = 0.2
 
 # A warning casts doubt on the margins at its columns, but for these, whose harm the specification
-# tests would show. The second kind casts doubt on all.
+# tests would show.
 _TESTED_FAULTS = ("skew", "lost-rows")
-_FAULTS_OF_ALL = ("repeated-rows",)
+
+# These inflate a margin, and concern all columns if they name none.
+# Any other fault may also pass for a move of the cause.
+_FAULTS_OF_ROWS = ("time", "repeated-rows")
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,9 @@ class Judgement:
     """A graph whose edges have their `direction`, `evidence` and `margin`, and the reasons."""
 
     graph: Graph
-    has_margins: bool = False
+    cut: float | None = None  # above which a margin counts, if there are margins
     specification: Specification = field(default_factory=Specification)
-    warned: tuple[str, ...] = ()  # the variables that a warning about the table puts in doubt
+    faults: tuple[Note, ...] = ()  # the warnings about the table that put margins in doubt
     model_holds: bool = True  # on the whole, so that a margin counts where both ends pass
     environments: Mapping[Ends, str] = field(default_factory=dict)  # that direct an arrow
     questions: tuple[Question, ...] = ()
@@ -60,8 +62,8 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     """`model` is fitted on the graph."""
     dataset, constraints = task.dataset, task.constraints
     specification = check_specification(model, dataset) if links == "linear" else Specification()
-    warned = _warned(dataset.variables, dataset.note_records)
-    failing = {*warned, *(each.variable for each in specification.misfits)}
+    faults = _faults(dataset)
+    failing = {*_named(faults), *(each.variable for each in specification.misfits)}
     children = {edge.target for edge in graph.edges}
     holds = len(failing & children) <= _MOST_FAILING * len(children)
 
@@ -90,8 +92,9 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
         return replace(edge, direction="identified", evidence="score")
 
     edges = {(edge.source, edge.target): marked(edge) for edge in graph.edges}
+    movable = _movable(fit, task)
     undecided = [
-        ends for ends, edge in edges.items() if edge.direction != "identified" and has_rows
+        ends for ends, e in edges.items() if e.direction != "identified" and e.source in movable
     ]
     environments = directing_environments(model, dataset, links, undecided, constraints.targeted)
     for ends in environments:
@@ -99,24 +102,25 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     graph = replace(graph, edges=tuple(edges.values()))
     questions = best_questions(graph, set(dataset.variables) - failing if holds else ())
     return Judgement(
-        graph, tested is not None, specification, warned, holds, environments, questions
+        graph, tested and tested.cut, specification, faults, holds, environments, questions
     )
 
 
-def turned_round(
+def with_reversals(
     fit: Fit, judged: Judgement, task: Task, model: FittedModel, links: Links
 ) -> Fit | None:
     """With those undecided arrows reversed that an environment directs the other way, if any.
 
     The margins at their ends were of another graph, so they go.
     """
-    graph, dataset = judged.graph, task.dataset
-    if dataset.moments.free_rows < FEWEST_FREE_ROWS:
-        return None
-    undecided = [(e.source, e.target) for e in graph.edges if e.direction != "identified"]
-    if not (
-        wrong := list(wrong_way_round(model, dataset, links, undecided, task.constraints.targeted))
-    ):
+    graph, movable = judged.graph, _movable(fit, task)
+    undecided = [
+        (e.source, e.target)
+        for e in graph.edges
+        if e.direction != "identified" and e.target in movable
+    ]
+    targeted = task.constraints.targeted
+    if not (wrong := list(arrows_to_reverse(model, task.dataset, links, undecided, targeted))):
         return None
     edges = [
         replace(e, source=e.target, target=e.source) if (e.source, e.target) in wrong else e
@@ -137,12 +141,28 @@ def turned_round(
     )
 
 
-def _warned(variables: tuple[str, ...], notes: Iterable[Note]) -> tuple[str, ...]:
-    faults = [each for each in notes if each.is_warning and each.code not in _TESTED_FAULTS]
-    if any(each.code in _FAULTS_OF_ALL for each in faults):
-        return variables
-    named = {name for each in faults for name in each.columns}
-    return tuple(name for name in variables if name in named)
+def _faults(dataset: Dataset) -> tuple[Note, ...]:
+    notes = (x for x in dataset.note_records if x.is_warning and x.code not in _TESTED_FAULTS)
+    return tuple(
+        replace(x, columns=x.columns or dataset.variables * (x.code in _FAULTS_OF_ROWS))
+        for x in notes
+    )
+
+
+def _named(notes: Iterable[Note]) -> set[str]:
+    return {name for each in notes for name in each.columns}
+
+
+def _movable(fit: Fit, task: Task) -> set[str]:
+    """The variables whose move in an environment would be evidence."""
+    dataset = task.dataset
+    if dataset.moments.free_rows < FEWEST_FREE_ROWS:
+        return set()
+    doubted = _named(each for each in _faults(dataset) if each.code not in _FAULTS_OF_ROWS)
+    # Among batch offsets, only a known intervention is one.
+    if OFFSETS_NOTE in fit.notes:
+        doubted.update(compress(dataset.variables, ~task.constraints.targeted.any(axis=1).ravel()))
+    return set(dataset.variables) - doubted
 
 
 def assumptions(task: Task) -> str:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import get_args
 
 from dicd_cli.choices import Evidence
+from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.learners.contract import Task
-from dicd_cli.learners.evidence import FEWEST_FREE_ROWS, Judgement, assumptions
+from dicd_cli.learners.evidence import Judgement, assumptions
 from dicd_cli.model.specification import Test
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, pasteable, quoted, transforming
@@ -38,10 +39,11 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
         followed = counts["intervention"]
         yield f"In {followed:,}, the effect follows where an environment moves {moved}."
     if ambiguous := len(edges) - counts.total():
-        yield f"Ambiguous: {ambiguous:,}, where the reverse fits about as well."
+        within = f"within a margin of {judged.cut:.1f}"
+        yield f"Ambiguous: {ambiguous:,}, where the reverse fits about as well, {within}."
     if task.dataset.moments.free_rows < FEWEST_FREE_ROWS:
         lacks_test = "for want of rows"
-    elif judged.has_margins:
+    elif judged.cut is not None:
         lacks_test = "with no margin"
     else:
         lacks_test = (
@@ -71,8 +73,11 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     failing.sort(key=lambda each: -each.share)
     by_test = {test: [x.variable for x in failing if x.test == test] for test in get_args(Test)}
     facts = [f"{_FAILURES[test]} {listed(names)}" for test, names in by_test.items() if names]
-    if warned := [name for name in judged.warned if name in joined and withholds]:
-        facts.append(f"a warning about {listed(warned)}")
+    warned: dict[str, None] = {}
+    for fault in judged.faults if withholds and judged.cut is not None else ():
+        if names := [name for name in fault.columns if name in joined]:
+            facts.append(f"the {fault.code} warning about {listed(names)}")
+            warned |= dict.fromkeys(names)
     if not facts:
         return
     finding = "fails some tests" if judged.model_holds else "does not fit this table"
@@ -80,16 +85,12 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     if not judged.model_holds:
         sentences.append("So its score identifies no arrow, and some edges may be false.")
     flag: tuple[str, ...] = ()
-    if logs:
+    if any(each.flag and not warned.keys().isdisjoint(each.columns) for each in judged.faults):
+        sentences.append("First mend what is warned of.")
+    elif logs:
         flag = transforming(dict.fromkeys(logs, "log"))
-        amount = (
-            "mend the curves and the uneven noise"
-            if share == 1
-            else f"remove {share:.0%} of the misfit"
-        )
-        sentences.append(f"Logarithms would {amount}: add {pasteable(flag)}")
-    elif warned:
-        sentences.append("Start with what that warning advises.")
+        gain = f"On this graph, logarithms would remove {share:.0%} of the curves and uneven noise"
+        sentences.append(f"{gain}: add {pasteable(flag)}")
     elif by_test["nonlinear"] and not judged.model_holds:
         flag = ("--model", "mlp")
         sentences.append(f"To fit the curves, add {pasteable(flag)}")

@@ -93,7 +93,7 @@ def weights_in(
 def differs(fit: Regression, gaps: Floats, errors: Floats) -> Mask:
     """(..., E): where a gap in a coefficient is clear, and rests on points enough."""
     is_clear = np.abs(gaps) > errors * stdtrit(max(fit.freedom.sum(), 1), 1 - LEVEL / 2)
-    return np.asarray(is_clear & (fit.support >= FEWEST_POINTS))
+    return np.asarray(is_clear & (fit.points >= FEWEST_POINTS))
 
 
 def edge_weights(

@@ -27,7 +27,7 @@ from dicd_cli.choices import Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.model.estimation import fit_regressions
+from dicd_cli.model.estimation import SAMPLE_ROWS, fit_regressions
 from dicd_cli.model.fitted import FittedModel, node_values
 from dicd_cli.model.shifts import LEVEL
 
@@ -70,7 +70,12 @@ class _Response(NamedTuple):
 
 
 def directing_environments(
-    model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], targeted: Mask
+    model: FittedModel,
+    dataset: Dataset,
+    links: Links,
+    edges: Collection[Ends],
+    targeted: Mask,
+    refitted_rows: int = _REFITTED_ROWS,
 ) -> dict[Ends, str]:
     """For those of the edges that have one. `targeted` has the interventions that the user knows.
 
@@ -83,7 +88,8 @@ def directing_environments(
     parents = {name: mechanism.parents for name, mechanism in model.mechanisms.items()}
     effects = {b: parents[b] for a, b in edges if (a, b) not in found}
     if effects and not dataset.groups:
-        other = _refitted(model, effects, dataset, "linear" if links == "curved" else "curved")
+        other_links: Links = "linear" if links == "curved" else "curved"
+        other = _refitted(model, effects, dataset, other_links, refitted_rows)
         found = dict(_Moves(other, dataset, targeted).directing(edges)) | found
 
     # A steep curve widens its effect as it moves it, and the inverse curve then seems invariant
@@ -95,14 +101,14 @@ def directing_environments(
     }
     if widened:
         blankets = {cause: _blanket(cause, parents) for cause, _ in widened}
-        given_blanket = _refitted(model, blankets, dataset, "curved").estimates
+        given_blanket = _refitted(model, blankets, dataset, "curved", refitted_rows).estimates
         for ends, environment in widened.items():
             if not given_blanket[ends[0]].shifts.any[environment]:
                 del found[ends]
     return {ends: model.environments[environment] for ends, environment in found.items()}
 
 
-def wrong_way_round(
+def arrows_to_reverse(
     model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], targeted: Mask
 ) -> Iterator[Ends]:
     """Those of the edges whose reverse an environment directs. Reversing all makes no cycle."""
@@ -117,8 +123,12 @@ def wrong_way_round(
             TopologicalSorter(parents | turned).prepare()
         except CycleError:
             continue
-        other = _refitted(model, turned, dataset, links)
-        if directing_environments(other, dataset, links, [(effect, cause)], targeted):
+        # A small sample screens the many suspects, but may not overrule the search.
+        for rows in (_REFITTED_ROWS, SAMPLE_ROWS)[: 1 + (len(dataset.values) > _REFITTED_ROWS)]:
+            other = _refitted(model, turned, dataset, links, rows)
+            if not directing_environments(other, dataset, links, [(effect, cause)], targeted, rows):
+                break
+        else:
             model = other
             yield cause, effect
 
@@ -129,10 +139,14 @@ def _blanket(name: str, parents: Mapping[str, Sequence[str]]) -> list[str]:
 
 
 def _refitted(
-    model: FittedModel, parents: Mapping[str, Sequence[str]], dataset: Dataset, links: Links
+    model: FittedModel,
+    parents: Mapping[str, Sequence[str]],
+    dataset: Dataset,
+    links: Links,
+    size: int,
 ) -> FittedModel:
-    """With these mechanisms fitted anew, on a sample."""
-    rows = even_sample(dataset.environment_of_row, _REFITTED_ROWS)
+    """With these mechanisms fitted anew, on a sample of this size."""
+    rows = even_sample(dataset.environment_of_row, size)
     sample = replace(
         dataset,
         cells=dataset.values[rows],
@@ -186,7 +200,8 @@ class _Moves:
                 close = sum(each.excess < each.if_reversed / 3 for each in responses.values())
                 for effect, response in responses.items() if 2 * close > len(responses) else ():
                     is_wanted = (cause, effect) in wanted
-                    if is_wanted and response.follows and self._level_moves(effect, environment):
+                    is_wanted = is_wanted and response.follows and self._is_invariant(effect)
+                    if is_wanted and self._level_moves(effect, environment):
                         wanted.remove((cause, effect))
                         yield (cause, effect), environment
 
@@ -197,6 +212,11 @@ class _Moves:
         is_alone = (sizes[1:].max(axis=0) < sizes[0] / 2) | self._targeted[place]
         found = np.flatnonzero(self.is_sparse[place] & is_alone).tolist()
         return sorted(found, key=lambda each: -sizes[0, each])[:_MOST_ENVIRONMENTS]
+
+    def _is_invariant(self, name: str) -> bool:
+        """In most environments, given its parents. Of two, each only mirrors the other."""
+        is_moved = np.abs(self._moves[self.places[name]]) > _LEAST_MOVE / 2
+        return len(is_moved) <= 2 or bool(is_moved.mean() < 1 / 2)
 
     def _level_moves(self, name: str, environment: int) -> bool:
         """With no parents given. A false edge may only cancel another, and leave it unmoved."""

@@ -48,7 +48,7 @@ class Regression:
     whitening: Floats  # (inputs, K): from slopes to coefficients
     pooled_slopes: Floats  # (K,)
     basis: Floats  # (inputs + 1, K + 1): from the columns to the whitened inputs and the residual
-    support: Floats  # (E,), see `Moments`
+    points: Floats  # (E,), see `Moments`
     is_grouped: bool  # likewise
     is_binary: bool
 
@@ -74,7 +74,7 @@ class Regression:
             whitening=whitening,
             pooled_slopes=slopes,
             basis=basis,
-            support=moments.support[:, -1],
+            points=moments.points[:, -1],
             is_grouped=bool(moments.grouped[-1]),
             is_binary=bool(moments.two_valued[-1]),
         )
@@ -177,12 +177,12 @@ def weighted_median(values: Floats, weights: Floats) -> float:
     return float(values[order[weights[order].cumsum().searchsorted(weights.sum() / 2)]])
 
 
-def bounded_precisions(precisions: Floats, rows: Floats, support: Floats) -> Floats:
+def bounded_precisions(precisions: Floats, rows: Floats, points: Floats) -> Floats:
     """An environment far more precise than the median row gets that row's precision.
 
     Its fit is nearly exact, or rests on few points. Otherwise it alone would decide a weight.
     """
-    if precisions.max() <= precisions.min() * min(support.min(), _MOST_PRECISION) or not rows.any():
+    if precisions.max() <= precisions.min() * min(points.min(), _MOST_PRECISION) or not rows.any():
         return precisions
     usual = weighted_median(precisions, rows)
-    return np.where(precisions > usual * np.minimum(support, _MOST_PRECISION), usual, precisions)
+    return np.where(precisions > usual * np.minimum(points, _MOST_PRECISION), usual, precisions)

@@ -79,7 +79,7 @@ class Residuals:
         self._fit, self._blocks, owners = fit, blocks, blocks.owners
         centred, means = blocks.centred(fit.basis.T @ table.T)
         self._inputs, self._pooled, self._levels = centred[:, :-1], centred[:, -1], means[:, -1]
-        self._scales = fit.counts / blocks.counts
+        self._scales = np.maximum(fit.counts - 1, 1) / np.maximum(blocks.counts - 1, 1)
         # (E, K, K): the variance of each environment's sum of inputs times noise.
         self._own, self.hc2, self.hc3 = self._pooled, fit.inputs, fit.inputs
         if not len(fit.pooled_slopes):
@@ -124,7 +124,9 @@ class Residuals:
         values = np.where(own_slopes[owners, None], self._own, self._pooled) + levels[owners, None]
         squares = blocks.counts * blocks.score_variances(values, fit.pooled_noise**0.5)
         freedom = np.maximum(blocks.counts - 1 - fit.ranks * own_slopes, 1)
-        return np.maximum(squares / freedom, NEGLIGIBLE), freedom * worth(blocks.score_kurtosis)
+        return np.maximum(squares / freedom, NEGLIGIBLE), freedom * relative_efficiency(
+            blocks.score_kurtosis
+        )
 
     def shared_errors(
         self, precisions: Floats, own_noise: Mask, changes: Floats, inverse: Floats
@@ -147,8 +149,8 @@ class Residuals:
 
         shares = np.square(fit.whitening @ inverse @ self._inputs)  # (B, inputs, L)
         # Weights that come from the same rows flatter the fit, by more the fewer those rows are.
-        flattery = 1 + own_noise * _WEIGHT_ERROR / np.maximum(fit.freedom, 1)
-        sizes = (precisions * self._scales * flattery)[owners]
+        inflation = 1 + own_noise * _WEIGHT_ERROR / np.maximum(fit.freedom, 1)
+        sizes = (precisions * self._scales * inflation)[owners]
         terms = shares * squares[:, None]
         variances, plain = sizes @ terms.sum(axis=2), sizes @ shares.sum(axis=2)
 
@@ -159,7 +161,7 @@ class Residuals:
         return np.sqrt(np.where(variances > 0, variances, plain)), np.maximum(freedom, 1)
 
 
-def worth(kurtosis: float) -> float:
+def relative_efficiency(kurtosis: float) -> float:
     """How many Gaussian rows would give a variance as surely as one row of this noise."""
     return (GAUSSIAN_KURTOSIS - 1) / max(kurtosis - 1, NEGLIGIBLE)
 

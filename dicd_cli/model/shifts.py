@@ -24,7 +24,7 @@ from dicd_cli.model.regression import (
     weighted_median,
     weighted_sum,
 )
-from dicd_cli.model.residuals import Residuals, least_excess, worth
+from dicd_cli.model.residuals import Residuals, least_excess, relative_efficiency
 
 # Of each of the three tests. A table has hundreds of pairs of a variable and an environment.
 LEVEL = 0.001
@@ -96,7 +96,7 @@ def find_shifts(fit: Regression, residuals: Residuals) -> Shifts:
         unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
         usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
         variances = np.where(is_noisy | has_noise & ~varies, fit.noise, usual)
-        precisions = bounded_precisions(1 / variances, fit.counts * varies, fit.support)
+        precisions = bounded_precisions(1 / variances, fit.counts * varies, fit.points)
 
         slopes = _MechanismTest(fit, residuals, precisions, unit)
         mechanism, sharing = _against_rest(slopes, testable & (fit.ranks > 0))
@@ -119,7 +119,7 @@ def _reference(fit: Regression, test: "_MechanismTest", departs: Mask) -> Mask:
         return agreeing if agreeing.any() else ~departs
     if (agreeing & fit.is_testable).sum() > 1 and test.has_effect(agreeing):
         return agreeing
-    acting = varies & (fit.support >= FEWEST_POINTS) & test.has_own_effect()
+    acting = varies & (fit.points >= FEWEST_POINTS) & test.has_own_effect()
     if not acting.any():
         return varies
     slopes = fit.own_changes
@@ -163,7 +163,7 @@ def _noise_test(fit: Regression, residuals: Residuals) -> Callable[[Mask], Test]
     The first has the degrees of freedom that give a variance its true standard error, but one
     outlier can mislead it. The second is exact for any noise, but a shifted level can mislead it.
     """
-    freedom = fit.freedom * min(worth(residuals.kurtosis()), 1)
+    freedom = fit.freedom * min(relative_efficiency(residuals.kurtosis()), 1)
     score_variances, score_freedom = residuals.score_variances(*_misplaced(fit, residuals))
 
     def compare(variances: Floats, freedom: Floats, rest: Mask) -> tuple[Floats, Floats]:

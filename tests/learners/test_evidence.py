@@ -78,7 +78,7 @@ def test_a_fault_of_the_table_is_to_be_mended_before_the_model_is_changed():
     table = simulate(model="mlp", mechanism="sums", variables=10, seed=1).data
     table.loc[0, "x1"] += 100 * table.x1.std()
     verdict = record(discover(table, "site"), "misfit")
-    assert "a warning about 'x1'" in verdict.message and not verdict.flag
+    assert "the outliers warning about 'x1'" in verdict.message and not verdict.flag
 
 
 def test_one_misfit_among_many_costs_only_its_own_arrows():

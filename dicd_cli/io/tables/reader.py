@@ -16,7 +16,8 @@ import numpy as np
 import pyarrow as pa
 
 from dicd_cli.data import selection, steps
-from dicd_cli.data.checks import check_size, check_unsampled, check_values
+from dicd_cli.data.cells import check_unsampled
+from dicd_cli.data.checks import check_size, check_values
 from dicd_cli.data.dataset import Dataset, Environment, Variable
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers

@@ -105,7 +105,7 @@ def _drop_weak(scorer: Scorer, child: int, is_parent: Mask, least: float) -> tup
         score, size = score_parents(scorer, child, is_parent), is_parent.sum() + 1
         rows = problem.rows[child] * (fit.weights > 0)
         precisions = bounded_precisions(
-            fit.weights / np.maximum(rows, 1), rows, problem.support[child]
+            fit.weights / np.maximum(rows, 1), rows, problem.points[child]
         )
         covariances = np.tensordot(rows * precisions, fit.blocks[:, :size, :size], axes=1)
         strengths = parent_strengths(covariances)

@@ -22,6 +22,11 @@ from numpy.typing import NDArray
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.linear.refined.bounds import (
+    FEWEST_ROWS_FOR_A_VARIANCE,
+    credible_variance,
+    rows_for_a_variance,
+)
 from dicd_cli.learners.linear.refined.compilation import (
     clear,
     dot,
@@ -32,11 +37,6 @@ from dicd_cli.learners.linear.refined.compilation import (
     solve_upper,
     weighted_mean,
     weighted_median,
-)
-from dicd_cli.learners.linear.refined.support import (
-    FEWEST_ROWS_FOR_A_VARIANCE,
-    credible_variance,
-    rows_for_a_variance,
 )
 
 Bytes = NDArray[np.uint8]
@@ -86,7 +86,7 @@ class Problem(NamedTuple):
 
     rows: Floats  # (variables, environments); 0 where the pair is left out of the score
     distinct: Floats  # (variables, environments); the rows that are evidence of a variance
-    support: Floats  # (variables, environments); the points that are evidence of a close fit
+    points: Floats  # (variables, environments); the points that are evidence of a close fit
     targeted: Mask  # (variables, environments); where a change is known, and so not penalised
     rules: Bytes  # (effects, causes); FREE, FORBIDDEN or REQUIRED
     means: Floats  # (environments, variables)
@@ -150,7 +150,7 @@ def new_problem(
     return Problem(
         rows=np.where(constant, 0.0, counts).copy(),
         distinct=np.where(constant, 0.0, rows_for_a_variance(moments).T).copy(),
-        support=moments.support.T.copy(),
+        points=moments.points.T.copy(),
         targeted=targeted,
         rules=rules,
         means=moments.means,
@@ -204,7 +204,7 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     Returns the score and the weighted residual sum of squares.
     """
     child, penalties = fit.members[k], problem.penalties
-    rows, distinct, support = problem.rows[child], problem.distinct[child], problem.support[child]
+    rows, distinct, points = problem.rows[child], problem.distinct[child], problem.points[child]
     _gather(problem, fit, k)
     # The first round gives every environment its own intercept, so that shifts cannot bias it.
     for e in range(len(rows)):
@@ -213,9 +213,9 @@ def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     best, squares = math.inf, 0.0
     for done in range(MOST_ROUNDS):
         squares = _solve(fit, k)
-        usual = _measure_residuals(fit, rows, distinct, support, k)
+        usual = _measure_residuals(fit, rows, distinct, points, k)
         if done == 0:
-            _fit_own_mechanisms(fit, rows, distinct, support, k, usual, penalties.parameter)
+            _fit_own_mechanisms(fit, rows, distinct, points, k, usual, penalties.parameter)
         baseline, score = _best_baseline(fit, rows, problem.common_variance[child], penalties)
         gain, best = best - score, min(best, score)
         changing = _defer_changes(fit, rows, baseline)
@@ -262,7 +262,7 @@ def _solve(fit: Regression, k: int) -> float:
 
 @kernel
 def _measure_residuals(
-    fit: Regression, rows: Floats, distinct: Floats, support: Floats, k: int
+    fit: Regression, rows: Floats, distinct: Floats, points: Floats, k: int
 ) -> float:
     """Returns the usual variance, in which no environment counts for more than the child's own."""
     residuals, squares, total = fit.residuals, 0.0, 0.0
@@ -279,7 +279,7 @@ def _measure_residuals(
         residuals.own_noise_scores[e] = math.inf
         if distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
             variance = credible_variance(
-                residuals.variances[e], fit.blocks[e, k, k], usual, support[e]
+                residuals.variances[e], fit.blocks[e, k, k], usual, points[e]
             )
             residuals.variances[e] = variance
             residuals.own_noise_scores[e] = _deviance(rows[e], variance)
@@ -297,7 +297,7 @@ def _fit_own_mechanisms(
     fit: Regression,
     rows: Floats,
     distinct: Floats,
-    support: Floats,
+    points: Floats,
     k: int,
     usual: float,
     penalty: float,
@@ -315,7 +315,7 @@ def _fit_own_mechanisms(
         if k == 0 or distinct[e] < FEWEST_ROWS_FOR_A_VARIANCE or n == total:
             continue
         scores[e] = _deviance(n, fit.blocks[e, k, k]) + HARD_INTERVENTION_PARAMETERS * penalty
-        if support[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
+        if points[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
             continue
         # One Newton step from the pooled fit, which this environment has itself pulled closer.
         solve_lower(fit.factor, fit.gradients[e], k)
@@ -328,7 +328,7 @@ def _fit_own_mechanisms(
                 for b in range(a + 1):
                     fit.spare[a, b] = fit.blocks[e, a, b]
             variance = credible_variance(
-                factorise(fit.spare, k + 1), fit.blocks[e, k, k], usual, support[e]
+                factorise(fit.spare, k + 1), fit.blocks[e, k, k], usual, points[e]
             )
             score = _deviance(n, variance) + k * penalty
             if score < scores[e]:

@@ -41,18 +41,18 @@ def _copies(moments: Moments) -> Mask:
 
 
 @kernel
-def credible_variance(variance: float, total: float, usual: float, support: float) -> float:
+def credible_variance(variance: float, total: float, usual: float, points: float) -> float:
     """One environment's residual variance, unless the fit is too close to believe.
 
     `total` is the child's variance there. On m points a fit may be m times closer than the usual
     one, in deviations, and on very few no closer.
     """
     ordinary = min(total, usual)
-    if support < FEWEST_ROWS_FOR_A_VARIANCE:
+    if points < FEWEST_ROWS_FOR_A_VARIANCE:
         return max(variance, ordinary)
-    if variance * support**2 >= ordinary:
+    if variance * points**2 >= ordinary:
         return variance
-    if support < FEWEST_POINTS_FOR_A_FORMULA:
+    if points < FEWEST_POINTS_FOR_A_FORMULA:
         return ordinary
     # The same share of `total` for a copy and for its original, so neither direction gains.
-    return min(total / support**2, ordinary)
+    return min(total / points**2, ordinary)
