@@ -74,7 +74,7 @@ def _by_sites(
             draw = partial(identical_sites, sizes, noise, uneven)
             trials = [trial(partial(draw, seed)) for seed in simulations.scope.seeds(count)]
             rates.append([100 * np.mean([*chain(*each)]) for each in zip(*trials, strict=True)])
-        digits = [1 + (each.mean() < 0.2) for each in np.transpose(rates)]
+        digits = [1 + (each.mean() < 0.2 and worst(each) < 0.5) for each in np.transpose(rates)]
         cells = zip(np.transpose(rates), digits, strict=True)
         yield [name, *(f"{each.mean():.{n}f} ({worst(each):.{n}f})" for each, n in cells)]
 

@@ -1,8 +1,8 @@
 """The last words of a run: which arrows are decided, what misfits, and what would help most."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from dicd_cli.choices import Evidence
 from dicd_cli.data.options import FEWEST_FREE_ROWS
@@ -15,9 +15,9 @@ from dicd_cli.wording import counted, listed, pasteable, quoted, transforming
 VERDICT_CODES = ("directions", "misfit", "questions")
 
 _FAILURES: dict[Test, str] = {
+    "discrete": "few or tied values in",
     "nonlinear": "nonlinear effects on",
     "heteroscedastic": "uneven noise in",
-    "discrete": "few or tied values in",
 }
 
 
@@ -64,38 +64,46 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
 
 def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     """A warning if the model fails on the whole, since then the edges too are in doubt."""
-    misfits, logs, share = judged.specification
     edges = judged.graph.edges
     joined = {end for edge in edges for end in (edge.source, edge.target)}
     # That a two-valued column is not Gaussian needs no telling, unless that costs other arrows.
     withholds = not judged.model_holds or any(edge.evidence == "misfit" for edge in edges)
+    misfits = sorted(judged.specification.misfits, key=lambda each: -each.share)
     failing = [x for x in misfits if x.variable in joined and (withholds or x.test != "discrete")]
-    failing.sort(key=lambda each: -each.share)
-    by_test = {test: [x.variable for x in failing if x.test == test] for test in get_args(Test)}
-    facts = [f"{_FAILURES[test]} {listed(names)}" for test, names in by_test.items() if names]
-    warned: dict[str, None] = {}
-    for fault in judged.faults if withholds and judged.cut is not None else ():
-        if names := [name for name in fault.columns if name in joined]:
-            facts.append(f"the {fault.code} warning about {listed(names)}")
-            warned |= dict.fromkeys(names)
-    if not facts:
+    named = {
+        fact: [x.variable for x in failing if x.test == test] for test, fact in _FAILURES.items()
+    }
+    faults = [x for x in judged.faults if withholds and not joined.isdisjoint(x.columns)]
+    for fault in faults if judged.cut is not None else ():
+        named[f"the {fault.code} warning about"] = [x for x in fault.columns if x in joined]
+    if not (facts := [f"{fact} {listed(names)}" for fact, names in named.items() if names]):
         return
     finding = "fails some tests" if judged.model_holds else "does not fit this table"
     sentences = [f"The linear model {finding}: {'; '.join(facts)}."]
     if not judged.model_holds:
         sentences.append("So its score identifies no arrow, and some edges may be false.")
-    flag: tuple[str, ...] = ()
-    if any(each.flag and not warned.keys().isdisjoint(each.columns) for each in judged.faults):
-        sentences.append("First mend what is warned of.")
-    elif logs:
+    advice, flag = _advice(judged, faults)
+    columns = tuple(dict.fromkeys(chain(*named.values())))
+    yield Note("misfit", " ".join([*sentences, *advice]), columns, flag, not judged.model_holds)
+
+
+def _advice(judged: Judgement, faults: Sequence[Note]) -> tuple[list[str], tuple[str, ...]]:
+    """Sentences, and the flag that they end in."""
+    misfits, logs, share = judged.specification
+    # A logarithm may turn a formula into an exact sum, which is refused.
+    logs *= all(each.code != "computed-column" for each in faults)
+    # Too short a series has no mend, and outliers may be the tail that logarithms draw in.
+    mendable = [x for x in faults if x.flag or x.code != "time"]
+    mendable = [x for x in mendable if x.code != "outliers" or set(x.columns) - set(logs)]
+    sentences = ["First mend what is warned of."] * bool(mendable)
+    if logs:
         flag = transforming(dict.fromkeys(logs, "log"))
         gain = f"On this graph, logarithms would remove {share:.0%} of the curves and uneven noise"
-        sentences.append(f"{gain}: add {pasteable(flag)}")
-    elif by_test["nonlinear"] and not judged.model_holds:
+        return [*sentences, f"{gain}: add {pasteable(flag)}"], flag
+    if not (mendable or judged.model_holds) and any(x.test == "nonlinear" for x in misfits):
         flag = ("--model", "mlp")
-        sentences.append(f"To fit the curves, add {pasteable(flag)}")
-    columns = tuple(dict.fromkeys((*(each.variable for each in failing), *warned)))
-    yield Note("misfit", " ".join(sentences), columns, flag, not judged.model_holds)
+        return [f"To fit the curves, add {pasteable(flag)}"], flag
+    return sentences, ()
 
 
 def _question_notes(judged: Judgement) -> Iterator[Note]:

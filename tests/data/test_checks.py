@@ -236,3 +236,9 @@ def test_the_penguins_file(public_data):
     assert mended("left-out-text", path, None).flag == ("--env-col", "species")
     assert mended("left-out-text", path, "island").flag == ("--env-col", "island,species")
     assert findings(path, "species") == {}
+
+
+def test_no_thinning_is_advised_that_leaves_too_few_rows(rng):
+    table = pd.DataFrame(in_time(rng.normal(size=(300, 3)), 0.9), columns=list("abc"))
+    finding = findings(table, None)["time"]
+    assert not finding.flag and "--thin" not in finding.message

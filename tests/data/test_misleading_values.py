@@ -167,3 +167,20 @@ def test_rows_of_discrete_columns_coincide_by_chance(rng, high, items):
     table = ratings(rng, 1, high, rows=2000, items=items)
     assert "repeated-rows" not in warned(table)
     assert "repeated-rows" in warned(pd.concat([table] * 2, ignore_index=True))
+
+
+def test_the_top_of_a_long_scale_is_no_code(rng):
+    table = ratings(rng, 1, 9)
+    table[rng.random(len(table)) < 0.15] = 9
+    assert "missing-code" not in warned(table.mask(rng.random(table.shape) < 0.05, 9))
+
+
+def test_growth_over_many_orders_is_not_blamed_for_an_exact_sum(rng):
+    a, b = np.geomspace(1, 1e8, 300) * rng.uniform(1, 2, (2, 300))
+    with pytest.raises(InputError, match="exact linear function"):
+        read_table(pd.DataFrame({"a": a, "b": b, "total": a + b}))
+
+
+def test_a_sample_of_two_rows_a_site_shows_no_outliers(rng):
+    table = pd.DataFrame(rng.normal(size=(12_000, 8))).assign(site=np.arange(12_000) // 30)
+    assert not warned(table, "site", sample=1000)

@@ -168,7 +168,7 @@ def test_a_run_records_the_environment_that_directs_an_arrow(model, tmp_path):
     assert result.report["directions"]["interventions"] == [entry]
 
 
-def test_an_arrow_that_the_score_reverses_is_turned_round():
+def test_an_environment_overrules_the_scores_arrow():
     x, e = noise(2)
     x += 2 * (SITE == 1)
     table = pd.DataFrame({"x": x, "y": x + np.sin(2 * x) + e / 2, "site": SITE})
@@ -177,8 +177,23 @@ def test_an_arrow_that_the_score_reverses_is_turned_round():
     assert record(result, "reversed").columns == ("y", "x")
     (edge,) = result.graph.edges
     assert edge.weight == pytest.approx(result.model.mechanisms["y"].coefficients[-1, 0])
-    assert edge.support == 1 and edge.margin is None
+    assert edge.support == 1 and edge.margin is edge.direction_support is None
     assert identified(discover(table, "site", tiers="y < x")) == {"y->x": "knowledge"}
+
+
+def test_a_code_for_missing_is_no_move_of_the_cause():
+    x, e = noise(2)
+    x += 2 * (SITE == 1)
+    table = pd.DataFrame({"x": x.round(2), "y": x + x**2 / 4 + e, "site": SITE})
+    table.loc[::100, ["x", "y"]] = -99
+    assert not identified(discover(table, "site"))
+    assert identified(discover(table, "site", na=-99)) == {"x->y": "intervention"}
+
+
+def test_the_mlp_hears_nothing_of_the_linear_model():
+    a, e = noise(2, rows=100)
+    result = discover(pd.DataFrame({"a": a, "b": a + e}).loc[[*range(100)] * 2], model="mlp")
+    assert record(result, "repeated-rows") and not record(result, "misfit")
 
 
 def test_knowledge_decides_where_the_model_misfits():

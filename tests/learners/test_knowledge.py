@@ -153,3 +153,12 @@ def test_a_target_is_not_explained_where_it_is_set(method):
 def test_bad_knowledge_is_an_error_before_the_fit(rules, message):
     with pytest.raises(InputError, match=message):
         discover(chain(), "site", progress=pytest.fail, **rules)
+
+
+def test_a_path_against_the_tiers_gets_a_warning():
+    a, b, e = np.random.default_rng(0).normal(size=(3, 600))
+    table = pd.DataFrame({"a": a, "b": b, "middle": a + b + e})
+    table["end"] = table["middle"] + np.roll(e, 1)
+    found = {each.code: each for each in discover(table, tiers="end < a").note_records}
+    assert found["path-against-tiers"].columns == ("middle",)
+    assert not discover(table, tiers=[table.columns[:2], ["end"]]).warnings

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import stdtrit
 
 from benchmarks.levels import GRAPH, NOISES, SITES, holds, identical_sites
-from dicd_cli import Edge, Graph, discover, read_table
+from dicd_cli import Edge, Graph, discover, evaluate_on_data, read_table
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
 
@@ -119,3 +119,25 @@ def test_a_site_that_fits_exactly_decides_no_strength_or_direction(rows, slope):
         by_site([slope, 0.3, 0.3, 0.3], [rows, 500, 500, 500], 1e-5), "site"
     ).graph.edges
     assert edge.strength < 0.4 and edge.high - edge.low > 0.05 and edge.direction != "identified"
+
+
+@pytest.mark.parametrize("slope", [-1, 1])
+def test_a_rounded_measure_whose_level_differs_by_site_rests_on_its_rows(slope):
+    table = by_site([slope, 1, 1, 1], rows=1000, first_noise=1.5).drop(columns="z")
+    table["y"] = (table["y"] + 5 * (table.index // 1000)).round()
+    result = discover(table, "site")
+    assert list(edges_of(result)) == ["xy"]
+    assert result.effects["coefficient"].tolist() == pytest.approx([slope, 1, 1, 1], abs=0.15)
+
+
+def test_evaluate_sees_an_edge_that_acts_at_one_site():
+    graph = Graph(("x", "y", "z"), (Edge("x", "y"), Edge("z", "y")))
+    acting, idle = evaluate_on_data(graph, by_site([1.5, 0, 0, 0, 0]), "site").edges
+    assert acting.p < 1e-6 and acting.strength > 0.8 and idle.p > 0.05
+
+
+def test_the_table_marks_an_edge_that_differs(dicd):
+    by_site([1.5, 0, 0, 0, 0], other=1).to_csv("data.csv", index=False)
+    flags = "--env-col", "site", "--outcome", "y", "--format", "table"
+    lines = dicd("discover", "data.csv", *flags).stdout.splitlines()
+    assert [line[0] for line in lines if line.endswith("differs")] == ["x"]

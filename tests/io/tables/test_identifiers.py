@@ -174,3 +174,15 @@ def test_a_long_table_with_late_letters(monkeypatch, rng, tmp_path):
     dataset = read_table(tmp_path / "long.parquet", sample=1000)
     assert dataset.is_sampled and dataset.columns == ("a", "b", "ward_id")
     assert dataset.rows_used == 20_000 and "identifier" in codes(dataset)
+
+
+@pytest.mark.parametrize(("start", "step"), [(1, 1), (18, 1), (1.7e9, 86400), (3, 0.5)])
+def test_of_two_clocks_one_is_kept(frame, start, step):
+    clocks = {"year": 1400 + np.arange(ROWS), "time": start + step * np.arange(ROWS)}
+    assert len(set(read_table(frame.assign(**clocks), "site").columns) & set(clocks)) == 1
+
+
+def test_a_sorted_design_that_others_follow_is_kept(frame):
+    copies = np.arange(10, 70).repeat(10)
+    table = frame.drop(columns="site").assign(copy_number=copies, b=frame["b"] + copies / 10)
+    assert "copy_number" in read_table(table).columns

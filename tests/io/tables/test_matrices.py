@@ -58,3 +58,10 @@ def test_a_square_table_of_observations_is_read(seed):
     values = np.random.default_rng(seed).uniform(size=(20, 20))
     for cells in (values, values.round(1), np.where(np.eye(20), 1, values.round())):
         assert read_table(pd.DataFrame(cells).add_prefix("v")).rows_used == 20
+
+
+def test_one_small_site_that_looks_like_a_matrix_is_data():
+    values = np.random.default_rng(0).integers(1, 6, (300, 3))
+    values[:3] = [[4, 2, 1], [2, 5, 3], [1, 3, 4]]
+    table = pd.DataFrame(values, columns=list("abc")).assign(site=np.arange(300) // 3)
+    assert read_table(table, "site").rows_used == 300
