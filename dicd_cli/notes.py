@@ -30,3 +30,8 @@ def warning(code: str, message: str, columns: Iterable[str] = (), flag: Iterable
 def messages(notes: Iterable[Note], *, warnings: bool) -> tuple[str, ...]:
     """Of the warnings, or else of the other notes."""
     return tuple(each.message for each in notes if each.is_warning == warnings)
+
+
+def named_columns(notes: Iterable[Note], code: str | None = None) -> set[str]:
+    """Those that the notes are about, or the notes with this code."""
+    return {name for each in notes if code in (None, each.code) for name in each.columns}

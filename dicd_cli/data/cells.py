@@ -14,7 +14,7 @@ from dicd_cli.data.sampling import (
     quantile,
 )
 from dicd_cli.errors import InputError
-from dicd_cli.notes import Note, warning
+from dicd_cli.notes import Note, named_columns, warning
 from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted
 
 # A few cells that lie this many times as far out as all others are refused: they are no
@@ -114,7 +114,7 @@ def check_unsampled(dataset: Dataset, sample: Moments, known: Sequence[Note]) ->
     _refuse(
         [farthest(column) for column in np.flatnonzero(reaches.max(axis=0) >= _HUGE / 2).tolist()]
     )
-    blamed = {name for each in known for name in each.columns}
+    blamed = named_columns(known)
     inflated = np.flatnonzero((ratios > 2) & ~sample.two_valued).tolist()
     if cells := [farthest(column) for column in inflated if dataset.columns[column] not in blamed]:
         names = [cell.column for cell in cells]

@@ -5,7 +5,7 @@ Unless a comment derives it, a threshold is tuned on `benchmarks/misleading.py` 
 and trades missed faults against false alarms.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -22,7 +22,7 @@ from dicd_cli.data.piles import check_piles
 from dicd_cli.data.repeats import check_repeats
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.tails import check_tails
-from dicd_cli.notes import Note, note, warning
+from dicd_cli.notes import Note, named_columns, note, warning
 from dicd_cli.wording import counted, listed, quoted
 
 
@@ -49,19 +49,19 @@ def check_values(
         refuse_huge_cells(dataset)
         found = list(check_missing_codes(_chosen(recorded, names), recorded.environment_of_row))
         # A column is blamed once.
-        coded = _blamed(found)
+        coded = named_columns(found)
         found += check_site_coding(_chosen(recorded, names, but=coded), recorded)
         computed = list(check_formulas(untransformed, dataset))
-        repeats = list(check_repeats(dataset, _blamed(computed)))
+        repeats = list(check_repeats(dataset, named_columns(computed)))
         found += [*computed, *repeats]
         if text.num_columns and len(names) > 1:
             found += check_text(text.take(rows), _chosen(dataset, names), members, dataset.env_col)
-        skipped = coded | _blamed(computed)
+        skipped = coded | named_columns(computed)
         piles = list(check_piles(_without(untransformed, skipped), members))
         found += piles
-        ranked = _blamed(each for each in dataset.note_records if each.code == "normal-scores")
+        ranked = named_columns(dataset.note_records, "normal-scores")
         if unranked := _chosen(dataset, names, but=coded | ranked):
-            found += check_tails(unranked, untransformed, dataset, members, _blamed(piles))
+            found += check_tails(unranked, untransformed, dataset, members, named_columns(piles))
         if not any(each.flag for each in repeats):  # A run of copies is autocorrelated too.
             found += check_time(_chosen(first_rows, names), first_rows.environment_of_row, dataset)
     return found
@@ -100,10 +100,6 @@ def check_size(dataset: Dataset) -> Iterator[Note]:
         noun = "columns" if count == len(dataset.columns) else "variables"
         few = f"{counted(rows, 'row')} are too few for {count:,} {noun}"
         yield warning("few-rows", f"{few}: narrow the table with --columns.")
-
-
-def _blamed(notes: Iterable[Note]) -> set[str]:
-    return {name for each in notes for name in each.columns}
 
 
 def _without(columns: Columns, names: Collection[str]) -> Columns:

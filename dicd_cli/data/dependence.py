@@ -65,11 +65,10 @@ def check_dependence(dataset: Dataset) -> Iterator[Note]:
 
 def _has_underflow(dataset: Dataset) -> Mask:
     """The columns that vary in an environment, yet have no variance there beside huge values."""
-    is_flat, members = (
-        dataset.moments.variances == 0,
-        rows_by_environment(dataset.environment_of_row),
-    )
-    found = np.zeros(len(dataset.columns), bool)
+    found, is_flat = np.zeros(len(dataset.columns), bool), dataset.moments.variances == 0
+    if not is_flat.any():
+        return found
+    members = rows_by_environment(dataset.environment_of_row)
     for environment in np.flatnonzero(is_flat.any(axis=1)):
         cells = dataset.values[np.ix_(members[environment], own := is_flat[environment])]
         found[own] |= (cells != cells[0]).any(axis=0)
@@ -112,8 +111,8 @@ def _check_with_groups(dataset: Dataset, is_lone: Mask) -> dict[str, list[str]]:
         return {}
     precision, sums_of = np.linalg.inv(correlations[np.ix_(basis, basis)]), {}
     for i in np.flatnonzero(is_lone[basis]):
-        terms = basis[np.abs(precision[i] / precision[i, i]) > _NEGLIGIBLE]
-        weights = np.abs(precision[i] / precision[i, i])[~is_lone[basis]]
+        sizes = np.abs(precision[i] / precision[i, i])
+        terms, weights = basis[sizes > _NEGLIGIBLE], sizes[~is_lone[basis]]
         if (
             _is_rounded(dataset, basis[i], precision[i, i])
             and weights.sum() > _CLOSE_FIT**0.5  # Sums of lone columns are for `formulas.py`.

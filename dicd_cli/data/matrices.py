@@ -6,7 +6,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.data.sampling import NO_ENVIRONMENT, rows_by_environment
 from dicd_cli.errors import InputError
 
 # Means, standard deviations and counts may stand beside the matrix, as rows or as columns.
@@ -17,12 +17,11 @@ _ROUNDING = 0.01  # of a correlation with two decimals
 
 def refuse_matrix(recorded: Dataset, label: str) -> None:
     """`recorded` still has its gaps. With environments, each must be a matrix."""
-    labelled = np.flatnonzero(recorded.environment_of_row >= 0)
-    if not len(labelled):
+    counts = np.bincount(recorded.environment_of_row - NO_ENVIRONMENT)[1:]
+    if not len(counts) or (np.abs(counts - len(recorded.columns)) > _MOST_MARGINS).any():
         return
-    for own in rows_by_environment(recorded.environment_of_row[labelled]):
-        is_square = abs(len(own) - len(recorded.columns)) <= _MOST_MARGINS
-        if not (kind := is_square and _kind_within(recorded.cells[labelled[own]])):
+    for rows in rows_by_environment(recorded.environment_of_row):
+        if not (kind := _kind_within(recorded.cells[rows])):
             return
     raise InputError(
         f"The numbers in {label} are a {kind} matrix. dicd needs the rows that it was computed"

@@ -16,7 +16,7 @@ from dicd_cli.data.sampling import (
     quantile,
 )
 from dicd_cli.data.steps import logarithms
-from dicd_cli.notes import Note, warning
+from dicd_cli.notes import Note, named_columns, warning
 from dicd_cli.wording import listed, pasteable, transforming
 
 # Outliers lie this many standard deviations out, which exponential noise reaches once in 10⁶ rows,
@@ -70,9 +70,7 @@ def check_tails(
     is_skewed = is_amount & (levels >= _SKEW_LEVELS) & (distances == 0)
     is_skewed[is_skewed] = _is_skewed([block[is_skewed] for block in blocks])
     # Logarithms are taken once, and of no negative value.
-    logged = {
-        name for each in dataset.note_records if each.code == "logarithms" for name in each.columns
-    }
+    logged = named_columns(dataset.note_records, "logarithms")
     kinds = {}
     for column, name in compress(enumerate(columns), is_skewed):
         if name not in logged and columns[name].min() >= 0 and _has_even_logs(blocks, column):

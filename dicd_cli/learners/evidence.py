@@ -23,7 +23,7 @@ from dicd_cli.learners.contract import OFFSETS_NOTE, Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.interventions import Ends, arrows_to_reverse, directing_environments
 from dicd_cli.model.specification import Specification, check_specification
-from dicd_cli.notes import Note, note
+from dicd_cli.notes import Note, named_columns, note
 from dicd_cli.wording import listed
 
 # A margin compares whole graphs. Where over this share of the mechanisms fail, the others' parents
@@ -63,7 +63,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     dataset, constraints = task.dataset, task.constraints
     specification = check_specification(model, dataset) if links == "linear" else Specification()
     faults = _faults(dataset)
-    failing = {*_named(faults), *(each.variable for each in specification.misfits)}
+    failing = {*named_columns(faults), *(each.variable for each in specification.misfits)}
     children = {edge.target for edge in graph.edges}
     holds = len(failing & children) <= _MOST_FAILING * len(children)
 
@@ -92,7 +92,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
         return replace(edge, direction="identified", evidence="score")
 
     edges = {(edge.source, edge.target): marked(edge) for edge in graph.edges}
-    movable = _movable(fit, task)
+    movable = _movable(fit, task, faults)
     undecided = [
         ends for ends, e in edges.items() if e.direction != "identified" and e.source in movable
     ]
@@ -113,7 +113,7 @@ def with_reversals(
 
     The margins at their ends were of another graph, so they go.
     """
-    graph, movable = judged.graph, _movable(fit, task)
+    graph, movable = judged.graph, _movable(fit, task, judged.faults)
     undecided = [
         (e.source, e.target)
         for e in graph.edges
@@ -149,16 +149,12 @@ def _faults(dataset: Dataset) -> tuple[Note, ...]:
     )
 
 
-def _named(notes: Iterable[Note]) -> set[str]:
-    return {name for each in notes for name in each.columns}
-
-
-def _movable(fit: Fit, task: Task) -> set[str]:
+def _movable(fit: Fit, task: Task, faults: Iterable[Note]) -> set[str]:
     """The variables whose move in an environment would be evidence."""
     dataset = task.dataset
     if dataset.moments.free_rows < FEWEST_FREE_ROWS:
         return set()
-    doubted = _named(each for each in _faults(dataset) if each.code not in _FAULTS_OF_ROWS)
+    doubted = named_columns(each for each in faults if each.code not in _FAULTS_OF_ROWS)
     # Among batch offsets, only a known intervention is one.
     if OFFSETS_NOTE in fit.notes:
         doubted.update(compress(dataset.variables, ~task.constraints.targeted.any(axis=1).ravel()))

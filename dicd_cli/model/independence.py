@@ -16,7 +16,7 @@ from dicd_cli.graph.algorithms import descendants
 from dicd_cli.model.curves import Smoother, centred, mean_and_scale, sigmoids
 from dicd_cli.model.estimation import SAMPLE_ROWS, Estimate
 from dicd_cli.model.latent import fit_latent_model
-from dicd_cli.model.regression import NEGLIGIBLE, pseudo_inverses, times
+from dicd_cli.model.regression import NEGLIGIBLE, pseudo_inverses, quadratic
 
 # The chance that a right graph gets any dependence listed, by Bonferroni's correction.
 _LEVEL = 0.01
@@ -231,4 +231,4 @@ def _quadratic_form(matrices: Floats, vectors: Floats) -> tuple[Floats, Floats]:
     """vᵀ M⁺ v, and the rank of M."""
     least = _NULL_DIRECTION * np.trace(matrices, axis1=1, axis2=2)[:, None]
     inverses, ranks = pseudo_inverses(matrices, least)
-    return (vectors * times(inverses, vectors)).sum(axis=1), ranks
+    return quadratic(inverses, vectors), ranks

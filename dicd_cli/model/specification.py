@@ -18,6 +18,7 @@ from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import logarithms
 from dicd_cli.model.curves import mean_and_scale
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.notes import named_columns
 
 Test = Literal["discrete", "nonlinear", "heteroscedastic"]
 
@@ -136,9 +137,7 @@ class _Sample:
         self._environments, self._starts, self._counts = np.unique(
             environment_of_row[rows], return_index=True, return_counts=True
         )
-        self._logged = {
-            x for n in dataset.note_records if n.code == "logarithms" for x in n.columns
-        }
+        self._logged = named_columns(dataset.note_records, "logarithms")
         self._recorded = {name: cells[rows] for name, cells in dataset.by_column().items()}
         self.columns = {name: _standardised(cells) for name, cells in self._recorded.items()}
 
