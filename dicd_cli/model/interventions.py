@@ -252,8 +252,9 @@ class _Moves:
                 continue
             own = (deviations[environment] / deviations[-1]) ** 2 / counts[environment]
             # An effect that many environments move may land on its prediction by chance.
-            scatter = np.quantile(self._moves[place] ** 2, 0.75, method="lower")
+            moves = np.nan_to_num(model.estimates[effect].shifts.mean.size)
+            scatter = np.quantile(moves**2, 0.75, method="lower")
             error = -ndtri(_LEVEL / len(counts)) * np.sqrt(own + common + scatter)
-            excess = model.estimates[effect].shifts.mean.size[environment] * np.sign(follow)
+            excess = moves[environment] * np.sign(follow)
             reverse, joined = (move / wider) ** 2 / abs(follow), self.in_triangle((cause, effect))
             yield effect, _Response(excess, abs(follow), reverse, error, joined)

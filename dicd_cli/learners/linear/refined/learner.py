@@ -10,8 +10,9 @@ from dicd_cli.errors import FitError, InputError
 from dicd_cli.learners.contract import OFFSETS_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined import directions
+from dicd_cli.learners.linear.refined.levels import shifts_are_rare
 from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_parents
-from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
+from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents, new_problem
 from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.regression import bounded_precisions
@@ -45,6 +46,13 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         if task.wants_evidence:
             with monitor.stage("direction"):
                 adjacency, margins = directions.find_margins(search, adjacency, order, scorer)
+                # Where the environments differ in everything, evidence must hold without them too.
+                if not shifts_are_rare(moments, adjacency, constraints.targeted):
+                    moments = moments.as_one_environment()
+                    pooled = new_problem(
+                        moments, problem.penalties.edge, problem.common_variance, constraints
+                    )
+                    margins = directions.lower_margins(search, adjacency, order, margins, pooled)
         if task.wants_evidence and constraints.binds_edges:
             with monitor.stage("knowledge"):
                 conflicts = directions.constraint_conflicts(search, moments, constraints, settings)

@@ -15,12 +15,13 @@ from typing import NamedTuple, TypeVar
 import numba
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
 from dicd_cli.learners.linear.refined import moves
 from dicd_cli.learners.linear.refined.compilation import compiling
+from dicd_cli.learners.linear.refined.levels import has_batch_offsets
 from dicd_cli.learners.linear.refined.moves import PATIENCE, Solution, Workspace
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE, Problem, new_problem
@@ -44,10 +45,6 @@ FIRST_PATIENCE = 3 * PATIENCE
 # Unless the restarts are given, the search ends after this many rounds running with no gain. On
 # the tuning seeds even one found the same graphs as all eight.
 IDLE_ROUNDS = 2
-
-# For batch offsets, the mean squared rank correlation must pass its chance level by so many
-# standard errors, and by this much. Tuned: a few wrong arrows or curved effects leave less.
-OFFSET_STANDARD_ERRORS, OFFSET_EXCESS = 4.0, 0.1
 
 _DECIMALS = 9  # Pivots that are equal in theory, as all first ones are, differ by rounding alone.
 
@@ -141,7 +138,7 @@ def find_graph(
     search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
 ) -> SearchResult:
     first = _minimise(search, moments, constraints, settings)
-    if not search.stopped and _has_batch_offsets(moments, first.solution.adjacency()):
+    if not search.stopped and has_batch_offsets(moments, first.solution.adjacency()):
         second = _minimise(search, moments.centred(), constraints, settings)
         if not search.stopped:
             return second._replace(centred=True)
@@ -274,25 +271,3 @@ def _reorder(solution: Solution) -> bool:
     except CycleError:
         return False
     return True
-
-
-def _has_batch_offsets(moments: Moments, adjacency: Mask) -> bool:
-    """Whether the variables' mean residuals rise and fall together across the environments.
-
-    In the model they are unrelated, but an offset that a site adds to many columns joins them.
-    Only pairs with no edge count, since a wrong arrow would correlate its ends' residuals.
-    """
-    apart = np.triu(~(adjacency | adjacency.T), 1)
-    freedom = len(moments.counts) - 1
-    if freedom < 2 or not apart.any():  # Two points always lie on a line.
-        return False
-    within, levels = moments.pooled(), moments.means.copy()
-    for child, is_parent in enumerate(adjacency.T):
-        parents = np.flatnonzero(is_parent)
-        slopes = np.linalg.lstsq(within[np.ix_(parents, parents)], within[parents, child])[0]
-        levels[:, child] -= moments.means[:, parents] @ slopes
-    # With ranks, one environment in which much is different counts for little.
-    ranks = levels.argsort(axis=0).argsort(axis=0)
-    excess = np.square(np.asarray(np.corrcoef(ranks.T))[apart]).mean() - 1 / freedom
-    error = np.sqrt(2 / apart.sum()) / freedom
-    return bool(excess > max(OFFSET_STANDARD_ERRORS * error, OFFSET_EXCESS))
