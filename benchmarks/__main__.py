@@ -44,6 +44,7 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "wide": scale.wide_tables,
     "directions": directions.directions,
     "identified-simulated": identified.simulated,
+    "identified-sites": identified.unlike_sites,
     "support": directions.support,
     "support-speed": directions.speed,
     "changes": changes.planted_shifts,

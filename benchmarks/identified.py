@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -111,3 +112,36 @@ def simulated() -> Rows:
             most = max(most, wrong)
         shares = (share(tally["right"], tally[whole]) for whole in ("all", "true"))
         yield [name, *shares, most, f"{tally['warned']} of {len(sample)}"]
+
+
+def unlike_sites() -> Rows:
+    yield ["Identified: right / wrong, of the true edges", "Levels differ", "Everything differs"]
+    for variables, (sites, rows) in product((4, 10), ((2, 500), (5, 300), (60, 60))):
+        cells = []
+        for spread in (0, 1):
+            totals = np.zeros(3, int)
+            for seed in simulations.scope.seeds(REPLICATES):
+                table, truth = _unlike_sites(seed, variables, sites, rows, spread)
+                totals += *_right_and_wrong(discover(table, "site").graph, truth), len(truth.edges)
+            cells.append("{} / {}, of {}".format(*totals))
+        yield [f"d={variables}, {sites} sites of {rows}", *cells]
+
+
+def _unlike_sites(
+    seed: int, variables: int, sites: int, rows: int, spread: float
+) -> tuple[pd.DataFrame, Graph]:
+    """Each site has its own levels and, in proportion to `spread`, its own slopes and noise."""
+    random, site = np.random.default_rng(seed), np.arange(sites).repeat(rows)
+    names = [f"x{number}" for number in random.permutation(variables)]
+    table, edges, shared = pd.DataFrame(), [], random.normal(size=sites)
+    for name in names:
+        levels = 0.2 * shared + 0.35 * random.normal(size=sites)
+        scales = np.exp(0.1 * spread * random.normal(size=sites))
+        values = levels[site] + scales[site] * random.normal(size=len(site))
+        for parent in table.columns[random.random(table.shape[1]) < 3 / variables]:
+            weight = random.choice([-1, 1]) * random.uniform(0.4, 0.9)
+            slopes = weight * (1 + 0.25 * spread * random.normal(size=sites))
+            values += slopes[site] * table[parent].to_numpy()
+            edges.append(Edge(parent, name))
+        table[name] = values / values.std()
+    return table.sort_index(axis=1).assign(site=site), Graph(tuple(names), tuple(edges))

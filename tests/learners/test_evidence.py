@@ -226,3 +226,43 @@ def test_the_command_ends_with_the_verdict(dicd, tmp_path):
     found, tally, misfit, question = dicd("discover", "data.csv").stderr.splitlines()[-4:]
     assert found.startswith("Found 1 edge") and "decide 0 of 1 arrow" in tally
     assert misfit.startswith("warning: The linear model does not fit") and "--tiers" in question
+
+
+def pair_at_unlike_sites(seed, sites, slope_spread):
+    random, site = np.random.default_rng(seed), np.arange(sites).repeat(3000 // sites)
+    x_levels, y_levels, slopes = random.normal(size=(3, sites))[:, site]
+    x = 0.3 * x_levels + random.normal(size=3000)
+    y = 0.3 * y_levels + (0.8 + slope_spread * slopes) * x + random.normal(size=3000)
+    return pd.DataFrame({"x": x, "y": y, "site": site})
+
+
+@pytest.mark.parametrize("slope_spread", [0, 0.25])
+@pytest.mark.parametrize("sites", [6, 50])
+def test_sites_that_differ_in_everything_seldom_direct_a_pair(sites, slope_spread):
+    tables = (pair_at_unlike_sites(seed, sites, slope_spread) for seed in range(10))
+    edges = [edge for table in tables for edge in discover(table, "site").graph.edges]
+    assert sum(edge.direction == "ambiguous" for edge in edges) >= 9
+
+
+def test_sites_that_differ_in_everything_contradict_no_true_order():
+    for seed in range(10):
+        result = discover(pair_at_unlike_sites(seed, 50, 0.25), "site", tiers="x < y")
+        assert record(result, "constraint-conflict") is None
+
+
+def test_a_collider_is_identified_at_sites_that_differ_in_everything():
+    a, b, c, e = noise(4) + 0.5 * noise(4, seed=1, rows=3)[:, SITE]
+    table = pd.DataFrame({"a": a, "b": b, "c": c, "y": a + b + c + e, "site": SITE})
+    assert identified(discover(table, "site")) == dict.fromkeys(["a->y", "b->y", "c->y"], "score")
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [np.outer([1, 0, 0], [0, 0.5, 1, 0.2, 0.7]), 0.9 * np.eye(3, 5)],
+    ids=["the root moves", "each moves in its own environment"],
+)
+def test_rare_shifts_of_level_direct_a_chain(levels):
+    site = np.arange(5).repeat(240)
+    a, e, f = noise(3) + levels[:, site]
+    result = discover(pd.DataFrame({"a": a, "b": a + e, "c": a + e + f, "site": site}), "site")
+    assert identified(result) == {"a->b": "score", "b->c": "score"}

@@ -5,6 +5,8 @@ rare and unrelated. Batch offsets are related, and make false edges. Real sites 
 little in everything, and then chance decides which direction of an edge saves parameters.
 """
 
+import math
+
 import numpy as np
 from scipy.special import chdtrc, chdtri
 
@@ -17,9 +19,9 @@ from dicd_cli.model.shifts import LEVEL
 # standard errors, and by this much. Tuned: a few wrong arrows or curved effects leave less.
 OFFSET_STANDARD_ERRORS, OFFSET_EXCESS = 4.0, 0.1
 
-# Shifts are rare if this share of the variables keep their level, and at least so many. In a narrow
-# table, a wrong graph can make one or two seem to.
-STABLE_SHARE, FEWEST_STABLE = 0.4, 3
+# Shifts are rare if this share of the variables keep their level. In a narrow table a wrong graph
+# can make one or two seem to, so their doing so must also beat chance by these odds.
+STABLE_SHARE, STABLE_ODDS = 0.4, 100
 
 # A variable keeps its level unless a test rejects that at this level, once up to this share of the
 # environments are set aside as interventions.
@@ -52,15 +54,23 @@ def shifts_are_rare(moments: Moments, adjacency: Mask, targeted: Mask) -> bool:
     """Judged by the levels, which are the first to differ and the easiest to measure."""
     if len(moments.counts) == 1:
         return True
-    stable = sum(
-        _keeps_level(moments, np.append(np.flatnonzero(is_parent), child), targeted[child])
-        for child, is_parent in enumerate(adjacency.T)
+    statistics, freedom = np.transpose(
+        [
+            _level_test(moments, np.append(np.flatnonzero(is_parent), child), targeted[child])
+            for child, is_parent in enumerate(adjacency.T)
+        ]
     )
-    return stable >= max(STABLE_SHARE * len(adjacency), FEWEST_STABLE)
+    moved = chdtrc(freedom, statistics) < STABILITY_LEVEL
+    if not moved.any() or chdtrc(freedom.sum(), statistics.sum()) > STABILITY_LEVEL:
+        return True
+    # Twice the log-likelihood ratio of no shifts in the others, to shifts as large as in these.
+    inflation = np.median(statistics[moved] / freedom[moved])
+    gains = freedom * np.log(inflation) - statistics * (1 - 1 / inflation)
+    return bool((~moved).mean() >= STABLE_SHARE and gains[~moved].sum() > 2 * math.log(STABLE_ODDS))
 
 
-def _keeps_level(moments: Moments, members: Places, targeted: Mask) -> bool:
-    """An analysis of covariance of the last member, given the others."""
+def _level_test(moments: Moments, members: Places, targeted: Mask) -> tuple[float, int]:
+    """The last member's analysis of covariance: a chi-square and its degrees of freedom."""
     rows, means = moments.counts, moments.means[:, members]
     covariances = moments.covariances[:, members[:, None], members]
     within = np.tensordot(rows, covariances, axes=1)
@@ -73,11 +83,11 @@ def _keeps_level(moments: Moments, members: Places, targeted: Mask) -> bool:
     departures = weights * np.square(levels - np.median(levels)) / noise
     worst = np.argsort(-departures)[: int(MOST_SET_ASIDE * len(rows))]
     weights[worst[departures[worst] > chdtri(1, LEVEL)]] = 0
-    if (freedom := np.count_nonzero(weights) - 1) < 1:
-        return True
+    if (freedom := int(np.count_nonzero(weights)) - 1) < 1:
+        return 0.0, 0
     means = means - np.average(means, axis=0, weights=weights)
     gain = _least_squares(within + (weights * means.T) @ means)[1] - squares
-    return bool(chdtrc(freedom, max(gain, 0) / noise) > STABILITY_LEVEL)
+    return max(gain, 0) / noise, freedom
 
 
 def _least_squares(products: Floats) -> tuple[Floats, float]:
