@@ -103,14 +103,12 @@ def find_margins(
     return adjacency, None if search.stopped else margins
 
 
-def lower_margins(
-    search: Search, adjacency: Mask, order: list[int], margins: Floats | None, problem: Problem
+def margins_under(
+    search: Search, adjacency: Mask, order: list[int], problem: Problem
 ) -> Floats | None:
-    """No more than under this problem's score, and 0 for an arrow that its best graph lacks."""
-    found, others = find_margins(search, adjacency, order, new_scorer(problem))
-    if margins is None or others is None:
-        return None
-    return np.asarray(np.minimum(margins, np.where(found, others, 0)))
+    """By another problem's score, and 0 for an arrow that its best graph lacks."""
+    found, margins = find_margins(search, adjacency, order, new_scorer(problem))
+    return None if margins is None else np.where(found, margins, 0)
 
 
 def _measure_margins(

@@ -45,14 +45,14 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         adjacency = directions.break_ties(solution.adjacency(), scorer)
         if task.wants_evidence:
             with monitor.stage("direction"):
-                adjacency, margins = directions.find_margins(search, adjacency, order, scorer)
-                # Where the environments differ in everything, evidence must hold without them too.
-                if not shifts_are_rare(moments, adjacency, constraints.targeted):
+                if shifts_are_rare(moments, adjacency, constraints.targeted):
+                    adjacency, margins = directions.find_margins(search, adjacency, order, scorer)
+                else:  # How the environments differ is then no evidence.
                     moments = moments.as_one_environment()
                     pooled = new_problem(
                         moments, problem.penalties.edge, problem.common_variance, constraints
                     )
-                    margins = directions.lower_margins(search, adjacency, order, margins, pooled)
+                    margins = directions.margins_under(search, adjacency, order, pooled)
         if task.wants_evidence and constraints.binds_edges:
             with monitor.stage("knowledge"):
                 conflicts = directions.constraint_conflicts(search, moments, constraints, settings)
@@ -61,7 +61,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     reversals = shape.reverse_ambiguous(adjacency, scorer)
     if margins is not None:
         for edge, cost in reversals.items():
-            margins[edge] = -cost if abs(cost) > problem.tolerance else 0.0
+            margins[edge] = -cost if cost > problem.tolerance else 0.0
         tested = Directions(columns.in_table_order(margins), directions.identifying_margin(problem))
 
     score, strengths = 0.0, np.zeros(adjacency.shape)
