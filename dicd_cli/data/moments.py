@@ -107,11 +107,11 @@ class Moments:
         """The correlation matrix within environments."""
         return np.tensordot(self.counts / self.counts.sum(), self.covariances, axes=1)
 
-    def as_one_environment(self) -> Moments:
-        """All rows together, once each environment is centred."""
-        counts, distinct = self.counts.sum(keepdims=True), self.distinct.sum(keepdims=True)
-        means, points = np.zeros((1, len(self.scales))), self.points.sum(axis=0, keepdims=True)
-        pooled = self.pooled()[None]
+    def merged(self, members: Mask) -> Moments:
+        """Centred and put together in groups. `members` is (groups, environments)."""
+        counts, distinct, points = (members @ x for x in (self.counts, self.distinct, self.points))
+        means = np.zeros((len(members), len(self.scales)))
+        pooled = np.tensordot(members * self.counts / counts[:, None], self.covariances, axes=1)
         return Moments(counts, distinct, means, pooled, self.scales, self.two_valued, points)
 
     def centred(self) -> Moments:

@@ -23,6 +23,13 @@ OFFSETS_NOTE = Note(
     " level are no evidence for any edge or arrow.",
 )
 
+# Of a learner that finds shifts to be common.
+POOLED_NOTE = Note(
+    "pooled-margins",
+    "Too few variables clearly keep their level across the environments, so margins are measured"
+    " on the pooled rows.",
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Task:

@@ -19,9 +19,9 @@ from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.questions import Question, best_questions
-from dicd_cli.learners.contract import OFFSETS_NOTE, Conflict, Fit, Task
+from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.interventions import Ends, arrows_to_reverse, directing_environments
+from dicd_cli.model.interventions import Design, Ends, arrows_to_reverse, directing_environments
 from dicd_cli.model.specification import Specification, check_specification
 from dicd_cli.notes import Note, named_columns, note
 from dicd_cli.wording import listed
@@ -96,7 +96,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     undecided = [
         ends for ends, e in edges.items() if e.direction != "identified" and e.source in movable
     ]
-    environments = directing_environments(model, dataset, links, undecided, constraints.targeted)
+    environments = directing_environments(model, dataset, links, undecided, _design(fit, task))
     for ends in environments:
         edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
     graph = replace(graph, edges=tuple(edges.values()))
@@ -119,8 +119,8 @@ def with_reversals(
         for e in graph.edges
         if e.direction != "identified" and e.target in movable
     ]
-    targeted = task.constraints.targeted
-    if not (wrong := list(arrows_to_reverse(model, task.dataset, links, undecided, targeted))):
+    design = _design(fit, task)
+    if not (wrong := list(arrows_to_reverse(model, task.dataset, links, undecided, design))):
         return None
     edges = [
         replace(e, source=e.target, target=e.source) if (e.source, e.target) in wrong else e
@@ -147,6 +147,10 @@ def _faults(dataset: Dataset) -> tuple[Note, ...]:
         replace(x, columns=x.columns or dataset.variables * (x.code in _FAULTS_OF_ROWS))
         for x in notes
     )
+
+
+def _design(fit: Fit, task: Task) -> Design:
+    return Design(task.constraints.targeted, shifts_are_rare=POOLED_NOTE not in fit.notes)
 
 
 def _movable(fit: Fit, task: Task, faults: Iterable[Note]) -> set[str]:

@@ -50,6 +50,13 @@ _MOST_ENVIRONMENTS, _MOVED_ROWS, _REFITTED_ROWS, _MOST_SUSPECTS = 3, 200, 2000, 
 Ends = tuple[str, str]
 
 
+class Design(NamedTuple):
+    """What is known of the environments."""
+
+    targeted: Mask  # (variables, environments), the interventions that the user knows
+    shifts_are_rare: bool
+
+
 class _Response(NamedTuple):
     """Of one effect to one move."""
 
@@ -74,15 +81,15 @@ def directing_environments(
     dataset: Dataset,
     links: Links,
     edges: Collection[Ends],
-    targeted: Mask,
+    design: Design,
     refitted_rows: int = _REFITTED_ROWS,
 ) -> dict[Ends, str]:
-    """For those of the edges that have one. `targeted` has the interventions that the user knows.
+    """For those of the edges that have one.
 
     A line serves better far outside the other environments' range, and a curve within it. So an
     effect that does not follow by the model's own kind of link is tried with the other.
     """
-    moves = _Moves(model, dataset, targeted)
+    moves = _Moves(model, dataset, design)
     edges = [ends for ends in edges if moves.is_sparse[moves.places[ends[0]]].any()]
     found = dict(moves.directing(edges))
     parents = {name: mechanism.parents for name, mechanism in model.mechanisms.items()}
@@ -90,7 +97,7 @@ def directing_environments(
     if effects and not dataset.groups:
         other_links: Links = "linear" if links == "curved" else "curved"
         other = _refitted(model, effects, dataset, other_links, refitted_rows)
-        found = dict(_Moves(other, dataset, targeted).directing(edges)) | found
+        found = dict(_Moves(other, dataset, design).directing(edges)) | found
 
     # A steep curve widens its effect as it moves it, and the inverse curve then seems invariant
     # too. But only what is moved itself departs given its Markov blanket.
@@ -109,10 +116,10 @@ def directing_environments(
 
 
 def arrows_to_reverse(
-    model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], targeted: Mask
+    model: FittedModel, dataset: Dataset, links: Links, edges: Collection[Ends], design: Design
 ) -> Iterator[Ends]:
     """Those of the edges whose reverse an environment directs. Reversing all makes no cycle."""
-    moves = _Moves(model, dataset, targeted)
+    moves = _Moves(model, dataset, design)
     suspects = [ends for ends in edges if moves.of_both(ends) and not moves.in_triangle(ends)]
     suspects.sort(key=moves.of_both, reverse=True)
     for cause, effect in suspects[:_MOST_SUSPECTS]:
@@ -126,7 +133,7 @@ def arrows_to_reverse(
         # A small sample screens the many suspects, but may not overrule the search.
         for rows in (_REFITTED_ROWS, SAMPLE_ROWS)[: 1 + (len(dataset.values) > _REFITTED_ROWS)]:
             other = _refitted(model, turned, dataset, links, rows)
-            if not directing_environments(other, dataset, links, [(effect, cause)], targeted, rows):
+            if not directing_environments(other, dataset, links, [(effect, cause)], design, rows):
                 break
         else:
             model = other
@@ -161,8 +168,9 @@ def _refitted(
 class _Moves:
     """How far each environment moves each variable, given its parents."""
 
-    def __init__(self, model: FittedModel, dataset: Dataset, targeted: Mask) -> None:
-        self._model, self._dataset, self._targeted = model, dataset, targeted
+    def __init__(self, model: FittedModel, dataset: Dataset, design: Design) -> None:
+        self._model, self._dataset = model, dataset
+        self._targeted, self._shifts_are_rare = design
         self.places = {name: place for place, name in enumerate(dataset.variables)}
         tests = [model.estimates[name].shifts.mean for name in self.places]
         # (variables, environments), and 0 where it may be chance.
@@ -171,7 +179,7 @@ class _Moves:
         most = int(max(1, _RIVAL_SHARE * len(sizes)))
         too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < len(sizes) else 0
         is_large = (sizes > _LEAST_MOVE) & (dataset.moments.counts >= FEWEST_ROWS)
-        self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | targeted)
+        self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | self._targeted)
 
     def in_triangle(self, ends: Ends) -> bool:
         return bool(self._neighbours[ends[0]] & self._neighbours[ends[1]])
@@ -214,8 +222,14 @@ class _Moves:
         return sorted(found, key=lambda each: -sizes[0, each])[:_MOST_ENVIRONMENTS]
 
     def _is_invariant(self, name: str) -> bool:
-        """In most environments, given its parents. Of two, each only mirrors the other."""
-        is_moved = np.abs(self._moves[self.places[name]]) > _LEAST_MOVE / 2
+        """Roughly and in most environments, given its parents. Of two, each mirrors the other.
+
+        Where shifts are common, chance alone often does as well. There it must not shift at all.
+        """
+        place = self.places[name]
+        if not self._shifts_are_rare:
+            return not self._moves[place, ~self._targeted[place]].any()
+        is_moved = np.abs(self._moves[place]) > _LEAST_MOVE / 2
         return len(is_moved) <= 2 or bool(is_moved.mean() < 1 / 2)
 
     def _level_moves(self, name: str, environment: int) -> bool:

@@ -8,8 +8,9 @@ import pytest
 
 from dicd_cli import Edge, Graph, discover, load_run, read_table, simulate
 from dicd_cli.graph.questions import best_questions
+from dicd_cli.learners.linear.refined.search import Search
 from dicd_cli.model.estimation import fit_model
-from dicd_cli.model.interventions import directing_environments
+from dicd_cli.model.interventions import Design, directing_environments
 from dicd_cli.model.specification import check_specification
 
 SITE = np.arange(3).repeat(400)
@@ -120,7 +121,7 @@ def test_a_warning_about_the_table_withholds_margins():
 def directs(x, y, links="linear", **others):
     model, dataset = fitted({"x": x, "y": y, **others}, ["xy"], links)
     unknown = np.zeros((len(dataset.variables), 3), bool)
-    return directing_environments(model, dataset, links, [("x", "y")], unknown)
+    return directing_environments(model, dataset, links, [("x", "y")], Design(unknown, True))
 
 
 LINKS = [lambda x: 2 * x, lambda x: x**2 / 2, lambda x: 2 * np.tanh(x), lambda x: np.exp(x / 2)]
@@ -266,3 +267,50 @@ def test_rare_shifts_of_level_direct_a_chain(levels):
     a, e, f = noise(3) + levels[:, site]
     result = discover(pd.DataFrame({"a": a, "b": a + e, "c": a + e + f, "site": site}), "site")
     assert identified(result) == {"a->b": "score", "b->c": "score"}
+
+
+def chain_at_unlike_sites(seed, level_spread, b_is_set=False):
+    random, table, values = np.random.default_rng(seed), pd.DataFrame({"site": SITE}), 0
+    for name in "abcd":
+        levels = level_spread * random.normal(size=3)
+        values = 0.8 * values + levels[SITE] + random.normal(size=len(SITE))
+        if b_is_set and name == "b":
+            values = np.where(SITE == 1, 2 * random.normal(size=len(SITE)), values)
+        table[name] = values
+    return table
+
+
+def test_large_differences_in_everything_seldom_pass_for_interventions():
+    results = [discover(chain_at_unlike_sites(seed, 1.5), "site") for seed in range(20)]
+    assert sum(len(identified(result)) for result in results) <= 2
+    assert sum(bool(record(result, "pooled-margins")) for result in results) >= 18
+
+
+def test_a_known_target_directs_arrows_at_sites_that_differ_in_everything(tmp_path):
+    (path := tmp_path / "knowledge.json").write_text('{"targets": {"1": ["b"]}}')
+    for seed in range(5):
+        result = discover(chain_at_unlike_sites(seed, 0.5, b_is_set=True), "site", knowledge=path)
+        assert {"a->b", "b->c"} <= identified(result).keys() <= {"a->b", "b->c", "c->d"}
+
+
+def test_the_shape_of_the_noise_overrules_sites_that_differ_in_everything():
+    random, site, right = np.random.default_rng(0), np.arange(6).repeat(500), 0
+    for _ in range(10):
+        x, e = random.uniform(-1.7, 1.7, (2, 3000)) + 0.5 * random.normal(size=(2, 6))[:, site]
+        y = (0.8 + 0.2 * random.normal(size=6))[site] * x + e
+        (edge,) = discover(pd.DataFrame({"x": x, "y": y, "site": site}), "site").graph.edges
+        right += edge.source == "x"
+    assert right >= 9
+
+
+def test_no_descent_on_tiny_sites_starts_with_more_parents_than_it_has_room_for(monkeypatch):
+    descend = Search.descend
+
+    def checked(search, problem, start, *others):
+        assert start.adjacency().sum(axis=0).max() <= problem.most_parents
+        return descend(search, problem, start, *others)
+
+    monkeypatch.setattr(Search, "descend", checked)
+    for seed in range(8):
+        table = pd.DataFrame(noise(8, seed=seed, rows=12).cumsum(axis=0).T, columns=[*"abcdefgh"])
+        assert discover(table.assign(site=np.arange(12) // 3), "site").graph.edges

@@ -23,7 +23,7 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Conflict, Progress
 from dicd_cli.learners.linear.refined import moves
 from dicd_cli.learners.linear.refined.moves import Solution
-from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, new_scorer, score_parents
+from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, score_parents
 from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Problem
 from dicd_cli.learners.linear.refined.search import ROUND_SIZE, Search, combine, find_graph
 from dicd_cli.learners.settings import RefinedSettings
@@ -101,14 +101,6 @@ def find_margins(
             break
         adjacency = break_ties(best.adjacency(), scorer)
     return adjacency, None if search.stopped else margins
-
-
-def margins_under(
-    search: Search, adjacency: Mask, order: list[int], problem: Problem
-) -> Floats | None:
-    """By another problem's score, and 0 for an arrow that its best graph lacks."""
-    found, margins = find_margins(search, adjacency, order, new_scorer(problem))
-    return None if margins is None else np.where(found, margins, 0)
 
 
 def _measure_margins(

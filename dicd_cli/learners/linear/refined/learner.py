@@ -6,8 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.data.moments import Moments
 from dicd_cli.errors import FitError, InputError
-from dicd_cli.learners.contract import OFFSETS_NOTE, Directions, Fit, Monitor, Task
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined import directions
 from dicd_cli.learners.linear.refined.levels import shifts_are_rare
@@ -43,22 +45,25 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         problem, solution, restarts, centred = find_graph(search, moments, constraints, settings)
         scorer, order = new_scorer(problem), solution.order.tolist()
         adjacency = directions.break_ties(solution.adjacency(), scorer)
+        trusted = scorer  # The score whose differences are evidence.
+        if is_pooled := not shifts_are_rare(moments, adjacency, constraints.targeted):
+            moments, constraints = _pooled(moments, constraints)
+            trusted = new_scorer(
+                new_problem(moments, problem.penalties.edge, problem.common_variance, constraints)
+            )
         if task.wants_evidence:
             with monitor.stage("direction"):
-                if shifts_are_rare(moments, adjacency, constraints.targeted):
-                    adjacency, margins = directions.find_margins(search, adjacency, order, scorer)
-                else:  # How the environments differ is then no evidence.
-                    moments = moments.as_one_environment()
-                    pooled = new_problem(
-                        moments, problem.penalties.edge, problem.common_variance, constraints
-                    )
-                    margins = directions.margins_under(search, adjacency, order, pooled)
+                best, margins = directions.find_margins(search, adjacency, order, trusted)
+            if not is_pooled:
+                adjacency = best
+            elif margins is not None:
+                margins[~best] = 0
         if task.wants_evidence and constraints.binds_edges:
             with monitor.stage("knowledge"):
                 conflicts = directions.constraint_conflicts(search, moments, constraints, settings)
 
     shape = directions.NoiseShape(task.dataset, columns.names)
-    reversals = shape.reverse_ambiguous(adjacency, scorer)
+    reversals = shape.reverse_ambiguous(adjacency, trusted)
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0
@@ -74,6 +79,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         )
 
     notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * centred
+    notes += [POOLED_NOTE] * is_pooled
     if reversals:
         arrows, ends = counted(len(reversals), "arrow"), np.unique(list(reversals))
         message = f"The noise is not Gaussian, and its shape reversed {arrows}."
@@ -90,6 +96,13 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         directions=tested,
         conflicts=conflicts,
     )
+
+
+def _pooled(moments: Moments, constraints: Constraints) -> tuple[Moments, Constraints]:
+    """Only those environments stay apart that have different known targets."""
+    targeted, groups = np.unique(constraints.targeted, axis=1, return_inverse=True)
+    members = groups == np.arange(targeted.shape[1])[:, None]
+    return moments.merged(members), replace(constraints, targeted=targeted)
 
 
 def _check_required(columns: SortedColumns) -> None:

@@ -157,7 +157,10 @@ def _minimise(
         return new_problem(moments, penalty, common_variance, constraints)
 
     # Far from the answer, the score of one environment is quicker and has fewer local optima.
-    problem, pooled = (problem_of(m, sparsity) for m in (moments, moments.as_one_environment()))
+    # Its families must fit the working memory of the real problem, which has fewer free rows.
+    problem, everything = problem_of(moments, sparsity), np.ones((1, len(moments.counts)), bool)
+    pooled = problem_of(moments.merged(everything), sparsity)
+    pooled = pooled._replace(most_parents=problem.most_parents)
     status = Progress("Searching", 0, restarts)
     best = moves.new_solution(constraints.required, constraints.suited(order))
     best = search.descend(pooled, best, status, FIRST_PATIENCE)
