@@ -3,29 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.imputation import impute
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.options import TableSettings
 from dicd_cli.data.sampling import NO_ENVIRONMENT
+from dicd_cli.data.schema import Variable
 from dicd_cli.notes import Note, messages
 
 Columns = Mapping[str, Floats]
-Kind = Literal["continuous", "binary"]
-
-
-@dataclass(frozen=True)
-class Variable:
-    """A node of the graph: one column, or a `--group` of them, which is continuous."""
-
-    name: str
-    kind: Kind
-    levels: tuple[str, ...]  # a binary variable's values as the table has them, the lower first
-    columns: tuple[str, ...]
-    is_group: bool = False
 
 
 @dataclass(frozen=True)
@@ -37,7 +26,7 @@ class Environment:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A table's rows in their order. `read_table` gives one with no gap and no constant column.
+    """A table's rows in their order. `read_table` gives one in which each has an environment.
 
     Of a long table `cells` is a sample, while the counts and `moments` are those of all rows.
     """
@@ -60,7 +49,8 @@ class Dataset:
     note_records: tuple[Note, ...] = ()
     settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0
-    known_moments: Moments | None = None  # if None, `moments` are computed from `values`
+    known_moments: Moments | None = None  # if None, `moments` are computed from `completions`
+    known_completions: Floats | None = None  # if None, they are drawn when first asked for
 
     @cached_property
     def is_complete(self) -> Mask:
@@ -69,15 +59,39 @@ class Dataset:
         return is_labelled & ~np.isnan(self.cells).any(axis=1) if self.gaps else is_labelled
 
     @cached_property
+    def has_gaps(self) -> bool:
+        return bool(self.gaps) and bool(np.isnan(self.cells).any())
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether it is continuous and complete, so that its moments are sufficient."""
+        return not (self.has_gaps or any(each.is_discrete for each in self.schema))
+
+    @cached_property
+    def completions(self) -> Floats:
+        """(copies, rows, columns): `cells` with each gap imputed. Without gaps there is one."""
+        if not self.has_gaps:
+            return self.cells[None]
+        if self.known_completions is not None:
+            return self.known_completions
+        variables = [self.schema[index] for index in self.variable_of_column]
+        return impute(self.cells, self.environment_of_row, variables)
+
+    @cached_property
     def values(self) -> Floats:
-        """The complete rows of `cells`."""
-        return self.cells[self.is_complete] if self.gaps else self.cells
+        """`cells`, with an imputed value in each gap."""
+        return self.completions[0] if self.has_gaps else self.cells
 
     @cached_property
     def moments(self) -> Moments:
-        """Of the complete rows. Each environment needs one."""
-        environment_of_row = self.environment_of_row[self.is_complete]
-        return self.known_moments or Moments.from_rows(self.values, environment_of_row)
+        """Of the columns as numbers, over all completions."""
+        return self.known_moments or Moments.from_copies(self.completions, self.environment_of_row)
+
+    @cached_property
+    def seen_together(self) -> Floats:
+        """(columns, columns): the rows of `cells` in which both have a value."""
+        is_seen = (~np.isnan(self.cells)).astype(np.float32)
+        return np.asarray(is_seen.T @ is_seen, float)
 
     @cached_property
     def variables(self) -> tuple[str, ...]:

@@ -83,6 +83,15 @@ class Moments:
         raw = cls(counts.astype(float), distinct, means, covariances, sizes, binary, points)
         return _standardised(raw)
 
+    @classmethod
+    def from_copies(cls, copies: Floats, environment_of_row: Places) -> Moments:
+        """Of (copies, rows, columns), which differ in their imputed cells. A row counts once."""
+        count, stacked = len(copies), copies.reshape(-1, copies.shape[2])
+        found = cls.from_rows(stacked, np.tile(environment_of_row, count))
+        rows = found.counts / count
+        distinct, points = np.minimum(found.distinct, rows), np.minimum(found.points, rows[:, None])
+        return replace(found, counts=rows, distinct=distinct, points=points)
+
     @property
     def variances(self) -> Floats:
         """(environments, columns)"""

@@ -31,7 +31,7 @@ def infer_kinds(dataset: Dataset, words: Mapping[str, tuple[str, ...]]) -> Datas
         low, high = (float(end.reduce(dataset.cells[:, column])) for end in (np.fmin, np.fmax))
         if variable.kind == "continuous" and not variable.is_group and low < high:
             levels = words.get(variable.name) or (number_text(low), number_text(high))
-            schema[index] = replace(variable, kind="binary", levels=levels)
+            schema[index] = replace(variable, kind="binary", levels=levels, codes=(low, high))
     return replace(dataset, schema=tuple(schema))
 
 

@@ -18,7 +18,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.dataset import Dataset, Variable
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.model.curves import Curve
 from dicd_cli.wording import listed, quoted, suggestion
@@ -192,7 +193,7 @@ def _restored(saved: Mapping[str, Any]) -> dict[str, Any]:
     def restore(name: str, value: Any) -> Any:
         if name == "curve":
             return value and Curve(**_restored(value))
-        if name in ("parents", "nodes", "columns", "levels"):
+        if name in ("parents", "nodes", "columns", "levels", "codes"):
             return tuple(value)
         return np.array(value, float) if isinstance(value, list) else value
 

@@ -4,7 +4,8 @@ import pytest
 
 from dicd_cli import read_table
 from dicd_cli.data import steps
-from dicd_cli.data.dataset import Environment, Variable
+from dicd_cli.data.dataset import Environment
+from dicd_cli.data.schema import Variable
 
 
 def table(rows):

@@ -18,7 +18,7 @@ import pyarrow as pa
 from dicd_cli.data import selection, steps
 from dicd_cli.data.cells import check_unsampled
 from dicd_cli.data.checks import check_size, check_values
-from dicd_cli.data.dataset import Dataset, Environment, Variable
+from dicd_cli.data.dataset import Dataset, Environment
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
 from dicd_cli.data.matrices import refuse_matrix
@@ -32,6 +32,7 @@ from dicd_cli.data.options import (
     check_settings,
 )
 from dicd_cli.data.sampling import NO_ENVIRONMENT
+from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.scan import FILE_STRIDE, OnProgress, Rows, Tally, scan

@@ -1,0 +1,49 @@
+"""The kinds of variable, and the numbers through which each acts on its effects."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Places
+from dicd_cli.choices import Kind
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A node of the graph: one column, or a `--group` of them, which is continuous.
+
+    A binary, ordinal or nominal variable has `levels`, as the table spells them, and `codes`, the
+    rising numbers that stand for them in a dataset. A number stands for itself, and words for 0, 1
+    and so on.
+    """
+
+    name: str
+    kind: Kind
+    levels: tuple[str, ...]
+    columns: tuple[str, ...]
+    is_group: bool = False
+    codes: tuple[float, ...] = ()
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.kind != "continuous"
+
+    @property
+    def width(self) -> int:
+        """Of `inputs`."""
+        return len(self.levels) - 1 if self.kind == "nominal" else 1
+
+    def level_of(self, cells: Floats) -> Places:
+        """Each cell's place among the levels. None may be a gap."""
+        return np.searchsorted(self.codes, cells)
+
+    def inputs(self, cells: Floats) -> Floats:
+        """(rows, width), from one column's cells. A gap stays NaN.
+
+        A nominal variable acts through an indicator of each level but the first, a count through
+        log(1 + x), and any other through its value.
+        """
+        column = cells[:, None]
+        if self.kind == "nominal":
+            return np.where(np.isnan(column), np.nan, column == self.codes[1:])
+        return np.log1p(column) if self.kind == "count" else column
