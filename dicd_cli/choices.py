@@ -36,6 +36,8 @@ FOOTNOTE = f"Identified assumes {ASSUMES}."
 
 Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist"]
 Mechanism = Literal["network", "sums"]
+Kinds = Literal["continuous", "mixed"]
+GapsBy = Literal["chance", "values", "site"]
 Topology = Literal["er", "sf"]
 Noise = Literal["gaussian", "uniform", "laplace", "exponential", "gumbel"]
 Shift = Literal["variance", "mean", "hard"]

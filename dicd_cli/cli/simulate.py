@@ -26,6 +26,7 @@ Format = Literal["csv", "parquet"]
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
 _SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Panel("Environments")
+_GAPS = Panel("Missing cells")
 
 # The other flags are the arguments of `simulate`.
 _OUTPUT_FLAGS = ("out", "format", "truth", "quiet", "debug")
@@ -46,6 +47,10 @@ def command(
         "For --model mlp: random networks, or sums of sines, squares and steps.",
         shown=Recipe.mechanism,
     ),
+    kinds: choices.Kinds | None = _SCM.choice(
+        "Mixed adds binary, ordinal, nominal and count variables to the linear model.",
+        shown=Recipe.kinds,
+    ),
     variables: int | None = _SCM.option("N", "The number of variables.", shown=Recipe.variables),
     graph: choices.Topology | None = _SCM.choice("Erdős-Rényi or scale-free.", shown=Recipe.graph),
     degree: float | None = _SCM.option(
@@ -58,7 +63,7 @@ def command(
         shown=f"{Recipe.noise}; {recipe.SUMS_NOISE} for sums; {recipe.LATENT.noise} for latent",
     ),
     rescale: bool | None = _SCM.option(
-        "", "Give every column a random unit.", shown="yes, except for a preset"
+        "", "Give every continuous column a random unit.", shown="yes, except for a preset"
     ),
     seed: int = _SCM.option(
         "N", "Seeds the causal model and its rows.", default=choices.DEFAULT_SEED
@@ -104,10 +109,17 @@ def command(
     ),
     shift: choices.Shift | None = _SITES.choice(
         "What differs: the noise's variance, its mean, or hard interventions.",
-        shown=f"{Recipe.shift}, or nothing for latent",
+        shown=f"{Recipe.shift}; {recipe.MIXED.shift} for mixed; nothing for latent",
     ),
     shifted: float | None = _SITES.option(
-        "X", "The share of variables that shift.", shown=Recipe.shifted
+        "X", "The share of variables that shift.", shown=f"{Recipe.shifted}, or a third for mixed"
+    ),
+    gaps: float | None = _GAPS.option(
+        "SHARE", "The share of cells to leave empty, or by site of columns.", shown=0
+    ),
+    gaps_by: choices.GapsBy | None = _GAPS.choice(
+        "By chance, by the values of other columns, or as columns that one site lacks.",
+        shown=recipe.DEFAULT_GAPS_BY,
     ),
     out: str | None = OUTPUT.option("FILE", "Write the table here instead of to stdout."),
     format: Format | None = OUTPUT.choice(

@@ -126,6 +126,7 @@ class LatentRecipe:
 class Recipe:
     model: choices.Model = "linear"
     mechanism: choices.Mechanism = "network"
+    kinds: choices.Kinds = "continuous"
     variables: int = 10
     degree: float = 2.0
     graph: choices.Topology = "er"
@@ -139,6 +140,7 @@ class Recipe:
     def __post_init__(self) -> None:
         check_choice("model", self.model, choices.Model)
         check_choice("mechanism", self.mechanism, choices.Mechanism)
+        check_choice("kinds", self.kinds, choices.Kinds)
         check_count("variables", self.variables, 2)
         check_amount("degree", self.degree)
         check_choice("graph", self.graph, choices.Topology)
@@ -162,6 +164,11 @@ PRESETS: dict[choices.Preset, Recipe] = {
 # Its environments differ only when --shift asks.
 LATENT = Recipe(model="latent", environments=2, default_rows=1000, noise="uniform", shifted=0.0)
 
+# A discrete variable has no variance of its own to shift, so it is the intercepts that do.
+MIXED = Recipe(kinds="mixed", shift="mean", shifted=1 / 3)
+
+DEFAULT_GAPS_BY: choices.GapsBy = "chance"
+
 _LATENT_ARGUMENTS = tuple(choice.name for choice in fields(LatentRecipe))
 _NOT_FOR_LATENT = ("variables", "degree", "graph", "mechanism")
 
@@ -182,6 +189,14 @@ def make_recipe(
         check_choice("model", model, choices.Model)
     if preset is not None:
         return _preset_recipe(model, preset, given)
+    mixed = given.get("kinds") == MIXED.kinds
+    if mixed and model not in (None, MIXED.model):
+        raise InputError(f"--kinds mixed has no meaning for --model {model}. Use --model linear.")
+    if mixed and given.get("shift", MIXED.shift) != MIXED.shift:
+        raise InputError(
+            f"--kinds mixed shifts intercepts alone, so --shift {given['shift']} has no meaning."
+            " Use --shift mean."
+        )
     if model == "latent":
         return _latent_recipe(given)
     if misplaced := [flag(name) for name in given if name in _LATENT_ARGUMENTS]:
@@ -189,7 +204,7 @@ def make_recipe(
             f"--model {model or Recipe.model} has no use for {', '.join(misplaced)}."
             " Use --model latent."
         )
-    recipe = Recipe(model or Recipe.model, **given)
+    recipe = replace(MIXED if mixed else Recipe(model or Recipe.model), **given)
     if "mechanism" in given and recipe.model != "mlp":
         raise InputError(f"--mechanism has no meaning for --model {recipe.model}. Use --model mlp.")
     if recipe.mechanism == "sums" and "noise" not in given:

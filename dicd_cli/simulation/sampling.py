@@ -12,16 +12,18 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.simulation import colored_mnist
+from dicd_cli.simulation.gaps import Gaps
 from dicd_cli.simulation.latent import latent_scm
+from dicd_cli.simulation.mixed import mixed_scm
 from dicd_cli.simulation.nonlinear import nonlinear_scm, paper_mlp_scm
-from dicd_cli.simulation.recipe import Recipe, Shape, is_open, make_recipe
+from dicd_cli.simulation.recipe import DEFAULT_GAPS_BY, Recipe, Shape, is_open, make_recipe
 from dicd_cli.simulation.scm import SCM, linear_scm, paper_linear_scm, toy_scm
 from dicd_cli.wording import listed
 
 ENV_COL = "site"
 
 # The other arguments of `simulate` go to `make_recipe` as the fields that the user set.
-_NOT_IN_RECIPE = ("model", "preset", "digits", "rows", "rescale", "seed")
+_NOT_IN_RECIPE = ("model", "preset", "digits", "rows", "rescale", "gaps", "gaps_by", "seed")
 
 # A random unit is 10 to a power drawn uniformly from this range.
 UNIT_EXPONENTS = (-2.0, 2.0)
@@ -46,6 +48,7 @@ def simulate(
     preset: choices.Preset | None = None,
     digits: "TableSource | None" = None,
     mechanism: choices.Mechanism | None = None,
+    kinds: choices.Kinds | None = None,
     variables: int | None = None,
     degree: float | None = None,
     graph: choices.Topology | None = None,
@@ -62,13 +65,18 @@ def simulate(
     shift: choices.Shift | None = None,
     shifted: float | None = None,
     rescale: bool | None = None,
+    gaps: float | None = None,
+    gaps_by: choices.GapsBy | None = None,
     seed: int = choices.DEFAULT_SEED,
 ) -> Simulation:
     """Draw a structural causal model, and rows from each of its environments.
 
     The arguments are the flags of `dicd simulate`. One left at None takes the default of the
     preset, and one that the preset fixes is an `InputError`. `digits` may be a DataFrame,
-    and `shape` a sequence such as `(4, 3)`.
+    and `shape` a sequence such as `(4, 3)`. A seed draws the same table with and without `gaps`.
+
+    With `kinds="mixed"`, one deviation of a parent moves its child's linear predictor by 0.4 to 1
+    deviation of the noise on the child's latent scale, which in log odds is π / √3.
     """
     arguments = {**locals(), "uneven_noise": uneven_noise or None}
     given = {k: v for k, v in arguments.items() if v is not None and k not in _NOT_IN_RECIPE}
@@ -76,12 +84,17 @@ def simulate(
     sizes = [] if rows is None else _checked_sizes(rows)
     if environments is None and len(sizes) > 1 and is_open(preset, "environments"):
         given["environments"] = len(sizes)
+    if gaps is None and gaps_by is not None:
+        raise InputError("--gaps-by needs a share to leave empty. Add --gaps, such as --gaps 0.15.")
+    missing = Gaps(0 if gaps is None else gaps, gaps_by or DEFAULT_GAPS_BY)
 
-    # With a stream each, more rows or other units leave the SCM as it was.
-    scm_rng, unit_rng, row_rng = np.random.default_rng(seed).spawn(3)
+    # With a stream each, more rows, other units or gaps leave the SCM as it was.
+    scm_rng, unit_rng, row_rng, gap_rng = np.random.default_rng(seed).spawn(4)
     recipe = make_recipe(model, preset, given)
     if preset == "colored-mnist":
-        return _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
+        data, sizes = _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
+        data = _with_sites(missing.applied(data, sizes, gap_rng), sizes)
+        return Simulation(data, colored_mnist.TRUTH, (colored_mnist.GROUPS_NOTE,))
     if digits is not None:
         raise InputError("--digits is for --preset colored-mnist. Add that, or drop --digits.")
     sizes = sizes or [recipe.default_rows]
@@ -90,8 +103,10 @@ def simulate(
     scm = _draw_scm(preset, recipe, scm_rng)
     if rescale or (rescale is None and preset is None):
         scm = scm.in_units(_random_units(len(scm.names), unit_rng))
+    sizes = _size_of_each(sizes, len(scm.noise_scales))
     data = _draw_table(scm, sizes, recipe.noise, row_rng)
-    warnings = check_tails(data.drop(columns=ENV_COL)) if recipe.mechanism == "sums" else ()
+    warnings = check_tails(data) if recipe.mechanism == "sums" else ()
+    data = _with_sites(missing.applied(data, sizes, gap_rng), sizes)
     return Simulation(data, scm.graph(), warnings=warnings)
 
 
@@ -107,6 +122,8 @@ def _draw_scm(preset: choices.Preset | None, recipe: Recipe, rng: np.random.Gene
         return toy_scm()
     if recipe.model == "latent":
         return latent_scm(recipe, rng)
+    if recipe.kinds == "mixed":
+        return mixed_scm(recipe, rng)
     if recipe.model == "mlp":
         return (paper_mlp_scm if preset else nonlinear_scm)(recipe, rng)
     return (paper_linear_scm if preset else linear_scm)(recipe, rng)
@@ -115,11 +132,9 @@ def _draw_scm(preset: choices.Preset | None, recipe: Recipe, rng: np.random.Gene
 def _draw_table(
     scm: SCM, sizes: list[int], noise: choices.Noise, rng: np.random.Generator
 ) -> pd.DataFrame:
-    sizes = _size_of_each(sizes, len(scm.noise_scales))
     with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
         blocks = [scm.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
-    data = pd.DataFrame(np.concatenate(blocks), columns=list(scm.names), copy=False)
-    return _with_sites(data, sizes)
+    return scm.table(np.concatenate(blocks))
 
 
 def _colour_digits(
@@ -127,7 +142,8 @@ def _colour_digits(
     sizes: list[int],
     unit_rng: np.random.Generator | None,
     row_rng: np.random.Generator,
-) -> Simulation:
+) -> tuple[pd.DataFrame, list[int]]:
+    """The table, and the rows of each environment."""
     if source is None:
         raise InputError("--preset colored-mnist needs a table of digits. Add --digits FILE.")
     digits = colored_mnist.read_digits(source)
@@ -135,7 +151,7 @@ def _colour_digits(
     data = colored_mnist.draw_images(digits, sizes, row_rng)
     if unit_rng is not None:
         data = data * _random_units(len(data.columns), unit_rng)
-    return Simulation(_with_sites(data, sizes), colored_mnist.TRUTH, (colored_mnist.GROUPS_NOTE,))
+    return data, sizes
 
 
 def _random_units(columns: int, rng: np.random.Generator) -> Floats:
@@ -153,8 +169,7 @@ def _size_of_each(sizes: list[int], environments: int) -> list[int]:
 
 def _with_sites(data: pd.DataFrame, sizes: list[int]) -> pd.DataFrame:
     labels = [f"{ENV_COL}{number}" for number in range(1, len(sizes) + 1)]
-    data.insert(0, ENV_COL, np.repeat(labels, sizes))
-    return data
+    return pd.concat([pd.DataFrame({ENV_COL: np.repeat(labels, sizes)}), data], axis=1)
 
 
 def check_tails(values: pd.DataFrame) -> tuple[str, ...]:

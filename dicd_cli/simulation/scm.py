@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.choices import Noise, Preset
@@ -87,6 +88,10 @@ class SCM(ABC):
             scales[pairs] = INTERVENTION_DEVIATION
             means[pairs] = signed(MEAN_SHIFT_RANGE, (len(targets),), rng)
         return replace(self, noise_scales=scales, noise_means=means, intervened=intervened)
+
+    def table(self, values: Floats) -> pd.DataFrame:
+        """The rows of `sample`, as a user would record them."""
+        return pd.DataFrame(values, columns=list(self.names), copy=False)
 
     @abstractmethod
     def shuffled(self, rng: np.random.Generator) -> Self:

@@ -1,0 +1,211 @@
+"""SCMs of continuous, binary, ordinal, nominal and count variables.
+
+Each variable has a linear predictor, measured in deviations of the noise on its latent scale:
+
+    continuous        Gaussian, or --noise   1
+    binary, ordinal   cumulative logit       π / √3 in log odds, the logistic's deviation
+    nominal           multinomial logit      π / √3 in log odds; a predictor for each later level
+    count             negative binomial      √(1 / mean + 1 / size) in the log of the mean
+
+One deviation of a parent moves a predictor by 0.4 to 1, with a random sign. A count parent acts
+through log(1 + x), and a nominal one through a random effect of each level. A shift moves the
+predictor as far, anew in each environment.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from dicd_cli.arrays import Floats, Places
+from dicd_cli.choices import Kind, Noise
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.simulation.nonlinear import PILOT_ROWS
+from dicd_cli.simulation.recipe import Recipe
+from dicd_cli.simulation.scm import NOISES, SCM, random_weights, signed
+
+KIND_SHARES: dict[Kind, float] = {
+    "continuous": 0.4,
+    "binary": 0.25,
+    "ordinal": 0.15,
+    "nominal": 0.1,
+    "count": 0.1,
+}
+
+EFFECT_RANGE = (0.4, 1.0)
+LOGISTIC_DEVIATION = np.pi / 3**0.5
+
+BINARY_SHARE_RANGE = (0.1, 0.9)  # of the first level, so half are more uneven than 30 to 70
+LEVEL_COUNTS = (3, 4, 5)  # of an ordinal or nominal variable
+LEVEL_CONCENTRATION = 5.0  # of the Dirichlet law of their shares: uneven, and seldom under 5%
+
+COUNT_MEAN_RANGE = (1.0, 6.0)  # where the predictor is 0; low enough that zeros are common
+COUNT_SIZE_RANGE = (2.0, 6.0)  # the variance is mean + mean² / size
+LARGEST_COUNT_MEAN = 1e6  # a hub of many parents would otherwise overflow
+
+BINARY_LABELS = ((0, 1), ("no", "yes"))
+NOMINAL_LABELS = ("amber", "blue", "green", "red", "white")
+
+
+@dataclass(frozen=True, eq=False)
+class Response:
+    """How a variable follows from its predictors. Its levels are drawn as 0, 1 and so on."""
+
+    kind: Kind
+    labels: tuple[int | str, ...] = ()
+    # In log odds, an ordered variable's thresholds or a nominal one's intercepts. A count's mean
+    # and size.
+    parameters: tuple[float, ...] = ()
+
+    def draw(self, predictors: Floats, noise: Noise, rng: np.random.Generator) -> Floats:
+        """(rows,), from (rows, predictors)."""
+        rows = len(predictors)
+        if self.kind == "continuous":
+            return (predictors + NOISES[noise](rng, (rows, 1)))[:, 0]
+        if self.kind == "count":
+            mean, size = self.parameters
+            logs = np.log(mean) + np.sqrt(1 / mean + 1 / size) * predictors[:, 0]
+            means = np.exp(np.minimum(logs, np.log(LARGEST_COUNT_MEAN)))
+            return rng.negative_binomial(size, size / (size + means)).astype(np.float64)
+        if self.kind == "nominal":
+            odds = self.parameters + LOGISTIC_DEVIATION * np.pad(predictors, ((0, 0), (1, 0)))
+            return np.asarray((odds + rng.gumbel(size=odds.shape)).argmax(axis=1), np.float64)
+        return np.asarray(np.searchsorted(self.parameters, _latent(predictors, rng)), np.float64)
+
+    def inputs(self, values: Floats) -> Floats:
+        """(rows, inputs): what the variable's children see of it."""
+        if self.kind == "nominal":
+            return np.eye(len(self.labels))[values.astype(np.intp)]
+        return (np.log1p(values) if self.kind == "count" else values)[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Mechanism:
+    """predictors = intercepts[environment] + Σ inputs(parent) × weights[parent]"""
+
+    response: Response
+    intercepts: Floats  # (environments, predictors)
+    weights: dict[int, Floats]  # by parent, (inputs, predictors)
+
+    def predictors(self, environments: Places, inputs: list[Floats]) -> Floats:
+        """`environments` is (rows,), and `inputs` has each earlier variable's."""
+        effects = (inputs[parent] @ weights for parent, weights in self.weights.items())
+        return np.asarray(self.intercepts[environments] + sum(effects))
+
+
+@dataclass(frozen=True, eq=False)
+class MixedSCM(SCM):
+    """The variables stay in causal order. Their shifts are in the mechanisms' intercepts."""
+
+    mechanisms: tuple[Mechanism, ...]
+    shown: Places  # (names,); the variable in each column
+    units: Floats  # (names,); for the continuous columns alone
+
+    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
+        values = np.empty((len(self.mechanisms), rows))
+        inputs: list[Floats] = []
+        for place, mechanism in enumerate(self.mechanisms):
+            predictors = mechanism.predictors(np.full(rows, environment), inputs)
+            values[place] = mechanism.response.draw(predictors, noise, rng)
+            inputs.append(mechanism.response.inputs(values[place]))
+        return values[self.shown].T
+
+    def table(self, values: Floats) -> pd.DataFrame:
+        columns = {}
+        for name, place, unit, cells in zip(
+            self.names, self.shown, self.units, values.T, strict=True
+        ):
+            response = self.mechanisms[place].response
+            if response.kind == "continuous":
+                columns[name] = cells * unit
+            elif response.kind == "count":
+                columns[name] = cells.astype(np.int64)
+            else:
+                columns[name] = np.array(response.labels)[cells.astype(np.intp)]
+        return pd.DataFrame(columns)
+
+    def graph(self) -> Graph:
+        edges = (
+            Edge(source, target)
+            for source, cause in zip(self.names, self.shown, strict=True)
+            for target, effect in zip(self.names, self.shown, strict=True)
+            if cause in self.mechanisms[effect].weights
+        )
+        return Graph(self.names, tuple(edges))
+
+    def in_units(self, factors: Floats) -> Self:
+        return replace(self, units=self.units * factors)
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        order = rng.permutation(len(self.names))
+        return replace(self, shown=self.shown[order], units=self.units[order])
+
+
+def mixed_scm(recipe: Recipe, rng: np.random.Generator) -> MixedSCM:
+    """Parents are standardised, and thresholds set, on a pilot sample of all environments."""
+    adjacency = random_weights(recipe, rng) != 0
+    shifted = rng.permutation(recipe.variables) < round(recipe.shifted * recipe.variables)
+    # With a stream of its own, another family of noise leaves the kinds and effects as they were.
+    pilot_rng = rng.spawn(1)[0]
+    environments = np.arange(PILOT_ROWS) % recipe.environments
+    pilot: list[Floats] = []
+    mechanisms = []
+    for effect, kind in enumerate(_random_kinds(recipe.variables, rng)):
+        response = _random_response(kind, rng)
+        width = len(response.labels) - 1 if kind == "nominal" else 1
+        parents = np.flatnonzero(adjacency[:, effect]).tolist()
+        mechanism = Mechanism(
+            response,
+            shifted[effect] * signed(EFFECT_RANGE, (recipe.environments, width), rng),
+            {parent: _random_effects(pilot[parent], width, rng) for parent in parents},
+        )
+        predictors = mechanism.predictors(environments, pilot)
+        centres = predictors.mean(axis=0)
+        predictors -= centres
+        if kind in ("binary", "ordinal"):
+            thresholds = np.quantile(_latent(predictors, pilot_rng), response.parameters)
+            response = replace(response, parameters=tuple(thresholds))
+        mechanisms.append(Mechanism(response, mechanism.intercepts - centres, mechanism.weights))
+        pilot.append(response.inputs(response.draw(predictors, recipe.noise, pilot_rng)))
+    return MixedSCM.with_noise_scales(
+        recipe.names,
+        np.ones((recipe.environments, recipe.variables)),
+        mechanisms=tuple(mechanisms),
+        shown=np.arange(recipe.variables),
+        units=np.ones(recipe.variables),
+    ).shuffled(rng)
+
+
+def _random_kinds(variables: int, rng: np.random.Generator) -> list[Kind]:
+    """As near to `KIND_SHARES` as the number allows, in a random order."""
+    kinds, bounds = list(KIND_SHARES), np.cumsum(list(KIND_SHARES.values()))
+    places = np.searchsorted(bounds, (rng.permutation(variables) + rng.random()) / variables)
+    return [kinds[place] for place in places]
+
+
+def _random_response(kind: Kind, rng: np.random.Generator) -> Response:
+    """An ordered variable's thresholds are still the shares of the rows below them."""
+    if kind == "continuous":
+        return Response(kind)
+    if kind == "count":
+        return Response(kind, (), (rng.uniform(*COUNT_MEAN_RANGE), rng.uniform(*COUNT_SIZE_RANGE)))
+    if kind == "binary":
+        labels = BINARY_LABELS[rng.integers(len(BINARY_LABELS))]
+        return Response(kind, labels, (rng.uniform(*BINARY_SHARE_RANGE),))
+    levels = rng.choice(LEVEL_COUNTS)
+    shares = rng.dirichlet(np.full(levels, LEVEL_CONCENTRATION))
+    if kind == "ordinal":
+        return Response(kind, tuple(range(1, levels + 1)), tuple(np.cumsum(shares)[:-1]))
+    return Response(kind, tuple(rng.permutation(NOMINAL_LABELS)[:levels]), tuple(np.log(shares)))
+
+
+def _random_effects(inputs: Floats, predictors: int, rng: np.random.Generator) -> Floats:
+    """(inputs, predictors), from a pilot sample of one parent's inputs."""
+    contrasts = rng.standard_normal((inputs.shape[1], predictors))
+    sizes = signed(EFFECT_RANGE, (predictors,), rng)
+    return np.asarray(contrasts / (inputs @ contrasts).std(axis=0) * sizes)
+
+
+def _latent(predictors: Floats, rng: np.random.Generator) -> Floats:
+    return np.asarray(LOGISTIC_DEVIATION * predictors[:, 0] + rng.logistic(size=len(predictors)))
