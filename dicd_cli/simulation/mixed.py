@@ -67,7 +67,7 @@ class Response:
             mean, size = self.parameters
             logs = np.log(mean) + np.sqrt(1 / mean + 1 / size) * predictors[:, 0]
             means = np.exp(np.minimum(logs, np.log(LARGEST_COUNT_MEAN)))
-            return rng.negative_binomial(size, size / (size + means)).astype(np.float64)
+            return np.asarray(rng.negative_binomial(size, size / (size + means)), np.float64)
         if self.kind == "nominal":
             odds = self.parameters + LOGISTIC_DEVIATION * np.pad(predictors, ((0, 0), (1, 0)))
             return np.asarray((odds + rng.gumbel(size=odds.shape)).argmax(axis=1), np.float64)
