@@ -32,6 +32,8 @@ lint: .venv/.installed
 docs: .venv/.installed
 	$(BIN)/python -m scripts.reference > docs/reference.md
 	$(BIN)/python -m scripts.greenhouse > sample_data/greenhouse.csv
+	$(BIN)/python -m scripts.cohort > sample_data/cohort.csv
+	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
 	$(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --format json \
 	| $(BIN)/dicd plot - --out docs/sample-graph.svg
 

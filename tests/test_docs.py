@@ -12,7 +12,7 @@ from benchmarks import pages
 from benchmarks.__main__ import PUBLIC, SIMULATED
 from benchmarks.tables import markdown_lines
 from dicd_cli.cli.app import app
-from scripts import greenhouse, reference
+from scripts import cohort, greenhouse, reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -68,9 +68,9 @@ def test_the_python_examples_run(page, shell, capsys):
 
 def test_the_generated_files_are_current():
     assert read("docs/reference.md") == reference.page(), "Run `make docs`."
-    assert read("sample_data/greenhouse.csv") == greenhouse.table().to_csv(
-        index=False, lineterminator="\n"
-    )
+    scripts = {"greenhouse": greenhouse.table, "cohort": cohort.table, "cohort_truth": cohort.truth}
+    for name, table in scripts.items():
+        assert read(f"sample_data/{name}.csv") == table().to_csv(index=False, lineterminator="\n")
 
 
 def test_each_table_of_figures_has_the_header_that_its_part_gives(tmp_path):
