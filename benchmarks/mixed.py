@@ -1,5 +1,6 @@
 """Simulated tables with categories, counts and gaps, for the default linear model."""
 
+from dataclasses import replace
 from typing import Any
 
 from benchmarks import simulations
@@ -62,4 +63,6 @@ def _dropping(sample: list[Simulation]) -> str:
 
 @checkpointed
 def _shd(simulation: Simulation, **settings: Any) -> int:
-    return evaluate(discover(simulation.data, "site", **settings), simulation).shd
+    """The edges of a column that is left out count as missing."""
+    graph = discover(simulation.data, "site", **settings).graph
+    return evaluate(replace(graph, lists_all_nodes=False), simulation).shd

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,7 +63,8 @@ def _run_ours(network: Path) -> Run:
     started = time.perf_counter()
     result = discover(network / "data.parquet")
     seconds = time.perf_counter() - started
-    return Run(evaluate(result, network / "truth.csv").skeleton.shd, seconds)
+    graph = replace(result.graph, lists_all_nodes=False)  # A constant column is left out.
+    return Run(evaluate(graph, network / "truth.csv").skeleton.shd, seconds)
 
 
 @checkpointed
