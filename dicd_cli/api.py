@@ -110,6 +110,7 @@ def run_pipeline(
     settings = learner.configure(arguments)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         learner.check_takes("group")
+    learner.scope.check(table)
 
     def reading(done: int, total: int) -> None:
         if total > 1:
@@ -119,7 +120,8 @@ def run_pipeline(
         with opened(data, table) as source:
             if observer:
                 observer.opened(_files_of(learner, settings))
-            dataset = as_dataset(source, arguments["env_col"], table, progress=reading)
+            dataset = as_dataset(source, arguments["env_col"], table, None, reading, learner.scope)
+        dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
         run = _Run(learner, settings, dataset, progress)
         if observer:
             observer.read(dataset, run.notes)
@@ -272,9 +274,10 @@ class _Run:
             "groups": dict(dataset.groups),
             "variables": list(map(vars, dataset.schema)),
             "rows_used": dataset.rows_used,
-            "rows_sampled": len(dataset.values),
+            "rows_sampled": len(dataset.cells),
             "rows_dropped": dataset.rows_dropped,
             "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
+            "missing": dataset.gaps_by_environment,
             "edges": len(graph.edges),
             **self._sections,
             "devices": self._monitor.devices,

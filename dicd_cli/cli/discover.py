@@ -57,6 +57,7 @@ def command(
     exclude: list[str] | None = flags.EXCLUDE,
     group: list[str] | None = flags.GROUP,
     na: list[str] | None = flags.NA,
+    type: list[str] | None = flags.TYPE,
     transform: list[str] | None = flags.TRANSFORM,
     thin: int | None = flags.THIN,
     site_scale: SiteScale | None = flags.SITE_SCALE,

@@ -43,6 +43,7 @@ def command(
     columns: list[str] | None = flags.COLUMNS,
     exclude: list[str] | None = flags.EXCLUDE,
     na: list[str] | None = flags.NA,
+    type: list[str] | None = flags.TYPE,
     transform: list[str] | None = flags.TRANSFORM,
     thin: int | None = flags.THIN,
     site_scale: SiteScale | None = flags.SITE_SCALE,

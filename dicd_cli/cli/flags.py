@@ -52,6 +52,11 @@ GROUP = _TABLE.option(
 NA = _TABLE.option(
     "CODES", "Values that mean missing: -200 in any column, chol=0 in one. Repeatable."
 )
+TYPE = _TABLE.option(
+    "NAMES=KIND",
+    "continuous, binary, ordinal, nominal or count. ordinal:low,mid,high orders words. Repeatable.",
+    shown="found from the table",
+)
 TRANSFORM = _TABLE.option(
     "rank|log",
     "Fit normal scores or logarithms, against outliers and skew. NAMES=log changes only those"
@@ -63,13 +68,13 @@ SITE_SCALE = _TABLE.choice(
     shown="shared",
 )
 MISSING = _TABLE.choice(
-    "drop leaves out incomplete rows, but stops at losing half of them or an environment. force"
-    " goes on. error refuses any gap.",
-    shown="drop",
+    "keep uses every value there is. drop leaves out incomplete rows, but stops at losing half of"
+    " them or an environment. force goes on. error refuses any gap.",
+    shown="keep; published drop",
 )
 SAMPLE = _TABLE.option(
     "N",
-    "The rows kept of a long table, for all but the linear fit, which streams.",
+    "The rows kept of a long table, for all but a linear fit of complete continuous columns.",
     shown="5 million cells",
 )
 DELIMITER = _TEXT.option("CHAR", "What separates the cells, or tab or space.", shown="detected")

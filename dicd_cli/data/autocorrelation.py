@@ -71,11 +71,12 @@ def _autocorrelated(columns: Columns, members: Sequence[Places]) -> dict[str, fl
     runs = _runs(members, check_sample_size(len(columns)))
     if not runs or len(columns) < 2:
         return {}
-    variance, near, far, rises, falls = np.sum(list(map(_variogram, in_blocks(columns, runs))), 0)
-    rows = sum(map(len, runs))
-    chance, correlations = STANDARD_ERRORS / math.sqrt(rows), 1 - near / variance
+    variance, near, far, rows, rises, falls = np.sum(
+        list(map(_variogram, in_blocks(columns, runs))), axis=0
+    )
+    chance, correlations = STANDARD_ERRORS / np.sqrt(rows), 1 - near / variance
     found = (
-        (correlations >= max(_HARMFUL_CORRELATION, chance))
+        (correlations >= np.maximum(_HARMFUL_CORRELATION, chance))
         & (far - near >= np.maximum(_SLIGHT_CORRELATION * variance, chance * near))
         & (np.minimum(rises, falls) >= _REVERSALS * rows)
     )
@@ -99,17 +100,29 @@ def _runs(members: Sequence[Places], size: int) -> list[Places]:
 
 
 def _variogram(run: Floats) -> Floats:
-    """(5, columns): the variance and the semivariances at both lags, times rows; rises; falls."""
-    rows, steps, values = run.shape[1], np.diff(run), winsorised(run, _CLIPPED)
+    """(6, columns): rows times the variance and each lag's semivariance; rows; rises; falls.
+
+    A row counts if it and the one before have a value.
+    """
+    steps, values, is_seen = np.diff(run), winsorised(run, _CLIPPED), ~np.isnan(run)
     rises, falls = (steps > 0).sum(axis=1), (steps < 0).sum(axis=1)
+    values = np.where(is_seen, values - _means(values)[:, None], 0)
     # The sort keys are regressed out: a second key is a sawtooth, whose effects decay too.
     onward = np.maximum(rises, falls)
     if len(keys := np.flatnonzero(np.minimum(rises, falls) < _REVERSALS * onward)):
-        values -= values.mean(axis=1, keepdims=True)
         basis = values[keys[np.argsort(-onward[keys], kind="stable")[:_MOST_KEYS]]]
-        values -= values @ np.linalg.pinv(basis) @ basis
+        values -= values @ np.linalg.pinv(basis) @ basis / is_seen.mean(axis=1, keepdims=True)
+    values[~is_seen] = np.nan
     near, far = (
-        ((values[:, lag:] - values[:, :-lag]) ** 2).mean(axis=1) / 2
-        for lag in (1, math.ceil(_FAR_LAG * rows) + 1)
+        _means((values[:, lag:] - values[:, :-lag]) ** 2) / 2
+        for lag in (1, math.ceil(_FAR_LAG * run.shape[1]) + 1)
     )
-    return np.vstack([rows * np.array([values.var(axis=1, ddof=1), near, far]), rises, falls])
+    count = is_seen.sum(axis=1)
+    moments = np.array([_means(values**2) * count / (count - 1), near, far])
+    rows = (1 + (~np.isnan(steps)).sum(axis=1)) * np.isfinite(moments).all(axis=0)
+    return np.vstack([rows * np.nan_to_num(moments), rows, rises, falls])
+
+
+def _means(values: Floats) -> Floats:
+    """Of each line, gaps aside. NaN if it has no value."""
+    return np.asarray(np.nansum(values, axis=1) / (~np.isnan(values)).sum(axis=1))

@@ -1,6 +1,6 @@
 """Single cells that lie far out: naming them, and refusing those that would decide a fit alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
 
@@ -52,16 +52,16 @@ def as_missing(cells: Iterable[Cell]) -> tuple[str, ...]:
     return tuple(chain.from_iterable(flags))
 
 
-def refuse_huge_cells(dataset: Dataset) -> None:
-    """Of the columns that are variables of their own. A group's may be sparse by nature."""
+def refuse_huge_cells(dataset: Dataset, names: Collection[str]) -> None:
     cells = dataset.cells
     sample = np.sort(cells[:: max(len(cells) // ROWS_FOR_QUARTILES, 1)].T)
     spreads = np.minimum(*np.diff([quantile(sample, share) for share in (0.25, 0.5, 0.75)], axis=0))
-    is_wide = np.ptp(cells, axis=0) / _HUGE >= spreads / 2
-    grouped, found = set(chain.from_iterable(dataset.groups.values())), []
-    for name, values in compress(dataset.by_column().items(), is_wide):
-        if name not in grouped:
-            rows = _huge_rows(values)
+    is_narrow = (np.fmax.reduce(cells) - np.fmin.reduce(cells)) / _HUGE < spreads / 2
+    checked, found = set(names), []
+    for name, values in compress(dataset.by_column().items(), ~is_narrow):
+        if name in checked:
+            seen = np.flatnonzero(~np.isnan(values))
+            rows = seen[_huge_rows(values[seen])]
             firsts = rows[np.sort(np.unique(values[rows], return_index=True)[1])]
             found += [cell_at(dataset, name, values, row) for row in firsts[:MOST_NAMES_LISTED]]
     _refuse(found)

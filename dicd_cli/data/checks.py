@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
-import pyarrow as pa
 
 from dicd_cli.data.autocorrelation import check_time
 from dicd_cli.data.cells import refuse_huge_cells
@@ -21,23 +20,27 @@ from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.piles import check_piles
 from dicd_cli.data.repeats import check_repeats
 from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.data.steps import with_moments
 from dicd_cli.data.tails import check_tails
 from dicd_cli.notes import Note, named_columns, note, warning
 from dicd_cli.wording import counted, listed, quoted
 
 
 def check_values(
-    recorded: Dataset, dataset: Dataset, text: pa.Table, first_rows: Dataset
-) -> list[Note]:
-    """Warnings of `dataset`, in the order in which to mend them. Refuses a huge cell.
+    recorded: Dataset, dataset: Dataset, text: Sequence[str], first_rows: Dataset | None
+) -> tuple[Dataset, list[Note]]:
+    """`dataset` with its moments, and its warnings in the order in which to mend them.
 
-    `recorded` is the table before any step, and `text` its columns of labels. `first_rows` are
-    consecutive, which those of a sample are not.
+    `recorded` is the table before any step, and `text` its columns of labels that are left out.
+    `first_rows` stand in for a sample's, which are not consecutive. Refuses a huge cell.
     """
     # A group's columns, such as pixels, may be sparse and skewed by nature.
-    names = [each.name for each in dataset.schema if not each.is_group]
-    if not names:
-        return []
+    variables = [each for each in dataset.schema if not each.is_group]
+    ordered = [each.name for each in variables if each.kind != "nominal" and not each.indicators]
+    # The codes of more than two words are no numbers that anyone wrote or computed with.
+    worded = {each.name for each in variables if each.is_worded and len(each.levels) > 2}
+    names = [name for name in ordered if name not in worded]
+    levelled = {each.name for each in variables if each.levels}
     members = rows_by_environment(dataset.environment_of_row)
     rows = recorded.places.searchsorted(dataset.places)
     # A transform hides a pile or a formula, and mends neither.
@@ -46,7 +49,11 @@ def check_values(
         untransformed = {name: values[rows] for name, values in _chosen(recorded, names).items()}
     # A flat or huge column gives NaN in a ratio, and NaN passes no threshold.
     with np.errstate(all="ignore"):
-        refuse_huge_cells(dataset)
+        refuse_huge_cells(dataset, names)
+    dataset = with_moments(dataset)
+    if not variables:
+        return dataset, []
+    with np.errstate(all="ignore"):
         found = list(check_missing_codes(_chosen(recorded, names), recorded.environment_of_row))
         # A column is blamed once.
         coded = named_columns(found)
@@ -54,17 +61,19 @@ def check_values(
         computed = list(check_formulas(untransformed, dataset))
         repeats = list(check_repeats(dataset, named_columns(computed)))
         found += [*computed, *repeats]
-        if text.num_columns and len(names) > 1:
-            found += check_text(text.take(rows), _chosen(dataset, names), members, dataset.env_col)
-        skipped = coded | named_columns(computed)
+        if text and len(ordered) > 1:
+            labels = {name: cells[rows] for name, cells in _chosen(recorded, text).items()}
+            found += check_text(labels, _chosen(dataset, ordered), members, dataset.env_col)
+        skipped = coded | named_columns(computed) | {v.name for v in variables if v.is_discrete}
         piles = list(check_piles(_without(untransformed, skipped), members))
         found += piles
         ranked = named_columns(dataset.note_records, "normal-scores")
-        if unranked := _chosen(dataset, names, but=coded | ranked):
+        if unranked := _chosen(dataset, names, but=coded | ranked | levelled):
             found += check_tails(unranked, untransformed, dataset, members, named_columns(piles))
-        if not any(each.flag for each in repeats):  # A run of copies is autocorrelated too.
-            found += check_time(_chosen(first_rows, names), first_rows.environment_of_row, dataset)
-    return found
+        if ordered and not any(each.flag for each in repeats):  # Copies are autocorrelated too.
+            first = first_rows or dataset
+            found += check_time(_chosen(first, ordered), first.environment_of_row, dataset)
+    return dataset, found
 
 
 def check_size(dataset: Dataset) -> Iterator[Note]:
@@ -84,9 +93,10 @@ def check_size(dataset: Dataset) -> Iterator[Note]:
         yield warning("small-environments", most)
     elif small := [each.name for each in environments if 1 < each.rows_used < FEWEST_ROWS]:
         yield note("some-small-environments", f"With {under}, {listed(small)} count for little.")
-    # A two-valued column is often constant by chance.
+    # A two-valued or discrete column is often constant by chance.
     is_held = (moments.variances == 0) & (moments.counts >= FEWEST_ROWS)[:, None]
-    is_held &= ~moments.two_valued
+    is_discrete = np.array([each.is_discrete for each in dataset.schema])
+    is_held &= ~moments.two_valued & ~is_discrete[dataset.variable_of_column]
     if held := list(compress(dataset.columns, is_held.any(axis=0))):
         where = listed(each.name for each in compress(environments, is_held.any(axis=1)))
         only = (

@@ -62,6 +62,8 @@ _UNIT_TOLERANCE = 1.5
 
 
 def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterator[Note]:
+    if not columns:
+        return
     total = len(environment_of_row)
     size = min(total, sampling.check_sample_size(len(columns)))
     rows = np.random.default_rng(0).choice(total, size, replace=False)
@@ -173,6 +175,8 @@ def check_site_coding(columns: Columns, recorded: Dataset) -> Iterator[Note]:
     for name, column in columns.items():
         known = rows[~np.isnan(column[rows])]
         values, sites = column[known], recorded.environment_of_row[known]
+        if not len(known):
+            continue
         # Two sets of codes may have no level in common.
         if (values == values.round()).all() and len(np.unique(values)) < 2 * _MEASUREMENT_LEVELS:
             if (site := _recoded_site(values, sites)) is not None:

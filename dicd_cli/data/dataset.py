@@ -1,6 +1,6 @@
 """A table as numbers, with its schema and its environments."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +9,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.imputation import impute
 from dicd_cli.data.moments import Moments
-from dicd_cli.data.options import TableSettings
+from dicd_cli.data.options import Scope, TableSettings
 from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.data.schema import Variable
 from dicd_cli.notes import Note, messages
@@ -28,7 +28,8 @@ class Environment:
 class Dataset:
     """A table's rows in their order. `read_table` gives one in which each has an environment.
 
-    Of a long table `cells` is a sample, while the counts and `moments` are those of all rows.
+    Of a long table `cells` is a sample, while the counts are those of all rows. So are the
+    `moments` of a plain one.
     """
 
     schema: tuple[Variable, ...]  # the graph's nodes, in the order of their first columns
@@ -42,6 +43,8 @@ class Dataset:
 
     env_col: str | None = None  # `a,b` if columns are crossed
     gaps: Mapping[str, int] = field(default_factory=dict)  # of each column with any, `env_col` too
+    # The table's empty cells, by column and then by environment. Dropping rows leaves them.
+    gaps_by_environment: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
     incomplete_rows: Mapping[str, int] = field(default_factory=dict)  # by environment
     lost_environments: tuple[Environment, ...] = ()  # dropped, for they had no complete row
     rows_dropped: int = 0  # with those thinned out or of no environment, but not bare separators
@@ -51,6 +54,8 @@ class Dataset:
     seconds_to_read: float = 0.0
     known_moments: Moments | None = None  # if None, `moments` are computed from `completions`
     known_completions: Floats | None = None  # if None, they are drawn when first asked for
+    # The same rows for a learner that takes less. None if it is what every learner takes.
+    narrowed: "Callable[[Scope], Dataset] | None" = field(default=None, repr=False)
 
     @cached_property
     def is_complete(self) -> Mask:

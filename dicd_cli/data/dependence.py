@@ -4,6 +4,9 @@ No model with noise can describe an exact relation, so it is refused. Inside a g
 is allowed. Wide or sparse groups also fit exactly by chance: two pixels that are lit in the same
 one row are copies, and as many columns as rows determine anything. So a relation that involves a
 group counts only if enough rows support it.
+
+Categories have a likelihood that allows for it, so they may determine one another. Where there are
+gaps the imputed cells only propose a relation, which must then hold in the recorded ones.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,8 +17,10 @@ from scipy.linalg import lapack, solve_triangular
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.formulas import computed_warning
+from dicd_cli.data.options import FEWEST_ROWS, Scope
 from dicd_cli.data.rounding import typical_steps
 from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.data.steps import keep_columns, keep_rows, of_rows
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note
 from dicd_cli.wording import listed, naming, pasteable, quoted
@@ -36,6 +41,10 @@ _REDUNDANT = 1e-8
 # 1 - R² below which a column may be rounded. A coarse one, as 0 or 1, is always within half a step.
 _CLOSE_FIT = 1e-3
 
+# With imputed cells, so many columns with a 1 - R² below this are tested on the recorded ones,
+# each with the terms whose standardised coefficients are over the last value.
+_MOST_PROPOSALS, _IMPUTED_FIT, _IMPUTED_TERM = 20, 0.02, 0.01
+
 # A standardised coefficient below this is rounding error, and its column is not named.
 _NEGLIGIBLE = 1e-5
 
@@ -51,16 +60,61 @@ _SPARE_ROWS = 5
 _ROWS_PER_COLUMN = 10
 
 
-def check_dependence(dataset: Dataset) -> Iterator[Note]:
+def check_dependence(dataset: Dataset, scope: Scope) -> Iterator[Note]:
     """Refuse exact dependence, and warn of a column that is a rounded sum over a group."""
-    is_lone = np.bincount(dataset.variable_of_column)[dataset.variable_of_column] == 1
     for column in np.flatnonzero(_has_underflow(dataset)).tolist():
         _refuse_dwarfing_value(dataset, column)
-    if is_lone.any():
-        _check_lone(dataset, np.flatnonzero(is_lone))
-    if not is_lone.all() and (sources := _check_with_groups(dataset, is_lone)):
+    is_number = np.array([each.kind != "nominal" for each in dataset.schema])
+    is_number = is_number[dataset.variable_of_column]
+    if len(columns := np.flatnonzero(_is_lone(dataset) & is_number)) > 1:
+        for part, own in _recorded_parts(dataset, columns):
+            _check_lone(part, own, scope)
+    if _is_lone(dataset).all():
+        return
+    if dataset.has_gaps or not is_number.all():
+        if (numbers := _recorded(dataset, is_number)) is None:
+            return
+        dataset = numbers
+    if sources := _check_with_groups(dataset, _is_lone(dataset)):
         facts = (f"{quoted(name)} is a formula of {listed(own)}" for name, own in sources.items())
         yield computed_warning(list(sources), list(facts))
+
+
+def _is_lone(dataset: Dataset) -> Mask:
+    """The columns that are variables of their own."""
+    return np.asarray(np.bincount(dataset.variable_of_column)[dataset.variable_of_column] == 1)
+
+
+def _recorded(dataset: Dataset, is_chosen: Mask) -> Dataset | None:
+    """These columns, in the rows where all have a value. None if that leaves too little."""
+    dataset = keep_columns(dataset, is_chosen)
+    is_seen = np.asarray(~np.isnan(dataset.cells).any(axis=1))
+    counts = np.bincount(dataset.environment_of_row[is_seen], minlength=len(dataset.environments))
+    if counts.sum() - np.count_nonzero(counts) < FEWEST_ROWS:
+        return None
+    dataset = keep_rows(dataset, is_seen, counts.tolist(), 0)
+    dataset = of_rows(dataset, np.arange(counts.sum()))
+    return dataset if len(dataset.variables) > 1 else None
+
+
+def _recorded_parts(dataset: Dataset, columns: Places) -> Iterator[tuple[Dataset, Places]]:
+    """Datasets with those of their columns that have no gap, among which to look for relations."""
+    if not dataset.has_gaps:
+        yield dataset, columns
+        return
+    is_whole = np.asarray(~np.isnan(dataset.cells[:, columns]).any(axis=0))
+    if is_whole.sum() > 1:
+        yield dataset, columns[is_whole]
+    if is_whole.all():
+        return
+    correlations = dataset.moments.pooled()[np.ix_(columns, columns)]
+    precision = np.linalg.inv(correlations + _REDUNDANT * np.eye(len(columns)))
+    sizes = precision.diagonal()  # 1 / (1 - R²)
+    best = np.argsort(-sizes)[: min(np.count_nonzero(sizes > 1 / _IMPUTED_FIT), _MOST_PROPOSALS)]
+    for is_term in np.unique(np.abs(precision[best]) > _IMPUTED_TERM * sizes[best, None], axis=0):
+        part = _recorded(dataset, np.isin(np.arange(len(dataset.columns)), columns[is_term]))
+        if part and _is_supported(part, own := np.arange(len(part.columns))):
+            yield part, own
 
 
 def _has_underflow(dataset: Dataset) -> Mask:
@@ -75,16 +129,20 @@ def _has_underflow(dataset: Dataset) -> Mask:
     return found
 
 
-def _check_lone(dataset: Dataset, columns: Places) -> None:
+def _check_lone(dataset: Dataset, columns: Places, scope: Scope) -> None:
     """Among the columns that are variables of their own."""
     is_all = len(columns) == len(dataset.columns)
     moments = dataset.moments if is_all else dataset.moments.reordered(columns)
     correlations = moments.pooled()
     if moments.free_rows <= len(columns):  # Then any column is an exact sum of the others.
         copies = _copies(correlations)
-        _refuse(dataset, columns[copies[np.unique(copies[:, 0], return_index=True)[1]]].tolist())
+        relations = columns[copies[np.unique(copies[:, 0], return_index=True)[1]]].tolist()
     else:
-        _refuse(dataset, [columns[relation].tolist() for relation in _sums(correlations)])
+        relations = [columns[relation].tolist() for relation in _sums(correlations)]
+    is_category = [bool(dataset.schema[index].levels) for index in dataset.variable_of_column]
+    if not scope.takes_only_numbers:
+        relations = [own for own in relations if not all(is_category[column] for column in own)]
+    _refuse(dataset, relations)
 
 
 def _check_with_groups(dataset: Dataset, is_lone: Mask) -> dict[str, list[str]]:

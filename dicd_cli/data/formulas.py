@@ -14,6 +14,8 @@ from scipy.linalg import lapack
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data import rounding
 from dicd_cli.data.dataset import Columns, Dataset
+from dicd_cli.data.moments import two_valued
+from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.rounding import Equation, Form
 from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, quantile
 from dicd_cli.notes import Note, warning
@@ -41,6 +43,9 @@ _REDUNDANT = 1e-9
 # 1 - R² on all other columns, under which a column may be a long sum. The best is tried even
 # if that is more than rounding leaves, as it is with exceptions.
 _CLOSE_FIT = 0.1
+
+# Imputed cells blur a sum, so with gaps so many of the best are tried.
+_MOST_IMPUTED = 20
 
 # So many of the columns most correlated with it are tried as the source of a monotone function.
 _MOST_PARTNERS = 3
@@ -78,6 +83,9 @@ def check_formulas(columns: Columns, dataset: Dataset) -> Iterator[Note]:
     size = min(len(dataset.cells), check_sample_size(len(names)), _CONFIRMING_ROWS)
     rows = np.random.default_rng(0).choice(len(dataset.cells), size, replace=False)
     values = np.array([column[rows] for column in columns.values()])
+    if dataset.has_gaps:  # Proposals come from the rows that have fewest.
+        order = np.isnan(values).sum(axis=0).argsort(kind="stable")
+        rows, values = rows[order], values[:, order]
     found: dict[int, Formula] = {}
     for run in np.array_split(np.arange(len(names)), -(-len(names) // _MOST_COLUMNS)):
         # A column that is set aside may have hidden another formula of the same sources.
@@ -102,6 +110,17 @@ def computed_warning(names: Sequence[str], facts: Sequence[str]) -> Note:
     )
 
 
+def _seen(values: Floats) -> Floats:
+    """In the rows where every line has a value."""
+    return values[:, ~np.isnan(values).any(axis=0)]
+
+
+def _filled(values: Floats) -> Floats:
+    """With each line's median in its gaps, which serves for proposals and proves nothing."""
+    medians = np.nan_to_num(quantile(np.sort(values), 0.5))
+    return np.where(np.isnan(values), medians[:, None], values)
+
+
 def _describe(formula: Formula, names: Sequence[str], values: Floats) -> str:
     members = sorted([formula.column, *formula.sources])
     sources = listed(names[column] for column in sorted(formula.sources))
@@ -115,7 +134,7 @@ def _describe(formula: Formula, names: Sequence[str], values: Floats) -> str:
 
 def _search(values: Floats, rows: Places, run: Places, found: dict[int, Formula]) -> bool:
     """Adds the formulas among the columns of `run` to `found`, and tells whether there were any."""
-    known, searched = len(found), values[run, :_SEARCHED_ROWS]
+    known, searched = len(found), _filled(values[run, :_SEARCHED_ROWS])
     scales = plain, logs = rounding.standardised(searched)
     # Whatever the signs, a product is far from 0 where its factors are far from their means.
     sizes = rounding.clip(np.log(np.abs(plain.values) + _REDUNDANT))
@@ -134,6 +153,7 @@ def _search(values: Floats, rows: Places, run: Places, found: dict[int, Formula]
                     column, source = later, earlier
                 found[column] = Formula(column, [source], share)
 
+    has_third = ~two_valued(values[run].T)  # Any column of two values solves some equation.
     by_sizes = _select(logs.clipped, sizes, few).over(_PROMISING_SIZES)
     for form, proposals in (
         (_SUM, sums.over(_PROMISING)),
@@ -141,7 +161,7 @@ def _search(values: Floats, rows: Places, run: Places, found: dict[int, Formula]
         (_LOGARITHM, _select(plain.clipped, logs.clipped, count).over(_PROMISING)),
         (_QUADRATIC, np.vstack([sums.over(_PROMISING)[:, : 1 + few], by_sizes])),
     ):
-        if len(proposals):
+        if len(proposals := proposals[has_third[proposals[:, 0]]]):
             may_hold = rounding.may_hold(scales, form, proposals)
             for members in run[proposals[may_hold]].tolist():
                 _confirm(values, members, form, found)
@@ -196,7 +216,7 @@ def _long_sums(
     precision = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
     precision += np.tril(precision, -1).T
     sizes = precision.diagonal()  # 1 / (1 - R²)
-    steps = rounding.typical_steps(values[kept]) / moments.scales[columns]
+    steps = rounding.typical_steps(_filled(values[kept, :_SEARCHED_ROWS])) / moments.scales[columns]
     proposed: set[frozenset[int]] = set()
     for rank, i in enumerate(np.argsort(-sizes)[: np.count_nonzero(sizes > 1 / _CLOSE_FIT)]):
         # Rounding has a variance of step² / 12, and twice that is let pass.
@@ -207,7 +227,8 @@ def _long_sums(
         members = [int(kept[i]), *kept[is_source].tolist()]
         # Each of a sum's terms proposes it again.
         is_new = frozenset(members) not in proposed and found.keys().isdisjoint(members)
-        if is_new and (is_close or (rank == 0 and _may_be_sum(values[members]))):
+        is_imputed = rank < _MOST_IMPUTED and np.isnan(values[members]).any()
+        if is_new and (is_close or is_imputed or (rank == 0 and _may_be_sum(values[members]))):
             proposed.add(frozenset(members))
             yield members
 
@@ -215,7 +236,7 @@ def _long_sums(
 def _may_be_sum(values: Floats) -> bool:
     if not _MOST_SOURCES < len(values) - 1 <= _SEARCHED_ROWS // 4:
         return False
-    scales = rounding.standardised(values[:, :_SEARCHED_ROWS])
+    scales = rounding.standardised(_filled(values[:, :_SEARCHED_ROWS]))
     return bool(rounding.may_hold(scales, _SUM, np.arange(len(values))[None])[0])
 
 
@@ -224,16 +245,21 @@ def _confirm(values: Floats, members: list[int], form: Form, found: dict[int, Fo
     members = [members[0], *(column for column in members[1:] if column not in found)]
     if members[0] in found or len(members) < 2:
         return
-    if (equation := rounding.equation(values[members], form)) is None:
+    if (equation := _equation(values[members], form)) is None:
         return
     while len(members) > 2:
         weakest = 1 + equation.slopes[1:].argmin()
         fewer = [*members[:weakest], *members[weakest + 1 :]]
-        if (simpler := rounding.equation(values[fewer], form)) is None:
+        if (simpler := _equation(values[fewer], form)) is None:
             break
         members, equation = fewer, simpler
     column = members.pop(_computed(values, members, equation, form))
     found[column] = Formula(column, members, equation.share)
+
+
+def _equation(values: Floats, form: Form) -> Equation | None:
+    seen = _seen(values)
+    return rounding.equation(seen, form) if seen.shape[1] >= FEWEST_ROWS else None
 
 
 def _computed(values: Floats, members: list[int], equation: Equation, form: Form) -> int:
@@ -269,6 +295,10 @@ def _may_be_monotone(pairs: Floats) -> Mask:
 
 def _monotone_share(column: Floats, source: Floats, rows: Places) -> float:
     """The share of the rows in which `column` is a monotone function of `source`, or else 0."""
+    is_seen = ~np.isnan(column) & ~np.isnan(source)
+    if is_seen.sum() < _FEWEST_ROWS:
+        return 0
+    column, source, rows = column[is_seen], source[is_seen], rows[is_seen]
     counts = np.unique(column, return_counts=True)[1]
     varying = len(column) - counts.max()
     correlation = np.corrcoef(column / np.ptp(column), source / np.ptp(source))[0, 1]

@@ -126,9 +126,21 @@ def find_identifiers(
     return {name: found[name] for name in candidates if name in found}
 
 
+def words_of(name: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+
+
+def is_quantity(name: str) -> bool:
+    return _points_of_name(name) is None
+
+
+def says_id(name: str) -> bool:
+    return _points_of_name(name) == 2
+
+
 def _points_of_name(name: str) -> int | None:
     """None for a quantity, such as `age` or `family_size`."""
-    words = re.findall(r"[^\W\d_]+|#", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()) or [""]
+    words = words_of(name)
     if _ID_WORD.fullmatch(words[-1]):
         return 2
     if any(map(_QUANTITY_WORD.fullmatch, words)):
@@ -248,9 +260,9 @@ def leave_out_identifiers(
 
 
 def check_identifiers(dataset: Dataset, verdicts: Mapping[str, Verdict]) -> Iterator[Note]:
-    """Of the doubtful ones that are still variables. Any two codes serve as well as 0 and 1."""
-    binary = {each.name for each in dataset.schema if each.kind == "binary"}
-    if names := [name for name in dataset.columns if name in verdicts and name not in binary]:
+    """Of the doubtful ones that are still variables. For levels, any codes will do."""
+    coded = {each.name for each in dataset.schema if each.kind in ("binary", "nominal")}
+    if names := [name for name in dataset.columns if name in verdicts and name not in coded]:
         flag = naming("--exclude", names)
         yield warning(
             "identifier",

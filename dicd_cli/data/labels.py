@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from itertools import compress
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Columns
@@ -25,7 +23,7 @@ _LEAST_COLUMNS = 0.25
 
 
 def check_text(
-    text: pa.Table, columns: Columns, members: Sequence[Places], env_col: str | None
+    text: Columns, columns: Columns, members: Sequence[Places], env_col: str | None
 ) -> Iterator[Note]:
     """A text column that explains much of the others is, once left out, a hidden common cause.
 
@@ -34,8 +32,8 @@ def check_text(
     drawn = check_sample(members, len(columns)).values()
     strata = np.repeat(np.arange(len(drawn)), [len(own) for own in drawn])
     values = winsorised(np.hstack(in_blocks(columns, drawn)), _CLIPPED)
-    text = text.take(np.concatenate(list(drawn)))
-    levels = {name: _label_codes(text[name]) for name in text.column_names}
+    rows = np.concatenate(list(drawn))
+    levels = {name: _label_codes(cells[rows]) for name, cells in text.items()}
     needed = max(2, _LEAST_COLUMNS * len(columns))
     found: dict[str, Floats] = {}
     while True:
@@ -62,14 +60,10 @@ def check_text(
         )
 
 
-def _label_codes(column: pa.ChunkedArray) -> Places:
+def _label_codes(cells: Floats) -> Places:
     """A number for each row's label, and -1 where it has none."""
-    labels = pc.utf8_trim_whitespace(column)
-    known = labels.filter(pc.not_equal(labels, "")).unique()
-    if len(known) > MOST_LABELS:
-        return np.full(len(column), -1)
-    codes: Places = pc.index_in(labels, known).fill_null(-1).to_numpy().astype(np.intp)
-    return codes
+    known, codes = np.unique(cells, return_inverse=True)
+    return np.where(np.isnan(cells) | (np.isfinite(known).sum() > MOST_LABELS), -1, codes)
 
 
 def _explained(values: Floats, strata: Places, levels: Places) -> Floats:
@@ -86,8 +80,10 @@ def _explained(values: Floats, strata: Places, levels: Places) -> Floats:
 
 def _variance_within(values: Floats, strata: Places) -> Floats:
     order = strata.argsort()
-    _, starts, counts = np.unique(strata[order], return_index=True, return_counts=True)
+    _, starts, sizes = np.unique(strata[order], return_index=True, return_counts=True)
     values = values[:, order]
-    means = np.add.reduceat(values, starts, axis=1) / counts
-    squares: Floats = ((values - means.repeat(counts, axis=1)) ** 2).sum(axis=1)
-    return squares / (len(order) - len(counts))
+    counts = np.add.reduceat(~np.isnan(values), starts, axis=1)
+    means = np.add.reduceat(np.nan_to_num(values), starts, axis=1) / counts
+    squares = np.nansum((values - means.repeat(sizes, axis=1)) ** 2, axis=1)
+    free = np.maximum(counts - 1, 0).sum(axis=1)
+    return np.where(free >= FEWEST_ROWS - 1, squares / free, np.nan)

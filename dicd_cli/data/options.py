@@ -1,12 +1,22 @@
 """The options that say how a table is read. No numpy is imported."""
 
+import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
-from typing import TypedDict
+from dataclasses import asdict, dataclass, replace
+from typing import NamedTuple, TypedDict, cast, get_args
 
-from dicd_cli.choices import Mark, Missing, SiteScale, Transform, check_choice, check_count, flag
-from dicd_cli.data.selection import Groups, Patterns, as_texts
+from dicd_cli.choices import (
+    Kind,
+    Mark,
+    Missing,
+    SiteScale,
+    Transform,
+    check_choice,
+    check_count,
+    flag,
+)
+from dicd_cli.data.selection import Groups, Patterns, as_texts, matching, named_outright
 from dicd_cli.errors import InputError
 from dicd_cli.files import DEFAULT_ENCODING, check_encoding
 from dicd_cli.wording import quoted
@@ -18,6 +28,7 @@ FEWEST_ROWS = 10  # for a fit, and for an environment to count
 # For an arrow. With fewer, chance alone gives wide margins, and a wrong model passes its tests.
 FEWEST_FREE_ROWS = 50
 MOST_LABELS = 50  # Text with more different values holds dates or identifiers.
+MOST_LEVELS = 100  # with `--type`. Each level has its own coefficients on every edge.
 MOST_COLUMNS = 10_000  # One covariance matrix then takes 800 MB.
 _LEAST_SAMPLE = 1000
 
@@ -31,6 +42,7 @@ class TableOptions(TypedDict, total=False):
     exclude: Patterns | None
     group: Groups | None
     na: str | float | Sequence[str | float] | None
+    type: str | Sequence[str] | Mapping[str, str] | None
     transform: str | Sequence[str] | None
     thin: int | None
     site_scale: SiteScale | None
@@ -51,14 +63,61 @@ class TableSettings:
     transform: tuple[str, ...] = ()
     thin: int = 1
     site_scale: SiteScale = "shared"
-    missing: Missing = "drop"
+    missing: Missing = "keep"
     sample: int | None = None
     skip_lines: str | None = None
+    type: tuple[str, ...] = ()
 
     @property
     def needs_rows(self) -> bool:
         """Whether a value depends on the other rows, so that moments cannot be streamed."""
         return bool(self.transform) or self.site_scale == "free"
+
+
+class Stated(NamedTuple):
+    """A column's kind, as `--type` or else its file gives it."""
+
+    kind: Kind
+    order: tuple[str, ...] = ()  # of its levels, from low to high
+    is_flag: bool = True
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a table is read for: the kinds of variable that are taken, and whether gaps are."""
+
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    takes_gaps: bool = True
+    name: str = ""  # of the taker, in messages
+    wider: tuple[str, ...] = ()  # the flag of one that takes more
+
+    @property
+    def takes_only_numbers(self) -> bool:
+        """And two words as 0 and 1. It then needs no more than the moments."""
+        return not self.takes_gaps and set(self.kinds) <= {"continuous", "binary"}
+
+    @property
+    def for_gaps(self) -> str:
+        """The flag with which incomplete rows would be used."""
+        return "--missing keep" if self.takes_gaps else " ".join(self.wider)
+
+    def check(self, options: TableOptions) -> None:
+        """Refuse options that ask for more."""
+        remedy = f"or use {' '.join(self.wider)}."
+        if options.get("missing") == "keep" and not self.takes_gaps:
+            raise InputError(f"{self.name} takes no gaps. Drop --missing keep, {remedy}")
+        for text in check_settings(options).type:
+            if (kind := split_type(text)[1].kind) not in self.kinds:
+                raise InputError(
+                    f"{self.name} takes no {kind} variable. Drop --type {quoted(text)}, {remedy}"
+                )
+
+    def applied_to(self, settings: TableSettings) -> TableSettings:
+        is_taken = self.takes_gaps or settings.missing != "keep"
+        return settings if is_taken else replace(settings, missing="drop")
+
+
+EVERYTHING = Scope()
 
 
 @dataclass(frozen=True)
@@ -115,7 +174,7 @@ def check_settings(options: TableOptions) -> TableSettings:
     site_scale = "shared" if site_scale is None else site_scale
     check_count("thin", thin, 1)
     check_choice("site_scale", site_scale, SiteScale)
-    missing, sample = options.get("missing") or "drop", options.get("sample")
+    missing, sample = options.get("missing") or "keep", options.get("sample")
     check_choice("missing", missing, Missing)
     if sample is not None:
         check_count("sample", sample, _LEAST_SAMPLE)
@@ -128,9 +187,51 @@ def check_settings(options: TableOptions) -> TableSettings:
             " --transform rank --transform dose=log."
         )
     lines = ",".join(as_texts(options.get("skip_lines"))) or None
-    return TableSettings(
-        na, transforms, int(thin), site_scale, missing, sample and int(sample), lines
+    given = options.get("type")
+    types = as_texts(
+        map("{0[0]}={0[1]}".format, given.items()) if isinstance(given, Mapping) else given
     )
+    for text in types:
+        split_type(text)
+    return TableSettings(
+        na, transforms, int(thin), site_scale, missing, sample and int(sample), lines, types
+    )
+
+
+def split_type(text: str) -> tuple[str, Stated]:
+    """The column patterns of `NAMES=KIND` or `NAMES=ordinal:LEVELS`, and what it states."""
+    # A name or a level may hold an equals sign too.
+    match = re.fullmatch(r"(.*?)=(\s*ordinal\s*):(.*)", text)
+    match = match or re.fullmatch(r"(.*)=([^:]*)(?::(.*))?", text)
+    patterns, kind, levels = match.groups() if match else ("", "", None)
+    if not patterns.strip():
+        raise InputError(f"--type takes NAMES=KIND, as in ward=nominal, and not {quoted(text)}.")
+    check_choice("type", kind := kind.strip(), Kind)
+    order = () if levels is None else as_texts(next(csv.reader([levels], skipinitialspace=True)))
+    if levels is not None and (
+        kind != "ordinal" or "" in order or len(set(map(str.lower, order))) < max(len(order), 2)
+    ):
+        raise InputError(
+            f"--type {quoted(text)} must list the levels of an ordinal column, each once, as in"
+            " pain=ordinal:low,mid,high."
+        )
+    return patterns, Stated(cast(Kind, kind), order)
+
+
+def types_by_column(
+    types: Sequence[str], header: Sequence[str], barred: Mapping[str, str]
+) -> dict[str, Stated]:
+    """A name overrides a glob, and a glob an earlier one. `barred` says why some can have none."""
+    by_glob: dict[str, Stated] = {}
+    by_name: dict[str, Stated] = {}
+    for patterns, stated in map(split_type, types):
+        by_glob |= dict.fromkeys(matching(header, patterns, "--type", {}) - barred.keys(), stated)
+        for name in sorted(named_outright(header, patterns)):
+            if name in barred:
+                raise InputError(f"--type cannot name {quoted(name)}: {barred[name]}.")
+            if by_name.setdefault(name, stated) != stated:
+                raise InputError(f"--type gives {quoted(name)} two types. Choose one.")
+    return by_glob | by_name
 
 
 def split_transform(text: str) -> tuple[str, str]:

@@ -33,7 +33,11 @@ def check_piles(columns: Columns, members: Sequence[Places]) -> Iterator[Note]:
     blocks = in_blocks(columns, check_sample(members, len(columns)).values())
     rows = sum(block.shape[1] for block in blocks)
     # An intervention may hold a column at one value in a whole environment.
-    free = [np.where(np.ptp(block, axis=1, keepdims=True) > 0, block, np.nan) for block in blocks]
+    varies = (np.fmin.reduce(block, axis=1) < np.fmax.reduce(block, axis=1) for block in blocks)
+    free = [
+        np.where(own[:, None], block, np.nan) for own, block in zip(varies, blocks, strict=True)
+    ]
+    seen = (~np.isnan(np.hstack(blocks))).sum(axis=1)
     fewest = max(_PILE_SHARE * rows, FEWEST_ROWS)
     large = [block for block in free if block.shape[1] > fewest and len(free) > 1]
     names, piles = list(columns), dict[int, str]()
@@ -45,7 +49,7 @@ def check_piles(columns: Columns, members: Sequence[Places]) -> Iterator[Note]:
         for column in set(np.flatnonzero(is_tied).tolist()) - piles.keys():
             if ends := _piled_ends(block[column], fewest):
                 piles[column] = " and ".join(
-                    f"its {end} of {number_text(value)} in {count / rows:.0%}"
+                    f"its {end} of {number_text(value)} in {count / seen[column]:.0%}"
                     for end, value, count in ends
                 )
     if piled := {names[column]: piles[column] for column in sorted(piles)}:

@@ -68,8 +68,9 @@ def check_repeats(dataset: Dataset, computed: Collection[str]) -> Iterator[Note]
 def _hashes(columns: Sequence[Floats], chosen: Sequence[int]) -> Hashes:
     total = np.zeros(len(columns[0]), np.uint64)
     for column in chosen:
-        # Adding 0 turns -0 into 0.
-        total += mixed(mixed((columns[column] + 0.0).view(np.uint64)) + np.uint64(column))
+        # Both -0 and NaN have more than one pattern of bits.
+        cells = np.where(np.isnan(columns[column]), np.inf, columns[column] + 0.0)
+        total += mixed(mixed(cells.view(np.uint64)) + np.uint64(column))
     return total
 
 

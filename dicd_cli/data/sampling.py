@@ -133,8 +133,11 @@ def mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
 
 
 def quantile(ordered: Floats, share: float) -> Floats:
-    """The nearest-rank quantile of samples that are already sorted along the last axis."""
-    return ordered[..., round(share * (ordered.shape[-1] - 1))]
+    """The nearest-rank quantile of samples that are sorted along the last axis, gaps aside."""
+    if not np.isnan(ordered[..., -1]).any():
+        return ordered[..., round(share * (ordered.shape[-1] - 1))]
+    ranks = np.round(share * ((~np.isnan(ordered)).sum(axis=-1, keepdims=True) - 1))
+    return np.take_along_axis(ordered, ranks.astype(np.intp), axis=-1)[..., 0]
 
 
 def winsorised(values: Floats, share: float) -> Floats:

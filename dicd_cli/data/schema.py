@@ -1,6 +1,7 @@
 """The kinds of variable, and the numbers through which each acts on its effects."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -23,15 +24,29 @@ class Variable:
     columns: tuple[str, ...]
     is_group: bool = False
     codes: tuple[float, ...] = ()
+    pooled: tuple[str, ...] = ()  # the table's rare levels, for which the last level stands
+    indicators: tuple[str, ...] = ()  # the table's columns that were merged into its one
 
     @property
     def is_discrete(self) -> bool:
         return self.kind != "continuous"
 
     @property
+    def is_worded(self) -> bool:
+        """Whether its levels are other than the numbers that stand for them."""
+        try:
+            numbers = [float(level) for level in self.levels]
+        except ValueError:
+            return True
+        return len(numbers) == len(self.codes) and not np.allclose(numbers, self.codes)
+
+    @property
     def width(self) -> int:
         """Of `inputs`."""
         return len(self.levels) - 1 if self.kind == "nominal" else 1
+
+    def with_words(self, levels: Sequence[str]) -> "Variable":
+        return replace(self, levels=tuple(levels), codes=tuple(map(float, range(len(levels)))))
 
     def level_of(self, cells: Floats) -> Places:
         """Each cell's place among the levels. None may be a gap."""

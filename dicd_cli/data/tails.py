@@ -50,12 +50,13 @@ def check_tails(
     """
     blocks = in_blocks(columns, _sample_with_extremes(columns, dataset.environment_of_row, members))
     values, centred = np.hstack(blocks), _centred(blocks)
-    levels = 1 + (np.diff(np.sort(values), axis=1) != 0).sum(axis=1)
+    levels = 1 + (np.diff(np.sort(values), axis=1) > 0).sum(axis=1)
     distances = _outlier_distances(centred) * (levels > 2)
     if names := list(compress(columns, distances > 0)):
         far = f"{float(f'{distances.max():.2g}'):,.12g} standard deviations"
         rows = {
-            name: int(np.abs(columns[name] - np.median(columns[name])).argmax()) for name in names
+            name: int(np.nanargmax(np.abs(columns[name] - np.nanmedian(columns[name]))))
+            for name in names
         }
         cells = {
             name: cell_at(dataset, name, untransformed[name], row) for name, row in rows.items()
@@ -66,14 +67,16 @@ def check_tails(
             f"Outliers in {listed(names)} lie up to {far} out", names, worst, flag
         )
     # Skew misleads where effects multiply, as amounts do. Skewed noise that adds does no harm.
-    is_amount = (values.min(axis=1) >= 0) | (values.max(axis=1) <= 0)
+    is_amount = (np.fmin.reduce(values, axis=1) >= 0) | (np.fmax.reduce(values, axis=1) <= 0)
+    counts = {each.name for each in dataset.schema if each.kind == "count"}
+    is_amount &= [name not in counts for name in columns]  # Their likelihood expects skew.
     is_skewed = is_amount & (levels >= _SKEW_LEVELS) & (distances == 0)
     is_skewed[is_skewed] = _is_skewed([block[is_skewed] for block in blocks])
     # Logarithms are taken once, and of no negative value.
     logged = named_columns(dataset.note_records, "logarithms")
     kinds = {}
     for column, name in compress(enumerate(columns), is_skewed):
-        if name not in logged and columns[name].min() >= 0 and _has_even_logs(blocks, column):
+        if name not in logged and np.nanmin(columns[name]) >= 0 and _has_even_logs(blocks, column):
             kinds[name] = "log"
         elif name not in piled:
             kinds[name] = "rank"
@@ -101,8 +104,9 @@ def _sample_with_extremes(
     rows = np.concatenate(list(check_sample(members, len(columns)).values()))
     far = []
     for values in columns.values() if len(rows) < len(environment_of_row) else ():
-        sample, ends = values[rows], (values.argmin(), values.argmax())
-        centre, reach = sample.mean(), _NORMAL_REACH * sample.std()
+        sample, ends = values[rows], (np.nanargmin(values), np.nanargmax(values))
+        sample = sample[~np.isnan(sample)]
+        centre, reach = (sample.mean(), _NORMAL_REACH * sample.std()) if len(sample) else (0, 0)
         far += [row for row in ends if not abs(values[row] - centre) <= reach]
     extremes = np.array(far, np.intp)
     where = environment_of_row[extremes]
@@ -116,24 +120,25 @@ def _outlier_distances(centred: Sequence[Floats]) -> Floats:
     sizes = [np.abs(block) for block in centred]
     ordered = np.sort(np.hstack(sizes))
     # Rows at the median do not count: in a column of mostly zeros the rest set the scale.
-    ties, last = (ordered == 0).sum(axis=1), ordered.shape[1] - 1
+    ties, last = (ordered == 0).sum(axis=1), (~np.isnan(ordered)).sum(axis=1) - 1
     ranks = np.minimum(ties + (_SCALE_QUANTILE * (last - ties)).astype(int), last)
     pooled = ordered[np.arange(len(ordered)), ranks] / normal((1 + _SCALE_QUANTILE) / 2)
     # An environment with a wider spread is measured by its own median absolute deviation.
     own = [quantile(np.sort(block), 0.5) / normal(0.75) for block in sizes]
     scaled = [block / np.maximum(pooled, sd)[:, None] for block, sd in zip(sizes, own, strict=True)]
-    tail = np.sort(np.hstack(scaled))[:, int(_SCALE_QUANTILE * last) :]
-    inner, outer = tail[:, :-1], tail[:, 1:]
+    ordered = np.sort(np.hstack(scaled))
+    inner, outer = ordered[:, :-1], ordered[:, 1:]
     gap = _OUTLIER_GAP * np.maximum(inner / _NORMAL_REACH, 1)
     is_gap = (outer >= _OUTLIER_DISTANCE) & (outer >= gap * inner)
-    return np.where(is_gap.any(axis=1), tail[:, -1], 0.0)
+    is_gap &= np.arange(inner.shape[1]) >= (_SCALE_QUANTILE * last).astype(int)[:, None]
+    return np.where(is_gap.any(axis=1), quantile(ordered, 1), 0.0)
 
 
 def _is_skewed(blocks: Sequence[Floats]) -> Mask:
     """By the L-skewness (Hosking 1990) of each line, which one row cannot decide."""
     recorded, values = np.hstack(blocks), np.hstack(_centred(blocks))
     # Rows at the floor, such as true zeros, are not part of the shape.
-    is_counted = recorded > recorded.min(axis=1, keepdims=True)
+    is_counted = recorded > np.fmin.reduce(recorded, axis=1, keepdims=True)
     counts = is_counted.sum(axis=1)
     ordered = np.sort(np.where(is_counted, values, np.inf))
     ordered[np.isinf(ordered)] = 0

@@ -82,7 +82,7 @@ class Bootstrap:
         try:
             fit = learn(task, settings, monitor)
         except DicdError as error:
-            cause = f"--bootstrap failed on a resample of {len(dataset.values):,} rows."
+            cause = f"--bootstrap failed on a resample of {len(dataset.cells):,} rows."
             raise type(error)(f"{cause} {error}") from error
         return None if monitor.timed_out else fit.graph
 

@@ -4,12 +4,12 @@ import importlib
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
-from dicd_cli.choices import Links, Method, Model, check_choice, flag
-from dicd_cli.data.options import MOST_COLUMNS
+from dicd_cli.choices import Kind, Links, Method, Model, check_choice, flag
+from dicd_cli.data.options import MOST_COLUMNS, Scope
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
@@ -45,6 +45,8 @@ class Learner:
 
     # What it takes.
     most_variables: int = 2000  # A gradient fit of more would take days, and tens of GB.
+    kinds: tuple[Kind, ...] = get_args(Kind)
+    takes_gaps: bool = True
     takes_groups: bool = False
     takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
     tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
@@ -58,6 +60,16 @@ class Learner:
 
     def __str__(self) -> str:
         return f"--model {self.model} --method {self.method}"
+
+    @property
+    def scope(self) -> Scope:
+        """What its table is read for. It names the nearest learner that takes more, if one does."""
+        more = [x for x in LEARNERS.values() if set(x.kinds) > set(self.kinds)]
+        near: list[tuple[str, str]] = [
+            ("--method", other.method) for other in more if other.model == self.model
+        ]
+        near += [("--model", other.model) for other in more if other.method == self.method]
+        return Scope(self.kinds, self.takes_gaps, str(self), near[0]) if near else Scope()
 
     def takes(self, argument: str) -> bool:
         if argument == "group":
@@ -133,6 +145,9 @@ _latent = partial(
     consequences=_FOR_LATENTS,
 )
 
+# The published methods know only complete rows of numbers.
+_PUBLISHED: dict[str, Any] = {"kinds": ("continuous", "binary"), "takes_gaps": False}
+
 LEARNERS = {
     (each.model, each.method): each
     for each in (
@@ -145,7 +160,12 @@ LEARNERS = {
             weights="model",
         ),
         Learner(
-            "linear", "published", settings.PublishedSettings, "linear.published", is_final=True
+            "linear",
+            "published",
+            settings.PublishedSettings,
+            "linear.published",
+            is_final=True,
+            **_PUBLISHED,
         ),
         _mlp(
             "refined",
@@ -154,9 +174,16 @@ LEARNERS = {
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
         ),
-        _mlp("published", settings.PublishedMlpSettings, "mlp.published", is_final=True),
-        _latent("refined", settings.LatentSettings, "latent.refined.learner"),
-        _latent("published", settings.PublishedLatentSettings, "latent.published"),
+        _mlp(
+            "published", settings.PublishedMlpSettings, "mlp.published", is_final=True, **_PUBLISHED
+        ),
+        _latent(
+            "refined",
+            settings.LatentSettings,
+            "latent.refined.learner",
+            kinds=("continuous", "binary", "ordinal", "count"),
+        ),
+        _latent("published", settings.PublishedLatentSettings, "latent.published", **_PUBLISHED),
     )
 }
 

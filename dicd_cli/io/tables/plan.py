@@ -8,14 +8,22 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Mark
 from dicd_cli.data.identifiers import Verdict, find_identifiers
-from dicd_cli.data.options import TableSettings
-from dicd_cli.io.tables.cells import Cells, ColumnType, Content, label_rows
+from dicd_cli.data.options import MOST_LABELS, MOST_LEVELS, Scope, Stated, TableSettings
+from dicd_cli.data.scales import order_of
+from dicd_cli.data.selection import numeric_codes
+from dicd_cli.errors import InputError
+from dicd_cli.io.tables.cells import Cells, label_rows
+from dicd_cli.io.tables.column_types import TOO_MANY_WORDS, ColumnType, Content
 from dicd_cli.io.tables.delimited import Batch
 from dicd_cli.io.tables.sources import OpenTable, Part
+from dicd_cli.io.tables.vocabulary import Vocabulary
+from dicd_cli.wording import quoted
 
 # The columns' types are first inferred from this many cells in all, of at most so many files.
 _FIRST_CELLS = 1 << 20
 _FIRST_FILES = 20
+
+NOT_TAKEN, NO_ORDER = "not numbers", "words with no order"
 
 Runs = dict[str, list[Cells]]  # by column
 
@@ -28,6 +36,9 @@ class Plan:
     decimal: Mark | None
     has_several_files: bool
     named: Collection[str]  # by the user, and so never taken for identifiers
+    stated: Mapping[str, Stated]
+    group_of: Mapping[str, str]
+    scope: Scope
     identifiers: Mapping[str, Verdict] = field(default_factory=dict)
     types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
 
@@ -36,7 +47,49 @@ class Plan:
 
     @property
     def numeric(self) -> list[str]:
-        return [name for name, own in self.types.items() if own.is_variable]
+        return [name for name, own in self.types.items() if own.is_numeric]
+
+    @property
+    def kept(self) -> list[str]:
+        """The columns whose cells the pass keeps. Labels that are no variable serve a check."""
+        return self.holding("numbers", "two words", "labels")
+
+    @property
+    def variables(self) -> list[str]:
+        return [name for name, own in self.types.items() if not own.reason]
+
+    @property
+    def keeps_gaps(self) -> bool:
+        return self.settings.missing == "keep"
+
+    def judged(self, vocabularies: Mapping[str, Vocabulary]) -> "Plan":
+        """With a reason for each column of labels that these words make no variable."""
+        types = dict(self.types)
+        for name in (name for name in self.holding("labels") if name in vocabularies):
+            reason = types[name].reason or self._why_not(name, vocabularies[name].levels)
+            types[name] = types[name]._replace(reason=reason)
+        return replace(self, types=types)
+
+    def _why_not(self, name: str, levels: Sequence[str]) -> str:
+        stated, kinds = self.stated.get(name), self.scope.kinds
+        if stated and stated.is_flag:
+            if len(levels) > MOST_LEVELS:
+                raise InputError(
+                    f"--type makes {quoted(name)} {stated.kind}, but it has over {MOST_LEVELS}"
+                    " different words, which is the limit. Merge some, or leave it out."
+                )
+            return ""
+        if len(levels) > MOST_LABELS:
+            return TOO_MANY_WORDS
+        is_ordered = (stated and stated.kind == "ordinal") or len(levels) <= 2 or order_of(levels)
+        numbers = len(numeric_codes(levels))
+        if not (stated or is_ordered) and numbers > 2 * (len(levels) - numbers):
+            return "numbers among words, which --na can mark as missing"
+        if "ordinal" not in kinds or name in self.group_of:
+            return NOT_TAKEN
+        if self.types[name].is_sparse and not self.keeps_gaps:
+            return "words in under half of the rows"
+        return "" if is_ordered or "nominal" in kinds else NO_ORDER
 
     def cells(self, name: str, batch: Batch, part: Part) -> Cells:
         other: Mark = "," if part.mark == "." else "."
@@ -58,7 +111,7 @@ def read_start(table: OpenTable, names: Sequence[str], plan: Plan) -> tuple[Plan
     types = dict.fromkeys(names, ColumnType("numbers"))
     for name, verdict in verdicts.items():
         if verdict != "doubtful":
-            types[name] = ColumnType("labels" if verdict == "labels" else "text")
+            types[name] = ColumnType("labels" if verdict == "labels" else "text", reason=verdict)
             del runs[name]
     return replace(plan, identifiers=verdicts, types=types), runs
 

@@ -6,6 +6,7 @@ part holds no open handle, so it can be sent to another machine.
 
 from __future__ import annotations
 
+import base64
 import os
 import shutil
 import sys
@@ -66,6 +67,7 @@ class Part(ABC):
     site: str | None = None  # its environment, where each file is one
     keys: Mapping[str, str | None] = field(default_factory=dict)  # of its Hive folders
     index: Sequence[str] = ()  # the names of a stored pandas index
+    categories: Mapping[str, bool] = field(default_factory=dict)  # whether each is ordered
     mark: Mark = "."  # the decimal mark of its first rows
     rows: int | None = None  # where it is known before reading
     is_local: bool = False  # whether only this process can read it
@@ -253,10 +255,15 @@ def _open_file(path: Path, label: str, dialect: Dialect) -> Part:
     with _parquet(path, label) as file:
         schema, metadata = file.schema_arrow, file.metadata
         index = (schema.pandas_metadata or {}).get("index_columns", ())
+        # Only the schema that was written tells of a dictionary of numbers.
+        written = (metadata.metadata or {}).get(b"ARROW:schema")
+        fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else schema
+    categories = {n.name.strip(): n.type.ordered for n in fields if pa.types.is_dictionary(n.type)}
     return _ParquetPart(
         label=label,
         names=["" if n.startswith(_UNNAMED_INDEX_PREFIX) else n.strip() for n in schema.names],
         index=[name.strip() for name in index if isinstance(name, str)],
+        categories=categories,
         rows=metadata.num_rows,
         path=path,
         stored_names=schema.names,
@@ -277,6 +284,11 @@ def _open_frame(frame: Any) -> Part:
         label="the DataFrame",
         names=[str(name).strip() for name in frame.columns],
         index=[str(name).strip() for name in levels],
+        categories={
+            str(name).strip(): bool(dtype.ordered)
+            for name, dtype in frame.dtypes.items()
+            if isinstance(dtype, pd.CategoricalDtype)
+        },
         rows=len(frame),
         is_local=True,
         frame=frame,
@@ -284,6 +296,8 @@ def _open_frame(frame: Any) -> Part:
 
 
 def _from_pandas(column: pd.Series) -> pa.Array:
+    if column.dtype == "category" and column.cat.categories.inferred_type == "interval":
+        column = column.cat.rename_categories(str)
     # Object columns may mix types. As text they get the treatment of a CSV's cells.
     try:
         cells = pa.array(column.astype("string") if column.dtype == object else column)

@@ -1,0 +1,78 @@
+"""Numbers that are codes with no order, which shows where other columns zigzag along them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from dicd_cli.arrays import Floats
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import FEWEST_ROWS
+from dicd_cli.data.ratings import off_scale_codes
+from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, winsorised
+
+# Both a rise and a fall must be so many standard deviations. A long table shows slight ones along
+# any rating, where two paths of opposite sign meet.
+_SIZEABLE = 0.4
+
+# They must also be this share of the largest step of any column. Beside a strong trend, a dip at
+# one end is a curve along an order.
+_SHARE_OF_LARGEST = 1 / 3
+
+# The share of the rows that is winsorised at each end, so that outliers decide nothing.
+_CLIPPED = 0.02
+
+
+def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
+    """Among these ordinal variables.
+
+    An effect of a nominal variable may zigzag along another. So the clearest is found first, and
+    the rest are judged within its levels, as all are within environments.
+    """
+    if not names:
+        return []
+    total = len(dataset.cells)
+    size = min(total, check_sample_size(len(dataset.columns)))
+    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    columns = {name: cells[rows] for name, cells in dataset.by_column().items()}
+    known = [each.name for each in dataset.schema if each.kind == "nominal"]
+    others = np.array([name for name in columns if name not in known], object)
+    found: list[str] = []
+    with np.errstate(all="ignore"):  # An empty level gives NaN, which passes no threshold.
+        values = winsorised(np.array([columns[name] for name in others]), _CLIPPED)
+        values = _centred(values, dataset.environment_of_row[rows].astype(float))
+        values /= np.sqrt(np.nansum(values**2, axis=1) / np.isfinite(values).sum(axis=1))[:, None]
+        for name in known:
+            values = _centred(values, columns[name])
+        while True:
+            scores = {n: _zigzag(values[others != n], columns[n]) for n in names}
+            if not (names := [name for name in names if scores[name] > STANDARD_ERRORS]):
+                break
+            found.append(names.pop(int(np.argmax([scores[name] for name in names]))))
+            values = _centred(values, columns[found[-1]])
+        # A code for "don't know" is out of order too, and is for the check of missing codes.
+        numbered = (v.name for v in dataset.schema if v.kind == "ordinal" and not v.is_worded)
+        coded = dict(off_scale_codes({name: columns[name] for name in numbered})) if found else {}
+    return [name for name in found if name not in coded]
+
+
+def _centred(values: Floats, labels: Floats) -> Floats:
+    """Each line within each label. Gaps are one label."""
+    levels, places = np.unique(labels, return_inverse=True)
+    sums, counts = np.zeros((2, len(levels), len(values)))
+    np.add.at(sums, places, np.nan_to_num(values.T))
+    np.add.at(counts, places, np.isfinite(values.T))
+    return np.asarray(values - (sums / counts)[places].T)
+
+
+def _zigzag(values: Floats, codes: Floats) -> float:
+    """The z-score that both a sizeable rise and a sizeable fall of some line's mean reach."""
+    is_level = (codes[:, None] == np.unique(codes[~np.isnan(codes)])).astype(float)
+    counts = np.isfinite(values) @ is_level  # (lines, levels)
+    means = np.where(counts >= FEWEST_ROWS, np.nan_to_num(values) @ is_level / counts, np.nan)
+    earlier, later = np.triu_indices(is_level.shape[1], 1)
+    steps = means[:, later] - means[:, earlier]
+    scores = steps / np.sqrt(1 / counts[:, earlier] + 1 / counts[:, later])
+    least = max(_SIZEABLE, _SHARE_OF_LARGEST * np.nan_to_num(np.abs(steps)).max(initial=0))
+    scores = np.where(np.abs(steps) >= least, scores, 0)
+    rises, falls = scores.max(axis=1, initial=0), -scores.min(axis=1, initial=0)
+    return float(np.minimum(rises, falls).max(initial=0))

@@ -1,0 +1,266 @@
+"""From the rows as they are recorded to the dataset that a learner takes."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+
+from dicd_cli.arrays import Places
+from dicd_cli.data import gaps, kinds, steps
+from dicd_cli.data.cells import check_unsampled
+from dicd_cli.data.checks import check_size, check_values
+from dicd_cli.data.dataset import Dataset, Environment
+from dicd_cli.data.dependence import check_dependence
+from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
+from dicd_cli.data.indicators import merge_indicators
+from dicd_cli.data.matrices import refuse_matrix
+from dicd_cli.data.moments import streamed_moments
+from dicd_cli.data.options import EVERYTHING, FEWEST_ROWS, Scope, TableOptions
+from dicd_cli.data.sampling import NO_ENVIRONMENT
+from dicd_cli.data.schema import Variable
+from dicd_cli.data.selection import as_texts
+from dicd_cli.errors import InputError
+from dicd_cli.io.tables.plan import NOT_TAKEN, Plan
+from dicd_cli.io.tables.sources import OpenTable
+from dicd_cli.io.tables.tally import FILE_STRIDE, Rows, Tally
+from dicd_cli.notes import Note, note, warning
+from dicd_cli.wording import counted, listed, quoted
+
+# Streamed moments are of the complete rows. They stand for a table if those are this share of each
+# environment, as where its few gaps all lie outside the sample.
+_NEARLY_ALL = 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class Scanned:
+    """All that is kept of a table once it is closed."""
+
+    tally: Tally
+    rows: Dataset  # as recorded: with every column that the pass kept, and no row dropped
+    used: Places  # the places of those that the pass neither dropped nor thinned out
+    first_rows: Dataset | None  # of a long table; they are consecutive, as a sample's are not
+    header: Sequence[str]
+    label: str
+    options: TableOptions
+    apart: Collection[str]  # columns that must be variables of their own
+
+    @classmethod
+    def of(
+        cls,
+        tally: Tally,
+        table: OpenTable,
+        notes: Sequence[Note],
+        options: TableOptions,
+        apart: Collection[str],
+    ) -> "Scanned":
+        rows = _as_recorded(sample := tally.pop_sample(), tally).with_notes(*notes)
+        first = tally.pop_first_rows()
+        first_rows = _as_recorded(first, tally) if len(rows.cells) < tally.rows else None
+        used = rows.places[sample.is_used]
+        return cls(tally, rows, used, first_rows, table.header, table.label, options, apart)
+
+    def prepare(self, scope: Scope, started: float | None = None) -> Dataset:
+        """`started` is when the reading began, by `time.perf_counter`."""
+        started, plan = started or time.perf_counter(), self.tally.plan
+        scope.check(self.options)
+        plan = replace(plan, scope=scope, settings=scope.applied_to(plan.settings))
+        dataset = self._checked(self._selected(plan := plan.judged(self.tally.vocabularies)), plan)
+
+        left_out = dict.fromkeys(self.header, "not among the chosen columns") | dict(
+            dataset.left_out
+        )
+        left_out |= {
+            name: f"part of the group {quoted(own)}" for name, own in plan.group_of.items()
+        }
+        left_out |= dict.fromkeys(plan.env_cols, "it tells the environments")
+        for name in ("", *dataset.variables):
+            left_out.pop(name, None)
+        is_usual = dataset.is_plain and not (dataset.gaps or dataset.rows_dropped)
+        return replace(
+            dataset,
+            left_out=left_out,
+            seconds_to_read=time.perf_counter() - started,
+            narrowed=None if is_usual or scope != EVERYTHING else self.prepare,
+        )
+
+    def _selected(self, plan: Plan) -> Dataset:
+        """The rows and the columns that are used."""
+        refuse_matrix(_only(self.rows, plan.numeric), self.label)
+        dataset = replace(_only(self.rows, plan.variables), settings=plan.settings)
+        reasons: dict[str, list[str]] = {}
+        for name, own in plan.types.items():
+            if own.reason and plan.identifiers.get(name) in (None, "doubtful"):
+                reasons.setdefault(own.reason, []).append(name)
+        for reason, names in reasons.items():
+            dataset = steps.leave_out(dataset, names, reason)
+        patterns = as_texts(self.options.get("columns"))
+        dataset = leave_out_identifiers(dataset, plan.identifiers, patterns)
+        untaken = [name for name in reasons.get(NOT_TAKEN, ()) if name not in plan.group_of]
+        _require_enough(dataset.with_notes(*_not_taken(plan, untaken)), self.label, self.tally.rows)
+
+        if plan.keeps_gaps:
+            tallies = self.tally.environments.items()
+            empty = {name: each.rows - each.usable for name, each in tallies if name is not None}
+            dataset = gaps.drop_empty_rows(dataset, empty)
+        else:
+            dataset = gaps.drop_incomplete(dataset, plan.scope)
+        incomplete = sum(each.rows_dropped for each in dataset.environments)
+        incomplete *= self.options.get("missing") is None and not plan.keeps_gaps
+        dataset = dataset.with_notes(*_not_taken(plan, untaken, incomplete))
+        dataset = steps.drop_constant(gaps.drop_sparse(steps.thin(dataset, self.used)))
+        dataset = _check_groups(dataset, plan.group_of)
+        _require_enough(dataset, self.label, dataset.rows_used)
+        if plan.keeps_gaps:  # A row's only values may have been in columns that are now gone.
+            dataset = gaps.drop_empty_rows(dataset)
+        return _only(dataset, dataset.columns)
+
+    def _checked(self, dataset: Dataset, plan: Plan) -> Dataset:
+        """With its kinds, the flags that change values, and all warnings."""
+        vocabularies = self.tally.vocabularies
+        stated = {
+            name: own if own.is_flag else own._replace(order=vocabularies[name].order)
+            for name, own in plan.stated.items()
+        }
+        typed = {name: own.kind for name, own in stated.items() if own.is_flag}
+        fixed = {name for name in typed if typed[name] != "continuous"}
+        dataset = kinds.find_kinds(dataset, stated, plan.scope)
+        if "nominal" in plan.scope.kinds:
+            dataset = merge_indicators(dataset, {*typed, *self.apart}, self.header)
+            _require_enough(dataset, self.label, dataset.rows_used)
+        dataset = steps.transform(kinds.pool_rare_levels(dataset), self.header, fixed)
+
+        # Before scaling, which would hide a site's units.
+        text = [name for name in plan.holding("labels") if plan.types[name].reason]
+        dataset, found = check_values(self.rows, dataset, text, self.first_rows)
+        warnings = [*check_identifiers(dataset, plan.identifiers), *found]
+
+        dataset = steps.with_moments(steps.scale_by_environment(dataset, fixed))
+        dataset = dataset.with_notes(*kinds.describe_kinds(dataset), *gaps.describe_gaps(dataset))
+        if dataset.is_sampled:
+            of_sample, dataset = dataset.moments, _with_all_rows(dataset, self.tally, plan.scope)
+            warnings += check_unsampled(dataset, of_sample, warnings)
+        found = [*check_size(dataset), *check_dependence(dataset, plan.scope)]
+        return dataset.with_notes(*found, *warnings)
+
+
+def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
+    """These rows, with the counts of the whole table. Words are nominal, and `rows` is emptied."""
+    plan, names = tally.plan, tally.plan.kept
+    cells = np.empty((len(rows.strata), len(names)), order="F")
+    schema: dict[tuple[str, bool], Variable] = {}
+    for name, column in zip(names, cells.T, strict=True):
+        column[:], levels = rows.numbers.pop(0), plan.types[name].spellings
+        if plan.types[name].content == "labels":
+            words = tally.vocabularies[name]
+            column[:], levels = words.codes(column), tuple(words.levels)
+        if group := plan.group_of.get(name):
+            own = schema.get((group, True), Variable(group, "continuous", (), (), True))
+            schema[group, True] = replace(own, columns=(*own.columns, name))
+        else:
+            variable = Variable(name, "nominal" if levels else "continuous", (), (name,))
+            schema[name, False] = variable.with_words(levels)
+
+    labels = sorted(label for label in tally.environments if label is not None)
+    tallies = {label: tally.environments[label] for label in labels}
+    index = np.full(len(tally.environments), NO_ENVIRONMENT)
+    index[[each.number for each in tallies.values()]] = range(len(labels))
+    env_col, totals = ",".join(plan.env_cols) or None, tally.gaps
+    empty = {name: totals[name] for name in names if totals[name]}
+    by_environment = {
+        name: {label: each.gaps[name] for label, each in tallies.items() if each.gaps[name]}
+        for name in empty
+    }
+    if env_col and None in tally.environments:
+        empty[env_col] = tally.environments[None].rows
+    file_rows = np.bincount(list(tally.file_rows), list(tally.file_rows.values())).astype(np.intp)
+    files, places = np.divmod(rows.addresses, FILE_STRIDE)
+    return Dataset(
+        schema=tuple(schema.values()),
+        columns=tuple(names),
+        environments=tuple(Environment(label, each.rows, 0) for label, each in tallies.items()),
+        cells=cells,
+        environment_of_row=index[rows.strata // 2],
+        places=(file_rows.cumsum() - file_rows)[files] + places,
+        source_rows=int(file_rows.sum()),
+        env_col=env_col,
+        gaps=empty,
+        gaps_by_environment={name: own for name, own in by_environment.items() if own},
+        incomplete_rows={label: each.rows - each.complete for label, each in tallies.items()},
+        settings=plan.settings,
+    )
+
+
+def _only(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """These columns, and the counts of their gaps."""
+    kept = {*names, dataset.env_col}
+    dataset = steps.keep_columns(dataset, np.array([n in kept for n in dataset.columns], bool))
+    return replace(
+        dataset,
+        gaps={name: own for name, own in dataset.gaps.items() if name in kept},
+        gaps_by_environment={n: own for n, own in dataset.gaps_by_environment.items() if n in kept},
+    )
+
+
+def _not_taken(plan: Plan, names: Sequence[str], rows: int = 0) -> Iterator[Note]:
+    """Of the columns of words and the incomplete rows that only the scope has cost."""
+    scope = plan.scope
+    losses = [f"the words of {listed(names)}"] * bool(names)
+    if losses := losses + [counted(rows, "incomplete row")] * bool(rows):
+        message = f"{scope.name} cannot take {' or '.join(losses)}. Use {' '.join(scope.wider)}"
+        yield warning("not-taken", message, names, scope.wider)
+
+
+def _with_all_rows(dataset: Dataset, tally: Tally, scope: Scope) -> Dataset:
+    """A sampled dataset, with the moments of the whole table if those are all that a fit needs."""
+    sample = f"a seeded sample of {len(dataset.cells):,} of the {dataset.rows_used:,} rows"
+    uses = f"uses {sample}. --sample N keeps more."
+    tallies = [tally.environments[each.name].moments for each in dataset.environments]
+    running = [
+        own
+        for own, each in zip(tallies, dataset.environments, strict=True)
+        if own and (own.count >= _NEARLY_ALL * each.rows_used or dataset.settings.missing != "keep")
+    ]
+    is_enough = (dataset.is_plain or scope.takes_only_numbers) and len(running) == len(tallies)
+    if not is_enough:
+        needy = (
+            "Gaps and discrete variables" if tally.with_moments else "--transform and --site-scale"
+        )
+        message = f"{needy} need the rows themselves, so everything {uses}"
+        return dataset.with_notes(note("sampled", message))
+    index = {name: column for column, name in enumerate(tally.plan.numeric)}
+    with np.errstate(over="ignore", invalid="ignore"):
+        moments = streamed_moments(running, [index[n] for n in dataset.columns], dataset.moments)
+    is_sound = np.isfinite(moments.scales) & moments.variances.any(axis=0)
+    if unsound := list(compress(dataset.columns, ~is_sound)):
+        raise InputError(
+            f"The values of {listed(unsound)} are too large or too small to be squared. Rescale"
+            " them, or name a code for missing values in --na."
+        )
+    rows = "row" if moments.counts.sum() == dataset.rows_used else "complete row"
+    message = f"The means and covariances are those of every {rows}, and all else {uses}"
+    return replace(dataset, known_moments=moments).with_notes(note("sampled", message))
+
+
+def _check_groups(dataset: Dataset, group_of: Mapping[str, str]) -> Dataset:
+    """Once it is known which columns are left."""
+    for name in dataset.groups:
+        if name in dataset.columns and name not in group_of:
+            raise InputError(
+                f"--group {quoted(name)} has the name of a column outside it. Rename the group,"
+                " add the column to it, or leave the column out with --exclude."
+            )
+    emptied = [name for name in dict.fromkeys(group_of.values()) if name not in dataset.groups]
+    return steps.leave_out(dataset, emptied, "a group needs a column of numbers that vary")
+
+
+def _require_enough(dataset: Dataset, label: str, rows: int) -> None:
+    if len(dataset.variables) < 2:
+        grouped = "variables, of which a --group is one"
+        needed = grouped if dataset.groups else "columns that vary"
+        found = f"only {listed(dataset.variables)}" if dataset.variables else "none"
+        cause = f"A graph needs two {needed}, and {label} gives {found}."
+        raise InputError(" ".join([cause, *dataset.notes, *dataset.warnings]))
+    if rows < FEWEST_ROWS:
+        raise InputError(f"The table has {counted(rows, 'row')}, and a fit needs {FEWEST_ROWS}.")
