@@ -193,7 +193,7 @@ def _restored(saved: Mapping[str, Any]) -> dict[str, Any]:
     def restore(name: str, value: Any) -> Any:
         if name == "curve":
             return value and Curve(**_restored(value))
-        if name in ("parents", "nodes", "columns", "levels", "codes"):
+        if name in ("parents", "nodes", "columns", "levels", "codes", "pooled", "indicators"):
             return tuple(value)
         return np.array(value, float) if isinstance(value, list) else value
 
