@@ -1,4 +1,4 @@
-"""From a task to the moments that a linear method fits, and from its matrices to a graph.
+"""From a task to the columns that a linear method fits, and from its matrices to a graph.
 
 Both methods see the columns sorted by name, so their order in the table cannot matter.
 """
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import LEAST_WEIGHT, Graph
 from dicd_cli.learners.contract import Task
@@ -20,9 +19,12 @@ _RIDGE = 1e-14
 @dataclass(frozen=True, eq=False)
 class SortedColumns:
     names: tuple[str, ...]
-    moments: Moments
     constraints: Constraints
-    places: Places  # of the table's columns, among `names`
+    order: Places  # of `names`, among the table's columns
+
+    @property
+    def places(self) -> Places:
+        return self.order.argsort()
 
     def in_table_order(self, matrix: Floats) -> Floats:
         return matrix[np.ix_(self.places, self.places)]
@@ -40,13 +42,16 @@ def sort_columns(task: Task, seed: int) -> SortedColumns:
     if task.is_resample:
         np.random.default_rng(seed).shuffle(order)
     names = tuple(columns[place] for place in order)
-    moments = task.dataset.moments.reordered(order)
-    return SortedColumns(names, moments, task.constraints.among(names), order.argsort())
+    return SortedColumns(names, task.constraints.among(names), order)
 
 
-def parent_strengths(covariances: Floats) -> Floats:
-    """Each parent's absolute partial correlation with the child, which is the last variable."""
+def parent_strengths(covariances: Floats, owners: Places | None = None) -> Floats:
+    """Each parent's absolute partial correlation with the child, which is the last variable.
+
+    It is the multiple one for a parent that `owners` gives several of the columns.
+    """
     precision = np.linalg.inv(covariances + _RIDGE * covariances.trace() * np.eye(len(covariances)))
-    scales = np.sqrt(np.abs(precision.diagonal()))
-    sizes: Floats = np.minimum(np.abs(precision[:-1, -1]) / (scales[:-1] * scales[-1]), 1.0)
-    return sizes
+    owners = np.arange(len(precision) - 1) if owners is None else owners
+    blocks, pulls = precision[:-1, :-1] * (owners[:, None] == owners), precision[:-1, -1]
+    shares = np.bincount(owners, pulls * np.linalg.solve(blocks, pulls) / precision[-1, -1])
+    return np.sqrt(np.abs(shares[np.unique(owners)]).clip(max=1))

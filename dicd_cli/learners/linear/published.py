@@ -51,7 +51,7 @@ NOT_FINITE = (
 
 def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
-    moments, constraints = columns.moments, columns.constraints
+    moments, constraints = task.dataset.moments.reordered(columns.order), columns.constraints
     with working_on(settings.device, "choose fewer variables with --columns") as device:
         scales = torch.as_tensor(moments.scales, device=device)
         covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import discover, read_table, simulate
-from dicd_cli.learners.linear.refined.parents import new_scorer, score_parents
 from dicd_cli.learners.linear.refined.score import new_problem
+from dicd_cli.learners.linear.refined.statistics import new_scorer, score_parents
 
 
 def chain(deviations, rows=500):

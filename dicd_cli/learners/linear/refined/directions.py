@@ -14,18 +14,31 @@ from collections.abc import Iterable, Iterator, Sequence
 import networkx as nx
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.graph.algorithms import LINE, cpdag, descendants, order_allowing
+from dicd_cli.graph.algorithms import (
+    ARROW,
+    LINE,
+    Marks,
+    cpdag,
+    descendants,
+    extension,
+    order_allowing,
+)
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Conflict, Progress
 from dicd_cli.learners.linear.refined import moves
 from dicd_cli.learners.linear.refined.moves import Solution
-from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer, score_parents
-from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED, Problem
+from dicd_cli.learners.linear.refined.parents import IS_PARENT
+from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED
 from dicd_cli.learners.linear.refined.search import ROUND_SIZE, Search, combine, find_graph
+from dicd_cli.learners.linear.refined.statistics import (
+    AnyProblem,
+    AnyScorer,
+    Statistics,
+    score_parents,
+)
 from dicd_cli.learners.settings import RefinedSettings
 
 # Bounds on the work: how often a better graph that turns up is tested in its turn, and how many
@@ -39,7 +52,7 @@ SHAPE_ROWS, FEWEST_SHAPE_ROWS = 5000, 30
 _STAGE = "Testing directions"
 
 
-def break_ties(adjacency: Mask, scorer: Scorer) -> Mask:
+def break_ties(adjacency: Mask, scorer: AnyScorer) -> Mask:
     """One fixed choice among the equivalent graphs that score the same.
 
     Which of them the search ends on depends on its path, which rounding can change. So the graph
@@ -78,7 +91,7 @@ def _is_equivalent_as_sink(adjacency: Mask, skeleton: Mask, variable: int, child
     return bool((joined == neighbours.sum() - 1).all() and not other_parents.any())
 
 
-def identifying_margin(problem: Problem) -> float:
+def identifying_margin(problem: AnyProblem) -> float:
     """Half the penalty of an edge, or of a parameter if that is more.
 
     A reversal that needs one more edge misses by about the whole, less what that gains by chance.
@@ -87,7 +100,7 @@ def identifying_margin(problem: Problem) -> float:
 
 
 def find_margins(
-    search: Search, adjacency: Mask, order: list[int], scorer: Scorer
+    search: Search, adjacency: Mask, order: list[int], scorer: AnyScorer
 ) -> tuple[Mask, Floats | None]:
     """The graph, or a better one if that turns up, and its margins unless the time ran out."""
     for remaining in reversed(range(MOST_TESTS)):
@@ -104,7 +117,7 @@ def find_margins(
 
 
 def _measure_margins(
-    search: Search, problem: Problem, solution: Solution
+    search: Search, problem: AnyProblem, solution: Solution
 ) -> tuple[Floats, Solution]:
     """The margins of a local optimum, and that solution itself unless a better one turns up.
 
@@ -156,15 +169,47 @@ def _measure_margins(
     return margins, combine(solution, [solution, *better], problem.tolerance)
 
 
+def tied_at_discrete(adjacency: Mask, constraints: Constraints, is_discrete: Mask) -> Mask:
+    """The arrows that an equivalent graph reverses, along with or beside one at a discrete variable.
+
+    Such graphs state the same independences, but with likelihoods of other shapes. So a difference
+    in score only shows which link function or noise happens to fit better.
+    """
+    marks = cpdag(adjacency.astype(np.int8))
+    assert marks is not None
+    lines = marks == LINE
+    tied = np.zeros_like(lines)
+    for component in map(list, nx.connected_components(nx.Graph(np.argwhere(lines).tolist()))):
+        if is_discrete[component].any():
+            cells = np.ix_(component, component)
+            known = adjacency[cells] & constraints.forbidden.T[cells]
+            own = np.where(known, ARROW, LINE * (lines[cells] & ~known.T)).astype(np.int8)
+            for cause, effect in np.argwhere(adjacency[cells] & ~known):
+                turned = own.copy()
+                turned[cause, effect], turned[effect, cause] = 0, ARROW
+                tied[component[cause], component[effect]] = not known.any() or _has_no_collider(
+                    turned
+                )
+    return tied
+
+
+def _has_no_collider(marks: Marks) -> bool:
+    """Whether the lines can be directed with no cycle and no v-structure at all."""
+    if (directed := extension(marks)) is None:
+        return False
+    arrows = (directed == ARROW).astype(np.intp)
+    return not np.triu((arrows @ arrows.T > 0) & (marks == 0) & (marks.T == 0), 1).any()
+
+
 def constraint_conflicts(
-    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+    search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
 ) -> list[Conflict]:
     """Search with no constraints, and then impose the violated ones, one on top of the other.
 
     One conflicts with the data if it costs as much as would identify an arrow. Two may cost nothing
     alone, as when they forbid an edge each way round: the second of them is then named.
     """
-    problem, free, *_ = find_graph(search, moments, constraints.without_edges(), settings)
+    problem, free, *_ = find_graph(search, statistics, constraints.without_edges(), settings)
     names, status = constraints.variables, Progress("Testing the constraints")
 
     def impose_all(best: Solution) -> list[Conflict]:
@@ -246,7 +291,7 @@ class _Reorderings:
 class _ConstrainedSearch:
     """One thread's copy of the problem, in which it forbids or requires more edges."""
 
-    def __init__(self, problem: Problem, stop: Mask) -> None:
+    def __init__(self, problem: AnyProblem, stop: Mask) -> None:
         self._problem = problem._replace(rules=problem.rules.copy(), hashes=problem.hashes.copy())
         self._work = moves.new_workspace(self._problem, stop)
         self._has_required = bool((problem.rules == REQUIRED).any())
@@ -291,17 +336,25 @@ class NoiseShape:
     residuals of larger negentropy.
     """
 
-    def __init__(self, dataset: Dataset, names: Sequence[str]) -> None:
-        columns = np.array([dataset.columns.index(name) for name in names])
-        rows = even_sample(dataset.environment_of_row, SHAPE_ROWS)
-        environments = dataset.environment_of_row[rows]
-        rows = rows[np.bincount(environments)[environments] >= FEWEST_SHAPE_ROWS]
-        self._environments = np.unique(dataset.environment_of_row[rows], return_inverse=True)[1]
-        self._values = dataset.values[np.ix_(rows, columns)] / dataset.moments.scales[columns]
-        self._pooled = dataset.moments.pooled()[np.ix_(columns, columns)]
-        self._is_judged = ~dataset.moments.two_valued[columns] & (len(rows) > 0)
+    def __init__(self, dataset: Dataset, order: Places, statistics: Statistics) -> None:
+        rows, moments = even_sample(dataset.environment_of_row, SHAPE_ROWS), statistics.moments
+        if statistics.rows is None:
+            environments = dataset.environment_of_row[rows]
+            values = dataset.values[np.ix_(rows, order)]
+        else:
+            table = statistics.rows.table
+            copies = round(1 / table.weight)
+            rows = copies * even_sample(table.environments[::copies].astype(np.intp), SHAPE_ROWS)
+            environments, values = table.environments[rows].astype(np.intp), table.inputs.T[rows]
+        is_kept = np.bincount(environments)[environments] >= FEWEST_SHAPE_ROWS
+        self._environments = np.unique(environments[is_kept], return_inverse=True)[1]
+        self._values, self._pooled = values[is_kept] / moments.scales, moments.pooled()
+        self._owners = statistics.owners
+        self._is_judged = (
+            np.array([not dataset.schema[x].is_discrete for x in order]) & is_kept.any()
+        )
 
-    def reverse_ambiguous(self, adjacency: Mask, scorer: Scorer) -> dict[tuple[int, int], float]:
+    def reverse_ambiguous(self, adjacency: Mask, scorer: AnyScorer) -> dict[tuple[int, int], float]:
         """Changes `adjacency`. Returns the new edges, with what each cost in Gaussian score.
 
         Only a covered edge, whose ends have the same other parents, can be reversed alone.
@@ -332,7 +385,11 @@ class NoiseShape:
 
     def _gain(self, child: int, is_parent: Mask) -> float:
         """Twice the log-likelihood that the residuals gain by a distribution of their own."""
-        parents, environments, pooled = np.flatnonzero(is_parent), self._environments, self._pooled
+        environments, pooled = self._environments, self._pooled
+        child, parents = (
+            int(self._owners.searchsorted(child)),
+            np.flatnonzero(is_parent[self._owners]),
+        )
         slopes = np.linalg.lstsq(pooled[np.ix_(parents, parents)], pooled[parents, child])[0]
         residuals = self._values[:, child] - self._values[:, parents] @ slopes
         counts = np.bincount(environments)

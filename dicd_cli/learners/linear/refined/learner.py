@@ -5,17 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask
-from dicd_cli.data.moments import Moments
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.errors import FitError, InputError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
-from dicd_cli.learners.linear.conversion import SortedColumns, parent_strengths, sort_columns
+from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined import directions
 from dicd_cli.learners.linear.refined.levels import shifts_are_rare
-from dicd_cli.learners.linear.refined.parents import Scorer, new_scorer, score_parents
-from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents, new_problem
+from dicd_cli.learners.linear.refined.mixed import MixedScorer
+from dicd_cli.learners.linear.refined.parents import Scorer
+from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
 from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
+from dicd_cli.learners.linear.refined.statistics import (
+    AnyScorer,
+    Statistics,
+    gather_statistics,
+    new_scorer,
+    score_parents,
+)
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.regression import bounded_precisions
 from dicd_cli.notes import note
@@ -34,22 +41,25 @@ CPU_NOTE = note(
 
 def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
-    moments, constraints = columns.moments, columns.constraints
+    dataset, constraints = task.dataset, columns.constraints
+    statistics = gather_statistics(dataset, columns.order, constraints.targeted)
     if task.is_resample:
         usual = restarts_for(settings, len(columns.names))
         settings = replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
-    _check_required(columns)
+    _check_required(constraints, statistics)
 
     conflicts, margins, tested = [], None, None
-    with open_search(moments, settings.seed, monitor) as search:
-        problem, solution, restarts, centred = find_graph(search, moments, constraints, settings)
+    with open_search(statistics, constraints, settings.seed, monitor) as search:
+        problem, solution, restarts, centred = find_graph(search, statistics, constraints, settings)
         scorer, order = new_scorer(problem), solution.order.tolist()
         adjacency = directions.break_ties(solution.adjacency(), scorer)
         trusted = scorer  # The score whose differences are evidence.
-        if is_pooled := not shifts_are_rare(moments, adjacency, constraints.targeted):
-            moments, constraints = _pooled(moments, constraints)
+        among_inputs = statistics.among_inputs(adjacency), constraints.targeted[statistics.owners]
+        if is_pooled := not shifts_are_rare(statistics.moments, *among_inputs):
+            statistics, constraints = _pooled(statistics, constraints)
+            common_variance = _gaussian(scorer).problem.common_variance
             trusted = new_scorer(
-                new_problem(moments, problem.penalties.edge, problem.common_variance, constraints)
+                statistics.problem(problem.penalties.edge, common_variance, constraints)
             )
         if task.wants_evidence:
             with monitor.stage("direction"):
@@ -60,18 +70,25 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
                 margins[~best] = 0
         if task.wants_evidence and constraints.binds_edges:
             with monitor.stage("knowledge"):
-                conflicts = directions.constraint_conflicts(search, moments, constraints, settings)
+                conflicts = directions.constraint_conflicts(
+                    search, statistics, constraints, settings
+                )
 
-    shape = directions.NoiseShape(task.dataset, columns.names)
+    shape = directions.NoiseShape(dataset, columns.order, statistics)
     reversals = shape.reverse_ambiguous(adjacency, trusted)
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0
+        is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
+        if is_discrete.any():
+            margins[directions.tied_at_discrete(adjacency, constraints, is_discrete)] = 0
         tested = Directions(columns.in_table_order(margins), directions.identifying_margin(problem))
 
     score, strengths = 0.0, np.zeros(adjacency.shape)
     for child, is_parent in enumerate(adjacency.T):
-        own_score, own_strengths = _drop_weak(scorer, child, is_parent, settings.min_strength)
+        own_score, own_strengths = _drop_weak(
+            scorer, statistics.owners, child, is_parent, settings.min_strength
+        )
         score, strengths[is_parent, child] = score + own_score, own_strengths
     if not math.isfinite(score):
         raise FitError(
@@ -98,40 +115,62 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     )
 
 
-def _pooled(moments: Moments, constraints: Constraints) -> tuple[Moments, Constraints]:
+def _pooled(statistics: Statistics, constraints: Constraints) -> tuple[Statistics, Constraints]:
     """Only those environments stay apart that have different known targets."""
     targeted, groups = np.unique(constraints.targeted, axis=1, return_inverse=True)
     members = groups == np.arange(targeted.shape[1])[:, None]
-    return moments.merged(members), replace(constraints, targeted=targeted)
+    return statistics.merged(members), replace(constraints, targeted=targeted)
 
 
-def _check_required(columns: SortedColumns) -> None:
-    counts = columns.constraints.required.sum(axis=0)
-    if counts.max() > most_parents(columns.moments):
+def _check_required(constraints: Constraints, statistics: Statistics) -> None:
+    child = constraints.required[statistics.owners].sum(axis=0).argmax()
+    if constraints.required[statistics.owners, child].sum() > most_parents(statistics.moments):
+        edges, rows = constraints.required[:, child].sum(), statistics.moments.counts.sum()
         raise InputError(
-            f"{counted(int(counts.max()), 'edge')} into {quoted(columns.names[counts.argmax()])}"
-            " are required, which is too many for"
-            f" {counted(int(columns.moments.counts.sum()), 'row')}. Require fewer."
+            f"{counted(int(edges), 'edge')} into {quoted(constraints.variables[child])} are"
+            f" required, which is too many for {counted(int(rows), 'row')}. Require fewer."
         )
 
 
-def _drop_weak(scorer: Scorer, child: int, is_parent: Mask, least: float) -> tuple[float, Floats]:
+def _drop_weak(
+    scorer: AnyScorer, owners: Places, child: int, is_parent: Mask, least: float
+) -> tuple[float, Floats]:
     """Clears the parents below the least strength. Returns the score and the others' strengths.
 
     The edge penalty leaves few such parents, but is no guarantee. Where the mechanism changes they
     stay, since a parent may matter in just the environments that its strength does not describe.
     """
-    problem, fit = scorer.problem, scorer.fit
     while True:
-        score, size = score_parents(scorer, child, is_parent), is_parent.sum() + 1
-        rows = problem.rows[child] * (fit.weights > 0)
-        precisions = bounded_precisions(
-            fit.weights / np.maximum(rows, 1), rows, problem.points[child]
-        )
-        covariances = np.tensordot(rows * precisions, fit.blocks[:, :size, :size], axes=1)
-        strengths = parent_strengths(covariances)
-        optional = np.where(problem.rules[child, is_parent] == REQUIRED, 1, strengths)
-        mechanism_changes = ((fit.weights == 0) & (problem.rows[child] > 0)).any()
+        score, mechanism_changes = score_parents(scorer, child, is_parent), False
+        if isinstance(scorer, MixedScorer) and scorer.problem.table.sizes[child]:
+            strengths = _deviance_strengths(scorer, child, is_parent)
+        else:
+            problem, fit, _ = _gaussian(scorer)
+            place, inputs = owners.searchsorted(child), owners[is_parent[owners]]
+            rows, size = problem.rows[place] * (fit.weights > 0), len(inputs) + 1
+            precisions = bounded_precisions(
+                fit.weights / np.maximum(rows, 1), rows, problem.points[place]
+            )
+            covariances = np.tensordot(rows * precisions, fit.blocks[:, :size, :size], axes=1)
+            strengths = parent_strengths(covariances, inputs)
+            mechanism_changes = ((fit.weights == 0) & (problem.rows[place] > 0)).any()
+        optional = np.where(scorer.problem.rules[child, is_parent] == REQUIRED, 1, strengths)
         if mechanism_changes or optional.min(initial=1) >= least:
             return score, strengths
         is_parent[np.flatnonzero(is_parent)[optional.argmin()]] = False
+
+
+def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask) -> Floats:
+    """√(1 − exp(−gain / N)), which for a Gaussian would be the partial correlation."""
+
+    def deviance(without: int) -> float:
+        score_parents(scorer, child, is_parent & (np.arange(len(is_parent)) != without))
+        return float(scorer.deviance[0])
+
+    table, own = scorer.problem.table, deviance(child)
+    gains = np.array([deviance(parent) - own for parent in np.flatnonzero(is_parent).tolist()])
+    return np.sqrt(-np.expm1(-gains.clip(0) / (len(table.environments) * table.weight)))
+
+
+def _gaussian(scorer: AnyScorer) -> Scorer:
+    return scorer.gaussian if isinstance(scorer, MixedScorer) else scorer

@@ -12,7 +12,8 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
 from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families
-from dicd_cli.learners.linear.refined.score import Bytes, Integers, Problem
+from dicd_cli.learners.linear.refined.score import Bytes, Integers
+from dicd_cli.learners.linear.refined.statistics import AnyProblem, AnyScorer, kernel_of, new_scorer
 
 # How far uphill a variable is moved in search of a better place, in penalties of an edge or a
 # parameter. Tuned: moves that never give up take ten times as long and find no more.
@@ -44,7 +45,7 @@ class Solution(NamedTuple):
 class Workspace(NamedTuple):
     """One thread's working memory."""
 
-    scorer: parents.Scorer
+    scorer: AnyScorer
     score_family: parents.ScoreFamily
     cache: Families
     allowed: Bytes  # (variables,)
@@ -61,12 +62,12 @@ def new_solution(adjacency: Mask, order: list[int]) -> Solution:
     return Solution(np.array(order, np.int64), families)
 
 
-def new_workspace(problem: Problem, stop: Mask) -> Workspace:
-    variables = len(problem.rows)
-    scorer, allowed = parents.new_scorer(problem), np.zeros(variables, np.uint8)
+def new_workspace(problem: AnyProblem, stop: Mask) -> Workspace:
+    variables = len(problem.rules)
+    scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
     return Workspace(
         scorer=scorer,
-        score_family=by_pointer(parents.score_family, scorer, 0, allowed, allowed),
+        score_family=by_pointer(kernel_of(scorer), scorer, 0, allowed, allowed),
         cache=parents.new_cache(variables),
         allowed=allowed,
         trials=parents.new_families(variables + 1, variables),

@@ -10,12 +10,12 @@ family alone, so what the cache happens to hold changes the speed and not the re
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats
 from dicd_cli.learners.linear.refined.compilation import (
     SINGULAR,
     add_multiple,
@@ -73,7 +73,7 @@ class Families(NamedTuple):
     scores: Floats
 
 
-ScoreFamily = Callable[[Scorer, int, Bytes, Bytes], float]
+ScoreFamily = Callable[[Any, int, Bytes, Bytes], float]  # like `score_family`, for its own scorer
 
 
 def new_scorer(problem: Problem) -> Scorer:
@@ -92,17 +92,9 @@ def new_cache(variables: int) -> Families:
     return new_families(2 ** (wanted.bit_length() - 1), variables)
 
 
-def score_parents(scorer: Scorer, child: int, is_parent: Mask) -> float:
-    """`score_family` for callers in Python. The regression is left in `scorer.fit`."""
-    if is_parent.sum() > scorer.problem.most_parents:
-        return math.inf
-    family = is_parent.astype(np.uint8)
-    return score_family(scorer, child, family, family)
-
-
 @kernel
 def choose(
-    scorer: Scorer,
+    scorer: Any,
     score_family: ScoreFamily,
     cache: Families,
     child: int,
@@ -187,12 +179,12 @@ def score_family(scorer: Scorer, child: int, family: Bytes, ranked: Bytes) -> fl
     fit.members[k] = child
     score, squares = regress(problem, fit, k)
     _rank_changes(problem, fit, k, squares, scorer.products, ranked)
-    violations = _apply_rules(problem.rules[child], ranked, k < problem.most_parents)
+    violations = apply_rules(problem.rules[child], ranked, k < problem.most_parents)
     return score + violations * problem.penalties.violation
 
 
 @kernel
-def _apply_rules(rules: Bytes, family: Bytes, has_room: bool) -> int:
+def apply_rules(rules: Bytes, family: Bytes, has_room: bool) -> int:
     """Count the violations. A change that ends one goes first, and one that makes one never.
 
     So a search that starts within the constraints stays there, and any other is led back.
@@ -246,14 +238,14 @@ def _rank_changes(
                 loss = gain / (most_to_remove * explained[x]) if explained[x] else 0.0
                 family[x] += 2 * (REMOVAL_RANKS - int((REMOVAL_RANKS - 1) * math.sqrt(loss)))
         elif gain > least_to_add * left and left > SINGULAR * totals[x] and has_room:
-            family[x] = _addition_priority(gain / left)
+            family[x] = addition_priority(gain / left)
     if has_room and k < FEW_PARENTS and len(fit.weights) > 1:
         _rank_by_environment(problem, fit, k, products, family)
     family[child] = 0
 
 
 @kernel
-def _addition_priority(explained_share: float) -> int:
+def addition_priority(explained_share: float) -> int:
     # The fourth root spreads the ranks over weak and strong effects alike.
     spread = math.sqrt(math.sqrt(min(explained_share, 1.0)))
     return 2 * (REMOVAL_RANKS + 1 + int((ADDITION_RANKS - 1) * spread))
@@ -284,7 +276,7 @@ def _rank_by_environment(
     for x in range(size):
         # By chance alone, each environment gains 1.
         if family[x] == 0 and gains[x] > len(rows) + penalty:
-            family[x] = _addition_priority(gains[x] / total)
+            family[x] = addition_priority(gains[x] / total)
 
 
 @kernel

@@ -137,12 +137,10 @@ def new_problem(
     total, variables, counts = float(moments.counts.sum()), len(moments.scales), moments.counts
     # A variable held constant in an environment would make the likelihood unbounded.
     constant = (moments.variances.T == 0) & (counts >= FEWEST_ROWS_FOR_A_VARIANCE)
-    rules = np.full((variables, variables), FREE, np.uint8)
+    constraints = constraints or Constraints.none([""] * variables, len(counts))
     targeted = np.zeros(constant.shape, bool)
-    if constraints is not None:
-        rules[constraints.forbidden.T], rules[constraints.required.T] = FORBIDDEN, REQUIRED
-        if len(counts) > 1:
-            targeted |= constraints.targeted
+    if len(counts) > 1:
+        targeted |= constraints.targeted
     # The BIC's penalty for a parameter that is fitted to one environment's n rows. Centring noise
     # gains n log(n / (n − 1)), which under 7 rows comes too near to that.
     n = np.maximum(counts, 2)
@@ -152,7 +150,7 @@ def new_problem(
         distinct=np.where(constant, 0.0, rows_for_a_variance(moments).T).copy(),
         points=moments.points.T.copy(),
         targeted=targeted,
-        rules=rules,
+        rules=rules_of(constraints),
         means=moments.means,
         covariances=moments.covariances,
         variances=moments.variances.copy(),
@@ -170,6 +168,12 @@ def new_problem(
         ),
         tolerance=1e-6 * total,  # Rounding stays well below this.
     )
+
+
+def rules_of(constraints: Constraints) -> Bytes:
+    rules = np.full(constraints.required.shape, FREE, np.uint8)
+    rules[constraints.forbidden.T], rules[constraints.required.T] = FORBIDDEN, REQUIRED
+    return rules
 
 
 def most_parents(moments: Moments) -> int:

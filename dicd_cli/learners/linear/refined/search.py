@@ -24,7 +24,8 @@ from dicd_cli.learners.linear.refined.compilation import compiling
 from dicd_cli.learners.linear.refined.levels import has_batch_offsets
 from dicd_cli.learners.linear.refined.moves import PATIENCE, Solution, Workspace
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
-from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE, Problem, new_problem
+from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE
+from dicd_cli.learners.linear.refined.statistics import AnyProblem, Statistics
 from dicd_cli.learners.settings import USUAL_RESTARTS, USUAL_SPARSITY, RefinedSettings
 from dicd_cli.wording import counted
 
@@ -79,7 +80,7 @@ class Search:
         return [task.result() for task in tasks]
 
     def descend(
-        self, problem: Problem, start: Solution, status: Progress, patience: float = PATIENCE
+        self, problem: AnyProblem, start: Solution, status: Progress, patience: float = PATIENCE
     ) -> Solution:
         """Score the families of `start` afresh, and go downhill from there."""
 
@@ -90,14 +91,14 @@ class Search:
         return self.map(work, [start.copy()], lambda: status)[0]
 
     def restart(
-        self, problem: Problem, best: Solution, numbers: Sequence[int], status: Progress
+        self, problem: AnyProblem, best: Solution, numbers: Sequence[int], status: Progress
     ) -> Solution:
         def work(number: int) -> Solution:
             return moves.local_search(self._workspace(problem), best.copy(), [self._seed, number])
 
         return combine(best, self.map(work, numbers, lambda: status), problem.tolerance)
 
-    def _workspace(self, problem: Problem) -> Workspace:
+    def _workspace(self, problem: AnyProblem) -> Workspace:
         """This thread's, made anew for another problem, since its cache holds scores."""
         work: Workspace | None = getattr(self._local, "work", None)
         if work is None or work.scorer.problem is not problem:
@@ -106,14 +107,16 @@ class Search:
 
 
 @contextmanager
-def open_search(moments: Moments, seed: int, monitor: Monitor) -> Iterator[Search]:
+def open_search(
+    statistics: Statistics, constraints: Constraints, seed: int, monitor: Monitor
+) -> Iterator[Search]:
     """A search that stops by itself at the time limit, and promptly on Ctrl-C."""
     # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
     # this thread Ctrl-C can interrupt that.
-    variables = len(moments.scales)
+    variables, problem = statistics.variables, statistics.problem(1.0, None, constraints)
     empty = moves.new_solution(np.zeros((variables, variables), bool), list(range(variables)))
     with monitor.setup(), compiling(lambda: monitor.report(COMPILING)):
-        moves.local_search(moves.new_workspace(new_problem(moments, 1.0), np.ones(1, bool)), empty)
+        moves.local_search(moves.new_workspace(problem, np.ones(1, bool)), empty)
     with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
         search = Search(pool, seed, monitor.report)
         alarm = threading.Timer(min(monitor.seconds_left, threading.TIMEOUT_MAX), search.stop)
@@ -128,38 +131,41 @@ def open_search(moments: Moments, seed: int, monitor: Monitor) -> Iterator[Searc
 
 
 class SearchResult(NamedTuple):
-    problem: Problem  # with the last edge penalty
+    problem: AnyProblem  # with the last edge penalty
     solution: Solution
     restarts: int  # those that were run
     centred: bool = False  # whether the environments' levels were taken for batch offsets
 
 
 def find_graph(
-    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+    search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
 ) -> SearchResult:
-    first = _minimise(search, moments, constraints, settings)
-    if not search.stopped and has_batch_offsets(moments, first.solution.adjacency()):
-        second = _minimise(search, moments.centred(), constraints, settings)
+    first = _minimise(search, statistics, constraints, settings)
+    adjacency = statistics.among_inputs(first.solution.adjacency())
+    if not search.stopped and has_batch_offsets(statistics.moments, adjacency):
+        second = _minimise(search, statistics.centred(), constraints, settings)
         if not search.stopped:
             return second._replace(centred=True)
     return first
 
 
 def _minimise(
-    search: Search, moments: Moments, constraints: Constraints, settings: RefinedSettings
+    search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
 ) -> SearchResult:
-    order, common_variance = _starting_order(moments, settings.units == "shared")
+    moments = statistics.moments
+    inputs, common_variance = _starting_order(moments, settings.units == "shared")
+    order = list(dict.fromkeys(statistics.owners[inputs].tolist()))
     rows, restarts = float(moments.counts.sum()), restarts_for(settings, len(order))
     sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
 
-    def problem_of(moments: Moments, sparsity: float) -> Problem:
+    def problem_of(statistics: Statistics, sparsity: float) -> AnyProblem:
         penalty = edge_penalty(sparsity, rows, settings.min_strength)
-        return new_problem(moments, penalty, common_variance, constraints)
+        return statistics.problem(penalty, common_variance, constraints)
 
     # Far from the answer, the score of one environment is quicker and has fewer local optima.
     # Its families must fit the working memory of the real problem, which has fewer free rows.
-    problem, everything = problem_of(moments, sparsity), np.ones((1, len(moments.counts)), bool)
-    pooled = problem_of(moments.merged(everything), sparsity)
+    problem, everything = problem_of(statistics, sparsity), np.ones((1, len(moments.counts)), bool)
+    pooled = problem_of(statistics.merged(everything), sparsity)
     pooled = pooled._replace(most_parents=problem.most_parents)
     status = Progress("Searching", 0, restarts)
     best = moves.new_solution(constraints.required, constraints.suited(order))
@@ -174,7 +180,7 @@ def _minimise(
         is_late = converged or 2 * done >= restarts
         lower = settings.sparsity or default_sparsity(len(order), edges, rows)
         if is_late and lower < sparsity:
-            sparsity, problem = lower, problem_of(moments, lower)
+            sparsity, problem = lower, problem_of(statistics, lower)
             best, idle_rounds, converged = search.descend(problem, best, status), 0, False
         if converged or search.stopped:
             break
