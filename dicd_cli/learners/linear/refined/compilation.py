@@ -39,6 +39,8 @@ SINGULAR = 1e-13
 
 _LARGE_PRIME = 2654435761  # Its multiples visit the places of any array in a scattered order.
 
+_POINTERS: dict[object, object] = {}
+
 
 def entry(function: Function) -> Function:
     """A kernel that Python may call. Its machine code, with that of its callees, is cached."""
@@ -66,12 +68,16 @@ def inlined(function: Function) -> Function:
 def by_pointer(function: Function, *arguments: object) -> Function:
     """An entry, compiled for arguments like these, as a value that kernels can hold and call.
 
-    It is optimised once, however many levels of calls lie above it.
+    It is optimised once, however many levels of calls lie above it. Keep it out of tuples, whose
+    types numba would then work out in Python, at milliseconds a call. For that reason too, an
+    entry has one pointer, and its arguments must keep their types and layouts.
     """
-    dispatcher = cast(numba.core.dispatcher.Dispatcher, function)
-    types = tuple(map(numba.typeof, arguments))
-    dispatcher.compile(types)
-    return cast(Function, numba.types.CompileResultWAP(dispatcher.overloads[types]))
+    if function not in _POINTERS:
+        dispatcher = cast(numba.core.dispatcher.Dispatcher, function)
+        types = tuple(map(numba.typeof, arguments))
+        dispatcher.compile(types)
+        _POINTERS[function] = numba.types.CompileResultWAP(dispatcher.overloads[types])
+    return cast(Function, _POINTERS[function])
 
 
 @contextlib.contextmanager

@@ -44,6 +44,10 @@ MOST_PARAMETERS = 400  # A fit of more would take seconds, and the penalty would
 NEGLIGIBLE_GAIN = 2.0
 MOST_STEPS = 30
 
+# Under separation each step gains 1/e of the one before, so all gain under twice the first. The rest
+# allows for a log determinant that falls meanwhile.
+MOST_GAIN = 3.0
+
 _BATCH = 256  # rows, which then stay in the processor's cache
 _LARGEST_PREDICTOR = 50.0
 _LARGEST_DISPERSION_STEP = 1.5  # The likelihood is not concave in log θ.
@@ -131,8 +135,10 @@ def start(table: Table, glm: Glm, shape: Shape) -> None:
 
 
 @kernel
-def maximise(table: Table, glm: Glm, shape: Shape, precision: float) -> tuple[float, float, float]:
-    """From the present parameters, with this prior on the shifts.
+def maximise(
+    table: Table, glm: Glm, shape: Shape, precision: float, bar: float
+) -> tuple[float, float, float]:
+    """From the present parameters, with this prior on the shifts, unless it cannot beat `bar`.
 
     Returns the score, the part of it that is the shifts' penalty, and the deviance.
     """
@@ -146,7 +152,7 @@ def maximise(table: Table, glm: Glm, shape: Shape, precision: float) -> tuple[fl
             solve_lower(hessian, gradient, size)
             gain += dot(gradient, gradient, size)
             deviance = value
-            if gain < NEGLIGIBLE_GAIN:
+            if gain < NEGLIGIBLE_GAIN or score - MOST_GAIN * gain > bar:
                 return score - gain, occam, value - gain
             solve_upper(hessian, gradient, size)
             for i in range(size):

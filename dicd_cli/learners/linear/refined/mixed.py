@@ -20,7 +20,6 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined import glm, parents
 from dicd_cli.learners.linear.refined.compilation import (
     add_multiple,
-    by_pointer,
     clear,
     entry,
     inlined,
@@ -65,7 +64,6 @@ class MixedScorer(NamedTuple):
 
     problem: MixedProblem
     gaussian: Scorer
-    score_gaussian: parents.ScoreFamily
     glm: Glm
     family: Bytes  # (inputs,)
     factor: Floats  # (members of the largest family + 1, inputs)
@@ -80,7 +78,6 @@ def new_scorer(problem: MixedProblem) -> MixedScorer:
     return MixedScorer(
         problem=problem,
         gaussian=gaussian,
-        score_gaussian=by_pointer(parents.score_family, gaussian, 0, family, family),
         glm=fit,
         family=family,
         factor=np.zeros((len(fit.batch), len(family))),
@@ -116,7 +113,7 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
         score = problem.penalties.violation * (1 + inputs / len(scorer.family)) / 4
     elif is_gaussian:
         place = table.spans[child]
-        score += own * scorer.score_gaussian(scorer.gaussian, place, scorer.family, scorer.family)
+        score += own * parents.score_family(scorer.gaussian, place, scorer.family, scorer.family)
         for x in range(len(family)):
             for a in range(table.spans[x], table.spans[x + 1]):
                 ranked[x] = max(ranked[x], scorer.family[a])
@@ -192,7 +189,7 @@ def _fit(scorer: MixedScorer, shape: Shape, cells: int) -> tuple[float, float]:
             if found[0] < best:
                 best, deviance = found
         precision = glm.SHIFT_PRECISION if own else glm.NO_SHIFTS
-        score, occam, its_deviance = glm.maximise(table, scorer.glm, shape, precision)
+        score, occam, its_deviance = glm.maximise(table, scorer.glm, shape, precision, best)
         score += (problem.inflation[shape.child, shape.child] - 1) * occam
         if score < best:
             best, deviance = score, its_deviance

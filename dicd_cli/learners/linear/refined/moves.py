@@ -11,7 +11,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
-from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families
+from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families, ScoreFamily
 from dicd_cli.learners.linear.refined.score import Bytes, Integers
 from dicd_cli.learners.linear.refined.statistics import AnyProblem, AnyScorer, kernel_of, new_scorer
 
@@ -46,7 +46,6 @@ class Workspace(NamedTuple):
     """One thread's working memory."""
 
     scorer: AnyScorer
-    score_family: parents.ScoreFamily
     cache: Families
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
@@ -67,7 +66,6 @@ def new_workspace(problem: AnyProblem, stop: Mask) -> Workspace:
     scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
     return Workspace(
         scorer=scorer,
-        score_family=by_pointer(kernel_of(scorer), scorer, 0, allowed, allowed),
         cache=parents.new_cache(variables),
         allowed=allowed,
         trials=parents.new_families(variables + 1, variables),
@@ -89,20 +87,26 @@ def local_search(
     draws = np.empty((0, 0)) if seed is None else np.random.default_rng(seed).random(shape)
     penalties = work.scorer.problem.penalties
     uphill = patience * max(penalties.parameter, penalties.edge)
-    _iterate(work, solution, solution.copy(), draws, uphill)
+    score = by_pointer(kernel_of(work.scorer), work.scorer, 0, work.allowed, work.allowed)
+    _iterate(work, score, solution, solution.copy(), draws, uphill)
     return solution
 
 
 @entry
 def _iterate(
-    work: Workspace, solution: Solution, trial: Solution, draws: Floats, uphill: float
+    work: Workspace,
+    score: ScoreFamily,
+    solution: Solution,
+    trial: Solution,
+    draws: Floats,
+    uphill: float,
 ) -> None:
     perturbations = len(draws)
     for turn in range(max(perturbations, 1)):
         _copy_solution(solution, trial)
         if perturbations:
             _perturb(trial.order, trial.families.rows, draws[turn], work.spare)
-        _descend(work, trial, uphill)
+        _descend(work, score, trial, uphill)
         if perturbations and work.stop[0]:
             return  # The families may not fit the perturbed order yet.
         change = 0.0
@@ -121,7 +125,7 @@ def _copy_solution(source: Solution, target: Solution) -> None:
 
 
 @inlined
-def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
+def _descend(work: Workspace, score: ScoreFamily, solution: Solution, uphill: float) -> None:
     """Fit the families to the order, then reinsert variables until none is active."""
     order, allowed, trials = solution.order, work.allowed, work.trials
     for x in range(len(order)):
@@ -130,7 +134,7 @@ def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
         if work.stop[0]:
             break
         parents.copy_family(solution.families, child, trials, child)
-        parents.choose(work.scorer, work.score_family, work.cache, child, allowed, trials, child)
+        parents.choose(work.scorer, score, work.cache, child, allowed, trials, child)
         _accept(work, solution.families, child, child)
         allowed[child] = ALLOWED
     busy = True
@@ -139,13 +143,15 @@ def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
         for place in range(len(order)):
             mover = order[place]
             if work.active[mover] and not work.stop[0]:
-                _reinsert(work, solution, place, uphill)
+                _reinsert(work, score, solution, place, uphill)
                 work.active[mover] = False
                 busy = True
 
 
 @inlined
-def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) -> None:
+def _reinsert(
+    work: Workspace, score: ScoreFamily, solution: Solution, start: int, uphill: float
+) -> None:
     """Move the variable at `start` to its best place, found by swaps with its neighbours.
 
     It stops going one way once the score is worse than the best by `uphill`.
@@ -166,11 +172,11 @@ def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) ->
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
                 parents.copy_family(families, other, trials, other)
-                parents.choose(scorer, work.score_family, cache, other, allowed, trials, other)
+                parents.choose(scorer, score, cache, other, allowed, trials, other)
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                parents.choose(scorer, work.score_family, cache, mover, allowed, trials, mover)
+                parents.choose(scorer, score, cache, mover, allowed, trials, mover)
             change = others_change + trials.scores[mover] - families.scores[mover]
             if change < best_change - scorer.problem.tolerance:
                 best_place, best_change = place, change

@@ -136,7 +136,7 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
     seen = dataset.seen_together[np.ix_(order, order)]
     inflation = len(environments) / np.maximum(seen, 1)
     correlations = _whitened(moments.pooled(), table.spans)
-    kept = Rows(table, correlations, inflation, targeted & (targeted.shape[1] > 1))
+    kept = Rows(table, correlations, inflation, (targeted & (targeted.shape[1] > 1)).copy())
     return Statistics(moments, np.arange(len(order)).repeat(np.diff(table.spans)), kept)
 
 
