@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from dicd_cli.choices import ASSUMES, Direction, Links
+from dicd_cli.choices import ASSUMES, Direction, Evidence, Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge, Graph
@@ -70,17 +70,16 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     has_rows = dataset.moments.free_rows >= FEWEST_FREE_ROWS
     tested = fit.directions if has_rows else None
     places = {name: place for place, name in enumerate(dataset.variables)}
-    binary = set(compress(dataset.columns, dataset.moments.two_valued)).difference(dataset.groups)
+    binary = {each.name for each in dataset.schema if each.kind == "binary"}
 
     def marked(edge: Edge) -> Edge:
         cause, effect, ends = places[edge.source], places[edge.target], {edge.source, edge.target}
         edge = replace(edge, evidence=None, margin=None)
         if constraints.forbidden[effect, cause]:
             return replace(edge, direction="identified", evidence="knowledge")
-        if ends & binary:
-            return replace(edge, direction="untested", evidence="two-valued")
         if tested is None:
-            return replace(edge, direction="untested")
+            evidence: Evidence | None = "two-valued" if ends & binary else None
+            return replace(edge, direction="untested", evidence=evidence)
         if math.isfinite(margin := float(tested.margins[cause, effect])):
             edge = replace(edge, margin=round(margin, 2))
         if margin <= tested.cut:

@@ -51,7 +51,7 @@ _DECIMALS = 9  # Pivots that are equal in theory, as all first ones are, differ 
 
 _HEARTBEAT_SECONDS = 0.5
 
-COMPILING = Progress("Compiling the search", detail="first run only, up to 20 s")
+COMPILING = Progress("Compiling the search", detail="first run only, up to 30 s")
 
 
 class Search:
