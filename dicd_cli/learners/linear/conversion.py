@@ -54,4 +54,4 @@ def parent_strengths(covariances: Floats, owners: Places | None = None) -> Float
     owners = np.arange(len(precision) - 1) if owners is None else owners
     blocks, pulls = precision[:-1, :-1] * (owners[:, None] == owners), precision[:-1, -1]
     shares = np.bincount(owners, pulls * np.linalg.solve(blocks, pulls) / precision[-1, -1])
-    return np.sqrt(np.abs(shares[np.unique(owners)]).clip(max=1))
+    return np.asarray(np.sqrt(np.abs(shares[np.unique(owners)]).clip(max=1)))

@@ -69,9 +69,14 @@ def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
         # By the refined score, since least squares would answer by the columns' units.
         from dicd_cli.learners.linear.refined.directions import constraint_conflicts
         from dicd_cli.learners.linear.refined.search import open_search
+        from dicd_cli.learners.linear.refined.statistics import Statistics
 
-        with monitor.stage("knowledge"), open_search(moments, settings.seed, monitor) as search:
-            conflicts = constraint_conflicts(search, moments, constraints, RefinedSettings())
+        statistics = Statistics(moments, np.arange(len(columns.names)))
+        with (
+            monitor.stage("knowledge"),
+            open_search(statistics, constraints, settings.seed, monitor) as search,
+        ):
+            conflicts = constraint_conflicts(search, statistics, constraints, RefinedSettings())
     return Fit(
         graph=columns.graph(outcome.adjacency, weights, strengths),
         converged=outcome.converged,

@@ -10,9 +10,9 @@ from dicd_cli.learners.linear.refined.parents import (
     IS_PARENT,
     new_scorer,
     score_family,
-    score_parents,
 )
 from dicd_cli.learners.linear.refined.score import new_problem
+from dicd_cli.learners.linear.refined.statistics import score_parents
 
 SITES, ROWS = 5, 400
 SITE = np.repeat(np.arange(SITES), ROWS)

@@ -170,7 +170,7 @@ def _measure_margins(
 
 
 def tied_at_discrete(adjacency: Mask, constraints: Constraints, is_discrete: Mask) -> Mask:
-    """The arrows that an equivalent graph reverses, along with or beside one at a discrete variable.
+    """The arrows that an equivalent graph reverses, in a component with a discrete variable.
 
     Such graphs state the same independences, but with likelihoods of other shapes. So a difference
     in score only shows which link function or noise happens to fit better.
@@ -178,7 +178,7 @@ def tied_at_discrete(adjacency: Mask, constraints: Constraints, is_discrete: Mas
     marks = cpdag(adjacency.astype(np.int8))
     assert marks is not None
     lines = marks == LINE
-    tied = np.zeros_like(lines)
+    tied = np.zeros_like(adjacency)
     for component in map(list, nx.connected_components(nx.Graph(np.argwhere(lines).tolist()))):
         if is_discrete[component].any():
             cells = np.ix_(component, component)

@@ -38,14 +38,14 @@ CONTINUOUS, NOMINAL, ORDINAL, COUNT = range(4)
 PRECISION, SHIFT_PRECISION = 2.5**-2, 2.0**-2
 NO_SHIFTS = 1e12  # a precision that holds them at 0
 
-MOST_PARAMETERS = 400  # A fit of more would take seconds, and the penalty would hardly allow it.
+MOST_PARAMETERS = 160  # Time grows as their square, and the penalty would seldom allow more.
 
 # Once a step would gain less than this, the quadratic gives the rest to within a few hundredths.
 NEGLIGIBLE_GAIN = 2.0
 MOST_STEPS = 30
 
-# Under separation each step gains 1/e of the one before, so all gain under twice the first. The rest
-# allows for a log determinant that falls meanwhile.
+# Under separation each step gains 1/e of the one before, so all gain under twice the first. The
+# rest allows for a log determinant that falls meanwhile.
 MOST_GAIN = 3.0
 
 _BATCH = 256  # rows, which then stay in the processor's cache

@@ -169,7 +169,7 @@ def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask) -> Flo
 
     table, own = scorer.problem.table, deviance(child)
     gains = np.array([deviance(parent) - own for parent in np.flatnonzero(is_parent).tolist()])
-    return np.sqrt(-np.expm1(-gains.clip(0) / (len(table.environments) * table.weight)))
+    return np.asarray(np.sqrt(-np.expm1(-gains.clip(0) / len(table.environments) / table.weight)))
 
 
 def _gaussian(scorer: AnyScorer) -> Scorer:

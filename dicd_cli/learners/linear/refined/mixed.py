@@ -1,9 +1,9 @@
 """The score of a family in a table with discrete variables or gaps. Lower is better.
 
 A continuous child has the Gaussian score of its parents' inputs, and a discrete one that of its
-generalised linear model. Where all of a family are discrete, a full table of probabilities may score
-better, since it has their interactions. Changes are ranked by partial correlations, which need no
-rows.
+generalised linear model. Where all of a family are discrete, a full table of probabilities may
+score better, since it has their interactions. Changes are ranked by partial correlations, which
+need no rows.
 
 With gaps, the likelihood is the mean over imputed copies. If a share s of the rows has both ends of
 an edge, chance gains 1 / s times what it would on complete rows, so the penalty is 1 / s times as
@@ -25,17 +25,17 @@ from dicd_cli.learners.linear.refined.compilation import (
     inlined,
     kernel,
 )
-from dicd_cli.learners.linear.refined.glm import CONTINUOUS, COUNT, NOMINAL, Glm, Shape, Table
+from dicd_cli.learners.linear.refined.glm import CONTINUOUS, COUNT, Glm, Shape, Table
 from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer
 from dicd_cli.learners.linear.refined.score import Bytes, Integers, Penalties, Problem
 
-# The Dirichlet prior of each cell of a table. It is under Jeffreys' 1/2, since real tables have many
-# probabilities near 0 or 1.
+# The Dirichlet prior of each cell of a table. It is under Jeffreys' 1/2, since real tables have
+# many probabilities near 0 or 1.
 CELL_PRIOR = 0.25
 MOST_CELLS = 1 << 18
 
-# Tuned, for speed against missed edges. A parent of a discrete variable is fitted if its approximate
-# gain reaches this share of the edge penalty, and so much for each further parameter.
+# Tuned, for speed against missed edges. A parent of a discrete variable is fitted if its
+# approximate gain reaches this share of the edge penalty, and so much for each further parameter.
 SLACK, GAIN_PER_PARAMETER = 0.5, 2.0
 
 _NULL_VARIANCE = 1e-9
@@ -54,6 +54,7 @@ class MixedProblem(NamedTuple):
     table: Table
     correlations: Floats  # (inputs, inputs), within environments; a variable's own are uncorrelated
     inflation: Floats  # (variables, variables), all rows over those in which both were seen
+    rarity: Floats  # (variables,), by how much less than the BIC its inputs are penalised
     targeted: Mask  # (variables, environments); a discrete variable is not modelled there
     own_intercepts: bool  # whether every environment must have them
     known: NDArray[np.uint64]  # (slots, 3), the threads' cache of fits on rows
@@ -66,7 +67,7 @@ class MixedScorer(NamedTuple):
     gaussian: Scorer
     glm: Glm
     family: Bytes  # (inputs,)
-    factor: Floats  # (members of the largest family + 1, inputs)
+    factor: Floats  # (inputs, inputs)
     cells: NDArray[np.int32]  # (rows,), each row's cell of a contingency table
     tally: Floats  # (MOST_CELLS,), all 0 between uses
     deviance: Floats  # (1,), of the last discrete child
@@ -74,13 +75,13 @@ class MixedScorer(NamedTuple):
 
 def new_scorer(problem: MixedProblem) -> MixedScorer:
     gaussian, table = parents.new_scorer(problem.gaussian), problem.table
-    family, fit = np.zeros(len(table.inputs), np.uint8), glm.new_glm(table)
+    family = np.zeros(len(table.inputs), np.uint8)
     return MixedScorer(
         problem=problem,
         gaussian=gaussian,
-        glm=fit,
+        glm=glm.new_glm(table),
         family=family,
-        factor=np.zeros((len(fit.batch), len(family))),
+        factor=np.zeros((len(family), len(family))),
         cells=np.zeros(len(table.environments), np.int32),
         tally=np.zeros(MOST_CELLS),
         deviance=np.zeros(1),
@@ -105,12 +106,11 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
             size, count = width * (table.spans[x + 1] - table.spans[x]), count + 1
             score += problem.inflation[child, x] * (edge + (size - 1) * parameter)
             score -= size * (own * edge if is_gaussian else parameter)
+            score -= problem.rarity[x] if is_gaussian else 0.0
 
     shape = glm.shape_of(table, child, inputs, inputs)
-    if inputs > problem.gaussian.most_parents or (
-        not is_gaussian and shape.parameters > scorer.glm.parameters.shape[1]
-    ):
-        score = problem.penalties.violation * (1 + inputs / len(scorer.family)) / 4
+    if inputs > problem.gaussian.most_parents:
+        score = _out_of_reach(problem, inputs)
     elif is_gaussian:
         place = table.spans[child]
         score += own * parents.score_family(scorer.gaussian, place, scorer.family, scorer.family)
@@ -125,8 +125,14 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
 
 
 @inlined
+def _out_of_reach(problem: MixedProblem, inputs: int) -> float:
+    """For a family that is too large to fit. It falls as parents go, and is under a violation."""
+    return problem.penalties.violation * (1 + inputs / len(problem.correlations)) / 8
+
+
+@inlined
 def _cached_score(scorer: MixedScorer, shape: Shape, family: Bytes) -> float:
-    """A slot holds its key mixed with its values, so one that two threads wrote at once is a miss."""
+    """A slot's key is mixed with its values, so one that two threads wrote at once is a miss."""
     problem, table, hashes = scorer.problem, scorer.problem.table, scorer.problem.gaussian.hashes
     key = hashes[0, shape.child]
     for a in range(shape.inputs):
@@ -180,14 +186,18 @@ def _gather(
 def _fit(scorer: MixedScorer, shape: Shape, cells: int) -> tuple[float, float]:
     """The best score with shared intercepts or own ones, and its deviance."""
     problem, table = scorer.problem, scorer.problem.table
-    best, deviance, has_several = math.inf, 0.0, problem.targeted.shape[1] > 1
-    glm.start(table, scorer.glm, shape)
+    best, deviance = _out_of_reach(problem, shape.inputs), 0.0
+    has_several, has_room = problem.targeted.shape[1] > 1, shape.parameters <= glm.MOST_PARAMETERS
+    if has_room:
+        glm.start(table, scorer.glm, shape)
     for own in range(int(problem.own_intercepts and has_several), 1 + has_several):
         if cells and table.kinds[shape.child] != COUNT:
             levels, among = table.sizes[shape.child], MOST_CELLS if own else cells
             found = _table_score(scorer.cells, scorer.glm, shape, levels, among, scorer.tally)
             if found[0] < best:
                 best, deviance = found
+        if not has_room:
+            continue
         precision = glm.SHIFT_PRECISION if own else glm.NO_SHIFTS
         score, occam, its_deviance = glm.maximise(table, scorer.glm, shape, precision, best)
         score += (problem.inflation[shape.child, shape.child] - 1) * occam

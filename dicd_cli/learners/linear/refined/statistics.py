@@ -44,6 +44,7 @@ class Rows:
     table: Table
     correlations: Floats  # see `MixedProblem`
     inflation: Floats
+    rarity: Floats
     targeted: Mask
     caches: dict[bool, NDArray[np.uint64]] = field(default_factory=dict)  # by `own_intercepts`
 
@@ -92,6 +93,7 @@ class Statistics:
             table=rows.table,
             correlations=rows.correlations,
             inflation=rows.inflation,
+            rarity=rows.rarity,
             targeted=rows.targeted,
             own_intercepts=self.is_centred,
             known=rows.caches.setdefault(self.is_centred, cache),
@@ -136,7 +138,9 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
     seen = dataset.seen_together[np.ix_(order, order)]
     inflation = len(environments) / np.maximum(seen, 1)
     correlations = _whitened(moments.pooled(), table.spans)
-    kept = Rows(table, correlations, inflation, (targeted & (targeted.shape[1] > 1)).copy())
+    kept = Rows(
+        table, correlations, inflation, _rarity(table), (targeted & (targeted.shape[1] > 1)).copy()
+    )
     return Statistics(moments, np.arange(len(order)).repeat(np.diff(table.spans)), kept)
 
 
@@ -190,6 +194,16 @@ def _table(
         environments=environments.repeat(copies).astype(np.int32),
         weight=1 / copies,
     )
+
+
+def _rarity(table: Table) -> Floats:
+    """An indicator's slope rests on its level's rows, whichever end of the edge it is at.
+
+    So a continuous child pays for it as a discrete one does, by its information under the prior.
+    """
+    variances = np.square(table.inputs).mean(axis=1) / glm.PRECISION
+    rows = len(table.environments) * table.weight
+    return np.add.reduceat(-np.log((variances + 1 / rows).clip(max=1)), table.spans[:-1])
 
 
 def _whitened(correlations: Floats, spans: Places) -> Floats:
