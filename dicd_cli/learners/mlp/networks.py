@@ -134,7 +134,8 @@ class PenaltyBatch(NamedTuple):
     """Rows in blocks of one size: an environment's parts, then those of the next.
 
     An environment has two parts, drawn independently, or one that holds all of its rows.
-    Its loss is Σ weights × (outputs − targets)² / 2 over the rows of a part.
+    Its loss is Σ weights × (outputs − targets)² / 2 over the rows of a part. For another loss,
+    `link` turns those differences into its derivatives.
     """
 
     inputs: Tensor  # (1 or N, K, B)
@@ -143,6 +144,7 @@ class PenaltyBatch(NamedTuple):
     weights: Tensor  # broadcasts to (N, O, B)
     environments: int
     parts: int
+    link: Callable[[Tensor], Tensor] = lambda residuals: residuals
 
 
 def invariance_penalty(
@@ -159,7 +161,7 @@ def invariance_penalty(
     features = last_hidden_layer(sums.clone(), layers.middle, architecture.activation)
     outputs = layers.last @ features + layers.intercepts @ batch.membership
     (errors,) = torch.autograd.grad(
-        outputs, sums, batch.weights * (outputs - batch.targets), create_graph=True
+        outputs, sums, batch.weights * batch.link(outputs - batch.targets), create_graph=True
     )
     blocks = batch.environments * batch.parts
     errors = errors.view(len(batch.inputs), -1, blocks, errors.shape[2] // blocks)

@@ -61,7 +61,7 @@ NOT_FINITE = (
 def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
     loop = Loop(monitor, NOT_FINITE)
     with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
-        sample = draw_sample(task, settings.seed, device)
+        sample = draw_sample(task, settings.seed, device, as_numbers=True)
         constraints, names = sample.constraints, sample.constraints.variables
         batches = Batches(task.dataset, constraints, settings.seed, device)
         objective = Objective(batches, constraints, settings)

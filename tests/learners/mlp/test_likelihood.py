@@ -3,13 +3,8 @@ import math
 import pytest
 import torch
 
-from dicd_cli.learners.mlp.refined import families
-from dicd_cli.learners.mlp.refined.likelihood import (
-    bernoulli_loss,
-    change_penalty,
-    fit_noise,
-    negentropy,
-)
+from dicd_cli.learners.mlp.refined import regressions
+from dicd_cli.learners.mlp.refined.likelihood import change_penalty, fit_noise, negentropy
 from dicd_cli.learners.mlp.refined.sample import Environments
 from dicd_cli.learners.mlp.refined.training import training_rows
 
@@ -37,9 +32,9 @@ def test_only_a_changed_environment_gets_a_gain():
 
 
 def test_the_negentropy_is_the_true_one_less_what_smoothing_takes():
-    assert 2 * negentropy(noise_of(NORMAL[0])).item() == pytest.approx(0, abs=0.005)
+    assert 2 * negentropy(noise_of(NORMAL[0]), SITES).item() == pytest.approx(0, abs=0.005)
     uniform = math.log(2 * math.pi * math.e / 12)
-    assert 0.6 * uniform < 2 * negentropy(noise_of(torch.special.ndtr(NORMAL[0]))) < uniform
+    assert 0.6 * uniform < 2 * negentropy(noise_of(torch.special.ndtr(NORMAL[0])), SITES) < uniform
 
 
 @pytest.mark.parametrize(
@@ -48,22 +43,17 @@ def test_the_negentropy_is_the_true_one_less_what_smoothing_takes():
 )
 def test_each_changed_environment_is_penalised_once(targets, changes):
     known = torch.zeros(1, len(SITES.counts), dtype=torch.bool)
-    penalty = change_penalty(noise_of(targets), SITES, 0.05, known)
-    assert penalty.item() == pytest.approx(0.05 * changes, abs=0.002)
-    assert change_penalty(noise_of(targets), SITES, 0.05, ~known).item() == 0
-
-
-def test_an_unexplained_binary_channel_has_a_loss_of_twice_its_entropy():
-    values = (torch.arange(ROWS) % 4 == 0).float() - 0.25
-    entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
-    assert bernoulli_loss(values[None], noise_of(values)).item() == pytest.approx(2 * entropy)
+    noise = noise_of(targets)
+    levels = noise.intercepts, SITES.means(noise.precisions), SITES
+    assert change_penalty(*levels, 0.05, known).item() == pytest.approx(0.05 * changes, abs=0.002)
+    assert change_penalty(*levels, 0.05, ~known).item() == 0
 
 
 def test_each_row_is_scored_by_the_one_network_that_never_trained_on_it():
     rows = torch.arange(12)
     trained = training_rows(8, rows, 4)[:, None]
-    assert not families.held_out(trained, 4).any() and trained.sum() == 8 * 9
+    assert not regressions.held_out(trained, 4).any() and trained.sum() == 8 * 9
     values = torch.arange(72).view(2, 3, 12)
-    held = families.held_out(families.repeat_folds(values, 4), 4).flatten(0, 1)
-    assert held.equal(families.split_folds(values, 4))
-    assert families.join_folds(held, 4).equal(values)
+    held = regressions.held_out(regressions.repeat_folds(values, 4), 4).flatten(0, 1)
+    assert held.equal(regressions.split_folds(values, 4))
+    assert regressions.join_folds(held, 4).equal(values)

@@ -84,9 +84,9 @@ def _kept(
         return kept
 
     def margin(parent: int) -> float:
-        importance = fit.importances[parent]
-        worsening = fits[family.without(parent)].score - fit.score + min(importance, penalty)
-        return worsening - min(CONFIRMED_SHARE * importance, penalty)
+        importance, own = fit.importances[parent], penalty * fit.multiples[parent]
+        worsening = fits[family.without(parent)].score - fit.score + min(importance, own)
+        return worsening - min(CONFIRMED_SHARE * importance, own)
 
     # Of two parents that can stand in for each other, only one may go.
     refitted = [p for p in family.parents if p not in fit.required and family.without(p) in fits]
@@ -148,7 +148,9 @@ def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Conflict]:
         return Conflict(names[cause], names[effect], bool(required[cause, effect]), cost)
 
     for child, family in enumerate(wider):
-        for parent, importance in scorer.fits[family].importances.items():
+        fit = scorer.fits[family]
+        for parent in family.parents:
+            importance = fit.importances[parent] / fit.multiples[parent]
             if parent not in parents[child] and importance > CONFLICT_SAVING * penalty:
                 yield conflict(parent, child, importance - penalty)
             elif required[parent, child] and importance < NO_EFFECT * penalty:

@@ -110,7 +110,10 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
         parents, fits = rounds[-1] if rounds else _unpruned(search, sizes)
         if settings.min_strength:
             least = edges.importance_of(settings.min_strength)
-            parents = Parents(own & fits[c].parents_above(least) for c, own in enumerate(parents))
+            parents = Parents(
+                {parent for parent in own if fit.importances[parent] > least} | own & fit.required
+                for own, fit in zip(parents, fits, strict=True)
+            )
         conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
 
     return Fit(
@@ -134,8 +137,8 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
     would slide each environment along a curve that they should share.
     """
     by_chance = len(sample.membership) / sample.rows
-    between = (sample.values - sample.centred)[1:].square().mean(1).max()
-    if float(between) < MIN_OFFSET_SHARE + 2 * by_chance:
+    between = (sample.values - sample.centred)[sample.continuous].square().mean(1)
+    if not (between >= MIN_OFFSET_SHARE + 2 * by_chance).any():
         return sample
     config = config._replace(change_penalty=0.0)  # It would always favour centring.
 

@@ -11,13 +11,16 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.data.schema import Variable
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Task
+from dicd_cli.learners.mlp.refined.channels import channels_of, standardised
 
 # More rows would only find edges that are too weak to be kept.
 MAX_ROWS = 20_000
@@ -28,12 +31,6 @@ REFERENCE_ROWS = 2_000
 # Work grows with rows times environments. Smaller ones past this many only fill REFERENCE_ROWS.
 MAX_ENVIRONMENTS = 200
 
-# A group is replaced by its leading principal components, each of which costs a network.
-MAX_COMPONENTS = 16
-
-# Beyond this many standard deviations a value grows as its logarithm, to bound its leverage.
-TAIL_START = 4.0
-
 # A column in which one value has this share of the rows is too discrete for a density estimate.
 TIED_SHARE = 0.05
 
@@ -41,42 +38,75 @@ TIED_SHARE = 0.05
 ROWS_PER_CANDIDATE = 8
 MAX_CANDIDATES = 100
 
+# A discrete output's unit is at most so many logits, or its network would overfit rare events.
+MAX_LOGIT_SCALE = 3.0
+
 
 class Environments(NamedTuple):
-    """Sums and means of (..., B) values within the environments of B rows."""
+    """Sums and means of (..., B) values within the environments of B rows.
+
+    With `weights`, each of N regressions counts its own rows, and values are (N, B) or (N, K, B).
+    """
 
     membership: Tensor  # (E, B), 1 where a row is in the environment
-    counts: Tensor  # (E,)
+    counts: Tensor  # (E,), or (N, E) with weights
+    weights: Tensor | None = None  # (N, B)
+
+    @property
+    def rows(self) -> Tensor:
+        return self.counts.sum(-1).clamp(min=1)
+
+    def weighted(self, weights: Tensor) -> Environments:
+        """With these weights in place of its own."""
+        return Environments(self.membership, weights @ self.membership.T, weights)
+
+    def masked(self, values: Tensor) -> Tensor:
+        return values if self.weights is None else values * _beside(self.weights, values)
 
     def sums(self, values: Tensor) -> Tensor:
-        return values @ self.membership.T
+        return self.masked(values) @ self.membership.T
 
     def means(self, values: Tensor) -> Tensor:
-        return self.sums(values) / self.counts.clamp(min=1)
+        return self.sums(values) / _beside(self.counts, values).clamp(min=1e-9)
 
     def by_row(self, values: Tensor) -> Tensor:
         """(..., B), from (..., E)."""
         return values @ self.membership
 
+    def on_rows(self, values: Tensor) -> Tensor:
+        """`by_row`, times the weights."""
+        return self.masked(self.by_row(values))
+
     def centred(self, values: Tensor) -> Tensor:
         return values - self.by_row(self.means(values))
+
+    def log_odds(self, successes: Tensor, trials: Tensor) -> Tensor:
+        """(N, E), with half a success and half a failure added."""
+        return ((self.sums(successes) + 0.5) / (self.sums(trials - successes) + 0.5)).log()
+
+
+def _beside(by_regression: Tensor, values: Tensor) -> Tensor:
+    return by_regression.unsqueeze(-2) if values.ndim == 3 else by_regression
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
     """Variables are in the order of their names. Rows are shuffled, so `head` is a random subset.
 
-    A channel is a row of `values`: first the constant 1, then one for each standardised column or
-    principal component of a group, and last the constant 0, which pads a network's inputs.
+    A channel is a row of `values`: first the constant 1, then the variables' inputs, then each
+    discrete output's successes and trials, and last the constant 0, which pads a network's inputs.
     """
 
-    channels: tuple[tuple[int, ...], ...]  # of each variable
-    values: Tensor  # (channels, rows)
+    variables: tuple[Variable, ...]
+    channels: tuple[tuple[int, ...], ...]  # each variable's inputs
+    outputs: tuple[tuple[int, ...], ...]  # each variable's successes, or else its inputs
+    values: Tensor  # (channels, rows), imputed in the gaps
+    seen: Tensor  # (channels, rows), bool
     membership: Tensor  # (environments, rows)
-    varies: Tensor  # (channels, environments), 0 where the channel is constant
+    varies: Tensor  # (channels, environments), 0 where an output is constant
     targeted: Tensor  # (channels, environments), bool: where an intervention is known
-    is_binary: Tensor  # (channels,)
     is_tied: Tensor  # (channels,), see TIED_SHARE
+    logit_scales: Tensor  # (channels,): a discrete output's standard unit, and 0 for any other
     duplicates: int  # the number of rows that were left out for repeating another
     constraints: Constraints
 
@@ -87,6 +117,24 @@ class Sample:
     @property
     def padding(self) -> int:
         return len(self.values) - 1
+
+    @cached_property
+    def has_gaps(self) -> bool:
+        return not self.seen.all()
+
+    @cached_property
+    def continuous(self) -> list[int]:
+        """The channels of the continuous variables."""
+        pairs = zip(self.variables, self.channels, strict=True)
+        return [each for variable, own in pairs if not variable.is_discrete for each in own]
+
+    @cached_property
+    def leads(self) -> Tensor:
+        """(channels,): a nominal variable's inputs act together, and its first stands for all."""
+        leads = np.arange(len(self.values))
+        for variable, own in zip(self.variables, self.channels, strict=True):
+            leads[own[0] : own[0] + variable.width] = own[0]
+        return self.indices(leads)
 
     @cached_property
     def environments(self) -> Environments:
@@ -108,14 +156,16 @@ class Sample:
         return sorted(candidates, key=associations.__getitem__, reverse=True)[:count]
 
     def without_offsets(self) -> Sample:
-        """With each environment centred, and standardised again."""
-        values = self.values.clone()
-        values[1:] = self.floats(_standardised(self.centred[1:].double().cpu().numpy()))
+        """With the continuous variables centred in each environment, and standardised again."""
+        values, centred = self.values.clone(), self.centred[self.continuous]
+        values[self.continuous] = self.floats(standardised(centred.double().cpu().numpy()))
         return replace(self, values=values)
 
     def head(self, rows: int) -> Sample:
-        values, membership = self.values[:, :rows], self.membership[:, :rows]
-        return replace(self, values=values.contiguous(), membership=membership.contiguous())
+        values, seen, membership = (
+            each[:, :rows].contiguous() for each in (self.values, self.seen, self.membership)
+        )
+        return replace(self, values=values, seen=seen, membership=membership)
 
     def floats(self, values: object) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=self.values.device)
@@ -124,33 +174,68 @@ class Sample:
         return torch.as_tensor(values, dtype=torch.int64, device=self.values.device)
 
 
-def draw_sample(task: Task, seed: int, device: torch.device) -> Sample:
+def draw_sample(task: Task, seed: int, device: torch.device, as_numbers: bool = False) -> Sample:
+    """`as_numbers` takes every variable for continuous."""
     dataset = task.dataset
     drawn = _choose_rows(dataset.environment_of_row, np.random.default_rng(seed))
     rows = _without_duplicates(dataset, drawn)
     environments = np.unique(dataset.environment_of_row[rows])
     membership = np.equal.outer(environments, dataset.environment_of_row[rows])
-    table = dataset.values[rows] / dataset.moments.scales
-    names = sorted(dataset.variables)
-    blocks = [_channels_of(table[:, dataset.columns_of(name)]) for name in names]
+    variables = sorted(dataset.schema, key=lambda each: each.name)
+    if as_numbers:
+        variables = [replace(each, kind="continuous") for each in variables]
+    table, is_seen = dataset.values[rows], ~np.isnan(dataset.cells[rows])
+    columns = [dataset.columns_of(each.name) for each in variables]
+    coded = [
+        channels_of(variable, table[:, own], dataset.moments.scales[own])
+        for variable, own in zip(variables, columns, strict=True)
+    ]
+    blocks = [each.inputs for each in coded]
+    blocks += [each.outcomes.reshape(-1, len(rows)) for each in coded]
     values = np.vstack([np.ones(len(rows)), *blocks, np.zeros(len(rows))]).astype(np.float32)
-    ends = np.cumsum([1, *map(len, blocks)]).tolist()
-    varies = np.column_stack([np.ptp(values[:, own], axis=1) > 0 for own in membership])
+    sizes = [len(each) for each in blocks]
+    spans = [tuple(range(*span)) for span in pairwise(np.cumsum([1, *sizes]).tolist())]
+    channels, successes = spans[: len(variables)], [own[::2] for own in spans[len(variables) :]]
+
+    def by_channel(by_variable: Mask, padding: bool) -> Tensor:
+        repeated = np.repeat(np.tile(by_variable, (2, 1)), sizes, axis=0)
+        padded = np.pad(repeated, ((1, 1), (0, 0)), constant_values=padding)
+        return torch.as_tensor(padded, device=device)
+
+    responses, logit_scales = _responses(values, [each for own in successes for each in own])
+    parts = (responses[:, own] for own in membership)
+    varies = np.column_stack([np.fmax.reduce(own, 1) > np.fmin.reduce(own, 1) for own in parts])
     frequencies = [np.unique(channel, return_counts=True)[1] for channel in values]
     is_tied = [bool(each.max() > max(1, TIED_SHARE * len(rows))) for each in frequencies]
-    constraints = task.constraints.among(names)
-    targeted = np.repeat(constraints.targeted[:, environments], np.diff(ends), axis=0)
+    constraints = task.constraints.among([each.name for each in variables])
     return Sample(
-        channels=tuple(tuple(range(*span)) for span in pairwise(ends)),
+        variables=tuple(variables),
+        channels=tuple(channels),
+        outputs=tuple(own or inputs for own, inputs in zip(successes, channels, strict=True)),
         values=torch.as_tensor(values, device=device),
+        seen=by_channel(np.array([is_seen[:, own].any(1) for own in columns]), True),
         membership=torch.as_tensor(membership, dtype=torch.float32, device=device),
         varies=torch.as_tensor(varies, dtype=torch.float32, device=device),
-        targeted=torch.as_tensor(np.pad(targeted, ((1, 1), (0, 0))), device=device),
-        is_binary=torch.as_tensor([len(each) == 2 for each in frequencies], device=device),
+        targeted=by_channel(constraints.targeted[:, environments], False),
         is_tied=torch.as_tensor(is_tied, device=device),
+        logit_scales=torch.as_tensor(logit_scales, dtype=torch.float32, device=device),
         duplicates=len(drawn) - len(rows),
         constraints=constraints,
     )
+
+
+def _responses(values: NDArray[np.float32], discrete: list[int]) -> tuple[Floats, Floats]:
+    """The channels with each discrete output as a share of its trials, and `logit_scales`.
+
+    In those units the score of a row has variance 1, as that of a standardised Gaussian does.
+    """
+    responses, scales = values.astype(float), np.zeros(len(values))
+    for channel in discrete:
+        successes, trials = values[channel : channel + 2]
+        responses[channel] = successes / np.where(trials > 0, trials, np.nan)
+        scores = (successes - trials * successes.sum() / trials.sum())[trials > 0]
+        scales[channel] = 1 / max(scores.std(), 1 / MAX_LOGIT_SCALE)
+    return responses, scales
 
 
 def _choose_rows(environment_of_row: Places, rng: np.random.Generator) -> Places:
@@ -169,7 +254,8 @@ def _choose_rows(environment_of_row: Places, rng: np.random.Generator) -> Places
 
 def _without_duplicates(dataset: Dataset, rows: Places) -> Places:
     """A duplicate leaks between folds. Those that chance explains stay, as among ratings."""
-    table = np.column_stack([dataset.environment_of_row[rows], dataset.values[rows]])
+    cells = np.nan_to_num(dataset.cells[rows], nan=np.inf)
+    table = np.column_stack([dataset.environment_of_row[rows], cells])
     distinct, firsts = np.unique(table, axis=0, return_index=True)
     if len(firsts) == len(rows):
         return rows
@@ -178,37 +264,3 @@ def _without_duplicates(dataset: Dataset, rows: Places) -> Places:
     any_continuous = max(map(len, frequencies)) >= max(20, len(firsts) / 4)
     match_chance = math.prod(np.square(each / len(firsts)).sum() for each in frequencies)
     return rows[np.sort(firsts)] if any_continuous and match_chance * len(rows) < 1 else rows
-
-
-def _channels_of(columns: Floats) -> Floats:
-    """(channels, rows), from a variable's (rows, columns)."""
-    channels = _standardised(columns.T)
-    if len(channels) == 1:
-        return channels
-    variances, axes = np.linalg.eigh(channels @ channels.T / len(columns))
-    rank = (variances > 1e-9).sum()
-    return _standardised(axes[:, ::-1][:, : np.clip(rank, 1, MAX_COMPONENTS)].T @ channels)
-
-
-def _standardised(channels: Floats) -> Floats:
-    """Mean 0 and variance 1, with the tails compressed beyond TAIL_START.
-
-    Outliers inflate the scale that defines the tails, so it is found by fixed-point iteration.
-    """
-    centred = channels - np.median(channels, axis=1, keepdims=True)
-    sizes = np.abs(centred) / _root_mean_square(centred)
-    for _ in range(30):
-        compressed = np.minimum(sizes, TAIL_START) + np.log1p(np.maximum(sizes - TAIL_START, 0))
-        scales = _root_mean_square(compressed)
-        if (scales > 0.99).all():
-            break
-        sizes /= scales
-    values = np.sign(centred) * compressed
-    values = values - values.mean(axis=1, keepdims=True)
-    return np.asarray(values / _root_mean_square(values))
-
-
-def _root_mean_square(channels: Floats) -> Floats:
-    """(channels, 1), with 1 for a channel of zeros."""
-    roots = np.sqrt(np.square(channels).mean(axis=1, keepdims=True))
-    return np.where(roots > 0, roots, 1)

@@ -47,16 +47,22 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
 
     Every network reads every other variable, under a group lasso and a growing weight on h.
     """
-    owners = np.repeat(np.arange(len(sample.channels)), [len(each) for each in sample.channels])
-    belongs = sample.floats(np.equal.outer(owners, np.arange(len(sample.channels))))
-    # A channel reads the other variables, and the earlier channels of its own.
-    reads = np.not_equal.outer(owners, owners) | np.tri(len(owners), k=-1, dtype=bool)
-    reads &= ~sample.constraints.forbidden.T[np.ix_(owners, owners)]
+    variables = np.arange(len(sample.channels))
+    owners = np.repeat(variables, [len(each) for each in sample.channels])
+    predicted = np.repeat(variables, [len(each) for each in sample.outputs])
+    belongs, predicts = (sample.floats(np.equal.outer(x, variables)) for x in (owners, predicted))
+    children = np.concatenate(sample.outputs)
+    is_continuous = np.isin(children, sample.continuous)[:, None]
+    # An output reads the other variables, and in a group the earlier channels of its own.
+    is_earlier = is_continuous & np.greater.outer(children, 1 + np.arange(len(owners)))
+    reads = np.not_equal.outer(predicted, owners) | is_earlier
+    reads &= ~sample.constraints.forbidden.T[np.ix_(predicted, owners)]
     design = Design(
-        inputs=sample.indices([range(sample.padding)]),
-        mask=sample.floats(np.column_stack([np.ones(len(owners)), reads])),
-        children=sample.indices(range(1, sample.padding)),
-        targets=sample.floats(np.eye(len(sample.values))[1:-1]),
+        inputs=sample.indices([range(1 + len(owners))]),
+        mask=sample.floats(np.column_stack([np.ones(len(children)), reads])),
+        children=sample.indices(children),
+        targets=sample.floats(np.eye(len(sample.values))[children] * is_continuous),
+        rows=sample.seen[sample.indices(children)].float() if sample.has_gaps else None,
     )
     off_diagonal = sample.floats(1 - np.eye(len(sample.channels)))
 
@@ -65,13 +71,13 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
 
         The bound keeps a strong cycle from counting far more in h than the fit that it brings.
         """
-        joint = (belongs.T @ norms.square() @ belongs).sqrt()
+        joint = (predicts.T @ norms.square() @ belongs).sqrt()
         return joint, off_diagonal * joint / (1 + joint)
 
     def regulariser(norms: Tensor, share: Tensor) -> Tensor:
         joint, sizes = edges(norms)
         dh_dsizes = matrix_expm1(sizes, SQUARINGS).T * off_diagonal
-        dh_dnorms = norms * (belongs @ (dh_dsizes / (1 + joint).square() / joint) @ belongs.T)
+        dh_dnorms = norms * (predicts @ (dh_dsizes / (1 + joint).square() / joint) @ belongs.T)
         first, last = ACYCLICITY_WEIGHTS
         return config.lasso + first * torch.exp(share * np.log(last / first)) * dh_dnorms
 

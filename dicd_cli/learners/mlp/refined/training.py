@@ -1,8 +1,9 @@
-"""Minimising the networks' Gaussian loss with the DICD penalty, by minibatch Adam.
+"""Minimising the networks' loss with the DICD penalty, by minibatch Adam.
 
 Each environment has its own intercept and noise variance. Steps come in blocks. Within a block
 the variances are fixed, and each term on the weights is replaced by the ridge that has its gradient
 at the block's start (a local quadratic approximation), so a step is one of weighted least squares.
+A discrete output's residual is the derivative of its logistic loss, and its variance is 1.
 """
 
 from collections.abc import Callable
@@ -57,7 +58,8 @@ class Design(NamedTuple):
     inputs: Tensor  # (N, K) channels, or (1, K) if all networks share them
     mask: Tensor  # (N, K), 1 for an input that the network may use
     children: Tensor  # (N,) channels
-    targets: Tensor  # (N, channels): what a network predicts, as a combination of channels
+    targets: Tensor  # (N, channels): what a network predicts, as their combination; 0 if discrete
+    rows: Tensor | None  # (N, rows), 1 where a network trains; None stands for all
     folds: int = 1
 
 
@@ -94,11 +96,26 @@ class Training:
         decay.intercepts.zero_()
         self._input_decay = decay.first[:, :, 1:]
 
-        # The running sums start as if one batch had been predicted by the intercepts alone.
+        self._logit_scales = sample.logit_scales[design.children, None]
+        self._is_discrete = self._logit_scales > 0
+        self._any_discrete = bool(self._is_discrete.any())
+        successes, trials = self._outcomes(sample.values)
+        self._rows = design.rows
+        if self._any_discrete:
+            reached = ((trials > 0) | ~self._is_discrete).float()
+            self._rows = reached if design.rows is None else reached * design.rows
+        if self._rows is not None:
+            envs = envs.weighted(self._rows)
         self._varies, self._counts = sample.varies[design.children], envs.counts
+        # The lasso is set to the noise of a gradient, which fewer rows would lower.
+        self._boosts = (sample.rows / envs.rows[..., None]).sqrt()
+
+        # The running sums start as if one batch had been predicted by the intercepts alone.
         targets = design.targets @ sample.values
-        self.layers.intercepts.copy_(envs.means(targets)[:, None])
-        self._seen = (envs.counts * BATCH_ROWS / sample.rows).repeat(count, 1)
+        logits = envs.log_odds(successes, trials) / self._logit_scales
+        intercepts = torch.where(self._is_discrete, logits, envs.means(targets))
+        self.layers.intercepts.copy_(intercepts[:, None])
+        self._seen = (envs.counts * BATCH_ROWS / sample.rows).expand(count, -1).clone()
         self._squares = envs.sums(envs.centred(targets) ** 2) * BATCH_ROWS / sample.rows
 
     def run(self, loop: Loop) -> None:
@@ -112,7 +129,7 @@ class Training:
         # The rate warms up for two blocks, and falls to 0 over the second half.
         rates = self._config.rate * np.minimum(np.minimum(shares * blocks / 2, 1), 2 * (1 - shares))
         tables = [sample.indices(rows), sample.floats(rates), sample.floats(shares)]
-        if self._config.invariance and len(self._counts) > 1:
+        if self._config.invariance and len(sample.membership) > 1:
             tables.append(sample.indices(self._draw_penalty_rows()))
         loop.run(self._block, tables)
 
@@ -127,10 +144,11 @@ class Training:
         self._input_decay.copy_((self._regulariser(norms, share) / norms)[:, None])
         rates = self._rates * rate
         mean_squares = self._squares / self._seen.clamp(min=1e-9)
-        precisions = self._varies / noise_variances(mean_squares, self._counts * self._varies)
+        variances = noise_variances(mean_squares, self._counts * self._varies)
+        precisions = self._varies / variances.masked_fill(self._is_discrete, 1)
 
         values, membership, allowed = self._gather(rows)
-        weights = precisions @ membership * allowed / BATCH_ROWS
+        weights = (precisions * self._boosts) @ membership * allowed / BATCH_ROWS
         residuals = _by_step(-self._design.targets @ values)
         steps = zip(*map(_by_step, (values, membership, weights)), residuals, strict=True)
         for step, batch in enumerate(steps):
@@ -147,7 +165,22 @@ class Training:
     def _gather(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The rows' values and environments, and which networks may train on them."""
         allowed = training_rows(len(self._design.children), rows, self._design.folds)
+        if self._rows is not None:
+            allowed = allowed * self._rows[:, rows]
         return self._sample.values[:, rows], self._sample.membership[:, rows], allowed
+
+    def _outcomes(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """(N, B) successes and trials. They mean nothing for a continuous output."""
+        children = self._design.children
+        return values.index_select(0, children), values.index_select(0, children + 1)
+
+    def _linked(self, values: Tensor, residuals: Tensor) -> Tensor:
+        """(N, B): the loss's derivatives in the outputs, from the outputs less the targets."""
+        if not self._any_discrete:
+            return residuals
+        successes, trials = self._outcomes(values)
+        errors = trials * (residuals * self._logit_scales).sigmoid() - successes
+        return torch.where(self._is_discrete, errors * self._logit_scales, residuals)
 
     def _gradient(
         self, values: Tensor, membership: Tensor, weights: Tensor, residuals: Tensor
@@ -156,7 +189,8 @@ class Training:
         inputs = self._inputs
         torch.index_select(values, 0, self._design.inputs.view(-1), out=inputs.flatten(0, 1))
         self._workspace.add_outputs(inputs, membership, residuals[:, None])
-        self._workspace.backward(inputs, membership, (residuals * weights)[:, None])
+        errors = self._linked(values, residuals) * weights
+        self._workspace.backward(inputs, membership, errors[:, None])
         return self._workspace.gradient.addcmul_(self._parameters, self._decay)
 
     def _penalty_gradient(self, rows: Tensor, precisions: Tensor) -> Tensor:
@@ -169,15 +203,16 @@ class Training:
             weights=(precisions @ membership * allowed)[:, None] / PENALTY_ROWS,
             environments=len(rows),
             parts=2,
+            link=lambda residuals: self._linked(values, residuals[:, 0])[:, None],
         )
-        variances = self._sample.rows / (precisions @ self._counts).clamp(min=1)
+        variances = self._counts.sum(-1) / (precisions * self._counts).sum(1).clamp(min=1)
         factors = self._config.invariance / len(rows) * variances
         return networks.penalty_gradient(self._architecture, self._parameters, batch, factors)
 
     def _draw_penalty_rows(self) -> Places:
         """(blocks, environments, rows). Environments are drawn in proportion to their rows."""
         environment_of_row = self._sample.membership.argmax(0).cpu().numpy()
-        count = min(len(self._counts), PENALTY_ENVIRONMENTS)
+        count = min(len(self._sample.membership), PENALTY_ENVIRONMENTS)
         drawn = self._rng.choice(environment_of_row, (self._config.blocks, count))
         return networks.draw_from_environments(
             environment_of_row, drawn, 2 * PENALTY_ROWS, self._rng
