@@ -18,6 +18,7 @@ from dicd_cli.data.formulas import check_formulas
 from dicd_cli.data.labels import check_text
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.piles import check_piles
+from dicd_cli.data.recodings import check_recodings
 from dicd_cli.data.repeats import check_repeats
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.steps import with_moments
@@ -59,6 +60,7 @@ def check_values(
         coded = named_columns(found)
         found += check_site_coding(_chosen(recorded, names, but=coded), recorded)
         computed = list(check_formulas(untransformed, dataset))
+        computed += check_recodings(dataset, named_columns(computed))
         repeats = list(check_repeats(dataset, named_columns(computed)))
         found += [*computed, *repeats]
         if text and len(ordered) > 1:

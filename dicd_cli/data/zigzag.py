@@ -14,9 +14,9 @@ from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, winsorise
 # any rating, where two paths of opposite sign meet.
 _SIZEABLE = 0.4
 
-# They must also be this share of the largest step of any column. Beside a strong trend, a dip at
-# one end is a curve along an order.
-_SHARE_OF_LARGEST = 1 / 3
+# They must also be this share of the strongest trend in any other column. Beside a trend, a turn
+# is a curve along an order.
+_SHARE_OF_TREND = 0.5
 
 # The share of the rows that is winsorised at each end, so that outliers decide nothing.
 _CLIPPED = 0.02
@@ -72,7 +72,12 @@ def _zigzag(values: Floats, codes: Floats) -> float:
     earlier, later = np.triu_indices(is_level.shape[1], 1)
     steps = means[:, later] - means[:, earlier]
     scores = steps / np.sqrt(1 / counts[:, earlier] + 1 / counts[:, later])
-    least = max(_SIZEABLE, _SHARE_OF_LARGEST * np.nan_to_num(np.abs(steps)).max(initial=0))
-    scores = np.where(np.abs(steps) >= least, scores, 0)
-    rises, falls = scores.max(axis=1, initial=0), -scores.min(axis=1, initial=0)
-    return float(np.minimum(rises, falls).max(initial=0))
+
+    def clearest(least: float) -> Floats:
+        sizeable = np.where(np.abs(steps) >= least, scores, 0)
+        rises, falls = sizeable.max(axis=1, initial=0), -sizeable.min(axis=1, initial=0)
+        return np.asarray(np.minimum(rises, falls))
+
+    is_trend = (clearest(_SIZEABLE) <= STANDARD_ERRORS)[:, None] & (abs(scores) > STANDARD_ERRORS)
+    trend = np.abs(steps[is_trend]).max(initial=0)
+    return float(clearest(max(_SIZEABLE, _SHARE_OF_TREND * trend)).max(initial=0))

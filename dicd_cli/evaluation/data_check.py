@@ -115,7 +115,7 @@ def evaluate_on_data(
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = _measured_nodes(graph) if graph.lists_all_nodes else None
-        dataset = as_dataset(source, env_col, table, only=only)
+        dataset = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
     model = model or next((m for m in get_args(CheckedModel) if run and m == run.model), "linear")
     placed, learner = _place_graph(graph, dataset), LEARNERS[model, "refined"]
 

@@ -8,6 +8,7 @@ from scipy.signal import lfilter
 
 from dicd_cli import read_table, simulate
 from dicd_cli.choices import Noise, Shift
+from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.learners.registry import LEARNERS
 
 CHECKS = ("missing-code", "site-coding", "left-out-text", "outliers", "skew", "time")
@@ -24,8 +25,9 @@ def frame(rng):
     return values.assign(site=np.repeat(["p", "q", "r"], 300))
 
 
-def findings(table, env_col="site", **options):
-    records = read_table(table, env_col, **options).note_records
+def findings(table, env_col="site", model="linear", **options):
+    dataset = read_table(table, env_col, **options)
+    records = as_dataset(dataset, None, {}, scope=LEARNERS[model, "refined"].scope).note_records
     return {each.code: each for each in records if each.code in CHECKS}
 
 
@@ -166,11 +168,12 @@ def test_a_text_column_is_named_only_if_it_explains_several_columns(frame, rng):
     is_kind = rng.random(900) < 0.5
     frame = frame.assign(kind=np.where(is_kind, "u", ["v", "w"] * 450), a=frame["a"] + 3 * is_kind)
     frame["id"] = [f"row {number}" for number in range(900)]
-    assert findings(frame) == {}
+    assert findings(frame, model="latent") == {}
     frame["b"] -= 3 * is_kind
-    assert mended("left-out-text", frame).flag == ("--env-col", "site,kind")
-    assert mended("left-out-text", frame, None).flag == ("--env-col", "kind")
-    assert findings(frame, exclude="kind") == {}
+    assert findings(frame) == {}
+    assert mended("left-out-text", frame, model="latent").flag == ("--env-col", "site,kind")
+    assert mended("left-out-text", frame, None, model="latent").flag == ("--env-col", "kind")
+    assert findings(frame, exclude="kind", model="latent") == {}
 
 
 def test_two_text_columns_are_named_at_once(frame, rng):
@@ -180,7 +183,7 @@ def test_two_text_columns_are_named_at_once(frame, rng):
         age=np.where(is_old, "old", rng.choice(["young", "new"], 900)),
         size=np.where(is_big, "L", rng.choice(["M", "S"], 900)),
     )
-    assert mended("left-out-text", frame).flag == ("--env-col", "site,size,age")
+    assert mended("left-out-text", frame, model="latent").flag == ("--env-col", "site,size,age")
 
 
 SIMULATIONS = [
@@ -233,9 +236,12 @@ def test_the_heart_files(public_data):
 
 def test_the_penguins_file(public_data):
     path = public_data / "wild" / "penguins.csv"
-    assert mended("left-out-text", path, None).flag == ("--env-col", "species")
-    assert mended("left-out-text", path, "island").flag == ("--env-col", "island,species")
-    assert findings(path, "species") == {}
+    assert mended("left-out-text", path, None, model="latent").flag == ("--env-col", "species")
+    assert mended("left-out-text", path, "island", model="latent").flag == (
+        "--env-col",
+        "island,species",
+    )
+    assert findings(path, "species", model="latent") == findings(path, None) == {}
 
 
 def test_no_thinning_is_advised_that_leaves_too_few_rows(rng):

@@ -115,7 +115,7 @@ def test_text_and_groups_that_do_not_vary_are_left_out(frame):
     dataset = read(frame.assign(px_3="x", digit="y", k1=1, k2=2), ["digit=px_*", "flat=k?"])
     assert (dataset.variables, dataset.groups) == (("age", "digit", "dose"), {"digit": PIXELS})
     assert dataset.notes == (
-        "Left out 'px_3', 'digit': not numbers.",
+        "Left out 'px_3', 'digit': constant.",
         "Left out 'flat': a group needs a column of numbers that vary.",
     )
 
@@ -132,7 +132,7 @@ def test_dependence_between_variables_is_refused(frame):
 def test_a_code_beside_its_indicators_is_refused():
     code = np.random.default_rng(0).integers(0, 4, 200)
     with pytest.raises(InputError, match="'code' is an exact linear function of 'px_"):
-        read(with_pixels(np.eye(4)[code]).assign(code=code))
+        read(with_pixels(np.eye(4)[code]).assign(code=code), type="code=continuous")
 
 
 def test_a_rounded_total_of_a_group_is_a_warning(frame):

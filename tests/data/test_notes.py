@@ -86,10 +86,11 @@ def test_the_latent_model_hears_nothing_of_arrows(items):
 def test_a_note_has_a_code_columns_and_a_flag_and_speaks_of_no_model(items):
     table = items.assign(mean=items[["a0", "a1", "a2"]].mean(axis=1).round(2), same=1)
     table.loc[0, "b0"] = np.nan
-    dataset = read_table(table)
+    dataset = read_table(table, missing="drop")
     assert [(each.code, each.columns, each.flag) for each in dataset.note_records] == [
         ("dropped-rows", ("b0",), ()),
         ("left-out", ("same",), ()),
+        ("kinds", tuple(items), ()),
         ("one-environment", (), ()),
         ("computed-column", ("mean",), ("--exclude", "mean")),
     ]
@@ -102,11 +103,11 @@ def test_lost_rows_give_one_warning_with_the_columns_to_exclude(items):
     table = items.assign(site=np.repeat(["p", "q", "r"], 100))
     table.loc[:99, "a1"] = table.loc[100:170, "b2"] = table.loc[200:220, "b3"] = np.nan
     with pytest.raises(InputError, match=r"Only 108 of 300 .* none of 'p'.* --exclude a1,b2$"):
-        read_table(table, "site")
+        read_table(table, "site", missing="drop")
     (warning,) = read_table(table, "site", missing="force").warnings
     assert "every row of 'p', and over half of the rows of 'q'. To keep 279 rows" in warning
     assert excluded(warning) == ["a1", "b2"]
-    mended = read_table(table, "site", exclude=excluded(warning))
+    mended = read_table(table, "site", exclude=excluded(warning), missing="drop")
     assert not mended.warnings and len(mended.values) == 279
 
 
@@ -114,4 +115,4 @@ def test_no_columns_are_named_if_an_environment_lacks_them_all(items):
     table = items.assign(site=np.repeat(["p", "q", "r"], 100))
     table.loc[:99, TOTALS["All"]] = np.nan
     with pytest.raises(InputError, match=r"--missing force .* would not help"):
-        read_table(table, "site")
+        read_table(table, "site", missing="drop")

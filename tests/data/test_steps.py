@@ -14,8 +14,8 @@ def frame():
     return pd.DataFrame(values, columns=["a", "b", "c"]).assign(site=["north", "south"] * 30)
 
 
-def dropped(dataset):
-    return sorted(set(range(dataset.source_rows)) - set(dataset.places))
+def with_gaps(dataset):
+    return np.flatnonzero(np.isnan(dataset.cells).any(axis=1)).tolist()
 
 
 def column(dataset, name):
@@ -39,7 +39,7 @@ def column(dataset, name):
 def test_codes_hold_for_all_columns_or_for_those_named(frame, na, rows):
     frame.loc[1, "a"] = frame.loc[2, "b"] = -200
     frame.loc[3, "a"] = frame.loc[4, "c"] = 99
-    assert dropped(read_table(frame, "site", na=na)) == rows
+    assert with_gaps(read_table(frame, "site", na=na)) == rows
 
 
 def test_a_code_matches_by_number_and_a_marker_by_text(frame, tmp_path):
@@ -49,13 +49,13 @@ def test_a_code_matches_by_number_and_a_marker_by_text(frame, tmp_path):
     frame.to_csv(tmp_path / "data.csv", sep=";", index=False)
     with pytest.raises(InputError, match="--na"):
         read_table(tmp_path / "data.csv", "site")
-    assert dropped(read_table(tmp_path / "data.csv", "site", na="-200,missing")) == [0, 1, 2]
+    assert with_gaps(read_table(tmp_path / "data.csv", "site", na="-200,missing")) == [0, 1, 2]
 
 
 def test_codes_match_in_columns_of_every_type(frame):
     frame.loc[0, "a"], frame.loc[1, "b"], frame.loc[2, "c"] = -999.9, 0.777, np.inf
     frame = frame.assign(a=frame["a"].astype("float32"), b=(frame["b"] * 1000).round().astype(int))
-    assert dropped(read_table(frame, "site", na="-999.9,777,inf")) == [0, 1, 2]
+    assert with_gaps(read_table(frame, "site", na="-999.9,777,inf")) == [0, 1, 2]
 
 
 def test_a_label_is_a_code_only_where_its_column_is_named(frame):
@@ -72,7 +72,7 @@ def test_ranks_are_pooled_normal_scores_that_ties_share(frame):
         expected = stats.norm.ppf((stats.rankdata(frame[name]) - 0.5) / len(frame))
         np.testing.assert_allclose(column(dataset, name), expected)
     np.testing.assert_array_equal(column(dataset, "c"), frame["c"])
-    assert dataset.notes == ("Took normal scores of 'a', 'b'. Weights are in those units.",)
+    assert dataset.notes[0] == "Took normal scores of 'a', 'b'. Weights are in those units."
 
 
 def test_logarithms_offset_zeros_and_leave_negative_columns(frame):
@@ -93,7 +93,7 @@ def test_a_transform_of_named_columns_overrides_that_of_all(frame):
 
 def test_thinning_takes_every_kth_complete_row_of_each_environment(frame):
     frame.loc[0, "a"] = np.nan
-    dataset = read_table(frame, "site", thin=4)
+    dataset = read_table(frame, "site", thin=4, missing="drop")
     rows = sorted([*range(2, 60, 8), *range(1, 60, 8)])
     assert dataset.places.tolist() == rows
     np.testing.assert_array_equal(dataset.values, frame.loc[rows, ["a", "b", "c"]])
@@ -106,7 +106,11 @@ def test_crossed_columns_give_labels_that_cannot_collide(frame):
     frame = frame.assign(site=["x/y", "x"] * 30, day=["z", "y/z"] * 29 + ["z", None])
     dataset = read_table(frame, "SITE, day")
     assert [each.name for each in dataset.environments] == [r"x/y\/z", r"x\/y/z"]
-    assert (dataset.env_col, dataset.columns, dropped(dataset)) == ("site,day", tuple("abc"), [59])
+    assert (dataset.env_col, dataset.columns, sorted(set(frame.index) - set(dataset.places))) == (
+        "site,day",
+        tuple("abc"),
+        [59],
+    )
 
 
 def test_a_column_with_a_comma_in_its_name_is_not_crossed(frame):

@@ -30,6 +30,10 @@ _WRITTEN = {
 SERIAL = r"(?i)^([a-z]+[-_]?\d+[a-z]*|\d+[-_]?[a-z]+)$"  # such as 17B
 
 
+# These show most words to be no numbers. A cast that fails is slow, for it fails in every cell.
+_FIRST_CELLS = 32
+
+
 class Cells(NamedTuple):
     """Consecutive cells of one column, with what it takes to read them and to cite one."""
 
@@ -95,7 +99,8 @@ def to_numbers(cells: pa.Array, mark: Mark = ".", *, grouped: bool = True) -> Fl
     """
     cells = plain(cells)
     if is_text(cells):
-        cells = _parse(cells, mark, grouped)
+        is_hopeless = _parse(cells[:_FIRST_CELLS], mark, grouped) is None
+        cells = None if is_hopeless else _parse(cells, mark, grouped)
     elif not (_is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
         cells = None if cells.null_count < len(cells) else pa.nulls(len(cells))
     return None if cells is None else as_floats(cells)

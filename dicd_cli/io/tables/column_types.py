@@ -115,7 +115,9 @@ def infer_types(
             non_numeric += list(_non_numeric_cells(own)) or _refuse_words(own, given)
             continue
         types[name], levels = _type_of_text(own, is_typed)
-        if not (is_typed or (given and types[name].content != "text")):
+        has_digits = not len(levels) or pc.match_substring_regex(levels, r"\d|^[+-]?inf").true_count
+        is_category = is_typed or (given and types[name].content != "text")
+        if not is_category and has_digits:
             strays = list(_non_numeric_cells(own))
             non_numeric += [] if strays and _are_bands(levels, strays, own) else strays
     if non_numeric:

@@ -79,10 +79,11 @@ def as_dataset(
     only: Collection[str] | None = None,
     progress: OnProgress = lambda done, total: None,
     scope: Scope = EVERYTHING,
+    apart: Collection[str] = (),
 ) -> Dataset:
     """Read a table, unless that is done. With no `columns`, any that `only` lacks are left out.
 
-    `only` names variables, so its indicator columns are not merged.
+    Indicator columns that `only` or `apart` names are not merged.
     """
     if env_col is not None:
         env_col = ",".join(selection.as_texts(env_col))
@@ -117,7 +118,7 @@ def as_dataset(
     plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope)
     tally = scan(table, measured, plan, progress)
     notes += _check_rows(table, tally)
-    scanned = Scanned.of(tally, table, notes, {**options, "columns": columns}, only or ())
+    scanned = Scanned.of(tally, table, notes, {**options, "columns": columns}, only or apart)
     return scanned.prepare(scope, started)
 
 

@@ -116,7 +116,7 @@ def test_a_numbering_that_others_follow_is_kept_with_a_warning(frame):
 
 def test_few_codes_are_a_warning_unless_they_are_two(frame, rng):
     frame = frame.assign(ward_id=rng.integers(5, size=ROWS), arm_id=rng.integers(2, size=ROWS))
-    (found,) = read_table(frame, "site").note_records
+    _, found = read_table(frame, "site").note_records
     assert (found.code, found.columns) == ("identifier", ("ward_id",))
 
 

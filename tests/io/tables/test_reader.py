@@ -110,7 +110,7 @@ def test_incomplete_rows_are_dropped_and_counted(frame, read_text, gap):
     holed = frame.copy()
     holed.loc[[0, 2, 3], "a"] = np.nan
     holed.loc[4, "site"] = ""
-    dataset = read_text(holed.to_csv(index=False, na_rep=gap))
+    dataset = read_text(holed.to_csv(index=False, na_rep=gap), missing="drop")
     assert_holds(dataset, frame.drop([0, 2, 3, 4]))
     assert [(e.rows_used, e.rows_dropped) for e in dataset.environments] == [(17, 2), (19, 1)]
     assert dataset.rows_dropped == 4
@@ -130,7 +130,7 @@ def test_a_nan_label_in_parquet_is_a_missing_one(frame, tmp_path):
 def test_an_environment_is_lost_only_by_force(frame):
     frame.loc[frame["site"] == "north", "a"] = np.nan
     with pytest.raises(InputError, match=r"none of 'north'.* To keep 40 rows, add --exclude a"):
-        read_table(frame, "site")
+        read_table(frame, "site", missing="drop")
     dataset = read_table(frame, "site", missing="force")
     assert [each.name for each in dataset.environments] == ["south"]
     assert [(each.name, each.rows_dropped) for each in dataset.lost_environments] == [("north", 20)]
@@ -140,9 +140,11 @@ def test_an_environment_is_lost_only_by_force(frame):
 @pytest.mark.parametrize(
     ("values", "reason"),
     [
-        (["red", "green", "blue", "7"] * 10, "not numbers"),
-        (pd.date_range("2020-01-01", periods=40), "not numbers"),
-        (["24.12.2020", "25.12.2020"] * 20, "not numbers"),
+        ([f"P{7 * row}x{row}" for row in range(40)], "identifiers"),
+        ([f"seen again on day {row}" for row in range(40)], "free text"),
+        ([1.5, 2.5, 4.0] + [None] * 37, "under 10 values"),
+        (pd.date_range("2020-01-01", periods=40), "dates or times"),
+        (["24.12.2020", "25.12.2020"] * 20, "dates or times"),
         (None, "empty"),
         (3.5, "constant."),
         ([1, 5] * 20, "constant within each environment"),
@@ -160,7 +162,7 @@ def test_two_words_are_0_and_1_in_alphabetical_order(frame, read_text):
     sex = np.where(frame["a"] > 0, ["Male", " male"] * 20, "female")
     dataset = read_text(frame.assign(sex=sex).to_csv(index=False))
     np.testing.assert_array_equal(dataset.values[:, 3], frame["a"] > 0)
-    assert dataset.notes == ("'sex' is 0 for 'female' and 1 for 'male'.",)
+    assert dataset.notes[-1] == "'sex' is 0 for 'female' and 1 for 'male'."
 
 
 @pytest.mark.parametrize(
@@ -265,7 +267,6 @@ BAD_TABLES = {
         "'b' has the value 1e.200",
     ),
     "identifier": (lambda f: f.assign(site=range(40)), "looks like an identifier"),
-    "all incomplete": (lambda f: f.assign(c=[1.0] + [None] * 39), "add --exclude c"),
 }
 
 
@@ -388,8 +389,7 @@ def test_thousands_are_never_taken_for_decimals_without_evidence(frame, read_tex
 def test_a_code_for_missing_is_read_with_the_decimal_mark(frame, read_text):
     cells = ["1", "1,000", "9,999", *(f"{row * 7},500" for row in range(1, 38))]
     dataset = read_text(frame.assign(k=cells).to_csv(index=False), decimal=".", na="k=1,9999")
-    assert dataset.rows_dropped == 2
-    assert dataset.values[0, 3] == 1000
+    np.testing.assert_array_equal(dataset.cells[:3, 3], [np.nan, 1000, np.nan])
 
 
 def test_a_misjudged_header_names_the_flag(frame, read_text):

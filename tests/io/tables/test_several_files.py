@@ -71,7 +71,7 @@ def test_files_of_one_name_are_told_apart_by_their_folders(world, tmp_path):
 def test_a_fault_names_its_file(world, folder):
     world.drop(columns=["site", "x2"]).to_csv(folder / "late.csv")
     with pytest.raises(InputError, match=r"late.csv' lacks 'x2'.* --exclude x2"):
-        read_table(folder)
+        read_table(folder, missing="drop")
     world.assign(x2=["oops", *world["x2"][1:]]).to_csv(folder / "late.csv")
     with pytest.raises(InputError, match=r"'oops' \(line 2 of .*late.csv'\)"):
         read_table(folder)

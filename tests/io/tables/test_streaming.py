@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
-from dicd_cli.io.tables import delimited, plan, sources
+from dicd_cli.io.tables import delimited, plan, scan, sources
 from dicd_cli.learners.registry import LEARNERS
 
 
@@ -41,8 +41,8 @@ def test_streamed_moments_are_those_of_all_rows(simulation, saved, thin):
     table = simulation.data.sample(frac=1, random_state=0)
     table["x1"] = 1e9 + table["x1"] / table["x1"].std()
     table["x2"] = table["x2"].mask(table["site"] == "site2", 0.1).mask(table.index % 11 == 0)
-    whole = read_table(table, "site", thin=thin)
-    streamed = read_table(saved(table), "site", thin=thin, sample=1000)
+    whole = read_table(table, "site", thin=thin, missing="drop")
+    streamed = read_table(saved(table), "site", thin=thin, sample=1000, missing="drop")
     assert len(streamed.values) <= 1000 < streamed.rows_used == len(whole.values)
     assert streamed.environments == whole.environments
     for part in ("counts", "means", "covariances", "scales"):
@@ -83,10 +83,12 @@ def test_late_cells_can_change_what_a_column_is(simulation, saved):
         comma=np.where(late, "0,5", np.where(coin, "1", "3")),
     )
     dataset = read_table(saved(table), "site", exclude="x*")
-    assert dataset.columns == ("two", "comma") and dataset.values[-1, 1] == 0.5
+    assert dataset.columns == ("two", "three", "comma") and dataset.values[-1, 2] == 0.5
     with pytest.raises(InputError, match=r"Only 1,029 of 6,030 rows .* --exclude filled"):
         read_table(
-            saved(simulation.data.assign(filled=simulation.data["x1"].abs().where(late))), "site"
+            saved(simulation.data.assign(filled=simulation.data["x1"].abs().where(late))),
+            "site",
+            missing="drop",
         )
 
 
@@ -117,8 +119,8 @@ def test_the_checks_see_what_the_sample_lacks(simulation):
     ("limit", "value", "message"),
     [
         ("reader.MOST_COLUMNS", 4, "6 columns in the DataFrame, and the limit is 4"),
-        ("scan._MOST_ENVIRONMENTS", 2, "over 2 environments"),
-        ("scan._MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
+        ("tally._MOST_ENVIRONMENTS", 2, "over 2 environments"),
+        ("tally._MOST_MOMENT_BYTES", 500, "5 columns in 3 environments"),
     ],
 )
 def test_a_table_past_a_limit_is_refused(simulation, monkeypatch, limit, value, message):
@@ -144,3 +146,33 @@ def test_an_identifier_is_refused_before_its_covariances_are_made():
 def test_a_column_may_start_late(simulation, saved):
     table = simulation.data.assign(x1=simulation.data["x1"].shift(700))
     assert read_table(saved(table), "site", sample=1000, missing="force").rows_dropped == 700
+
+
+def test_late_words_are_levels_with_no_second_pass(simulation, saved, monkeypatch):
+    words = np.random.default_rng(0).choice([*"qrs"], 6030)
+    words[3000:3500], words[5900:] = "t", "a"
+    passes, scan_all = [], scan._scan_all
+    monkeypatch.setattr(scan, "_scan_all", lambda *own: passes.append(1) or scan_all(*own))
+    dataset = read_table(saved(simulation.data.assign(k=words)), "site")
+    assert np.take(dataset.schema[-1].levels, dataset.cells[:, -1].astype(int)).tolist() == [*words]
+    assert len(passes) == 1
+
+
+@pytest.mark.parametrize("missing", ["keep", "drop"])
+def test_words_that_turn_out_too_many_cost_no_rows(simulation, saved, missing):
+    words = pd.Series([f"w{row // 100}" for row in range(6030)]).mask(np.arange(6030) % 9 == 0)
+    dataset = read_table(
+        saved(simulation.data.assign(k=words)), "site", missing=missing, sample=1000
+    )
+    assert dataset.left_out["k"] == "over 50 different words"
+    assert dataset.moments.counts.sum() == 6030
+
+
+def test_a_published_method_streams_the_complete_rows_of_a_mixed_table(simulation):
+    rng = np.random.default_rng(0)
+    table = simulation.data.assign(k=rng.choice([*"qrs"], 6030), sex=rng.choice([*"fm"], 6030))
+    table["x1"] = table["x1"].mask(table.index % 7 == 0)
+    scope = LEARNERS["linear", "published"].scope
+    whole = read_table(table.drop(columns="k").dropna(), "site").moments
+    streamed = read_table(table, "site", sample=1000).narrowed(scope).moments
+    np.testing.assert_allclose(streamed.covariances, whole.covariances, atol=1e-9)
