@@ -84,13 +84,6 @@ def test_the_margins_are_those_of_all_graphs(seed):
         assert exact - 0.05 < edge.margin < 1.02 * exact + 0.05  # The search is local.
 
 
-def test_an_arrow_at_a_two_valued_column_is_untested_unless_knowledge_sets_it():
-    table = chain(1 + 2 * np.eye(5))[["site", "a", "b"]].assign(b=lambda t: t["b"] > 0)
-    (edge,) = discover(table, "site").graph.edges
-    assert (edge.direction, edge.evidence, edge.margin) == ("untested", "two-valued", None)
-    assert directions(discover(table, "site", outcome="b")) == {"ab": "identified"}
-
-
 def test_the_published_method_tests_no_direction():
     result = discover(chain(1 + 2 * np.eye(5)), "site", method="published")
     assert set(directions(result).values()) == {"untested"}

@@ -29,6 +29,7 @@ from dicd_cli.graph.algorithms import (
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Conflict, Progress
 from dicd_cli.learners.linear.refined import moves
+from dicd_cli.learners.linear.refined.mixed import OUT_OF_REACH
 from dicd_cli.learners.linear.refined.moves import Solution
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import FORBIDDEN, REQUIRED
@@ -52,15 +53,16 @@ SHAPE_ROWS, FEWEST_SHAPE_ROWS = 5000, 30
 _STAGE = "Testing directions"
 
 
-def break_ties(adjacency: Mask, scorer: AnyScorer) -> Mask:
+def break_ties(adjacency: Mask, scorer: AnyScorer, unscored: Mask | None = None) -> Mask:
     """One fixed choice among the equivalent graphs that score the same.
 
     Which of them the search ends on depends on its path, which rounding can change. So the graph
     is taken apart from its sinks up, as in Dor and Tarsi's extension of a partly directed graph:
-    the next sink is the highest-numbered variable that can be one at no loss of score.
+    the next sink is the highest-numbered variable that can be one at no loss of score. A loss
+    counts as none if it is at a variable that is `unscored`, and violates no constraint.
     """
     adjacency, skeleton = adjacency.copy(), adjacency | adjacency.T
-    remaining, untried = np.ones((2, len(adjacency)), bool)
+    (remaining, untried), problem = np.ones((2, len(adjacency)), bool), scorer.problem
     while untried.any():
         variable = int(np.flatnonzero(untried)[-1])
         untried[variable] = False
@@ -74,7 +76,10 @@ def break_ties(adjacency: Mask, scorer: AnyScorer) -> Mask:
                 score_parents(scorer, x, turned[:, x]) - score_parents(scorer, x, adjacency[:, x])
                 for x in [variable, *np.flatnonzero(children).tolist()]
             )
-            if change > scorer.problem.tolerance:
+            is_free = unscored is not None and (unscored[variable] or unscored[children].any())
+            if change > (
+                OUT_OF_REACH * problem.penalties.violation / 2 if is_free else problem.tolerance
+            ):
                 continue
             adjacency = turned
         remaining[variable] = False

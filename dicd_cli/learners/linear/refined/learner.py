@@ -43,6 +43,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
     dataset, constraints = task.dataset, columns.constraints
     statistics = gather_statistics(dataset, columns.order, constraints.targeted)
+    is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
     if task.is_resample:
         usual = restarts_for(settings, len(columns.names))
         settings = replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
@@ -52,7 +53,10 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     with open_search(statistics, constraints, settings.seed, monitor) as search:
         problem, solution, restarts, centred = find_graph(search, statistics, constraints, settings)
         scorer, order = new_scorer(problem), solution.order.tolist()
-        adjacency = directions.break_ties(solution.adjacency(), scorer)
+        # Resamples that agree on an arrow by its link functions alone would pass for support.
+        adjacency = directions.break_ties(
+            solution.adjacency(), scorer, is_discrete & task.is_resample
+        )
         trusted = scorer  # The score whose differences are evidence.
         among_inputs = statistics.among_inputs(adjacency), constraints.targeted[statistics.owners]
         if is_pooled := not shifts_are_rare(statistics.moments, *among_inputs):
@@ -79,8 +83,8 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0
-        is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
-        if is_discrete.any():
+        if statistics.rows is not None:
+            margins /= statistics.rows.inflation
             margins[directions.tied_at_discrete(adjacency, constraints, is_discrete)] = 0
         tested = Directions(columns.in_table_order(margins), directions.identifying_margin(problem))
 
@@ -97,6 +101,9 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
 
     notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * centred
     notes += [POOLED_NOTE] * is_pooled
+    if (rows := int(statistics.moments.counts.sum())) < dataset.moments.counts.sum():
+        message = f"With discrete variables, the search used a sample of {rows:,} rows."
+        notes.append(note("rows-sampled", message))
     if reversals:
         arrows, ends = counted(len(reversals), "arrow"), np.unique(list(reversals))
         message = f"The noise is not Gaussian, and its shape reversed {arrows}."
@@ -168,8 +175,9 @@ def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask) -> Flo
         return float(scorer.deviance[0])
 
     table, own = scorer.problem.table, deviance(child)
+    rows = np.count_nonzero(~scorer.problem.targeted[child, table.environments]) * table.weight
     gains = np.array([deviance(parent) - own for parent in np.flatnonzero(is_parent).tolist()])
-    return np.asarray(np.sqrt(-np.expm1(-gains.clip(0) / len(table.environments) / table.weight)))
+    return np.asarray(np.sqrt(-np.expm1(-gains.clip(0) / max(rows, 1))))
 
 
 def _gaussian(scorer: AnyScorer) -> Scorer:

@@ -38,6 +38,8 @@ MOST_CELLS = 1 << 18
 # approximate gain reaches this share of the edge penalty, and so much for each further parameter.
 SLACK, GAIN_PER_PARAMETER = 0.5, 2.0
 
+OUT_OF_REACH = 1 / 8  # of a violation's penalty, and still more than any fit gains
+
 _NULL_VARIANCE = 1e-9
 _LEAST_REMOVAL = IS_PARENT + 2
 
@@ -126,8 +128,8 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
 
 @inlined
 def _out_of_reach(problem: MixedProblem, inputs: int) -> float:
-    """For a family that is too large to fit. It falls as parents go, and is under a violation."""
-    return problem.penalties.violation * (1 + inputs / len(problem.correlations)) / 8
+    """For a family that is too large to fit. It falls as parents go."""
+    return OUT_OF_REACH * problem.penalties.violation * (1 + inputs / len(problem.correlations))
 
 
 @inlined
