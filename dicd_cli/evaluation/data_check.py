@@ -26,7 +26,8 @@ from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
-from dicd_cli.model.estimation import Estimate, fit_regressions
+from dicd_cli.model.coefficients import Estimate
+from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.shifts import LEAST_SHIFT
 from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.wording import counted, listed, pasteable, quoted, suggestion

@@ -33,9 +33,11 @@ class Edge:
 
     Then the edge is undirected, or if `bidirected` it stands for a hidden common cause.
 
-    `weight` is the linear coefficient in the data's own units. `strength` runs from 0 to 1: the
-    size of the partial correlation. Another tool's graph may lack both. `low` and `high` bound a
-    95% interval of the weight, which takes the graph as given.
+    `weight` is the change in the target for one unit of the source, in the data's own units, or the
+    strength where an end is nominal. `strength` runs from 0 to 1: the size of the partial
+    correlation. Another tool's graph may lack both. `low` and `high` bound a 95% interval of the
+    weight, which takes the graph as given. `odds_ratio` is that of a binary or ordinal target's
+    higher levels, for one unit of the source.
 
     `direction` says whether the arrow is known, and `evidence` what decided that. `margin` is how
     much worse the best graph with the reverse edge scores. `invariance_p` tests that the
@@ -57,6 +59,7 @@ class Edge:
     bidirected: bool = False
     low: float | None = None
     high: float | None = None
+    odds_ratio: float | None = None
 
     def __post_init__(self) -> None:
         if self.directed and self.bidirected:

@@ -18,6 +18,7 @@ _FAILURES: dict[Test, str] = {
     "discrete": "few or tied values in",
     "nonlinear": "nonlinear effects on",
     "heteroscedastic": "uneven noise in",
+    "distribution": "an unsuited distribution for",
 }
 
 

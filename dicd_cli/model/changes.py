@@ -10,8 +10,9 @@ from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import FitError
 from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
-from dicd_cli.model.coefficients import differs
+from dicd_cli.model.coefficients import Estimate
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.gaps import seen_rows
 from dicd_cli.model.shifts import CLEAR_LEVEL, LEVEL
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, quoted
@@ -32,26 +33,38 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
     """Each weight is the coefficient that the environments share. The links must be linear.
 
     Where some do not share it, the strength too is measured in those that do. An edge that does
-    nothing there is measured where it acts.
+    nothing there is measured where it acts. Where a link is not straight the weight is an average
+    slope, and where an end is nominal it is the strength.
     """
     changed = changed_mechanisms(model)
+    nominal = {each.name for each in model.schema if each.kind == "nominal"}
 
     def weighted(edge: Edge) -> Edge:
+        if edge.source in nominal or edge.target in nominal:
+            return replace(edge, weight=edge.strength or LEAST_WEIGHT)
         estimate, place = model.estimates[edge.target], _place(edge, model)
         weights, unit = estimate.weights, float(estimate.units[place])
         weight = float(weights.values[place]) * unit
-        half_width = float(weights.half_widths[place]) * unit
+        half_width = float(weights.half_widths[place]) * unit * _narrowing(estimate, place)
         if not math.isfinite(abs(weight) + half_width):
             raise FitError(
                 "A coefficient is not finite: the columns' sizes are too far apart. Rescale them."
             )
-        if edge.target in changed:
+        if edge.target in changed and estimate.regression:
             edge = replace(edge, strength=float(weights.strengths[place]))
         if half_width:
             edge = replace(edge, low=weight - half_width, high=weight + half_width)
+        if 0 < (odds_ratio := float(estimate.odds_ratios[place])) < math.inf:
+            edge = replace(edge, odds_ratio=odds_ratio)
         return replace(edge, weight=weight or LEAST_WEIGHT)
 
     return replace(graph, edges=tuple(map(weighted, graph.edges)))
+
+
+def _narrowing(estimate: Estimate, place: int) -> float:
+    """The fit counts the rows of the parent that was least seen. This one may have had more."""
+    share, own = estimate.share, estimate.shares[place]
+    return math.sqrt(share.sum() / own[share > 0].sum()) if share.any() else 1.0
 
 
 def with_invariance_tests(graph: Graph, model: FittedModel) -> Graph:
@@ -63,11 +76,11 @@ def with_invariance_tests(graph: Graph, model: FittedModel) -> Graph:
 
 
 def effects_table(model: FittedModel, dataset: Dataset, graph: Graph) -> Table:
-    """Each edge's coefficient in each environment, in the data's own units."""
+    """Each edge's coefficient in each environment, in the units of its weight."""
     figures = np.empty((3, len(graph.edges), len(model.environments)))
     for row, edge in enumerate(graph.edges):
         estimate, place = model.estimates[edge.target], _place(edge, model)
-        for figure, values in zip(figures, estimate.effects, strict=True):
+        for figure, values in zip(figures, estimate.effects[:3], strict=True):
             figure[row] = values[place]
         figures[:2, row] *= estimate.units[place]
     sources, targets = [e.source for e in graph.edges], [e.target for e in graph.edges]
@@ -123,13 +136,20 @@ def weight_notes(model: FittedModel) -> Iterator[Note]:
 def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
     """Of each edge into `child` that varies: by how much in standard units, and in words."""
     estimate = model.estimates[child]
-    departs, (coefficients, errors, p) = estimate.shifts.mechanism.departs, estimate.effects
+    departs, (coefficients, errors, p, least_gaps) = (
+        estimate.shifts.mechanism.departs,
+        estimate.effects,
+    )
     for place, parent in enumerate(model.mechanisms[child].parents):
         values, own_errors = coefficients[place], errors[place]
+        if math.isnan(estimate.units[place]) or np.isnan(values).all():
+            continue
         odd, usual = np.empty(0, np.intp), math.nan
         if (rest := np.isfinite(values) & ~departs).any():
-            usual = np.average(values[rest], weights=own_errors[rest] ** -2)
-            odd = np.flatnonzero(departs & differs(estimate.regression, values - usual, own_errors))
+            usual = np.average(
+                values[rest], weights=(own_errors[rest].min() / own_errors[rest]) ** 2
+            )
+            odd = np.flatnonzero(departs & (np.abs(values - usual) > least_gaps[place]))
         if 0 < len(odd) < _MOST_CASES:
             shown = {f"in {quoted(model.environments[e])}": values[e] for e in odd}
             shown["elsewhere"], form = usual, "is {} and {}"
@@ -166,7 +186,7 @@ def shift_notes(model: FittedModel) -> Iterator[Note]:
             f" between environments: {listed(shifted)}. A run's shifts.csv says where and how.",
             shifted,
         )
-    elif any(np.isfinite(each.noise.p).any() for each in shifts.values()):
+    elif any(_is_tested(model, name) for name in shifts):
         yield note(
             "no-shifts",
             "The environments hardly differ, given each variable's parents. They add little to"
@@ -179,16 +199,24 @@ def shift_notes(model: FittedModel) -> Iterator[Note]:
         )
 
 
+def _is_tested(model: FittedModel, name: str) -> bool:
+    """For more than its level, unless that is all that it has."""
+    mechanism, shifts = model.mechanisms[name], model.estimates[name].shifts
+    if mechanism.kind == "continuous":
+        return bool(np.isfinite(shifts.noise.p).any())
+    return bool(np.isfinite((shifts.mechanism if mechanism.parents else shifts.mean).p).any())
+
+
 def _place(edge: Edge, model: FittedModel) -> int:
     """Of the edge's source among its target's parents."""
     return model.mechanisms[edge.target].parents.index(edge.source)
 
 
-def _by_environment(dataset: Dataset, **labels: Sequence[object]) -> Table:
-    """Each label's row, once for every environment."""
-    environments, repeats = dataset.environments, len(next(iter(labels.values())))
+def _by_environment(dataset: Dataset, **labels: Sequence[str]) -> Table:
+    """Each row of variables, once for every environment, with the rows in which all were seen."""
+    environments, rows = dataset.environments, list(zip(*labels.values(), strict=True))
     return {
         **{key: [x for x in values for _ in environments] for key, values in labels.items()},
-        "environment": [each.name for each in environments] * repeats,
-        "rows": [each.rows_used for each in environments] * repeats,
+        "environment": [each.name for each in environments] * len(rows),
+        "rows": [count for names in rows for count in seen_rows(dataset, names)],
     }

@@ -29,10 +29,12 @@ class Curve:
     means: Floats  # (inputs,)
     scales: Floats  # (inputs,)
     centres: Floats  # (kernels, inputs), in standard units
-    weights: Floats  # (features,)
+    weights: Floats  # (features,), or (features, curves) for a nominal variable
 
     def __call__(self, inputs: Floats) -> Floats:
-        return _features((inputs - self.means) / self.scales, self.centres) @ self.weights
+        """(rows, curves)"""
+        features = _features((inputs - self.means) / self.scales, self.centres)
+        return features @ self.weights.reshape(len(self.weights), -1)
 
 
 class Smoother:
@@ -61,24 +63,25 @@ class Smoother:
         return np.asarray((targets - self._rotated @ slopes) / (1 - self._leverages[:, ridges]))
 
     def fit(self, target: Floats) -> tuple[Curve, Floats]:
-        """The curve of a (rows, 1) target, and its value at each row with that row left out."""
-        (mean,), (scale,) = mean_and_scale(target)
+        """The curve of each column, and its value at each row with that row left out."""
+        mean, scale = mean_and_scale(target)
         target = self._centred((target - mean) / scale)
         slopes = self._solve(target)[1]
         levels = (self._features @ self._axes - self._rotated) @ slopes
-        curve = Curve(self._means, self._scales, self._centres, scale * self._axes @ slopes[:, 0])
+        weights = self._axes @ slopes * scale
+        curve = Curve(self._means, self._scales, self._centres, weights.squeeze())
         return curve, scale * (levels + target - self.residuals(target))
 
     def variances(self, target: Floats) -> list[Floats]:
-        """By environment: a (rows, 1) target's, its residual's, and that with it left out."""
+        """By environment: the target's, its residual's, and that with it left out."""
         groups, left = self._environment_of_row, self._centred(target)
         parts = [left.copy(), self.residuals(target), left]
-        ridge, products = _RIDGES[self._solve(left)[0]], self._rotated.T @ left
+        ridge, products = np.median(_RIDGES[self._solve(left)[0]]), self._rotated.T @ left
         for rows in rows_by_environment(groups):
             own = self._rotated[rows]
             others = np.diag(self._sizes + ridge) - own.T @ own
             left[rows] -= own @ np.linalg.solve(others, products - own.T @ left[rows])
-        return [np.bincount(groups, part[:, 0] ** 2) / np.bincount(groups) for part in parts]
+        return [np.bincount(groups, np.vecdot(x, x)) / np.bincount(groups) for x in parts]
 
     def _solve(self, targets: Floats) -> tuple[Places, Floats]:
         """The place of each centred target's ridge, and its slopes."""

@@ -1,13 +1,14 @@
 """Fitting the model of a graph to a dataset.
 
-Each variable is regressed on its parents, or on a curve of them, in each environment. The shift
-tests then say which environments agree, and those share their coefficients and their noise.
+Each variable is regressed on its parents, or on a curve of them, in each environment: by least
+squares here, or by `discrete` if it is discrete. The shift tests then say which environments agree,
+and those share their coefficients and their noise.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,33 +17,48 @@ from dicd_cli.choices import Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
+from dicd_cli.data.schema import Variable
 from dicd_cli.graph.graph import Graph, named_latents
-from dicd_cli.model.coefficients import Effects, Weights, edge_weights, find_effects, weights_in
+from dicd_cli.model.coefficients import (
+    Effects,
+    Estimate,
+    Weights,
+    edge_weights,
+    find_effects,
+    least_of,
+    unit_steps,
+    weights_in,
+)
 from dicd_cli.model.curves import Smoother, mean_and_scale
-from dicd_cli.model.fitted import FittedModel, Mechanism, Projection, node_values, rescaling_of
+from dicd_cli.model.discrete import Family, fit_discrete
+from dicd_cli.model.fitted import (
+    FittedModel,
+    Mechanism,
+    Projection,
+    Values,
+    inputs_of,
+    node_values,
+    rescaling_of,
+)
+from dicd_cli.model.gaps import evidence_shares, seen
 from dicd_cli.model.latent import fit_latent_model
 from dicd_cli.model.regression import Regression
 from dicd_cli.model.residuals import Blocks, Residuals
-from dicd_cli.model.shifts import Shifts, find_shifts
+from dicd_cli.model.shifts import find_shifts
 
 # Curves are fitted, and the noise's tails are measured, on so many rows. That puts the standard
 # error of a correlation under 0.01.
 SAMPLE_ROWS = 20_000
 
+# No moments suffice for a discrete variable, or for a nominal or count parent. Those regressions
+# take so many rows, which bounds their time.
+_MOST_ROWS = 100_000
+
+# Imputations follow straight lines, so a curve is fitted on complete rows if there are so many.
+_FEWEST_COMPLETE = 50
+
 # A group of columns acts through so many principal components, which bounds the size of a basis.
 _MOST_COMPONENTS = 8
-
-
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """What the rows show of one variable, in standard units."""
-
-    regression: Regression
-    shifts: Shifts
-    effects: Effects
-    shared: Floats  # (inputs,), the coefficients of the reference environments
-    weights: Weights  # of the edges
-    units: Floats  # (inputs,), which turn a coefficient into the data's own units
 
 
 def fit_model(graph: Graph, dataset: Dataset, links: Links) -> FittedModel:
@@ -63,8 +79,7 @@ def fit_regressions(
 ) -> FittedModel:
     """Each variable on its `parents`, which may form cycles. Linear links take no groups."""
     sample = _Sample(dataset)
-    fit = sample.fit_line if links == "linear" else sample.fit_curve
-    fits = {name: fit(name, tuple(own)) for name, own in parents.items()}
+    fits = {name: sample.fit(name, tuple(own), links) for name, own in parents.items()}
     model = _model(dataset, {name: each[0] for name, each in fits.items()}, sample.projections)
     return replace(model, estimates={name: each[1] for name, each in fits.items()})
 
@@ -73,74 +88,160 @@ class _Sample:
     """A dataset's moments, and some of its rows for all that moments cannot show."""
 
     def __init__(self, dataset: Dataset) -> None:
-        rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
-        self._environments, table = dataset.environment_of_row[rows], dataset.values[rows]
-        self._moments, self._blocks = dataset.moments, Blocks(self._environments)
-        self._means = _means_of(dataset.values, dataset.environment_of_row, dataset.moments)
+        self._dataset, self._rows = dataset, even_sample(dataset.environment_of_row, SAMPLE_ROWS)
+        self._environments = dataset.environment_of_row[self._rows]
+        self._blocks = Blocks(self._environments)
+        self._means = _means_of(dataset.completions, dataset.environment_of_row, dataset.moments)
         self._places = {name: place for place, name in enumerate(dataset.columns)}
-        columns = dict(zip(dataset.columns, table.T, strict=True))
+        self._variables = {each.name: each for each in dataset.schema}
+        columns = dict(zip(dataset.columns, dataset.values[self._rows].T, strict=True))
         self.projections = tuple(_principal_components(dataset, columns))
         self._values = node_values(columns, self._environments, self.projections)
 
-    def fit_line(self, name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Estimate]:
-        members = np.array([self._places[each] for each in (*parents, name)])
-        moments = self._moments.reordered(members)
-        # A line's slope through a binary variable depends on where its parents lie.
-        needs_curve = moments.two_valued[-1] and parents
-        curved = self.fit_curve(name, parents)[1].shifts if needs_curve else None
-        estimate = self._estimate(moments, self._rows(*parents, name), curved)
-        return _mechanism(
-            parents, moments, self._means[:, members], estimate.shared, estimate
-        ), estimate
+    def fit(self, name: str, own: tuple[str, ...], links: Links) -> tuple[Mechanism, Estimate]:
+        child, parents = self._variables[name], [self._variables[each] for each in own]
+        shares = evidence_shares(self._dataset, name, own)
+        if links == "curved":
+            return self._fit_curve(child, parents, shares)
+        if child.is_discrete:
+            return fit_discrete(
+                imputed_family(self._dataset, child, parents, shares), shares, False
+            )
+        return self._fit_line(child, parents, shares)
 
-    def fit_curve(self, name: str, parents: tuple[str, ...]) -> tuple[Mechanism, Estimate]:
-        """The one input is the curve, whose shared coefficient is 1."""
-        curve, table = None, self._values[name][:, :1]
-        if parents:
-            curve, predicted = Smoother(self._rows(*parents), self._environments).fit(table)
-            table = np.hstack([predicted, table])
-        moments = Moments.from_rows(table, self._environments)
-        estimate = self._estimate(moments, table)
-        means = _means_of(table, self._environments, moments)
-        coefficients = moments.scales[:-1] / moments.scales[-1]
-        mechanism = _mechanism(parents, moments, means, coefficients, estimate)
-        return replace(mechanism, curve=curve), estimate
-
-    def _rows(self, *names: str) -> Floats:
-        return np.vstack([self._values[name].T for name in names]).T
-
-    def _estimate(self, moments: Moments, table: Floats, tested: Shifts | None = None) -> Estimate:
-        """Of the last column on the others. `tested` has the tests, if another fit gave them."""
-        fit = Regression.of(moments)
-        residuals = Residuals(fit, self._blocks, (table - table[0]) / moments.scales)
-        if tested is None:
-            shifts = find_shifts(fit, residuals)
+    def _fit_line(
+        self, child: Variable, parents: Sequence[Variable], shares: Floats
+    ) -> tuple[Mechanism, Estimate]:
+        members = (*parents, child)
+        if any(each.kind in ("nominal", "count") for each in parents):
+            rows = imputed_family(self._dataset, child, parents, shares)
+            table = inputs_of(members, rows.values, len(rows.weights))
+            copies = table.reshape(len(self._dataset.completions), -1, table.shape[1])
+            environments = rows.environments[: copies.shape[1]]
+            moments = Moments.from_copies(copies, environments)
+            means = _means_of(copies, environments, moments)
         else:
-            variances = np.full(len(fit.counts) + 1, fit.pooled_noise)
-            shifts = tested._replace(variances=variances, precisions=1 / variances[:-1])
-        effects = find_effects(fit, residuals, shifts.precisions)
-        with np.errstate(over="ignore"):
-            units = moments.scales[-1] / moments.scales[:-1]
-        shared = weights_in(fit, residuals, shifts, shifts.reference)
-        weights = edge_weights(fit, residuals, shifts, effects, shared)
-        return Estimate(fit, shifts, effects, shared.values, weights, units)
+            places = np.array([self._places[each.name] for each in members])
+            moments, means = self._dataset.moments.reordered(places), self._means[:, places]
+        table = inputs_of(members, self._values, len(self._rows))
+        fit, shared, estimate = _regress(moments, shares, self._blocks, table)
+        mechanism = _mechanism(parents, fit, moments.scales[-1], means, shared, estimate)
+        return mechanism, _by_parent(estimate, parents, self._values)
+
+    def _fit_curve(
+        self, child: Variable, parents: Sequence[Variable], shares: Floats
+    ) -> tuple[Mechanism, Estimate]:
+        """The one input of a continuous child is the curve, whose shared coefficient is 1."""
+        names, environments = [each.name for each in (*parents, child)], self._environments
+        values, blocks, worth = self._values, self._blocks, shares.min(axis=0, keepdims=True)
+        is_seen = seen(self._dataset, names)[self._rows]
+        if parents and _FEWEST_COMPLETE <= is_seen.sum() < len(is_seen):
+            complete = np.bincount(environments, is_seen)
+            shares, worth = (complete / blocks.counts)[None], np.sign(complete)[None]
+            # An environment that has none keeps one row, which counts for nothing.
+            is_seen[np.unique(environments, return_index=True)[1][complete == 0]] = True
+            values = {name: values[name][is_seen] for name in names}
+            blocks = Blocks(environments := environments[is_seen])
+        if child.is_discrete:
+            family = Family(child, parents, values, environments, _weights(worth, environments))
+            return fit_discrete(family, shares, True)
+        curve, table = None, values[child.name][:, :1]
+        if parents:
+            inputs = inputs_of(parents, values, len(table))
+            curve, predicted = Smoother(inputs, environments).fit(table)
+            table = np.hstack([predicted, table])
+        moments = Moments.from_rows(table, environments)
+        fit, _, estimate = _regress(moments, worth, blocks, table)
+        means, unit = _means_of(table[None], environments, moments), moments.scales[-1]
+        mechanism = _mechanism(parents, fit, unit, means, moments.scales[:-1] / unit, estimate)
+        return replace(mechanism, curve=curve), replace(estimate, shares=shares)
+
+
+def imputed_family(
+    dataset: Dataset, child: Variable, parents: Sequence[Variable], shares: Floats
+) -> Family:
+    """The copies one below the other. An environment's weights add up to the rows that count."""
+    rows, copies = even_sample(dataset.environment_of_row, _MOST_ROWS), dataset.completions
+    values = {
+        each.name: copies[:, rows, dataset.columns.index(each.name)].reshape(-1, 1)
+        for each in (*parents, child)
+    }
+    environments = np.tile(dataset.environment_of_row[rows], len(copies))
+    return Family(
+        child, parents, values, environments, _weights(shares, environments) / len(copies)
+    )
+
+
+def _weights(shares: Floats, environments: Places) -> Floats:
+    """If no environment has the whole family, the imputations count as one row in all."""
+    weights = np.asarray(shares.min(axis=0)[environments])
+    return weights if weights.any() else weights + 1 / len(weights)
+
+
+def _regress(
+    moments: Moments, shares: Floats, blocks: Blocks, table: Floats
+) -> tuple[Regression, Floats, Estimate]:
+    """Of the last column on the others, and the coefficients of the reference environments."""
+    if (share := shares.min(axis=0)).min() < 1:
+        counts = np.maximum(moments.counts * share, 1)
+        distinct, points = (np.minimum(x.T, counts).T for x in (moments.distinct, moments.points))
+        moments = replace(moments, counts=counts, distinct=distinct, points=points)
+    fit = Regression.of(moments)
+    residuals = Residuals(fit, blocks, (table - table[0]) / moments.scales)
+    shifts = find_shifts(fit, residuals, share > 0)
+    effects = find_effects(fit, residuals, shifts.precisions)
+    with np.errstate(over="ignore"):
+        units = moments.scales[-1] / moments.scales[:-1]
+    shared = weights_in(fit, residuals, shifts, shifts.reference)
+    weights = edge_weights(fit, residuals, shifts, effects, shared)
+    return (
+        fit,
+        shared.values,
+        Estimate(shifts, effects, weights, units, units * np.nan, shares, fit),
+    )
+
+
+def _by_parent(estimate: Estimate, parents: Sequence[Variable], values: Values) -> Estimate:
+    """From an estimate by input."""
+    if not any(each.is_discrete for each in parents):
+        return estimate
+    widths = np.array([each.width for each in parents])
+    firsts, factors = widths.cumsum() - widths, np.ones(len(parents))
+    for place, parent in enumerate(parents):
+        if parent.kind == "nominal":
+            factors[place] = np.nan
+        elif parent.kind == "count":
+            low, high = map(parent.inputs, unit_steps(parent, values[parent.name][:, 0]))
+            factors[place] = (high - low).mean()
+    coefficients, errors, p_values, least_gaps = estimate.effects
+    p_values = np.array(list(map(least_of, np.split(p_values, firsts[1:]))))
+    return replace(
+        estimate,
+        effects=Effects(coefficients[firsts], errors[firsts], p_values, least_gaps[firsts]),
+        weights=Weights(*(each[firsts] for each in estimate.weights)),
+        units=estimate.units[firsts] * factors,
+        odds_ratios=estimate.odds_ratios[firsts],
+    )
 
 
 def _mechanism(
-    parents: tuple[str, ...], moments: Moments, means: Floats, shared: Floats, estimate: Estimate
+    parents: Sequence[Variable],
+    fit: Regression,
+    unit: float,
+    means: Floats,
+    shared: Floats,
+    estimate: Estimate,
 ) -> Mechanism:
-    """Of the last column. `shared` and `means` are in standard units."""
-    regression, shifts, counts = estimate.regression, estimate.shifts, moments.counts
-    own = regression.coefficients(regression.own_changes)
-    coefficients = np.where(shifts.reference[:, None], shared, own)
+    """Of the last column, whose standard unit is `unit`. `shared` and `means` are in such units."""
+    shifts, names = estimate.shifts, tuple(each.name for each in parents)
+    coefficients = np.where(shifts.reference[:, None], shared, fit.coefficients(fit.own_changes))
     intercepts = means[:, -1] - (coefficients * means[:, :-1]).sum(axis=1)
-    shared_intercept = np.average(intercepts, weights=counts * shifts.reference)
+    shared_intercept = np.average(intercepts, weights=fit.counts * shifts.reference)
     deviations = np.sqrt(shifts.variances)
-    unit = moments.scales[-1]
     with np.errstate(over="ignore", invalid="ignore"):
         coefficients = np.vstack([coefficients, shared]) * estimate.units
     return Mechanism(
-        parents, np.append(intercepts, shared_intercept) * unit, coefficients, deviations * unit
+        names, np.append(intercepts, shared_intercept) * unit, coefficients, deviations * unit
     )
 
 
@@ -158,7 +259,7 @@ def _fit_with_latents(
     # A latent's sign is free. It is turned so as to rise with its columns, on the whole.
     signs = np.where(scores.sum(axis=1) < 0, -1, 1)
     units = np.append(moments.scales, signs)
-    means = _means_of(dataset.values, dataset.environment_of_row, moments)
+    means = _means_of(dataset.completions, dataset.environment_of_row, moments)
     means = np.vstack([means, np.average(means, 0, moments.counts)])
     node_means = np.pad(means, ((0, 0), (0, len(latents))))
     intercepts = (node_means - node_means @ fit.weights) * units
@@ -189,10 +290,11 @@ def _principal_components(dataset: Dataset, columns: Mapping[str, Floats]) -> It
         yield Projection((group,) * count, names, centres, weights, np.zeros(count))
 
 
-def _means_of(rows: Floats, environment_of_row: Places, moments: Moments) -> Floats:
+def _means_of(copies: Floats, environment_of_row: Places, moments: Moments) -> Floats:
     """(environments, columns), in standard units. Moments alone do not say where 0 lies."""
-    shares = np.bincount(environment_of_row) / len(rows)
-    overall = np.full(len(rows), 1 / len(rows)) @ rows / moments.scales
+    rows = len(environment_of_row)
+    shares = np.bincount(environment_of_row) / rows
+    overall = (np.full(rows, 1 / rows) @ copies / moments.scales).mean(axis=0)
     return np.asarray(moments.means + overall - shares @ moments.means)
 
 

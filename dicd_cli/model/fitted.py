@@ -1,54 +1,76 @@
 """The fitted model: a mechanism for each node of a graph.
 
-In environment e, a mechanism says that
+In environment e, a mechanism has the linear predictor
 
-    variable = intercepts[e] + coefficients[e] · inputs + Gaussian noise of size deviations[e]
+    η = intercepts[e] + coefficients[e] · inputs
 
-The inputs are the parents, or else one curve of them. All is in the dataset's own units. An array
-by environment has one more row, the last, which serves any environment that the fit did not see.
+A continuous variable is η plus Gaussian noise of size deviations[e], and a discrete one has the
+distribution that `likelihoods` gives. The inputs are those of the parents and of some of their
+configurations, or else a curve of them. All is in the dataset's own units. An array by environment
+has one more row, the last, which serves any environment that the fit did not see.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, is_dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.dataset import Dataset
+from dicd_cli.choices import Kind
+from dicd_cli.data.dataset import Dataset, number_text
+from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.model.curves import Curve
+from dicd_cli.model.likelihoods import Multinomial, likelihood_of
 from dicd_cli.wording import listed, quoted, suggestion
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from dicd_cli.model.estimation import Estimate
+    from dicd_cli.model.coefficients import Estimate
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
+
+# The saved lists that are no arrays.
+_TUPLES = (
+    *("parents", "configurations", "nodes", "columns"),
+    *("levels", "codes", "pooled", "indicators"),
+)
 
 # By node, its (rows, channels). A group has several channels, and any other node one.
 Values = Mapping[str, Floats]
 
+# Some parents' codes, by name. As an input it is 1 in the rows that have all of them.
+Configuration = Mapping[str, float]
+
 
 @dataclass(frozen=True, eq=False)
 class Mechanism:
+    """For a nominal variable the first two arrays have a further axis: each level but the first."""
+
     parents: tuple[str, ...]
     intercepts: Floats  # (environments + 1,)
     coefficients: Floats  # (environments + 1, inputs); the last row has the shared ones
-    deviations: Floats  # (environments + 1,)
+    deviations: Floats  # (environments + 1,), or empty if it is discrete
     curve: Curve | None = None
+    kind: Kind = "continuous"  # of its likelihood. A factor model takes every column as continuous.
+    shape: Floats = field(default_factory=lambda: np.empty(0))
+    configurations: tuple[Configuration, ...] = ()
 
-    def predict(self, values: Values, environments: Places) -> Floats:
-        """`environments` has each row's place."""
-        inputs = np.hstack([np.empty((len(environments), 0)), *(values[n] for n in self.parents)])
-        inputs = inputs if self.curve is None else self.curve(inputs)[:, None]
-        effects = (self.coefficients[environments] * inputs).sum(axis=1)
-        return np.asarray(self.intercepts[environments] + effects)
+    def predictors(self, inputs: Floats, environments: Places) -> Floats:
+        """(rows, 1), or a column for each level but the first. `environments` has rows' places."""
+        inputs = inputs if self.curve is None else self.curve(inputs)
+        intercepts = self.intercepts.reshape(len(self.intercepts), -1)
+        coefficients = self.coefficients.reshape(len(intercepts), -1, intercepts.shape[1])
+        found = intercepts[environments]
+        for place, rows in enumerate(rows_by_environment(environments % len(intercepts))):
+            found[rows] += inputs[rows] @ coefficients[place]
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +89,8 @@ class FittedModel:
     """A mechanism for each node. Its methods take a `Dataset`, and give a column for each node.
 
     Their rows are labelled by position in the table that was read. A group stands for its first
-    principal component, and a latent for its posterior mean given the row.
+    principal component, and a latent for its posterior mean given the row. A result is NaN where
+    it needs a cell that is a gap.
     """
 
     schema: tuple[Variable, ...]
@@ -79,18 +102,19 @@ class FittedModel:
     estimates: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
 
     def predict(self, data: Dataset) -> pd.DataFrame:
-        """Each node's mean, given its parents and the row's environment."""
-        return _frame(data, {name: mean for name, _, mean, _ in self._apply(data)})
+        """Each node's mean, given its parents and the row's environment.
+
+        It is that of the codes, if there are levels. A nominal node gets its likeliest level's.
+        """
+        return _frame(data, {each.name: each.prediction for each in self._apply(data)})
 
     def residuals(self, data: Dataset) -> pd.DataFrame:
-        return _frame(data, {name: value - mean for name, value, mean, _ in self._apply(data)})
+        """The value less its mean. For a nominal node, 1 less the probability of its level."""
+        return _frame(data, {each.name: each.residual for each in self._apply(data)})
 
     def log_likelihood(self, data: Dataset) -> pd.DataFrame:
-        """Each node's log density given its parents. A row's sum is the log density of the row."""
-        terms = {
-            name: -(((value - mean) / deviation) ** 2) / 2 - np.log(deviation) - _LOG_ROOT_TAU
-            for name, value, mean, deviation in self._apply(data)
-        }
+        """Each node's log density or log probability, given its parents. They sum to the row's."""
+        terms = {each.name: each.log_likelihood for each in self._apply(data)}
         # p(x) = p(x, z) / p(z | x) for any latents z, and so at their posterior mean.
         for projection in self.projections:
             for name, error in zip(projection.nodes, projection.errors, strict=True):
@@ -111,17 +135,34 @@ class FittedModel:
             tuple(saved["rescaling"]),
         )
 
-    def _apply(self, data: Dataset) -> Iterator[tuple[str, Floats, Floats, Floats]]:
-        """Each node's name, and by row its value, its mean and its noise's deviation."""
+    def predictors(self, name: str, values: Values, environments: Places) -> Floats:
+        """Those of a node's mechanism."""
+        mechanism, variables = self.mechanisms[name], self._variables
+        parents = [variables.get(x) or Variable(x, "continuous", (), ()) for x in mechanism.parents]
+        inputs = inputs_of(parents, values, len(environments), mechanism.configurations)
+        return mechanism.predictors(inputs, environments)
+
+    @property
+    def _variables(self) -> dict[str, Variable]:
+        return {each.name: each for each in self.schema}
+
+    def _apply(self, data: Dataset) -> Iterator[_Applied]:
         self._check_suits(data)
         places = {name: place for place, name in enumerate(self.environments)}
         known = np.array([places.get(each.name, -1) for each in data.environments])
-        environments = known[data.environment_of_row]
-        columns = dict(zip(data.columns, data.values.T, strict=True))
+        environments, columns = known[data.environment_of_row], dict(data.by_column())
+        variables, theirs = self._variables, {each.name: each for each in data.schema}
+        for own in (each for each in self.schema if not each.is_group):
+            columns[own.name] = _recoded(columns[own.name], theirs.get(own.name, own), own)
         values = node_values(columns, environments, self.projections)
         for name, mechanism in self.mechanisms.items():
-            mean = mechanism.predict(values, environments)
-            yield name, values[name][:, 0], mean, mechanism.deviations[environments]
+            cells, predictors = values[name][:, 0], self.predictors(name, values, environments)
+            if mechanism.kind == "continuous":
+                residuals, deviations = cells - predictors[:, 0], mechanism.deviations[environments]
+                densities = -((residuals / deviations) ** 2) / 2 - np.log(deviations)
+                yield _Applied(name, predictors[:, 0], residuals, densities - _LOG_ROOT_TAU)
+            else:
+                yield _discrete(variables[name], cells, predictors, mechanism.shape)
 
     def _check_suits(self, data: Dataset) -> None:
         if not isinstance(data, Dataset):
@@ -137,13 +178,43 @@ class FittedModel:
         if rescaling_of(data) != self.rescaling:
             own = listed(self.rescaling) or "no transform and a shared site scale"
             raise InputError(f"The model's table was read with {own}. Read this one likewise.")
-        words = {each.name: _words(each) for each in data.schema}
-        for each in self.schema:
-            if words.get(each.name, ()) != _words(each):
-                raise InputError(
-                    f"{quoted(each.name)} holds {listed(words[each.name]) or 'numbers'}, and the"
-                    f" model was fitted on {listed(_words(each)) or 'numbers'}. Recode it."
-                )
+
+
+class _Applied(NamedTuple):
+    """A node's figures in each row."""
+
+    name: str
+    prediction: Floats
+    residual: Floats
+    log_likelihood: Floats
+
+
+def _discrete(variable: Variable, cells: Floats, predictors: Floats, shape: Floats) -> _Applied:
+    likelihood, has_parents = likelihood_of(variable), ~np.isnan(predictors).any(axis=1)
+    means, logs = np.full((2, len(cells)), np.nan)
+    rows = has_parents & ~np.isnan(cells)
+    logs[rows] = likelihood.log_probabilities(cells[rows], predictors[rows], shape)
+    if isinstance(likelihood, Multinomial):
+        likeliest = likelihood.of_levels(predictors[has_parents]).argmax(axis=1)
+        means[has_parents] = np.take(variable.codes, likeliest)
+        return _Applied(variable.name, means, -np.expm1(logs), logs)
+    means = likelihood.means(predictors, shape)[:, 0]
+    return _Applied(variable.name, means, cells - means, logs)
+
+
+def inputs_of(
+    parents: Sequence[Variable],
+    values: Values,
+    rows: int,
+    configurations: Sequence[Configuration] = (),
+) -> Floats:
+    """(rows, inputs): each parent's, and then an indicator of each configuration."""
+    own = (x.inputs(values[x.name][:, 0]) if x.is_discrete else values[x.name] for x in parents)
+    joint = (
+        np.logical_and.reduce([values[name][:, 0] == code for name, code in each.items()])
+        for each in configurations
+    )
+    return np.vstack([np.empty((0, rows)), *(each.T for each in own), *joint]).T
 
 
 def node_values(
@@ -162,14 +233,46 @@ def rescaling_of(dataset: Dataset) -> tuple[str, ...]:
     return transforms + ("--site-scale free",) * (dataset.settings.site_scale == "free")
 
 
-def _words(variable: Variable) -> tuple[str, ...]:
-    """The words that its 0 and 1 stand for. Numbers and truth values stand for themselves."""
-    words = tuple(level.casefold() for level in variable.levels)
+def _recoded(cells: Floats, theirs: Variable, own: Variable) -> Floats:
+    """Another table's cells in the model's codes. Levels are matched by name."""
+    if not (own.is_discrete or theirs.levels):
+        return cells
+    found = np.unique(cells[~np.isnan(cells)])
+    names = [theirs.levels[x] for x in theirs.level_of(found)] if theirs.levels else found.tolist()
+    exact = dict(
+        zip(own.levels + own.pooled, own.codes + own.codes[-1:] * len(own.pooled), strict=True)
+    )
+    alike = {_meaning(level): code for level, code in exact.items()}
+
+    def code_of(name: str | float) -> float | None:
+        meaning = _meaning(name)
+        if own.levels:
+            return exact.get(str(name), alike.get(meaning))
+        if isinstance(meaning, str):
+            return None
+        return None if own.is_discrete and (meaning < 0 or meaning % 1) else meaning
+
+    groups = [theirs.pooled if theirs.pooled and x == theirs.levels[-1] else (x,) for x in names]
+    if unknown := [name for group in groups for name in group if code_of(name) is None]:
+        texts = [each if isinstance(each, str) else number_text(each) for each in unknown]
+        fitted = listed(own.levels) or ("counts" if own.is_discrete else "numbers")
+        raise InputError(
+            f"{quoted(own.name)} holds {listed(texts)}, and the model was fitted on {fitted}."
+            " Recode it, or mark those cells as missing with --na."
+        )
+    # Levels that the other table pooled, and the model tells apart, are as good as gaps.
+    choices = (set(map(code_of, group)) for group in groups)
+    codes = [each.pop() if len(each) == 1 else None for each in choices]
+    return np.array([*codes, None], float)[found.searchsorted(cells)]
+
+
+def _meaning(level: str | float) -> str | float:
+    """Numbers and truth values stand for themselves, and a word's case does not matter."""
+    word = str(level).casefold()
     try:
-        list(map(float, words))
+        return float({"false": "0", "true": "1"}.get(word, word))
     except ValueError:
-        return () if words == ("false", "true") else words
-    return ()
+        return word
 
 
 def _frame(data: Dataset, columns: Mapping[str, Floats]) -> pd.DataFrame:
@@ -193,7 +296,7 @@ def _restored(saved: Mapping[str, Any]) -> dict[str, Any]:
     def restore(name: str, value: Any) -> Any:
         if name == "curve":
             return value and Curve(**_restored(value))
-        if name in ("parents", "nodes", "columns", "levels", "codes", "pooled", "indicators"):
+        if name in _TUPLES:
             return tuple(value)
         return np.array(value, float) if isinstance(value, list) else value
 

@@ -13,8 +13,9 @@ from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import normal_scores
 from dicd_cli.graph.algorithms import descendants
+from dicd_cli.model.coefficients import Estimate
 from dicd_cli.model.curves import Smoother, centred, mean_and_scale, sigmoids
-from dicd_cli.model.estimation import SAMPLE_ROWS, Estimate
+from dicd_cli.model.estimation import SAMPLE_ROWS
 from dicd_cli.model.latent import fit_latent_model
 from dicd_cli.model.regression import NEGLIGIBLE, pseudo_inverses, quadratic
 
@@ -76,7 +77,8 @@ class LinearTest:
 
     def __init__(self, sample: LinearSample, child: int, estimate: Estimate) -> None:
         fit = estimate.regression
-        varies = (fit.totals > 0) | fit.is_binary
+        assert fit is not None
+        varies = fit.totals > 0
         usable = varies & ~estimate.shifts.mechanism.clearly
         usable = usable if (usable & (fit.totals > 0)).any() else varies
         weights = usable * fit.counts * estimate.shifts.precisions

@@ -9,7 +9,7 @@ moves by F + s. Each is in standard deviations of that variable's noise. Then s 
     a hidden cause was moved, and acts alike on both    s ≥ min(F / 2, Δ² / 3F)
 
 The first two hold for curves as for lines, and the others nearly so. The environment is thus an
-instrument for X, provided that it acts on little else.
+instrument for X, provided that it acts on little else. Both variables must be continuous.
 """
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -90,6 +90,7 @@ def directing_environments(
     effect that does not follow by the model's own kind of link is tried with the other.
     """
     moves = _Moves(model, dataset, design)
+    edges = list(filter(moves.is_continuous, edges))
     edges = [ends for ends in edges if moves.is_sparse[moves.places[ends[0]]].any()]
     found = dict(moves.directing(edges))
     parents = {name: mechanism.parents for name, mechanism in model.mechanisms.items()}
@@ -120,6 +121,7 @@ def arrows_to_reverse(
 ) -> Iterator[Ends]:
     """Those of the edges whose reverse an environment directs. Reversing all makes no cycle."""
     moves = _Moves(model, dataset, design)
+    edges = list(filter(moves.is_continuous, edges))
     suspects = [ends for ends in edges if moves.of_both(ends) and not moves.in_triangle(ends)]
     suspects.sort(key=moves.of_both, reverse=True)
     for cause, effect in suspects[:_MOST_SUSPECTS]:
@@ -156,9 +158,10 @@ def _refitted(
     rows = even_sample(dataset.environment_of_row, size)
     sample = replace(
         dataset,
-        cells=dataset.values[rows],
+        cells=dataset.cells[rows],
         environment_of_row=dataset.environment_of_row[rows],
         known_moments=dataset.moments,
+        known_completions=dataset.completions[:, rows] if dataset.has_gaps else None,
     )
     new = fit_regressions(parents, sample, links)
     mechanisms = {**model.mechanisms, **new.mechanisms}
@@ -178,8 +181,13 @@ class _Moves:
         sizes = np.abs(self._moves)
         most = int(max(1, _RIVAL_SHARE * len(sizes)))
         too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < len(sizes) else 0
-        is_large = (sizes > _LEAST_MOVE) & (dataset.moments.counts >= FEWEST_ROWS)
+        # (variables, environments), the rows that count.
+        self._counts = dataset.moments.counts * [model.estimates[x].share for x in self.places]
+        is_large = (sizes > _LEAST_MOVE) & (self._counts >= FEWEST_ROWS)
         self.is_sparse: Mask = is_large & ((too_many < sizes / 2) | self._targeted)
+
+    def is_continuous(self, names: Sequence[str]) -> bool:
+        return not any(self._dataset.schema[self.places[name]].is_discrete for name in names)
 
     def in_triangle(self, ends: Ends) -> bool:
         return bool(self._neighbours[ends[0]] & self._neighbours[ends[1]])
@@ -202,6 +210,7 @@ class _Moves:
         mechanisms, wanted = self._model.mechanisms, set(edges)
         for cause in dict.fromkeys(cause for cause, _ in edges):
             effects = [name for name, own in mechanisms.items() if cause in own.parents]
+            effects = [name for name in effects if self.is_continuous([name])]
             for environment in self._moving(cause):
                 responses = dict(self._responses(cause, effects, environment))
                 # Were the cause only a proxy of what was moved, most effects would overshoot.
@@ -237,13 +246,15 @@ class _Moves:
         moments, columns = self._dataset.moments, self._dataset.columns_of(name)
         rows, total = moments.counts[environment], moments.counts.sum()
         gaps = moments.means[environment, columns] * total / (total - rows)
-        variances = moments.variances[environment, columns] / rows + 1 / (total - rows)
+        counts = self._counts[self.places[name]]
+        others = counts.sum() - counts[environment]
+        variances = moments.variances[environment, columns] / counts[environment] + 1 / others
         return bool((np.abs(gaps) > -ndtri(LEVEL / 2) * np.sqrt(variances)).any())
 
     def _responses(
         self, cause: str, effects: Sequence[str], environment: int
     ) -> Iterator[tuple[str, _Response]]:
-        model, dataset, counts = self._model, self._dataset, self._dataset.moments.counts
+        model, dataset = self._model, self._dataset
         rows = np.flatnonzero(dataset.environment_of_row == environment)[:_MOVED_ROWS]
         shared = np.full(len(rows), -1)
         columns = dict(zip(dataset.columns, dataset.values[rows].T, strict=True))
@@ -255,15 +266,17 @@ class _Moves:
         unmoved = {**moved, cause: moved[cause].copy()}
         unmoved[cause][:, 0] -= move * spreads[-1]
         wider = max(spreads[environment] / spreads[-1], 1)
-        # What the other environments' level and the slope add to the variance of s.
-        common = 1 / (counts.sum() - counts[environment])
-        common += move**2 / (counts @ np.square(spreads[:-1] / spreads[-1]))
         for effect in effects:
-            place, mechanism = self.places[effect], model.mechanisms[effect]
-            deviations = mechanism.deviations
-            change = mechanism.predict(moved, shared) - mechanism.predict(unmoved, shared)
-            if self._targeted[place, environment] or not (follow := change.mean() / deviations[-1]):
+            place, deviations = self.places[effect], model.mechanisms[effect].deviations
+            counts = self._counts[place]
+            if self._targeted[place, environment] or not 0 < counts[environment] < counts.sum():
                 continue
+            after, before = (model.predictors(effect, each, shared) for each in (moved, unmoved))
+            if not (follow := (after - before).mean() / deviations[-1]):
+                continue
+            # What the other environments' level and the slope add to the variance of s.
+            common = 1 / (counts.sum() - counts[environment])
+            common += move**2 / (counts @ np.square(spreads[:-1] / spreads[-1]))
             own = (deviations[environment] / deviations[-1]) ** 2 / counts[environment]
             # An effect that many environments move may land on its prediction by chance.
             moves = np.nan_to_num(model.estimates[effect].shifts.mean.size)

@@ -50,7 +50,6 @@ class Regression:
     basis: Floats  # (inputs + 1, K + 1): from the columns to the whitened inputs and the residual
     points: Floats  # (E,), see `Moments`
     is_grouped: bool  # likewise
-    is_binary: bool
 
     @classmethod
     def of(cls, moments: Moments) -> Regression:
@@ -76,7 +75,6 @@ class Regression:
             basis=basis,
             points=moments.points[:, -1],
             is_grouped=bool(moments.grouped[-1]),
-            is_binary=bool(moments.two_valued[-1]),
         )
 
     @cached_property
@@ -119,8 +117,8 @@ class Regression:
 
     @cached_property
     def noise(self) -> Floats:
-        """(E,), for standard errors. A rare value's variance is too uncertain to be low."""
-        return np.maximum(self.own_noise, self.pooled_noise * (1 if self.is_binary else NEGLIGIBLE))
+        """(E,), for standard errors."""
+        return np.maximum(self.own_noise, self.pooled_noise * NEGLIGIBLE)
 
     def coefficients(self, changes: Floats) -> Floats:
         """Once `changes` are added to the pooled slopes."""

@@ -5,6 +5,8 @@ environments, K for whitened inputs, and B blocks of L rows. HC2 and HC3 are the
 that divide a squared residual by one less its leverage, and by the square of that.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import ndtri
 
@@ -41,10 +43,24 @@ class Blocks:
         self._filled, self._cells = filled.astype(float), np.flatnonzero(filled)
         self._rows = np.zeros(filled.shape, np.intp)
         self._rows[filled] = environment_of_row.argsort(kind="stable")
-        self._jitter = NEGLIGIBLE * np.random.default_rng(0).random(rows)
-        self._quantiles = ndtri((np.arange(rows) + 0.5) / rows)
+
+    @cached_property
+    def _jitter(self) -> Floats:
+        return NEGLIGIBLE * np.random.default_rng(0).random(len(self._cells))
+
+    @cached_property
+    def _quantiles(self) -> Floats:
+        return np.asarray(ndtri((np.arange(len(self._cells)) + 0.5) / len(self._cells)))
+
+    @cached_property
+    def score_kurtosis(self) -> float:
         squares = np.square(self._quantiles)
-        self.score_kurtosis = float(np.square(squares).mean() / squares.mean() ** 2)
+        return float(np.square(squares).mean() / squares.mean() ** 2)
+
+    def products(self, left: Floats, right: Floats) -> Floats:
+        """(E, A, B): each environment's leftᵀ right, of (rows, A) and (rows, B)."""
+        left, right = left.take(self._rows, axis=0), right.take(self._rows, axis=0)
+        return self.sums((left * self._filled[..., None]).mT @ right)
 
     def sums(self, by_block: Floats) -> Floats:
         return np.add.reduceat(by_block, self._starts)

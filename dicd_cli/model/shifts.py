@@ -52,6 +52,11 @@ class Test(NamedTuple):
     statistic: Floats  # orders the environments where p underflows
     departs: Mask
 
+    @classmethod
+    def empty(cls, environments: int) -> "Test":
+        size, p, statistic = np.full((3, environments), np.nan)
+        return cls(size, p, statistic, np.zeros(environments, bool))
+
     @property
     def chance(self) -> float:
         """The p-value that no environment departs, by the least p or by the sum of chi-squares."""
@@ -59,7 +64,8 @@ class Test(NamedTuple):
             return 1.0
         p = self.p[np.isfinite(self.p)]
         # Each is held against the others, which takes one degree of freedom.
-        together = chdtrc(len(p) - 1, np.square(ndtri(p / 2)).mean() * (len(p) - 1))
+        freedom = max(len(p) - 1, 1)
+        together = chdtrc(freedom, np.square(ndtri(p / 2)).mean() * freedom)
         return min(1.0, 2 * len(p) * float(p.min()), 2 * float(together))
 
     @property
@@ -85,23 +91,23 @@ class Shifts(NamedTuple):
         return self.mean.departs | self.noise.departs | self.mechanism.departs
 
 
-def find_shifts(fit: Regression, residuals: Residuals) -> Shifts:
+def find_shifts(fit: Regression, residuals: Residuals, is_seen: Mask) -> Shifts:
+    """`is_seen` marks the environments that have evidence on the variable, given its parents."""
     testable, everywhere = fit.is_testable, np.ones(len(fit.counts), bool)
     # Where the variable is held constant it has no noise, which says nothing of the others'.
     varies = fit.totals > 0
     with np.errstate(divide="ignore", invalid="ignore"):
-        has_noise = testable & (not fit.is_binary)
-        noise, quiet = _against_rest(_noise_test(fit, residuals), has_noise)
-        quiet = quiet if (is_noisy := noise.clearly).any() else has_noise
+        noise, quiet = against_rest(_noise_test(fit, residuals), testable)
+        quiet = quiet if (is_noisy := noise.clearly).any() else testable
         unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
         usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
-        variances = np.where(is_noisy | has_noise & ~varies, fit.noise, usual)
+        variances = np.where(is_noisy | testable & ~varies, fit.noise, usual)
         precisions = bounded_precisions(1 / variances, fit.counts * varies, fit.points)
 
         slopes = _MechanismTest(fit, residuals, precisions, unit)
-        mechanism, sharing = _against_rest(slopes, testable & (fit.ranks > 0))
+        mechanism, sharing = against_rest(slopes, testable & (fit.ranks > 0))
         sharing = sharing if (is_changed := mechanism.clearly).any() else everywhere
-        mean, _ = _against_rest(_mean_test(fit, residuals, precisions, unit, sharing), everywhere)
+        mean, _ = against_rest(_mean_test(fit, residuals, precisions, unit, sharing), is_seen)
         reference = _reference(fit, slopes, is_changed)
     return Shifts(mean, noise, mechanism, reference, np.append(variances, usual), precisions)
 
@@ -113,7 +119,7 @@ def _reference(fit: Regression, test: "_MechanismTest", departs: Mask) -> Mask:
     So neither interventions that cut the variable off, however many, nor an average of unlike
     slopes give the shared coefficients.
     """
-    varies = (fit.totals > 0) | ~fit.is_testable | fit.is_binary  # The others are held constant.
+    varies = (fit.totals > 0) | ~fit.is_testable  # The others are held constant.
     agreeing = varies & ~departs
     if not (varies & departs).any():
         return agreeing if agreeing.any() else ~departs
@@ -129,11 +135,10 @@ def _reference(fit: Regression, test: "_MechanismTest", departs: Mask) -> Mask:
     return np.asarray(anchor | varies & fit.is_testable & ~test(anchor).departs)
 
 
-def _against_rest(test: Callable[[Mask], Test], testable: Mask) -> tuple[Test, Mask]:
+def against_rest(test: Callable[[Mask], Test], testable: Mask) -> tuple[Test, Mask]:
     """The last test, and the rest. If no two agree, each is held against all the others."""
     if testable.sum() < 2:
-        nothing = np.full(len(testable), np.nan)
-        return Test(nothing, nothing, nothing, np.zeros_like(testable)), testable
+        return Test.empty(len(testable)), testable
     rest = testable.copy()
     first = found = test(rest)
     while (departing := np.flatnonzero(found.departs & rest)).size:

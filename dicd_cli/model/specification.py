@@ -1,26 +1,32 @@
 """Specification tests: whether each variable is a linear function of its parents plus even noise.
 
 A likelihood margin is evidence of a direction only where that holds. The noise may have any shape,
-and each environment its own intercept and variance. A table here is (columns, rows).
+and each environment its own intercept and variance. A discrete variable has the tests of
+`discrete_specification`. An imputed cell would hide a curve, so a test takes only the rows in which
+the variable and its parents were seen. A table here is (columns, rows).
 """
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import logarithms
 from dicd_cli.model.curves import mean_and_scale
+from dicd_cli.model.discrete import Family
+from dicd_cli.model.discrete_specification import discrete_tests
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.gaps import seen
 from dicd_cli.notes import named_columns
 
-Test = Literal["discrete", "nonlinear", "heteroscedastic"]
+Test = Literal["discrete", "nonlinear", "heteroscedastic", "distribution"]
 
 # Of Benjamini and Hochberg's procedure over all tests, and so the chance that a right model fails
 # any. At a fixed level, a small table would pass for want of power.
@@ -34,8 +40,11 @@ _CLEAR_CURVE = 1e-4
 _LEAST_SHARE = 0.005
 _ROWS = 4000
 
-# No density suits a column that has one value in this share of its rows. A Gaussian has, once it
-# is rounded to half of its standard deviation.
+# With fewer complete rows nothing is tested.
+_FEWEST_ROWS = 10
+
+# No density suits a continuous column that has one value in this share of its rows. A Gaussian
+# has, once it is rounded to half of its standard deviation.
 _TIED_SHARE = 0.2
 
 # An environment's noise variance is drawn towards the pooled one, as if by so many rows.
@@ -85,25 +94,36 @@ class Specification(NamedTuple):
 
 def check_specification(model: FittedModel, dataset: Dataset) -> Specification:
     """Of a model with linear links."""
-    sample = _Sample(model, dataset)
-    results = {name: sample.test(name, sample.columns) for name in model.mechanisms}
+    families = {name: {name, *own.parents} for name, own in model.mechanisms.items()}
+
+    @cache
+    def sample_of(gapped: frozenset[str]) -> _Sample | None:
+        is_seen = seen(dataset, list(gapped))
+        return _Sample(model, dataset, is_seen) if is_seen.sum() >= _FEWEST_ROWS else None
+
+    def retested(old: _Results, changed: Set[str], logs: Set[str]) -> _Results:
+        names = (name for name in families if families[name] & changed)
+        samples = ((x, sample_of(frozenset(families[x] & dataset.gaps.keys()))) for x in names)
+        return old | {name: sample.test(name, logs) for name, sample in samples if sample}
+
+    results = retested({}, families.keys(), set())
     misfits = _failures(results.values())
     if not (whole := _amount(misfits)):
         return Specification(misfits)
-    families = {name: {name, *own.parents} for name, own in model.mechanisms.items()}
-
-    def retested(old: _Results, changed: Set[str], logs: Mapping[str, Floats]) -> _Results:
-        columns = {**sample.columns, **logs}
-        return old | {x: sample.test(x, columns) for x in old if families[x] & changed}
 
     # All skewed columns near a misfit at once, since a power law needs both of its ends logged.
     # Then backward elimination.
     near = set().union(*(families[each.variable] for each in misfits if each.p is not None))
-    logs = sample.straightened(near)
-    results = retested(results, logs.keys(), logs)
-    for name in list(logs) if 1 < len(logs) <= _MOST_ELIMINATED else ():
-        fewer = {other: column for other, column in logs.items() if other != name}
-        without = retested(results, {name}, fewer)
+    near -= named_columns(dataset.note_records, "logarithms")
+    samples = {name: sample_of(frozenset({name} & dataset.gaps.keys())) for name in near}
+    skewed = {name: sample.mendable_skewness(name) for name, sample in samples.items() if sample}
+    logs = [
+        name for skewness, name in sorted(zip(skewed.values(), skewed, strict=True)) if skewness
+    ]
+    results = retested(results, set(logs), set(logs))
+    for name in logs if 1 < len(logs) <= _MOST_ELIMINATED else ():
+        fewer = [other for other in logs if other != name]
+        without = retested(results, {name}, set(fewer))
         if _amount(chain(*without.values())) < _amount(chain(*results.values())):
             logs, results = fewer, without
     removed = 1 - _amount(_failures(results.values())) / whole
@@ -125,11 +145,11 @@ def _failures(results: Iterable[Sequence[Misfit]]) -> tuple[Misfit, ...]:
 
 
 class _Sample:
-    """Standardised rows, in the order of their environments."""
+    """Some of the rows that are marked as seen, in the order of their environments."""
 
-    def __init__(self, model: FittedModel, dataset: Dataset) -> None:
-        environment_of_row = dataset.environment_of_row
-        rows = even_sample(environment_of_row, _ROWS)
+    def __init__(self, model: FittedModel, dataset: Dataset, is_seen: Mask) -> None:
+        environment_of_row, rows = dataset.environment_of_row, np.flatnonzero(is_seen)
+        rows = rows[even_sample(environment_of_row[rows], _ROWS)]
         # Of very many environments, only every so many are looked at.
         rows = rows[environment_of_row[rows] % max(len(rows) // _ROWS, 1) == 0]
         rows = rows[environment_of_row[rows].argsort(kind="stable")]
@@ -137,24 +157,41 @@ class _Sample:
         self._environments, self._starts, self._counts = np.unique(
             environment_of_row[rows], return_index=True, return_counts=True
         )
-        self._logged = named_columns(dataset.note_records, "logarithms")
-        self._recorded = {name: cells[rows] for name, cells in dataset.by_column().items()}
-        self.columns = {name: _standardised(cells) for name, cells in self._recorded.items()}
+        self._rows, self._cells = rows, dataset.by_column()
+        self._variables = {each.name: each for each in dataset.schema}
 
-    def straightened(self, names: Set[str]) -> dict[str, Floats]:
-        """The standardised logarithms of the positive, skewed columns, the least skewed first."""
-        found = []
-        for name in names - self._logged:
-            if (cells := self._recorded[name]).min() >= 0 and cells.any():
-                logs = _standardised(logarithms(cells))
-                before, after = self._skewness(self.columns[name]), self._skewness(logs)
-                if before - abs(after) > _LEAST_SKEWNESS:
-                    found.append((before, name, logs))
-        return {name: logs for _, name, logs in sorted(found)}
+    def _column(self, name: str, is_logged: bool) -> Floats:
+        cells = self._cells[name][self._rows]
+        return logarithms(cells) if is_logged else cells
 
-    def test(self, name: str, columns: Mapping[str, Floats]) -> list[Misfit]:
-        """Each test of one mechanism, whether it fails or not."""
-        parents, child, starts = self._model.mechanisms[name].parents, columns[name], self._starts
+    def mendable_skewness(self, name: str) -> float:
+        """That of a positive, continuous column whose logarithm is clearly less skewed, or 0."""
+        cells = self._column(name, False)
+        if self._variables[name].is_discrete or cells.min() < 0 or not cells.any():
+            return 0.0
+        before, after = (self._skewness(_standardised(x)) for x in (cells, logarithms(cells)))
+        return before if before - abs(after) > _LEAST_SKEWNESS else 0.0
+
+    def test(self, name: str, logs: Set[str]) -> list[Misfit]:
+        """Each test of one mechanism, whether it fails or not. `logs` are taken as logarithms."""
+        mechanism, child = self._model.mechanisms[name], self._variables[name]
+        parents = [self._variables[each] for each in mechanism.parents]
+        columns = {each: self._column(each, each in logs) for each in (*mechanism.parents, name)}
+        if not child.is_discrete:
+            inputs = (x for each in parents for x in each.inputs(columns[each.name]).T)
+            table = np.array([_standardised(each) for each in (*inputs, columns[name])])
+            return self._test_continuous(name, table)
+        environments = np.arange(len(self._counts)).repeat(self._counts)
+        is_shared = self._model.estimates[name].shifts.reference[self._environments]
+        if is_shared @ self._counts < _FEWEST_ROWS:
+            return []
+        values = {each: cells[:, None] for each, cells in columns.items()}
+        family = Family(child, parents, values, environments, 1.0 * is_shared[environments])
+        return [Misfit(name, *each) for each in discrete_tests(family, mechanism.configurations)]
+
+    def _test_continuous(self, name: str, table: Floats) -> list[Misfit]:
+        """`table` has the standardised inputs, and then the child."""
+        parents, child, starts = table[:-1], table[-1], self._starts
         is_held = np.maximum.reduceat(child, starts) == np.minimum.reduceat(child, starts)
         counted = (~is_held).repeat(self._counts)
         if not counted.any():
@@ -162,12 +199,11 @@ class _Sample:
         ties = np.unique(child[counted], return_counts=True)[1].max()
         if ties - 1 > _TIED_SHARE * counted.sum():
             return [Misfit(name, "discrete", float(ties / counted.sum()))]
-        if not parents:
+        if not len(parents):
             return []
 
-        table = np.array([columns[each] for each in (*parents, name)])
         within = self._centred(table) * counted
-        inputs = table[:-1]
+        inputs = parents
         if len(parents) > 1:  # The fitted values stand for all sums and products of the parents.
             slopes = np.linalg.lstsq(within[:-1] @ within[:-1].T, within[:-1] @ within[-1])[0]
             inputs = np.vstack([inputs, _standardised(slopes @ inputs)])

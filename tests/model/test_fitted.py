@@ -106,7 +106,7 @@ def test_a_new_site_gets_the_shared_mechanism():
 def test_rows_keep_their_places_in_the_table():
     data = table()
     data.loc[[0, 7], "a"] = np.nan
-    model, dataset = fitted(data)
+    model, dataset = fitted(data, missing="drop")
     assert model.predict(dataset).index.equals(data.dropna().index)
 
 
@@ -152,7 +152,7 @@ def test_a_table_that_does_not_suit_the_model_is_refused():
         (data, "Make one with read_table"),
         (read_table(data, "site", exclude="a"), "needs 'a'"),
         (read_table(data, "site", transform="rank"), "no transform"),
-        (read_table(data.replace("no", "zero"), "site"), "'c' holds 'yes', 'zero'"),
+        (read_table(data.replace("no", "zero"), "site"), "'c' holds 'zero'"),
     ):
         with pytest.raises(InputError, match=cause):
             model.predict(other)

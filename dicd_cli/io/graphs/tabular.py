@@ -32,7 +32,7 @@ _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("par
 # Every fit has these, so that a program finds them even where no edge has a value.
 _FIT_COLUMNS = (
     *("weight", "strength", "direction", "evidence", "margin", "invariance_p"),
-    *_INTERVAL,
+    *(*_INTERVAL, "odds_ratio"),
 )
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -76,6 +76,8 @@ def parse_edge(
     low, high = (_finite_number(fields.get(key)) for key in _INTERVAL)
     if low is not None and high is not None and low <= high:
         known |= {"low": low, "high": high}
+    if (odds_ratio := _finite_number(fields.get("odds_ratio"))) is not None and odds_ratio > 0:
+        known["odds_ratio"] = odds_ratio
     margin = _finite_number(fields.get("margin"))
     if _number(str(fields.get("bidirected"))) == 1:
         directed, known["bidirected"] = False, True
