@@ -37,6 +37,9 @@ _LARGEST_MEDIAN = 15
 # Ratings run from 0 to 2, or from 1 to as much as 7, however rare their top is.
 _FEWEST_COUNTS = {0: 4, 1: 8}  # values, by the least
 
+# A count's variance is at least its mean, but for chance. A rating's is mostly lower.
+_LEAST_DISPERSION = 0.7
+
 # The tail of a count thins out. Its top value has at most this share of the rows, and the last step
 # predicts at most so many rows beyond it. There would be none once in e⁴ = 55 times.
 _TOP_SHARE, _ROWS_BEYOND = 0.02, 4
@@ -117,9 +120,14 @@ def _is_count(values: Floats, counts: Places) -> bool:
     # Amounts may be 0 in most rows, so the median is of the others.
     passed = counts[1:].cumsum()
     median = values[1 + passed.searchsorted(passed[-1] / 2)]
+    excess = values - values[0]
+    with np.errstate(over="ignore", invalid="ignore"):  # A huge cell is refused later.
+        mean = np.average(excess, weights=counts)
+        variance = np.average((excess - mean) ** 2, weights=counts)
     return bool(
         median <= _LARGEST_MEDIAN
-        and values @ (counts / counts.sum()) < (values[0] + values[-1]) / 2
+        and mean < excess[-1] / 2
+        and variance >= _LEAST_DISPERSION * mean
         and counts[-1] <= max(_TOP_SHARE * counts.sum(), 1)
         and counts[-1] ** 2 <= _ROWS_BEYOND * max(counts[-2], _ROWS_BEYOND)
     )

@@ -180,6 +180,13 @@ def test_a_learner_refuses_what_it_cannot_take(mixed, arguments, message):
         discover(holed(mixed), "site", **arguments)
 
 
+def test_a_table_with_no_complete_row_is_refused_only_if_they_are_dropped(frame):
+    frame.loc[::2, "a"] = frame.loc[1::2, "b"] = np.nan
+    assert read_table(frame, "site").rows_used == ROWS
+    with pytest.raises(InputError, match=r"Only 0 of 900 rows .* --missing keep uses"):
+        read_table(frame, "site", missing="drop")
+
+
 def test_a_run_records_types_and_gaps_and_its_graph_can_be_checked(dicd, mixed):
     mixed.to_csv("t.csv", index=False)
     table = ["--env-col", "site", "--type", "n=continuous"]

@@ -56,8 +56,8 @@ class Scanned:
         apart: Collection[str],
     ) -> "Scanned":
         rows = _as_recorded(sample := tally.pop_sample(), tally).with_notes(*notes)
-        first = tally.pop_first_rows()
-        first_rows = _as_recorded(first, tally) if len(rows.cells) < tally.rows else None
+        is_long = len(rows.cells) < tally.rows and sample.is_used.any()
+        first_rows = _as_recorded(tally.pop_first_rows(), tally) if is_long else None
         used = rows.places[sample.is_used]
         return cls(tally, rows, used, first_rows, table.header, table.label, options, apart)
 
