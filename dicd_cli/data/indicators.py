@@ -124,12 +124,13 @@ def _merged(dataset: Dataset, members: Sequence[str], used: Collection[str]) -> 
     flag, gaps = naming("--type", members), int(np.isnan(cells).sum())
     flag = tuple(word if word == "--type" else f"{word}=binary" for word in flag)
     apart = f"To keep them apart, add {pasteable(flag)}"
+    reason = f"a level of {quoted(name)}, unless you add {pasteable(flag)}"
     dataset = replace(
         dataset,
         columns=tuple(name if own == members[0] else own for own in dataset.columns),
         schema=tuple(variable if each.name == members[0] else each for each in dataset.schema),
         gaps={**dataset.gaps, name: gaps} if gaps else dataset.gaps,
-        left_out={**dataset.left_out, **dict.fromkeys(members, f"a level of {quoted(name)}")},
+        left_out={**dataset.left_out, **dict.fromkeys(members, reason)},
     )
     message = f"{listed(members)} exclude each other, so they are one variable, {quoted(name)}."
     merged = note("indicators", f"{message} {apart}", members, flag)

@@ -44,8 +44,9 @@ _LEAST_DISPERSION = 0.7
 # predicts at most so many rows beyond it. There would be none once in e⁴ = 55 times.
 _TOP_SHARE, _ROWS_BEYOND = 0.02, 4
 
-# A level with fewer rows, and a smaller share of them, tells little and costs as much as any other.
-_RARE_ROWS, _RARE_SHARE = 10, 0.02
+# A level with under this share of the rows, kept within these numbers, tells little and costs as
+# much as any other.
+_RARE_SHARE, _RARE_ROWS = 0.02, (3, 10)
 
 # These rows show most columns to be continuous, which saves a pass over the rest.
 _FIRST_ROWS = 100
@@ -211,7 +212,7 @@ def pool_rare_levels(dataset: Dataset) -> Dataset:
     columns, pooled = dataset.by_column(), []
     for variable in (each for each in dataset.schema if each.kind == "nominal"):
         values, counts, levels = _tally(variable, cells := columns[variable.name])
-        is_rare = counts < min(_RARE_ROWS, _RARE_SHARE * counts.sum())
+        is_rare = counts < np.clip(_RARE_SHARE * counts.sum(), *_RARE_ROWS)
         if not 1 < is_rare.sum() < len(levels):
             continue
         rare = tuple(level for level, own in zip(levels, is_rare, strict=True) if own)
@@ -219,7 +220,8 @@ def pool_rare_levels(dataset: Dataset) -> Dataset:
         while other in map(str.lower, kept):
             other = f"rare {other}"
         codes = np.where(is_rare, len(kept), np.cumsum(~is_rare) - 1).tolist()
-        variable = replace(variable, pooled=rare).with_words([*kept, other])
+        kind: Kind = "nominal" if len(kept) > 1 else "binary"
+        variable = replace(variable, kind=kind, pooled=rare).with_words([*kept, other])
         pooled.append((variable, recoded(cells, values, codes)))
     if not pooled:
         return dataset
@@ -227,7 +229,7 @@ def pool_rare_levels(dataset: Dataset) -> Dataset:
         f"{listed(each.pooled)} of {quoted(each.name)} as {quoted(each.levels[-1])}"
         for each, _ in pooled
     ]
-    message = f"Pooled levels with under {_RARE_ROWS} rows: {_some(facts)}."
+    message = f"Pooled rare levels: {_some(facts)}."
     names = (each.name for each, _ in pooled)
     return with_variables(dataset, pooled).with_notes(note("pooled-levels", message, names))
 

@@ -135,7 +135,7 @@ def _with_columns(dataset: Dataset, changed: Columns) -> Dataset:
 
 
 def _with_cells(dataset: Dataset, cells: Floats) -> Dataset:
-    return replace(dataset, cells=cells, known_moments=None, known_completions=None)
+    return replace(dataset, cells=cells, known_moments=None, known_completions=None, narrowed=None)
 
 
 def with_moments(dataset: Dataset) -> Dataset:

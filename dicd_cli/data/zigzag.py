@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.ratings import off_scale_codes
@@ -21,6 +21,8 @@ _SHARE_OF_TREND = 0.5
 # The share of the rows that is winsorised at each end, so that outliers decide nothing.
 _CLIPPED = 0.02
 
+_MOST_COLUMNS = 300  # Of a wider table only so many are evidence, to bound the time.
+
 
 def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
     """Among these ordinal variables.
@@ -36,6 +38,7 @@ def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
     columns = {name: cells[rows] for name, cells in dataset.by_column().items()}
     known = [each.name for each in dataset.schema if each.kind == "nominal"]
     others = np.array([name for name in columns if name not in known], object)
+    others = others[:: -(-len(others) // _MOST_COLUMNS)]
     found: list[str] = []
     with np.errstate(all="ignore"):  # An empty level gives NaN, which passes no threshold.
         values = winsorised(np.array([columns[name] for name in others]), _CLIPPED)
@@ -44,7 +47,8 @@ def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
         for name in known:
             values = _centred(values, columns[name])
         while True:
-            scores = {n: _zigzag(values[others != n], columns[n]) for n in names}
+            seen, filled = np.isfinite(values) * 1.0, np.nan_to_num(values)
+            scores = {n: _zigzag(filled, seen, columns[n], others != n) for n in names}
             if not (names := [name for name in names if scores[name] > STANDARD_ERRORS]):
                 break
             found.append(names.pop(int(np.argmax([scores[name] for name in names]))))
@@ -64,11 +68,14 @@ def _centred(values: Floats, labels: Floats) -> Floats:
     return np.asarray(values - (sums / counts)[places].T)
 
 
-def _zigzag(values: Floats, codes: Floats) -> float:
-    """The z-score that both a sizeable rise and a sizeable fall of some line's mean reach."""
+def _zigzag(values: Floats, seen: Floats, codes: Floats, is_other: Mask) -> float:
+    """The z-score that both a sizeable rise and a sizeable fall of another line's mean reach.
+
+    `values` and `seen` are 0 in the gaps.
+    """
     is_level = (codes[:, None] == np.unique(codes[~np.isnan(codes)])).astype(float)
-    counts = np.isfinite(values) @ is_level  # (lines, levels)
-    means = np.where(counts >= FEWEST_ROWS, np.nan_to_num(values) @ is_level / counts, np.nan)
+    counts = (seen @ is_level)[is_other]  # (lines, levels)
+    means = np.where(counts >= FEWEST_ROWS, (values @ is_level)[is_other] / counts, np.nan)
     earlier, later = np.triu_indices(is_level.shape[1], 1)
     steps = means[:, later] - means[:, earlier]
     scores = steps / np.sqrt(1 / counts[:, earlier] + 1 / counts[:, later])

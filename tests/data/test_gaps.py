@@ -195,6 +195,8 @@ def test_a_run_records_types_and_gaps_and_its_graph_can_be_checked(dicd, mixed):
     assert report["settings"]["type"] == ["n=continuous"]
     assert report["missing"]["hue"] == mixed["hue"].isna().groupby(mixed["site"]).sum().to_dict()
     assert report["variables"][-1]["indicators"] == ["arm_x", "arm_y"]
-    assert dicd("evaluate", "run", "--data", "t.csv", *table).exit_code == 0
+    checked = evaluate_on_data("run", mixed.assign(armour=mixed["a"] ** 2), "site")
+    assert [each.name for each in checked.variables] == report["columns"]
+    assert checked.warnings[-1].endswith("add --type n=continuous")
     Path("apart.csv").write_text("source,target\narm_x,a\n")
     assert evaluate_on_data("apart.csv", mixed, "site").edges[0].source == "arm_x"

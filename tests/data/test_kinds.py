@@ -43,7 +43,10 @@ NUMBERS = {
         "ordinal",
         lambda rng: 1 + rng.choice(5, ROWS, p=[0.4, 0.3, 0.2, 0.09, 0.01]),
     ),
-    "middling rating": ("ordinal", lambda rng: rng.choice(5, ROWS, p=[0.05, 0.3, 0.45, 0.19, 0.01])),
+    "middling rating": (
+        "ordinal",
+        lambda rng: rng.choice(5, ROWS, p=[0.05, 0.3, 0.45, 0.19, 0.01]),
+    ),
     "doses": ("ordinal", lambda rng: rng.choice([0, 10, 20, 40], ROWS)),
     "uneven doses": ("continuous", lambda rng: rng.choice([0, 1, 10, 100], ROWS)),
     "rare events": ("count", lambda rng: rng.poisson(0.4, ROWS)),

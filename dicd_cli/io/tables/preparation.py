@@ -45,6 +45,7 @@ class Scanned:
     label: str
     options: TableOptions
     apart: Collection[str]  # columns that must be variables of their own
+    guessed: Collection[str]  # columns that are wanted only if they are merged
 
     @classmethod
     def of(
@@ -54,12 +55,15 @@ class Scanned:
         notes: Sequence[Note],
         options: TableOptions,
         apart: Collection[str],
+        guessed: Collection[str],
     ) -> "Scanned":
         rows = _as_recorded(sample := tally.pop_sample(), tally).with_notes(*notes)
         is_long = len(rows.cells) < tally.rows and sample.is_used.any()
         first_rows = _as_recorded(tally.pop_first_rows(), tally) if is_long else None
         used = rows.places[sample.is_used]
-        return cls(tally, rows, used, first_rows, table.header, table.label, options, apart)
+        return cls(
+            tally, rows, used, first_rows, table.header, table.label, options, apart, guessed
+        )
 
     def prepare(self, scope: Scope, started: float | None = None) -> Dataset:
         """`started` is when the reading began, by `time.perf_counter`."""
@@ -128,6 +132,8 @@ class Scanned:
         dataset = kinds.find_kinds(dataset, stated, plan.scope)
         if "nominal" in plan.scope.kinds:
             dataset = merge_indicators(dataset, {*typed, *self.apart}, self.header)
+            is_wanted = np.array([name not in self.guessed for name in dataset.columns])
+            dataset = steps.keep_columns(dataset, is_wanted)
             _require_enough(dataset, self.label, dataset.rows_used)
         dataset = steps.transform(kinds.pool_rare_levels(dataset), self.header, fixed)
 

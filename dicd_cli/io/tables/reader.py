@@ -98,9 +98,13 @@ def as_dataset(
     settings, groups = check_settings(options), selection.parse_groups(options.get("group"))
     env_cols = _choose_env_columns(table, env_col, notes)
     columns, exclude = options.get("columns"), options.get("exclude")
+    guessed: set[str] = set()
     if columns is None and only is not None:
-        merged = {own for name in only if name not in header for own in indicators_of(name, header)}
-        columns = [name for name in header if name in only or name in merged]
+        guessed = {
+            own for name in only if name not in header for own in indicators_of(name, header)
+        }
+        guessed.difference_update(only)
+        columns = [name for name in header if name in only or name in guessed]
     chosen, group_of = selection.choose_columns(header, env_cols, columns, exclude, groups)
     notes += _check_header(table, chosen, env_cols)
 
@@ -118,7 +122,9 @@ def as_dataset(
     plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope)
     tally = scan(table, measured, plan, progress)
     notes += _check_rows(table, tally)
-    scanned = Scanned.of(tally, table, notes, {**options, "columns": columns}, only or apart)
+    scanned = Scanned.of(
+        tally, table, notes, {**options, "columns": columns}, only or apart, guessed
+    )
     return scanned.prepare(scope, started)
 
 

@@ -63,7 +63,7 @@ def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgres
 
 def _require_columns(parts: Sequence[Part], plan: Plan) -> None:
     """A file may lack variables if gaps are kept, but must share two with the widest file."""
-    wanted = plan.variables if plan.keeps_gaps else plan.numeric
+    wanted = plan.variables
     names = [{*part.names, *part.keys} for part in parts]
     widest = max((own.intersection(wanted) for own in names), key=len)
     for part, own in zip(parts, names, strict=True):
