@@ -38,6 +38,9 @@ def channels_of(variable: Variable, columns: Floats, units: Floats) -> Channels:
 
 
 def _count(cells: Floats) -> Floats:
+    """It is winsorised at TAIL_START on the log scale, or one stray count would decide a slope."""
+    logs = np.log1p(cells)
+    cells = np.minimum(cells, np.ceil(np.expm1(logs.mean() + TAIL_START * logs.std())))
     mean = max(cells.mean(), 1 / len(cells))
     size = mean**2 / max(cells.var() - mean, MIN_OVERDISPERSION * mean)
     return np.array([[cells, cells + size]])

@@ -25,9 +25,12 @@ MAX_STEPS = 15
 # A row's working residual is at most this many logits, so that no step overshoots.
 MAX_WORKING_RESIDUAL = 4.0
 
-# A count's 1 / r is found in so many rounds. At the least, it is as good as Poisson.
-DISPERSION_ROUNDS = 4
-MIN_DISPERSION = 1e-6
+# A count's log r takes so many scoring steps, each of at most this length.
+SIZE_STEPS = 5
+MAX_SIZE_STEP = 1.5
+
+# Beyond this, a count's log odds would overflow.
+MAX_LOG_ODDS = 30.0
 
 
 class _Fit(NamedTuple):
@@ -99,23 +102,34 @@ class LogisticRegressions(Regressions):
 
 class CountRegressions(LogisticRegressions):
     def _row_losses(self, log_odds: Tensor, envs: Environments) -> Tensor:
-        counts, weights = self._successes[:, None], self._weights(envs)[:, None]
-        own_size = (self._trials - self._successes).amax(1)[:, None, None]
-        means = own_size * log_odds.clamp(-30, 30).exp()
-        sizes = 1 / _dispersion(counts, means, weights).double()
-        odds, counts = means / sizes, counts.double()
+        counts, means, sizes = self._negative_binomial(log_odds, envs)
         ways = (counts + sizes).lgamma() - sizes.lgamma() - (counts + 1).lgamma()
+        odds = means / sizes
         return -2 * (ways + counts * odds.log() - (counts + sizes) * odds.log1p()).float()
 
+    def _importances(
+        self, predictions: Tensor, envs: Environments, contributions: Tensor, seen: Tensor
+    ) -> Tensor:
+        """Over Pearson's dispersion, as in quasi-likelihood: a longer tail would inflate them."""
+        log_odds, weights = self._with_intercepts(predictions, envs).log_odds, self._weights(envs)
+        counts, means, sizes = self._negative_binomial(log_odds[:, None], envs)
+        squares = ((counts - means).square() / (means + means.square() / sizes))[:, 0].float()
+        dispersion = (squares * weights).sum(1, True) / weights.sum(1, True).clamp(min=1)
+        return super()._importances(predictions, envs, contributions, seen) / dispersion.clamp(
+            min=1
+        )
 
-def _dispersion(counts: Tensor, means: Tensor, weights: Tensor) -> Tensor:
-    """α in the variance μ + α μ², by reweighted least squares on the squared residuals."""
-    excess, dispersion = (counts - means).square() - means, torch.ones_like(means[..., :1])
-    for _ in range(DISPERSION_ROUNDS):
-        precisions = weights / (1 + dispersion * means).square()
-        squares = (precisions * means.square()).sum(2, True) + MIN_DISPERSION
-        dispersion = ((precisions * excess).sum(2, True) / squares).clamp(min=MIN_DISPERSION)
-    return dispersion
+    def _negative_binomial(self, log_odds: Tensor, envs: Environments) -> tuple[Tensor, ...]:
+        """The counts, their means, and the likeliest r, by the method of Berndt et al. (BHHH)."""
+        counts, weights = self._successes[:, None].double(), self._weights(envs)[:, None]
+        sizes = (self._trials - self._successes).amax(1)[:, None, None].double()
+        means = sizes * log_odds.clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS).exp()
+        for _ in range(SIZE_STEPS):
+            slopes = (counts + sizes).digamma() - sizes.digamma() - (means / sizes).log1p()
+            scores = sizes * (slopes + (means - counts) / (means + sizes))
+            step = (weights * scores).sum(2, True) / (weights * scores.square()).sum(2, True)
+            sizes = sizes * step.nan_to_num().clamp(-MAX_SIZE_STEP, MAX_SIZE_STEP).exp()
+        return counts, means, sizes
 
 
 def _maximise(
