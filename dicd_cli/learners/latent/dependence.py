@@ -29,8 +29,10 @@ _FEWEST_EFFECTIVE_ROWS = 6
 # Keeps z finite for a node that copies another, and r for one that is constant.
 _TINY = 1e-9
 
+Rows = int | Floats  # the same for all pairs, or each pair's `ranks.effective_rows`
 
-def find_dependent(values: Floats, free_rows: int) -> Mask:
+
+def find_dependent(values: Floats, free_rows: Rows) -> Mask:
     """Which of the standardised nodes, (nodes, rows), depend on another, also in a U shape."""
     squares = values**2 - 1
     squares -= values * (squares * values).mean(1, keepdims=True)
@@ -40,12 +42,12 @@ def find_dependent(values: Floats, free_rows: int) -> Mask:
         np.fill_diagonal(each, 0)
     related = np.maximum(linear, quadratic) > _bonferroni(_LEVEL, 2 * linear.size)
     large = (sizes > _LARGE_CORRELATION) & (linear > _bonferroni(_LEVEL_IF_LARGE, len(values)))
-    if (large & ~related).any() and _share_a_factor(values, free_rows):
+    if (large & ~related).any() and _share_a_factor(values, float(np.mean(free_rows))):
         related |= large
     return np.asarray((related | related.T).any(0))
 
 
-def are_correlated(first: Floats, second: Floats, free_rows: int, level: float) -> Mask:
+def are_correlated(first: Floats, second: Floats, free_rows: Rows, level: float) -> Mask:
     """For each pair of centred nodes. `level` is the family-wise error rate."""
     z = _z_statistics(first, second, free_rows)[1]
     return z > _bonferroni(level, z.size)
@@ -56,7 +58,7 @@ def _bonferroni(level: float, tests: int) -> float:
     return float(-ndtri(level / (2 * tests)))
 
 
-def _z_statistics(first: Floats, second: Floats, free_rows: int) -> tuple[Floats, Floats]:
+def _z_statistics(first: Floats, second: Floats, free_rows: Rows) -> tuple[Floats, Floats]:
     """The size of each pair's correlation, and its z: the root of the likelihood-ratio χ².
 
     Its variance is robust to heteroscedasticity, so a noise size that all columns share is no
@@ -73,10 +75,11 @@ def _z_statistics(first: Floats, second: Floats, free_rows: int) -> tuple[Floats
     # From few rows it is often too small by chance, so none is taken as under the median.
     inflation = np.maximum(inflation, max(np.median(inflation), _LEAST_VARIANCE_INFLATION))
     counts = (sizes > _LEAST_CORRELATION) & (free_rows * r**2 > _FEWEST_EFFECTIVE_ROWS * squares)
-    return sizes, counts * np.sqrt(-(free_rows - 1) * np.log1p(-(sizes**2)) / inflation)
+    ratios = -np.maximum(free_rows - 1, 0) * np.log1p(-(sizes**2))
+    return sizes, counts * np.sqrt(ratios / inflation)
 
 
-def _share_a_factor(values: Floats, free_rows: int) -> bool:
+def _share_a_factor(values: Floats, free_rows: float) -> bool:
     """Whether the top eigenvalue, which pools all pairs, is past that of noise (Johnstone 2001).
 
     Rows of unequal size count as fewer, or a few wide ones would pass for a factor.

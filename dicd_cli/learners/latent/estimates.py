@@ -23,6 +23,10 @@ _KNOTS = np.array([-1.0, -0.3, 0.3, 1.0])
 # Columns are hidden in this many folds, each a pass of the VAE. Siblings get different folds.
 _FOLDS = 10
 
+# Of Gauss-Seidel, for the means of a row's gaps. It ends once none moves by this many deviations.
+_MOST_SWEEPS = 200
+_TOLERANCE = 1e-5
+
 
 def estimate(trained: Trained, hierarchy: Hierarchy) -> Estimates:
     trainer = trained.trainer
@@ -35,8 +39,11 @@ def estimate(trained: Trained, hierarchy: Hierarchy) -> Estimates:
         for layer, mask in enumerate(hierarchy.masks)
     ]
     signs, negative = _orient(hierarchy, drawn, strengths)
-    scores = _scores(trained) * signs[:, None]
-    return Estimates(scores.T, strengths, negative, _held_out_fit(trained, hierarchy))
+    precision = np.linalg.inv(trainer.linear_fit(hierarchy.masks).implied_covariance()).astype(
+        float
+    )
+    scores = _scores(trained, precision) * signs[:, None]
+    return Estimates(scores.T, strengths, negative, _held_out_fit(trained, hierarchy, precision))
 
 
 def _strengths(
@@ -84,21 +91,23 @@ def _orient(
     return np.concatenate(signs[1:]), negative
 
 
-def _scores(trained: Trained) -> Floats:
+def _scores(trained: Trained, precision: Floats) -> Floats:
     """Each latent's value at the mean of q(ε | x), standardised."""
-    values, chunks = trained.trainer.table.values, []
-    for start in range(0, values.shape[1], ROWS_AT_ONCE):
-        rows = trained.trainer.tensor(values[:, start : start + ROWS_AT_ONCE])
-        chunks.append(np.vstack(trained.nodes(rows)[0][1:]))
+    table, chunks = trained.trainer.table, []
+    for start in range(0, table.values.shape[1], ROWS_AT_ONCE):
+        own = slice(start, start + ROWS_AT_ONCE)
+        rows = _with_means(table.values[:, own], table.seen[:, own], precision)
+        chunks.append(np.vstack(trained.nodes(trained.trainer.tensor(rows))[0][1:]))
     return standardised(np.hstack(chunks).astype(float))
 
 
-def _held_out_fit(trained: Trained, hierarchy: Hierarchy) -> dict[str, Any]:
+def _held_out_fit(trained: Trained, hierarchy: Hierarchy, precision: Floats) -> dict[str, Any]:
     trainer, rows = trained.trainer, trained.trainer.held_out
     elbo = trainer.mean_elbo(trained.flat, trained.masks, rows)[trained.restart]
     independent = -float(trainer.for_evaluation(rows).square().sum(0).mean()) / 2
-    columns = rows.cpu().numpy().astype(float)
-    errors = columns - _predict_from_the_others(trained, hierarchy, columns)
+    columns = rows.cpu().numpy().astype(float) * trainer.held_out_seen
+    predicted = _predict_from_the_others(trained, hierarchy, columns, precision)
+    errors = (columns - predicted) * trainer.held_out_seen
     totals = (columns**2).sum(1)
     shares = (totals - (errors**2).sum(1)) / np.where(totals, totals, np.inf)
     explained = (round(float(share), 4) for share in shares)
@@ -109,18 +118,30 @@ def _held_out_fit(trained: Trained, hierarchy: Hierarchy) -> dict[str, Any]:
     }
 
 
-def _predict_from_the_others(trained: Trained, hierarchy: Hierarchy, columns: Floats) -> Floats:
-    """What the decoder predicts of each column, when the encoder has not seen it.
-
-    The column is imputed by its mean given the others in the linear fit. With linear links that
-    gives exactly the latents' means given the others.
-    """
-    precision = np.linalg.inv(trained.trainer.linear_fit(hierarchy.masks).implied_covariance())
+def _predict_from_the_others(
+    trained: Trained, hierarchy: Hierarchy, columns: Floats, precision: Floats
+) -> Floats:
+    """What the decoder predicts of each held-out column, when the encoder has not seen it."""
     by_parent = hierarchy.masks[0].argmax(0).argsort(kind="stable")
     predicted = np.empty(columns.shape)
     for fold in range(min(_FOLDS, len(columns))):
-        hidden, seen = by_parent[fold::_FOLDS], columns.copy()
-        seen[hidden] = 0
-        seen[hidden] = -np.linalg.solve(precision[np.ix_(hidden, hidden)], precision[hidden] @ seen)
-        predicted[hidden] = trained.nodes(trained.trainer.tensor(seen))[1][0][hidden]
+        hidden, seen = by_parent[fold::_FOLDS], trained.trainer.held_out_seen.copy()
+        seen[hidden] = False
+        rows = trained.trainer.tensor(_with_means(columns, seen, precision))
+        predicted[hidden] = trained.nodes(rows)[1][0][hidden]
     return predicted
+
+
+def _with_means(columns: Floats, seen: Mask, precision: Floats) -> Floats:
+    """Each cell that was not seen gets its mean given those that were, in the linear fit.
+
+    With linear links the encoder then gives exactly the latents' means given the seen cells.
+    """
+    filled, unseen = columns * seen, np.flatnonzero(~seen.all(1))
+    for _ in range(_MOST_SWEEPS):
+        before = filled[unseen]
+        for column in unseen:
+            filled[column] -= precision[column] @ filled / precision[column, column] * ~seen[column]
+        if np.abs(filled[unseen] - before).max(initial=0) < _TOLERANCE:
+            break
+    return filled

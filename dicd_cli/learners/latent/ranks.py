@@ -4,18 +4,24 @@ Ties attenuate a column's correlations, so an item at its ceiling in one environ
 latent less there. Items that do so together are more alike than their siblings, and would pass for
 a latent of their own. So the ranks are corrected for attenuation, and an environment with several
 heavily censored columns is left out.
+
+Ranks are among the cells that were seen. A gap is imputed on their normal scores, so that an
+increasing transformation still changes nothing.
 """
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.imputation import impute
 from dicd_cli.data.sampling import rows_by_environment
+from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
+from dicd_cli.learners.latent.polychoric import hermite_coefficients
 from dicd_cli.wording import counted, listed
 
 # A latent above two columns cannot be told from an edge between them.
@@ -34,6 +40,9 @@ _FEWEST_EXPECTED = 10
 # A small environment's ties are mostly chance, so its attenuation shrinks to the mean. Tuned.
 _PRIOR_ROWS = 20
 
+# An imputed normal score is at most this, which keeps its rank clear of 0 and 1.
+_MOST_SCORE = 5.0
+
 # Environments are left out only while this share of the rows remains, and for censored columns
 # this many: in a smaller table the rows are worth more than the small bias. Both are tuned.
 _LEAST_KEPT = 1 / 3
@@ -44,6 +53,7 @@ _FEWEST_WITHOUT_CENSORED = 400
 class RankedTable:
     dataset: Dataset
     ranks: Floats  # (columns, rows), and ½ throughout an environment where the column is constant
+    seen: Mask  # (columns, rows); the other ranks are imputed
     attenuation: Floats  # (columns, environments): the rise in rank for a unit of a normal cause
     censored: Mask  # (columns, environments): at a floor or ceiling, or constant
     kept: Mask  # the environments that the graph is learned from
@@ -79,6 +89,14 @@ def check_size(dataset: Dataset, sizes: tuple[int, ...] | None) -> None:
             f"--model latent needs {_FEWEST_ROWS} complete rows{more}, and the table has {rows:,}"
             f" in {counted(len(environments), 'environment')}."
         )
+    if dataset.has_gaps:
+        together = dataset.seen_together[np.triu_indices(columns, 1)].mean()
+        if together - len(environments) + 1 < _FEWEST_ROWS:
+            raise InputError(
+                f"--model latent needs two columns to be seen together in {_FEWEST_ROWS} rows and"
+                f" one more for each further environment, and the mean is {together:,.0f}. Leave"
+                " out the columns with the most gaps with --exclude."
+            )
     if sizes and 2 * sizes[0] > columns:
         raise InputError(
             f"--latents asks for {sizes[0]:,} latents above {columns:,} columns, and each needs"
@@ -88,26 +106,43 @@ def check_size(dataset: Dataset, sizes: tuple[int, ...] | None) -> None:
 
 def rank_table(dataset: Dataset) -> RankedTable:
     environment = dataset.environment_of_row
-    ranks, counts = quantiles(dataset.values.T, environment), np.bincount(environment)
+    ranks, seen = quantiles(dataset.cells.T, environment), ~np.isnan(dataset.cells.T)
     ties = [list(map(_measure_ties, ranks[:, rows])) for rows in row_groups(environment)]
-    off_mode, slopes = measures = np.transpose(ties)
-    mean_off_mode, mean_slope = np.average(measures, axis=2, weights=counts, keepdims=True)
+    counts, off_mode, slopes = np.transpose(ties)
+    mean_off_mode, mean_slope = (
+        np.average(each, axis=1, weights=counts, keepdims=True) for each in (off_mode, slopes)
+    )
 
     tested = mean_off_mode * counts >= _FEWEST_EXPECTED
     constant = tested & (off_mode < _CONSTANT * mean_off_mode)
     censored = tested & (off_mode < _CENSORED * mean_off_mode)
+    if dataset.has_gaps:
+        scales = [Variable(name, "continuous", (), (name,)) for name in dataset.columns]
+        drawn = impute(ndtri(ranks.T), environment, scales)[0].T
+        ranks = np.where(seen, ranks, ndtr(drawn.clip(-_MOST_SCORE, _MOST_SCORE)))
     ranks[constant[:, environment]] = 0.5
     slopes = (counts * slopes + _PRIOR_ROWS * mean_slope) / (counts + _PRIOR_ROWS)
-    kept = _kept_environments(constant, censored, counts)
-    return RankedTable(dataset, ranks, np.where(slopes, slopes, 1), censored, kept)
+    kept = _kept_environments(constant, censored, np.bincount(environment))
+    return RankedTable(dataset, ranks, seen, np.where(slopes, slopes, 1), censored, kept)
 
 
-def _measure_ties(ranks: Floats) -> tuple[float, float]:
-    """The share off the mode, and the covariance with a normal variable cut at the same ranks."""
-    levels, counts = np.unique(ranks, return_counts=True)
-    thresholds = ndtri(counts.cumsum()[:-1] / len(ranks))
-    densities = np.exp(-(thresholds**2) / 2) / np.sqrt(2 * np.pi)
-    return 1 - counts.max() / len(ranks), float(np.diff(levels) @ densities)
+def _measure_ties(ranks: Floats) -> tuple[int, float, float]:
+    """Of the cells seen: the number, the share off the mode, and the attenuation."""
+    ranks = ranks[~np.isnan(ranks)]
+    if not len(ranks):
+        return 0, 0, 0
+    off_mode = 1 - np.unique(ranks, return_counts=True)[1].max() / len(ranks)
+    return len(ranks), off_mode, float(hermite_coefficients(ranks, 1)[0])
+
+
+def effective_rows(seen: Floats, free_rows: int) -> Floats:
+    """(nodes, nodes): the complete rows that would give a pair's correlation as precisely.
+
+    `seen` is the share of each cell that was. A pair seen in a share f of n rows has the variance
+    1 / (f n), and the draws add (1 − f) / n.
+    """
+    shares = seen @ seen.T / seen.shape[1]
+    return np.asarray(free_rows * shares / (1 + shares * (1 - shares)), float)
 
 
 def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:
@@ -121,12 +156,17 @@ def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:
 
 
 def quantiles(values: Floats, environment_of_row: Places | None = None) -> Floats:
-    """Each value's rank in its column and environment, between 0 and 1. Ties share their mean."""
+    """Each value's rank in its column and environment, between 0 and 1. Ties share their mean.
+
+    A gap stays NaN.
+    """
     ranks = np.empty(values.shape)
     for rows in row_groups(environment_of_row):
         for column, own in zip(ranks, values[:, rows], strict=True):
             _, level, counts = np.unique(own, return_inverse=True, return_counts=True)
-            column[rows] = (counts.cumsum() - counts / 2)[level] / len(own)
+            is_gap = np.isnan(own)  # They sort last.
+            found = (counts.cumsum() - counts / 2)[level] / max(len(own) - is_gap.sum(), 1)
+            column[rows] = np.where(is_gap, np.nan, found)
     return ranks
 
 

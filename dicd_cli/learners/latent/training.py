@@ -60,6 +60,7 @@ class Dequantised(NamedTuple):
     """Over the rows that are fitted, a column and its noise together have variance 1."""
 
     values: Floats  # (columns, rows), without the noise
+    seen: Mask  # (columns, rows); the other values are imputed
     deviations: Floats  # (columns,), of the noise; 0 where the levels are close
     fitted_rows: Places
 
@@ -67,13 +68,15 @@ class Dequantised(NamedTuple):
 def dequantise(values: Floats, table: RankedTable) -> Dequantised:
     environment_of_row, fitted_rows = table.dataset.environment_of_row, table.kept_rows
     fitted, squares = values[:, fitted_rows], np.zeros(len(values))
+    seen = table.seen[:, fitted_rows]
     for rows in row_groups(environment_of_row[fitted_rows]):
-        squares += [_squared_gaps(column) for column in fitted[:, rows]]
-    deviations = _SHARE_OF_GAP * np.sqrt(squares / len(fitted_rows))
+        pairs = zip(fitted[:, rows], seen[:, rows], strict=True)
+        squares += [_squared_gaps(column[is_seen]) for column, is_seen in pairs]
+    deviations = _SHARE_OF_GAP * np.sqrt(squares / np.maximum(seen.sum(1), 1))
     deviations[deviations < LEAST_DEVIATION] = 0
     scales = np.sqrt(fitted.var(1) + deviations**2)
     scales[scales == 0] = 1
-    return Dequantised(values / scales[:, None], deviations / scales, fitted_rows)
+    return Dequantised(values / scales[:, None], table.seen, deviations / scales, fitted_rows)
 
 
 def _squared_gaps(column: Floats) -> float:
@@ -96,6 +99,7 @@ class Trainer:
         values, order = table.values, self.rng.permutation(table.fitted_rows)
         held = min(int(_HELD_OUT_SHARE * len(order)), _MOST_EVALUATED_ROWS)
         self.held_out = self.tensor(values[:, order[:held]])
+        self.held_out_seen = table.seen[:, order[:held]]
         self.training = self.tensor(values[:, order[held:][:_MOST_TRAINING_ROWS]])
         self._evaluation_draws = self.draws(vae.latents, _MOST_EVALUATED_ROWS)
         self._evaluation_jitter = self.jitter(1, _MOST_EVALUATED_ROWS)[0]

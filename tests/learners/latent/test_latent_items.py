@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import discover
+from dicd_cli import InputError, discover
+from dicd_cli.learners.latent import polychoric
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.ranks import quantiles, standardised
 
@@ -138,3 +139,57 @@ def test_a_weakly_tied_item_is_in_doubt():
     table = table.drop(columns="a0")
     (doubt,) = learn(table).report["fit"]["doubts"]
     assert doubt.startswith("Only weakly tied") and doubt.endswith(": 'weak'.")
+
+
+def with_gaps(table, share):
+    return table.mask(np.random.default_rng(1).random(table.shape) < share)
+
+
+def test_items_in_words_give_what_their_numbers_do():
+    numbers = five_points(items(400, 2, 4)).astype(int)
+    scale = ["Strongly disagree", "Disagree", "Neutral", "Agree", "Strongly agree"]
+    result = learn(numbers.map(lambda point: scale[point - 1]))
+    assert traits_under_each_latent(result) == ["a", "b"]
+    assert result.graph == learn(numbers).graph
+
+
+def test_easy_and_hard_items_get_no_latents_of_their_own():
+    rng = np.random.default_rng(0)
+    abilities = 0.9 * rng.normal(size=(3000, 1)) + 0.44 * rng.normal(size=(3000, 10))
+    table = pd.DataFrame(abilities > np.linspace(-1.6, 1.6, 10)).add_prefix("a")
+    assert traits_under_each_latent(learn(table)) == ["a"]
+
+
+def test_the_first_term_is_the_correlation_of_the_normals_times_both_attenuations():
+    normals = np.random.default_rng(0).multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], 100_000).T
+    cut = standardised(np.array([normals[0] > -1, np.digitize(normals[1], [0.5, 1.5])], float))
+    coefficients = np.array([polychoric.hermite_coefficients(item) for item in cut])
+    found = polychoric.first_terms(np.corrcoef(cut), coefficients)[0, 1]
+    assert found == pytest.approx(0.7 * (cut * normals).mean(1).prod(), abs=0.015)
+
+
+def test_gaps_cost_no_latent_and_every_row_gets_scores():
+    table = items(900, 3, 4)
+    holed = with_gaps(table, 0.25)
+    holed.iloc[::3, 0] = np.nan  # absent at a site
+    result, whole = learn(holed, sites=3), learn(table, sites=3)
+    assert traits_under_each_latent(result) == ["a", "b", "c"] and result.report["fit"]["exact"]
+    assert result.latent_scores.notna().all(axis=None)
+    assert result.latent_scores.corrwith(whole.latent_scores).min() > 0.9
+    strengths = [[edge.strength for edge in each.graph.edges] for each in (result, whole)]
+    assert strengths[0] == pytest.approx(strengths[1], abs=0.1)
+
+
+def test_imputed_cells_are_no_evidence_of_a_latent():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(600, 12))).add_prefix("x")
+    assert not learn(with_gaps(noise, 0.6)).graph.edges
+
+
+def test_with_gaps_too_an_increasing_transformation_changes_nothing():
+    table = with_gaps(items(300, 2, 3), 0.2)
+    assert learn(np.exp(table)).graph == learn(table).graph
+
+
+def test_columns_that_are_seldom_seen_together_are_refused():
+    with pytest.raises(InputError, match=r"seen together in 50 rows.*--exclude"):
+        learn(with_gaps(items(150, 2, 4), 0.6))

@@ -30,7 +30,7 @@ def small():
 
 
 def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
-    table = Dequantised(gaussian_tree(500)[0], np.zeros(9), np.arange(500))
+    table = Dequantised(gaussian_tree(500)[0], np.ones((9, 500), bool), np.zeros(9), np.arange(500))
     trainer = Trainer(Vae((9, 3, 1), 1, 4), table, 0, CPU, contract.Monitor(None))
     flat, rows = trainer.vae.start([trainer.linear_fit(TREE)], trainer.generator), trainer.training
     masks = [trainer.tensor(mask[None]) for mask in TREE]

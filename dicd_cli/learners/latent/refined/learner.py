@@ -7,7 +7,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.contract import Fit, Monitor, Task
-from dicd_cli.learners.latent import ranks
+from dicd_cli.learners.latent import polychoric, ranks
 from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
 from dicd_cli.learners.latent.hierarchy import Hierarchy, summarise
 from dicd_cli.learners.latent.refined.clustering import factor_scores
@@ -79,36 +79,64 @@ def _search(
     sample = np.random.default_rng(settings.seed).permutation(table.kept_rows)[:_MOST_ROWS]
     free_rows = table.free_rows * len(sample) // len(table.kept_rows)
     values = ranks.standardised(table.disattenuated()[:, sample])
+    seen = table.seen[:, sample].astype(float)
+    every = Nodes.of(values, ranks.effective_rows(seen, free_rows))
+    every = replace(every, linearised=_linearised(table, every, sample))
     sizes = iter(settings.latents or ())
     hierarchy, caveats = Hierarchy(table.dataset.columns), []
     layers: list[Layer] = []
-    while len(values) > 1:
+    while len(every) > 1:
         names, size = hierarchy.names(len(layers)), next(sizes, None)
         below = layers[-1] if layers else Layer([])
-        places = dependent = np.flatnonzero(find_dependent(values, free_rows))
+        places = dependent = np.flatnonzero(find_dependent(every.values, every.rows))
         if size is not None and 2 * size > len(dependent):
             unrelated = [name for place, name in enumerate(names) if place not in dependent]
             message = f"Only --latents gives a parent to {listed(unrelated)}."
             caveats.append(note("parent-forced", message, unrelated))
-            places = np.arange(len(values))
+            places = np.arange(len(every))
         if not len(places):
             break
-        nodes = Nodes.of(values[places], free_rows)
+        nodes = every.only(places)
         layer = find_layer(nodes, size, below, monitor)
         if len(places) > len(dependent):
-            related = Nodes.of(values[dependent], free_rows)
-            unforced = find_layer(related, None, below, monitor).clusters if len(related) else ()
+            unforced = (
+                find_layer(every.only(dependent), None, below, monitor).clusters
+                if len(dependent)
+                else ()
+            )
             layer = replace(layer, unforced=len(unforced))
         scores = factor_scores(nodes, layer.clusters)
-        mask = _mask(layer, places, len(values))
-        _place_weak_nodes(mask, values, scores, free_rows)
+        mask = _mask(layer, places, len(every))
+        seen = _seen_of_scores(nodes, layer, seen[places])
+        _place_weak_nodes(mask, every, scores)
 
         hierarchy = replace(hierarchy, masks=(*hierarchy.masks, mask))
         layers.append(layer)
         latents = hierarchy.names(len(layers))
         caveats += find_caveats(nodes, layer, [names[place] for place in places], latents)
         values = ranks.standardised(ranks.quantiles(scores))
+        every = Nodes.of(values, ranks.effective_rows(seen, free_rows))
     return hierarchy, layers, caveats
+
+
+def _linearised(table: ranks.RankedTable, nodes: Nodes, sample: Places) -> Floats | None:
+    """The columns' correlations without the effect of thresholds, if most are discrete."""
+    if 2 * sum(each.is_discrete for each in table.dataset.schema) <= len(nodes):
+        return None
+    seen, sums = table.seen[:, sample], []
+    for rows in ranks.row_groups(table.dataset.environment_of_row[sample]):
+        columns = map(np.compress, seen[:, rows], nodes.values[:, rows])
+        coefficients = np.array(list(map(polychoric.hermite_coefficients, columns)))
+        sums.append(coefficients * seen[:, rows].sum(1, keepdims=True))
+    means = np.sum(sums, axis=0) / np.maximum(seen.sum(1, keepdims=True), 1)
+    return polychoric.first_terms(nodes.correlations, means)
+
+
+def _seen_of_scores(nodes: Nodes, layer: Layer, seen: Floats) -> Floats:
+    """(latents, rows): a score's reliability from the children seen, over that from all."""
+    signals = _mask(layer, np.arange(len(nodes)), len(nodes)) * nodes.signals
+    some, every = signals @ seen, signals @ np.ones(seen.shape)
+    return np.asarray(some / (1 + some) / (every / (1 + every)))
 
 
 def _mask(layer: Layer, places: Places, nodes: int) -> Mask:
@@ -120,9 +148,10 @@ def _mask(layer: Layer, places: Places, nodes: int) -> Mask:
     return mask
 
 
-def _place_weak_nodes(mask: Mask, values: Floats, scores: Floats, free_rows: int) -> None:
+def _place_weak_nodes(mask: Mask, nodes: Nodes, scores: Floats) -> None:
     """A node may correlate clearly with no single other, and yet with a latent's score."""
-    weak = np.flatnonzero(~mask.any(0))
+    weak, values = np.flatnonzero(~mask.any(0)), nodes.values
     if len(weak):
-        found = weak[are_correlated(values[weak], scores, free_rows, _WEAK_NODE_LEVEL).any(1)]
+        rows = nodes.rows[weak].mean(1, keepdims=True)
+        found = weak[are_correlated(values[weak], scores, rows, _WEAK_NODE_LEVEL).any(1)]
         mask[np.abs(scores @ values[found].T).argmax(0), found] = True

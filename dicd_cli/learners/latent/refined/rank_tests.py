@@ -9,7 +9,7 @@ With r = 1 this is Lemma 1: the two nodes are siblings, pure children of one lat
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from scipy.special import chdtri
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.learners.contract import Monitor, Progress
+from dicd_cli.learners.latent.dependence import Rows
 
 # The chance that one latent's children are split by noise alone.
 LEVEL = 0.01
@@ -68,11 +69,30 @@ class Nodes:
 
     values: Floats  # (nodes, rows)
     correlations: Floats
-    free_rows: int  # the rows, less one for each environment's mean
+    free_rows: int  # the rows, less one for each environment's mean, and less what the gaps cost
+    evidence: Floats  # (nodes, nodes): each pair's effective rows over those
+    linearised: Floats | None = None  # where some are discrete items: `polychoric.first_terms`
 
     @classmethod
-    def of(cls, values: Floats, free_rows: int) -> "Nodes":
-        return cls(values, values @ values.T / values.shape[1], free_rows)
+    def of(cls, values: Floats, rows: Rows, linearised: Floats | None = None) -> "Nodes":
+        correlations = values @ values.T / values.shape[1]
+        free_rows = max(round(float(np.mean(rows))), 2 * _ROWS_FOR_EACH_OTHER)
+        evidence = np.broadcast_to(rows / free_rows, correlations.shape)
+        return cls(values, correlations, free_rows, evidence, linearised)
+
+    def only(self, places: Places) -> "Nodes":
+        pairs = np.ix_(places, places)
+        linearised = None if self.linearised is None else self.linearised[pairs]
+        return Nodes.of(self.values[places], self.rows[pairs], linearised)
+
+    @property
+    def rows(self) -> Floats:
+        """Each pair's effective rows."""
+        return self.free_rows * self.evidence
+
+    def evidence_for(self, targets: Places, others: Places) -> Floats:
+        """The factor on each test's statistic."""
+        return np.asarray(self.evidence[targets[..., :, None], others[..., None, :]].mean((-2, -1)))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -80,7 +100,9 @@ class Nodes:
     def head(self, rows: int) -> "Nodes":
         """The first rows, with the correlations of all."""
         free_rows = self.free_rows * rows // self.values.shape[1]
-        return Nodes(np.ascontiguousarray(self.values[:, :rows]), self.correlations, free_rows)
+        return replace(
+            self, values=np.ascontiguousarray(self.values[:, :rows]), free_rows=free_rows
+        )
 
     @cached_property
     def signals(self) -> Floats:
@@ -128,11 +150,14 @@ class Pairs(NamedTuple):
 def measure_pairs(nodes: Nodes, monitor: Monitor) -> Pairs:
     """Lemma 1 for every pair of four nodes or more. The rows must be in random order."""
     count = len(nodes)
-    statistics = np.zeros((count, count))
+    statistics, ceilings = np.zeros((count, count)), np.full((count, count), np.inf)
     for first in range(count - 1):
         targets = np.array([(first, second) for second in range(first + 1, count)])
         others = nodes.neighbours(targets)
         statistics[first, first + 1 :] = linear_statistics(nodes, targets, others)
+        if nodes.linearised is not None:
+            straight = replace(nodes, correlations=nodes.linearised)
+            ceilings[first, first + 1 :] = linear_statistics(straight, targets, others)
     df = others.shape[1] - 1
 
     distances = (statistics + statistics.T) * (1 / nodes.signals[:, None] + 1 / nodes.signals)
@@ -151,6 +176,7 @@ def measure_pairs(nodes: Nodes, monitor: Monitor) -> Pairs:
             # The noncentrality grows with the rows.
             statistics[*targets.T] = df + (found - df) * (nodes.free_rows / sample.free_rows)
         candidates = candidates[undecided]
+    statistics = np.minimum(statistics, ceilings)
     return Pairs(statistics + statistics.T, df, nodes.free_rows, nodes.signals)
 
 
@@ -199,13 +225,16 @@ def nonlinear_statistics(nodes: Nodes, targets: Places, others: Places) -> Float
     gains = np.linalg.solve(np.linalg.cholesky(_gram(design)), design @ errors.mT)[..., 0] ** 2
     curve = basis.shape[1]
     left = (errors**2).sum((1, 2)) - gains[:, :curve].sum(1) + _RIDGE
-    return _bartlett(gains[:, curve:].sum(1) / left, nodes.free_rows - curve, others.shape[1])
+    found = _bartlett(gains[:, curve:].sum(1) / left, nodes.free_rows - curve, others.shape[1])
+    return found * nodes.evidence_for(targets, others)
 
 
 def linear_statistics(nodes: Nodes, targets: Places, others: Places) -> Floats:
     """The same for linear links, from the least canonical correlation. It reads no rows."""
     shares = _canonical(nodes.correlations, targets, others)[0][..., 0]
-    return _bartlett(shares, nodes.free_rows, others.shape[-1])
+    return _bartlett(shares, nodes.free_rows, others.shape[-1]) * nodes.evidence_for(
+        targets, others
+    )
 
 
 def _bartlett(share: Floats, rows: int, predictors: int) -> Floats:
