@@ -16,6 +16,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.sampling import even_sample, rows_by_environment
 from dicd_cli.data.schema import Variable
+from dicd_cli.errors import InputError
 
 # Copies of a table are drawn until they have so many rows together, up to so many copies.
 _STACKED_ROWS, _MOST_COPIES = 10_000, 5
@@ -33,6 +34,7 @@ _FIRST_ROWS, _LAST_ROUNDS = 10_000, 4
 _LEAST_RIDGE = 1e-10
 
 _MOST_LEVELS = 100  # A count with more values is drawn among so many of its quantiles.
+_MOST_WORK = 1e11  # A row with g gaps costs g³ in each round, and so much takes about ten minutes.
 _BATCH_ENTRIES = 1 << 21
 
 
@@ -49,9 +51,14 @@ def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variab
     origins = np.nanmedian(inputs, axis=0)
     units = np.nanmax(np.abs(inputs - origins), axis=0) + np.finfo(float).tiny
     inputs = (inputs - origins) / units
+    is_gap = np.isnan(inputs)
+    if np.power(gaps := is_gap.sum(axis=1), 3.0).sum() > _MOST_WORK:
+        raise InputError(
+            f"Rows with up to {gaps.max():,} gaps are too many to impute. Choose fewer columns with"
+            " --columns, or leave out the emptiest with --exclude."
+        )
     gaussian = _fit(inputs, environment_of_row)
 
-    is_gap = np.isnan(inputs)
     is_continuous = np.repeat([not v.is_discrete for v in variables], [v.width for v in variables])
     every, continuous = (_Gaps(own, environment_of_row) for own in (is_gap, is_gap & is_continuous))
     copies = np.repeat(cells[None], copies_for(len(cells)), axis=0)

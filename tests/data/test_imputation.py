@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import read_table
+from dicd_cli import InputError, read_table
 
 ROWS = 3000
 
@@ -68,3 +68,11 @@ def test_a_column_that_an_experiment_holds_constant_stays_so():
     )
     dataset = read_table(table, "site")
     assert set(dataset.values[dataset.environment_of_row == 1, 0]) == {1.5}
+
+
+def test_too_many_gaps_are_refused(monkeypatch):
+    monkeypatch.setattr("dicd_cli.data.imputation._MOST_WORK", 100)
+    rng = np.random.default_rng(0)
+    table = with_gaps(pd.DataFrame(rng.normal(size=(200, 4)), columns=list("abcd")), rng)
+    with pytest.raises(InputError, match="up to 3 gaps are too many"):
+        read_table(table)
