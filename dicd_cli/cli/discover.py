@@ -36,7 +36,7 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
 # Columns of the table of edges.
-_NUMERIC = ("weight", "strength", "support", "this way", "low", "high")
+_NUMERIC = ("weight", "strength", "support", "this way", "low", "high", "odds ratio")
 
 # An edge is marked as differing under this `invariance_p`, which is strict since edges are many.
 _CLEAR_P = 0.001
@@ -253,6 +253,7 @@ def render_edge_table(graph: "Graph") -> str:
         "this way": lambda edge: _share(edge.direction_support),
         "low": lambda edge: _size(edge.low),
         "high": lambda edge: _size(edge.high),
+        "odds ratio": lambda edge: _size(edge.odds_ratio),
         "across environments": _variation,
     }
     if latents:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import get_args
+from unicodedata import normalize
 
 import numpy as np
 
@@ -90,10 +91,13 @@ def _as_found(variable: Variable, cells: Floats, declared: Stated | None, scope:
     values, counts, levels = _tally(variable, cells)
     is_worded, order = bool(variable.levels), None
     is_category = is_worded or len(values) <= min(MOST_LABELS, counts.sum() / 2)
-    if declared and declared.kind in scope.kinds and is_category:
+    if declared and (declared.kind not in scope.kinds or not is_category):
+        declared = None
+    if declared and None not in (places := _places(levels, declared.order, is_worded)):
+        order = [level for _, level in sorted(zip(places, levels, strict=True))]
+    # Files may disagree on the order of words.
+    if declared and (order or not is_worded or declared.kind == "nominal"):
         kind = declared.kind
-        if declared.order and None not in (places := _places(levels, declared.order, is_worded)):
-            order = [level for _, level in sorted(zip(places, levels, strict=True))]
     elif len(values) <= 2:
         kind = "binary"
     elif is_worded:
@@ -180,7 +184,7 @@ def _places(levels: Sequence[str], order: Sequence[str], are_words: bool) -> lis
 
     def key(text: str) -> str | float:
         try:
-            return text.lower().replace("−", "-") if are_words else float(text)
+            return normalize("NFKC", text).lower() if are_words else float(text)
         except ValueError:
             return text
 

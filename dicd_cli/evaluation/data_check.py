@@ -315,6 +315,8 @@ def _notes(placed: _Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[
 def _flags_left_out(run: SavedRun, dataset: Dataset) -> list[str]:
     fitted = run.section("settings")
     usual = {"env_col": None, **asdict(TableSettings())}
+    if not dataset.has_gaps:
+        del usual["missing"]
     own = {"env_col": dataset.env_col, **asdict(dataset.settings)}
     lacking = [key for key in usual if own[key] == usual[key] != (fitted.get(key) or usual[key])]
     given = ((flag(key), np.ravel(fitted[key]).astype(str)) for key in lacking if key != "sample")

@@ -194,3 +194,10 @@ def test_a_closed_pipe_ends_quietly(dicd, world):
 def test_a_picture_is_no_run_folder(dicd, world):
     assert "dicd plot" in dicd(*DISCOVER, "--out", "report.html").stderr
     assert not Path("report.html").exists()
+
+
+def test_the_table_has_odds_ratios_where_an_edge_has_one():
+    edges = (Edge("a", "b", 0.1, 0.5, odds_ratio=2.5), Edge("a", "c", 2.0, 0.25))
+    header, first, second = render_edge_table(Graph(("a", "b", "c"), edges)).splitlines()
+    assert header.endswith("odds ratio") and first.endswith(" 2.5") and second.endswith("0.25")
+    assert "odds" not in render_edge_table(Graph(("a", "c"), edges[1:]))

@@ -8,9 +8,9 @@ FILES = {
     "AirQualityUCI.csv": ([], None),
     "Algerian_forest_fires_dataset_UPDATE.csv": ([], "--skip-lines 126,127,171"),
     "Smarket.csv": (["--env-col", "year"], None),
-    "heart_disease_uci.csv": (["--env-col", "dataset"], "--exclude ca,fbs"),
-    "heart_sites": ([], "--exclude ca,thal,slope,fbs"),
-    "penguins.csv": (["--env-col", "species"], None),
+    "heart_disease_uci.csv": (["--env-col", "dataset"], None),
+    "heart_sites": ([], None),
+    "penguins.csv": ([], None),
     "wine": ([], None),
 }
 

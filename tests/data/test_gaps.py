@@ -166,6 +166,12 @@ def test_a_published_method_gets_the_complete_rows_of_numbers(mixed):
         assert lost in found.warnings[0]
 
 
+def test_how_a_run_took_gaps_matters_only_to_a_table_that_has_some(frame, tmp_path):
+    discover(frame, "site", missing="drop").save(tmp_path)
+    assert not evaluate_on_data(tmp_path, frame, "site").warnings
+    assert evaluate_on_data(tmp_path, holed(frame), "site").warnings[-1].endswith("--missing drop")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

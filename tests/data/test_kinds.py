@@ -86,6 +86,18 @@ def test_words_are_one_variable_however_they_are_spelled(frame, rng):
     assert cells.equals(words.replace({" red": "Red", "NA": np.nan, "": np.nan}))
 
 
+def test_an_accent_is_one_letter_however_it_is_composed(frame):
+    words = ["th\u00e9", "the\u0301", "eau", "vin"] * 250
+    assert last(frame.assign(x=words))[0].levels == ("eau", "th\u00e9", "vin")
+
+
+def test_files_that_disagree_on_an_order_give_none(frame, rng, tmp_path):
+    for order in ("pqr", "rqp"):
+        sizes = pd.Categorical(rng.choice([*order], ROWS), [*order], ordered=True)
+        frame.assign(x=sizes).to_parquet(tmp_path / f"{order}.parquet")
+    assert kinds(tmp_path)["x"] == "nominal"
+
+
 @pytest.mark.parametrize(
     "levels",
     [

@@ -44,7 +44,7 @@ class Vocabulary:
         """Of these cells' words, which it learns. Past the limit on levels all cells are gaps."""
         if len(self.spellings) <= MOST_LEVELS:
             coded = as_text(cells).dictionary_encode()
-            words = folded(coded.dictionary)
+            words = folded(pc.utf8_normalize(coded.dictionary, "NFKC"))
             known = words.drop_null().unique()[: MOST_LEVELS + 1]
             firsts = pc.utf8_trim_whitespace(coded.dictionary.take(pc.index_in(known, words)))
             for word, spelling in zip(known.to_pylist(), firsts.to_pylist(), strict=True):
@@ -56,7 +56,7 @@ class Vocabulary:
 
     def note_order(self, cells: pa.Array) -> None:
         if pa.types.is_dictionary(cells.type) and len(cells.dictionary) <= MOST_LEVELS:
-            words = folded(as_text(cells.dictionary)).drop_null().unique()
+            words = pc.utf8_trim_whitespace(as_text(cells.dictionary)).drop_null().unique()
             self._orders[tuple(words.to_pylist())] = None
 
     def add(self, later: "Vocabulary") -> None:
