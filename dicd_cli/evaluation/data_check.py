@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack, get_args
@@ -28,6 +28,14 @@ from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
 from dicd_cli.model.coefficients import Estimate
 from dicd_cli.model.estimation import fit_regressions
+from dicd_cli.model.partial_correlations import (
+    CurvedTest,
+    CurveSample,
+    DiscreteTest,
+    IndependenceTest,
+    LinearSample,
+    LinearTest,
+)
 from dicd_cli.model.shifts import LEAST_SHIFT
 from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.wording import counted, listed, pasteable, quoted, suggestion
@@ -130,6 +138,8 @@ def evaluate_on_data(
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
     if placed.obstacle:
         unavailable["unexplained"] = f"the graph {placed.obstacle}"
+    elif placed.has_latents and any(each.kind == "nominal" for each in dataset.schema):
+        unavailable["unexplained"] = "a model of latents takes no nominal variable"
     elif placed.has_latents:
         unexplained = independence.unexplained_by_latents(dataset, placed.adjacency)
     else:
@@ -224,34 +234,32 @@ class _ColumnFit(NamedTuple):
     is_causal: bool  # They are just its parents. No other regression need be invariant.
     estimate: Estimate
     edge_invariance_p: Floats  # (predictors,), NaN for a curve
-    test: independence.IndependenceTest
-    # By environment: the column's variance, its residual's, and that with the environment left out.
-    variances: Sequence[Floats]
+    test: IndependenceTest
 
 
 def _fit_columns(dataset: Dataset, placed: _Placed, links: Links) -> Iterator[_ColumnFit]:
     names, predictors = dataset.columns, list(map(np.flatnonzero, placed.predictors.T))
     inputs = {name: [names[p] for p in own] for name, own in zip(names, predictors, strict=True)}
-    estimates = fit_regressions(inputs, dataset, links).estimates.values()
-    sample = (independence.CurveSample if links == "curved" else independence.LinearSample)(dataset)
-    for child, (own, is_causal, estimate) in enumerate(
-        zip(predictors, placed.causal, estimates, strict=True)
-    ):
-        test: independence.IndependenceTest
-        if isinstance(sample, independence.LinearSample):
-            fit, p = estimate.regression, estimate.effects.invariance_p
-            held_out = fit.variances_under(fit.fit_on_others(fit.counts))
-            variances = [fit.totals, fit.residual_variances, held_out]
-            test = independence.LinearTest(sample, child, estimate)
+    causal = placed.causal
+    model, is_curved = fit_regressions(inputs, dataset, links), links == "curved"
+    sample = (CurveSample if is_curved else LinearSample)(dataset)
+    for child, (name, own) in enumerate(zip(names, predictors, strict=True)):
+        estimate = model.estimates[name]
+        test: IndependenceTest
+        if isinstance(sample, CurveSample):
+            test = CurvedTest(sample, child)
+        elif estimate.regression:
+            test = LinearTest(sample, child, estimate, estimate.regression)
         else:
-            variances = sample.smoother(own).variances(sample.values[:, [child]])
-            test, p = independence.CurvedTest(sample, child), np.full(len(own), np.nan)
-        yield _ColumnFit(child, own, is_causal, estimate, p, test, variances)
+            test = DiscreteTest(sample, child, estimate, model.mechanisms[name].configurations)
+        p = np.full(len(own), np.nan) if is_curved else estimate.effects.invariance_p
+        yield _ColumnFit(child, own, causal[child], estimate, p, test)
 
 
 def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
-    names, counts = [each.name for each in dataset.environments], dataset.moments.counts
-    totals, errors, held_out_errors = fit.variances
+    names = [each.name for each in dataset.environments]
+    counts = dataset.moments.counts * fit.estimate.share
+    totals, errors, held_out_errors = fit.test.variances(fit.predictors)
     has_others, total = len(names) > 1, counts @ totals
     judged = (counts >= FEWEST_ROWS) & (dataset.moments.variances[:, fit.child] > 0)
     by_environment = map(_r2, held_out_errors, totals * judged)
@@ -279,12 +287,14 @@ def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
 def _edge_fits(fit: _ColumnFit, dataset: Dataset) -> Iterator[EdgeFit]:
     for number, parent in enumerate(fit.predictors.tolist()):
         others = np.delete(fit.predictors, number)
-        (correlation,), (p,) = fit.test.run(others, slice(parent, parent + 1))
+        (correlation,), (p,) = fit.test.run(others, np.array([parent]))
         invariance_p = float(fit.edge_invariance_p[number])
         known = None if math.isnan(invariance_p) else invariance_p
         if known is not None and fit.estimate.shifts.mechanism.clearly.any():
             # A coefficient that differs between environments is not 0 in all of them.
-            correlation, p = fit.estimate.weights.strengths[number], min(2 * min(p, known), 1)
+            p = min(2 * min(p, known), 1)
+            if math.isfinite(strength := fit.estimate.weights.strengths[number]):
+                correlation = strength
         source, target = dataset.columns[parent], dataset.columns[fit.child]
         yield EdgeFit(source, target, abs(float(correlation)), float(p), known)
 

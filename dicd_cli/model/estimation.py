@@ -158,18 +158,21 @@ class _Sample:
 
 
 def imputed_family(
-    dataset: Dataset, child: Variable, parents: Sequence[Variable], shares: Floats
+    dataset: Dataset,
+    child: Variable,
+    parents: Sequence[Variable],
+    shares: Floats,
+    most_rows: int = _MOST_ROWS,
 ) -> Family:
     """The copies one below the other. An environment's weights add up to the rows that count."""
-    rows, copies = even_sample(dataset.environment_of_row, _MOST_ROWS), dataset.completions
+    rows, copies = even_sample(dataset.environment_of_row, most_rows), dataset.completions
     values = {
         each.name: copies[:, rows, dataset.columns.index(each.name)].reshape(-1, 1)
         for each in (*parents, child)
     }
     environments = np.tile(dataset.environment_of_row[rows], len(copies))
-    return Family(
-        child, parents, values, environments, _weights(shares, environments) / len(copies)
-    )
+    weights = _weights(shares, environments) / len(copies)
+    return Family(child, parents, values, environments, weights)
 
 
 def _weights(shares: Floats, environments: Places) -> Floats:
@@ -218,7 +221,9 @@ def _by_parent(estimate: Estimate, parents: Sequence[Variable], values: Values) 
     return replace(
         estimate,
         effects=Effects(coefficients[firsts], errors[firsts], p_values, least_gaps[firsts]),
-        weights=Weights(*(each[firsts] for each in estimate.weights)),
+        weights=Weights(
+            *(np.where(np.isnan(factors), np.nan, x[firsts]) for x in estimate.weights)
+        ),
         units=estimate.units[firsts] * factors,
         odds_ratios=estimate.odds_ratios[firsts],
     )

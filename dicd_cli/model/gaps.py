@@ -36,16 +36,29 @@ def evidence_shares(dataset: Dataset, child: str, parents: Sequence[str]) -> Flo
     """
     if not dataset.has_gaps:
         return np.ones((max(len(parents), 1), len(dataset.environments)))
-    worth = seen(dataset, [child])[None].astype(float)
-    if parents:
-        is_seen = np.array([seen(dataset, [name]) for name in parents])
-        worth = is_seen * worth / (1 + _signals(dataset, child, parents) @ ~is_seen)
-    return with_draws(np.array([_means(dataset, each) for each in worth]), dataset)
+    worth = _worth(dataset, child, parents)
+    shares = [_means(dataset, worth * seen(dataset, [name])) for name in parents or [child]]
+    return with_draws(np.array(shares), len(dataset.completions))
 
 
-def with_draws(shares: Floats, dataset: Dataset) -> Floats:
-    """Less what is lost to the noise of a finite number of imputations, by Rubin's rules."""
-    return shares / (1 + shares * (1 - shares) / len(dataset.completions))
+def added_shares(dataset: Dataset, child: str, given: Sequence[str], environments: Mask) -> Floats:
+    """(columns,): the same, over these environments, of each column as one more parent."""
+    if not dataset.has_gaps:
+        return np.ones(len(dataset.columns))
+    rows = environments[dataset.environment_of_row]
+    shares = _worth(dataset, child, given) * rows @ ~np.isnan(dataset.cells) / rows.sum()
+    return with_draws(shares, len(dataset.completions))
+
+
+def with_draws(shares: Floats, copies: int) -> Floats:
+    """Less what is lost to the noise of so few imputations, by Rubin's rules."""
+    return shares / (1 + shares * (1 - shares) / copies)
+
+
+def _worth(dataset: Dataset, child: str, parents: Sequence[str]) -> Floats:
+    """(rows,): the noise's variance, over what it becomes with the unseen parents' effects."""
+    is_gap = np.array([~seen(dataset, [name]) for name in (*parents, child)])
+    return np.asarray(~is_gap[-1] / (1 + _signals(dataset, child, parents) @ is_gap[:-1]))
 
 
 def _signals(dataset: Dataset, child: str, parents: Sequence[str]) -> Floats:
