@@ -59,6 +59,13 @@ def test_gaps_that_depend_on_two_columns_do_not_join_them():
     assert pairs(discover(table, missing="drop")) == {"ab", "cd"}
 
 
+def test_imputed_cells_do_not_pass_for_sites_that_differ():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(ROWS, 4)).cumsum(axis=1), columns=list("abcd"))
+    table = table.mask(rng.random(table.shape) < 0.6).assign(site=np.arange(ROWS) % 8)
+    assert "pooled-margins" not in {each.code for each in discover(table, "site").note_records}
+
+
 @pytest.mark.parametrize("levels", [4, 30])
 def test_a_nominal_common_cause_explains_its_effects(levels):
     rng = np.random.default_rng(0)

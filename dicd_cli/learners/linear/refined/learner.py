@@ -11,7 +11,6 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined import directions
-from dicd_cli.learners.linear.refined.levels import shifts_are_rare
 from dicd_cli.learners.linear.refined.mixed import MixedScorer
 from dicd_cli.learners.linear.refined.parents import Scorer
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
@@ -58,8 +57,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
             solution.adjacency(), scorer, is_discrete & task.is_resample
         )
         trusted = scorer  # The score whose differences are evidence.
-        among_inputs = statistics.among_inputs(adjacency), constraints.targeted[statistics.owners]
-        if is_pooled := not shifts_are_rare(statistics.moments, *among_inputs):
+        if is_pooled := not statistics.shifts_are_rare(adjacency, constraints.targeted):
             statistics, constraints = _pooled(statistics, constraints)
             common_variance = _gaussian(scorer).problem.common_variance
             trusted = new_scorer(

@@ -50,8 +50,13 @@ def has_batch_offsets(moments: Moments, adjacency: Mask) -> bool:
     return bool(excess > max(OFFSET_STANDARD_ERRORS * error, OFFSET_EXCESS))
 
 
-def shifts_are_rare(moments: Moments, adjacency: Mask, targeted: Mask) -> bool:
-    """Judged by the levels, which are the first to differ and the easiest to measure."""
+def shifts_are_rare(
+    moments: Moments, adjacency: Mask, targeted: Mask, inflation: Floats | float = 1.0
+) -> bool:
+    """Judged by the levels, which are the first to differ and the easiest to measure.
+
+    Imputed cells multiply each column's statistic by its `inflation`.
+    """
     if len(moments.counts) == 1:
         return True
     statistics, freedom = np.transpose(
@@ -60,6 +65,7 @@ def shifts_are_rare(moments: Moments, adjacency: Mask, targeted: Mask) -> bool:
             for child, is_parent in enumerate(adjacency.T)
         ]
     )
+    statistics = statistics / inflation
     moved = chdtrc(freedom, statistics) < STABILITY_LEVEL
     if not moved.any() or chdtrc(freedom.sum(), statistics.sum()) > STABILITY_LEVEL:
         return True

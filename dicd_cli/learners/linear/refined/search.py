@@ -21,7 +21,6 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
 from dicd_cli.learners.linear.refined import moves
 from dicd_cli.learners.linear.refined.compilation import compiling
-from dicd_cli.learners.linear.refined.levels import has_batch_offsets
 from dicd_cli.learners.linear.refined.moves import PATIENCE, Solution, Workspace
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE
@@ -141,8 +140,7 @@ def find_graph(
     search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
 ) -> SearchResult:
     first = _minimise(search, statistics, constraints, settings)
-    adjacency = statistics.among_inputs(first.solution.adjacency())
-    if not search.stopped and has_batch_offsets(statistics.moments, adjacency):
+    if not search.stopped and statistics.has_batch_offsets(first.solution.adjacency()):
         second = _minimise(search, statistics.centred(), constraints, settings)
         if not search.stopped:
             return second._replace(centred=True)

@@ -22,6 +22,7 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.linear.refined import glm, mixed, parents
 from dicd_cli.learners.linear.refined.glm import Table
+from dicd_cli.learners.linear.refined.levels import has_batch_offsets, shifts_are_rare
 from dicd_cli.learners.linear.refined.mixed import MixedProblem, MixedScorer
 from dicd_cli.learners.linear.refined.score import Problem, new_problem, rules_of
 from dicd_cli.model.curves import mean_and_scale
@@ -67,10 +68,26 @@ class Statistics:
         """See `Moments.merged`."""
         return replace(self, moments=self.moments.merged(members), is_centred=True)
 
-    def among_inputs(self, adjacency: Mask) -> Mask:
+    def _among_inputs(self, adjacency: Mask) -> Mask:
         """The same graph, in which each input also has the earlier ones of its variable."""
         own = np.triu(self.owners[:, None] == self.owners, 1)
         return np.asarray(adjacency[np.ix_(self.owners, self.owners)] | own)
+
+    def shifts_are_rare(self, adjacency: Mask, targeted: Mask) -> bool:
+        inflation = np.ones(self.variables)
+        if self.rows is not None:  # That of the family's least seen pair.
+            inflation = (
+                self.rows.inflation * (adjacency | np.eye(self.variables, dtype=bool))
+            ).max(axis=0)
+        return shifts_are_rare(
+            self.moments,
+            self._among_inputs(adjacency),
+            targeted[self.owners],
+            inflation[self.owners],
+        )
+
+    def has_batch_offsets(self, adjacency: Mask) -> bool:
+        return has_batch_offsets(self.moments, self._among_inputs(adjacency))
 
     def problem(
         self, edge_penalty: float, common_variance: Floats | None, constraints: Constraints
