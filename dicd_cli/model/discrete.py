@@ -10,7 +10,7 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.schema import Variable
 from dicd_cli.model.coefficients import Estimate, Weights, unit_steps
 from dicd_cli.model.curves import Curve, Smoother
-from dicd_cli.model.discrete_effects import Contrast, average_slope, own_effects
+from dicd_cli.model.discrete_effects import Contrast, acting, average_slope, own_effects
 from dicd_cli.model.discrete_shifts import (
     find_discrete_shifts,
     fitted_on,
@@ -86,8 +86,15 @@ def fit_discrete(family: Family, shares: Floats, is_curved: bool) -> tuple[Mecha
     for contrast in contrasts:
         slopes.append(average_slope(shared, contrast))
         gradients.append(None if contrast is None else contrast.gradient(shared.rows.weights))
-    values, half_widths, units, log_odds = np.reshape(slopes, (-1, 4)).T
     effects = own_effects(own, is_large, owned, gradients)
+    # An edge that does nothing in the reference environments is measured where it acts.
+    for place, parent in enumerate(() if is_curved else family.parents):
+        if (acts := acting(slopes[place], effects, place) & ~shifts.reference).any():
+            local = average_slope(
+                fitted_on(fit, acts), _contrast(family, fit, parent, configurations)
+            )
+            slopes[place] = local
+    values, half_widths, units, log_odds = np.reshape(slopes, (-1, 4)).T
     with np.errstate(over="ignore"):
         odds_ratios = np.exp(log_odds if family.child.levels else log_odds * np.nan)
     weights = Weights(values / units, half_widths / units, np.full(len(units), np.nan))

@@ -67,6 +67,15 @@ def average_slope(fit: Glm, contrast: Contrast | None) -> Slope:
     return Slope(value / size, half_width / size, unit, shares @ changes / size)
 
 
+def acting(shared: Slope, effects: Effects, place: int) -> Mask:
+    """Where an edge has a clear effect of one sign, unless the shared slope is clear too."""
+    scores = np.nan_to_num(effects.coefficients[place] / effects.least_gaps[place])
+    is_null = (
+        abs(shared.value) * ndtri((1 + CONFIDENCE) / 2) < -ndtri(LEVEL / 2) * shared.half_width
+    )
+    return np.asarray(is_null & (scores * np.sign(scores[np.abs(scores).argmax()]) > 1))
+
+
 def own_effects(
     own: Glm | None, is_large: Mask, owned: Mask, gradients: Sequence[Floats | None]
 ) -> Effects:

@@ -30,7 +30,7 @@ def discrete_tests(family: Family, configurations: Sequence[Configuration]) -> I
     if not (has_curves or has_shape):
         return
     family = family.distinct()
-    fit = family.fit(family.inputs(configurations))
+    fit = family.fit(family.inputs(configurations)).for_tests()
     inputs = fit.rows.design[:, 1 : 1 + sum(each.width for each in family.parents)]
     if inputs.shape[1] > 1:  # The fitted values stand for all sums and products of the parents.
         fitted = fit.rows.design[:, 1:] * fit.rows.scales @ fit.coefficients

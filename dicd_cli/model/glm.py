@@ -29,6 +29,10 @@ from dicd_cli.model.residuals import Blocks
 PRIOR_SCALE = 2.5
 _INTERCEPT_SCALE = 10.0
 
+# Under that prior a steep effect falls short, and any input that is like it would seem to help. So a
+# test of further inputs takes this one.
+_FLAT_SCALE = 100.0
+
 # A fit ends when a step would gain less than this in log-likelihood, which leaves an error of about
 # a hundredth of a standard error. Under separation a step gains only about one unit of η.
 _TOLERANCE, _MOST_STEPS, _MOST_HALVINGS = 5e-5, 60, 20
@@ -98,6 +102,7 @@ class Glm:
     own: Floats  # (E, M)
     prior_means: Floats  # (P,)
     spread: float = PRIOR_SCALE  # the prior standard deviation of the own parameters
+    scale: float = PRIOR_SCALE  # and of the shared coefficients
 
     @classmethod
     def start(cls, rows: Rows) -> Glm:
@@ -171,8 +176,12 @@ class Glm:
 
     @cached_property
     def _precisions(self) -> Floats:
-        is_intercept = np.arange(len(self.shared)) < self.width
-        return np.asarray(np.where(is_intercept, _INTERCEPT_SCALE, PRIOR_SCALE) ** -2)
+        scales = np.full(len(self.shared), self.scale)
+        scales[: self.width], scales[len(scales) - len(self.shape) :] = (
+            _INTERCEPT_SCALE,
+            PRIOR_SCALE,
+        )
+        return np.asarray(scales**-2)
 
     def _between(self, left: Floats, right: Floats, products: Products) -> Floats:
         """(..., A Q, B Q): the information between the coefficients of A and of B columns."""
@@ -249,6 +258,10 @@ class Glm:
         own = np.zeros((len(self.own), columns * self.width))
         own[:, : self.own.shape[1]] = self.own[:, : own.shape[1]]
         return replace(self, own=own, spread=spread)
+
+    def for_tests(self) -> Glm:
+        """Refitted with hardly any prior on the shared coefficients."""
+        return replace(self, scale=_FLAT_SCALE).fitted()
 
     def with_input(self, column: Floats) -> Glm:
         """Refitted with one more, of shape (rows, 1)."""

@@ -189,7 +189,7 @@ class DiscreteTest:
         self._usable = shared if shared.any() else self._is_seen
 
     def _fit(self, given: Places, environments: Mask) -> tuple[Family, Glm]:
-        dataset, weights = self._sample.dataset, 1.0 * environments[None]
+        dataset, weights = self._sample.dataset, environments[None].astype(float)
         parents = [dataset.schema[place] for place in given]
         family = imputed_family(dataset, dataset.schema[self._child], parents, weights, SAMPLE_ROWS)
         known = [each for each in self._configurations if each.keys() <= family.values.keys()]
@@ -213,7 +213,7 @@ class DiscreteTest:
 
     def run(self, given: Places, among: Places) -> Correlations:
         sample, (family, fit) = self._sample, self._fit(given, self._usable)
-        tested, names = sample.among(among), sample.dataset.variables
+        fit, tested, names = fit.for_tests(), sample.among(among), sample.dataset.variables
         terms, owners = sample.inputs[:, :, tested].reshape(-1, len(tested)), sample.owners[tested]
         # A parent may act only in configurations with others.
         for each in self._configurations:

@@ -7,7 +7,7 @@ the variable and its parents were seen. A table here is (columns, rows).
 """
 
 from collections.abc import Iterable, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import chain
 from typing import Literal, NamedTuple
@@ -39,6 +39,10 @@ _CLEAR_CURVE = 1e-4
 # many rows can just show that share.
 _LEAST_SHARE = 0.005
 _ROWS = 4000
+
+# Gaps that depend on a variable's value bend the rows that are left, and the imputed rows undo that.
+# A real misfit is only diluted by them, and must keep this much of what that leaves of its share.
+_LEAST_KEPT = 0.5
 
 # With fewer complete rows nothing is tested.
 _FEWEST_ROWS = 10
@@ -101,10 +105,27 @@ def check_specification(model: FittedModel, dataset: Dataset) -> Specification:
         is_seen = seen(dataset, list(gapped))
         return _Sample(model, dataset, is_seen) if is_seen.sum() >= _FEWEST_ROWS else None
 
+    def tested(name: str, logs: Set[str]) -> list[Misfit]:
+        sample, whole = (
+            sample_of(frozenset(families[name] & dataset.gaps.keys())),
+            sample_of(frozenset()),
+        )
+        if not (sample and whole):
+            return []
+        found = sample.test(name, logs)
+        # An imputed cell need not be positive, so it has no logarithm.
+        if sample.share == 1 or logs & families[name] or not _failures([found]):
+            return found
+        kept = {each.test: each.share / sample.share**2 for each in whole.test(name, logs)}
+        return [
+            replace(x, p=1.0)
+            if x.p is not None and kept.get(x.test, 1) < _LEAST_KEPT * x.share
+            else x
+            for x in found
+        ]
+
     def retested(old: _Results, changed: Set[str], logs: Set[str]) -> _Results:
-        names = (name for name in families if families[name] & changed)
-        samples = ((x, sample_of(frozenset(families[x] & dataset.gaps.keys()))) for x in names)
-        return old | {name: sample.test(name, logs) for name, sample in samples if sample}
+        return old | {name: tested(name, logs) for name in families if families[name] & changed}
 
     results = retested({}, families.keys(), set())
     misfits = _failures(results.values())
@@ -157,7 +178,8 @@ class _Sample:
         self._environments, self._starts, self._counts = np.unique(
             environment_of_row[rows], return_index=True, return_counts=True
         )
-        self._rows, self._cells = rows, dataset.by_column()
+        self.share, self._rows = is_seen.mean(), rows
+        self._cells = dict(zip(dataset.columns, dataset.values.T, strict=True))
         self._variables = {each.name: each for each in dataset.schema}
 
     def _column(self, name: str, is_logged: bool) -> Floats:
