@@ -17,6 +17,7 @@ from dicd_cli.choices import MEANINGS, Direction
 from dicd_cli.drawing.layers import Layers, arrange
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.graph import (
+    LEAST_WEIGHT,
     Edge,
     Graph,
     heights,
@@ -119,7 +120,7 @@ def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     signed = has_coefficients(graph)
 
     def style(edge: Edge) -> Style:
-        if not signed or not edge.weight:
+        if not (signed and edge.weight) or repeats_strength(edge):
             return UNSIGNED
         return POSITIVE if edge.weight > 0 else NEGATIVE
 
@@ -170,7 +171,12 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
 
 def has_coefficients(graph: Graph) -> bool:
     """The ones of a 0/1 matrix are not coefficients, nor is a weight that repeats the strength."""
-    return any(edge.weight not in (None, 1.0, edge.strength) for edge in graph.edges)
+    return any(e.weight not in (None, 1.0) and not repeats_strength(e) for e in graph.edges)
+
+
+def repeats_strength(edge: Edge) -> bool:
+    """As the weight of a network does, or one at a nominal variable. It has no sign."""
+    return edge.strength is not None and edge.weight == (edge.strength or LEAST_WEIGHT)
 
 
 def bounded_strength(edge: Edge) -> float | None:

@@ -85,6 +85,22 @@ class SavedRun:
         return found
 
     @property
+    def variables(self) -> list[tuple[str, str, list[str]]]:
+        """The name, kind and levels of each."""
+        found = []
+        for entry in self.entries("variables"):
+            match entry:
+                case {"name": name, "kind": kind, "levels": [*levels]}:
+                    found.append((str(name), str(kind), list(map(str, levels))))
+        return found
+
+    def gaps(self, column: str) -> dict[str, int]:
+        """Its empty cells, by environment."""
+        own = self.section("missing").get(column)
+        counts = own.items() if isinstance(own, dict) else ()
+        return {name: count for name, count in counts if isinstance(count, int) and count}
+
+    @property
     def environments_used(self) -> int:
         return sum(used > 0 for _, used, _ in self.environments)
 

@@ -78,7 +78,7 @@ def find_discrete_shifts(fit: Glm) -> Shifts:
     pooled = fit.with_own(0).fitted()
     mean, _ = against_rest(
         lambda rest: _test(pooled, rest & sharing if (rest & sharing).sum() > 1 else rest, 1),
-        rows.counts > 0,
+        (rows.counts > 0) & (rows.counts.sum() > FEWEST_POINTS),
     )
     return Shifts(mean, untested, mechanism, sharing, np.empty(0), np.ones(count))
 

@@ -14,7 +14,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -123,7 +124,8 @@ class FittedModel:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
-        return {name: _plain(value) for name, value in vars(self).items() if name != "estimates"}
+        names = (each.name for each in fields(self) if each.name != "estimates")
+        return {name: _plain(getattr(self, name)) for name in names}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> FittedModel:
@@ -142,7 +144,7 @@ class FittedModel:
         inputs = inputs_of(parents, values, len(environments), mechanism.configurations)
         return mechanism.predictors(inputs, environments)
 
-    @property
+    @cached_property
     def _variables(self) -> dict[str, Variable]:
         return {each.name: each for each in self.schema}
 

@@ -29,8 +29,8 @@ from dicd_cli.model.residuals import Blocks
 PRIOR_SCALE = 2.5
 _INTERCEPT_SCALE = 10.0
 
-# Under that prior a steep effect falls short, and any input that is like it would seem to help. So a
-# test of further inputs takes this one.
+# Under that prior a steep effect falls short, and any input that is like it would seem to help. So
+# a test of further inputs takes this one.
 _FLAT_SCALE = 100.0
 
 # A fit ends when a step would gain less than this in log-likelihood, which leaves an error of about

@@ -40,7 +40,7 @@ _CLEAR_CURVE = 1e-4
 _LEAST_SHARE = 0.005
 _ROWS = 4000
 
-# Gaps that depend on a variable's value bend the rows that are left, and the imputed rows undo that.
+# Gaps that follow a variable's value bend the rows that are left, and the imputed rows undo that.
 # A real misfit is only diluted by them, and must keep this much of what that leaves of its share.
 _LEAST_KEPT = 0.5
 
@@ -180,11 +180,16 @@ class _Sample:
         )
         self.share, self._rows = is_seen.mean(), rows
         self._cells = dict(zip(dataset.columns, dataset.values.T, strict=True))
+        self._inputs = cache(self._standardised_inputs)
         self._variables = {each.name: each for each in dataset.schema}
 
     def _column(self, name: str, is_logged: bool) -> Floats:
         cells = self._cells[name][self._rows]
         return logarithms(cells) if is_logged else cells
+
+    def _standardised_inputs(self, name: str, is_logged: bool) -> list[Floats]:
+        inputs = self._variables[name].inputs(self._column(name, is_logged))
+        return list(map(_standardised, inputs.T))
 
     def mendable_skewness(self, name: str) -> float:
         """That of a positive, continuous column whose logarithm is clearly less skewed, or 0."""
@@ -197,17 +202,16 @@ class _Sample:
     def test(self, name: str, logs: Set[str]) -> list[Misfit]:
         """Each test of one mechanism, whether it fails or not. `logs` are taken as logarithms."""
         mechanism, child = self._model.mechanisms[name], self._variables[name]
-        parents = [self._variables[each] for each in mechanism.parents]
-        columns = {each: self._column(each, each in logs) for each in (*mechanism.parents, name)}
+        members = (*mechanism.parents, name)
         if not child.is_discrete:
-            inputs = (x for each in parents for x in each.inputs(columns[each.name]).T)
-            table = np.array([_standardised(each) for each in (*inputs, columns[name])])
+            table = np.array([x for each in members for x in self._inputs(each, each in logs)])
             return self._test_continuous(name, table)
         environments = np.arange(len(self._counts)).repeat(self._counts)
         is_shared = self._model.estimates[name].shifts.reference[self._environments]
         if is_shared @ self._counts < _FEWEST_ROWS:
             return []
-        values = {each: cells[:, None] for each, cells in columns.items()}
+        parents = [self._variables[each] for each in mechanism.parents]
+        values = {each: self._column(each, each in logs)[:, None] for each in members}
         family = Family(child, parents, values, environments, 1.0 * is_shared[environments])
         return [Misfit(name, *each) for each in discrete_tests(family, mechanism.configurations)]
 

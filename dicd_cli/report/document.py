@@ -23,7 +23,7 @@ from dicd_cli.graph.graph import Graph, marked_direction, named_latents, shows_d
 from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.environments import INTERVAL, LEVEL, SHADE_STEPS, effect_panels, shift_map
-from dicd_cli.report.tables import edge_table, environment_table
+from dicd_cli.report.tables import edge_table, environment_table, variable_table
 from dicd_cli.version import __version__
 from dicd_cli.wording import counted, printable
 
@@ -41,6 +41,7 @@ def report_page(
     shifts, effects, shares = (_sheet(run, name) for name in (SHIFTS, EFFECTS, SHARED_PARENTS))
     graded = graph.edges if shows_directions(graph) else ()
     identified = (edge for edge in graded if edge.direction == "identified")
+    nominal = {name for name, kind, _ in (run.variables if run else ()) if kind == "nominal"}
     script = _asset("page.js")
     template = _templates().get_template("page.html")
     return template.render(
@@ -55,16 +56,18 @@ def report_page(
         from_knowledge=sum(edge.evidence == "knowledge" for edge in identified),
         # Release 0.1.0 trusted a margin without testing the model.
         is_tested=run is None or "misfits" in run.section("directions"),
+        has_nominal=bool(nominal),
         has_latents=bool(named_latents(graph)),
         sought_latents=_sought_latents(graph, run),
         verdicts=list(scene.legend) if compared else [],
         picture=_inline(svg, "The graph. The table of edges holds the same in words."),
         caption=caption,
         edges=edge_table(scene, compared),
-        shifts=None if shifts is None else shift_map(shifts),
-        effects=None if effects is None else effect_panels(effects, graph),
+        shifts=None if shifts is None else shift_map(shifts, nominal),
+        effects=None if effects is None else effect_panels(effects, graph, nominal),
         shared_parents=None if shares is None else _heat_map(shares, scene),
         why_absent=partial(_why_absent, graph, run),
+        variables=run and variable_table(run),
         environments=run and environment_table(run),
     ).encode()
 

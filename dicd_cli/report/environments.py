@@ -1,6 +1,7 @@
 """The sections that compare environments: a map of the shifts, and a panel for each edge."""
 
 from bisect import bisect_right
+from collections.abc import Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,13 +66,16 @@ class ShiftMap:
     environment_count: int
 
 
-def shift_map(shifts: pd.DataFrame) -> ShiftMap:
+def shift_map(shifts: pd.DataFrame, nominal: Set[str] = frozenset()) -> ShiftMap:
     shifts = shifts.assign(shifted=shifts[list(SHIFT_KINDS)].any(axis=1), extent=_extent(shifts))
     variables = _most_shifted(shifts, "variable", MOST_VARIABLES)
     shown = shifts[shifts.variable.isin(variables)]
     environments = _most_shifted(shown, "environment", MOST_ENVIRONMENTS)
     shown = shown[shown.environment.isin(environments)]
-    squares = {(pair.variable, pair.environment): _square(pair) for pair in shown.itertuples()}
+    squares = {
+        (pair.variable, pair.environment): _square(pair, pair.variable in nominal)
+        for pair in shown.itertuples()
+    }
     counts = shifts.groupby("variable").shifted.sum()
     rows = (
         Row(v, int(counts[v]), tuple(squares.get((v, e), Square(None)) for e in environments))
@@ -105,11 +109,12 @@ def _most_shifted(shifts: pd.DataFrame, key: str, most: int) -> list[str]:
     return list(totals.index[totals.index.isin(chosen)])
 
 
-def _square(pair: Any) -> Square:
+def _square(pair: Any, is_nominal: bool) -> Square:
     if not pair.shifted:
         return Square(None if np.isnan([pair.mean_shift, pair.noise_ratio]).all() else 0)
+    arrow = "↕" if is_nominal else "↓" if pair.mean_shift < 0 else "↑"
     kinds = (
-        (pair.mean, "↓" if pair.mean_shift < 0 else "↑", "mean {} SD", pair.mean_shift),
+        (pair.mean, arrow, "mean {} SD", pair.mean_shift),
         (pair.noise, "σ", "noise × {}", pair.noise_ratio),
         (pair.mechanism, "β", "mechanism {} SD", pair.mechanism_shift),
     )
@@ -146,15 +151,25 @@ class Interval:
 
 @dataclass(frozen=True)
 class Panel:
-    """An edge's coefficient by environment. `zero` and `shared` place 0 and its weight."""
+    """An edge's coefficient by environment. `zero` and `shared` place 0 and its weight.
+
+    An edge with a nominal end has only its test.
+    """
 
     edge: Edge
-    p: str | None
-    differs: bool
-    intervals: tuple[Interval, ...]
-    ticks: tuple[tuple[float, str], ...]
-    zero: float
-    shared: float | None
+    invariance_p: float
+    intervals: tuple[Interval, ...] = ()
+    ticks: tuple[tuple[float, str], ...] = ()
+    zero: float | None = None
+    shared: float | None = None
+
+    @property
+    def p(self) -> str | None:
+        return None if np.isnan(self.invariance_p) else p_text(self.invariance_p)
+
+    @property
+    def differs(self) -> bool:
+        return self.invariance_p < LEVEL
 
 
 @dataclass(frozen=True)
@@ -168,7 +183,7 @@ class Effects:
     differing: int
 
 
-def effect_panels(effects: pd.DataFrame, graph: Graph) -> Effects:
+def effect_panels(effects: pd.DataFrame, graph: Graph, nominal: Set[str] = frozenset()) -> Effects:
     environments = effects.environment.nunique()
     named = environments <= MOST_NAMED
     room = (MOST_NAMED_INTERVALS if named else MOST_HAIRLINES) // environments
@@ -177,6 +192,8 @@ def effect_panels(effects: pd.DataFrame, graph: Graph) -> Effects:
     edges = {(edge.source, edge.target): edge for edge in graph.edges}
     panels = (
         _panel(edges.get(ends, Edge(*ends)), by_edge.get_group(ends), value, named)
+        if nominal.isdisjoint(ends)
+        else Panel(edges.get(ends, Edge(*ends)), value)
         for ends, value in p.head(np.clip(room, 1, MOST_PANELS)).items()
     )
     return Effects(tuple(panels), named, len(p), int(p.count()), int((p < LEVEL).sum()))
@@ -205,8 +222,7 @@ def _panel(edge: Edge, rows: pd.DataFrame, p: float, named: bool) -> Panel:
     ticks = (tick for tick in TICKS.tick_values(start, end) if start <= tick <= end)
     return Panel(
         edge,
-        p=None if np.isnan(p) else p_text(p),
-        differs=p < LEVEL,
+        p,
         intervals=tuple(map(interval, rows.environment, middles, halves)),
         ticks=tuple((place(tick), f"{tick:zg}".replace("-", "−")) for tick in ticks),
         zero=place(0),

@@ -1,12 +1,14 @@
-"""The page's sortable tables, of edges and of environments, and numbers as it prints them."""
+"""The page's sortable tables, of edges, variables and environments, and its numbers' text."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from dicd_cli.drawing.scene import MISSING, DrawnEdge, Scene
+from dicd_cli.drawing.scene import MISSING, DrawnEdge, Scene, repeats_strength
 from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.wording import counted
 
 Kind = Literal["name", "word", "number", "share", "p"]
 
@@ -14,6 +16,8 @@ Kind = Literal["name", "word", "number", "share", "p"]
 SMALLEST_P = 1e-4
 # With more, an exponent is the shorter.
 MOST_DECIMALS = 6
+# Of one cell's list of levels or environments.
+MOST_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -50,9 +54,19 @@ _EVIDENCE = (
     " its tests, so the score was not trusted."
 )
 _EDGE_COLUMNS = {
-    "weight": Column("Weight", "number", "The change in the effect for one unit of the cause."),
+    "weight": Column(
+        "Weight",
+        "number",
+        "The change in the effect for one unit of the cause, on average. That of a binary effect"
+        " is in its probability. A nominal variable has no unit, so its edges have no weight.",
+    ),
     "low": Column("Low", "number", "The weight's 95% interval starts here, if the graph is right."),
     "high": Column("High", "number", "The end of that interval."),
+    "odds_ratio": Column(
+        "Odds ratio",
+        "number",
+        "By what factor one unit of the cause multiplies the odds of the effect's later levels.",
+    ),
     "strength": Column(
         "Strength",
         "share",
@@ -81,8 +95,8 @@ def edge_table(scene: Scene, compared: bool) -> Table:
         key=lambda e: (e.style is MISSING, -(e.size or 0), e.edge.source, e.edge.target),
     )
     rows = [_attributes(drawn) for drawn in edges]
-    if all(row.get("weight") in (None, row.get("strength", 1.0)) for row in rows):
-        # These are not coefficients: they repeat the strengths, or come from a 0/1 matrix.
+    if all(row.get("weight") in (None, 1.0) for row in rows):
+        # These are not coefficients: they come from a 0/1 matrix.
         rows = [row | {"weight": None} for row in rows]
     verdicts = [drawn.style.name if compared else None for drawn in edges]
     return tabulate(
@@ -98,18 +112,57 @@ def edge_table(scene: Scene, compared: bool) -> Table:
 def _attributes(drawn: DrawnEdge) -> dict[str, object]:
     # A missing edge is the truth's, whose numbers must not pass for estimates.
     own = {} if drawn.style is MISSING else drawn.edge.attributes()
+    if repeats_strength(drawn.edge):
+        own.pop("weight", None)
     direction = drawn.direction or own.get("direction")
     return own | {"direction": direction if drawn.edge.directed else "undirected"}
 
 
 def environment_table(run: SavedRun) -> Table:
+    empty = Counter[str]()
+    for name, _, _ in run.variables:
+        empty.update(run.gaps(name))
     return tabulate(
         {
             Column("Environment", "name"): [name for name, _, _ in run.environments],
             Column("Rows used", "number"): [used for _, used, _ in run.environments],
             Column("Rows dropped", "number"): [dropped for _, _, dropped in run.environments],
+            Column("Empty cells", "number"): [
+                empty[name] or None for name, _, _ in run.environments
+            ],
         }
     )
+
+
+def variable_table(run: SavedRun) -> Table:
+    """Empty if all are continuous and complete."""
+    variables = run.variables
+    gaps = [run.gaps(name) for name, _, _ in variables]
+    if not any(gaps) and all(kind == "continuous" for _, kind, _ in variables):
+        return tabulate({})
+    rows = {name: used + dropped for name, used, dropped in run.environments}
+    absent = ([name for name, count in own.items() if count == rows.get(name)] for own in gaps)
+    totals = [sum(own.values()) or None for own in gaps]
+    whole = max(sum(rows.values()), 1)
+    return tabulate(
+        {
+            Column("Variable", "name"): [name for name, _, _ in variables],
+            Column("Kind", "word"): [kind for _, kind, _ in variables],
+            Column("Levels", "name", "A weight is for a step towards the last."): [
+                _some(levels, ", " if kind == "nominal" else " < ") for _, kind, levels in variables
+            ],
+            Column("Empty cells", "number"): totals,
+            Column("Share empty", "share"): [count and count / whole for count in totals],
+            Column("Absent from", "name", "Environments in which it has no value at all."): [
+                _some(names, ", ") for names in absent
+            ],
+        }
+    )
+
+
+def _some(names: Sequence[str], joint: str) -> str:
+    rest = len(names) - MOST_NAMES
+    return joint.join(names[:MOST_NAMES]) + f" and {counted(rest, 'other')}" * (rest > 0)
 
 
 def tabulate(values: Mapping[Column, Sequence[Any]]) -> Table:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from dicd_cli import plot
+from dicd_cli import discover, plot
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.run_folder import SCORES
@@ -12,6 +12,7 @@ from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.environments import effect_panels, shift_map
 from dicd_cli.report.tables import interval_text
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
+from tests.model.mixed import world
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -161,3 +162,16 @@ def test_a_large_run_keeps_every_edge_in_a_page_of_modest_size(random_graph):
 def test_a_damaged_file_is_refused_by_name(name, text, fault):
     with pytest.raises(InputError, match=f"Cannot read '{name}': .*{fault}"):
         plot(Result(Graph((), ()), {}, {name: text}), format="html")
+
+
+def test_a_mixed_run_shows_kinds_gaps_and_odds_ratios_and_no_sign_at_a_nominal_end():
+    table = world()[0][["site", "a", "y", "n"]].replace({"n": {"p": "<b>"}})
+    table.loc[table["site"] == 1, "y"] = None
+    table.loc[(table["site"] == 2) & (table.index % 2 == 0), "n"] = "q"
+    result = discover(table, "site", root="a")
+    page, (logistic, nominal) = sections(result), result.graph.edges
+    assert "y binary 0 < 1 400 0.25 1 n nominal <b>, q, r" in page["variables"]
+    assert "Odds ratio" in page["edges"] and f"{logistic.odds_ratio:.2f}" in page["edges"]
+    assert f"a n {nominal.strength:.2f} identified" in page["edges"]
+    assert "positive weight (1)" in page["graph"] and "no sign given (1)" in page["graph"]
+    assert "↕" in page["shifts"].partition("its mean")[0] and "no one bar" in page["effects"]
