@@ -95,7 +95,13 @@ def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
     for line in (line for line in lines if line.startswith("    dicd ")):
         assert dicd(*shlex.split(line)[1:]).exit_code == 0
     made = sorted(path.name for path in Path().iterdir())
-    assert {path.name for path in SAMPLES.iterdir()} == {*made, "README.md", "greenhouse.csv"}
+    assert {path.name for path in SAMPLES.iterdir()} == {
+        *made,
+        "README.md",
+        "greenhouse.csv",
+        "cohort.csv",
+        "cohort_truth.csv",
+    }
     for name in made:
         pd.testing.assert_frame_equal(read(name), read(SAMPLES / name))
 

@@ -36,7 +36,11 @@ SIMULATIONS = {
 # Each is a sample file or one of the simulations, and the arguments of `discover`.
 FITS = {
     "linear, sample": ("data.csv", {"env_col": "site"}),
-    "linear, greenhouse": ("greenhouse.csv", {"env_col": "house", "na": -999, "bootstrap": 1}),
+    # That release dropped incomplete rows by default.
+    "linear, greenhouse": (
+        "greenhouse.csv",
+        {"env_col": "house", "na": -999, "bootstrap": 1, "missing": "drop"},
+    ),
     "linear, toy": ("toy.parquet", {"env_col": "site"}),
     "linear, paper": ("paper-linear", {"env_col": "site"}),
     "linear, hard shifts": ("hard shifts", {"env_col": "site"}),
