@@ -18,6 +18,8 @@ from dicd_cli.wording import quoted
 _MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "\\n", "?", "."]
 BOOLEANS = ("false", "true")
 
+_FIRST_CELLS = 32  # These show most words to be no numbers. A cast is slow where it fails.
+
 _GROUPING: dict[Mark, str] = {".": r"[,'’ \x{a0}\x{202f}]", ",": r"[.'’ \x{a0}\x{202f}]"}
 _WRITTEN = {
     mark: (
@@ -117,6 +119,8 @@ def as_floats(cells: pa.Array) -> Floats:
 
 
 def _parse(text: pa.Array, mark: Mark, grouped: bool) -> pa.Array | None:
+    if len(text) > _FIRST_CELLS and _parse(text[:_FIRST_CELLS], mark, grouped) is None:
+        return None
     if (numbers := _cast(text, mark)) is not None:
         return numbers
     cells = folded(text)

@@ -81,7 +81,7 @@ class Glm(NamedTuple):
     eliminated: Floats  # (environments, M, parameters + 1): a shift's step, given the others'
     block: Floats  # (M + 1, M)
     batch: Floats  # (inputs + 1, rows), with ones first
-    predictors: Floats  # (2, M, rows): η or the probabilities, and the weighted residuals
+    predictors: Floats  # (2, M, rows): exp η and η; then probabilities or weights, and residuals
     spare: Floats  # (2, rows)
     by_level: Floats  # (levels + 1,)
 
@@ -241,13 +241,25 @@ def _predict(table: Table, glm: Glm, shape: Shape, rows: Integers, shift: Floats
         for i in range(count):
             target[i] = source[np.uint64(rows[i])]
     for m in range(shape.predictors):
-        eta = glm.predictors[0, m]
+        eta, odds = glm.predictors[1, m], glm.predictors[0, m]
         for i in range(count):
             eta[i] = shift[m]
         for a in range(shape.inputs + 1):
             add_multiple(eta, glm.parameters[0, a * shape.predictors + m], glm.batch[a], count)
         for i in range(count):
-            eta[i] = math.exp(min(max(eta[i], -_LARGEST_PREDICTOR), _LARGEST_PREDICTOR))
+            eta[i] = min(max(eta[i], -_LARGEST_PREDICTOR), _LARGEST_PREDICTOR)
+            odds[i] = math.exp(eta[i])
+
+
+@kernel
+def _sum_of_logs(probabilities: Floats, weights: Floats) -> float:
+    """Logarithms are slow, so a run of rows with one weight shares one, short of underflow."""
+    total, product = 0.0, 1.0
+    for i in range(len(weights)):
+        product *= probabilities[i]
+        if i + 1 == len(weights) or weights[i + 1] != weights[i] or product < 1e-200:
+            total, product = total + weights[i] * math.log(product), 1.0
+    return total
 
 
 @kernel
@@ -255,8 +267,7 @@ def _multinomial(
     levels: NDArray[np.int32], glm: Glm, shape: Shape, rows: Integers, weights: Floats
 ) -> float:
     """The log-likelihood of a batch. Like the next two, it turns exp η into what a step needs."""
-    shares, residuals, totals, likelihood = glm.predictors[0], glm.predictors[1], glm.spare[0], 0.0
-    count = len(rows)
+    shares, residuals, totals, count = glm.predictors[0], glm.predictors[1], glm.spare[0], len(rows)
     for i in range(count):
         totals[i] = 1.0
     for m in range(shape.predictors):
@@ -267,22 +278,22 @@ def _multinomial(
             residuals[m, i] = -weights[i] * shares[m, i]
     for i in range(count):
         m = levels[rows[i]] - 1
-        likelihood += weights[i] * math.log(shares[m, i] if m >= 0 else 1 / totals[i])
+        own, first = shares[max(m, 0), i], 1 / totals[i]
+        totals[i] = own if m >= 0 else first
         residuals[max(m, 0), i] += weights[i] * (m >= 0)
-    return likelihood
+    return _sum_of_logs(totals, weights)
 
 
 @kernel
 def _cumulative(
     levels: NDArray[np.int32], glm: Glm, shape: Shape, rows: Integers, weights: Floats
 ) -> float:
-    gradient, hessian, likelihood = glm.gradients[1], glm.hessians[1], 0.0
+    gradient, hessian, probabilities = glm.gradients[1], glm.hessians[1], glm.spare[0]
     for i in range(len(rows)):
         level, odds, weight = levels[rows[i]], glm.predictors[0, 0, i], weights[i]
         # P(y ≤ level) and P(y < level), and the derivatives of log p in their two thresholds.
         up, down = 1 / (1 + odds * glm.by_level[level + 1]), 1 / (1 + odds * glm.by_level[level])
-        p = up - down
-        likelihood += weight * math.log(max(p, 0.0))
+        p = probabilities[i] = max(up - down, 0.0)
         by_up, by_down = up * (1 - up) / p, -down * (1 - down) / p
         both = weight * by_up * by_down
         upper = weight * by_up * (by_up - 1 + 2 * up)
@@ -300,7 +311,7 @@ def _cumulative(
         for a in range(shape.inputs + 1):
             hessian[above, a] -= (upper + both) * glm.batch[a, i]
             hessian[below, a] -= (lower + both) * glm.batch[a, i]
-    return likelihood
+    return _sum_of_logs(probabilities, weights)
 
 
 @kernel
@@ -317,9 +328,10 @@ def _negative_binomial(
             weights[i],
         )
         count, share = table.values[shape.child, level], mean / (theta + mean)
-        log_rest = -math.log1p(mean / theta)
+        log_rest = math.log(theta / (theta + mean))
+        log_share = log_rest + glm.predictors[1, 0, i] - glm.parameters[0, last]
         glm.by_level[level] += weight
-        likelihood += weight * (theta * log_rest + count * math.log(share))
+        likelihood += weight * (theta * log_rest + count * log_share)
         residual = count - (count + theta) * share
         information = (count + theta) * share * (1 - share)
         glm.predictors[0, 0, i], glm.predictors[1, 0, i] = weight * information, weight * residual

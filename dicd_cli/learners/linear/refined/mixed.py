@@ -36,7 +36,7 @@ MOST_CELLS = 1 << 18
 
 # Tuned, for speed against missed edges. A parent of a discrete variable is fitted if its
 # approximate gain reaches this share of the edge penalty, and so much for each further parameter.
-SLACK, GAIN_PER_PARAMETER = 0.5, 2.0
+SLACK, GAIN_PER_PARAMETER = 0.6, 3.0
 
 OUT_OF_REACH = 1 / 8  # of a violation's penalty, and still more than any fit gains
 
