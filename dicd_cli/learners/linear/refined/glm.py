@@ -50,6 +50,7 @@ MOST_GAIN = 3.0
 
 _BATCH = 256  # rows, which then stay in the processor's cache
 _LARGEST_PREDICTOR = 50.0
+_LARGEST_STEP = 4.0  # of any parameter, since a rare level's first one would overshoot by far
 _LARGEST_DISPERSION_STEP = 1.5  # The likelihood is not concave in log θ.
 _DIFFERENCE = 1e-2  # in log θ, for the derivatives of log Γ
 
@@ -157,11 +158,12 @@ def maximise(
             solve_upper(hessian, gradient, size)
             for i in range(size):
                 step[i] = gradient[i]
+                length = min(length, _LARGEST_STEP / abs(step[i]))
             for e in range(len(glm.eliminated)):
                 for m in range(shape.predictors):
                     own = glm.eliminated[e, m]
                     glm.shifts[1, e, m] = own[size] - dot(own, step, size)
-            factor = 1.0
+            factor = length
         else:
             length /= 2
             factor = -length

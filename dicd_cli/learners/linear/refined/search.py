@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple, TypeVar
 
@@ -163,7 +164,7 @@ def _minimise(
     # Far from the answer, the score of one environment is quicker and has fewer local optima.
     # Its families must fit the working memory of the real problem, which has fewer free rows.
     problem, everything = problem_of(statistics, sparsity), np.ones((1, len(moments.counts)), bool)
-    pooled = problem_of(statistics.merged(everything), sparsity)
+    pooled = problem_of(replace(statistics, moments=moments.merged(everything)), sparsity)
     pooled = pooled._replace(most_parents=problem.most_parents)
     status = Progress("Searching", 0, restarts)
     best = moves.new_solution(constraints.required, constraints.suited(order))
