@@ -35,7 +35,7 @@ def best_questions(graph: Graph, trusted: Collection[str]) -> tuple[Question, ..
     places = {name: place for place, name in enumerate(graph.nodes)}
     questions: list[Question] = []
     while undecided and len(questions) < _MOST_QUESTIONS:
-        joined, ties = _neighbours(undecided), _neighbours(undecided & tied)
+        joined, ties = neighbours_in(undecided), neighbours_in(undecided & tied)
         busiest = sorted(joined, key=lambda name: (-len(joined[name]), name))[:_MOST_CANDIDATES]
         gains = {
             name: {frozenset((name, other)) for other in joined[name]} | _implied(name, ties)
@@ -76,7 +76,7 @@ def _reached(start: str, avoided: str, neighbours: Neighbours) -> set[str]:
     return seen - {avoided}
 
 
-def _neighbours(pairs: Collection[Pair]) -> Neighbours:
+def neighbours_in(pairs: Collection[Pair]) -> Neighbours:
     found: dict[str, set[str]] = defaultdict(set)
     for first, second in pairs:
         found[first].add(second)

@@ -16,9 +16,9 @@ import numpy as np
 from dicd_cli.choices import ASSUMES, Direction, Evidence, Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_FREE_ROWS
-from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph, edge_ends
 from dicd_cli.graph.knowledge import ARROW
-from dicd_cli.graph.questions import Question, best_questions
+from dicd_cli.graph.questions import Question, best_questions, neighbours_in
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.interventions import Design, Ends, arrows_to_reverse, directing_environments
@@ -50,6 +50,7 @@ class Judgement:
     model_holds: bool = True  # on the whole, so that a margin counts where both ends pass
     environments: Mapping[Ends, str] = field(default_factory=dict)  # that direct an arrow
     questions: tuple[Question, ...] = ()
+    coarsened: frozenset[Ends] = frozenset()  # the arrows that are untested for their triangle
 
 
 def assumed(graph: Graph) -> Judgement:
@@ -70,6 +71,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     has_rows = dataset.moments.free_rows >= FEWEST_FREE_ROWS
     tested = fit.directions if has_rows else None
     places = {name: place for place, name in enumerate(dataset.variables)}
+    triangles, coarsened = _coarse_triangles(graph, dataset), set()
     binary = {each.name for each in dataset.schema if each.kind == "binary"}
 
     def marked(edge: Edge) -> Edge:
@@ -86,6 +88,10 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
             return replace(edge, direction="ambiguous", evidence="score")
         if ends & failing or not holds:
             return replace(edge, direction="untested", evidence="misfit")
+        if coarse := triangles.get(frozenset(ends)):
+            coarsened.add((edge.source, edge.target))
+            evidence = "two-valued" if coarse & binary else "misfit"
+            return replace(edge, direction="untested", evidence=evidence)
         if edge.margin is None:
             return replace(edge, direction="untested")
         return replace(edge, direction="identified", evidence="score")
@@ -100,9 +106,20 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
         edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
     graph = replace(graph, edges=tuple(edges.values()))
     questions = best_questions(graph, set(dataset.variables) - failing if holds else ())
-    return Judgement(
-        graph, tested and tested.cut, specification, faults, holds, environments, questions
-    )
+    cut, withheld = tested and tested.cut, frozenset(coarsened - environments.keys())
+    return Judgement(graph, cut, specification, faults, holds, environments, questions, withheld)
+
+
+def _coarse_triangles(graph: Graph, dataset: Dataset) -> dict[frozenset[str], set[str]]:
+    """By edge, the binary and ordinal variables of its triangles.
+
+    Such a variable may only record a finer cause. It then fails to separate its neighbours, and the
+    triangle that joins them has wide margins whichever way it points.
+    """
+    coarse = {each.name for each in dataset.schema if each.kind in ("binary", "ordinal")}
+    joined = neighbours_in(pairs := list(map(edge_ends, graph.edges)))
+    thirds = {pair: set.intersection(*(joined[end] for end in pair)) for pair in pairs}
+    return {pair: (own | pair) & coarse for pair, own in thirds.items() if own}
 
 
 def with_reversals(

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from dicd_cli.choices import Evidence
 from dicd_cli.data.options import FEWEST_FREE_ROWS
+from dicd_cli.graph.graph import Edge
 from dicd_cli.learners.contract import Task
 from dicd_cli.learners.evidence import Judgement, assumptions
 from dicd_cli.model.specification import Test
@@ -32,7 +32,7 @@ def notes(judged: Judgement, task: Task, timed_out: bool) -> Iterator[Note]:
 
 def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
     edges = judged.graph.edges
-    counts = Counter(edge.evidence for edge in edges if edge.direction != "ambiguous")
+    counts = Counter(_reason(edge, judged) for edge in edges if edge.direction != "ambiguous")
     decided = counts["score"] + counts["intervention"]
     known = f", and your knowledge {counts['knowledge']:,}" * bool(counts["knowledge"])
     yield f"The data decide {decided:,} of {counted(len(edges), 'arrow')}{known}."
@@ -52,8 +52,9 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
             if timed_out
             else "since only --model linear --method refined has margins"
         )
-    reasons: dict[Evidence | None, str] = {
+    reasons: dict[str | None, str] = {
         "misfit": "where the model misfits",
+        "coarsened": "in a triangle with a binary or ordinal variable that may hide a finer cause",
         "two-valued": "at a two-valued column",
         None: lacks_test,
     }
@@ -63,12 +64,16 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
         yield f"Identified assumes {assumptions(task)}."
 
 
+def _reason(edge: Edge, judged: Judgement) -> str | None:
+    return "coarsened" if (edge.source, edge.target) in judged.coarsened else edge.evidence
+
+
 def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     """A warning if the model fails on the whole, since then the edges too are in doubt."""
     edges = judged.graph.edges
     joined = {end for edge in edges for end in (edge.source, edge.target)}
-    # That a two-valued column is not Gaussian needs no telling, unless that costs other arrows.
-    withholds = not judged.model_holds or any(edge.evidence == "misfit" for edge in edges)
+    # That a column with ties is not Gaussian needs no telling, unless that costs other arrows.
+    withholds = not judged.model_holds or any(_reason(e, judged) == "misfit" for e in edges)
     misfits = sorted(judged.specification.misfits, key=lambda each: -each.share)
     failing = [x for x in misfits if x.variable in joined and (withholds or x.test != "discrete")]
     named = {

@@ -100,6 +100,19 @@ def test_a_v_structure_or_knowledge_directs_discrete_variables():
     assert set(arrows(discover(chain, outcome="d")).values()) == {"ambiguous", "identified"}
 
 
+@pytest.mark.parametrize(("cuts", "evidence"), [([0], "two-valued"), ([-1, 1], "misfit")])
+def test_the_triangle_that_a_coarse_record_makes_is_not_identified(cuts, evidence):
+    a, b, noise, last = np.random.default_rng(0).normal(size=(4, ROWS))
+    fine = a + b + noise
+    result = discover(
+        pd.DataFrame({"a": a, "b": b, "c": np.digitize(fine, cuts), "d": fine + last})
+    )
+    assert pairs(result) > {"ac", "bc", "cd"}
+    assert "identified" not in arrows(result).values()
+    assert evidence in {edge.evidence for edge in result.graph.edges}
+    assert any("in a triangle with a binary or ordinal" in note for note in result.notes)
+
+
 def test_perfect_separation_gives_an_edge_with_a_finite_weight():
     x, other = np.random.default_rng(0).normal(size=(2, ROWS))
     (edge,) = discover(pd.DataFrame({"x": x, "y": x > 0, "z": other}), root="x").graph.edges
