@@ -51,6 +51,17 @@ def test_rare_events_that_differ_among_many_sites_get_no_edge():
     assert not discover(table, "site").graph.edges
 
 
+def test_a_rare_event_shows_its_cause_as_strongly_as_a_common_one():
+    rng = np.random.default_rng(0)
+    x, other = rng.normal(size=(2, 40_000))
+    events = {
+        name: rng.logistic(size=len(x)) < 0.5 * x - cut for name, cut in (("y", 0), ("z", 5.3))
+    }
+    common, rare = discover(pd.DataFrame({"x": x, "w": other, **events}), root="x").graph.edges
+    assert (common.target, rare.target) == ("y", "z")
+    assert (common.strength, rare.strength) == pytest.approx((0.24, 0.24), abs=0.06)
+
+
 def test_gaps_that_depend_on_two_columns_do_not_join_them():
     rng = np.random.default_rng(0)
     a, b, c, noise = rng.normal(size=(4, ROWS))

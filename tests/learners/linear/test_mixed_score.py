@@ -21,7 +21,7 @@ def scores(table, kind, *families):
     constraints = Constraints.none(dataset.variables, len(dataset.environments))
     order = np.arange(len(dataset.variables))
     statistics = gather_statistics(dataset, order, constraints.targeted)
-    scorer = new_scorer(statistics.problem(np.log(len(table)), None, constraints))
+    scorer = new_scorer(statistics.problem(1.0, 0.0, None, constraints))
     return [score_parents(scorer, order[-1], np.isin(dataset.variables, x)) for x in families]
 
 

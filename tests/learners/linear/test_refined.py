@@ -9,8 +9,8 @@ import pytest
 from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.directions import break_ties
-from dicd_cli.learners.linear.refined.score import new_problem
-from dicd_cli.learners.linear.refined.search import default_sparsity, edge_penalty
+from dicd_cli.learners.linear.refined.score import edge_penalty, new_problem
+from dicd_cli.learners.linear.refined.search import default_sparsity
 from dicd_cli.learners.linear.refined.statistics import new_scorer, score_parents
 
 

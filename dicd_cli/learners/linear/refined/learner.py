@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.errors import FitError, InputError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
@@ -50,7 +50,8 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
 
     conflicts, margins, tested = [], None, None
     with open_search(statistics, constraints, settings.seed, monitor) as search:
-        problem, solution, restarts, centred = find_graph(search, statistics, constraints, settings)
+        found = find_graph(search, statistics, constraints, settings)
+        problem, solution, restarts, sparsity, centred = found
         scorer, order = new_scorer(problem), solution.order.tolist()
         # Resamples that agree on an arrow by its link functions alone would pass for support.
         adjacency = directions.break_ties(
@@ -61,7 +62,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
             statistics, constraints = _pooled(statistics, constraints)
             common_variance = _gaussian(scorer).problem.common_variance
             trusted = new_scorer(
-                statistics.problem(problem.penalties.edge, common_variance, constraints)
+                statistics.problem(sparsity, settings.min_strength, common_variance, constraints)
             )
         if task.wants_evidence:
             with monitor.stage("direction"):
@@ -89,7 +90,7 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     score, strengths = 0.0, np.zeros(adjacency.shape)
     for child, is_parent in enumerate(adjacency.T):
         own_score, own_strengths = _drop_weak(
-            scorer, statistics.owners, child, is_parent, settings.min_strength
+            scorer, statistics, child, is_parent, settings.min_strength
         )
         score, strengths[is_parent, child] = score + own_score, own_strengths
     if not math.isfinite(score):
@@ -138,17 +139,21 @@ def _check_required(constraints: Constraints, statistics: Statistics) -> None:
 
 
 def _drop_weak(
-    scorer: AnyScorer, owners: Places, child: int, is_parent: Mask, least: float
+    scorer: AnyScorer, statistics: Statistics, child: int, is_parent: Mask, least: float
 ) -> tuple[float, Floats]:
     """Clears the parents below the least strength. Returns the score and the others' strengths.
 
     The edge penalty leaves few such parents, but is no guarantee. Where the mechanism changes they
     stay, since a parent may matter in just the environments that its strength does not describe.
     """
+    owners = statistics.owners
     while True:
         score, mechanism_changes = score_parents(scorer, child, is_parent), False
         if isinstance(scorer, MixedScorer) and scorer.problem.table.sizes[child]:
-            strengths = _deviance_strengths(scorer, child, is_parent)
+            assert statistics.rows
+            strengths = _deviance_strengths(
+                scorer, child, is_parent, statistics.rows.balance[child]
+            )
         else:
             problem, fit, _ = _gaussian(scorer)
             place, inputs = owners.searchsorted(child), owners[is_parent[owners]]
@@ -165,8 +170,8 @@ def _drop_weak(
         is_parent[np.flatnonzero(is_parent)[optional.argmin()]] = False
 
 
-def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask) -> Floats:
-    """√(1 − exp(−gain / N)), which for a Gaussian would be the partial correlation."""
+def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask, balance: float) -> Floats:
+    """√(1 − exp(−gain / (N × balance))), which for a Gaussian would be the partial correlation."""
 
     def deviance(without: int) -> float:
         score_parents(scorer, child, is_parent & (np.arange(len(is_parent)) != without))
@@ -175,7 +180,7 @@ def _deviance_strengths(scorer: MixedScorer, child: int, is_parent: Mask) -> Flo
     table, own = scorer.problem.table, deviance(child)
     rows = np.count_nonzero(~scorer.problem.targeted[child, table.environments]) * table.weight
     gains = np.array([deviance(parent) - own for parent in np.flatnonzero(is_parent).tolist()])
-    return np.asarray(np.sqrt(-np.expm1(-gains.clip(0) / max(rows, 1))))
+    return np.asarray(np.sqrt(-np.expm1(-gains.clip(0) / max(rows * balance, 1))))
 
 
 def _gaussian(scorer: AnyScorer) -> Scorer:

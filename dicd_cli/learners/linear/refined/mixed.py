@@ -55,6 +55,7 @@ class MixedProblem(NamedTuple):
     gaussian: Problem  # of the inputs, with a child's rows divided by its own inflation
     table: Table
     correlations: Floats  # (inputs, inputs), within environments; a variable's own are uncorrelated
+    edges: Floats  # (variables,); an edge has the lower penalty of its two ends
     inflation: Floats  # (variables, variables), all rows over those in which both were seen
     rarity: Floats  # (variables,), by how much less than the BIC its inputs are penalised
     targeted: Mask  # (variables, environments); a discrete variable is not modelled there
@@ -94,7 +95,7 @@ def new_scorer(problem: MixedProblem) -> MixedScorer:
 def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) -> float:
     """Returns the score. `ranked` gets the same parents, with the priority of each change."""
     problem, table = scorer.problem, scorer.problem.table
-    edge, parameter = problem.penalties.edge, problem.penalties.parameter / 2
+    charged, parameter = problem.gaussian.penalties.edge, problem.penalties.parameter / 2
     is_gaussian, own = table.kinds[child] == CONTINUOUS, problem.inflation[child, child]
     width, score = table.spans[child + 1] - table.spans[child], 0.0
     inputs, count = int(np.int64(0)), 0  # With a literal 0, numba would compile each callee twice.
@@ -106,8 +107,9 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
         if ranked[x]:
             # The whole penalty, less what the fit itself will charge.
             size, count = width * (table.spans[x + 1] - table.spans[x]), count + 1
+            edge = min(problem.edges[child], problem.edges[x])
             score += problem.inflation[child, x] * (edge + (size - 1) * parameter)
-            score -= size * (own * edge if is_gaussian else parameter)
+            score -= size * (own * charged if is_gaussian else parameter)
             score -= problem.rarity[x] if is_gaussian else 0.0
 
     shape = glm.shape_of(table, child, inputs, inputs)
@@ -257,6 +259,7 @@ def _rank_additions(
             for a in range(shape.inputs, shape.inputs + width):
                 explained += factor[a, i] ** 2
             share += explained / left if left > _NULL_VARIANCE else 0.0
-        least = SLACK * problem.penalties.edge + GAIN_PER_PARAMETER * (parameters - 1)
+        edge = min(problem.edges[child], problem.edges[x])
+        least = SLACK * edge + GAIN_PER_PARAMETER * (parameters - 1)
         if not family[x] and x != child and share * rows > least * problem.inflation[child, x]:
             family[x] = parents.addition_priority(share / width)

@@ -130,7 +130,7 @@ class Regression(NamedTuple):
 
 def new_problem(
     moments: Moments,
-    edge_penalty: float,
+    edge: float,
     common_variance: Floats | None = None,
     constraints: Constraints | None = None,
 ) -> Problem:
@@ -158,7 +158,7 @@ def new_problem(
         hashes=np.random.default_rng(0).integers(1, 2**64, (2, variables), np.uint64),
         most_parents=most_parents(moments),
         penalties=Penalties(
-            edge=min(edge_penalty, PROHIBITIVE_PENALTY * total),
+            edge=min(edge, PROHIBITIVE_PENALTY * total),
             # Twice the BIC's, as there are many environments to find a change in.
             parameter=2 * math.log(total),
             baseline_intercept=float(intercept_penalties.mean()),
@@ -167,6 +167,17 @@ def new_problem(
             violation=2 * PROHIBITIVE_PENALTY * total * variables,
         ),
         tolerance=1e-6 * total,  # Rounding stays well below this.
+    )
+
+
+def edge_penalty(sparsity: float, rows: float, min_strength: float) -> float:
+    """max(c log N, −N log(1 − s²)), for a sparsity c, N rows and a least strength s.
+
+    The first is the BIC's penalty, times c. The second is the likelihood-ratio statistic of a
+    parent whose partial correlation is s.
+    """
+    return max(
+        sparsity * math.log(rows), -math.log(max(1 - min_strength**2, SMALLEST_VARIANCE)) * rows
     )
 
 

@@ -113,7 +113,7 @@ def open_search(
     """A search that stops by itself at the time limit, and promptly on Ctrl-C."""
     # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
     # this thread Ctrl-C can interrupt that.
-    variables, problem = statistics.variables, statistics.problem(1.0, None, constraints)
+    variables, problem = statistics.variables, statistics.problem(1.0, 0.0, None, constraints)
     empty = moves.new_solution(np.zeros((variables, variables), bool), list(range(variables)))
     with monitor.setup(), compiling(lambda: monitor.report(COMPILING)):
         moves.local_search(moves.new_workspace(problem, np.ones(1, bool)), empty)
@@ -134,6 +134,7 @@ class SearchResult(NamedTuple):
     problem: AnyProblem  # with the last edge penalty
     solution: Solution
     restarts: int  # those that were run
+    sparsity: float  # the last
     centred: bool = False  # whether the environments' levels were taken for batch offsets
 
 
@@ -158,8 +159,7 @@ def _minimise(
     sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
 
     def problem_of(statistics: Statistics, sparsity: float) -> AnyProblem:
-        penalty = edge_penalty(sparsity, rows, settings.min_strength)
-        return statistics.problem(penalty, common_variance, constraints)
+        return statistics.problem(sparsity, settings.min_strength, common_variance, constraints)
 
     # Far from the answer, the score of one environment is quicker and has fewer local optima.
     # Its families must fit the working memory of the real problem, which has fewer free rows.
@@ -187,7 +187,7 @@ def _minimise(
         before, best = best.score(), search.restart(problem, best, numbers, status)
         idle_rounds = 0 if best.score() < before - problem.tolerance else idle_rounds + 1
         done = numbers.stop
-    return SearchResult(problem, best, done)
+    return SearchResult(problem, best, done, sparsity)
 
 
 def restarts_for(settings: RefinedSettings, variables: int) -> int:
@@ -196,19 +196,8 @@ def restarts_for(settings: RefinedSettings, variables: int) -> int:
     return ROUND_SIZE * round(USUAL_RESTARTS / ROUND_SIZE * min(FULLY_SEARCHED / variables, 1))
 
 
-def edge_penalty(sparsity: float, rows: float, min_strength: float) -> float:
-    """max(c log N, −N log(1 − s²)), for a sparsity c, N rows and a least strength s.
-
-    The first is the BIC's penalty, times c. The second is the likelihood-ratio statistic of a
-    parent whose partial correlation is s.
-    """
-    return max(
-        sparsity * math.log(rows), -math.log(max(1 - min_strength**2, SMALLEST_VARIANCE)) * rows
-    )
-
-
 def default_sparsity(variables: int, edges: int, rows: float) -> float:
-    """The c of `edge_penalty`, where a share q of the P pairs have no edge:
+    """The c of `score.edge_penalty`, where a share q of the P pairs have no edge:
 
         max(2, 1.7 log P / log N)   if q ≥ 1/2
         4 q                         otherwise

@@ -24,7 +24,13 @@ from dicd_cli.learners.linear.refined import glm, mixed, parents
 from dicd_cli.learners.linear.refined.glm import Table
 from dicd_cli.learners.linear.refined.levels import has_batch_offsets, shifts_are_rare
 from dicd_cli.learners.linear.refined.mixed import MixedProblem, MixedScorer
-from dicd_cli.learners.linear.refined.score import Problem, new_problem, rules_of
+from dicd_cli.learners.linear.refined.score import (
+    PROHIBITIVE_PENALTY,
+    Problem,
+    edge_penalty,
+    new_problem,
+    rules_of,
+)
 from dicd_cli.model.curves import mean_and_scale
 
 AnyProblem = Problem | MixedProblem
@@ -47,6 +53,7 @@ class Rows:
     inflation: Floats
     rarity: Floats
     targeted: Mask
+    balance: Floats  # (variables,), see `_balance`
     caches: dict[bool, NDArray[np.uint64]] = field(default_factory=dict)  # by `own_intercepts`
 
 
@@ -90,13 +97,23 @@ class Statistics:
         return has_batch_offsets(self.moments, self._among_inputs(adjacency))
 
     def problem(
-        self, edge_penalty: float, common_variance: Floats | None, constraints: Constraints
+        self,
+        sparsity: float,
+        min_strength: float,
+        common_variance: Floats | None,
+        constraints: Constraints,
     ) -> AnyProblem:
+        total = float(self.moments.counts.sum())
+        penalty = edge_penalty(sparsity, total, min_strength)
         if (rows := self.rows) is None:
-            return new_problem(self.moments, edge_penalty, common_variance, constraints)
+            return new_problem(self.moments, penalty, common_variance, constraints)
+        edges = np.array(
+            [edge_penalty(sparsity, total, min_strength * x**0.5) for x in rows.balance]
+        )
         free = np.zeros((len(self.owners),) * 2, bool)
         targets = Constraints((), free, free, constraints.targeted[self.owners])
-        gaussian = new_problem(self.moments, edge_penalty, common_variance, targets)
+        gaussian = new_problem(self.moments, edges.min(), common_variance, targets)
+        most = PROHIBITIVE_PENALTY * total
         slots = min(_CACHED_FITS_PER_PAIR * self.variables**2, _MOST_CACHED_FITS)
         cache = np.zeros((1 << slots.bit_length(), 3), np.uint64)
         seen = gaussian.rows / rows.inflation.diagonal()[self.owners, None]
@@ -104,11 +121,12 @@ class Statistics:
             rules=rules_of(constraints),
             hashes=gaussian.hashes[:, : self.variables].copy(),
             most_parents=min(self.variables - 1, gaussian.most_parents),
-            penalties=gaussian.penalties,
+            penalties=gaussian.penalties._replace(edge=min(penalty, most)),
             tolerance=gaussian.tolerance,
             gaussian=gaussian._replace(rows=np.ascontiguousarray(seen)),
             table=rows.table,
             correlations=rows.correlations,
+            edges=edges.clip(max=most),
             inflation=rows.inflation,
             rarity=rows.rarity,
             targeted=rows.targeted,
@@ -156,7 +174,12 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
     inflation = len(environments) / np.maximum(seen, 1)
     correlations = _whitened(moments.pooled(), table.spans)
     kept = Rows(
-        table, correlations, inflation, _rarity(table), (targeted & (targeted.shape[1] > 1)).copy()
+        table,
+        correlations,
+        inflation,
+        _rarity(table),
+        (targeted & (targeted.shape[1] > 1)).copy(),
+        np.array([_balance(places) for _, places in levels]),
     )
     return Statistics(moments, np.arange(len(order)).repeat(np.diff(table.spans)), kept)
 
@@ -211,6 +234,16 @@ def _table(
         environments=environments.repeat(copies).astype(np.int32),
         weight=1 / copies,
     )
+
+
+def _balance(levels: Places) -> float:
+    """4p(1 − p) for an event of probability p, and at most 1 for more levels or for none.
+
+    A rare event has that share of a common one's information. Its strengths are measured against
+    it, or else no number of rows could show its causes.
+    """
+    shares = np.bincount(levels) / len(levels)
+    return min(1.0, 2 * (1 - float(shares @ shares))) or 1.0
 
 
 def _rarity(table: Table) -> Floats:
