@@ -18,8 +18,9 @@ from dicd_cli.data.sampling import even_sample, rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 
-# Copies of a table are drawn until they have so many rows together, up to so many copies.
-_STACKED_ROWS, _MOST_COPIES = 10_000, 5
+# Copies average out the noise of the draws, and cost time. There is one for each such share of gaps
+# (the columns' root mean square), up to so many copies and so many rows in all.
+_GAPS_PER_COPY, _MOST_COPIES, _STACKED_ROWS = 0.03, 5, 10_000
 
 # Smaller environments share one covariance. Each is drawn toward the pooled one by so many rows, or
 # by D if that is more.
@@ -33,13 +34,18 @@ _FIRST_ROWS, _LAST_ROUNDS = 10_000, 4
 # Of a variance. It keeps the inverse finite where columns are collinear.
 _LEAST_RIDGE = 1e-10
 
+# Past this skewness a gap takes the residual of one of so many rows on either side. Their
+# predictions are jittered by this share of the noise, which breaks ties at random.
+_SKEWED, _DONORS, _JITTER = 1.0, 10, 1e-3
+
 _MOST_LEVELS = 100  # A count with more values is drawn among so many of its quantiles.
 _MOST_WORK = 1e11  # A row with g gaps costs g³ in each round, and so much takes about ten minutes.
 _BATCH_ENTRIES = 1 << 21
 
 
-def copies_for(rows: int) -> int:
-    return int(np.clip(_STACKED_ROWS // rows, 1, _MOST_COPIES))
+def _copies(is_gap: Mask) -> int:
+    wanted = np.sqrt(np.square(is_gap.mean(axis=0)).mean()) / _GAPS_PER_COPY
+    return int(np.clip(min(np.ceil(wanted), _STACKED_ROWS // len(is_gap)), 1, _MOST_COPIES))
 
 
 def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variable]) -> Floats:
@@ -60,8 +66,12 @@ def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variab
     gaussian = _fit(inputs, environment_of_row)
 
     is_continuous = np.repeat([not v.is_discrete for v in variables], [v.width for v in variables])
+    centred = inputs - gaussian.means[environment_of_row]
+    centred -= np.nanmean(centred, axis=0)  # Gaps that follow the values would pass for skew.
+    squares = centred * centred
+    is_skewed = np.abs(np.nanmean(squares * centred, 0)) > _SKEWED * np.nanmean(squares, 0) ** 1.5
     every, continuous = (_Gaps(own, environment_of_row) for own in (is_gap, is_gap & is_continuous))
-    copies = np.repeat(cells[None], copies_for(len(cells)), axis=0)
+    copies = np.repeat(cells[None], _copies(np.isnan(cells)), axis=0)
     for copy in copies:
         drawn = every.filled(inputs, gaussian, rng)[0]
         for column, (variable, span) in enumerate(zip(variables, spans, strict=True)):
@@ -74,9 +84,34 @@ def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variab
                 copy[rows, column], drawn[rows, span] = levels[chosen], coded[chosen]
         if not is_continuous.all():
             drawn = continuous.filled(drawn, gaussian, rng)[0]
+        for place in np.flatnonzero(is_continuous & is_skewed & is_gap.any(axis=0)).tolist():
+            _match_residuals(drawn, is_gap[:, place], place, gaussian, environment_of_row, rng)
         firsts = [span.start for span in spans]
         np.copyto(copy, (drawn * units + origins)[:, firsts], where=np.isnan(copy))
     return copies
+
+
+def _match_residuals(
+    drawn: Floats,
+    is_gap: Mask,
+    place: int,
+    gaussian: "_Gaussian",
+    environments: Places,
+    rng: np.random.Generator,
+) -> None:
+    """Each gap of a skewed input takes the residual of a row with a like prediction.
+
+    These are local residual draws. Gaussian ones would flatten a logistic link from the input.
+    """
+    donors, centred = np.flatnonzero(~is_gap), drawn - gaussian.means[environments]
+    deviations = gaussian.precisions[gaussian.classes[environments], place, place] ** -0.5
+    scores = gaussian.pulls(centred, environments, slice(place, place + 1))[:, 0] * deviations
+    predictions = drawn[:, place] - scores * deviations
+    keys = predictions + _JITTER * deviations * rng.standard_normal(len(scores))
+    donors = donors[keys[donors].argsort()]
+    near = keys[donors].searchsorted(keys[is_gap]).clip(_DONORS, len(donors) - _DONORS)
+    chosen = donors[(near + rng.integers(-_DONORS, _DONORS, len(near))) % len(donors)]
+    drawn[is_gap, place] = predictions[is_gap] + scores[chosen] * deviations[is_gap]
 
 
 def _with_constants(cells: Floats, environments: Places, variables: Sequence[Variable]) -> Floats:

@@ -26,6 +26,7 @@ class Variable:
     codes: tuple[float, ...] = ()
     pooled: tuple[str, ...] = ()  # the table's rare levels, for which the last level stands
     indicators: tuple[str, ...] = ()  # the table's columns that were merged into its one
+    is_linear: bool = False  # of a count that acts through its value
 
     @property
     def is_discrete(self) -> bool:
@@ -56,9 +57,9 @@ class Variable:
         """(rows, width), from one column's cells. A gap stays NaN.
 
         A nominal variable acts through an indicator of each level but the first, a count through
-        log(1 + x), and any other through its value.
+        log(1 + x) unless it `is_linear`, and any other through its value.
         """
         column = cells[:, None]
         if self.kind == "nominal":
             return np.where(np.isnan(column), np.nan, column == self.codes[1:])
-        return np.log1p(column) if self.kind == "count" else column
+        return np.log1p(column) if self.kind == "count" and not self.is_linear else column

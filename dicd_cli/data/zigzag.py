@@ -42,24 +42,24 @@ def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
     found: list[str] = []
     with np.errstate(all="ignore"):  # An empty level gives NaN, which passes no threshold.
         values = winsorised(np.array([columns[name] for name in others]), _CLIPPED)
-        values = _centred(values, dataset.environment_of_row[rows].astype(float))
+        values = centred_within(values, dataset.environment_of_row[rows].astype(float))
         values /= np.sqrt(np.nansum(values**2, axis=1) / np.isfinite(values).sum(axis=1))[:, None]
         for name in known:
-            values = _centred(values, columns[name])
+            values = centred_within(values, columns[name])
         while True:
             seen, filled = np.isfinite(values) * 1.0, np.nan_to_num(values)
             scores = {n: _zigzag(filled, seen, columns[n], others != n) for n in names}
             if not (names := [name for name in names if scores[name] > STANDARD_ERRORS]):
                 break
             found.append(names.pop(int(np.argmax([scores[name] for name in names]))))
-            values = _centred(values, columns[found[-1]])
+            values = centred_within(values, columns[found[-1]])
         # A code for "don't know" is out of order too, and is for the check of missing codes.
         numbered = (v.name for v in dataset.schema if v.kind == "ordinal" and not v.is_worded)
         coded = dict(off_scale_codes({name: columns[name] for name in numbered})) if found else {}
     return [name for name in found if name not in coded]
 
 
-def _centred(values: Floats, labels: Floats) -> Floats:
+def centred_within(values: Floats, labels: Floats) -> Floats:
     """Each line within each label. Gaps are one label."""
     levels, places = np.unique(labels, return_inverse=True)
     sums, counts = np.zeros((2, len(levels), len(values)))

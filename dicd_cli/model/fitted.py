@@ -153,6 +153,7 @@ class FittedModel:
         places = {name: place for place, name in enumerate(self.environments)}
         known = np.array([places.get(each.name, -1) for each in data.environments])
         environments, columns = known[data.environment_of_row], dict(data.by_column())
+        columns = dict.fromkeys(data.left_out, np.full(len(environments), np.nan)) | columns
         variables, theirs = self._variables, {each.name: each for each in data.schema}
         for own in (each for each in self.schema if not each.is_group):
             columns[own.name] = _recoded(columns[own.name], theirs.get(own.name, own), own)
@@ -172,7 +173,7 @@ class FittedModel:
                 f"A model takes a Dataset, not {type(data).__name__}. Make one with read_table,"
                 " given the same arguments as discover."
             )
-        present = set(data.columns)
+        present = {*data.columns, *(name for name, why in data.left_out.items() if why == "empty")}
         for name in (name for each in self.schema for name in each.columns if name not in present):
             reason = data.left_out.get(name)
             remedy = f"It is left out: {reason}." if reason else suggestion(name, data.columns)

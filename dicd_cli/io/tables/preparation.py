@@ -11,6 +11,7 @@ from dicd_cli.arrays import Places
 from dicd_cli.data import gaps, kinds, steps
 from dicd_cli.data.cells import check_unsampled
 from dicd_cli.data.checks import check_size, check_values
+from dicd_cli.data.counts import find_linear_counts
 from dicd_cli.data.dataset import Dataset, Environment
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
@@ -142,7 +143,7 @@ class Scanned:
         dataset, found = check_values(self.rows, dataset, text, self.first_rows)
         warnings = [*check_identifiers(dataset, plan.identifiers), *found]
 
-        dataset = steps.with_moments(steps.scale_by_environment(dataset, fixed))
+        dataset = steps.with_moments(find_linear_counts(steps.scale_by_environment(dataset, fixed)))
         dataset = dataset.with_notes(*kinds.describe_kinds(dataset), *gaps.describe_gaps(dataset))
         if dataset.is_sampled:
             of_sample, dataset = dataset.moments, _with_all_rows(dataset, self.tally, plan.scope)

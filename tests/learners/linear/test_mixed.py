@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from dicd_cli import discover, evaluate, simulate
+from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.linear.refined import statistics
 
 ROWS = 2000
@@ -60,6 +60,35 @@ def test_a_rare_event_shows_its_cause_as_strongly_as_a_common_one():
     common, rare = discover(pd.DataFrame({"x": x, "w": other, **events}), root="x").graph.edges
     assert (common.target, rare.target) == ("y", "z")
     assert (common.strength, rare.strength) == pytest.approx((0.24, 0.24), abs=0.06)
+
+
+@pytest.mark.parametrize("link", [np.positive, np.log1p])
+def test_a_count_acts_through_its_value_or_its_logarithm(link):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, ROWS))
+    n = rng.poisson(np.exp(0.8 * x))
+    result = discover(pd.DataFrame({"x": x, "n": n, "y": 2 * link(n) + noise}), root="x")
+    assert arrows(result).keys() == {"xn", "ny"}
+    slope = 2 * np.mean(link(n + 1) - link(n))
+    assert result.graph.edges[1].weight == pytest.approx(slope, rel=0.05)
+
+
+def test_gaps_in_a_skewed_cause_do_not_flatten_its_odds_ratio():
+    rng = np.random.default_rng(0)
+    x = rng.lognormal(size=ROWS)
+    table = pd.DataFrame({"x": np.where(coin(rng, 0), np.nan, x), "y": coin(rng, 0.7 * x - 1)})
+    (edge,) = discover(table, root="x").graph.edges
+    assert np.log(edge.odds_ratio) == pytest.approx(0.7, abs=0.12)
+
+
+def test_a_model_predicts_at_a_site_that_lacks_a_column():
+    table = pd.DataFrame(
+        np.random.default_rng(0).normal(size=(ROWS, 3)).cumsum(1), columns=[*"abc"]
+    )
+    model = discover(table, tiers="a < b < c").model
+    predicted = model.predict(read_table(table.assign(a=np.nan)))
+    assert predicted["b"].isna().all()
+    assert predicted["c"].tolist() == pytest.approx(table["b"].tolist(), abs=0.3)
 
 
 def test_gaps_that_depend_on_two_columns_do_not_join_them():
