@@ -120,9 +120,12 @@ def run_pipeline(
         with opened(data, table) as source:
             if observer:
                 observer.opened(_files_of(learner, settings))
-            dataset = as_dataset(source, arguments["env_col"], table, None, reading, learner.scope)
+            knowledge = settings.stated_knowledge()
+            known = tuple(pattern for names in knowledge.names for pattern in names.patterns)
+            scope = replace(learner.scope, known=known)
+            dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
-        run = _Run(learner, settings, dataset, progress)
+        run = _Run(learner, settings, knowledge, dataset, progress)
         if observer:
             observer.read(dataset, run.notes)
         return run.finish()
@@ -146,10 +149,14 @@ class _Run:
     """The stages after reading, and what they have gathered so far."""
 
     def __init__(
-        self, learner: Learner, settings: Settings, dataset: Dataset, progress: ProgressCallback
+        self,
+        learner: Learner,
+        settings: Settings,
+        knowledge: Knowledge,
+        dataset: Dataset,
+        progress: ProgressCallback,
     ) -> None:
-        self._learner, self._settings = learner, settings
-        self._knowledge = settings.stated_knowledge()
+        self._learner, self._settings, self._knowledge = learner, settings, knowledge
         self._task = _task(learner, self._knowledge, dataset)
         self.notes = learner.interpret(dataset.note_records)
         self._monitor = Monitor(settings.time_limit, progress)

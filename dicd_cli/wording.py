@@ -21,12 +21,14 @@ def quoted(name: object) -> str:
     return f"'{printable(str(name))}'"
 
 
+def abridged(items: Sequence[str], joint: str = ", ", most: int = MOST_NAMES_LISTED) -> str:
+    """Join the first few, and count the rest."""
+    rest = len(items) - most
+    return joint.join(items[:most]) + f" and {rest} more" * (rest > 0)
+
+
 def listed(names: Iterable[object]) -> str:
-    """Quote the first few names, and count the rest."""
-    items = [quoted(name) for name in names]
-    shown = ", ".join(items[:MOST_NAMES_LISTED])
-    rest = len(items) - MOST_NAMES_LISTED
-    return f"{shown} and {rest} more" if rest > 0 else shown
+    return abridged([quoted(name) for name in names])
 
 
 def counted(number: int, noun: str) -> str:
@@ -62,6 +64,12 @@ def naming(flag: str, names: Sequence[str], suffix: str = "") -> tuple[str, ...]
     if any("," in name or "=" in name or not name[0].isalpha() for name in names):
         return tuple(word for name in names for word in (flag, name + suffix))
     return flag, ",".join(name + suffix for name in names)
+
+
+def stating(names: Sequence[str], kind: str) -> tuple[str, ...]:
+    """`--type a,b=kind`."""
+    lists = naming("--type", names)[1::2]
+    return tuple(word for own in lists for word in ("--type", f"{own}={kind}"))
 
 
 def transforming(kinds: Mapping[str, str]) -> tuple[str, ...]:

@@ -13,10 +13,14 @@ from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.data.steps import keep_columns, keep_rows, leave_out
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note, warning
-from dicd_cli.wording import MOST_NAMES_LISTED, counted, listed, naming, pasteable, quoted
+from dicd_cli.wording import abridged, counted, listed, naming, pasteable, quoted
 
 # In a small table, a pair is seldom seen together only if it is in under this share of the rows.
 _SELDOM_SHARE = 0.25
+
+# A question is skipped for all levels but one if the others have under `FEWEST_ROWS` answers, and
+# chance would give them this many times as many, or as one.
+_SKIP_FACTOR = 10
 
 _MOST_DESCRIBED = 3  # columns, environments or pairs
 
@@ -63,39 +67,65 @@ def describe_gaps(dataset: Dataset) -> Iterator[Note]:
     gaps = {name: sum(own.get(site, 0) for site in rows) for name, own in by_column.items()}
     names = sorted(gaps, key=lambda name: -gaps[name])
     facts = [f"{quoted(name)} {gaps[name]:,} of {total:,}" for name in names]
-    message = f"Kept the rows with gaps: {_some(facts, 'more column')}."
+    message = f"Kept the rows with gaps: {_few(facts)}."
     if len(rows) > 1:
         cells = {site: sum(own.get(site, 0) for own in by_column.values()) for site in rows}
         sites = sorted(filter(cells.get, rows), key=lambda site: -cells[site])
         facts = [f"{cells[site]:,} in {quoted(site)}" for site in sites]
-        message += f" By environment, {_some(facts, 'more environment')}."
+        message += f" By environment, {_few(facts)}."
     absent = {n: [site for site in rows if by_column[n].get(site) == rows[site]] for n in names}
     if facts := [f"{quoted(name)} from {listed(own)}" for name, own in absent.items() if own]:
-        message += f" Wholly absent, and used elsewhere: {_some(facts, 'more column')}."
+        message += f" Wholly absent, and used elsewhere: {_few(facts)}."
     yield note("gaps", f"{message} Gaps are assumed to be missing at random.", names)
 
-    owners, together = dataset.variable_of_column, dataset.seen_together
-    fewest = min(FEWEST_FREE_ROWS, _SELDOM_SHARE * len(dataset.cells))
-    pairs = np.argwhere((together < fewest) & (owners[:, None] < owners))
-    if not len(pairs):
-        return
-    pairs = pairs[together[*pairs.T].argsort(kind="stable")]
-    facts = [
-        f"{quoted(dataset.columns[a])} and {quoted(dataset.columns[b])} in"
+    yield from _check_pairs(dataset)
+
+
+def _check_pairs(dataset: Dataset) -> Iterator[Note]:
+    owners, together, names = dataset.variable_of_column, dataset.seen_together, dataset.columns
+    is_seldom = together < min(FEWEST_FREE_ROWS, _SELDOM_SHARE * len(dataset.cells))
+    pairs = np.argwhere(is_seldom & (owners[:, None] < owners))
+    facts = {
+        (a, b): f"{quoted(names[a])} and {quoted(names[b])} in"
         f" {counted(int(together[a, b]), 'row') if together[a, b] else 'no row'}"
-        for a, b in pairs[:_MOST_DESCRIBED]
-    ]
-    yield warning(
-        "seldom-together",
-        f"Seldom or never seen together: {_some(facts, 'more pair', len(pairs))}. An edge between"
-        " two such variables can be neither found nor ruled out.",
-        (dataset.variables[index] for index in np.unique(owners[pairs])),
-    )
+        for a, b in pairs[together[*pairs.T].argsort(kind="stable")].tolist()
+    }
+    skips = {
+        (a, b): f"{quoted(names[b])} and any value of {quoted(names[a])} but {quoted(level)}"
+        for a, b, level in _skip_patterns(dataset)
+        if not is_seldom[a, b]
+    }
+    if facts := skips | facts:
+        yield warning(
+            "seldom-together",
+            f"Seldom or never seen together: {_few(list(facts.values()))}. An edge between two"
+            " such variables can be neither found nor ruled out.",
+            (dataset.variables[index] for index in np.unique(owners[np.array(list(facts))])),
+        )
 
 
-def _some(facts: Sequence[str], noun: str, count: int = 0) -> str:
-    rest = (count or len(facts)) - _MOST_DESCRIBED
-    return ", ".join(facts[:_MOST_DESCRIBED]) + f", and {counted(rest, noun)}" * (rest > 0)
+def _skip_patterns(dataset: Dataset) -> Iterator[tuple[int, int, str]]:
+    """A discrete column, another, and the level that the first nearly always has beside it."""
+    is_seen = ~np.isnan(dataset.cells)
+    for column, owner in enumerate(dataset.variable_of_column.tolist()):
+        variable, together = dataset.schema[owner], dataset.seen_together[column]
+        levels = (
+            {0.0: "0"}
+            if variable.kind == "count"
+            else dict(zip(variable.codes, variable.levels, strict=True))
+        )
+        for code, level in levels.items():
+            has_level = dataset.cells[:, column] == code
+            expected = together * (1 - has_level.sum() / together[column])
+            is_possible = (together < has_level.sum() + FEWEST_ROWS) & (expected >= _SKIP_FACTOR)
+            others = np.flatnonzero(is_possible)
+            rest = together[others] - is_seen[np.ix_(has_level, others)].sum(axis=0)
+            is_skipped = (rest < FEWEST_ROWS) & (_SKIP_FACTOR * rest <= expected[others])
+            yield from ((column, other, level) for other in others[is_skipped].tolist())
+
+
+def _few(facts: Sequence[str]) -> str:
+    return abridged(facts, most=_MOST_DESCRIBED)
 
 
 def drop_incomplete(dataset: Dataset, scope: Scope) -> Dataset:
@@ -144,8 +174,7 @@ def _losses(names: Sequence[str], rows: Places, losses: Places) -> str:
         return ""
     worst = np.argsort(-losses, kind="stable")[: np.count_nonzero(losses)].tolist()
     counts = [f"{losses[n]:,} of {rows[n]:,} in {quoted(names[n])}" for n in worst]
-    more = " and so on" * (len(counts) > MOST_NAMES_LISTED)
-    return f" That is {', '.join(counts[:MOST_NAMES_LISTED])}{more}."
+    return f" That is {abridged(counts)}."
 
 
 def _exclusion_advice(

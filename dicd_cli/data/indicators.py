@@ -16,9 +16,10 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import MOST_LABELS
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
+from dicd_cli.data.selection import singled_out
 from dicd_cli.data.steps import keep_columns, with_variables
 from dicd_cli.notes import note
-from dicd_cli.wording import listed, naming, pasteable, quoted
+from dicd_cli.wording import listed, pasteable, quoted, stating
 
 _SEPARATORS, _JOINT = "_.:=- ", "+"
 _NO_STEM = re.compile(r"(is|has|had|was|any|flag|ind|dummy)?[\W_]*", re.IGNORECASE)
@@ -32,13 +33,21 @@ _OVERLAPS_OF_STEM, _OVERLAPS_OF_NEIGHBOUR = 5, 20
 _FEWEST_NEIGHBOURS = 3
 
 
-def merge_indicators(dataset: Dataset, apart: Collection[str], header: Sequence[str]) -> Dataset:
-    """Each set becomes one column, in the place of its first. Those named in `apart` stay."""
+def merge_indicators(
+    dataset: Dataset, apart: Collection[str], known: Sequence[str], header: Sequence[str]
+) -> Dataset:
+    """Each set becomes one column, in the place of its first. Those named in `apart` stay.
+
+    So does a set of which the `known` patterns match one, unless each row has a 1 in it: any of
+    its columns is then a function of the rest.
+    """
     names = [each.name for each in dataset.schema if _is_indicator(each) and each.name not in apart]
     if len(names) < 2:
         return dataset
+    wanted, columns = singled_out(header, known), dataset.by_column()
     for members in list(_Overlaps(dataset, names).exclusive_sets()):
-        dataset = _merged(dataset, members, {*header, *dataset.variables})
+        if wanted.isdisjoint(members) or np.all(sum(columns[name] for name in members)):
+            dataset = _merged(dataset, members, {*header, *dataset.variables})
     return dataset
 
 
@@ -121,9 +130,7 @@ def _merged(dataset: Dataset, members: Sequence[str], used: Collection[str]) -> 
     variable = replace(variable, indicators=tuple(members)).with_words(levels)
 
     dataset = keep_columns(dataset, np.array([own not in members[1:] for own in dataset.columns]))
-    flag, gaps = naming("--type", members), int(np.isnan(cells).sum())
-    flag = tuple(word if word == "--type" else f"{word}=binary" for word in flag)
-    apart = f"To keep them apart, add {pasteable(flag)}"
+    flag, gaps = stating(members, "binary"), int(np.isnan(cells).sum())
     reason = f"a level of {quoted(name)}, unless you add {pasteable(flag)}"
     dataset = replace(
         dataset,
@@ -132,8 +139,12 @@ def _merged(dataset: Dataset, members: Sequence[str], used: Collection[str]) -> 
         gaps={**dataset.gaps, name: gaps} if gaps else dataset.gaps,
         left_out={**dataset.left_out, **dict.fromkeys(members, reason)},
     )
-    message = f"{listed(members)} exclude each other, so they are one variable, {quoted(name)}."
-    merged = note("indicators", f"{message} {apart}", members, flag)
+    message = (
+        f"{listed(members)} exclude each other, so they are one variable, {quoted(name)}. Table"
+        " flags such as --exclude and --type still take the columns' own names. To keep them"
+        f" apart, add {pasteable(flag)}"
+    )
+    merged = note("indicators", message, members, flag)
     return with_variables(dataset, [(variable, cells)]).with_notes(merged)
 
 

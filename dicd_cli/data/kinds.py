@@ -4,26 +4,27 @@ When in doubt a column of numbers stays continuous.
 """
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import get_args
 from unicodedata import normalize
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Kind
 from dicd_cli.data.cells import cell_at
 from dicd_cli.data.dataset import Dataset, number_text
 from dicd_cli.data.identifiers import is_quantity, words_of
-from dicd_cli.data.options import MOST_LABELS, MOST_LEVELS, Scope, Stated
+from dicd_cli.data.options import MOST_LABELS, MOST_LEVELS, Scope, Stated, differ_by_case
 from dicd_cli.data.scales import order_of
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.steps import with_variables
 from dicd_cli.data.zigzag import unordered_codes
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note
-from dicd_cli.wording import MOST_NAMES_LISTED, counted, listed, printable, quoted
+from dicd_cli.wording import abridged, counted, listed, pasteable, printable, quoted
 
 # An ordinal column has at most so many values, and so many rows for each. No step between them is
 # over twice another. Larger numbers are years or measurements.
@@ -181,10 +182,11 @@ def _as_typed(variable: Variable, cells: Floats, stated: Stated, dataset: Datase
 
 def _places(levels: Sequence[str], order: Sequence[str], are_words: bool) -> list[int | None]:
     """Of each level in `order`, in whichever way that spells it."""
+    fold = str if differ_by_case(levels) or differ_by_case(order) else str.lower
 
     def key(text: str) -> str | float:
         try:
-            return normalize("NFKC", text).lower() if are_words else float(text)
+            return fold(normalize("NFKC", text)) if are_words else float(text)
         except ValueError:
             return text
 
@@ -211,12 +213,36 @@ def recoded(cells: Floats, values: Sequence[float] | Floats, codes: Sequence[int
     return np.array([*codes, np.nan])[np.searchsorted(values, cells)]
 
 
+def _are_rare(counts: Places) -> Mask:
+    return np.asarray(counts < np.clip(_RARE_SHARE * counts.sum(), *_RARE_ROWS))
+
+
+def odd_levels(dataset: Dataset, typed: Collection[str]) -> Iterator[Note]:
+    """Rare words, such as typing errors, without which a variable would be binary or ordinal."""
+    columns = dataset.by_column()
+    for each in (each for each in dataset.schema if each.kind == "nominal" and each.is_worded):
+        _, counts, levels = _tally(each, columns[each.name])
+        rare = list(compress(levels, is_rare := _are_rare(counts)))
+        kept = list(compress(levels, ~is_rare))
+        if each.name in typed or differ_by_case(levels) or not rare or len(kept) < 2:
+            continue
+        if len(kept) == 2 or order_of(kept):
+            message = (
+                f"{quoted(each.name)} would be {'ordinal' if kept[2:] else 'binary'}, but"
+                f" {listed(rare)} in {counted(int(counts[is_rare].sum()), 'row')} makes it nominal."
+            )
+            flag = [word for level in rare for word in ("--na", f"{each.name}={level}")]
+            flag *= not set("".join(rare)) & set(",=")  # --na would split such a word.
+            message += f" If that is an error or means missing, add {pasteable(flag)}" * bool(flag)
+            yield note("odd-level", message, [each.name], flag)
+
+
 def pool_rare_levels(dataset: Dataset) -> Dataset:
     """Two or more rare levels of a nominal variable become its last."""
     columns, pooled = dataset.by_column(), []
     for variable in (each for each in dataset.schema if each.kind == "nominal"):
         values, counts, levels = _tally(variable, cells := columns[variable.name])
-        is_rare = counts < np.clip(_RARE_SHARE * counts.sum(), *_RARE_ROWS)
+        is_rare = _are_rare(counts)
         if not 1 < is_rare.sum() < len(levels):
             continue
         rare = tuple(level for level, own in zip(levels, is_rare, strict=True) if own)
@@ -233,7 +259,7 @@ def pool_rare_levels(dataset: Dataset) -> Dataset:
         f"{listed(each.pooled)} of {quoted(each.name)} as {quoted(each.levels[-1])}"
         for each, _ in pooled
     ]
-    message = f"Pooled rare levels: {_some(facts)}."
+    message = f"Pooled rare levels: {abridged(facts, '; ')}."
     names = (each.name for each, _ in pooled)
     return with_variables(dataset, pooled).with_notes(note("pooled-levels", message, names))
 
@@ -251,19 +277,16 @@ def describe_kinds(dataset: Dataset) -> Iterator[Note]:
         for each in discrete
         if each.kind == "ordinal" and each.is_worded
     )
-    ordered = f" Words are ordered {_some(list(orders))}." * bool(orders)
+    ordered = f" Words are ordered {abridged(list(orders), '; ')}." * bool(orders)
     message = f"Kinds: {'; '.join(facts)}.{ordered} --type overrules that."
     yield note("kinds", message, (each.name for each in discrete))
 
     words = [each for each in discrete if each.kind == "binary" and each.is_worded]
     if words := [each for each in words if each.levels[1].lower() != "true"]:
-        codings = [
-            f"{quoted(each.name)} is 0 for {quoted(each.levels[0].lower())} and 1 for"
-            f" {quoted(each.levels[1].lower())}"
-            for each in words
-        ]
-        yield note("coded-words", f"{_some(codings)}.", (each.name for each in words))
-
-
-def _some(facts: Sequence[str]) -> str:
-    return "; ".join(facts[:MOST_NAMES_LISTED]) + "; and so on" * (len(facts) > MOST_NAMES_LISTED)
+        codings = []
+        for each in words:
+            first, last = (
+                each.levels if differ_by_case(each.levels) else map(str.lower, each.levels)
+            )
+            codings.append(f"{quoted(each.name)} is 0 for {quoted(first)} and 1 for {quoted(last)}")
+        yield note("coded-words", f"{abridged(codings, '; ')}.", (each.name for each in words))

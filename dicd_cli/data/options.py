@@ -81,6 +81,16 @@ class Stated(NamedTuple):
     order: tuple[str, ...] = ()  # of its levels, from low to high
     is_flag: bool = True
 
+    @property
+    def keeps_case(self) -> bool:
+        """Whether words that differ only in letter case are different levels."""
+        return self.is_flag and (self.kind == "nominal" or differ_by_case(self.order))
+
+
+def differ_by_case(words: Sequence[str]) -> bool:
+    """Whether any two do so alone."""
+    return len(set(map(str.lower, words))) < len(set(words))
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -90,6 +100,7 @@ class Scope:
     takes_gaps: bool = True
     name: str = ""  # of the taker, in messages
     wider: tuple[str, ...] = ()  # the flag of one that takes more
+    known: tuple[str, ...] = ()  # the names and globs of which prior knowledge speaks
 
     @property
     def takes_only_numbers(self) -> bool:
@@ -209,7 +220,7 @@ def split_type(text: str) -> tuple[str, Stated]:
     check_choice("type", kind := kind.strip(), Kind)
     order = () if levels is None else as_texts(next(csv.reader([levels], skipinitialspace=True)))
     if levels is not None and (
-        kind != "ordinal" or "" in order or len(set(map(str.lower, order))) < max(len(order), 2)
+        kind != "ordinal" or "" in order or len(set(order)) < max(len(order), 2)
     ):
         raise InputError(
             f"--type {quoted(text)} must list the levels of an ordinal column, each once, as in"

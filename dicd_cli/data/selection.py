@@ -44,6 +44,13 @@ def named_outright(names: Sequence[str], patterns: Patterns) -> set[str]:
     return {name for pattern in _split(names, patterns) for name in _named(names, pattern)}
 
 
+def singled_out(names: Sequence[str], patterns: Patterns) -> set[str]:
+    """The names that any pattern but a bare * matches. A pattern may match none."""
+    globs = set(_split(names, patterns)) - {"*"}
+    matches = {name for name in names if any(fnmatchcase(name, glob) for glob in globs)}
+    return matches | named_outright(names, patterns)
+
+
 def refuse_repeated_names(names: Sequence[str], label: str) -> None:
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:

@@ -134,9 +134,7 @@ def refuse_left_out(
     knowledge: Knowledge, variables: Sequence[str], reasons: Mapping[str, str]
 ) -> None:
     """`reasons` say why a column of the table is no variable."""
-    rules = (*knowledge.forbidden, *knowledge.required)
-    lists = (*itertools.chain(*knowledge.orders), *(names for _, names in knowledge.targets))
-    for patterns, place in (*(Names(rule[:2], rule.place) for rule in rules), *lists):
+    for patterns, place in knowledge.names:
         for name in sorted(named_outright([*variables, *reasons], patterns) & reasons.keys()):
             raise InputError(f"{place} names {quoted(name)}, which is left out: {reasons[name]}.")
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple, cast
 
 from dicd_cli.errors import InputError
@@ -44,6 +45,12 @@ class Knowledge:
     required: tuple[Rule, ...] = ()
     orders: tuple[tuple[Names, ...], ...] = ()  # each one's tiers; none causes an earlier one
     targets: tuple[tuple[str, Names], ...] = ()  # environments, and what is intervened on there
+
+    @property
+    def names(self) -> list[Names]:
+        """Of variables, in all its statements."""
+        ends = (Names(rule[:2], rule.place) for rule in (*self.forbidden, *self.required))
+        return [*ends, *chain(*self.orders), *(names for _, names in self.targets)]
 
 
 def parse_arrows(arrows: Arrows, place: str) -> list[tuple[str, str]]:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from dicd_cli.drawing.scene import MISSING, DrawnEdge, Scene, repeats_strength
 from dicd_cli.io.run_folder import SavedRun
-from dicd_cli.wording import counted
+from dicd_cli.wording import abridged
 
 Kind = Literal["name", "word", "number", "share", "p"]
 
@@ -149,20 +149,16 @@ def variable_table(run: SavedRun) -> Table:
             Column("Variable", "name"): [name for name, _, _ in variables],
             Column("Kind", "word"): [kind for _, kind, _ in variables],
             Column("Levels", "name", "A weight is for a step towards the last."): [
-                _some(levels, ", " if kind == "nominal" else " < ") for _, kind, levels in variables
+                abridged(levels, ", " if kind == "nominal" else " < ", MOST_NAMES)
+                for _, kind, levels in variables
             ],
             Column("Empty cells", "number"): totals,
             Column("Share empty", "share"): [count and count / whole for count in totals],
             Column("Absent from", "name", "Environments in which it has no value at all."): [
-                _some(names, ", ") for names in absent
+                abridged(names, most=MOST_NAMES) for names in absent
             ],
         }
     )
-
-
-def _some(names: Sequence[str], joint: str) -> str:
-    rest = len(names) - MOST_NAMES
-    return joint.join(names[:MOST_NAMES]) + f" and {counted(rest, 'other')}" * (rest > 0)
 
 
 def tabulate(values: Mapping[Column, Sequence[Any]]) -> Table:

@@ -82,6 +82,17 @@ def test_a_pair_that_is_seldom_seen_together_is_a_warning(frame):
     assert found.is_warning and found.columns == ("a", "b", "c")
 
 
+@pytest.mark.parametrize("slips", [0, 3])
+def test_a_skip_pattern_is_a_warning(frame, rng, slips):
+    frame["smokes"] = rng.choice(["no", "yes"], ROWS)
+    frame["rare"] = 1 * (np.arange(ROWS) % 100 == 0)
+    assert "seldom-together" not in records(holed(frame, 0.4))
+    frame.loc[frame.index[frame["smokes"] == "no"][slips:], "d"] = np.nan
+    found = records(frame)["seldom-together"]
+    assert "'d' and any value of 'smokes' but 'yes'." in found.message
+    assert found.columns == ("d", "smokes")
+
+
 def test_a_long_table_is_sampled_in_proportion_and_its_gaps_are_all_counted(frame):
     table = holed(pd.concat([frame] * 10, ignore_index=True), 0.05)
     dataset = read_table(table, "site", sample=1500)

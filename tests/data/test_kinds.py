@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import InputError, read_table
+from dicd_cli import InputError, discover, read_table
 from dicd_cli.data.scales import order_of
 
 ROWS = 1000
@@ -230,7 +230,7 @@ def test_type_gives_the_order(frame, rng, levels):
         ("n=nominl", "Did you mean 'nominal'"),
         ("m=count", "'m' matches no column"),
         ("n=nominal:1,2", "levels of an ordinal column"),
-        ("hue=ordinal:red,Red", "each once"),
+        ("hue=ordinal:red,red", "each once"),
         (["n=count", "n=ordinal"], "gives 'n' two types"),
         ("site=nominal", "it tells the environments"),
         ("n=count", "'n' a count, but data row 4 has '-1'"),
@@ -277,6 +277,29 @@ def test_exclusive_indicators_are_one_variable(frame, rng, names, shares, name, 
     assert cells.tolist() == [levels[code] for code in codes]
     _, apart = record(frame, "indicators").flag
     assert list(kinds(frame, type=apart)) == list(frame)
+
+
+@pytest.mark.parametrize("is_read", [False, True])
+@pytest.mark.parametrize(
+    ("knowledge", "is_merged"),
+    [
+        ({"root": "reg_n"}, False),
+        ({"tiers": "reg_* < b"}, False),
+        ({"knowledge": {"forbidden_edges": [["a", "REG_S"]]}}, False),
+        ({"root": "reg"}, True),
+        ({"tiers": "a < *"}, True),
+    ],
+)
+def test_indicators_that_knowledge_names_stay_apart(frame, rng, knowledge, is_merged, is_read):
+    frame = frame.assign(**indicators(rng, ["reg_n", "reg_s", "reg_w"], [0.25] * 3)[0])
+    graph = discover(read_table(frame) if is_read else frame, **knowledge).graph
+    assert list(graph.nodes) == (["a", "b", "reg"] if is_merged else list(frame))
+
+
+def test_knowledge_cannot_part_indicators_that_cover_every_row(frame, rng):
+    frame = frame.assign(**indicators(rng, ["reg_n", "reg_s", "reg_w"], [0.25, 0.25, 0.5])[0])
+    with pytest.raises(InputError, match="'reg_n', which is left out: a level of 'reg'"):
+        discover(frame, root="reg_n")
 
 
 def test_a_merged_variable_has_a_gap_only_where_its_level_is_unknown(frame, rng):

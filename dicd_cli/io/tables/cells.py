@@ -32,10 +32,6 @@ _WRITTEN = {
 SERIAL = r"(?i)^([a-z]+[-_]?\d+[a-z]*|\d+[-_]?[a-z]+)$"  # such as 17B
 
 
-# These show most words to be no numbers. A cast that fails is slow, for it fails in every cell.
-_FIRST_CELLS = 32
-
-
 class Cells(NamedTuple):
     """Consecutive cells of one column, with what it takes to read them and to cite one."""
 
@@ -169,6 +165,12 @@ def folded(text: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_in(cells, pa.array(_MISSING, cells.type)), None, cells)
 
 
+def spelled(text: pa.Array) -> pa.Array:
+    """As `folded`, but in their own letter case."""
+    cells = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
+    return pc.if_else(folded(text).is_null(), None, cells)
+
+
 def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
     """Which of these `folded` are numbers, with this decimal mark and any other for thousands."""
     return pc.match_substring_regex(cells, _WRITTEN[mark])
@@ -176,12 +178,12 @@ def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
 
 def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:
     lowered = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    spelled = pc.is_in(lowered, pa.array([code.lower() for code in codes], cells.type))
+    is_named = pc.is_in(lowered, pa.array([code.lower() for code in codes], cells.type))
     cells, values = folded(cells), np.full(len(cells), np.nan)
     for mark in marks if (numbers := numeric_codes(codes)) else ():
         read = to_numbers(pc.if_else(are_numbers(cells, mark), cells, None), mark)
         values = values if read is None else np.where(np.isnan(values), read, values)
-    return pc.or_(spelled, np.isin(values, numbers))
+    return pc.or_(is_named, np.isin(values, numbers))
 
 
 def label_rows(

@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Mark
 from dicd_cli.data.identifiers import says_id
-from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS, Stated
+from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS, MOST_LEVELS, Stated
 from dicd_cli.data.scales import order_of_bands
+from dicd_cli.data.selection import numeric_codes
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import (
     BOOLEANS,
@@ -29,9 +30,10 @@ from dicd_cli.io.tables.cells import (
     folded,
     is_text,
     plain,
+    spelled,
     to_numbers,
 )
-from dicd_cli.wording import MOST_NAMES_LISTED, counted, naming, pasteable, quoted
+from dicd_cli.wording import MOST_NAMES_LISTED, counted, naming, pasteable, quoted, stating
 
 _NEARLY_A_NUMBER = r"^[<>$€£]? ?[+-]?[\d.,' \x{a0}\x{202f}]*\d[ %€]*$"
 _DATE = r"^\d{1,4}([./]\d{1,2}[./]|-\d{1,2}-|:\d\d:)\d{1,4}"  # or a time
@@ -39,6 +41,7 @@ _DATE = r"^\d{1,4}([./]\d{1,2}[./]|-\d{1,2}-|:\d\d:)\d{1,4}"  # or a time
 # An error describes so many rows, and offers so many different words as codes for --na.
 _MOST_DESCRIBED = 4
 _MOST_CODES = 5
+_MOST_OFFERED = 12  # levels for --type: a scale from 0 to 10, and one more
 
 # Plain numbers, as in 0, 1, 2 and 3+, are bands only if they are few and the true bands are no
 # stray cells, but have this share of the rows.
@@ -54,7 +57,7 @@ Content = Literal["numbers", "two words", "one word", "labels", "text", "empty"]
 
 class ColumnType(NamedTuple):
     content: Content
-    words: tuple[str, ...] = ()  # those for 0 and 1, in lower case
+    words: tuple[str, ...] = ()  # those for 0 and 1, in lower case, or the only one as it is
     spellings: tuple[str, ...] = ()  # the same, or false and true, as the table first has them
     reason: str = ""  # why it is no variable
     is_sparse: bool = False  # whether it is words in under half of the rows
@@ -76,7 +79,7 @@ class ColumnType(NamedTuple):
         if not is_text(cells := plain(column.values)):
             numbers = to_numbers(cells)
             return numbers if numbers is not None and np.isnan(numbers).all() else None
-        cells = folded(cells)
+        cells = spelled(cells) if self.content == "one word" else folded(cells)
         codes = pc.index_in(cells, pa.array(self.words, cells.type))
         return as_floats(codes) if codes.null_count == cells.null_count else None
 
@@ -102,6 +105,7 @@ def infer_types(
 ) -> dict[str, ColumnType]:
     """From some runs of each column's cells."""
     types, non_numeric = {}, list[_NonNumeric]()
+    scales: dict[str, list[str]] = {}  # the columns that may be ordinal, by their levels
     for name, own in columns.items():
         runs = [cells.numbers() for cells in own]
         if len(numbers := [run for run in runs if run is not None]) == len(runs):
@@ -110,23 +114,26 @@ def infer_types(
             types[name] = ColumnType("empty", reason="empty") if is_empty else numeric
             continue
         given = stated.get(name)
-        is_typed = bool(given and given.is_flag)
         if given and given.kind in ("continuous", "count"):
             non_numeric += list(_non_numeric_cells(own)) or _refuse_words(own, given)
             continue
-        types[name], levels = _type_of_text(own, is_typed)
+        types[name], levels = _type_of_text(own, given)
         has_digits = not len(levels) or pc.match_substring_regex(levels, r"\d|^[+-]?inf").true_count
-        is_category = is_typed or (given and types[name].content != "text")
-        if not is_category and has_digits:
+        is_ordered = given and given.kind == "ordinal" and types[name].content != "text"
+        if has_digits and not (is_ordered or (given and given.is_flag)):
             strays = list(_non_numeric_cells(own))
-            non_numeric += [] if strays and _are_bands(levels, strays, own) else strays
+            if strays and not _are_bands(levels, strays, own):
+                non_numeric += strays
+                if 1 < len(levels) <= _MOST_OFFERED:
+                    scales.setdefault(_likely_order(levels.to_pylist()), []).append(name)
     if non_numeric:
-        _refuse_non_numeric(non_numeric, decimal)
+        _refuse_non_numeric(non_numeric, decimal, scales)
     return types
 
 
-def _type_of_text(column: Sequence[Cells], is_typed: bool) -> tuple[ColumnType, pa.Array]:
+def _type_of_text(column: Sequence[Cells], stated: Stated | None) -> tuple[ColumnType, pa.Array]:
     """With its different words. If `--type` names it, it is a variable whatever they look like."""
+    is_typed, keeps_case = bool(stated and stated.is_flag), stated and stated.keeps_case
     name, arrays = column[0].name, [plain(cells.values) for cells in column]
     if odd := [own.type for own in arrays if not is_text(own) and to_numbers(own) is None]:
         if is_typed:
@@ -140,11 +147,12 @@ def _type_of_text(column: Sequence[Cells], is_typed: bool) -> tuple[ColumnType, 
         "" if is_typed else _why_no_variable(name, levels, filled),
         2 * filled < len(text),
     )
-    if len(levels) in (1, 2) and not reason and not is_sparse:
+    if len(levels) in (1, 2) and not (reason or is_sparse or keeps_case):
         own = tuple(sorted(levels.to_pylist()))
-        if len(own) == 1:
-            return ColumnType("one word", own, reason="constant"), levels
-        return ColumnType("two words", own, _spellings(own, text)), levels
+        if len(own) == 2:
+            return ColumnType("two words", own, _spellings(own, text)), levels
+        if len(only := spelled(text).drop_null().unique()) == 1:
+            return ColumnType("one word", (only[0].as_py(),), reason="constant"), levels
     content: Content = "labels" if is_typed or len(levels) <= MOST_LABELS else "text"
     return ColumnType(content, reason=reason, is_sparse=is_sparse and not is_typed), levels
 
@@ -158,7 +166,28 @@ def _why_no_variable(name: str, levels: pa.Array, filled: int) -> str:
         return "identifiers" if says_id(name) and len(levels) >= FEWEST_ROWS else ""
     if pc.approximate_median(pc.count_substring(levels, " ")).as_py() >= _SPACES_OF_PROSE:
         return "free text"
-    return "identifiers" if are_distinct or says_id(name) else TOO_MANY_WORDS
+    return "identifiers" if are_distinct or says_id(name) else why_no_levels(levels.to_pylist())
+
+
+def why_no_levels(words: Sequence[str]) -> str:
+    """Empty if these different words can be those of a nominal variable."""
+    numbers = len(numeric_codes(words))
+    if numbers > 2 * (len(words) - numbers):
+        return "numbers among words, which --na can mark as missing"
+    if len(words) > MOST_LEVELS:
+        return f"over {MOST_LEVELS} different words"
+    return TOO_MANY_WORDS if len(words) > MOST_LABELS else ""
+
+
+def _likely_order(levels: Sequence[str]) -> str:
+    """As `--type` takes it: by the first number in each, and those with none last."""
+
+    def place(level: str) -> tuple[float, bool, str]:
+        number = re.search(r"(^-)?\d+(\.\d+)?", level)
+        return float(number[0]) if number else np.inf, level[0] not in "<≤", level
+
+    escaped = (level.replace('"', '""') for level in sorted(levels, key=place))
+    return ",".join(f'"{level}"' if set(level) & set(',"') else level for level in escaped)
 
 
 def _are_bands(levels: pa.Array, strays: Sequence[_NonNumeric], column: Sequence[Cells]) -> bool:
@@ -222,7 +251,9 @@ def _non_numeric_cells(column: Sequence[Cells]) -> Iterator[_NonNumeric]:
             yield _NonNumeric(cells.name, text[row].as_py(), cells.label, number, line)
 
 
-def _refuse_non_numeric(cells: Sequence[_NonNumeric], decimal: Mark | None) -> NoReturn:
+def _refuse_non_numeric(
+    cells: Sequence[_NonNumeric], decimal: Mark | None, scales: Mapping[str, Sequence[str]]
+) -> NoReturn:
     """Says where they are, and gives the flag that gets past all of them."""
     ordered = sorted(cells, key=lambda cell: (cell.label or "", cell.row))
     names = Counter(cell.place for cell in ordered if cell.value.strip() == cell.column)
@@ -250,6 +281,10 @@ def _refuse_non_numeric(cells: Sequence[_NonNumeric], decimal: Mark | None) -> N
         sentences.append("If the sections are different sites, save each as a file of its own.")
     if decimal and any(set(cell.value) & set(".,") for cell in cells):
         sentences.append(f"--decimal {decimal} may be wrong.")
+    if scales and not names:
+        orders = list(scales)[:_MOST_DESCRIBED]
+        flags = [word for own in orders for word in stating(scales[own], f"ordinal:{own}")]
+        sentences.append(f"If they are levels, add {pasteable(flags)} with the lowest first.")
     raise InputError(" ".join([*sentences, _remedy(ordered, rows, bool(names))]))
 
 

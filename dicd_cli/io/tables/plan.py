@@ -10,10 +10,9 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.identifiers import Verdict, find_identifiers
 from dicd_cli.data.options import MOST_LABELS, MOST_LEVELS, Scope, Stated, TableSettings
 from dicd_cli.data.scales import order_of
-from dicd_cli.data.selection import numeric_codes
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import Cells, label_rows
-from dicd_cli.io.tables.column_types import TOO_MANY_WORDS, ColumnType, Content
+from dicd_cli.io.tables.column_types import ColumnType, Content, why_no_levels
 from dicd_cli.io.tables.delimited import Batch
 from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.io.tables.vocabulary import Vocabulary
@@ -62,11 +61,15 @@ class Plan:
     def keeps_gaps(self) -> bool:
         return self.settings.missing == "keep"
 
+    def keeps_case(self, name: str) -> bool:
+        return name in self.stated and self.stated[name].keeps_case
+
     def judged(self, vocabularies: Mapping[str, Vocabulary]) -> "Plan":
         """With a reason for each column of labels that these words make no variable."""
         types = dict(self.types)
         for name in (name for name in self.holding("labels") if name in vocabularies):
-            reason = types[name].reason or self._why_not(name, vocabularies[name].levels)
+            levels = vocabularies[name].levels(self.keeps_case(name))
+            reason = types[name].reason or self._why_not(name, levels)
             types[name] = types[name]._replace(reason=reason)
         return replace(self, types=types)
 
@@ -79,12 +82,9 @@ class Plan:
                     " different words, which is the limit. Merge some, or leave it out."
                 )
             return ""
-        if len(levels) > MOST_LABELS:
-            return TOO_MANY_WORDS
         is_ordered = (stated and stated.kind == "ordinal") or len(levels) <= 2 or order_of(levels)
-        numbers = len(numeric_codes(levels))
-        if not (stated or is_ordered) and numbers > 2 * (len(levels) - numbers):
-            return "numbers among words, which --na can mark as missing"
+        if (len(levels) > MOST_LABELS or not is_ordered) and (reason := why_no_levels(levels)):
+            return reason
         if "ordinal" not in kinds or name in self.group_of:
             return NOT_TAKEN
         if self.types[name].is_sparse and not self.keeps_gaps:

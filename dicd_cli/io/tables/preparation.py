@@ -23,11 +23,13 @@ from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.column_types import TOO_MANY_WORDS
 from dicd_cli.io.tables.plan import NOT_TAKEN, Plan
 from dicd_cli.io.tables.sources import OpenTable
 from dicd_cli.io.tables.tally import FILE_STRIDE, Rows, Tally
+from dicd_cli.io.tables.vocabulary import Vocabulary
 from dicd_cli.notes import Note, note, warning
-from dicd_cli.wording import counted, listed, quoted
+from dicd_cli.wording import abridged, counted, listed, pasteable, quoted, stating
 
 # Streamed moments are of the complete rows. They stand for a table if those are this share of each
 # environment, as where its few gaps all lie outside the sample.
@@ -99,7 +101,9 @@ class Scanned:
             if own.reason and plan.identifiers.get(name) in (None, "doubtful"):
                 reasons.setdefault(own.reason, []).append(name)
         for reason, names in reasons.items():
-            dataset = steps.leave_out(dataset, names, reason)
+            can_keep = reason == TOO_MANY_WORDS and "nominal" in plan.scope.kinds
+            keep = stating(names, "nominal") if can_keep else ()
+            dataset = steps.leave_out(dataset, names, reason, keep)
         patterns = as_texts(self.options.get("columns"))
         dataset = leave_out_identifiers(dataset, plan.identifiers, patterns)
         untaken = [name for name in reasons.get(NOT_TAKEN, ()) if name not in plan.group_of]
@@ -131,8 +135,13 @@ class Scanned:
         typed = {name: own.kind for name, own in stated.items() if own.is_flag}
         fixed = {name for name in typed if typed[name] != "continuous"}
         dataset = kinds.find_kinds(dataset, stated, plan.scope)
+        dataset = dataset.with_notes(
+            *_merged_spellings(dataset, plan, vocabularies), *kinds.odd_levels(dataset, typed)
+        )
         if "nominal" in plan.scope.kinds:
-            dataset = merge_indicators(dataset, {*typed, *self.apart}, self.header)
+            dataset = merge_indicators(
+                dataset, {*typed, *self.apart}, plan.scope.known, self.header
+            )
             is_wanted = np.array([name not in self.guessed for name in dataset.columns])
             dataset = steps.keep_columns(dataset, is_wanted)
             _require_enough(dataset, self.label, dataset.rows_used)
@@ -160,8 +169,8 @@ def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
     for name, column in zip(names, cells.T, strict=True):
         column[:], levels = rows.numbers.pop(0), plan.types[name].spellings
         if plan.types[name].content == "labels":
-            words = tally.vocabularies[name]
-            column[:], levels = words.codes(column), tuple(words.levels)
+            words, keeps_case = tally.vocabularies[name], plan.keeps_case(name)
+            column[:], levels = words.codes(column, keeps_case), tuple(words.levels(keeps_case))
         if group := plan.group_of.get(name):
             own = schema.get((group, True), Variable(group, "continuous", (), (), True))
             schema[group, True] = replace(own, columns=(*own.columns, name))
@@ -208,6 +217,21 @@ def _only(dataset: Dataset, names: Collection[str]) -> Dataset:
         gaps={name: own for name, own in dataset.gaps.items() if name in kept},
         gaps_by_environment={n: own for n, own in dataset.gaps_by_environment.items() if n in kept},
     )
+
+
+def _merged_spellings(
+    dataset: Dataset, plan: Plan, vocabularies: Mapping[str, Vocabulary]
+) -> Iterator[Note]:
+    worded = (name for name in dataset.variables if name in vocabularies)
+    merged = {
+        name: own for name in worded if (own := vocabularies[name].merged(plan.keeps_case(name)))
+    }
+    if merged:
+        facts = [f"{listed(words)} in {quoted(name)}" for name in merged for words in merged[name]]
+        flag = stating(list(merged), "nominal") if "nominal" in plan.scope.kinds else ()
+        message = f"Read as one level, whatever their case: {abridged(facts, '; ')}."
+        message += f" To keep them apart, add {pasteable(flag)}" * bool(flag)
+        yield note("merged-spellings", message, merged, flag)
 
 
 def _not_taken(plan: Plan, names: Sequence[str], rows: int = 0) -> Iterator[Note]:

@@ -92,7 +92,8 @@ def as_dataset(
         if given or env_col not in (None, table.env_col):
             names = ", ".join(given) or "env_col"
             raise InputError(f"A Dataset is already read. Give {names} to read_table.")
-        return table.narrowed(scope) if table.narrowed and scope.wider else table
+        may_differ = scope.wider or (scope.known and any(each.indicators for each in table.schema))
+        return table.narrowed(scope) if table.narrowed and may_differ else table
 
     started, header, notes = time.perf_counter(), table.header, list(table.notes)
     settings, groups = check_settings(options), selection.parse_groups(options.get("group"))

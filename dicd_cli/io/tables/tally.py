@@ -120,9 +120,9 @@ class Tally:
         labels, label_of_row = label_rows(env_cells, part.site, len(batch.places))
         tallies = self._count_rows(labels, np.bincount(label_of_row).tolist())
         is_labelled = np.array([label is not None for label in labels])[label_of_row]
-        for name in plan.holding("labels"):
-            if name in cells:
-                numbers[name] = self.vocabularies[name].hashes(cells[name].values)
+        for name in plan.holding("labels", "two words"):
+            if name in cells:  # Two words have their numbers, but their spellings are wanted.
+                numbers.setdefault(name, self.vocabularies[name].hashes(cells[name].values))
         for name in (name for name, is_ordered in part.categories.items() if is_ordered):
             if name in cells:
                 self.vocabularies[name].note_order(batch.columns[name])

@@ -16,19 +16,37 @@ import pyarrow.compute as pc
 from dicd_cli.arrays import Floats
 from dicd_cli.data.kinds import recoded
 from dicd_cli.data.options import MOST_LEVELS
-from dicd_cli.io.tables.cells import as_text, folded
+from dicd_cli.io.tables.cells import as_text, spelled
 
 _HASH_BYTES = 6  # A float holds them exactly.
+_MOST_SPELLINGS = 4 * MOST_LEVELS  # A level may be written in several ways.
 
 
 class Vocabulary:
     def __init__(self) -> None:
-        self.spellings: dict[str, str] = {}  # of each folded word, as the table first has it
+        self._spellings: dict[str, str] = {}  # of each normalised word, as the table first has it
         self._orders: dict[tuple[str, ...], None] = {}  # the ordered dictionaries that were met
 
+    def levels(self, keeps_case: bool) -> list[str]:
+        return [self._spellings[words[0]] for words in self._alike(keeps_case)]
+
+    def merged(self, keeps_case: bool) -> list[list[str]]:
+        """The spellings of each level that has several."""
+        return [words for words in self._alike(keeps_case) if words[1:]]
+
+    def _alike(self, keeps_case: bool) -> list[list[str]]:
+        """Each level's words. Letter case counts if nothing else tells any apart."""
+        alike: dict[str, list[str]] = {}
+        for word in self._spellings:
+            alike.setdefault(word.lower(), []).append(word)
+        levels = [alike[word] for word in sorted(alike)]
+        if keeps_case or len(levels) == 1 or self._is_full:
+            return [[word] for words in levels for word in sorted(words)]
+        return levels
+
     @property
-    def levels(self) -> list[str]:
-        return [self.spellings[word] for word in sorted(self.spellings)]
+    def _is_full(self) -> bool:
+        return len(self._spellings) > _MOST_SPELLINGS
 
     @property
     def order(self) -> tuple[str, ...]:
@@ -41,15 +59,15 @@ class Vocabulary:
         return ()
 
     def hashes(self, cells: pa.Array) -> Floats:
-        """Of these cells' words, which it learns. Past the limit on levels all cells are gaps."""
-        if len(self.spellings) <= MOST_LEVELS:
+        """Of these cells' words, which it learns. Past its limit all cells are gaps."""
+        if not self._is_full:
             coded = as_text(cells).dictionary_encode()
-            words = folded(pc.utf8_normalize(coded.dictionary, "NFKC"))
-            known = words.drop_null().unique()[: MOST_LEVELS + 1]
+            words = spelled(pc.utf8_normalize(coded.dictionary, "NFKC"))
+            known = words.drop_null().unique()[: _MOST_SPELLINGS + 1]
             firsts = pc.utf8_trim_whitespace(coded.dictionary.take(pc.index_in(known, words)))
             for word, spelling in zip(known.to_pylist(), firsts.to_pylist(), strict=True):
-                self.spellings.setdefault(word, spelling)
-        if len(self.spellings) > MOST_LEVELS:
+                self._spellings.setdefault(word, spelling)
+        if self._is_full:
             return np.full(len(cells), np.nan)
         hashes = np.array([*map(_hash, words.to_pylist()), np.nan])
         return hashes[np.from_dlpack(coded.indices.fill_null(len(words))).astype(np.intp)]
@@ -60,14 +78,15 @@ class Vocabulary:
             self._orders[tuple(words.to_pylist())] = None
 
     def add(self, later: "Vocabulary") -> None:
-        if len(self.spellings) <= MOST_LEVELS:
-            self.spellings = later.spellings | self.spellings
+        if not self._is_full:
+            self._spellings |= later._spellings | self._spellings
         self._orders |= later._orders
 
-    def codes(self, hashes: Floats) -> Floats:
+    def codes(self, hashes: Floats, keeps_case: bool) -> Floats:
         """Each cell's place among the `levels`."""
-        known = np.array([_hash(word) for word in sorted(self.spellings)])
-        return recoded(hashes, np.sort(known), known.argsort().tolist())
+        levels = enumerate(self._alike(keeps_case))
+        known = dict(sorted((_hash(word), place) for place, words in levels for word in words))
+        return recoded(hashes, list(known), list(known.values()))
 
 
 def _hash(word: str | None) -> float:
