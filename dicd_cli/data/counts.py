@@ -1,6 +1,7 @@
 """Whether a count acts on its effects through log(1 + x), as is usual, or through its value."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -14,10 +15,7 @@ _CLEAR_GAIN = 4.0
 
 
 def find_linear_counts(dataset: Dataset) -> Dataset:
-    """Those that some continuous column follows clearly better in a line than in the logarithm.
-
-    A count's causes nearly always follow its logarithm, so they are no evidence against that.
-    """
+    """Those whose value fits some continuous column better, by more than its logarithm fits any."""
     counts = [each.name for each in dataset.schema if each.kind == "count"]
     others = [each.name for each in dataset.schema if not (each.is_discrete or each.is_group)]
     if not (counts and others):
@@ -34,9 +32,8 @@ def find_linear_counts(dataset: Dataset) -> Dataset:
             for each in (values, np.log1p(values))
         )
         gains = (1.0 * np.isfinite(values) @ np.isfinite(effects).T) * np.log(logged / straight)
-    linear = {
-        x for x, own in zip(counts, gains, strict=True) if any(own > _CLEAR_GAIN * np.log(size))
-    }
+    net = np.fmax.reduce(gains, 1, initial=0) + np.fmin.reduce(gains, 1, initial=0)
+    linear = set(compress(counts, net > _CLEAR_GAIN * np.log(size)))
     schema = (replace(each, is_linear=each.name in linear) for each in dataset.schema)
     return replace(dataset, schema=tuple(schema))
 
