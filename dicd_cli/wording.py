@@ -68,14 +68,16 @@ def naming(flag: str, names: Sequence[str], suffix: str = "") -> tuple[str, ...]
 
 def stating(names: Sequence[str], kind: str) -> tuple[str, ...]:
     """`--type a,b=kind`."""
-    lists = naming("--type", names)[1::2]
-    return tuple(word for own in lists for word in ("--type", f"{own}={kind}"))
+    return _assigning("--type", names, kind)
 
 
 def transforming(kinds: Mapping[str, str]) -> tuple[str, ...]:
     """`--transform a,b=log` and the like, from each column's transform."""
     words: list[str] = []
     for kind in sorted(set(kinds.values())):
-        lists = naming("--transform", [name for name in kinds if kinds[name] == kind])[1::2]
-        words += (word for names in lists for word in ("--transform", f"{names}={kind}"))
+        words += _assigning("--transform", [name for name in kinds if kinds[name] == kind], kind)
     return tuple(words)
+
+
+def _assigning(flag: str, names: Sequence[str], value: str) -> tuple[str, ...]:
+    return tuple(word for own in naming(flag, names)[1::2] for word in (flag, f"{own}={value}"))

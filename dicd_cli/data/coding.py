@@ -64,9 +64,7 @@ _UNIT_TOLERANCE = 1.5
 def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterator[Note]:
     if not columns:
         return
-    total = len(environment_of_row)
-    size = min(total, sampling.check_sample_size(len(columns)))
-    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    rows = sampling.random_rows(len(environment_of_row), sampling.check_sample_size(len(columns)))
     columns_of: dict[float, list[str]] = {}
     for name, values in columns.items():
         ends = [float(np.fmin.reduce(values)), float(np.fmax.reduce(values))]

@@ -7,8 +7,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.sampling import check_sample_size
-from dicd_cli.data.zigzag import centred_within
+from dicd_cli.data.sampling import centred_within, check_sample_size, random_rows
 
 # The value must fit better by this multiple of log N in deviance, twice the penalty of an edge.
 _CLEAR_GAIN = 4.0
@@ -20,9 +19,8 @@ def find_linear_counts(dataset: Dataset) -> Dataset:
     others = [each.name for each in dataset.schema if not (each.is_discrete or each.is_group)]
     if not (counts and others):
         return dataset
-    total, columns = len(dataset.cells), dataset.by_column()
-    size = min(total, check_sample_size(len(others)))
-    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    columns = dataset.by_column()
+    rows = random_rows(len(dataset.cells), check_sample_size(len(others)))
     environments = dataset.environment_of_row[rows].astype(float)
     values, effects = (np.array([columns[x][rows] for x in own]) for own in (counts, others))
     with np.errstate(all="ignore"):  # Columns that are never seen together give NaN, and no gain.
@@ -33,7 +31,7 @@ def find_linear_counts(dataset: Dataset) -> Dataset:
         )
         gains = (1.0 * np.isfinite(values) @ np.isfinite(effects).T) * np.log(logged / straight)
     net = np.fmax.reduce(gains, 1, initial=0) + np.fmin.reduce(gains, 1, initial=0)
-    linear = set(compress(counts, net > _CLEAR_GAIN * np.log(size)))
+    linear = set(compress(counts, net > _CLEAR_GAIN * np.log(len(rows))))
     schema = (replace(each, is_linear=each.name in linear) for each in dataset.schema)
     return replace(dataset, schema=tuple(schema))
 

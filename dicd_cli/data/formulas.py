@@ -17,7 +17,7 @@ from dicd_cli.data.dataset import Columns, Dataset
 from dicd_cli.data.moments import two_valued
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.rounding import Equation, Form
-from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, quantile
+from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, quantile, random_rows
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted
 
@@ -80,8 +80,7 @@ def check_formulas(columns: Columns, dataset: Dataset) -> Iterator[Note]:
     """`columns` are some of those of `dataset`, as they were before any transform."""
     if len(names := list(columns)) < 2:
         return
-    size = min(len(dataset.cells), check_sample_size(len(names)), _CONFIRMING_ROWS)
-    rows = np.random.default_rng(0).choice(len(dataset.cells), size, replace=False)
+    rows = random_rows(len(dataset.cells), min(check_sample_size(len(names)), _CONFIRMING_ROWS))
     values = np.array([column[rows] for column in columns.values()])
     if dataset.has_gaps:  # Proposals come from the rows that have fewest.
         order = np.isnan(values).sum(axis=0).argsort(kind="stable")

@@ -11,7 +11,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.formulas import computed_warning
-from dicd_cli.data.sampling import check_sample_size
+from dicd_cli.data.sampling import check_sample_size, random_rows
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import MOST_NAMES_LISTED, naming, pasteable, quoted
 
@@ -27,9 +27,7 @@ def check_recodings(dataset: Dataset, computed: Collection[str]) -> Iterator[Not
     owners = [dataset.schema[index] for index in dataset.variable_of_column]
     if not (sources := [column for column, each in enumerate(owners) if each.levels]):
         return
-    total = len(dataset.cells)
-    size = min(total, check_sample_size(len(owners)))
-    cells = dataset.cells[np.random.default_rng(0).choice(total, size, replace=False)]
+    cells = dataset.cells[random_rows(len(dataset.cells), check_sample_size(len(owners)))]
     levels = np.array([len(each.levels) for each in owners])
     is_open = np.array([not (each.is_group or each.name in computed) for each in owners])
     found: dict[int, int] = {}

@@ -44,6 +44,11 @@ def even_sample(environment_of_row: Places, rows: int) -> Places:
     return np.concatenate([rng.choice(own, min(quota, len(own)), replace=False) for own in members])
 
 
+def random_rows(total: int, most: int) -> Places:
+    """Up to so many, whatever their environments, in random order."""
+    return np.random.default_rng(0).choice(total, min(total, most), replace=False)
+
+
 def check_sample_size(columns: int) -> int:
     return int(np.clip(_CHECKED_CELLS // columns, *_CHECKED_ROWS))
 
@@ -145,3 +150,12 @@ def winsorised(values: Floats, share: float) -> Floats:
     ordered = np.sort(values)
     low, high = quantile(ordered, share)[:, None], quantile(ordered, 1 - share)[:, None]
     return (np.clip(values, low, high) - low) / np.where(high > low, high - low, 1)
+
+
+def centred_within(values: Floats, labels: Floats) -> Floats:
+    """Each line within each label. Gaps are one label."""
+    levels, places = np.unique(labels, return_inverse=True)
+    sums, counts = np.zeros((2, len(levels), len(values)))
+    np.add.at(sums, places, np.nan_to_num(values.T))
+    np.add.at(counts, places, np.isfinite(values.T))
+    return np.asarray(values - (sums / counts)[places].T)

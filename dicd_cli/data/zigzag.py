@@ -8,7 +8,13 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.ratings import off_scale_codes
-from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, winsorised
+from dicd_cli.data.sampling import (
+    STANDARD_ERRORS,
+    centred_within,
+    check_sample_size,
+    random_rows,
+    winsorised,
+)
 
 # Both a rise and a fall must be so many standard deviations. A long table shows slight ones along
 # any rating, where two paths of opposite sign meet.
@@ -32,9 +38,7 @@ def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
     """
     if not names:
         return []
-    total = len(dataset.cells)
-    size = min(total, check_sample_size(len(dataset.columns)))
-    rows = np.random.default_rng(0).choice(total, size, replace=False)
+    rows = random_rows(len(dataset.cells), check_sample_size(len(dataset.columns)))
     columns = {name: cells[rows] for name, cells in dataset.by_column().items()}
     known = [each.name for each in dataset.schema if each.kind == "nominal"]
     others = np.array([name for name in columns if name not in known], object)
@@ -57,15 +61,6 @@ def unordered_codes(dataset: Dataset, names: Sequence[str]) -> list[str]:
         numbered = (v.name for v in dataset.schema if v.kind == "ordinal" and not v.is_worded)
         coded = dict(off_scale_codes({name: columns[name] for name in numbered})) if found else {}
     return [name for name in found if name not in coded]
-
-
-def centred_within(values: Floats, labels: Floats) -> Floats:
-    """Each line within each label. Gaps are one label."""
-    levels, places = np.unique(labels, return_inverse=True)
-    sums, counts = np.zeros((2, len(levels), len(values)))
-    np.add.at(sums, places, np.nan_to_num(values.T))
-    np.add.at(counts, places, np.isfinite(values.T))
-    return np.asarray(values - (sums / counts)[places].T)
 
 
 def _zigzag(values: Floats, seen: Floats, codes: Floats, is_other: Mask) -> float:

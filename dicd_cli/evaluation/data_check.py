@@ -26,7 +26,7 @@ from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
-from dicd_cli.model.coefficients import Estimate
+from dicd_cli.model.coefficients import Estimate, least_of
 from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.partial_correlations import (
     CurvedTest,
@@ -266,8 +266,8 @@ def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
 
     # Bonferroni's correction: for coefficients, columns, the two tests and environments.
     p_values, mechanism = fit.estimate.effects.invariance_p, fit.estimate.shifts.mechanism
-    tested = p_values[np.isfinite(p_values) & fit.is_causal]
-    p = min(1.0, float(tested.min()) * len(tested)) if len(tested) else None
+    least = least_of(p_values) if fit.is_causal else math.nan
+    p = None if math.isnan(least) else least
     level = _LEVEL / len(dataset.columns) / 2
     departs = mechanism.departs & (mechanism.p < level / len(names)) & fit.is_causal
     # Many small environments may differ clearly, though none does alone.

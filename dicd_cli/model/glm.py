@@ -306,20 +306,6 @@ class Glm:
         return np.copysign(sizes, statistics)
 
 
-def fit_glm(
-    child: Variable,
-    cells: Floats,
-    inputs: Floats,
-    environments: Places | None = None,
-    weights: Floats | None = None,
-) -> Glm:
-    """Of a discrete child's cells on (rows, inputs), with an intercept for each environment."""
-    environments = np.zeros(len(cells), np.intp) if environments is None else environments
-    weights = np.ones(len(cells)) if weights is None else weights
-    start = Glm.start(Rows.of(child, cells, inputs, environments, weights))
-    return start.with_own(int(environments.any())).fitted()
-
-
 def _units(inputs: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """Means and standard deviations. A two-valued input's unit is half its range, however rare."""
     rough_means, rough_scales = mean_and_scale(inputs)

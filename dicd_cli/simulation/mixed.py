@@ -13,17 +13,15 @@ predictor as far, anew in each environment.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Kind, Noise
-from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.nonlinear import PILOT_ROWS
 from dicd_cli.simulation.recipe import Recipe
-from dicd_cli.simulation.scm import NOISES, SCM, random_weights, signed
+from dicd_cli.simulation.scm import NOISES, OrderedSCM, random_weights, signed
 
 KIND_SHARES: dict[Kind, float] = {
     "continuous": 0.4,
@@ -95,12 +93,10 @@ class Mechanism:
 
 
 @dataclass(frozen=True, eq=False)
-class MixedSCM(SCM):
-    """The variables stay in causal order. Their shifts are in the mechanisms' intercepts."""
+class MixedSCM(OrderedSCM):
+    """The shifts are in the mechanisms' intercepts."""
 
     mechanisms: tuple[Mechanism, ...]
-    shown: Places  # (names,); the variable in each column
-    units: Floats  # (names,); for the continuous columns alone
 
     def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
         values = np.empty((len(self.mechanisms), rows))
@@ -125,21 +121,9 @@ class MixedSCM(SCM):
                 columns[name] = np.array(response.labels)[cells.astype(np.intp)]
         return pd.DataFrame(columns)
 
-    def graph(self) -> Graph:
-        edges = (
-            Edge(source, target)
-            for source, cause in zip(self.names, self.shown, strict=True)
-            for target, effect in zip(self.names, self.shown, strict=True)
-            if cause in self.mechanisms[effect].weights
-        )
-        return Graph(self.names, tuple(edges))
-
-    def in_units(self, factors: Floats) -> Self:
-        return replace(self, units=self.units * factors)
-
-    def shuffled(self, rng: np.random.Generator) -> Self:
-        order = rng.permutation(len(self.names))
-        return replace(self, shown=self.shown[order], units=self.units[order])
+    def adjacency(self) -> Mask:
+        causes = range(len(self.mechanisms))
+        return np.array([[cause in each.weights for each in self.mechanisms] for cause in causes])
 
 
 def mixed_scm(recipe: Recipe, rng: np.random.Generator) -> MixedSCM:

@@ -2,18 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Mechanism, Noise
-from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.scm import (
     NOISES,
-    SCM,
     WEIGHT_RANGE,
+    OrderedSCM,
     hidden_deviations,
     random_weights,
     signed,
@@ -66,15 +64,10 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
-class NonlinearSCM(SCM):
-    """A variable is the sum of its terms, plus noise.
-
-    The variables stay in causal order, and one that no column shows is hidden.
-    """
+class NonlinearSCM(OrderedSCM):
+    """A variable is the sum of its terms, plus noise."""
 
     terms: tuple[tuple[Term, ...], ...]  # by variable
-    shown: Places  # (names,); the variable in each column
-    units: Floats  # (names,)
 
     def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
         table = np.empty((rows, len(self.names)))
@@ -85,21 +78,12 @@ class NonlinearSCM(SCM):
             table[start : start + BLOCK_ROWS] = values[:, self.shown] * self.units
         return table
 
-    def graph(self) -> Graph:
+    def adjacency(self) -> Mask:
         adjacency = np.zeros((len(self.terms), len(self.terms)), bool)
         for effect, terms in enumerate(self.terms):
             for term in terms:
                 adjacency[term.parents, effect] = True
-        pairs = np.argwhere(adjacency[np.ix_(self.shown, self.shown)])
-        edges = (Edge(self.names[cause], self.names[effect]) for cause, effect in pairs)
-        return Graph(self.names, tuple(edges))
-
-    def in_units(self, factors: Floats) -> Self:
-        return replace(self, units=self.units * factors)
-
-    def shuffled(self, rng: np.random.Generator) -> Self:
-        order = rng.permutation(len(self.names))
-        return replace(self, shown=self.shown[order], units=self.units[order])
+        return adjacency
 
 
 def nonlinear_scm(recipe: Recipe, rng: np.random.Generator) -> NonlinearSCM:

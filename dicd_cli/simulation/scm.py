@@ -12,10 +12,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Noise, Preset
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.wording import counted
 
@@ -108,6 +108,30 @@ class SCM(ABC):
     @abstractmethod
     def graph(self) -> Graph:
         """The truth, among the named variables."""
+
+
+@dataclass(frozen=True, eq=False)
+class OrderedSCM(SCM):
+    """The variables stay in causal order, and one that no column shows is hidden."""
+
+    shown: Places  # (names,); the variable in each column
+    units: Floats  # (names,); a discrete column ignores its own
+
+    @abstractmethod
+    def adjacency(self) -> Mask:
+        """(variables, variables)"""
+
+    def graph(self) -> Graph:
+        pairs = np.argwhere(self.adjacency()[np.ix_(self.shown, self.shown)])
+        edges = (Edge(self.names[cause], self.names[effect]) for cause, effect in pairs)
+        return Graph(self.names, tuple(edges))
+
+    def in_units(self, factors: Floats) -> Self:
+        return replace(self, units=self.units * factors)
+
+    def shuffled(self, rng: np.random.Generator) -> Self:
+        order = rng.permutation(len(self.names))
+        return replace(self, shown=self.shown[order], units=self.units[order])
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,13 +8,21 @@ from scipy import optimize, stats
 from scipy.special import expit, softmax
 
 from dicd_cli.data.schema import Variable
-from dicd_cli.model.glm import fit_glm
+from dicd_cli.model.glm import Glm, Rows
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 KINDS = {"binary": 2, "ordinal": 4, "nominal": 3, "count": 0}
 ROWS = 3000
 SLOPES = np.array([0.8, -0.05])
+
+
+def fit_glm(child, cells, inputs, environments=None, weights=None):
+    """Of a discrete child's cells on (rows, inputs), with an intercept for each environment."""
+    environments = np.zeros(len(cells), np.intp) if environments is None else environments
+    weights = np.ones(len(cells)) if weights is None else weights
+    start = Glm.start(Rows.of(child, cells, inputs, environments, weights))
+    return start.with_own(int(environments.any())).fitted()
 
 
 def variable(kind):

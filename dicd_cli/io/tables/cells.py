@@ -97,8 +97,7 @@ def to_numbers(cells: pa.Array, mark: Mark = ".", *, grouped: bool = True) -> Fl
     """
     cells = plain(cells)
     if is_text(cells):
-        is_hopeless = _parse(cells[:_FIRST_CELLS], mark, grouped) is None
-        cells = None if is_hopeless else _parse(cells, mark, grouped)
+        cells = _parse(cells, mark, grouped)
     elif not (_is_numeric(cells.type) or pa.types.is_boolean(cells.type)):
         cells = None if cells.null_count < len(cells) else pa.nulls(len(cells))
     return None if cells is None else as_floats(cells)

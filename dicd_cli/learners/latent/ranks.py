@@ -22,6 +22,7 @@ from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.learners.latent.polychoric import hermite_coefficients
+from dicd_cli.model.gaps import with_draws
 from dicd_cli.wording import counted, listed
 
 # A latent above two columns cannot be told from an edge between them.
@@ -141,8 +142,7 @@ def effective_rows(seen: Floats, free_rows: int) -> Floats:
     `seen` is the share of each cell that was. A pair seen in a share f of n rows has the variance
     1 / (f n), and the draws add (1 − f) / n.
     """
-    shares = seen @ seen.T / seen.shape[1]
-    return np.asarray(free_rows * shares / (1 + shares * (1 - shares)), float)
+    return free_rows * with_draws(seen @ seen.T / seen.shape[1], 1)
 
 
 def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:

@@ -143,7 +143,8 @@ def maximise(
 
     Returns the score, the part of it that is the shifts' penalty, and the deviance.
     """
-    size, gradient, hessian, step = shape[4], glm.gradients[0], glm.hessians[0], glm.parameters[1]
+    size, step = shape.parameters, glm.parameters[1]
+    gradient, hessian = glm.gradients[0], glm.hessians[0]
     best, score, occam, deviance, length = math.inf, math.inf, 0.0, 0.0, 0.0
     for _ in range(MOST_STEPS):
         value, prior, shift_occam, gain = _evaluate(table, glm, shape, precision)
@@ -390,7 +391,8 @@ def _eliminate(glm: Glm, shape: Shape, e: int, precision: float) -> tuple[float,
 
     A shift has the derivatives of the intercepts in its rows. Returns its log determinant and gain.
     """
-    size, width, solved, column = shape[4], shape[3], glm.eliminated[e], glm.block[-1]
+    size, width = shape.parameters, shape.predictors
+    solved, column = glm.eliminated[e], glm.block[-1]
     gradient, hessian = glm.gradients[1], glm.hessians[1]
     for m in range(width):
         for n in range(m + 1):

@@ -114,8 +114,9 @@ class Statistics:
         targets = Constraints((), free, free, constraints.targeted[self.owners])
         gaussian = new_problem(self.moments, edges.min(), common_variance, targets)
         most = PROHIBITIVE_PENALTY * total
-        slots = min(_CACHED_FITS_PER_PAIR * self.variables**2, _MOST_CACHED_FITS)
-        cache = np.zeros((1 << slots.bit_length(), 3), np.uint64)
+        if self.is_centred not in rows.caches:
+            slots = min(_CACHED_FITS_PER_PAIR * self.variables**2, _MOST_CACHED_FITS)
+            rows.caches[self.is_centred] = np.zeros((1 << slots.bit_length(), 3), np.uint64)
         seen = gaussian.rows / rows.inflation.diagonal()[self.owners, None]
         return MixedProblem(
             rules=rules_of(constraints),
@@ -131,7 +132,7 @@ class Statistics:
             rarity=rows.rarity,
             targeted=rows.targeted,
             own_intercepts=self.is_centred,
-            known=rows.caches.setdefault(self.is_centred, cache),
+            known=rows.caches[self.is_centred],
         )
 
 
