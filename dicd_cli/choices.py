@@ -23,7 +23,7 @@ Transform = Literal["rank", "log"]
 SiteScale = Literal["shared", "free"]
 
 Direction = Literal["identified", "ambiguous", "untested"]
-Evidence = Literal["score", "knowledge", "two-valued", "intervention", "misfit"]
+Evidence = Literal["score", "knowledge", "two-valued", "intervention", "misfit", "confounding"]
 
 # As a legend explains the directions.
 MEANINGS: dict[Direction, str] = {

@@ -9,6 +9,9 @@ from rich.cells import cell_len
 # Latent variables are named `latent:1`, `latent:2` and so on, so no column may be.
 LATENT_PREFIX = "latent:"
 
+# Hidden common causes are named likewise, with the numbers that no column has taken.
+HIDDEN_PREFIX = "hidden:"
+
 MOST_NAMES_LISTED = 10
 
 

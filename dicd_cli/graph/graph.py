@@ -15,7 +15,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
-from dicd_cli.wording import LATENT_PREFIX, listed, quoted
+from dicd_cli.wording import HIDDEN_PREFIX, LATENT_PREFIX, listed, quoted
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -225,6 +225,15 @@ def latent_name(number: int) -> str:
 def named_latents(graph: Graph) -> tuple[str, ...]:
     """The nodes whose names mark them as latent."""
     return tuple(name for name in graph.nodes if name.startswith(LATENT_PREFIX))
+
+
+def hidden_name(number: int) -> str:
+    return f"{HIDDEN_PREFIX}{number}"
+
+
+def hidden_causes(names: Iterable[str], variables: Collection[str]) -> tuple[str, ...]:
+    """Those that name a hidden common cause. A table's own variable is none, whatever its name."""
+    return tuple(x for x in names if x.startswith(HIDDEN_PREFIX) and x not in variables)
 
 
 def heights(graph: Graph, latents: Collection[str]) -> dict[str, int]:

@@ -26,6 +26,7 @@ Sheet = Mapping[str, Sequence[object]]
 SHIFTS = "shifts.csv"
 EFFECTS = "effects.csv"
 SHARED_PARENTS = "shared_parents.csv"
+CONFOUNDERS = "confounders.csv"
 
 SHIFT_KINDS = ("mean", "noise", "mechanism")
 
