@@ -34,7 +34,7 @@ MEANINGS: dict[Direction, str] = {
 ASSUMES = "no hidden common cause, and like calibration at every site"
 FOOTNOTE = f"Identified assumes {ASSUMES}."
 
-Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist"]
+Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist", "screen"]
 Mechanism = Literal["network", "sums"]
 Kinds = Literal["continuous", "mixed"]
 GapsBy = Literal["chance", "values", "site"]

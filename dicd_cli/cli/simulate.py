@@ -1,5 +1,6 @@
 """`dicd simulate`: draw a table from a structural causal model, and write its true graph."""
 
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -29,9 +30,9 @@ _SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Pan
 _GAPS = Panel("Missing cells")
 
 # The other flags are the arguments of `simulate`.
-_OUTPUT_FLAGS = ("out", "format", "truth", "quiet", "debug")
+_OUTPUT_FLAGS = ("out", "format", "truth", "truth_confounders", "quiet", "debug")
 
-_PAPER_MLP = recipe.PRESETS["paper-mlp"]
+_PAPER_MLP, _SCREEN = recipe.PRESETS["paper-mlp"], recipe.PRESETS["screen"]
 
 
 def command(
@@ -39,7 +40,9 @@ def command(
         "How a variable depends on its causes, or a hierarchy of latent causes.",
         shown=f"{Recipe.model}, or the preset's",
     ),
-    preset: choices.Preset | None = _SCM.choice("One of the DICD paper's simulations."),
+    preset: choices.Preset | None = _SCM.choice(
+        "One of the DICD paper's simulations, or a knock-down screen as raw counts."
+    ),
     digits: str | None = _SCM.option(
         "FILE", "For colored-mnist: a table of `label` and grey pixels."
     ),
@@ -51,12 +54,21 @@ def command(
         "Mixed adds binary, ordinal, nominal and count variables to the linear model.",
         shown=Recipe.kinds,
     ),
-    variables: int | None = _SCM.option("N", "The number of variables.", shown=Recipe.variables),
+    variables: int | None = _SCM.option(
+        "N", "The number of variables.", shown=f"{Recipe.variables}; {_SCREEN.variables} for screen"
+    ),
     graph: choices.Topology | None = _SCM.choice("Erdős-Rényi or scale-free.", shown=Recipe.graph),
     degree: float | None = _SCM.option(
         "X",
         "Edges for each variable.",
-        shown=f"{Recipe.degree:g}, or {recipe.PAPER_DEGREE:g} for paper-linear and paper-mlp",
+        shown=f"{Recipe.degree:g}; {recipe.PAPER_DEGREE:g} for paper-linear and paper-mlp;"
+        f" {_SCREEN.degree:g} for screen",
+    ),
+    confounders: int | None = _SCM.option(
+        "N", "Hidden common causes, for the linear model.", shown=Recipe.confounders
+    ),
+    confounded: str | None = _SCM.option(
+        "N|all", "The columns that each hidden cause acts on.", shown=recipe.USUAL_CONFOUNDED
     ),
     noise: choices.Noise | None = _SCM.choice(
         "The noise's family.",
@@ -102,10 +114,11 @@ def command(
     ),
     rows: str | None = _SITES.option(
         "N[,N...]",
-        "Rows in each: one size for all, or one size each.",
+        "Rows in each: one size for all, or one size each. A screen also takes two: the controls',"
+        " and each knock-down's.",
         shown=f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
         f" {recipe.LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
-        " up to the paper's size",
+        f" up to the paper's size; {recipe.SCREEN_CONTROLS},{_SCREEN.default_rows} for screen",
     ),
     shift: choices.Shift | None = _SITES.choice(
         "What differs: the noise's variance, its mean, or hard interventions.",
@@ -128,6 +141,9 @@ def command(
     truth: str | None = OUTPUT.option(
         "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."
     ),
+    truth_confounders: str | None = OUTPUT.option(
+        "FILE", "Write the hidden causes' true effects, as CSV."
+    ),
     quiet: bool = QUIET,
     debug: bool = DEBUG,
 ) -> None:
@@ -136,22 +152,29 @@ def command(
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs import format_of, render_graph
         from dicd_cli.io.loading import check_spares_inputs
+        from dicd_cli.io.sheet import render_sheet
         from dicd_cli.simulation.sampling import simulate
 
         out = None if out == STANDARD_STREAM else out
-        _check_destinations(out, truth)
-        for flag, path in (("--out", out), ("--truth", truth)):
-            if path is not None:
-                check_writable(path)
-                check_spares_inputs(path, *filter(None, [digits]), flag=flag)
+        given = {"--out": out, "--truth": truth, "--truth-confounders": truth_confounders}
+        paths = {flag: path for flag, path in given.items() if path is not None}
+        _check_destinations(paths)
+        for flag, path in paths.items():
+            check_writable(path)
+            check_spares_inputs(path, *filter(None, [digits]), flag=flag)
         format = _table_format(format, out)
 
         flags["rows"] = None if rows is None else _parse_rows(rows)
+        flags["confounded"] = _parse_confounded(confounded)
         drawn = simulate(**{name: flags[name] for name in flags if name not in _OUTPUT_FLAGS})
         table = _render_table(drawn.data, format)
         files = {} if out is None else {Path(out): table}
         if truth is not None:
             files[Path(truth)] = render_graph(drawn.graph, format_of(truth) or "edges").encode()
+        if truth_confounders is not None:
+            files[Path(truth_confounders)] = render_sheet(
+                drawn.confounders.to_dict("list")
+            ).encode()
         # The truth is whole before stdout gets a byte, so the end of a pipeline can read it.
         write_files(files)
         terminal.say(_summary(drawn))
@@ -166,10 +189,12 @@ def _summary(drawn: "Simulation") -> str:
 
     latents = len(named_latents(drawn.graph))
     hidden = f"{counted(latents, 'latent')} and " if latents else ""
+    causes = drawn.confounders["confounder"].nunique()
+    common = f", with {counted(causes, 'hidden common cause')}" if causes else ""
     return (
         f"Drew {counted(len(drawn.data), 'row')} of {len(drawn.graph.nodes) - latents:,} variables"
         f" in {counted(drawn.data[ENV_COL].nunique(), 'environment')}, from a graph of"
-        f" {hidden}{counted(len(drawn.graph.edges), 'edge')}."
+        f" {hidden}{counted(len(drawn.graph.edges), 'edge')}{common}."
     )
 
 
@@ -181,11 +206,23 @@ def _table_format(format: Format | None, out: str | None) -> Format:
     return format or "csv"
 
 
-def _check_destinations(out: str | None, truth: str | None) -> None:
-    if truth == STANDARD_STREAM:
-        raise InputError("--truth needs a file's name. Stdout is for the table.")
-    if out is not None and truth is not None and Path(out).resolve() == Path(truth).resolve():
-        raise InputError(f"--out and --truth both name {quoted(out)}. Give each its own file.")
+def _check_destinations(paths: dict[str, str]) -> None:
+    for flag, path in paths.items():
+        if path == STANDARD_STREAM:
+            raise InputError(f"{flag} needs a file's name. Stdout is for the table.")
+    for (flag, path), (other, its) in itertools.combinations(paths.items(), 2):
+        if Path(path).resolve() == Path(its).resolve():
+            raise InputError(
+                f"{flag} and {other} both name {quoted(path)}. Give each its own file."
+            )
+
+
+def _parse_confounded(text: str | None) -> int | str | None:
+    if text is None or text == "all":
+        return text
+    if not re.fullmatch("[0-9]{1,9}", text):
+        raise InputError(f"--confounded takes a number of columns or all, not {quoted(text)}.")
+    return int(text)
 
 
 def _parse_rows(text: str) -> list[int]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -36,6 +36,12 @@ class Constraints:
     forbidden: Mask  # (variables, variables), false on the diagonal
     required: Mask  # (variables, variables)
     targeted: Mask  # (variables, environments), where the variable is intervened on
+    # (variables,), where every cause is forbidden, hidden ones too. If left out, true for none.
+    exogenous: Mask = field(default_factory=lambda: np.zeros(0, bool))
+
+    def __post_init__(self) -> None:
+        if not self.exogenous.size:
+            object.__setattr__(self, "exogenous", np.zeros(len(self.forbidden), bool))
 
     @classmethod
     def none(cls, variables: Sequence[str], environments: int) -> Constraints:
@@ -56,7 +62,11 @@ class Constraints:
         places = [place_of[name] for name in variables]
         cells = np.ix_(places, places)
         return Constraints(
-            tuple(variables), self.forbidden[cells], self.required[cells], self.targeted[places]
+            tuple(variables),
+            self.forbidden[cells],
+            self.required[cells],
+            self.targeted[places],
+            self.exogenous[places],
         )
 
     def without_edges(self) -> Constraints:
@@ -109,7 +119,10 @@ def resolve(
             raise InputError(f"The required edges form a cycle: {path}. Drop one of them.")
         forbidden |= descendants(required).T
     targeted = _targeted(knowledge, variables, environments)
-    return Constraints(tuple(variables), forbidden, required, targeted)
+    exogenous = np.zeros(len(variables), bool)
+    for rule, ban in zip(knowledge.forbidden, bans, strict=False):
+        exogenous[ban.effects] |= (rule.causes,) == _REST
+    return Constraints(tuple(variables), forbidden, required, targeted, exogenous)
 
 
 def paths_against_tiers(knowledge: Knowledge, graph: Graph) -> Iterator[Note]:

@@ -21,7 +21,14 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Kind, Noise
 from dicd_cli.simulation.nonlinear import PILOT_ROWS
 from dicd_cli.simulation.recipe import Recipe
-from dicd_cli.simulation.scm import NOISES, OrderedSCM, random_weights, signed
+from dicd_cli.simulation.scm import (
+    NOISES,
+    OrderedSCM,
+    pooled_deviations,
+    random_weights,
+    signed,
+    with_confounders,
+)
 
 KIND_SHARES: dict[Kind, float] = {
     "continuous": 0.4,
@@ -56,6 +63,12 @@ class Response:
     # and size.
     parameters: tuple[float, ...] = ()
 
+    @property
+    def latent_deviation(self) -> float:
+        """Of a count's noise, in the log of its mean."""
+        mean, size = self.parameters
+        return float(np.sqrt(1 / mean + 1 / size))
+
     def draw(self, predictors: Floats, noise: Noise, rng: np.random.Generator) -> Floats:
         """(rows,), from (rows, predictors)."""
         rows = len(predictors)
@@ -63,7 +76,7 @@ class Response:
             return (predictors + NOISES[noise](rng, (rows, 1)))[:, 0]
         if self.kind == "count":
             mean, size = self.parameters
-            logs = np.log(mean) + np.sqrt(1 / mean + 1 / size) * predictors[:, 0]
+            logs = np.log(mean) + self.latent_deviation * predictors[:, 0]
             means = np.exp(np.minimum(logs, np.log(LARGEST_COUNT_MEAN)))
             return np.asarray(rng.negative_binomial(size, size / (size + means)), np.float64)
         if self.kind == "nominal":
@@ -94,7 +107,7 @@ class Mechanism:
 
 @dataclass(frozen=True, eq=False)
 class MixedSCM(OrderedSCM):
-    """The shifts are in the mechanisms' intercepts."""
+    """The shifts are in the mechanisms' intercepts. Any hidden common causes come first."""
 
     mechanisms: tuple[Mechanism, ...]
 
@@ -121,6 +134,18 @@ class MixedSCM(OrderedSCM):
                 columns[name] = np.array(response.labels)[cells.astype(np.intp)]
         return pd.DataFrame(columns)
 
+    def loadings(self, sizes: list[int]) -> Floats:
+        """Those on a count are in the log of its mean."""
+        loadings = np.zeros((len(self.mechanisms) - len(self.names), len(self.names)))
+        for cause, row in enumerate(loadings):
+            deviation = pooled_deviations(self.mechanisms[cause].intercepts, np.ones(1), sizes)
+            for column, child in enumerate(self.mechanisms[place] for place in self.shown):
+                if cause in child.weights:
+                    is_count = child.response.kind == "count"
+                    unit = child.response.latent_deviation if is_count else self.units[column]
+                    row[column] = (deviation * child.weights[cause]).item() * unit
+        return loadings
+
     def adjacency(self) -> Mask:
         causes = range(len(self.mechanisms))
         return np.array([[cause in each.weights for each in self.mechanisms] for cause in causes])
@@ -128,14 +153,17 @@ class MixedSCM(OrderedSCM):
 
 def mixed_scm(recipe: Recipe, rng: np.random.Generator) -> MixedSCM:
     """Parents are standardised, and thresholds set, on a pilot sample of all environments."""
-    adjacency = random_weights(recipe, rng) != 0
-    shifted = rng.permutation(recipe.variables) < round(recipe.shifted * recipe.variables)
+    weights, variables = random_weights(recipe, rng), recipe.confounders + recipe.variables
+    shifted = rng.permutation(variables) < round(recipe.shifted * variables)
+    kinds = _random_kinds(recipe.variables, rng)
+    adjacency = with_confounders(weights, recipe, rng, np.isin(kinds, ("continuous", "count"))) != 0
+    hidden: list[Kind] = ["continuous"] * recipe.confounders
     # With a stream of its own, another family of noise leaves the kinds and effects as they were.
     pilot_rng = rng.spawn(1)[0]
     environments = np.arange(PILOT_ROWS) % recipe.environments
     pilot: list[Floats] = []
     mechanisms = []
-    for effect, kind in enumerate(_random_kinds(recipe.variables, rng)):
+    for effect, kind in enumerate(hidden + kinds):
         response = _random_response(kind, rng)
         width = len(response.labels) - 1 if kind == "nominal" else 1
         parents = np.flatnonzero(adjacency[:, effect]).tolist()
@@ -154,9 +182,9 @@ def mixed_scm(recipe: Recipe, rng: np.random.Generator) -> MixedSCM:
         pilot.append(response.inputs(response.draw(predictors, recipe.noise, pilot_rng)))
     return MixedSCM.with_noise_scales(
         recipe.names,
-        np.ones((recipe.environments, recipe.variables)),
+        np.ones((recipe.environments, variables)),
         mechanisms=tuple(mechanisms),
-        shown=np.arange(recipe.variables),
+        shown=np.arange(recipe.confounders, variables),
         units=np.ones(recipe.variables),
     ).shuffled(rng)
 

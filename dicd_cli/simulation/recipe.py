@@ -6,7 +6,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, Literal
 
 from dicd_cli import choices
 from dicd_cli.choices import check_amount, check_choice, check_count, check_share, flag
@@ -26,6 +26,10 @@ MOST_VALUES = 2 * 10**9  # 16 GB
 
 # Far past where the noise drowns every edge, and far short of where its square overflows.
 MOST_NOISE = 10**6
+
+USUAL_CONFOUNDED = 5  # children of each hidden cause
+
+SCREEN_CONTROLS = 3000  # cells
 
 FEWEST_PURE_CHILDREN = 2  # Condition 1 of the latent paper's slides
 
@@ -136,6 +140,8 @@ class Recipe:
     shift: choices.Shift = "variance"
     shifted: float = 0.5
     latent: LatentRecipe = field(default_factory=LatentRecipe)
+    confounders: int = 0
+    confounded: int | Literal["all"] | None = None
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, choices.Model)
@@ -148,6 +154,13 @@ class Recipe:
         check_choice("noise", self.noise, choices.Noise)
         check_choice("shift", self.shift, choices.Shift)
         check_share("shifted", self.shifted)
+        check_count("confounders", self.confounders, 0)
+        if self.confounders > MOST_NODES:
+            raise InputError(f"--confounders is at most {MOST_NODES:,}, not {self.confounders}.")
+        if self.confounded not in (None, "all"):
+            check_count("confounded", self.confounded, 2)
+        if self.confounded is not None and not self.confounders:
+            raise InputError("--confounded needs hidden causes. Add --confounders 1 or more.")
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -159,6 +172,7 @@ PRESETS: dict[choices.Preset, Recipe] = {
     "paper-mlp": Recipe(model="mlp", degree=PAPER_DEGREE, environments=2, default_rows=1000),
     "toy": Recipe(),
     "colored-mnist": Recipe(model="mlp"),
+    "screen": Recipe(variables=40, degree=1.5, default_rows=150, shifted=0.0),
 }
 
 # Its environments differ only when --shift asks.
@@ -173,12 +187,15 @@ _LATENT_ARGUMENTS = tuple(choice.name for choice in fields(LatentRecipe))
 _NOT_FOR_LATENT = ("variables", "degree", "graph", "mechanism")
 
 # The presets that draw a random graph, and what they leave open. The others fix everything.
-_PROTOCOLS = ("paper-linear", "paper-mlp")
-_PROTOCOL_ARGUMENTS = ("variables", "degree", "graph", "environments")
+_OPEN: dict[choices.Preset, tuple[str, ...]] = {
+    "paper-linear": ("variables", "degree", "graph", "environments"),
+    "paper-mlp": ("variables", "degree", "graph", "environments"),
+    "screen": ("variables", "degree", "graph", "confounders", "confounded"),
+}
 
 
 def is_open(preset: choices.Preset | None, argument: str) -> bool:
-    return preset is None or (preset in _PROTOCOLS and argument in _PROTOCOL_ARGUMENTS)
+    return preset is None or argument in _OPEN.get(preset, ())
 
 
 def make_recipe(
@@ -189,6 +206,9 @@ def make_recipe(
         check_choice("model", model, choices.Model)
     if preset is not None:
         return _preset_recipe(model, preset, given)
+    hidden = [flag(name) for name in ("confounders", "confounded") if name in given]
+    if hidden and model not in (None, "linear"):
+        raise InputError(f"--model {model} has no use for {', '.join(hidden)}. Use --model linear.")
     mixed = given.get("kinds") == MIXED.kinds
     if mixed and model not in (None, MIXED.model):
         raise InputError(f"--kinds mixed has no meaning for --model {model}. Use --model linear.")
@@ -209,10 +229,14 @@ def make_recipe(
         raise InputError(f"--mechanism has no meaning for --model {recipe.model}. Use --model mlp.")
     if recipe.mechanism == "sums" and "noise" not in given:
         recipe = replace(recipe, noise=SUMS_NOISE)
-    if recipe.graph == "er" and "degree" not in given:
-        # A very small graph has no room for the usual number of edges.
-        recipe = replace(recipe, degree=min(recipe.degree, (recipe.variables - 1) / 2))
-    return recipe
+    return recipe if "degree" in given else _with_possible_degree(recipe)
+
+
+def _with_possible_degree(recipe: Recipe) -> Recipe:
+    """A scale-free graph needs a whole degree, and a very small one has no room for the usual."""
+    if recipe.graph == "sf":
+        return replace(recipe, degree=round(recipe.degree))
+    return replace(recipe, degree=min(recipe.degree, (recipe.variables - 1) / 2))
 
 
 def _latent_recipe(given: dict[str, Any]) -> Recipe:
@@ -252,4 +276,5 @@ def _preset_recipe(
         )
     if fixed := [flag(name) for name in given if not is_open(preset, name)]:
         raise InputError(f"--preset {preset} fixes {', '.join(fixed)}. Drop one or the other.")
-    return replace(recipe, **given)
+    recipe = replace(recipe, **given)
+    return _with_possible_degree(recipe) if preset == "screen" and "degree" not in given else recipe

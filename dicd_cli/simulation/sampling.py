@@ -1,7 +1,8 @@
 """From the user's choices to a table and its true graph."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,15 +10,23 @@ import pandas as pd
 from dicd_cli import choices
 from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, hidden_name
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.simulation import colored_mnist
 from dicd_cli.simulation.gaps import Gaps
 from dicd_cli.simulation.latent import latent_scm
 from dicd_cli.simulation.mixed import mixed_scm
 from dicd_cli.simulation.nonlinear import nonlinear_scm, paper_mlp_scm
-from dicd_cli.simulation.recipe import DEFAULT_GAPS_BY, Recipe, Shape, is_open, make_recipe
-from dicd_cli.simulation.scm import SCM, linear_scm, paper_linear_scm, toy_scm
+from dicd_cli.simulation.recipe import (
+    DEFAULT_GAPS_BY,
+    SCREEN_CONTROLS,
+    Recipe,
+    Shape,
+    is_open,
+    make_recipe,
+)
+from dicd_cli.simulation.scm import SCM, linear_scm, paper_linear_scm, site_names, toy_scm
+from dicd_cli.simulation.screen import screen_scm
 from dicd_cli.wording import listed
 
 ENV_COL = "site"
@@ -34,12 +43,17 @@ EXTREME_SIZE = 1000
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """`data` has the environment in its `site` column. `graph` is the truth, in its units."""
+    """`data` has the environment in its `site` column. `graph` is the truth, in its units.
+
+    `confounders` has the rest of the truth: a `confounder`, a `variable` and a `weight` for each
+    effect of a hidden common cause, the weight being that of one deviation.
+    """
 
     data: pd.DataFrame
     graph: Graph
     notes: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    confounders: pd.DataFrame = field(default_factory=lambda: _confounders(np.zeros((0, 0)), ()))
 
 
 def simulate(
@@ -52,6 +66,8 @@ def simulate(
     variables: int | None = None,
     degree: float | None = None,
     graph: choices.Topology | None = None,
+    confounders: int | None = None,
+    confounded: int | Literal["all"] | None = None,
     shape: Shape | None = None,
     roots: int | None = None,
     unrelated: int | None = None,
@@ -93,10 +109,15 @@ def simulate(
     recipe = make_recipe(model, preset, given)
     if preset == "colored-mnist":
         data, sizes = _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
-        data = _with_sites(missing.applied(data, sizes, gap_rng), sizes)
+        data = _with_sites(missing.applied(data, sizes, gap_rng), site_names(len(sizes)), sizes)
         return Simulation(data, colored_mnist.TRUTH, (colored_mnist.GROUPS_NOTE,))
     if digits is not None:
         raise InputError("--digits is for --preset colored-mnist. Add that, or drop --digits.")
+    if preset == "screen":
+        if rescale:
+            raise InputError("--preset screen draws counts, which have no unit. Drop --rescale.")
+        sizes = sizes or [SCREEN_CONTROLS, recipe.default_rows]
+        sizes += sizes[1:] * (recipe.variables - 1) if len(sizes) == 2 else []
     sizes = sizes or [recipe.default_rows]
     if recipe.model == "latent":
         recipe.latent.check_rows(sum(sizes) * (recipe.environments if len(sizes) == 1 else 1))
@@ -106,8 +127,13 @@ def simulate(
     sizes = _size_of_each(sizes, len(scm.noise_scales))
     data = _draw_table(scm, sizes, recipe.noise, row_rng)
     warnings = check_tails(data) if recipe.mechanism == "sums" else ()
-    data = _with_sites(missing.applied(data, sizes, gap_rng), sizes)
-    return Simulation(data, scm.graph(), warnings=warnings)
+    data = _with_sites(missing.applied(data, sizes, gap_rng), scm.environments, sizes)
+    return Simulation(data, scm.graph(), (), warnings, _confounders(scm.loadings(sizes), scm.names))
+
+
+def _confounders(loadings: Floats, names: tuple[str, ...]) -> pd.DataFrame:
+    rows = [(hidden_name(h + 1), names[v], loadings[h, v]) for h, v in np.argwhere(loadings)]
+    return pd.DataFrame(rows, columns=["confounder", "variable", "weight"])
 
 
 def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
@@ -120,6 +146,8 @@ def _checked_sizes(rows: int | Sequence[int]) -> list[int]:
 def _draw_scm(preset: choices.Preset | None, recipe: Recipe, rng: np.random.Generator) -> SCM:
     if preset == "toy":
         return toy_scm()
+    if preset == "screen":
+        return screen_scm(recipe, rng)
     if recipe.model == "latent":
         return latent_scm(recipe, rng)
     if recipe.kinds == "mixed":
@@ -167,8 +195,7 @@ def _size_of_each(sizes: list[int], environments: int) -> list[int]:
     return sizes * environments if len(sizes) == 1 else sizes
 
 
-def _with_sites(data: pd.DataFrame, sizes: list[int]) -> pd.DataFrame:
-    labels = [f"{ENV_COL}{number}" for number in range(1, len(sizes) + 1)]
+def _with_sites(data: pd.DataFrame, labels: list[str], sizes: list[int]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame({ENV_COL: np.repeat(labels, sizes)}), data], axis=1)
 
 

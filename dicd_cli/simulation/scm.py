@@ -16,7 +16,7 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.choices import Noise, Preset
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.simulation.recipe import Recipe
+from dicd_cli.simulation.recipe import USUAL_CONFOUNDED, Recipe
 from dicd_cli.wording import counted
 
 # Each family has mean 0 and variance 1.
@@ -61,6 +61,14 @@ class SCM(ABC):
         shape = noise_scales.shape
         return cls(names, noise_scales, np.zeros(shape), np.zeros(shape, bool), **structure)
 
+    @property
+    def environments(self) -> list[str]:
+        return site_names(len(self.noise_scales))
+
+    def loadings(self, sizes: list[int]) -> Floats:
+        """(hidden common causes, names): the effects of one deviation over rows of these sizes."""
+        return np.zeros((0, len(self.names)))
+
     def noise_terms(
         self, environment: int, rows: int, noise: Noise, rng: np.random.Generator
     ) -> Floats:
@@ -70,9 +78,14 @@ class SCM(ABC):
         return terms
 
     def shifted(self, recipe: Recipe, rng: np.random.Generator) -> Self:
-        """With the recipe's shift on a random share of the variables."""
+        """With the recipe's shift on a random share of the variables.
+
+        Hidden common causes come first among them, and no one can intervene on those.
+        """
         environments, variables = self.noise_scales.shape
-        targets = rng.choice(variables, round(recipe.shifted * variables), replace=False)
+        spared = recipe.confounders if recipe.shift == "hard" else 0
+        variables -= spared
+        targets = spared + rng.choice(variables, round(recipe.shifted * variables), replace=False)
         scales, means = self.noise_scales.copy(), self.noise_means.copy()
         intervened = self.intervened.copy()
         shape = (environments, len(targets))
@@ -136,20 +149,29 @@ class OrderedSCM(SCM):
 
 @dataclass(frozen=True, eq=False)
 class LinearSCM(SCM):
-    """x = x W + noise."""
+    """x = x W + noise. The first variables are any hidden common causes, which have no names."""
 
     weights: Floats  # (variables, variables)
+
+    @property
+    def hidden(self) -> int:
+        return len(self.weights) - len(self.names)
 
     def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
         terms = self.noise_terms(environment, rows, noise, rng)
         direct = self.weights * ~self.intervened[environment]
         values: Floats = terms @ np.linalg.inv(np.eye(len(direct)) - direct)
-        return values
+        return values[:, self.hidden :]
 
     def graph(self) -> Graph:
-        return Graph.from_weights(self.names, self.weights)
+        return Graph.from_weights(self.names, self.weights[self.hidden :, self.hidden :])
+
+    def loadings(self, sizes: list[int]) -> Floats:
+        deviations = pooled_deviations(self.noise_means, self.noise_scales, sizes)
+        return (deviations[:, None] * self.weights)[: self.hidden, self.hidden :]
 
     def in_units(self, factors: Floats) -> Self:
+        factors = np.r_[np.ones(self.hidden), factors]
         return replace(
             self,
             weights=self.weights * factors / factors[:, None],
@@ -158,7 +180,7 @@ class LinearSCM(SCM):
         )
 
     def shuffled(self, rng: np.random.Generator) -> Self:
-        order = rng.permutation(len(self.names))
+        order = np.r_[: self.hidden, self.hidden + rng.permutation(len(self.names))]
         return replace(
             self,
             weights=self.weights[np.ix_(order, order)],
@@ -170,10 +192,10 @@ class LinearSCM(SCM):
 
 def linear_scm(recipe: Recipe, rng: np.random.Generator) -> LinearSCM:
     """Each variable is standardised before it acts on others, so variance does not build up."""
-    weights = random_weights(recipe, rng)
-    noise_scales = np.ones(recipe.variables)
-    loadings = np.eye(recipe.variables)  # column j: variable j as a sum of unit noise terms
-    for effect in range(recipe.variables):
+    weights = with_confounders(random_weights(recipe, rng), recipe, rng)
+    noise_scales = np.ones(len(weights))
+    loadings = np.eye(len(weights))  # column j: variable j as a sum of unit noise terms
+    for effect in range(len(weights)):
         loadings[:, effect] += loadings @ weights[:, effect]
         deviation = np.linalg.norm(loadings[:, effect])
         loadings[:, effect] /= deviation
@@ -224,6 +246,36 @@ def random_weights(recipe: Recipe, rng: np.random.Generator) -> Floats:
     draw = _erdos_renyi if recipe.graph == "er" else _scale_free
     adjacency = draw(recipe.variables, recipe.degree, rng)
     return np.where(adjacency, signed(WEIGHT_RANGE, adjacency.shape, rng), 0.0)
+
+
+def with_confounders(
+    weights: Floats, recipe: Recipe, rng: np.random.Generator, eligible: Mask | None = None
+) -> Floats:
+    """Puts the hidden roots first. Each has children among the eligible variables, or among all."""
+    hidden = recipe.confounders
+    columns = np.arange(len(weights)) if eligible is None else np.flatnonzero(eligible)
+    size = len(columns) if recipe.confounded == "all" else recipe.confounded
+    size = size or min(USUAL_CONFOUNDED, len(columns))
+    if hidden and not 2 <= size <= len(columns):
+        raise InputError(
+            f"A hidden cause cannot have {max(size, 2):,} children among"
+            f" {counted(len(columns), 'continuous or count variable')}. Raise --variables"
+            f"{', or lower --confounded' * (len(columns) > 1)}."
+        )
+    weights = np.pad(weights, (hidden, 0))
+    for row in weights[:hidden]:
+        row[hidden + rng.choice(columns, size, replace=False)] = signed(WEIGHT_RANGE, (size,), rng)
+    return weights
+
+
+def pooled_deviations(means: Floats, deviations: Floats, sizes: list[int]) -> Floats:
+    """(variables,), from the (environments, variables) of each environment."""
+    centred = means - np.average(means, axis=0, weights=sizes)
+    return np.asarray(np.sqrt(np.average(centred**2 + deviations**2, axis=0, weights=sizes)))
+
+
+def site_names(environments: int) -> list[str]:
+    return [f"site{number}" for number in range(1, environments + 1)]
 
 
 def signed(sizes: tuple[float, float], shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
