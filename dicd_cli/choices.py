@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral, Real
 from typing import Literal, get_args
 
@@ -50,6 +50,14 @@ PictureFormat = Literal["svg", "png", "pdf", "dot", "html"]
 
 def is_unknown(direction: Direction | None) -> bool:
     return direction in ("ambiguous", "untested")
+
+
+def footnote(report: Mapping[str, object] | None) -> str:
+    """What `identified` assumes, in the words of the run if one is at hand."""
+    match report:
+        case {"directions": {"assumes": str(assumes)}}:
+            return f"Identified assumes {assumes}."
+    return FOOTNOTE
 
 
 def flag(argument: str) -> str:

@@ -13,7 +13,15 @@ from dicd_cli.files import PathLike, decode
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs.json import FORMAT_VERSION, load_versioned
 from dicd_cli.io.run_folder import MODEL, REPORT, SCORES, SavedRun, open_run, write_run
-from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet, read_sheet, render_sheet
+from dicd_cli.io.sheet import (
+    CONFOUNDERS,
+    EFFECTS,
+    SHARED_PARENTS,
+    SHIFTS,
+    Sheet,
+    read_sheet,
+    render_sheet,
+)
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import quoted
@@ -48,6 +56,14 @@ class Discovery:
     def effects(self) -> "pd.DataFrame | None":
         """Each linear edge's coefficient in each environment."""
         return self._frame(EFFECTS)
+
+    @cached_property
+    def confounders(self) -> "pd.DataFrame | None":
+        """Each hidden common cause's weight and strength in each variable that it acts on."""
+        frame = self._frame(CONFOUNDERS)
+        # Without rows, the columns would have no types.
+        types = {"confounder": str, "variable": str, "weight": float, "strength": float}
+        return None if frame is None else frame.astype(types)
 
     @cached_property
     def shared_parents(self) -> "pd.DataFrame | None":
@@ -102,7 +118,7 @@ def load_run(folder: PathLike) -> Discovery:
         {
             name: _sheet(run, name)
             for name in run.files
-            if name in (SHIFTS, EFFECTS, SHARED_PARENTS)
+            if name in (SHIFTS, EFFECTS, SHARED_PARENTS, CONFOUNDERS)
         },
         _model(run),
         _records(run)

@@ -13,6 +13,8 @@ LATENT_PREFIX = "latent:"
 HIDDEN_PREFIX = "hidden:"
 
 MOST_NAMES_LISTED = 10
+# Of each hidden cause's variables, since one sentence tells of all the causes.
+MOST_NAMES_PER_CAUSE = 5
 
 
 def printable(text: str) -> str:
@@ -36,6 +38,15 @@ def listed(names: Iterable[object]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def hidden_summary(children: Mapping[str, Sequence[str]]) -> str:
+    """A sentence, from the variables of each hidden cause."""
+    causes = (
+        f"{name} of {abridged(list(map(quoted, own)), most=MOST_NAMES_PER_CAUSE)}"
+        for name, own in children.items()
+    )
+    return f"{counted(len(children), 'hidden cause')}: {'; '.join(causes)}."
 
 
 def suggestion(name: str, choices: Sequence[str]) -> str:

@@ -25,7 +25,7 @@ from dicd_cli.learners.settings import (
     RefinedSettings,
 )
 from dicd_cli.notes import Note, messages
-from dicd_cli.wording import aligned, counted, printable, quoted
+from dicd_cli.wording import aligned, counted, hidden_summary, printable, quoted
 
 if TYPE_CHECKING:
     from dicd_cli import Dataset, Discovery, Edge, Graph
@@ -164,15 +164,15 @@ def command(
         narrator.finished(result)
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
-        graph = result.graph
         try:
             if out is not None:
                 result.save(out)
                 terminal.say(f"Wrote {quoted(out)}.")
         finally:  # A full disk must not cost the user the fit.
-            terminal.result(
-                render_edge_table(graph) if format == "table" else render_graph(graph, format)
-            )
+            if format == "table":
+                terminal.result(render_edge_table(result.graph))
+            else:
+                terminal.result(render_graph(result.graph, format, result.report))
 
 
 def _check_names_a_folder(out: str | None) -> None:
@@ -227,6 +227,8 @@ class _Narrator:
         if result.latent_scores is not None:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
         self.terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
+        if causes := result.report.get("confounders", {}).get("causes"):
+            self.terminal.say(hidden_summary({x["name"]: x["variables"] for x in causes}))
         for each in result.note_records:
             if each.code in VERDICT_CODES:
                 self._tell([each])

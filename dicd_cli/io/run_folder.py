@@ -11,16 +11,17 @@ import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_durably, writing
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import parse_graph, render_graph
 from dicd_cli.io.graphs.json import dump_versioned, load_versioned
+from dicd_cli.io.sheet import CONFOUNDERS, read_confounders
 from dicd_cli.wording import listed, quoted
 
 REPORT = "report.json"
@@ -60,6 +61,12 @@ class SavedRun:
         if _FULL_GRAPH not in self.files:
             raise InputError(f"{self.label(REPORT)} does not list {_FULL_GRAPH}. {_TO_READ}")
         return parse_graph(self.files[_FULL_GRAPH], self.label(_FULL_GRAPH))
+
+    def hidden_edges(self, variables: Collection[str]) -> tuple[Edge, ...]:
+        """Those from the hidden common causes to the graph's `variables`."""
+        if CONFOUNDERS not in self.files:
+            return ()
+        return read_confounders(self.files[CONFOUNDERS], self.label(CONFOUNDERS), variables)
 
     def count(self, key: str) -> int | None:
         return value if isinstance(value := self.report.get(key), int) else None
@@ -118,7 +125,7 @@ def write_run(
 ) -> None:
     """Replace the folder's earlier run, if any. However this ends, one of the two is whole."""
     folder = Path(folder)
-    files = {name: render_graph(graph, format).encode() for name, format in GRAPH_FILES.items()}
+    files = {name: render_graph(graph, kind, report).encode() for name, kind in GRAPH_FILES.items()}
     files |= others or {}
     hashes = {name: _hash(data) for name, data in files.items()}
     files[REPORT] = dump_versioned({**report, "files": hashes}).encode()

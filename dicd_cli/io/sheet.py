@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from dicd_cli.arrays import Floats
 from dicd_cli.errors import InputError
 from dicd_cli.files import decode
+from dicd_cli.graph.graph import Edge, hidden_causes
 from dicd_cli.io.graphs.tabular import name_cell
 from dicd_cli.io.tables.delimited import read_cells, unguard_formula
 from dicd_cli.wording import listed, quoted
@@ -31,12 +32,20 @@ CONFOUNDERS = "confounders.csv"
 SHIFT_KINDS = ("mean", "noise", "mechanism")
 
 # The columns of names, which together tell a file's rows apart, and the others that it must have.
-_KEYS = {SHIFTS: ["variable", "environment"], EFFECTS: ["source", "target", "environment"]}
+_KEYS = {
+    SHIFTS: ["variable", "environment"],
+    EFFECTS: ["source", "target", "environment"],
+    CONFOUNDERS: ["confounder", "variable"],
+}
 _NEEDED = {
     SHIFTS: ["rows", "mean_shift", "noise_ratio", "mechanism_shift", *SHIFT_KINDS],
     EFFECTS: ["rows", "coefficient", "standard_error", "invariance_p"],
+    CONFOUNDERS: ["weight", "strength"],
 }
-_NEVER_NEGATIVE = ("rows", "noise_ratio", "mechanism_shift", "standard_error", "invariance_p")
+_NEVER_NEGATIVE = (
+    *("rows", "noise_ratio", "mechanism_shift"),
+    *("standard_error", "invariance_p", "strength"),
+)
 
 
 def render_sheet(sheet: Sheet) -> str:
@@ -62,7 +71,21 @@ def read_sheet(data: bytes, label: str, name: str) -> pd.DataFrame:
         raise _damaged(label, f"{listed(negative)} cannot be negative")
     if len(repeated := frame.loc[frame.duplicated(keys), keys]):
         raise _damaged(label, f"it has more than one row for {listed(repeated.iloc[0])}")
-    return frame.astype({"rows": int}) if frame["rows"].notna().all() else frame
+    return frame.astype({"rows": int}) if "rows" in frame and frame["rows"].notna().all() else frame
+
+
+def read_confounders(data: bytes, label: str, variables: Collection[str]) -> tuple[Edge, ...]:
+    """An edge from each hidden cause to each of its variables."""
+    if data == render_sheet(dict.fromkeys(_KEYS[CONFOUNDERS] + _NEEDED[CONFOUNDERS], ())).encode():
+        return ()  # As in most runs, whose pictures then need not wait for pandas.
+    frame = read_sheet(data, label, CONFOUNDERS)
+    if unknown := sorted(set(frame["variable"]).difference(variables)):
+        raise _damaged(label, f"it names {listed(unknown)}, which the graph lacks")
+    names = set(frame["confounder"])
+    if wrong := sorted(names.difference(hidden_causes(names, variables))):
+        raise _damaged(label, f"{listed(wrong)} cannot be the name of a hidden cause")
+    rows = frame[_KEYS[CONFOUNDERS] + _NEEDED[CONFOUNDERS]].replace(np.nan, None)
+    return tuple(Edge(*row) for row in rows.itertuples(index=False))
 
 
 def _cell(value: object) -> str:

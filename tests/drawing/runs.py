@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs.tabular import name_cell
 from dicd_cli.io.run_folder import write_run
-from dicd_cli.io.sheet import EFFECTS, SHIFTS
+from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHIFTS, render_sheet
 
 SHIFTS_HEADER = (
     "variable,environment,rows,shifted,mean,noise,mechanism,"
     "mean_shift,noise_ratio,mechanism_shift,mean_p,noise_p,mechanism_p\n"
 )
 EFFECTS_HEADER = "source,target,environment,rows,coefficient,standard_error,invariance_p\n"
+
+ASSUMES = "no hidden common cause but those found"
 
 HOSTILE = (
     "<script>",
@@ -65,3 +67,30 @@ def linear_run(graph, sites, **more):
         effects += [f"{ends},{s},500,{rng.gauss(edge.weight or 0, 0.1)},0.1,{p}\n" for s in cells]
     files = {SHIFTS: "".join(shifts), EFFECTS: "".join(effects)}
     return Result(graph, report_of(sites, **more), files)
+
+
+def confounded_run(graph, children, sites="xyz"):
+    """A hidden cause of each of `children`'s lists. The later in its list, the stronger the edge.
+
+    Each is higher at the first site, and wider at the last.
+    """
+    names = [f"hidden:{number}" for number, _ in enumerate(children, 1)]
+    causes = [
+        {
+            "name": name,
+            "variables": list(own),
+            "mean": dict.fromkeys(sites, -0.4) | {sites[0]: 0.8},
+            "deviation": dict.fromkeys(sites, 0.6) | {sites[-1]: 1.2},
+        }
+        for name, own in zip(names, children, strict=True)
+    ]
+    rows = [
+        (name, variable, place * (-1.0) ** place, place / (len(own) + 1))
+        for name, own in zip(names, children, strict=True)
+        for place, variable in enumerate(own, 1)
+    ]
+    header = ("confounder", "variable", "weight", "strength")
+    section = {"searched": True, "count": len(causes), "causes": causes}
+    run = linear_run(graph, sites, confounders=section, directions={"assumes": ASSUMES})
+    run.others[CONFOUNDERS] = render_sheet({x: [r[i] for r in rows] for i, x in enumerate(header)})
+    return run

@@ -1,7 +1,7 @@
 """Graph files. A format is chosen by name for writing, and recognised by content for reading."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from dicd_cli.errors import InputError
@@ -10,10 +10,10 @@ from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import dot, graphml, json, tabular
 from dicd_cli.wording import quoted, suggestion
 
-_RENDERERS: dict[str, Callable[[Graph], str]] = {
-    "adjacency": tabular.render_adjacency,
-    "edges": tabular.render_edge_list,
-    "graphml": graphml.render,
+_RENDERERS: dict[str, Callable[[Graph, Mapping[str, object]], str]] = {
+    "adjacency": lambda graph, _: tabular.render_adjacency(graph),
+    "edges": lambda graph, _: tabular.render_edge_list(graph),
+    "graphml": lambda graph, _: graphml.render(graph),
     "dot": dot.render,
     "json": json.render,
 }
@@ -29,12 +29,15 @@ _DOT_START = re.compile(
 )
 
 
-def render_graph(graph: Graph, format: str) -> str:
-    """The text of a file in one of the formats: adjacency, edges, graphml, dot or json."""
+def render_graph(graph: Graph, format: str, report: Mapping[str, object] | None = None) -> str:
+    """The text of a file in one of the formats: adjacency, edges, graphml, dot or json.
+
+    With the `report` of its run, JSON gains the hidden causes, and DOT's legend the assumptions.
+    """
     if format not in _RENDERERS:
         nearest = suggestion(format, list(_RENDERERS))
         raise InputError(f"No graph format is named {quoted(format)}. {nearest}")
-    return _RENDERERS[format](graph)
+    return _RENDERERS[format](graph, report or {})
 
 
 def format_of(path: PathLike) -> str | None:

@@ -4,11 +4,11 @@ import html
 import os
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 
-from dicd_cli.choices import FOOTNOTE, MEANINGS, Direction, is_unknown
+from dicd_cli.choices import MEANINGS, Direction, footnote, is_unknown
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import (
     Edge,
@@ -32,6 +32,9 @@ _ESCAPES = {code: f"&#{code};" for code in range(1, 32)} | str.maketrans(
 _ESCAPED = re.compile(r"\\(.)|&#(\d{1,2});|&#?\w+;")
 
 _STDERR = 2
+
+# The `class` of a picture's hidden causes, which are no part of the graph that is read from it.
+HIDDEN_CLASS = "dicd-hidden-cause"
 
 # How each direction looks, as text for a legend.
 DIRECTION_SAMPLES: dict[Direction, str] = {
@@ -62,7 +65,7 @@ def direction_attributes(direction: Direction | None) -> dict[str, str]:
     return {"arrowhead": "onormal"} | ({"label": '" ?"'} if direction == "ambiguous" else {})
 
 
-def render(graph: Graph) -> str:
+def render(graph: Graph, report: Mapping[str, object]) -> str:
     import pydot
 
     # An id such as `t:1` or `node` means something else in DOT, so such a node gets a made-up one.
@@ -79,7 +82,7 @@ def render(graph: Graph) -> str:
             node.set("shape", "ellipse" if name in latents else "box")
         document.add_node(node)
     if marked := shows_directions(graph):
-        document.set("label", _direction_legend())
+        document.set("label", _direction_legend(footnote(report)))
     for edge in graph.edges:
         arrow = pydot.Edge(ids[edge.source], ids[edge.target])
         marks = direction_attributes(marked_direction(edge)) if marked else {}
@@ -89,13 +92,14 @@ def render(graph: Graph) -> str:
     return document.to_string(indent=2)
 
 
-def _direction_legend() -> str:
+def _direction_legend(assumption: str) -> str:
     lines = [f"{DIRECTION_SAMPLES[direction]} {text}" for direction, text in MEANINGS.items()]
-    return '"' + "".join(f"{line}\\l" for line in (*lines, FOOTNOTE)) + '"'
+    return '"' + "".join(f"{line.translate(_ESCAPES)}\\l" for line in (*lines, assumption)) + '"'
 
 
 def parse(text: str, label: str) -> Graph:
     document = _read_document(text, label)
+    document.delete_nodes_from([x for x in document.nodes() if x.attr["class"] == HIDDEN_CLASS])
     names = {node: _shown_text(node) for node in document.nodes()}
     edges = (
         _edge(names[edge[0]], names[edge[1]], edge.attr.to_dict(), document.directed, label)

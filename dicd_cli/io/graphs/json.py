@@ -1,6 +1,7 @@
 """JSON with `format_version`, a list of names and a list of edges."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -11,13 +12,14 @@ from dicd_cli.io.graphs.tabular import parse_edge
 FORMAT_VERSION = 1
 
 
-def render(graph: Graph) -> str:
+def render(graph: Graph, report: Mapping[str, object]) -> str:
     """Only a bidirected edge has the key `bidirected`."""
     edges = [asdict(edge) for edge in graph.edges]
     for edge in edges:
         if not edge["bidirected"]:
             del edge["bidirected"]
-    return dump_versioned({"nodes": graph.nodes, "edges": edges})
+    hidden = {"confounders": report["confounders"]} if "confounders" in report else {}
+    return dump_versioned({"nodes": graph.nodes, "edges": edges, **hidden})
 
 
 def parse(text: str, label: str) -> Graph:
