@@ -26,8 +26,10 @@ from dicd_cli.data.dataset import Dataset, number_text
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
+from dicd_cli.graph.graph import hidden_causes
 from dicd_cli.model.curves import Curve
 from dicd_cli.model.likelihoods import Multinomial, likelihood_of
+from dicd_cli.model.posterior import Child, posterior
 from dicd_cli.wording import listed, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -90,8 +92,8 @@ class FittedModel:
     """A mechanism for each node. Its methods take a `Dataset`, and give a column for each node.
 
     Their rows are labelled by position in the table that was read. A group stands for its first
-    principal component, and a latent for its posterior mean given the row. A result is NaN where
-    it needs a cell that is a gap.
+    principal component, and a latent or a hidden cause for its posterior mean given the row. A
+    result is NaN where it needs a cell that is a gap. A hidden cause needs none.
     """
 
     schema: tuple[Variable, ...]
@@ -115,12 +117,7 @@ class FittedModel:
 
     def log_likelihood(self, data: Dataset) -> pd.DataFrame:
         """Each node's log density or log probability, given its parents. They sum to the row's."""
-        terms = {each.name: each.log_likelihood for each in self._apply(data)}
-        # p(x) = p(x, z) / p(z | x) for any latents z, and so at their posterior mean.
-        for projection in self.projections:
-            for name, error in zip(projection.nodes, projection.errors, strict=True):
-                terms[name] += math.log(error) + _LOG_ROOT_TAU if error else 0
-        return _frame(data, terms)
+        return _frame(data, {each.name: each.log_likelihood for each in self._apply(data)})
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
@@ -139,14 +136,37 @@ class FittedModel:
 
     def predictors(self, name: str, values: Values, environments: Places) -> Floats:
         """Those of a node's mechanism."""
-        mechanism, variables = self.mechanisms[name], self._variables
-        parents = [variables.get(x) or Variable(x, "continuous", (), ()) for x in mechanism.parents]
+        mechanism, parents = self.mechanisms[name], self._parents(name)
         inputs = inputs_of(parents, values, len(environments), mechanism.configurations)
         return mechanism.predictors(inputs, environments)
 
     @cached_property
     def _variables(self) -> dict[str, Variable]:
         return {each.name: each for each in self.schema}
+
+    def _parents(self, name: str) -> list[Variable]:
+        names = self.mechanisms[name].parents
+        return [self._variables.get(x) or Variable(x, "continuous", (), ()) for x in names]
+
+    def _infer(self, values: Values, environments: Places) -> Iterator[tuple[str, Floats, Floats]]:
+        """Each hidden cause's name, and its posterior mean and error in each row."""
+        if not (hidden := hidden_causes(self.mechanisms, self._variables)):
+            return
+        at_zero = {**values, **dict.fromkeys(hidden, np.zeros((len(environments), 1)))}
+
+        def child(name: str) -> Child:
+            own, variable = self.mechanisms[name], self._variables[name]
+            owners = np.repeat(own.parents, [each.width for each in self._parents(name)])
+            loadings = own.coefficients[:, : len(owners)] @ (owners[:, None] == hidden)
+            cells, offsets = values[name][:, 0], self.predictors(name, at_zero, environments)[:, 0]
+            likelihood = None if own.kind == "continuous" else likelihood_of(variable)
+            return Child(cells, offsets, loadings, own.deviations, likelihood, own.shape)
+
+        children = [child(x) for x, own in self.mechanisms.items() if {*own.parents} & {*hidden}]
+        priors = [(x.intercepts, x.deviations) for x in map(self.mechanisms.__getitem__, hidden)]
+        means, deviations = np.transpose(priors, (1, 2, 0))[:, environments]
+        found = posterior(means, deviations, children, environments)
+        yield from zip(hidden, found.means.T, found.errors.T, strict=True)
 
     def _apply(self, data: Dataset) -> Iterator[_Applied]:
         self._check_suits(data)
@@ -157,13 +177,19 @@ class FittedModel:
         variables, theirs = self._variables, {each.name: each for each in data.schema}
         for own in (each for each in self.schema if not each.is_group):
             columns[own.name] = _recoded(columns[own.name], theirs.get(own.name, own), own)
-        values = node_values(columns, environments, self.projections)
+        values = dict(node_values(columns, environments, self.projections))
+        channels = (zip(x.nodes, x.errors, strict=True) for x in self.projections)
+        errors = {name: error for each in channels for name, error in each if error}
+        for name, means, error in self._infer(values, environments):
+            values[name], errors[name] = means[:, None], error
         for name, mechanism in self.mechanisms.items():
             cells, predictors = values[name][:, 0], self.predictors(name, values, environments)
             if mechanism.kind == "continuous":
                 residuals, deviations = cells - predictors[:, 0], mechanism.deviations[environments]
-                densities = -((residuals / deviations) ** 2) / 2 - np.log(deviations)
-                yield _Applied(name, predictors[:, 0], residuals, densities - _LOG_ROOT_TAU)
+                logs = -((residuals / deviations) ** 2) / 2 - np.log(deviations) - _LOG_ROOT_TAU
+                if name in errors:  # p(x) = p(x, z) / p(z | x) for any z, and so at its mean.
+                    logs += np.log(errors[name]) + _LOG_ROOT_TAU
+                yield _Applied(name, predictors[:, 0], residuals, logs)
             else:
                 yield _discrete(variables[name], cells, predictors, mechanism.shape)
 
