@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import get_args
 
-from dicd_cli.choices import PictureFormat, PictureKind, check_choice
+from dicd_cli.choices import PictureFormat, PictureKind, check_choice, footnote
 from dicd_cli.drawing.dot import dot_picture
 from dicd_cli.drawing.image_panels import draw_image_panels
 from dicd_cli.drawing.layout import can_lay_out
@@ -15,7 +15,13 @@ from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.node_link import draw_node_link
 from dicd_cli.drawing.page import beyond_font, render
 from dicd_cli.drawing.pixels import Cell, ImageShape, parse_shape, place_pixels
-from dicd_cli.drawing.scene import Scene, compared_scene, signed_scene
+from dicd_cli.drawing.scene import (
+    Scene,
+    as_node_link,
+    compared_scene,
+    signed_scene,
+    with_hidden_causes,
+)
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.graph import Graph
@@ -54,6 +60,8 @@ def plot(
     missing. `kind` defaults to "graph", and to "matrix" for a graph too large to read that way.
     `format` defaults to the suffix of `out`, and without `out` to "svg".
 
+    A run's hidden common causes are dashed boxes, or the first rows of a matrix.
+
     Latents are drawn in layers. With `image_shape`, as "8x8" or (height, width), each gets a panel
     of the pixels that it governs instead.
 
@@ -91,6 +99,9 @@ def make_picture(
     else:
         estimate, true_graph = load_pair(graph, truth, encoding)
         scene = compared_scene(estimate, true_graph, title)
+    if run := saved_run(graph):
+        scene = with_hidden_causes(scene, run.hidden_edges(estimate.nodes))
+        scene = replace(scene, assumption=footnote(run.report))
     if out is not None:
         paths = (source for source in (graph, truth) if isinstance(source, str | os.PathLike))
         check_spares_inputs(out, *paths)
@@ -108,7 +119,7 @@ def make_picture(
 
         # The title heads the page instead.
         svg = draw(replace(scene, title=None), "svg")
-        run, caption = saved_run(graph), _caption(svg.notes)
+        caption = _caption(svg.notes)
         page = report_page(estimate, run, scene, svg.data, caption, compared=truth is not None)
         picture = Picture(page, svg.notes)
     else:
@@ -132,7 +143,8 @@ def _checked_shape(
 
 def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
     size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.edges), 'edge')}"
-    feasible = can_lay_out(scene.nodes, scene.edges)
+    linked = as_node_link(scene)
+    feasible = can_lay_out(linked.nodes, linked.edges)
     readable = max(len(scene.nodes), len(scene.edges)) <= MOST_READABLE
     if kind == "graph" and not feasible:
         raise InputError(

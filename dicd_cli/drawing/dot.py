@@ -4,10 +4,10 @@ import html
 from itertools import pairwise
 from typing import NamedTuple
 
-from dicd_cli.choices import FOOTNOTE, is_unknown
+from dicd_cli.choices import is_unknown
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import INK, LATENT_FILL, MUTED_INK, NODE_FILL
-from dicd_cli.drawing.scene import DrawnEdge, Line, Scene, line_width
+from dicd_cli.drawing.scene import HIDDEN, DrawnEdge, Line, Scene, as_node_link, line_width
 from dicd_cli.io.graphs import dot
 from dicd_cli.wording import printable
 
@@ -25,6 +25,7 @@ class _Look(NamedTuple):
 _LOOKS = {
     Line.SOLID: _Look("solid", "———"),
     Line.DASHED: _Look("dashed", "– – –"),
+    Line.SHORT_DASHED: _Look("dashed", "- - - -", "vee"),
     Line.LONG_DASHED: _Look("dashed", "— —", "diamond", "odiamond"),
     Line.DOTTED: _Look("dotted", "· · · ·"),
     Line.DASH_DOT: _Look("dashed", "– – ▷", "empty"),
@@ -40,6 +41,7 @@ HOLLOW_SIZE_PER_POINT = 0.25
 
 def dot_picture(scene: Scene) -> str:
     """The title and legend are the graph's label, so that a reader finds no nodes in them."""
+    scene = as_node_link(scene)
     ids = {name: f"n{place}" for place, name in enumerate(scene.nodes)}
     labels = {name: dot.dot_label("\n".join(scene.label(name))) for name in scene.nodes}
     looks = _LOOKS_WITH_DIRECTIONS if scene.directions else _LOOKS
@@ -49,6 +51,10 @@ def dot_picture(scene: Scene) -> str:
         f'node [shape=box, style="rounded,filled", color="{MUTED_INK}", fillcolor="{NODE_FILL}",'
         f' fontname=Helvetica, fontcolor="{INK}"]',
         *(f"{ids[name]} [label={labels[name]}]" for name in scene.nodes),
+        *(
+            f'{ids[name]} [style="rounded,dashed", class="{dot.HIDDEN_CLASS}"]'
+            for name in scene.hidden
+        ),
         *(_ranks(scene.layers, ids) if scene.layers else ()),
         *(
             f"{ids[e.edge.source]} -> {ids[e.edge.target]}"
@@ -100,12 +106,15 @@ def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
     if scene.layers:
         unplaced = " Dashed box: unplaced column." if scene.layers.unplaced else ""
         lines.append(f"Ellipse: latent. Box: measured column.{unplaced}")
-    for label, style in scene.legend.items():
+    styles = dict(scene.legend)
+    if scene.hidden:
+        lines.append(f"Dashed box: hidden common cause ({len(scene.hidden):,}).")
+        styles[HIDDEN.name] = HIDDEN
+    for label, style in styles.items():
         lines.append(f'<font color="{style.colour}">{looks[style.line].sample}</font> {label}')
     lines.append(("Width: " if scene.scale.samples else "") + _markup_text(scene.scale.caption))
-    if directions := scene.directions:
-        lines += [f"{dot.DIRECTION_SAMPLES[key]} {label}" for label, key in directions.items()]
-        lines.append(FOOTNOTE)
+    lines += [f"{dot.DIRECTION_SAMPLES[key]} {label}" for label, key in scene.directions.items()]
+    lines += map(_markup_text, scene.footnotes)
     return "".join(f'{line}<br align="left"/>' for line in lines)
 
 

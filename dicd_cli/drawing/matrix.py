@@ -1,13 +1,13 @@
 """The pictures that are matrices.
 
 The graph's own has a row for each cause, a column for each effect and a marker for each edge. An
-arrow of unknown direction has a hollow marker. The other is a heat map of how often two columns
-share a latent parent.
+arrow of unknown direction has a hollow marker, and hidden common causes have the first rows, above
+a dashed line. The other is a heat map of how often two columns share a latent parent.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import product
 
@@ -21,7 +21,7 @@ from dicd_cli.choices import Direction, is_unknown
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import Drawing, Sample
-from dicd_cli.drawing.scene import UNSIGNED, Scene, Style
+from dicd_cli.drawing.scene import HIDDEN, UNSIGNED, Scene, Style
 
 # In points. Cells shrink to fit the usual side, and then the side grows to keep names readable.
 LARGEST_CELL = 20.0
@@ -68,8 +68,11 @@ def draw_matrix(scene: Scene) -> Drawing:
     count = max(height, width)
     stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
     cell = min(max(USUAL_SIDE / count, SMALLEST_NAMED_CELL / stride), LARGEST_CELL)
-    axes = page.new_axes(cell * width, cell * height)
-    axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, -0.5))
+    # They lie above row 0, and far enough apart for each to be named in an overview too.
+    hidden = {name: stride * row for row, name in enumerate(scene.hidden, -len(scene.hidden))}
+    top = -(len(hidden) + 0.5) * stride if hidden else -0.5
+    axes = page.new_axes(cell * width, cell * (height - 0.5 - top))
+    axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, top))
     if scene.layers:
         _separate_layers(axes, scene.layers, causes, effects)
     else:
@@ -77,7 +80,7 @@ def draw_matrix(scene: Scene) -> Drawing:
         axes.plot(ends, ends, color=page.RULE, linewidth=0.6, zorder=0.9)
 
     rows, columns = ([", ".join(scene.label(n)) for n in names] for names in (causes, effects))
-    _name_cells(axes, rows, columns, cell, stride)
+    _name_cells(axes, rows, columns, cell, stride, hidden)
     axes.set_axisbelow(True)
     axes.grid(color=GRID, linewidth=0.5)
     axes.xaxis.set_label_position("top")
@@ -88,12 +91,16 @@ def draw_matrix(scene: Scene) -> Drawing:
 
     any_hollow = any(is_unknown(drawn.direction) for drawn in scene.edges)
     full = max(MARKER_SHARE * cell, SMALLEST_HOLLOW_MARKER if any_hollow else SMALLEST_MARKER)
-    _draw_markers(axes, scene, causes, effects, full)
+    _draw_markers(axes, scene, hidden | _places(causes), _places(effects), full)
 
     keys = page.edge_keys(scene, _style_sample, partial(_size_sample, full), _direction_sample)
     if scene.layers and (unplaced := scene.layers.unplaced):
         shading = page.symbol("s", page.SAMPLE_HEIGHT, color=GRID)
         keys.insert(0, {f"unplaced column ({len(unplaced):,})": [shading]})
+    if scene.hidden:
+        axes.axhline(-stride / 2, color=page.MUTED_INK, linewidth=0.8, dashes=HIDDEN.line.value)
+        label = f"hidden common cause ({len(hidden):,}), in the rows above the dashed line"
+        keys.insert(0, {label: _style_sample(HIDDEN)})
     return Drawing(axes, keys)
 
 
@@ -104,7 +111,7 @@ def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:
     axes = page.new_axes(cell * count, cell * count)
     shares = np.where(np.eye(count, dtype=bool), np.nan, shares)
     axes.imshow(shares, shades, vmin=0, vmax=1, interpolation="none")
-    _name_cells(axes, names, names, cell, stride)
+    _name_cells(axes, names, names, cell, stride, {})
     if stride > 1:
         axes.set_ylabel(f"1 name in {stride} shown")
     if cell >= SMALLEST_NUMBERED_CELL:
@@ -120,11 +127,17 @@ def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:
 
 
 def _name_cells(
-    axes: Axes, rows: Sequence[str], columns: Sequence[str], cell: float, stride: int
+    axes: Axes,
+    rows: Sequence[str],
+    columns: Sequence[str],
+    cell: float,
+    stride: int,
+    above: Mapping[str, int],
 ) -> None:
-    for axis, names, rotation in ((axes.xaxis, columns, 90), (axes.yaxis, rows, 0)):
-        shown = [page.shortened(name, LONGEST_NAME) for name in names[::stride]]
-        axis.set_ticks(range(0, len(names), stride), shown, rotation=rotation)
+    """`above` has the places of further rows, which are all named."""
+    for axis, names, more, turn in ((axes.xaxis, columns, {}, 90), (axes.yaxis, rows, above, 0)):
+        shown = [page.shortened(name, LONGEST_NAME) for name in (*more, *names[::stride])]
+        axis.set_ticks([*more.values(), *range(0, len(names), stride)], shown, rotation=turn)
     axes.xaxis.tick_top()
     axes.tick_params(length=0, labelsize=min(NAME_TEXT, NAME_SHARE * cell * stride))
     axes.spines[:].set(color=page.RULE)
@@ -157,16 +170,18 @@ def _separate_layers(
         axes.axvspan(end - len(layers.unplaced), end, color=GRID, linewidth=0, zorder=0)
 
 
+def _places(names: Sequence[str]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(names)}
+
+
 def _draw_markers(
-    axes: Axes, scene: Scene, causes: Sequence[str], effects: Sequence[str], full: float
+    axes: Axes, scene: Scene, row: Mapping[str, int], column: Mapping[str, int], full: float
 ) -> None:
     """`full` is the side of a marker at full strength."""
-    row = {name: number for number, name in enumerate(causes)}
-    column = {name: number for number, name in enumerate(effects)}
     questions = []
     # The x, y and area of each marker, by its style and whether it is hollow.
     markers: dict[tuple[Style, bool], list[tuple[int, int, float]]] = defaultdict(list)
-    for drawn in scene.edges:
+    for drawn in (*scene.hidden_edges, *scene.edges):
         cause, effect, area = drawn.edge.source, drawn.edge.target, _area(drawn.size)
         alike = markers[drawn.style, is_unknown(drawn.direction)]
         alike.append((column[effect], row[cause], area))
@@ -180,7 +195,7 @@ def _draw_markers(
         x, y = np.transpose(questions)
         size = max(QUESTION_SHARE * full, SMALLEST_QUESTION) ** 2
         axes.scatter(x, y, s=size, marker=page.question_mark(), color=page.MUTED_INK, linewidths=0)
-    for style, hollow in product(scene.legend.values(), (False, True)):
+    for style, hollow in product((HIDDEN, *scene.legend.values()), (False, True)):
         if not markers[style, hollow]:
             continue
         x, y, areas = np.transpose(markers[style, hollow])

@@ -2,6 +2,7 @@
 
 A known arrow has a filled head, an unknown one a hollow head, and an ambiguous one a question mark
 as well. Latents are ellipses, layer by layer, and the columns below them are a list of boxes.
+A hidden common cause is a dashed box.
 """
 
 import numpy as np
@@ -19,7 +20,15 @@ from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, lay_out
 from dicd_cli.drawing.page import Drawing, Key, Point
-from dicd_cli.drawing.scene import UNSIGNED, Scene, Style, line_width
+from dicd_cli.drawing.scene import (
+    HIDDEN,
+    HIDDEN_ARROW_SIZE,
+    UNSIGNED,
+    Scene,
+    Style,
+    as_node_link,
+    line_width,
+)
 
 # In points, as are all lengths here.
 NAME_TEXT = 11.0
@@ -53,22 +62,30 @@ BADGE_LETTER = 6.2
 ABOVE_LINES = 2
 # In the legend. A line is long enough to show a whole period of every dash pattern.
 SAMPLE_LINE = 28.0
+SAMPLE_ROUTE = Route(np.linspace((0, 0), (SAMPLE_LINE, 0), 4), None)
 SAMPLE_NODE = (20.0, page.SAMPLE_HEIGHT)
 
 
 def draw_node_link(scene: Scene) -> Drawing:
     if scene.layers:
         return _draw_layers(scene, scene.layers)
+    scene = as_node_link(scene)
     labels = {
         name: page.wrapped(page.shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes
     }
+    labels |= scene.labels
     boxes = {name: _box_around(lines, BOX_PADDING) for name, lines in labels.items()}
     layout = lay_out(boxes, scene.edges)
     axes = _axes_with_edges(scene, layout)
     for name in scene.nodes:
-        outline = _rounded_box(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
+        shape = _dashed_box if name in scene.hidden else _rounded_box
+        outline = shape(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
         _draw_node(axes, outline, labels[name], layout.centres[name])
-    return Drawing(axes, _edge_keys(scene))
+    key = {
+        f"hidden common cause ({len(scene.hidden):,})": [_dashed_box((0, 0), SAMPLE_NODE)],
+        HIDDEN.name: _arrow(SAMPLE_ROUTE, HIDDEN, HIDDEN_ARROW_SIZE),
+    }
+    return Drawing(axes, [key if scene.hidden else {}, *_edge_keys(scene)])
 
 
 def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
@@ -139,8 +156,8 @@ def _rounded_box(centre: Point, box: Point, radius: float = 3.0, linewidth: floa
     return outline
 
 
-def _dashed_box(centre: Point, box: Point) -> Patch:
-    outline = _rounded_box(centre, box)
+def _dashed_box(centre: Point, box: Point, radius: float = 3.0, linewidth: float = 0.6) -> Patch:
+    outline = _rounded_box(centre, box, radius, linewidth)
     outline.set(facecolor="white", linestyle=(0, (2.5, 1.8)))
     return outline
 
@@ -216,11 +233,10 @@ def _badge(centre: Point, colour: str) -> list[Patch]:
 
 
 def _edge_keys(scene: Scene) -> list[Key]:
-    line = Route(np.linspace((0, 0), (SAMPLE_LINE, 0), 4), None)
-    arrow = Route(line.spline, (SAMPLE_LINE + SHORTEST_HOLLOW_HEAD, 0))
+    arrow = Route(SAMPLE_ROUTE.spline, (SAMPLE_LINE + SHORTEST_HOLLOW_HEAD, 0))
     return page.edge_keys(
         scene,
-        of_style=lambda style: _arrow(line, style),
-        of_size=lambda size: _arrow(line, UNSIGNED, size),
+        of_style=lambda style: _arrow(SAMPLE_ROUTE, style),
+        of_size=lambda size: _arrow(SAMPLE_ROUTE, UNSIGNED, size),
         of_direction=lambda direction: _arrow(arrow, UNSIGNED, direction=direction),
     )

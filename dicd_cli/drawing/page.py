@@ -24,7 +24,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import TextPath
 from matplotlib.transforms import Affine2D, Bbox, Transform
 
-from dicd_cli.choices import FOOTNOTE, Direction
+from dicd_cli.choices import Direction
 from dicd_cli.drawing.scene import Scene, Style
 from dicd_cli.wording import printable
 
@@ -127,7 +127,7 @@ def edge_keys(
         {label: of_style(style) for label, style in scene.legend.items()},
         {scene.scale.caption: [], **sizes},
         {label: of_direction(direction) for label, direction in scene.directions.items()},
-        {FOOTNOTE: []} if scene.directions else {},
+        *({x: []} for text in scene.footnotes for x in wrapped(printable(text), REMARK_COLUMNS)),
     ]
 
 

@@ -2,18 +2,19 @@
 
 An edge's style gives its sign, or its verdict against the truth, and its size gives its strength.
 No two styles in a picture are told apart by red against green, or by colour alone: they differ in
-line and in marker too. Right edges are pale, so that mistakes stand out even in greyscale.
+line and in marker too. Right edges are pale, so that mistakes stand out even in greyscale. So are
+the arrows of hidden common causes, which are no edges of the graph.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
 
 import networkx as nx
 
-from dicd_cli.choices import MEANINGS, Direction
+from dicd_cli.choices import FOOTNOTE, MEANINGS, Direction
 from dicd_cli.drawing.layers import Layers, arrange
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.graph import (
@@ -25,6 +26,7 @@ from dicd_cli.graph.graph import (
     named_latents,
     shows_directions,
 )
+from dicd_cli.wording import abridged
 
 # Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
 THINNEST_LINE = 0.6
@@ -33,12 +35,22 @@ PLAIN_LINE = 1.2
 
 LEGEND_STRENGTHS = (0.1, 0.5, 0.9)
 
+# More arrows from one hidden cause would bury the graph's own, so its strongest few stand for them.
+MOST_HIDDEN_ARROWS = 12
+STRONGEST_HIDDEN_ARROWS = 3
+# The size of such an arrow at full strength, which keeps it thinner than most edges.
+HIDDEN_ARROW_SIZE = 0.25
+
+# Of the edges that the legend names.
+MOST_PAIRS = 4
+
 
 class Line(Enum):
     """Lengths of dash and gap in points, the same at every width."""
 
     SOLID = ()
     DASHED = (5.0, 2.5)
+    SHORT_DASHED = (3.0, 2.5)
     LONG_DASHED = (12.0, 3.5)
     DOTTED = (1.2, 2.2)
     DASH_DOT = (11.0, 2.0, 2.0, 2.0)
@@ -58,6 +70,7 @@ class Style:
 POSITIVE = Style("positive weight", "#0072b2", Line.SOLID, "s")
 NEGATIVE = Style("negative weight", "#d55e00", Line.DASHED, "o")
 UNSIGNED = Style("no sign given", "#4d545e", Line.SOLID, "D")
+HIDDEN = Style("from a hidden cause", "#8d949e", Line.SHORT_DASHED, "v")
 
 RIGHT = Style("right", "#56b4e9", Line.SOLID, "s")
 REVERSED = Style("reversed", "#882255", Line.DASH_DOT, "^")
@@ -94,7 +107,8 @@ class Scene:
     """`nodes` are in causal order, and later edges lie over earlier ones.
 
     `legend` maps each label to its style. A graph with latents has `layers`, and `labels` has the
-    lines of those that show more than their name.
+    lines of those that show more than their name. A run's hidden common causes are not among the
+    nodes: `hidden` has the arrows of each, the strongest first.
     """
 
     nodes: tuple[str, ...]
@@ -104,6 +118,8 @@ class Scene:
     title: str | None
     layers: Layers | None = None
     labels: Mapping[str, list[str]] = field(default_factory=dict)
+    hidden: Mapping[str, Sequence[DrawnEdge]] = field(default_factory=dict)
+    assumption: str = FOOTNOTE
 
     def label(self, name: str) -> list[str]:
         return self.labels.get(name, [name])
@@ -113,6 +129,42 @@ class Scene:
         """The legend's label of each direction that is shown."""
         counts = Counter(drawn.direction for drawn in self.edges)
         return {f"{text} ({counts[key]:,})": key for key, text in MEANINGS.items() if counts[key]}
+
+    @property
+    def hidden_edges(self) -> tuple[DrawnEdge, ...]:
+        return tuple(drawn for arrows in self.hidden.values() for drawn in arrows)
+
+    @property
+    def footnotes(self) -> list[str]:
+        """The sentences under the directions."""
+        marked = (drawn.edge for drawn in self.edges if drawn.direction)
+        pairs = [f"{e.source}→{e.target}" for e in marked if e.evidence == "confounding"]
+        doubt = "Confounding: a hidden cause of both ends fits as well as"
+        confounded = [f"{doubt} {abridged(pairs, most=MOST_PAIRS)}."] if pairs else []
+        return [*confounded, self.assumption] if self.directions else []
+
+
+def with_hidden_causes(scene: Scene, edges: Sequence[Edge]) -> Scene:
+    """They are left out beside a truth that has latents, or nodes of the same names."""
+    if scene.layers or not {edge.source for edge in edges}.isdisjoint(scene.nodes):
+        return scene
+    hidden: dict[str, list[DrawnEdge]] = {edge.source: [] for edge in edges}
+    for edge in sorted(edges, key=lambda edge: -(edge.strength or 0)):
+        hidden[edge.source].append(DrawnEdge(edge, HIDDEN, bounded_strength(edge)))
+    return replace(scene, hidden=hidden)
+
+
+def as_node_link(scene: Scene) -> Scene:
+    """With the hidden causes among the nodes, and the arrows that are drawn among the edges."""
+    labels, arrows = dict(scene.labels), list[DrawnEdge]()
+    for name, own in scene.hidden.items():
+        if (count := len(own)) > MOST_HIDDEN_ARROWS:
+            own = own[:STRONGEST_HIDDEN_ARROWS]
+            reach = f"acts on {'all ' * (count == len(scene.nodes))}{count:,} variables"
+            labels[name] = [name, reach, f"{len(own)} strongest shown"]
+        arrows += (replace(x, size=HIDDEN_ARROW_SIZE * (x.size or 0)) for x in own)
+    nodes, edges = (*scene.hidden, *scene.nodes), (*arrows, *scene.edges)
+    return replace(scene, nodes=nodes, edges=edges, labels=labels)
 
 
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:

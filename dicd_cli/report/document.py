@@ -22,10 +22,11 @@ from dicd_cli.drawing.scene import Scene, has_coefficients
 from dicd_cli.graph.graph import Graph, marked_direction, named_latents, shows_directions
 from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
+from dicd_cli.report.confounders import cause_table, weight_table
 from dicd_cli.report.environments import INTERVAL, LEVEL, SHADE_STEPS, effect_panels, shift_map
 from dicd_cli.report.tables import edge_table, environment_table, variable_table
 from dicd_cli.version import __version__
-from dicd_cli.wording import counted, printable
+from dicd_cli.wording import counted, hidden_summary, printable
 
 _DESCRIPTIONS = {
     "linear": "a linear model",
@@ -42,6 +43,7 @@ def report_page(
     graded = graph.edges if shows_directions(graph) else ()
     identified = (edge for edge in graded if edge.direction == "identified")
     nominal = {name for name, kind, _ in (run.variables if run else ()) if kind == "nominal"}
+    children = {name: [x.edge.target for x in own] for name, own in scene.hidden.items()}
     script = _asset("page.js")
     template = _templates().get_template("page.html")
     return template.render(
@@ -54,6 +56,11 @@ def report_page(
         summary=[_size(graph), *(_origin(run) if run else ())],
         directions=Counter(map(marked_direction, graded)),
         from_knowledge=sum(edge.evidence == "knowledge" for edge in identified),
+        confounded=sum(edge.evidence == "confounding" for edge in graded),
+        assumption=scene.assumption,
+        hidden_summary=hidden_summary(children),
+        hidden_causes=run and cause_table(scene, run),
+        hidden_weights=weight_table(scene),
         # Release 0.1.0 trusted a margin without testing the model.
         is_tested=run is None or "misfits" in run.section("directions"),
         has_nominal=bool(nominal),

@@ -51,7 +51,8 @@ _EVIDENCE = (
     "What settled the direction. Score: the fit to the data. Knowledge: a constraint given before"
     " the fit. Two-valued: an end has just two values, so the score was not trusted."
     " Intervention: an environment moves the cause, and the effect follows. Misfit: the model fails"
-    " its tests, so the score was not trusted."
+    " its tests, so the score was not trusted. Confounding: a hidden common cause of the two ends"
+    " fits as well as an edge, so neither need act on the other."
 )
 _EDGE_COLUMNS = {
     "weight": Column(
