@@ -9,16 +9,15 @@ from typing import Any, NamedTuple, Unpack, get_args
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS, EnvCol, TableOptions, TableSettings
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
+from dicd_cli.evaluation.placement import Placed, measured_nodes, place_graph
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.files import is_stdin
-from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
-from dicd_cli.graph.graph import Graph, latent_name, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run
 from dicd_cli.io.run_folder import SavedRun
@@ -38,7 +37,7 @@ from dicd_cli.model.partial_correlations import (
 )
 from dicd_cli.model.shifts import LEAST_SHIFT
 from dicd_cli.notes import Note, messages, note, warning
-from dicd_cli.wording import counted, listed, pasteable, quoted, suggestion
+from dicd_cli.wording import counted, pasteable
 
 # The chance that a right graph has any column's coefficients said to differ.
 _LEVEL = 0.01
@@ -123,10 +122,10 @@ def evaluate_on_data(
     with opened(data, table) as source:
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
         # An edge list omits its isolated nodes, so it speaks of every column.
-        only = _measured_nodes(graph) if graph.lists_all_nodes else None
+        only = measured_nodes(graph) if graph.lists_all_nodes else None
         dataset = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
     model = model or next((m for m in get_args(CheckedModel) if run and m == run.model), "linear")
-    placed, learner = _place_graph(graph, dataset), LEARNERS[model, "refined"]
+    placed, learner = place_graph(graph, dataset), LEARNERS[model, "refined"]
 
     fits = list(_fit_columns(dataset, placed, learner.links))
     variables = tuple(_variable_fit(fit, dataset) for fit in fits)
@@ -165,67 +164,6 @@ def evaluate_on_data(
     return replace(found, summary=tuple(summarise_check(found, len(graph.edges))))
 
 
-@dataclass(frozen=True, eq=False)
-class _Placed:
-    """A graph laid over a dataset. The nodes are its columns, and then the latents."""
-
-    adjacency: Mask  # row is cause
-    columns: int
-    obstacle: str | None  # why no acyclic graph fits it; an undirected edge then fills both cells
-    undirected: Mask  # the edges that were given no direction, in both of their cells
-
-    @property
-    def has_latents(self) -> bool:
-        return len(self.adjacency) > self.columns
-
-    @property
-    def causal(self) -> list[bool]:
-        """By column, whether its predictors are known to be just its parents."""
-        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected])
-        return [not column.any() for column in doubtful.T[: self.columns]]
-
-    @property
-    def predictors(self) -> Mask:
-        """(columns, columns). The other children of a latent stand in for it."""
-        children = self.adjacency[self.columns :, : self.columns]
-        parents = self.adjacency[: self.columns, : self.columns]
-        return (parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
-
-
-def _measured_nodes(graph: Graph) -> list[str]:
-    latents = set(named_latents(graph))
-    return [name for name in graph.nodes if name not in latents]
-
-
-def _place_graph(graph: Graph, dataset: Dataset) -> _Placed:
-    """A column that the graph lacks is isolated."""
-    _check_names(graph, dataset)
-    nodes = (*dataset.columns, *named_latents(graph))
-    marks = marks_of(graph, nodes)
-    directed = extension(marks)
-    return _Placed(
-        marks != 0 if directed is None else directed == ARROW,
-        len(dataset.columns),
-        obstacle(marks, nodes) if directed is None else None,
-        marks == LINE,
-    )
-
-
-def _check_names(graph: Graph, dataset: Dataset) -> None:
-    known = [*dataset.columns, *dataset.left_out]
-    if absent := [name for name in _measured_nodes(graph) if name not in known]:
-        raise InputError(
-            f"The graph has {listed(absent)}, which the table does not."
-            f" {suggestion(absent[0], known)} A hidden variable is named like"
-            f" {latent_name(1)}, and a group of columns cannot be checked."
-        )
-    for name in (end for edge in graph.edges for end in (edge.source, edge.target)):
-        if reason := dataset.left_out.get(name):
-            raise InputError(
-                f"The graph has an edge at {quoted(name)}, which is left out: {reason}."
-            )
-
-
 class _ColumnFit(NamedTuple):
     """One column's regression on its predictors."""
 
@@ -237,7 +175,7 @@ class _ColumnFit(NamedTuple):
     test: IndependenceTest
 
 
-def _fit_columns(dataset: Dataset, placed: _Placed, links: Links) -> Iterator[_ColumnFit]:
+def _fit_columns(dataset: Dataset, placed: Placed, links: Links) -> Iterator[_ColumnFit]:
     names, predictors = dataset.columns, list(map(np.flatnonzero, placed.predictors.T))
     inputs = {name: [names[p] for p in own] for name, own in zip(names, predictors, strict=True)}
     causal = placed.causal
@@ -303,7 +241,7 @@ def _r2(error: float | Floats, total: float | Floats) -> float | None:
     return round(float(1 - error / total), 6) + 0.0 if total > 0 else None
 
 
-def _notes(placed: _Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[Note]:
+def _notes(placed: Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[Note]:
     if placed.undirected.any() and not placed.obstacle:
         yield note(
             "undirected-edges",

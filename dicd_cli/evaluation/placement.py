@@ -1,0 +1,73 @@
+"""A graph laid over the table that it is checked against."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from dicd_cli.arrays import Mask
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.errors import InputError
+from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
+from dicd_cli.graph.graph import Graph, latent_name, named_latents
+from dicd_cli.wording import listed, quoted, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A graph laid over a dataset. The nodes are its columns, and then the latents."""
+
+    adjacency: Mask  # row is cause
+    columns: int
+    obstacle: str | None  # why no acyclic graph fits it; an undirected edge then fills both cells
+    undirected: Mask  # the edges that were given no direction, in both of their cells
+
+    @property
+    def has_latents(self) -> bool:
+        return len(self.adjacency) > self.columns
+
+    @property
+    def causal(self) -> list[bool]:
+        """By column, whether its predictors are known to be just its parents."""
+        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected])
+        return [not column.any() for column in doubtful.T[: self.columns]]
+
+    @property
+    def predictors(self) -> Mask:
+        """(columns, columns). The other children of a latent stand in for it."""
+        children = self.adjacency[self.columns :, : self.columns]
+        parents = self.adjacency[: self.columns, : self.columns]
+        return (parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
+
+
+def measured_nodes(graph: Graph) -> list[str]:
+    latents = set(named_latents(graph))
+    return [name for name in graph.nodes if name not in latents]
+
+
+def place_graph(graph: Graph, dataset: Dataset) -> Placed:
+    """A column that the graph lacks is isolated."""
+    _check_names(graph, dataset)
+    nodes = (*dataset.columns, *named_latents(graph))
+    marks = marks_of(graph, nodes)
+    directed = extension(marks)
+    return Placed(
+        marks != 0 if directed is None else directed == ARROW,
+        len(dataset.columns),
+        obstacle(marks, nodes) if directed is None else None,
+        marks == LINE,
+    )
+
+
+def _check_names(graph: Graph, dataset: Dataset) -> None:
+    known = [*dataset.columns, *dataset.left_out]
+    if absent := [name for name in measured_nodes(graph) if name not in known]:
+        raise InputError(
+            f"The graph has {listed(absent)}, which the table does not."
+            f" {suggestion(absent[0], known)} A hidden variable is named like"
+            f" {latent_name(1)}, and a group of columns cannot be checked."
+        )
+    for name in (end for edge in graph.edges for end in (edge.source, edge.target)):
+        if reason := dataset.left_out.get(name):
+            raise InputError(
+                f"The graph has an edge at {quoted(name)}, which is left out: {reason}."
+            )
