@@ -22,11 +22,13 @@ from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import paths_against_tiers, refuse_left_out, resolve
 from dicd_cli.graph.graph import Graph, named_latents
-from dicd_cli.graph.knowledge import Arrows, Knowledge, KnowledgeSource, Tiers
+from dicd_cli.graph.knowledge import Arrows, Knowledge, KnowledgeSource, TargetSource, Tiers
+from dicd_cli.graph.targets import Targets, with_targets
 from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Fit, Monitor, Progress, ProgressCallback, Task
@@ -72,6 +74,7 @@ def discover(
     outcome: Patterns | None = None,
     tiers: Tiers | None = None,
     knowledge: KnowledgeSource | None = None,
+    targets: TargetSource | None = None,
     bootstrap: int | None = None,
     min_support: float | None = None,
     time_limit: float | None = None,
@@ -121,11 +124,12 @@ def run_pipeline(
             if observer:
                 observer.opened(_files_of(learner, settings))
             knowledge = settings.stated_knowledge()
+            targets = read_targets(settings.stated_targets(), arguments["env_col"])
             known = tuple(pattern for names in knowledge.names for pattern in names.patterns)
             scope = replace(learner.scope, known=known)
             dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
-        run = _Run(learner, settings, knowledge, dataset, progress)
+        run = _Run(learner, settings, knowledge, targets, dataset, progress)
         if observer:
             observer.read(dataset, run.notes)
         return run.finish()
@@ -137,12 +141,16 @@ def _files_of(learner: Learner, settings: Settings) -> list[str]:
     return [MODEL, SHIFTS, *[EFFECTS] * (learner.links == "linear")]
 
 
-def _task(learner: Learner, knowledge: Knowledge, dataset: Dataset) -> Task:
+def _task(
+    learner: Learner, knowledge: Knowledge, targets: Targets, dataset: Dataset
+) -> tuple[Task, list[Note]]:
     """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
     learner.check_size(len(dataset.variables))
     refuse_left_out(knowledge, dataset.variables, dataset.left_out)
     environments = [each.name for each in dataset.environments]
-    return Task(dataset, resolve(knowledge, dataset.variables, environments))
+    constraints = resolve(knowledge, dataset.variables, environments)
+    constraints, notes = with_targets(constraints, dataset, targets)
+    return Task(dataset, constraints), notes
 
 
 class _Run:
@@ -153,12 +161,13 @@ class _Run:
         learner: Learner,
         settings: Settings,
         knowledge: Knowledge,
+        targets: Targets,
         dataset: Dataset,
         progress: ProgressCallback,
     ) -> None:
         self._learner, self._settings, self._knowledge = learner, settings, knowledge
-        self._task = _task(learner, self._knowledge, dataset)
-        self.notes = learner.interpret(dataset.note_records)
+        self._task, of_targets = _task(learner, knowledge, targets, dataset)
+        self.notes = learner.interpret(dataset.note_records) + of_targets
         self._monitor = Monitor(settings.time_limit, progress)
         self._monitor.seconds["read"] = dataset.seconds_to_read
         self._monitor.devices["read"] = "cpu"

@@ -108,6 +108,12 @@ def command(
     knowledge: str | None = _KNOWLEDGE.option(
         "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."
     ),
+    targets: str | None = _KNOWLEDGE.option(
+        "auto|none|FILE",
+        "What each environment intervenes on: told by its name, as in KD_g7, or by a table of"
+        " environment and target.",
+        shown=f"{RefinedSettings.targets}; published {PublishedSettings.targets}",
+    ),
     bootstrap: int | None = _STABILITY.option(
         "N", "Fit N resamples of the rows, and give each edge its support."
     ),

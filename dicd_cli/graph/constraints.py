@@ -120,8 +120,8 @@ def resolve(
         forbidden |= descendants(required).T
     targeted = _targeted(knowledge, variables, environments)
     exogenous = np.zeros(len(variables), bool)
-    for rule, ban in zip(knowledge.forbidden, bans, strict=False):
-        exogenous[ban.effects] |= (rule.causes,) == _REST
+    for rule, block in zip(knowledge.forbidden, bans, strict=False):
+        exogenous[block.effects] |= (rule.causes,) == _REST
     return Constraints(tuple(variables), forbidden, required, targeted, exogenous)
 
 

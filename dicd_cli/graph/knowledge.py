@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
+from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, describe, read_bytes
 from dicd_cli.wording import quoted, suggestion
@@ -19,6 +20,8 @@ Arrows = str | Sequence[str | Sequence[str]]
 # 'a,b < c', several such texts, or one order as a list of its tiers.
 Tiers = str | Sequence[str | Sequence[str]]
 KnowledgeSource = PathLike | Mapping[str, Any]
+# 'auto', 'none', a table's path, or each environment's targets.
+TargetSource = PathLike | Mapping[Any, str | Sequence[str] | None]
 
 _KEYS = ("forbidden_edges", "required_edges", "tiers", "targets")
 
@@ -107,6 +110,16 @@ def _texts(names: Iterable[object]) -> tuple[str, ...] | None:
         str(each).strip() if isinstance(each, str | int | float) else "" for each in names
     )
     return texts if all(texts) else None
+
+
+def parse_targets(targets: TargetSource) -> TargetSource:
+    """As plain text, which a report can hold. A `Path` is a file even if it is named auto."""
+    if isinstance(targets, Mapping):
+        return {str(name).strip(): as_texts(own) for name, own in targets.items()}
+    if not isinstance(targets, str | os.PathLike):
+        raise InputError("`targets` takes 'auto', 'none', a path, or a mapping from environments.")
+    is_word = not isinstance(targets, str) and os.fspath(targets) in ("auto", "none")
+    return f".{os.sep}" * is_word + os.fspath(targets)
 
 
 def gather_knowledge(

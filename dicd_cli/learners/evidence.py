@@ -19,6 +19,7 @@ from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge, Graph, edge_ends
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.questions import Question, best_questions, neighbours_in
+from dicd_cli.graph.targets import targets_by_environment
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Conflict, Fit, Task
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.interventions import Design, Ends, arrows_to_reverse, directing_environments
@@ -204,6 +205,7 @@ def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
             "forbidden": int(constraints.forbidden.sum()),
             "required": int(constraints.required.sum()),
             "targets": int(constraints.targeted.sum()),
+            "targeted": targets_by_environment(constraints.targeted, task.dataset),
             "resisted": [each._asdict() for each in _conflicts(fit)],
         },
     }

@@ -16,9 +16,11 @@ from dicd_cli.graph.knowledge import (
     Arrows,
     Knowledge,
     KnowledgeSource,
+    TargetSource,
     Tiers,
     gather_knowledge,
     parse_arrows,
+    parse_targets,
     parse_tiers,
 )
 from dicd_cli.wording import counted, quoted
@@ -55,6 +57,9 @@ class Settings:
     def stated_knowledge(self) -> Knowledge:
         return Knowledge()
 
+    def stated_targets(self) -> TargetSource:
+        return "none"
+
 
 @dataclass(frozen=True)
 class ColumnGraphSettings(Settings):
@@ -67,6 +72,7 @@ class ColumnGraphSettings(Settings):
     knowledge: KnowledgeSource | None = None
     min_support: float = 0.0
     tiers: Tiers = ()
+    targets: TargetSource = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -75,6 +81,7 @@ class ColumnGraphSettings(Settings):
         for name in ("root", "outcome"):
             object.__setattr__(self, name, list(map(str, as_texts(getattr(self, name)))))
         parse_tiers(self.tiers)
+        object.__setattr__(self, "targets", parse_targets(self.targets))
         if isinstance(self.knowledge, str | os.PathLike):
             object.__setattr__(self, "knowledge", os.fspath(self.knowledge))
         elif not isinstance(self.knowledge, Mapping | None):
@@ -88,6 +95,9 @@ class ColumnGraphSettings(Settings):
             self.forbid, self.require, self.root, self.outcome, self.tiers, self.knowledge
         )
 
+    def stated_targets(self) -> TargetSource:
+        return self.targets
+
 
 @dataclass(frozen=True)
 class RefinedSettings(ColumnGraphSettings):
@@ -100,6 +110,7 @@ class RefinedSettings(ColumnGraphSettings):
 
 @dataclass(frozen=True)
 class PublishedSettings(ColumnGraphSettings):
+    targets: TargetSource = "none"
     l1: float = 0.01
     invariance: float = 1.0
     threshold: float = 0.3
@@ -126,6 +137,7 @@ class RefinedMlpSettings(MlpSettings):
 
 @dataclass(frozen=True)
 class PublishedMlpSettings(MlpSettings):
+    targets: TargetSource = "none"
     hidden: tuple[int, ...] = (10,)
     invariance: float = 0.1
     l1: float = 0.01
