@@ -58,7 +58,8 @@ def check_values(
         found = list(check_missing_codes(_chosen(recorded, names), recorded.environment_of_row))
         # A column is blamed once.
         coded = named_columns(found)
-        found += check_site_coding(_chosen(recorded, names, but=coded), recorded)
+        counts = {each.name for each in variables if each.kind == "count"}
+        found += check_site_coding(_chosen(recorded, names, but=coded), recorded, counts)
         computed = list(check_formulas(untransformed, dataset))
         computed += check_recodings(dataset, named_columns(computed))
         repeats = list(check_repeats(dataset, named_columns(computed)))

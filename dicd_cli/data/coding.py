@@ -10,7 +10,7 @@ clean counts and rating scales.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from statistics import NormalDist, median
 
@@ -19,6 +19,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data import sampling
 from dicd_cli.data.dataset import Columns, Dataset, number_text
+from dicd_cli.data.mentions import mentions
 from dicd_cli.data.ratings import off_scale_codes
 from dicd_cli.data.sampling import quantile
 from dicd_cli.notes import Note, warning
@@ -161,17 +162,26 @@ def _is_customary(value: float) -> bool:
     return bool(_CUSTOMARY.fullmatch(number_text(value)))
 
 
-def check_site_coding(columns: Columns, recorded: Dataset) -> Iterator[Note]:
-    """`columns` are some of those of `recorded`."""
+def check_site_coding(
+    columns: Columns, recorded: Dataset, counts: Collection[str]
+) -> Iterator[Note]:
+    """`columns` are some of those of `recorded`.
+
+    `counts` have no unit, and a column is meant to differ in an environment that is named after it.
+    """
     if not columns or len(recorded.environments) < 2:
         return
     members = sampling.rows_by_environment(recorded.environment_of_row)
     rows = np.concatenate(list(sampling.check_sample(members, len(columns)).values()))
-    units_matter = recorded.settings.site_scale == "shared"
+    unitless = counts if recorded.settings.site_scale == "shared" else columns
     recoded: dict[str, int] = {}
     rescaled: dict[str, int] = {}
-    for name, column in columns.items():
-        known = rows[~np.isnan(column[rows])]
+    is_named = np.zeros((len(columns), len(members)), bool)
+    for place, said in enumerate(mentions((x.name for x in recorded.environments), list(columns))):
+        is_named[said.variables, place] = True
+    is_named[is_named.all(axis=1)] = False
+    for (name, column), skipped in zip(columns.items(), is_named, strict=True):
+        known = rows[~np.isnan(column[rows]) & ~skipped[recorded.environment_of_row[rows]]]
         values, sites = column[known], recorded.environment_of_row[known]
         if not len(known):
             continue
@@ -179,7 +189,7 @@ def check_site_coding(columns: Columns, recorded: Dataset) -> Iterator[Note]:
         if (values == values.round()).all() and len(np.unique(values)) < 2 * _MEASUREMENT_LEVELS:
             if (site := _recoded_site(values, sites)) is not None:
                 recoded[name] = site
-        elif units_matter and (site := _rescaled_site(values, sites)) is not None:
+        elif name not in unitless and (site := _rescaled_site(values, sites)) is not None:
             rescaled[name] = site
     for what, site_of, flag in (
         ("codes", recoded, naming("--exclude", list(recoded))),

@@ -46,6 +46,13 @@ _LEAST_DISPERSION = 0.7
 # predicts at most so many rows beyond it. There would be none once in e⁴ = 55 times.
 _TOP_SHARE, _ROWS_BEYOND = 0.02, 4
 
+# In a matrix of counts, so many columns and this share of all numbers have a count's shape. The top
+# value of the others may then be commoner, as that of a sparse count is by chance.
+_MATRIX_COLUMNS, _MATRIX_SHARE, _TOP_SHARE_IN_MATRIX = 5, 0.75, 0.05
+
+# Pixels and scores share a ceiling: the top value of most is within this share of the largest.
+_NEAR_CEILING = 0.75
+
 # A level with under this share of the rows, kept within these numbers, tells little and costs as
 # much as any other.
 _RARE_SHARE, _RARE_ROWS = 0.02, (3, 10)
@@ -66,6 +73,8 @@ def find_kinds(dataset: Dataset, stated: Mapping[str, Stated], scope: Scope) -> 
         elif own or variable.levels or _may_be_discrete(cells[:_FIRST_ROWS]):
             found.append(_as_found(variable, cells, own, scope))
     dataset = with_variables(dataset, found)
+    if "count" in scope.kinds:
+        dataset = with_variables(dataset, _count_matrix(dataset, stated))
     if "nominal" not in scope.kinds:
         return dataset
     numbered = (each for each in dataset.schema if each.kind == "ordinal" and not each.is_worded)
@@ -109,7 +118,7 @@ def _as_found(variable: Variable, cells: Floats, declared: Stated | None, scope:
 
 
 def _kind_of_numbers(name: str, values: Floats, counts: Places) -> Kind:
-    if (values != values.round()).any() or any(map(_TIME_SPAN.fullmatch, words_of(name))):
+    if (values != values.round()).any() or _is_time_span(name):
         return "continuous"
     if _is_count(values, counts):
         return "count"
@@ -120,23 +129,58 @@ def _kind_of_numbers(name: str, values: Floats, counts: Places) -> Kind:
     return "continuous"
 
 
+def _is_time_span(name: str) -> bool:
+    return any(map(_TIME_SPAN.fullmatch, words_of(name)))
+
+
 def _is_count(values: Floats, counts: Places) -> bool:
     if len(values) < _FEWEST_COUNTS.get(values[0], np.inf) or values[2] > values[0] + 2:
         return False
     # Amounts may be 0 in most rows, so the median is of the others.
     passed = counts[1:].cumsum()
     median = values[1 + passed.searchsorted(passed[-1] / 2)]
+    return median <= _LARGEST_MEDIAN and _is_dispersed(values, counts) and _thins_out(counts)
+
+
+def _is_dispersed(values: Floats, counts: Places) -> bool:
+    """Whether it is as wide as a count, and leans to the right."""
     excess = values - values[0]
     with np.errstate(over="ignore", invalid="ignore"):  # A huge cell is refused later.
         mean = np.average(excess, weights=counts)
         variance = np.average((excess - mean) ** 2, weights=counts)
+    return bool(mean < excess[-1] / 2 and variance >= _LEAST_DISPERSION * mean)
+
+
+def _thins_out(counts: Places) -> bool:
     return bool(
-        median <= _LARGEST_MEDIAN
-        and mean < excess[-1] / 2
-        and variance >= _LEAST_DISPERSION * mean
-        and counts[-1] <= max(_TOP_SHARE * counts.sum(), 1)
+        counts[-1] <= max(_TOP_SHARE * counts.sum(), 1)
         and counts[-1] ** 2 <= _ROWS_BEYOND * max(counts[-2], _ROWS_BEYOND)
     )
+
+
+def _count_matrix(dataset: Dataset, stated: Collection[str]) -> list[Typed]:
+    """Where nearly all columns are shaped like counts, so are the large and the rare ones.
+
+    Alone, such a column might be a reading or a rating. Genes are then of one kind, however much
+    they are expressed.
+    """
+    numbers = [
+        each
+        for each in dataset.schema
+        if each.kind in ("continuous", "ordinal", "count")
+        and not (each.is_group or each.is_worded or each.name in stated)
+    ]
+    if not any(each.kind == "count" for each in numbers):
+        return []
+    columns, alike, tops = dataset.by_column(), [], []
+    for variable in (each for each in numbers if _may_be_discrete(columns[each.name])):
+        values, counts, _ = _tally(variable, cells := columns[variable.name])
+        if values[0] >= 0 and _is_dispersed(values, counts) and not _is_time_span(variable.name):
+            tops += [values[-1]] * _thins_out(counts)
+            if counts[-1] <= max(_TOP_SHARE_IN_MATRIX * counts.sum(), _ROWS_BEYOND):
+                alike.append(_with_kind(variable, cells, "count"))
+    is_matrix = len(tops) >= max(_MATRIX_COLUMNS, _MATRIX_SHARE * len(numbers))
+    return alike if is_matrix and np.median(tops) < _NEAR_CEILING * max(tops) else []
 
 
 def _as_typed(variable: Variable, cells: Floats, stated: Stated, dataset: Dataset) -> Typed:

@@ -14,26 +14,12 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.mentions import mentions, names_control, unambiguous
 from dicd_cli.data.moments import Moments
 from dicd_cli.errors import InputError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, counted, listed, quoted, suggestion
-
-_WORD = re.compile(r"[^\W_]+")
-
-# Words for an intervention, and those that are joined to a gene's name, as in sgTP53 and p53KO.
-_ACTION = re.compile(
-    "do|k[do]|oe|s[ghi](rna)?|grna|guide|crispr[ai]?|knock(down|out)?|overexpress(ed|ion)"
-    "|perturb(ed|ation)?|interven(e|tion)|inhibit(ed|ion|or)?"
-)
-_JOINED_ACTION = re.compile(r"\Asg(?=\w)|\As[hi](?=[A-Z])|(?<=\w)(K[DO]|OE)\Z")
-
-# Of a name's words in lower case, with a space between them.
-_CONTROL = re.compile(
-    r"\b(sg|sh|si)?(controls?|ctrl|non ?target(ing)?|ntc?|scrambled?|wild ?type|wt|un(treated"
-    r"|perturbed)|obs(ervational)?|reference|baseline|vehicle|dmso|mock|none)\d*\b"
-)
 
 # Between the targets in one cell of a list.
 _SEPARATOR = re.compile(r"[,;+|]")
@@ -59,13 +45,6 @@ class TargetList(NamedTuple):
 Targets = TargetList | Literal["auto", "none"]
 
 
-class _Mention(NamedTuple):
-    variables: list[int]
-    has_action: bool
-    is_bare: bool  # whether its other words are all numbers, such as a guide's
-    is_control: bool
-
-
 def with_targets(
     constraints: Constraints, dataset: Dataset, targets: Targets
 ) -> tuple[Constraints, list[Note]]:
@@ -77,19 +56,18 @@ def with_targets(
 
 def _with_recognised(constraints: Constraints, dataset: Dataset) -> tuple[Constraints, list[Note]]:
     environments = [each.name for each in dataset.environments]
-    index = _index(dataset.variables)
-    mentions = [_mention(name, index) for name in environments]
+    said = mentions(environments, dataset.variables)
     named = np.zeros_like(constraints.targeted)
-    for environment, mention in enumerate(mentions):
+    for environment, mention in enumerate(said):
         named[mention.variables, environment] = True
     # Such as dose_1 and dose_2, where no environment shows the usual mechanism.
     named[(named | constraints.targeted).all(axis=1)] = False
     if not named.any():
         return constraints, []
 
-    is_control = np.array([each.is_control for each in mentions])
+    is_control = np.array([each.is_control for each in said])
     has_controls = bool(is_control.any())
-    is_explicit = np.array([x.has_action or (x.is_bare and has_controls) for x in mentions])
+    is_explicit = np.array([x.has_action or (x.is_bare and has_controls) for x in said])
     reference = next(x for x in np.array([is_control, ~named.any(axis=0), ~is_control]) if x.any())
     found = named & _moves(dataset, named, reference, is_explicit)
 
@@ -118,14 +96,14 @@ def _with_listed(
             f"--targets: the table has no environment {listed(unknown)}, which {given.label}"
             f" lists. {remedy}"
         )
-    index = _unambiguous((name.casefold(), place) for place, name in enumerate(dataset.variables))
+    index = unambiguous((name.casefold(), place) for place, name in enumerate(dataset.variables))
     index |= {name: place for place, name in enumerate(dataset.variables)}
     found, unmeasured = np.zeros_like(constraints.targeted), []
     for environment in (name for name in given.targets if name in place_of):
         for target in _split(given.targets[environment], index):
             if (variable := index.get(target, index.get(target.casefold()))) is not None:
                 found[variable, place_of[environment]] = True
-            elif not _is_control(target):
+            elif not names_control(target):
                 unmeasured.append(target)
     targeted = constraints.targeted | found
     if always := list(compress(dataset.variables, targeted.all(axis=1).ravel())):
@@ -166,47 +144,6 @@ def _split(cells: Iterable[str], index: Mapping[str, int]) -> Iterator[str]:
     for cell in cells:
         is_name = cell in index or cell.casefold() in index
         yield from filter(None, map(str.strip, [cell] if is_name else _SEPARATOR.split(cell)))
-
-
-def _unambiguous(pairs: Iterable[tuple[str, int]]) -> dict[str, int]:
-    places: dict[str, set[int]] = {}
-    for key, place in pairs:
-        places.setdefault(key, set()).add(place)
-    return {key: own.pop() for key, own in places.items() if len(own) == 1}
-
-
-def _index(variables: Sequence[str]) -> dict[str, int]:
-    """Each variable's place by its words, as they are and in lower case."""
-    exact = [(" ".join(_WORD.findall(name)), place) for place, name in enumerate(variables)]
-    return _unambiguous((key.casefold(), place) for key, place in exact) | _unambiguous(exact)
-
-
-def _is_control(name: str) -> bool:
-    return bool(_CONTROL.search(" ".join(_WORD.findall(name.casefold()))))
-
-
-def _mention(name: str, index: Mapping[str, int]) -> _Mention:
-    """Whole words must match, and the longest run wins: KD_ir_1 names `ir_1`, and not `ir`."""
-    variables: list[int] = []
-    others: list[str] = []
-    words, has_action = _WORD.findall(name), False
-    while words:
-        for length in range(len(words), 0, -1):
-            phrase = " ".join(words[:length])
-            # A number names a column only straight after an action. Others count guides or sites.
-            if phrase.isdigit() and (variables or not (others and _ACTION.fullmatch(others[-1]))):
-                continue
-            spellings = (phrase, _JOINED_ACTION.sub("", phrase, count=1))
-            if keys := [key for own in spellings for key in (own, own.casefold()) if key in index]:
-                variables.append(index[keys[0]])
-                has_action |= keys[0].casefold() != phrase.casefold()
-                break
-        else:
-            others.append(words[0].casefold())
-        words = words[length:]
-    has_action |= any(map(_ACTION.fullmatch, others))
-    is_control = not variables and _is_control(name)
-    return _Mention(variables, has_action, all(map(str.isdigit, others)), is_control)
 
 
 def _moves(dataset: Dataset, named: Mask, reference: Mask, is_explicit: Mask) -> Mask:
