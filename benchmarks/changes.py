@@ -91,7 +91,7 @@ def _flagged(shifts: pd.DataFrame, column: str) -> Pairs:
 
 def chamber_targets(folder: Path) -> Rows:
     yield ["Data", "F1", "Targets found", "Other pairs flagged"]
-    shifts = discover(folder / "chamber_lt" / "data.parquet", "experiment").shifts
+    shifts = discover(folder / "chamber_lt" / "data.parquet", "experiment", targets="none").shifts
     targets = pd.read_csv(folder / "chamber_lt" / "targets.csv").dropna()
     truth = set(zip(targets["target"], targets["experiment"], strict=True))
     found = _flagged(shifts, "shifted")

@@ -79,12 +79,13 @@ def known_graphs(folder: Path) -> Rows:
     yield ["Identified: right / wrong", "Linear", "MLP"]
     for name, (file, env_col, truth_file) in DATA_SETS.items():
         truth = load_graph(folder / name / truth_file)
-        runs = (discover(folder / name / file, env_col, model=each) for each in ("linear", "mlp"))
-        counts = (_right_and_wrong(run.graph, truth) for run in runs)
+        path = folder / name / file
+        runs = (discover(path, env_col, model=each, targets="none") for each in ("linear", "mlp"))
+        counts = (right_and_wrong(run.graph, truth) for run in runs)
         yield [f"`{name}`", *(f"{right} / {wrong}" for right, wrong in counts)]
 
 
-def _right_and_wrong(graph: Graph, truth: Graph) -> tuple[int, int]:
+def right_and_wrong(graph: Graph, truth: Graph) -> tuple[int, int]:
     """A false edge is wrong, as a reversed one is."""
     true = {(edge.source, edge.target) for edge in truth.edges}
     found = {(edge.source, edge.target) for edge in _identified(graph)}
@@ -104,7 +105,7 @@ def simulated() -> Rows:
         sample, most = simulations.draw(REPLICATES, variables=20, **arguments), 0
         for simulation in sample:
             result = discover(simulation.data, "site")
-            right, wrong = _right_and_wrong(result.graph, simulation.graph)
+            right, wrong = right_and_wrong(result.graph, simulation.graph)
             warned = any(x.code == "misfit" and x.is_warning for x in result.note_records)
             tally.update(
                 right=right, all=right + wrong, true=len(simulation.graph.edges), warned=warned
@@ -122,7 +123,7 @@ def unlike_sites() -> Rows:
             totals = np.zeros(3, int)
             for seed in simulations.scope.seeds(REPLICATES):
                 table, truth = _unlike_sites(seed, variables, sites, rows, spread)
-                totals += *_right_and_wrong(discover(table, "site").graph, truth), len(truth.edges)
+                totals += *right_and_wrong(discover(table, "site").graph, truth), len(truth.edges)
             cells.append("{} / {}, of {}".format(*totals))
         yield [f"d={variables}, {sites} sites of {rows}", *cells]
 

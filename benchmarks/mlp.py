@@ -70,10 +70,10 @@ def published_method() -> Rows:
 def real_data(folder: Path) -> Rows:
     yield ["SHD / F1", "Default", "`--invariance 0`"]
     for name, (file, env_col, truth) in DATA_SETS.items():
-        row = [f"`{name}`"]
+        row, path = [f"`{name}`"], folder / name / file
         for weight in (None, 0):
             fits = (
-                discover(folder / name / file, env_col, model="mlp", invariance=weight, seed=seed)
+                discover(path, env_col, model="mlp", targets="none", invariance=weight, seed=seed)
                 for seed in range(FEWER_SEEDS)
             )
             scores = [evaluate(fit, folder / name / truth) for fit in fits]

@@ -15,6 +15,9 @@ DAGMA_HIDDEN = 10
 # A sixteenth of dagma's own, with which its MLP takes over ten minutes on 10 variables.
 DAGMA_SHORT_STEPS = {"warm_iter": 3000, "max_iter": 5000}
 
+# Each of its thousands of kernel tests takes time with the square of the rows.
+RCD_ROWS = 500
+
 _MODULES = (
     "flopsearch",
     "gnies",
@@ -92,6 +95,26 @@ def fci(table: pd.DataFrame, sites: pd.Series) -> Graph:
 
     marks = fci(_centred(table, sites), show_progress=False)[0].graph
     return _graph(table, np.isin(marks, (-1, 2)) & (marks.T == 1))
+
+
+def fci_causes(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """Its whole answer as a graph of causes.
+
+    One arrowhead is an arrow, and none an undirected edge. Two say that neither end causes the
+    other, and so are no edge.
+    """
+    from causallearn.search.ConstraintBased.FCI import fci
+
+    marks = fci(_centred(table, sites), show_progress=False)[0].graph
+    return _graph(table, np.isin(marks, (-1, 2)))
+
+
+def rcd(table: pd.DataFrame, sites: pd.Series) -> Graph:
+    """In its matrix, row is effect. NaN marks a pair with a hidden cause, which is no edge."""
+    from lingam import RCD
+
+    rows = np.random.default_rng(0).permutation(len(table))[:RCD_ROWS]
+    return _graph(table, np.nan_to_num(RCD().fit(_centred(table, sites)[rows]).adjacency_matrix_.T))
 
 
 def direct_lingam(table: pd.DataFrame, sites: pd.Series) -> Graph:

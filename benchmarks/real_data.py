@@ -27,7 +27,7 @@ METHODS: dict[str, dict[str, Any]] = {
 
 
 COMPARED = {
-    "dicd": ours(),
+    "dicd": ours(targets="none"),
     "Published": ours(method="published"),
     "FLOP": peer(peers.flop),
     "GnIES": peer(peers.gnies),
@@ -39,10 +39,15 @@ COMPARED = {
 def real_data(folder: Path) -> Rows:
     yield ["Errors / F1 / seconds", *COMPARED, "True edges"]
     for name, (file, env_col, truth_file) in DATA_SETS.items():
-        path, truth = folder / name / file, load_graph(folder / name / truth_file)
-        table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
-        runs = (method(table.rename(columns={env_col: "site"})) for method in COMPARED.values())
+        table = read_public(folder / name / file, env_col)
+        truth = load_graph(folder / name / truth_file)
+        runs = (method(table) for method in COMPARED.values())
         yield [f"`{name}`", *(_cell(run, truth) for run in runs), len(truth.edges)]
+
+
+def read_public(path: Path, env_col: str) -> pd.DataFrame:
+    table = pd.read_csv(path) if path.suffix == ".csv" else pd.read_parquet(path)
+    return table.rename(columns={env_col: "site"})
 
 
 def _cell(run: Run | str, truth: Graph) -> str:
