@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Protocol, Unpack
 
 import numpy as np
 
-from dicd_cli.choices import DEFAULT_SEED, Method, Model, Units
+from dicd_cli.choices import DEFAULT_SEED, Confounders, Method, Model, Units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.selection import Patterns, parse_groups
@@ -25,13 +25,13 @@ from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.graph.knowledge import Arrows, Knowledge, KnowledgeSource, TargetSource, Tiers
 from dicd_cli.graph.targets import Targets, with_targets
 from dicd_cli.io.run_folder import MODEL, SCORES
-from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
+from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import Bootstrap
-from dicd_cli.learners.contract import Fit, Monitor, Progress, ProgressCallback, Task
+from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.settings import Settings
 from dicd_cli.model import changes
@@ -68,6 +68,7 @@ def discover(
     invariance: float | None = None,
     threshold: float | None = None,
     min_strength: float | None = None,
+    confounders: Confounders | None = None,
     forbid: Arrows | None = None,
     require: Arrows | None = None,
     root: Patterns | None = None,
@@ -138,7 +139,8 @@ def run_pipeline(
 def _files_of(learner: Learner, settings: Settings) -> list[str]:
     if learner.finds_latents:
         return [MODEL, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
-    return [MODEL, SHIFTS, *[EFFECTS] * (learner.links == "linear")]
+    effects = [EFFECTS] * (learner.links == "linear")
+    return [MODEL, SHIFTS, *effects, *[CONFOUNDERS] * learner.takes("confounders")]
 
 
 def _task(
@@ -186,16 +188,17 @@ class _Run:
         graph = judged.graph
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
-                graph = self._resample(graph, searched, on_gpu=fit.device != "cpu")
+                graph = self._resample(graph, searched, fit)
             if len(graph.edges) < len(judged.graph.edges):
                 model, judged = self._judge(graph, fit)
                 graph = judged.graph
         if not self._learner.finds_latents:
+            model = self._describe_confounders(fit, model)
             with monitor.stage("shifts"):
                 graph = self._compare_environments(graph, model)
             self.notes += paths_against_tiers(self._knowledge, graph)
             self.notes += evidence.conflict_notes(fit, judged)
-            self.notes += verdict.notes(judged, self._task, monitor.timed_out)
+            self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
         self._sections |= evidence.report_sections(judged, fit, self._task)
         return Discovery(
             graph,
@@ -221,28 +224,34 @@ class _Run:
         self._sections["fit"] = dict(fit.details)
         return fit
 
+    def _known(self, fit: Fit) -> Confounding:
+        return fit.confounding or Confounding(self._task)
+
     def _judge(self, graph: Graph, fit: Fit) -> tuple[FittedModel, evidence.Judgement]:
+        known = self._known(fit)
         with self._monitor.stage("model"):
-            model = fit_model(graph, self._task.dataset, self._learner.links)
+            model = fit_model(known.added_to(graph), known.task.dataset, self._learner.links)
         if self._learner.finds_latents:
             return model, evidence.assumed(graph)
         with self._monitor.stage("checks"):
-            return model, evidence.judge(graph, fit, self._task, model, self._learner.links)
+            return model, evidence.judge(graph, fit, known.task, model, self._learner.links)
 
     def _reverse(self, fit: Fit, judged: evidence.Judgement, model: FittedModel) -> Fit | None:
-        learner, task, monitor = self._learner, self._task, self._monitor
+        learner, known, monitor = self._learner, self._known(fit), self._monitor
         if learner.is_final or monitor.timed_out:
             return None
         with monitor.stage("checks"):
-            if not (turned := evidence.with_reversals(fit, judged, task, model, learner.links)):
+            if not (
+                turned := evidence.with_reversals(fit, judged, known.task, model, learner.links)
+            ):
                 return None
-            graph = learner.refit(turned.graph, task, self._settings, monitor.report)
+            graph = learner.refit(turned.graph, known, self._settings, monitor.report)
         return replace(turned, graph=graph)
 
-    def _resample(self, graph: Graph, searched: Graph, on_gpu: bool) -> Graph:
+    def _resample(self, graph: Graph, searched: Graph, fit: Fit) -> Graph:
         deadline = time.time() + self._monitor.seconds_left
         bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
-        found = bootstrap.assess(graph, on_gpu, self._monitor.report)
+        found = bootstrap.assess(graph, self._known(fit), fit.device != "cpu", self._monitor.report)
         self._sections["bootstrap"] = found.details
         self._converged &= found.details["fits"] == self._settings.bootstrap
         self.notes += found.notes
@@ -256,6 +265,21 @@ class _Run:
             for edge in found.graph.edges
         )
         return replace(found.graph, edges=tuple(edges))
+
+    def _describe_confounders(self, fit: Fit, model: FittedModel) -> FittedModel:
+        """The model of the table's own variables, in which the hidden causes are only parents."""
+        if not self._learner.takes("confounders"):
+            return model
+        known = self._known(fit)
+        self._sheets[CONFOUNDERS] = changes.confounders_table(model, known.edges)
+        causes = [changes.describe_cause(model, name) for name in known.task.constraints.hidden]
+        searched = fit.confounding is not None
+        self._sections["confounders"] = {
+            "searched": searched,
+            "count": len(causes),
+            "causes": causes,
+        }
+        return changes.with_hidden(model, self._task.dataset, known.retained)
 
     def _compare_environments(self, graph: Graph, model: FittedModel) -> Graph:
         """The graph, with what the model says of its edges."""

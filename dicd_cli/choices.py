@@ -21,6 +21,7 @@ Method = Literal["refined", "published"]
 Units = Literal["free", "shared"]
 Transform = Literal["rank", "log"]
 SiteScale = Literal["shared", "free"]
+Confounders = Literal["auto", "none"] | int
 
 Direction = Literal["identified", "ambiguous", "untested"]
 Evidence = Literal["score", "knowledge", "two-valued", "intervention", "misfit", "confounding"]
@@ -32,6 +33,7 @@ MEANINGS: dict[Direction, str] = {
     "untested": "direction untested",
 }
 ASSUMES = "no hidden common cause, and like calibration at every site"
+ASSUMES_AFTER_SEARCH = ASSUMES.replace("cause", "cause that the search missed")
 FOOTNOTE = f"Identified assumes {ASSUMES}."
 
 Preset = Literal["paper-linear", "paper-mlp", "toy", "colored-mnist", "screen"]

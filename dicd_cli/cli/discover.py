@@ -95,6 +95,11 @@ def command(
         "For refined linear and mlp: leave out weaker edges, however many the rows.",
         shown=f"{RefinedSettings.min_strength:g}; mlp {RefinedMlpSettings.min_strength:g}",
     ),
+    confounders: str | None = _FIT.option(
+        "auto|none|N",
+        "For refined linear: find hidden common causes, assume none, or fit N of them.",
+        shown=str(RefinedSettings.confounders),
+    ),
     forbid: list[str] | None = _KNOWLEDGE.option(
         "'A->B'", "Edges that cannot be. The ends may be globs. Repeatable."
     ),

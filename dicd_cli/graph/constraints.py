@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -38,6 +38,7 @@ class Constraints:
     targeted: Mask  # (variables, environments), where the variable is intervened on
     # (variables,), where every cause is forbidden, hidden ones too. If left out, true for none.
     exogenous: Mask = field(default_factory=lambda: np.zeros(0, bool))
+    hidden: tuple[str, ...] = ()  # those of the variables that are hidden common causes
 
     def __post_init__(self) -> None:
         if not self.exogenous.size:
@@ -50,7 +51,13 @@ class Constraints:
 
     @property
     def binds_edges(self) -> bool:
-        return bool(self.forbidden.any() or self.required.any())
+        """Among the measured variables."""
+        return bool(((self.forbidden | self.required) & ~self._at_hidden).any())
+
+    @property
+    def _at_hidden(self) -> Mask:
+        is_hidden = np.array([name in self.hidden for name in self.variables], bool)
+        return np.asarray(is_hidden | is_hidden[:, None])
 
     @property
     def allowed(self) -> Mask:
@@ -67,12 +74,28 @@ class Constraints:
             self.required[cells],
             self.targeted[places],
             self.exogenous[places],
+            self.hidden,
+        )
+
+    def with_roots(self, names: Sequence[str]) -> Constraints:
+        """With these hidden causes after the variables. Nothing causes them."""
+        count, size = len(names), len(self.variables)
+        forbidden = np.pad(self.forbidden, (0, count), constant_values=True)
+        forbidden[size:, :size] = self.exogenous
+        np.fill_diagonal(forbidden, False)
+        return Constraints(
+            (*self.variables, *names),
+            forbidden,
+            np.pad(self.required, (0, count)),
+            np.pad(self.targeted, ((0, count), (0, 0))),
+            np.append(self.exogenous, np.ones(count, bool)),
+            tuple(names),
         )
 
     def without_edges(self) -> Constraints:
-        """The targets alone."""
-        edges = np.zeros_like(self.required)
-        return Constraints(self.variables, edges, edges, self.targeted)
+        """The targets alone, and the rules of the hidden causes."""
+        kept = self._at_hidden
+        return replace(self, forbidden=self.forbidden & kept, required=self.required & kept)
 
     def broken_by(self, adjacency: Mask) -> Mask:
         broken: Mask = adjacency & self.forbidden | ~adjacency & self.required

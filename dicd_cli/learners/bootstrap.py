@@ -13,7 +13,7 @@ from dicd_cli.arrays import Floats
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
 from dicd_cli.graph.graph import Edge, Graph, edge_ends, named_latents
-from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback, Task
+from dicd_cli.learners.contract import Confounding, Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings
 from dicd_cli.notes import Note, note, warning
@@ -38,12 +38,14 @@ class Bootstrap:
     task: Task
     deadline: float  # a `time.time`
 
-    def assess(self, graph: Graph, on_gpu: bool, progress: ProgressCallback) -> Stability:
+    def assess(
+        self, graph: Graph, known: Confounding, on_gpu: bool, progress: ProgressCallback
+    ) -> Stability:
         """`graph` is the fit on all rows."""
         graphs = self._fit_resamples(on_gpu, progress)
         found = Stability(graph, {"fits": len(graphs)}, [])
         if graphs and isinstance(self.settings, ColumnGraphSettings):
-            found = self._edge_support(graph, graphs, self.settings.min_support, progress)
+            found = self._edge_support(graph, known, graphs, self.settings.min_support, progress)
         elif graphs:
             columns = self.task.dataset.columns
             shares = shared_parents(graphs, columns)
@@ -87,7 +89,12 @@ class Bootstrap:
         return None if monitor.timed_out else fit.graph
 
     def _edge_support(
-        self, graph: Graph, graphs: Sequence[Graph], least: float, progress: ProgressCallback
+        self,
+        graph: Graph,
+        known: Confounding,
+        graphs: Sequence[Graph],
+        least: float,
+        progress: ProgressCallback,
     ) -> Stability:
         votes, names = _Votes(graphs), self.task.constraints.variables
         required = {(names[a], names[b]) for a, b in np.argwhere(self.task.constraints.required)}
@@ -102,7 +109,7 @@ class Bootstrap:
         }
         graph, notes = replace(graph, edges=kept), list(_support_notes(edges, len(graphs)))
         if dropped:
-            graph = self.learner.refit(graph, self.task, self.settings, progress)
+            graph = self.learner.refit(graph, known, self.settings, progress)
             done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
             notes.append(note("min-support", done))
         return Stability(graph, details, notes)

@@ -6,14 +6,14 @@ A learner neither prints nor touches files, and leaves its task unchanged.
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from time import monotonic
 from typing import Any, NamedTuple
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.notes import Note
 
 # Of any learner that centres each environment.
@@ -109,6 +109,7 @@ class Directions(NamedTuple):
 
     margins: Floats  # (variables, variables), not finite where no such graph was found
     cut: float  # a margin above it identifies the arrow
+    confounded: Mask | None = None  # where a hidden cause fits as well as the edge
 
 
 class Conflict(NamedTuple):
@@ -118,6 +119,20 @@ class Conflict(NamedTuple):
     target: str
     required: bool
     cost: float  # in −2 log-likelihood, with penalties
+
+
+@dataclass(frozen=True, eq=False)
+class Confounding:
+    """What a search for hidden common causes found, which may be none."""
+
+    task: Task  # whose dataset has a column of draws for each
+    edges: tuple[Edge, ...] = ()  # from them
+    # By edge, the share of its information that is left, where hidden causes take some.
+    retained: Mapping[tuple[str, str], float] = field(default_factory=dict)
+
+    def added_to(self, graph: Graph) -> Graph:
+        nodes = (*graph.nodes, *self.task.constraints.hidden)
+        return replace(graph, nodes=nodes, edges=(*graph.edges, *self.edges))
 
 
 @dataclass(frozen=True)
@@ -132,3 +147,4 @@ class Fit:
     directions: Directions | None = None
     conflicts: Sequence[Conflict] = ()
     scores: Floats | None = None  # (the dataset's rows, the graph's latents)
+    confounding: Confounding | None = None  # if hidden causes were sought

@@ -13,7 +13,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from dicd_cli.choices import ASSUMES, Direction, Evidence, Links
+from dicd_cli.choices import ASSUMES, ASSUMES_AFTER_SEARCH, Direction, Evidence, Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge, Graph, edge_ends
@@ -85,6 +85,8 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
             return replace(edge, direction="untested", evidence=evidence)
         if math.isfinite(margin := float(tested.margins[cause, effect])):
             edge = replace(edge, margin=round(margin, 2))
+        if tested.confounded is not None and tested.confounded[cause, effect]:
+            return replace(edge, direction="ambiguous", evidence="confounding")
         if margin <= tested.cut:
             return replace(edge, direction="ambiguous", evidence="score")
         if ends & failing or not holds:
@@ -182,8 +184,9 @@ def _movable(fit: Fit, task: Task, faults: Iterable[Note]) -> set[str]:
     return set(dataset.variables) - doubted
 
 
-def assumptions(task: Task) -> str:
-    return ASSUMES + ", as well as the rules that you gave" * task.constraints.binds_edges
+def assumptions(fit: Fit, task: Task) -> str:
+    own = ASSUMES_AFTER_SEARCH if fit.confounding else ASSUMES
+    return own + ", as well as the rules that you gave" * task.constraints.binds_edges
 
 
 def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
@@ -193,7 +196,7 @@ def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
         "directions": {
             **{direction: counts[direction] for direction in get_args(Direction)},
             "cut": None if fit.directions is None else fit.directions.cut,
-            "assumes": assumptions(task),
+            "assumes": assumptions(fit, task),
             "misfits": list(map(vars, judged.specification.misfits)),
             "interventions": [
                 {"source": source, "target": target, "environment": environment}

@@ -13,7 +13,7 @@ from dicd_cli.data.options import MOST_COLUMNS, Scope
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
-from dicd_cli.learners.contract import Fit, Monitor, ProgressCallback, Task
+from dicd_cli.learners.contract import Confounding, Fit, Monitor, ProgressCallback, Task
 from dicd_cli.notes import Note
 
 Learn = Callable[[Task, Any, Monitor], Fit]
@@ -117,10 +117,14 @@ class Learner:
         return learn
 
     def refit(
-        self, graph: Graph, task: Task, chosen: settings.Settings, progress: ProgressCallback
+        self,
+        graph: Graph,
+        known: Confounding,
+        chosen: settings.Settings,
+        progress: ProgressCallback,
     ) -> Graph:
         """A strength depends on the other parents, so it is estimated with just these edges."""
-        adjacency = graph.weights() != 0
+        adjacency, task = known.added_to(graph).weights() != 0, known.task
         others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
         fixed = replace(task.constraints, forbidden=others, required=adjacency)
         task, monitor = (
@@ -155,7 +159,7 @@ LEARNERS = {
             "linear",
             "refined",
             settings.RefinedSettings,
-            "linear.refined.learner",
+            "linear.confounders.learner",
             most_variables=MOST_COLUMNS,
             weights="model",
         ),

@@ -106,6 +106,16 @@ class RefinedSettings(ColumnGraphSettings):
     sparsity: float | None = None  # in units of log N; None leaves it to `search.default_sparsity`
     # With enough rows, any slight misfit of the model would pass for an edge weaker than this.
     min_strength: float = 0.05
+    confounders: choices.Confounders = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        text = str(self.confounders).strip()
+        if not re.fullmatch("auto|none|[0-9]{1,9}", text):
+            raise InputError(
+                f"--confounders takes auto, none or their number, not {quoted(self.confounders)}."
+            )
+        object.__setattr__(self, "confounders", int(text) if text.isdigit() else text)
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
+from dicd_cli.choices import Evidence
 from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.graph.graph import Edge
-from dicd_cli.learners.contract import Task
+from dicd_cli.learners.contract import Fit, Task
 from dicd_cli.learners.evidence import Judgement, assumptions
 from dicd_cli.model.specification import Test
 from dicd_cli.notes import Note, note
@@ -22,15 +23,15 @@ _FAILURES: dict[Test, str] = {
 }
 
 
-def notes(judged: Judgement, task: Task, timed_out: bool) -> Iterator[Note]:
+def notes(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator[Note]:
     if not judged.graph.edges:
         return
-    yield note("directions", " ".join(_tally(judged, task, timed_out)))
+    yield note("directions", " ".join(_tally(judged, fit, task, timed_out)))
     yield from _misfit_notes(judged)
     yield from _question_notes(judged)
 
 
-def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
+def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator[str]:
     edges = judged.graph.edges
     counts = Counter(_reason(edge, judged) for edge in edges if edge.direction != "ambiguous")
     decided = counts["score"] + counts["intervention"]
@@ -39,9 +40,18 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
     if moved := listed(dict.fromkeys(cause for cause, _ in judged.environments)):
         followed = counts["intervention"]
         yield f"In {followed:,}, the effect follows where an environment moves {moved}."
-    if ambiguous := len(edges) - counts.total():
-        within = f"within a margin of {judged.cut:.1f}"
-        yield f"Ambiguous: {ambiguous:,}, where the reverse fits about as well, {within}."
+    ambiguous = Counter(edge.evidence for edge in edges if edge.direction == "ambiguous")
+    if ambiguous:
+        rivals: dict[Evidence, str] = {
+            "score": "the reverse",
+            "confounding": "a hidden common cause",
+        }
+        parts = (
+            f"{ambiguous[x]:,}, where {y} fits about as well"
+            for x, y in rivals.items()
+            if ambiguous[x]
+        )
+        yield f"Ambiguous: {', and '.join(parts)}, within a margin of {judged.cut:.1f}."
     if task.dataset.moments.free_rows < FEWEST_FREE_ROWS:
         lacks_test = "for want of rows"
     elif judged.cut is not None:
@@ -61,7 +71,7 @@ def _tally(judged: Judgement, task: Task, timed_out: bool) -> Iterator[str]:
     if untested := [f"{counts[each]:,} {why}" for each, why in reasons.items() if counts[each]]:
         yield f"Untested: {', and '.join(untested)}."
     if decided:
-        yield f"Identified assumes {assumptions(task)}."
+        yield f"Identified assumes {assumptions(fit, task)}."
 
 
 def _reason(edge: Edge, judged: Judgement) -> str | None:

@@ -1,7 +1,7 @@
 """What a fitted model says of a graph's edges, and of what changed in which environment."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -65,6 +65,50 @@ def _narrowing(estimate: Estimate, place: int) -> float:
     """The fit counts the rows of the parent that was least seen. This one may have had more."""
     share, own = estimate.share, estimate.shares[place]
     return math.sqrt(share.sum() / own[share > 0].sum()) if share.any() else 1.0
+
+
+def with_hidden(
+    model: FittedModel, dataset: Dataset, retained: Mapping[tuple[str, str], float]
+) -> FittedModel:
+    """From a model of the completed table, which took the hidden causes' draws for data.
+
+    Each edge's errors grow by the share of its information that is not `retained`.
+    """
+
+    def widened(name: str) -> Estimate:
+        own, parents = model.estimates[name], model.mechanisms[name].parents
+        factors = np.array([retained.get((parent, name), 1) for parent in parents]) ** -0.5
+        return replace(
+            own,
+            weights=own.weights._replace(half_widths=own.weights.half_widths * factors),
+            effects=own.effects._replace(errors=own.effects.errors * factors[:, None]),
+        )
+
+    estimates = {name: widened(name) for name in dataset.variables}
+    return replace(model, schema=dataset.schema, estimates=estimates)
+
+
+def confounders_table(model: FittedModel, edges: Sequence[Edge]) -> Table:
+    """Of the edges from hidden causes."""
+    edges = with_weights(Graph(tuple(model.mechanisms), tuple(edges)), model).edges
+    fields = {
+        "confounder": "source",
+        "variable": "target",
+        "weight": "weight",
+        "strength": "strength",
+    }
+    return {column: [getattr(edge, x) for edge in edges] for column, x in fields.items()}
+
+
+def describe_cause(model: FittedModel, name: str) -> dict[str, object]:
+    """A hidden cause's children, and its distribution in each environment."""
+    own = model.mechanisms[name]
+    return {
+        "name": name,
+        "variables": [x for x, child in model.mechanisms.items() if name in child.parents],
+        "mean": dict(zip(model.environments, own.intercepts.round(4).tolist(), strict=False)),
+        "deviation": dict(zip(model.environments, own.deviations.round(4).tolist(), strict=False)),
+    }
 
 
 def with_invariance_tests(graph: Graph, model: FittedModel) -> Graph:

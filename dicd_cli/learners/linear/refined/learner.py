@@ -14,7 +14,12 @@ from dicd_cli.learners.linear.refined import directions
 from dicd_cli.learners.linear.refined.mixed import MixedScorer
 from dicd_cli.learners.linear.refined.parents import Scorer
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
-from dicd_cli.learners.linear.refined.search import find_graph, open_search, restarts_for
+from dicd_cli.learners.linear.refined.search import (
+    SearchResult,
+    find_graph,
+    open_search,
+    restarts_for,
+)
 from dicd_cli.learners.linear.refined.statistics import (
     AnyScorer,
     Statistics,
@@ -38,19 +43,26 @@ CPU_NOTE = note(
 )
 
 
-def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
+def learn(
+    task: Task,
+    settings: RefinedSettings,
+    monitor: Monitor,
+    start: Mask | None = None,
+    found: SearchResult | None = None,
+) -> Fit:
+    """`start` is a graph near the answer, in the table's order. `found` saves the search."""
     columns = sort_columns(task, settings.seed)
     dataset, constraints = task.dataset, columns.constraints
     statistics = gather_statistics(dataset, columns.order, constraints.targeted)
     is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
-    if task.is_resample:
-        usual = restarts_for(settings, len(columns.names))
-        settings = replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
+    settings = with_effort(settings, task)
     _check_required(constraints, statistics)
+    if start is not None:
+        start = start[np.ix_(columns.order, columns.order)]
 
     conflicts, margins, tested = [], None, None
     with open_search(statistics, constraints, settings.seed, monitor) as search:
-        found = find_graph(search, statistics, constraints, settings)
+        found = found or find_graph(search, statistics, constraints, settings, start)
         problem, solution, restarts, sparsity, centred = found
         scorer, order = new_scorer(problem), solution.order.tolist()
         # Resamples that agree on an arrow by its link functions alone would pass for support.
@@ -119,6 +131,13 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         directions=tested,
         conflicts=conflicts,
     )
+
+
+def with_effort(settings: RefinedSettings, task: Task) -> RefinedSettings:
+    if not task.is_resample:
+        return settings
+    usual = restarts_for(settings, len(task.dataset.variables))
+    return replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
 
 
 def _pooled(statistics: Statistics, constraints: Constraints) -> tuple[Statistics, Constraints]:

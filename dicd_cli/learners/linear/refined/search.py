@@ -16,8 +16,9 @@ from typing import NamedTuple, TypeVar
 import numba
 import numpy as np
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
+from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
 from dicd_cli.learners.linear.refined import moves
@@ -139,18 +140,27 @@ class SearchResult(NamedTuple):
 
 
 def find_graph(
-    search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
+    search: Search,
+    statistics: Statistics,
+    constraints: Constraints,
+    settings: RefinedSettings,
+    start: Mask | None = None,
 ) -> SearchResult:
-    first = _minimise(search, statistics, constraints, settings)
+    """`start` is a graph near the answer, if one is known."""
+    first = _minimise(search, statistics, constraints, settings, start)
     if not search.stopped and statistics.has_batch_offsets(first.solution.adjacency()):
-        second = _minimise(search, statistics.centred(), constraints, settings)
+        second = _minimise(search, statistics.centred(), constraints, settings, start)
         if not search.stopped:
             return second._replace(centred=True)
     return first
 
 
 def _minimise(
-    search: Search, statistics: Statistics, constraints: Constraints, settings: RefinedSettings
+    search: Search,
+    statistics: Statistics,
+    constraints: Constraints,
+    settings: RefinedSettings,
+    start: Mask | None,
 ) -> SearchResult:
     moments = statistics.moments
     inputs, common_variance = _starting_order(moments, settings.units == "shared")
@@ -161,14 +171,17 @@ def _minimise(
     def problem_of(statistics: Statistics, sparsity: float) -> AnyProblem:
         return statistics.problem(sparsity, settings.min_strength, common_variance, constraints)
 
-    # Far from the answer, the score of one environment is quicker and has fewer local optima.
-    # Its families must fit the working memory of the real problem, which has fewer free rows.
-    problem, everything = problem_of(statistics, sparsity), np.ones((1, len(moments.counts)), bool)
-    pooled = problem_of(replace(statistics, moments=moments.merged(everything)), sparsity)
-    pooled = pooled._replace(most_parents=problem.most_parents)
-    status = Progress("Searching", 0, restarts)
-    best = moves.new_solution(constraints.required, constraints.suited(order))
-    best = search.descend(pooled, best, status, FIRST_PATIENCE)
+    problem, status = problem_of(statistics, sparsity), Progress("Searching", 0, restarts)
+    if start is None:
+        # Far from the answer, the score of one environment is quicker and has fewer local optima.
+        # Its families must fit the working memory of the real problem, which has fewer free rows.
+        everything = np.ones((1, len(moments.counts)), bool)
+        pooled = problem_of(replace(statistics, moments=moments.merged(everything)), sparsity)
+        pooled = pooled._replace(most_parents=problem.most_parents)
+        best = moves.new_solution(constraints.required, constraints.suited(order))
+        best = search.descend(pooled, best, status, FIRST_PATIENCE)
+    else:
+        best = moves.new_solution(start, order_allowing(start, order))
     best = search.descend(problem, best, status)
     done = idle_rounds = 0
     while done < restarts:
