@@ -15,7 +15,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS, EnvCol, TableOptions, TableSettings
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation.placement import Placed, measured_nodes, place_graph
+from dicd_cli.evaluation.placement import Placed, measured_nodes, place_graph, with_hidden_causes
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.files import is_stdin
 from dicd_cli.io.graphs.json import FORMAT_VERSION
@@ -49,7 +49,8 @@ class VariableFit:
 
     Each R² is of the variance within environments. `held_out` has one for each environment, with
     the slopes of the others, and `held_out_r2` sums their errors. `coefficients_hold` and
-    `invariance_p` are None where there is nothing to test.
+    `invariance_p` are None where there is nothing to test. They allow for hidden causes, which
+    are no predictors and add nothing to an R².
     """
 
     name: str
@@ -92,6 +93,7 @@ class DataEvaluation:
     unavailable: dict[str, str]
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    confounders: tuple[str, ...] = ()  # the run's hidden common causes
 
     def to_dict(self) -> dict[str, Any]:
         """What `dicd evaluate --data FILE --format json` prints."""
@@ -110,7 +112,8 @@ def evaluate_on_data(
 
     `graph` is as in `evaluate`, and the rest as in `discover`. `model` is by default that of the
     run which made the graph, or else linear. Raises `InputError` if the graph has a node
-    that is neither a column nor a latent.
+    that is neither a column nor a latent. A run's hidden common causes are fitted afresh, and the
+    tests allow for them.
     """
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
@@ -127,9 +130,20 @@ def evaluate_on_data(
     model = model or next((m for m in get_args(CheckedModel) if run and m == run.model), "linear")
     placed, learner = place_graph(graph, dataset), LEARNERS[model, "refined"]
 
-    fits = list(_fit_columns(dataset, placed, learner.links))
-    variables = tuple(_variable_fit(fit, dataset) for fit in fits)
-    edges = tuple(edge for fit in fits if fit.is_causal for edge in _edge_fits(fit, dataset))
+    fits = measured = _fit_columns(dataset, placed, learner.links)
+    completed = dataset
+    if hidden := run.hidden_edges(graph.nodes) if run else ():
+        # Draws of hidden causes serve the tests. They have seen the row, so they predict nothing.
+        completed, placed = with_hidden_causes(graph, hidden, dataset)
+        fits = _fit_columns(completed, placed, learner.links)
+    variables = tuple(_variable_fit(own, fits[name], dataset) for name, own in measured.items())
+    edges = tuple(
+        edge
+        for name in dataset.columns
+        if fits[name].is_causal
+        for edge in _edge_fits(fits[name], completed)
+        if edge.source in measured
+    )
     held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
     unavailable, unexplained = {}, None
     if not held_out:
@@ -142,9 +156,9 @@ def evaluate_on_data(
     elif placed.has_latents:
         unexplained = independence.unexplained_by_latents(dataset, placed.adjacency)
     else:
-        tests = [fit.test for fit in fits]
+        tests = [fit.test for fit in fits.values()]
         unexplained = independence.unexplained_among_columns(
-            dataset.columns, placed.adjacency, tests
+            completed.columns, placed.adjacency, tests
         )
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
     notes = [*reader.interpret(dataset.note_records), *_notes(placed, run, dataset)]
@@ -160,6 +174,7 @@ def evaluate_on_data(
         unavailable=unavailable,
         notes=messages(notes, warnings=False),
         warnings=messages(notes, warnings=True),
+        confounders=tuple(name for name in fits if name not in measured),
     )
     return replace(found, summary=tuple(summarise_check(found, len(graph.edges))))
 
@@ -175,10 +190,10 @@ class _ColumnFit(NamedTuple):
     test: IndependenceTest
 
 
-def _fit_columns(dataset: Dataset, placed: Placed, links: Links) -> Iterator[_ColumnFit]:
+def _fit_columns(dataset: Dataset, placed: Placed, links: Links) -> dict[str, _ColumnFit]:
     names, predictors = dataset.columns, list(map(np.flatnonzero, placed.predictors.T))
     inputs = {name: [names[p] for p in own] for name, own in zip(names, predictors, strict=True)}
-    causal = placed.causal
+    causal, fits = placed.causal, {}
     model, is_curved = fit_regressions(inputs, dataset, links), links == "curved"
     sample = (CurveSample if is_curved else LinearSample)(dataset)
     for child, (name, own) in enumerate(zip(names, predictors, strict=True)):
@@ -191,10 +206,12 @@ def _fit_columns(dataset: Dataset, placed: Placed, links: Links) -> Iterator[_Co
         else:
             test = DiscreteTest(sample, child, estimate, model.mechanisms[name].configurations)
         p = np.full(len(own), np.nan) if is_curved else estimate.effects.invariance_p
-        yield _ColumnFit(child, own, causal[child], estimate, p, test)
+        fits[name] = _ColumnFit(child, own, causal[child], estimate, p, test)
+    return fits
 
 
-def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
+def _variable_fit(fit: _ColumnFit, tested: _ColumnFit, dataset: Dataset) -> VariableFit:
+    """`tested` is the same regression with any hidden causes."""
     names = [each.name for each in dataset.environments]
     counts = dataset.moments.counts * fit.estimate.share
     totals, errors, held_out_errors = fit.test.variances(fit.predictors)
@@ -203,7 +220,7 @@ def _variable_fit(fit: _ColumnFit, dataset: Dataset) -> VariableFit:
     by_environment = map(_r2, held_out_errors, totals * judged)
 
     # Bonferroni's correction: for coefficients, columns, the two tests and environments.
-    p_values, mechanism = fit.estimate.effects.invariance_p, fit.estimate.shifts.mechanism
+    p_values, mechanism = tested.estimate.effects.invariance_p, tested.estimate.shifts.mechanism
     least = least_of(p_values) if fit.is_causal else math.nan
     p = None if math.isnan(least) else least
     level = _LEVEL / len(dataset.columns) / 2

@@ -1,14 +1,17 @@
 """A graph laid over the table that it is checked against."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from dicd_cli.arrays import Mask
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
-from dicd_cli.graph.graph import Graph, latent_name, named_latents
+from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
+from dicd_cli.model.confounders import CONFOUNDED_KINDS, with_confounders
 from dicd_cli.wording import listed, quoted, suggestion
 
 
@@ -56,6 +59,55 @@ def place_graph(graph: Graph, dataset: Dataset) -> Placed:
         obstacle(marks, nodes) if directed is None else None,
         marks == LINE,
     )
+
+
+def with_hidden_causes(
+    graph: Graph, hidden: Sequence[Edge], dataset: Dataset
+) -> tuple[Dataset, Placed]:
+    """Fit the sources of the `hidden` edges afresh, and add a column of draws for each."""
+    causes = tuple(dict.fromkeys(edge.source for edge in hidden))
+    _check_names(Graph(graph.nodes, tuple(hidden)), dataset)
+    _check_hidden(hidden, dataset)
+    joint = Graph((*graph.nodes, *causes), (*graph.edges, *hidden))
+    parents: dict[str, list[str]] = {name: [] for name in (*dataset.columns, *causes)}
+    for edge in joint.edges:
+        parents[edge.target].append(edge.source)
+    completed = with_confounders(_as_gaussian(dataset, {edge.target for edge in hidden}), parents)
+    return completed, place_graph(joint, completed)
+
+
+def _as_gaussian(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """The counts among these become their inputs, since hidden causes are fitted on those.
+
+    In a count's own likelihood, the draws would leave dependences of their own making.
+    """
+    counts = [x for x in dataset.schema if x.kind == "count" and x.name in names]
+    if not counts:
+        return dataset
+    copies, schema = dataset.completions.copy(), list(dataset.schema)
+    for each in counts:
+        place = schema.index(each)
+        copies[..., place] = each.inputs(copies[..., place].ravel()).reshape(len(copies), -1)
+        schema[place] = Variable(each.name, "continuous", (), each.columns)
+    cells = np.asfortranarray(np.where(np.isnan(dataset.cells), np.nan, copies[0]))
+    return replace(
+        dataset, schema=tuple(schema), cells=cells, known_moments=None, known_completions=copies
+    )
+
+
+def _check_hidden(hidden: Sequence[Edge], dataset: Dataset) -> None:
+    kinds = {each.name: each.kind for each in dataset.schema}
+    for cause, name in ((edge.source, edge.target) for edge in hidden):
+        if cause in kinds:
+            raise InputError(
+                f"The table's column {quoted(cause)} has the name of one of the run's hidden"
+                " causes. Leave it out with --exclude."
+            )
+        if kinds[name] not in CONFOUNDED_KINDS:
+            raise InputError(
+                f"{quoted(name)} is {kinds[name]} in this table, but the run's {cause} acts only on"
+                " continuous variables and counts. Give its kind in the run with --type."
+            )
 
 
 def _check_names(graph: Graph, dataset: Dataset) -> None:

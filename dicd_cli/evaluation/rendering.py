@@ -168,7 +168,7 @@ def _check_markdown(found: DataEvaluation) -> Blocks:
 def _variables(variables: Sequence[VariableFit], show: Show) -> Cells:
     def row(fit: VariableFit) -> list[str]:
         if not fit.predictors:
-            return [show(fit.name), "0", "", "", "", "", ""]
+            return [show(fit.name), "0", "", "", "", "", _holding(fit, show)]
         scored = ((r2, show(name)) for name, r2 in fit.held_out.items() if r2 is not None)
         worst, where = min(scored, default=(None, ""))
         figures = ("" if r2 is None else f"{r2:.2f}" for r2 in (fit.r2, fit.held_out_r2, worst))
@@ -210,9 +210,14 @@ def summarise_check(found: DataEvaluation, edges: int) -> Iterator[str]:
         f" {counted(found.rows, 'row')} in"
         f" {counted(len(found.environments), 'environment')}."
     )
+    if found.confounders:
+        yield (
+            f"The tests allow for the run's {counted(len(found.confounders), 'hidden cause')},"
+            " fitted afresh on this table. Each R² is that of the measured causes alone."
+        )
     if predicted:
         yield _prediction(predicted, found)
-    if tested := [each for each in predicted if each.coefficients_hold is not None]:
+    if tested := [each for each in found.variables if each.coefficients_hold is not None]:
         yield _invariance(tested)
     elif found.edges and len(found.environments) > 1:
         yield "No coefficient could be tested across environments."
