@@ -153,7 +153,9 @@ class Inputs:
     ) -> Dataset:
         """With a column of each name, for the hidden causes."""
         dataset = self.dataset
-        draws = np.random.default_rng(seed).standard_normal((*self._copies.shape[:2], len(names)))
+        # Without the jump, a table simulated from the same seed has these numbers as its noise.
+        rng = np.random.Generator(np.random.PCG64(seed).jumped())
+        draws = rng.standard_normal((*self._copies.shape[:2], len(names)))
         for environment, rows in enumerate(rows_by_environment(dataset.environment_of_row)):
             group, block = groups.of_environment[environment], self._copies[:, rows]
             block = (block - block.mean(axis=(0, 1))) / self.moments.scales
