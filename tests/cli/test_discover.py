@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from dicd_cli import Edge, Graph, Progress, evaluate, load_graph, simulate
+from dicd_cli import Edge, Graph, Progress, evaluate, load_graph, load_run, read_table, simulate
 from dicd_cli.cli import terminal as progress
 from dicd_cli.cli.discover import render_edge_table
 from dicd_cli.cli.terminal import Terminal
@@ -39,7 +39,7 @@ def test_the_run_folder_keeps_the_contract(dicd, world):
     report = json.loads(Path("run/report.json").read_text())
     assert set(report["files"]) == {
         *("adjacency.csv", "edges.csv", "graph.graphml", "graph.dot"),
-        *("shifts.csv", "effects.csv", "mechanisms.json"),
+        *("shifts.csv", "effects.csv", "confounders.csv", "mechanisms.json"),
     }
     assert report["format_version"] == 1
     assert report["converged"] is True
@@ -201,3 +201,17 @@ def test_the_table_has_odds_ratios_where_an_edge_has_one():
     header, first, second = render_edge_table(Graph(("a", "b", "c"), edges)).splitlines()
     assert header.endswith("odds ratio") and first.endswith(" 2.5") and second.endswith("0.25")
     assert "odds" not in render_edge_table(Graph(("a", "c"), edges[1:]))
+
+
+def test_a_hidden_cause_reaches_the_summary_the_picture_the_check_and_the_model(dicd):
+    data = simulate(variables=10, degree=2, confounders=1, rows=1000).data
+    data.to_csv("data.csv", index=False)
+    said = dicd(*DISCOVER, "--out", "run").stderr
+    run = load_run("run")
+    assert set(run.confounders["confounder"]) == {"hidden:1"}
+    (line,) = (line for line in said.splitlines() if "1 hidden cause: hidden:1 of" in line)
+    assert all(f"'{name}'" in line for name in run.confounders["variable"][:5])
+    assert "hidden:1" in dicd("plot", "run", "--format", "dot").stdout
+    assert dicd("evaluate", "run", "--data", *DISCOVER[1:]).stdout.startswith("Nothing here")
+    logs = run.model.log_likelihood(read_table(data, "site"))
+    assert set(logs) == {*run.graph.nodes, "hidden:1"} and logs.notna().all(axis=None)
