@@ -260,25 +260,26 @@ def _fit_with_latents(
     for name, own in parents.items():
         adjacency[[places[parent] for parent in own], places[name]] = True
     fit = fit_latent_model(moments.pooled(), adjacency)
-    scores, covariance = fit.posterior()
+    (scores,), (covariance,) = fit.posterior
+    (weights,), (variances,) = fit.weights, fit.variances
     # A latent's sign is free. It is turned so as to rise with its columns, on the whole.
-    signs = np.where(scores.sum(axis=1) < 0, -1, 1)
+    signs = np.where(scores.sum(axis=0) < 0, -1, 1)
     units = np.append(moments.scales, signs)
     means = _means_of(dataset.completions, dataset.environment_of_row, moments)
     means = np.vstack([means, np.average(means, 0, moments.counts)])
     node_means = np.pad(means, ((0, 0), (0, len(latents))))
-    intercepts = (node_means - node_means @ fit.weights) * units
+    intercepts = (node_means - node_means @ weights) * units
 
     def mechanism(name: str) -> Mechanism:
         child, own = places[name], [places[parent] for parent in parents[name]]
-        coefficients = fit.weights[own, child] * units[child] / units[own]
-        deviation = np.sqrt(fit.variances[child]) * abs(units[child])
+        coefficients = weights[own, child] * units[child] / units[own]
+        deviation = np.sqrt(variances[child]) * abs(units[child])
         by_environment = np.tile(coefficients, (len(means), 1)), np.full(len(means), deviation)
         return Mechanism(parents[name], intercepts[:, child], *by_environment)
 
     errors = np.linalg.cholesky(covariance).diagonal().astype(float)
-    weights = scores.T * signs / units[:width, None]
-    projection = Projection(latents, dataset.columns, means * moments.scales, weights, errors)
+    scores = scores * signs / units[:width, None]
+    projection = Projection(latents, dataset.columns, means * moments.scales, scores, errors)
     return _model(dataset, {name: mechanism(name) for name in parents}, (projection,))
 
 

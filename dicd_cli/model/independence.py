@@ -84,7 +84,7 @@ def unexplained_by_latents(dataset: Dataset, adjacency: Mask) -> Iterator[Depend
     scores = np.apply_along_axis(normal_scores, 0, dataset.values[rows])
     moments = Moments.from_rows(scores, dataset.environment_of_row[rows])
     names, observed = dataset.columns, moments.pooled()
-    implied = fit_latent_model(observed, adjacency).implied_covariance()
+    implied = fit_latent_model(observed, adjacency).implied_covariances()[0]
     residuals = np.triu(observed - implied, 1).clip(-1, 1)
     shares = with_draws(dataset.seen_together / len(dataset.cells), 1) if dataset.has_gaps else 1
     p = correlation_p(residuals, moments.free_rows * shares - 1)

@@ -33,7 +33,9 @@ _FIRST_DAMPING, _LEAST_DAMPING, _DAMPING_FACTOR = 3e-3, 1e-6, 5
 _MOST_FALL, _MOST_CUTS = 0.8, 4
 
 _MOST_STEPS = 60
+_REACH = 10  # The steps that are left seldom gain this many times the last.
 _TOLERANCE = 0.3  # of the deviance, and far under any penalty
+_EM_TOLERANCE = 1e-4  # of a standardised node's variance
 
 # Scoring takes the cube of the parameters in time, so a model with more is fitted by EM.
 MOST_SCORED = 600
@@ -105,10 +107,20 @@ class Sem:
             self.contrasts.mT @ self._moments[1] + pulls.mT @ self.posterior[1] @ pulls
         )
 
+    def signals(self) -> Floats:
+        """(groups, nodes): the variance that its parents give each node, over that of its noise."""
+        return np.asarray(
+            (self._moments[0] @ self.weights * self.weights).sum(axis=1) * self.precisions
+        )
+
+    def total_effects(self) -> Floats:
+        """(groups, nodes, nodes): of one standard deviation of each noise (row) on each node."""
+        return np.asarray(np.sqrt(self.variances)[..., None] * np.linalg.inv(self.contrasts))
+
     def implied_covariances(self) -> Floats:
-        """(groups, nodes, nodes)"""
-        effects = np.linalg.inv(self.contrasts)
-        return np.asarray(effects.mT * self.variances[:, None] @ effects)
+        """(groups, observed, observed)"""
+        effects = self.total_effects()[..., : self.observed]
+        return np.asarray(effects.mT @ effects)
 
     @cached_property
     def deviance(self) -> float:
@@ -184,10 +196,13 @@ class Sem:
         own = np.hstack([own, structure.free_variances[:, nodes]]) & structure.modelled[:, firsts]
         return Quadratic(gradients, information, own, count, firsts)
 
-    def fitted(self) -> Sem:
-        """The best parameters from here, by Fisher scoring."""
+    def fitted(self, needed: float = np.inf) -> Sem:
+        """The best parameters from here, by Fisher scoring.
+
+        It gives up once a deviance that is `needed` is out of reach.
+        """
         if self.is_large:
-            return self.by_em(_MOST_STEPS, _TOLERANCE)
+            return self.by_em(_MOST_STEPS, _EM_TOLERANCE)
         model, damping, edges = self, _FIRST_DAMPING, np.nonzero(self.structure.adjacency)
         for _ in range(_MOST_STEPS):
             quadratic = model.quadratic(*edges)
@@ -201,18 +216,22 @@ class Sem:
                     break
                 length /= 3
             gain = before - model.objective if length == 1 else np.inf
-            if min(gain, (step * quadratic.gradients).sum()) < _TOLERANCE:
+            gain = min(gain, float((step * quadratic.gradients).sum()))
+            if gain < max(_TOLERANCE, (model.deviance - needed) / _REACH):
                 break
             damping *= _DAMPING_FACTOR ** (-1 if length > 0.5 else 1)
             damping = max(damping, _LEAST_DAMPING)
         return model
 
     def by_em(self, rounds: int, tolerance: float) -> Sem:
-        """Rubin and Thayer's (1982) algorithm, for any acyclic graph. All weights are shared."""
+        """Rubin and Thayer's (1982) algorithm, for any acyclic graph.
+
+        It stops once no observed node's noise variance moves by the tolerance.
+        """
         model = self
         for _ in range(rounds):
-            before, model = model.objective, model.with_edges(self.structure.adjacency)
-            if before - model.objective < tolerance:
+            before, model = model.variances, model.with_edges(self.structure.adjacency)
+            if np.abs(model.variances - before)[:, : self.observed].max() < tolerance:
                 break
         return model
 
@@ -290,20 +309,23 @@ def completed(covariances: Floats, weights: Floats, doubt: Floats | float) -> Fl
 def regressed(sample: Sample, structure: Structure, covariances: Floats) -> Sem:
     """Least squares on the covariances of all nodes. That is the M step of EM, and a start."""
     adjacency, shares = structure.adjacency, sample.rows / sample.rows.sum()
-    pooled, weights = np.tensordot(shares, covariances, 1), np.zeros(adjacency.shape)
+    weights, variances = np.zeros(covariances.shape), covariances.diagonal(0, 1, 2).copy()
     counts = adjacency.sum(axis=0)
     for count in np.unique(counts[counts > 0]):
-        children = np.flatnonzero(counts == count)[:, None]
-        parents = np.nonzero(adjacency.T[children[:, 0]])[1].reshape(-1, count)
-        among, cross = pooled[parents[:, :, None], parents[:, None]], pooled[parents, children]
-        weights[parents, children] = solve(among, cross[..., None], 1e-12)[..., 0]
-    contrasts = np.eye(len(weights)) - weights
-    variances = (covariances @ contrasts * contrasts).sum(axis=1)
+        children = np.flatnonzero(counts == count)
+        parents = np.nonzero(adjacency.T[children])[1].reshape(-1, count)
+        among = covariances[:, parents[:, :, None], parents[:, None]]
+        cross = covariances[:, parents, children[:, None], None]
+        is_own = structure.own_weights[:, children, None, None]
+        left, right = (
+            np.where(is_own, x, np.tensordot(shares, x * ~is_own, 1)) for x in (among, cross)
+        )
+        slopes = solve(left, right, 1e-12)
+        weights[:, parents, children[:, None]] = slopes[..., 0]
+        variances[:, children] += (slopes * (among @ slopes - 2 * cross)).sum(axis=(2, 3))
     variances[:, : sample.priors.shape[1]] += sample.priors
     variances = np.where(structure.free_variances, variances, shares @ variances)
-    return Sem(
-        sample, structure, np.tile(weights, (len(shares), 1, 1)), variances.clip(LEAST_VARIANCE)
-    )
+    return Sem(sample, structure, weights, variances.clip(LEAST_VARIANCE))
 
 
 def _cells(matrices: Floats, rows: Places, columns: Places) -> Floats:

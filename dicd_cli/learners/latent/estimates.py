@@ -39,9 +39,8 @@ def estimate(trained: Trained, hierarchy: Hierarchy) -> Estimates:
         for layer, mask in enumerate(hierarchy.masks)
     ]
     signs, negative = _orient(hierarchy, drawn, strengths)
-    precision = np.linalg.inv(trainer.linear_fit(hierarchy.masks).implied_covariance()).astype(
-        float
-    )
+    (implied,) = trainer.linear_fit(hierarchy.masks).implied_covariances()
+    precision = np.linalg.inv(implied).astype(float)
     scores = _scores(trained, precision) * signs[:, None]
     return Estimates(scores.T, strengths, negative, _held_out_fit(trained, hierarchy, precision))
 

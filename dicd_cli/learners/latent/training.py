@@ -19,7 +19,8 @@ from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.ranks import RankedTable, row_groups
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION, Vae
 from dicd_cli.learners.loop import Loop
-from dicd_cli.model.latent import LatentModel, fit_latent_model
+from dicd_cli.model.latent import fit_latent_model
+from dicd_cli.model.sem import Sem
 
 IF_OUT_OF_MEMORY = "choose fewer columns with --columns"
 
@@ -121,7 +122,7 @@ class Trainer:
         """The first rows, with the same jitter at every call."""
         return rows[:, :_MOST_EVALUATED_ROWS] + self._evaluation_jitter[:, : rows.shape[1]]
 
-    def linear_fit(self, masks: Sequence[Mask]) -> LatentModel:
+    def linear_fit(self, masks: Sequence[Mask]) -> Sem:
         """The hierarchy with linear links, fitted to the training rows with their jitter."""
         rows = self.training.cpu().numpy().astype(float)
         covariance = rows @ rows.T / rows.shape[1] + np.diag(self.table.deviations**2)

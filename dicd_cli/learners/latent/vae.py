@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.model.latent import LatentModel
+from dicd_cli.model.sem import Sem
 
 # Without a floor, a latent that copies one column would make the likelihood unbounded.
 LEAST_DEVIATION = 0.05
@@ -76,7 +76,7 @@ class Vae:
         layers = [NodeNetworks(*views[at : at + each]) for at in range(own, len(views), each)]
         return Encoder(*views[:own]), layers
 
-    def start(self, models: Sequence[LatentModel], generator: torch.Generator) -> Tensor:
+    def start(self, models: Sequence[Sem], generator: torch.Generator) -> Tensor:
         """Parameters, on the CPU, at which each restart is its linear model.
 
         That model's posterior is exact, so only the nonlinear part is left to learn. The hidden
@@ -91,19 +91,19 @@ class Vae:
 
         columns, ends = self.sizes[0], np.cumsum([0, *self.sizes, 0])
         for restart, model in enumerate(models):
-            means, covariance = model.posterior()
-            deviations = np.sqrt(model.variances)
-            among = model.weights[columns:, columns:]
+            (means,), (covariance,) = model.posterior
+            weights, deviations = model.weights[0], np.sqrt(model.variances[0])
+            among = weights[columns:, columns:]
             to_noise = (np.eye(self.latents) - among.T) / deviations[columns:, None]
             root = np.linalg.cholesky(to_noise @ covariance @ to_noise.T)
-            encoder.linear[restart, : self.latents, :-1] = torch.from_numpy(to_noise @ means)
+            encoder.linear[restart, : self.latents, :-1] = torch.from_numpy(to_noise @ means.T)
             encoder.linear[restart, self.latents :, -1] = torch.from_numpy(np.log(root.diagonal()))
             encoder.coupling[restart] = torch.from_numpy(root / root.diagonal())
 
             deviations[:columns] -= LEAST_DEVIATION
             for layer, low, middle, high in zip(layers, ends, ends[1:], ends[2:], strict=False):
                 own = slice(low, middle)
-                layer.linear[restart, :, :-1] = torch.from_numpy(model.weights[middle:high, own].T)
+                layer.linear[restart, :, :-1] = torch.from_numpy(weights[middle:high, own].T)
                 layer.log_deviation[restart, :, 0] = torch.from_numpy(np.log(deviations[own]))
         return flat
 
