@@ -34,8 +34,9 @@ docs: .venv/.installed
 	$(BIN)/python -m scripts.greenhouse > sample_data/greenhouse.csv
 	$(BIN)/python -m scripts.cohort > sample_data/cohort.csv
 	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
-	$(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --format json \
-	| $(BIN)/dicd plot - --out docs/sample-graph.svg
+	run="$$(mktemp -d)" && trap 'rm -rf "$$run"' EXIT \
+	&& $(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --out "$$run" > /dev/null \
+	&& $(BIN)/dicd plot "$$run" --out docs/sample-graph.svg
 
 # DATA is the folder of public data sets, and QUICK=1 runs a small subset: see docs/benchmarks.md.
 benchmarks: .venv/.installed

@@ -123,6 +123,10 @@ class Moments:
         pooled = np.tensordot(members * self.counts / counts[:, None], self.covariances, axes=1)
         return Moments(counts, distinct, means, pooled, self.scales, self.two_valued, points)
 
+    def tempered(self, weight: float) -> Moments:
+        """With each row as so much evidence, for what can be estimated from them all."""
+        return replace(self, counts=np.maximum(self.counts * weight, self.counts.clip(max=2)))
+
     def centred(self) -> Moments:
         return replace(self, means=np.zeros_like(self.means))
 

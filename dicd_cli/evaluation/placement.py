@@ -1,17 +1,16 @@
 """A graph laid over the table that it is checked against."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from dicd_cli.arrays import Mask
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
-from dicd_cli.model.confounders import CONFOUNDED_KINDS, with_confounders
+from dicd_cli.model.confounders import CONFOUNDED_KINDS, as_gaussian, with_confounders
 from dicd_cli.wording import listed, quoted, suggestion
 
 
@@ -72,27 +71,8 @@ def with_hidden_causes(
     parents: dict[str, list[str]] = {name: [] for name in (*dataset.columns, *causes)}
     for edge in joint.edges:
         parents[edge.target].append(edge.source)
-    completed = with_confounders(_as_gaussian(dataset, {edge.target for edge in hidden}), parents)
+    completed = with_confounders(as_gaussian(dataset, {edge.target for edge in hidden}), parents)
     return completed, place_graph(joint, completed)
-
-
-def _as_gaussian(dataset: Dataset, names: Collection[str]) -> Dataset:
-    """The counts among these become their inputs, since hidden causes are fitted on those.
-
-    In a count's own likelihood, the draws would leave dependences of their own making.
-    """
-    counts = [x for x in dataset.schema if x.kind == "count" and x.name in names]
-    if not counts:
-        return dataset
-    copies, schema = dataset.completions.copy(), list(dataset.schema)
-    for each in counts:
-        place = schema.index(each)
-        copies[..., place] = each.inputs(copies[..., place].ravel()).reshape(len(copies), -1)
-        schema[place] = Variable(each.name, "continuous", (), each.columns)
-    cells = np.asfortranarray(np.where(np.isnan(dataset.cells), np.nan, copies[0]))
-    return replace(
-        dataset, schema=tuple(schema), cells=cells, known_moments=None, known_completions=copies
-    )
 
 
 def _check_hidden(hidden: Sequence[Edge], dataset: Dataset) -> None:

@@ -21,6 +21,8 @@ from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.questions import Question, best_questions, neighbours_in
 from dicd_cli.graph.targets import targets_by_environment
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Conflict, Fit, Task
+from dicd_cli.model.confounders import as_gaussian
+from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.interventions import Design, Ends, arrows_to_reverse, directing_environments
 from dicd_cli.model.specification import Specification, check_specification
@@ -104,7 +106,8 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     undecided = [
         ends for ends, e in edges.items() if e.direction != "identified" and e.source in movable
     ]
-    environments = directing_environments(model, dataset, links, undecided, _design(fit, task))
+    on_logs = _with_logarithms(model, task, links)
+    environments = directing_environments(*on_logs, links, undecided, _design(fit, task))
     for ends in environments:
         edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
     graph = replace(graph, edges=tuple(edges.values()))
@@ -138,8 +141,8 @@ def with_reversals(
         for e in graph.edges
         if e.direction != "identified" and e.target in movable
     ]
-    design = _design(fit, task)
-    if not (wrong := list(arrows_to_reverse(model, task.dataset, links, undecided, design))):
+    design, on_logs = _design(fit, task), _with_logarithms(model, task, links)
+    if not (wrong := list(arrows_to_reverse(*on_logs, links, undecided, design))):
         return None
     edges = [
         replace(e, source=e.target, target=e.source) if (e.source, e.target) in wrong else e
@@ -166,6 +169,17 @@ def _faults(dataset: Dataset) -> tuple[Note, ...]:
         replace(x, columns=x.columns or dataset.variables * (x.code in _FAULTS_OF_ROWS))
         for x in notes
     )
+
+
+def _with_logarithms(model: FittedModel, task: Task, links: Links) -> tuple[FittedModel, Dataset]:
+    """Moves are measured on continuous variables. In a screen of counts, their logarithms serve."""
+    dataset, is_target = task.dataset, task.constraints.targeted.any(axis=1)
+    if all(each.kind != "count" for each in compress(dataset.schema, is_target.ravel())):
+        return model, dataset
+    logs = as_gaussian(dataset, dataset.variables)
+    return fit_regressions(
+        {x: own.parents for x, own in model.mechanisms.items()}, logs, links
+    ), logs
 
 
 def _design(fit: Fit, task: Task) -> Design:

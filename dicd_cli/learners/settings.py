@@ -39,6 +39,10 @@ _RANGES: dict[str, Callable[[str, Any], None]] = {
 }
 
 
+class Usual(float):
+    """A default that a learner may suit to the table, as it may not a user's value."""
+
+
 @dataclass(frozen=True)
 class Settings:
     """Making one checks it, so a bad flag fails before any data is read."""
@@ -105,7 +109,7 @@ class RefinedSettings(ColumnGraphSettings):
     restarts: int | None = None  # None leaves it to `search.restarts_for`.
     sparsity: float | None = None  # in units of log N; None leaves it to `search.default_sparsity`
     # With enough rows, any slight misfit of the model would pass for an edge weaker than this.
-    min_strength: float = 0.05
+    min_strength: float = Usual(0.05)
     confounders: choices.Confounders = "auto"
 
     def __post_init__(self) -> None:
@@ -116,6 +120,13 @@ class RefinedSettings(ColumnGraphSettings):
                 f"--confounders takes auto, none or their number, not {quoted(self.confounders)}."
             )
         object.__setattr__(self, "confounders", int(text) if text.isdigit() else text)
+
+    @property
+    def confounder_count(self) -> int | None:
+        """None leaves it to the search."""
+        if isinstance(self.confounders, int):
+            return self.confounders
+        return None if self.confounders == "auto" else 0
 
 
 @dataclass(frozen=True)

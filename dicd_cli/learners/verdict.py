@@ -27,7 +27,7 @@ def notes(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator[
     if not judged.graph.edges:
         return
     yield note("directions", " ".join(_tally(judged, fit, task, timed_out)))
-    yield from _misfit_notes(judged)
+    yield from _misfit_notes(judged, fit)
     yield from _question_notes(judged)
 
 
@@ -78,7 +78,7 @@ def _reason(edge: Edge, judged: Judgement) -> str | None:
     return "coarsened" if (edge.source, edge.target) in judged.coarsened else edge.evidence
 
 
-def _misfit_notes(judged: Judgement) -> Iterator[Note]:
+def _misfit_notes(judged: Judgement, fit: Fit) -> Iterator[Note]:
     """A warning if the model fails on the whole, since then the edges too are in doubt."""
     edges = judged.graph.edges
     joined = {end for edge in edges for end in (edge.source, edge.target)}
@@ -97,7 +97,8 @@ def _misfit_notes(judged: Judgement) -> Iterator[Note]:
     finding = "fails some tests" if judged.model_holds else "does not fit this table"
     sentences = [f"The linear model {finding}: {'; '.join(facts)}."]
     if not judged.model_holds:
-        sentences.append("So its score identifies no arrow, and some edges may be false.")
+        doubted = "edges or hidden causes" if fit.confounding and fit.confounding.edges else "edges"
+        sentences.append(f"So its score identifies no arrow, and some {doubted} may be false.")
     advice, flag = _advice(judged, faults)
     columns = tuple(dict.fromkeys(chain(*named.values())))
     yield Note("misfit", " ".join([*sentences, *advice]), columns, flag, not judged.model_holds)

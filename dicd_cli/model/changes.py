@@ -186,7 +186,8 @@ def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
     )
     for place, parent in enumerate(model.mechanisms[child].parents):
         values, own_errors = coefficients[place], errors[place]
-        if math.isnan(estimate.units[place]) or np.isnan(values).all():
+        is_hidden = parent not in model.estimates
+        if is_hidden or math.isnan(estimate.units[place]) or np.isnan(values).all():
             continue
         odd, usual = np.empty(0, np.intp), math.nan
         if (rest := np.isfinite(values) & ~departs).any():

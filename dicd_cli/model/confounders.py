@@ -9,7 +9,7 @@ Hidden causes are fitted as if every input were Gaussian: a count's logarithm, o
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -20,9 +20,11 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
+from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import hidden_causes
 from dicd_cli.model.districts import District, Posterior, districts_of
 from dicd_cli.model.groups import Groups
+from dicd_cli.model.states import with_states
 
 CONFOUNDED_KINDS = ("continuous", "count")
 
@@ -62,7 +64,7 @@ class ConfoundedGraph:
         def fitted(members: Places) -> District:
             start = District.start(groups, adjacency, members, posterior)
             if (own := fits.get(key(start))) is None:
-                return start.fitted().with_states() if states else start.fitted()
+                return with_states(start.fitted()) if states else start.fitted()
             return own if (own.nodes == start.nodes).all() else replace(own, nodes=start.nodes)
 
         return cls(groups, adjacency, tuple(map(fitted, districts_of(adjacency, observed))))
@@ -89,16 +91,16 @@ class ConfoundedGraph:
         rest = np.flatnonzero(variables & ~self.loadings.any(axis=0))
         if len(rest) and (key := rest.tobytes()) not in self._scores:
             start = District.start(self.groups, self.adjacency, rest, self.posterior)
-            self._scores[key] = start.fitted().with_states().score
+            self._scores[key] = with_states(start.fitted()).score
         return sum(each.score for each in self.districts) + self._scores.get(rest.tobytes(), 0)
 
     @cached_property
     def _scores(self) -> dict[bytes, float]:
         return {}
 
-    def with_roots(self, children: Sequence[Places]) -> District:
-        """The fitted district of these new hidden causes, and of all that they touch."""
-        new = np.concatenate(children)
+    def with_roots(self, children: Sequence[Places], near: Places | None = None) -> District:
+        """The fitted district of these new hidden causes, any `near` them, and all they touch."""
+        new = np.concatenate(children if near is None else [*children, near])
         touched = (x for x in districts_of(self.adjacency, self.observed) if np.isin(x, new).any())
         members = np.unique(np.concatenate([new, *touched]))
         district = District.start(self.groups, self.adjacency, members, self.posterior)
@@ -136,10 +138,21 @@ class Inputs:
         return self.order.repeat([self.dataset.schema[place].width for place in self.order])
 
     @cached_property
+    def is_count(self) -> Mask:
+        return np.array([self.dataset.schema[place].kind == "count" for place in self.owners])
+
+    @cached_property
     def moments(self) -> Moments:
         if self.dataset.is_plain:
             return self.dataset.moments.reordered(self.order)
         return Moments.from_copies(self._copies, self.dataset.environment_of_row)
+
+    @cached_property
+    def seen_moments(self) -> Moments:
+        """Imputed cells are no evidence, so the rows count as far as a usual pair was seen."""
+        if not (dataset := self.dataset).has_gaps:
+            return self.moments
+        return self.moments.tempered(float(np.median(dataset.seen_together)) / len(dataset.cells))
 
     @cached_property
     def _copies(self) -> Floats:
@@ -179,6 +192,31 @@ class Inputs:
         )
 
 
+def may_be_confounded(dataset: Dataset, constraints: Constraints) -> Mask:
+    """(variables,): those that a hidden cause may act on."""
+    kinds = np.isin([each.kind for each in dataset.schema], CONFOUNDED_KINDS)
+    return kinds & ~constraints.exogenous
+
+
+def as_gaussian(dataset: Dataset, names: Collection[str]) -> Dataset:
+    """The counts among these become their inputs, since hidden causes are fitted on those.
+
+    In a count's own likelihood, the draws would leave dependences of their own making.
+    """
+    counts = [x for x in dataset.schema if x.kind == "count" and x.name in names]
+    if not counts:
+        return dataset
+    copies, schema = dataset.completions.copy(), list(dataset.schema)
+    for each in counts:
+        place = schema.index(each)
+        copies[..., place] = each.inputs(copies[..., place].ravel()).reshape(len(copies), -1)
+        schema[place] = Variable(each.name, "continuous", (), each.columns)
+    cells = np.asfortranarray(np.where(np.isnan(dataset.cells), np.nan, copies[0]))
+    return replace(
+        dataset, schema=tuple(schema), cells=cells, known_moments=None, known_completions=copies
+    )
+
+
 def with_confounders(dataset: Dataset, parents: Mapping[str, Sequence[str]]) -> Dataset:
     """The completed table of a given graph, whose nodes include its hidden causes."""
     if not (names := hidden_causes(parents, dataset.variables)):
@@ -191,5 +229,5 @@ def with_confounders(dataset: Dataset, parents: Mapping[str, Sequence[str]]) -> 
     groups = Groups(inputs.moments, np.zeros((observed, len(dataset.environments)), bool))
     measured = ConfoundedGraph(groups, adjacency[:observed, :observed])
     start = measured.with_roots(list(map(np.flatnonzero, adjacency[observed:])))
-    graph = ConfoundedGraph(groups, adjacency, (start.with_states(),))
+    graph = ConfoundedGraph(groups, adjacency, (with_states(start),))
     return inputs.completed(groups, graph.standard_posterior(), names, 0)

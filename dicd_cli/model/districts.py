@@ -21,10 +21,8 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.moments import Moments
 from dicd_cli.model.groups import Groups
+from dicd_cli.model.levels import Levels, fit_levels
 from dicd_cli.model.sem import LEAST_VARIANCE, Sample, Sem, Structure, completed, regressed, solve
-
-_LEVEL_ROUNDS = 10
-_MOST_STATE_ROUNDS = 6
 
 
 class Posterior(NamedTuple):
@@ -46,7 +44,7 @@ class Posterior(NamedTuple):
             columns, hidden = each.columns[:, None], each.hidden - observed
             found.weights[:, columns, hidden] = each.sem.posterior[0]
             found.covariances[:, hidden[:, None], hidden] = each.sem.posterior[1]
-            found.means[:, hidden] = each.levels[0]
+            found.means[:, hidden] = each.levels.means
         return found
 
     def among(self, hidden: Places) -> Posterior:
@@ -116,14 +114,14 @@ class District:
     @property
     def is_member(self) -> Mask:
         """(nodes,): the observed ones that it models."""
-        return np.asarray(self.sem.structure.modelled.any(axis=0) & ~self._is_hidden)
+        return np.asarray(self.sem.structure.modelled.any(axis=0) & ~self.is_hidden)
 
     @property
     def members(self) -> Places:
         return self.nodes[self.is_member]
 
     @property
-    def _is_hidden(self) -> Mask:
+    def is_hidden(self) -> Mask:
         return np.arange(len(self.nodes)) >= self.sem.observed
 
     def fitted(self) -> District:
@@ -153,63 +151,39 @@ class District:
         return District(self.groups, np.append(self.nodes, node), grown)
 
     @cached_property
-    def levels(self) -> tuple[Floats, float]:
-        """The hidden causes' means by environment, and the penalty of all levels that depart.
-
-        A robust regression parts each environment's mean residuals into a shift of the hidden
-        causes and a few of the variables' own.
-        """
-        sem, groups, observed = self.sem, self.groups, self.sem.observed
-        is_modelled, rows = sem.structure.modelled.any(axis=0), groups.moments.counts
-        contrasts = sem.contrasts[:, :, is_modelled][groups.of_environment]
-        residuals = (groups.moments.means[:, None, self.columns] @ contrasts[:, :observed])[:, 0]
-        pulls, nodes = (
-            contrasts[:, observed:],
-            np.where(self._is_hidden, -1, self.nodes)[is_modelled],
-        )
-        precisions = rows[:, None] * sem.precisions[:, is_modelled][groups.of_environment]
-        weights = precisions * np.where(groups.targeted[nodes].T & (nodes >= 0), 1e-9, 1)
-        usual, left = weights, residuals
-        centre = _weighted_medians(left, weights)
-        for _ in range(_LEVEL_ROUNDS):
-            weighted = pulls * weights[:, None]
-            means = solve(weighted @ pulls.mT, weighted @ (centre - residuals)[..., None])[..., 0]
-            left = residuals + (means[:, None] @ pulls)[:, 0]
-            # The median resists the first rounds' errors, and the mean then adds precision.
-            squares = precisions * (left - _weighted_medians(left, usual)) ** 2
-            weights = usual / (1 + squares / groups.penalty) ** 1.5
-            centre = (weights * left).sum(axis=0) / weights.sum(axis=0).clip(1e-300)
-            if not len(self.hidden):
-                break
-        penalties = groups.level_penalties(precisions * (left - centre) ** 2, nodes)
-        # Or else any two variables that shift in the same environment would get a hidden cause.
-        penalties += penalties.clip(max=groups.penalty) * (nodes < 0)
-        return means - rows @ means / rows.sum(), float(penalties.sum())
+    def levels(self) -> Levels:
+        return fit_levels(self.sem, self.groups, self.columns)
 
     @cached_property
     def score(self) -> float:
         """The deviance, and the penalties of what differs between environments."""
-        adjacency, _, free, own = self.sem.structure
-        own = (own[:, : len(self.columns)] & ~self.groups.intervened[:, self.columns]).sum(axis=0)
-        slopes = own @ adjacency[:, : len(own)].sum(axis=0) * self.groups.penalty
+        (adjacency, _, _, own), penalty = self.sem.structure, self.groups.penalty
+        own = own[:, : len(self.columns)] & ~self.groups.intervened[:, self.columns]
+        # Own coefficients are parameters. Where they are all 0 they count as half of one.
+        cut = penalty / 2 + self.sem.sample.rows[:, None] * self.sem.signals()
+        slopes = np.minimum(penalty * adjacency.sum(axis=0), cut)[:, : len(self.columns)][own].sum()
         # A hidden cause's variance changes for the AIC's penalty, and the BIC's once.
-        changes, others = np.asarray(free.any(axis=0)), len(self.groups.members) - 1
-        variances = changes[self._is_hidden].sum() * (2 * others + self.groups.penalty / 2)
-        variances += len(self._saturated) * others * self.groups.penalty
-        return float(self.sem.deviance + self.levels[1] + slopes + variances)
+        changes, others = self.has_free_variance, len(self.groups.members) - 1
+        variances = changes[self.is_hidden].sum() * (2 * others + penalty / 2)
+        variances += self.is_saturated.sum() * others * penalty / 2
+        if self.groups.common_variance is not None:
+            variances += (changes & self.is_member).sum() * self.groups.scale_penalty
+        return float(self.sem.deviance + self.levels.penalty + slopes + variances)
 
     @property
-    def _saturated(self) -> Places:
-        """The hidden causes of two whose three variances all change.
+    def has_free_variance(self) -> Mask:
+        return np.asarray(self.sem.structure.free_variances.any(axis=0))
 
-        That gives the pair any covariance in each group, and so costs what own slopes do.
+    @property
+    def is_saturated(self) -> Mask:
+        """(nodes,): the hidden causes of two that could stand for an edge whose slope changes.
+
+        Their three variances all change, and one child has no other parent to tell the two apart.
         """
-        adjacency, changes = (
-            self.sem.structure.adjacency,
-            self.sem.structure.free_variances.any(axis=0),
-        )
-        is_pair = self._is_hidden & (adjacency.sum(axis=1) == 2)
-        return np.flatnonzero(is_pair & changes & ((adjacency & changes).sum(axis=1) == 2))
+        adjacency, changes = self.sem.structure.adjacency, self.has_free_variance
+        is_pair = self.is_hidden & changes & (adjacency.sum(axis=1) == 2)
+        has_source = adjacency @ (adjacency.sum(axis=0) == 1)
+        return np.asarray(is_pair & has_source & ~(adjacency @ ~changes))
 
     def retained(self) -> Floats:
         """(nodes, nodes): the share of each weight's information that is left by hiding."""
@@ -229,66 +203,12 @@ class District:
         shares[edges] = (variances(replace(sem, sample=whole)) / variances(sem)).clip(max=1)
         return shares
 
-    def with_states(self) -> District:
-        """With the groups' own parameters that are worth their penalties. It is fitted already."""
-        best = self
-        if len(self.groups.members) == 1 or self.sem.is_large:
-            return best
-        for _ in range(_MOST_STATE_ROUNDS):
-            if not (changed := best._worth_own()).any():
-                break
-            own = best.sem.structure.own_weights | changed
-            trial = replace(best, sem=best.sem.restructured(own_weights=own)).fitted()
-            if trial.score >= best.score:
-                break
-            best = trial
-        for place in np.flatnonzero(self._is_hidden):
-            rivals = np.flatnonzero(
-                best.sem.structure.adjacency[place] & (place in best._saturated)
-            )
-            best = min(
-                best,
-                *map(best._with_one_variance, [int(place), *rivals.tolist()]),
-                key=lambda x: x.score,
-            )
-        return best
-
-    def _with_one_variance(self, place: int) -> District:
-        variances, free = self.sem.variances.copy(), self.sem.structure.free_variances.copy()
-        variances[:, place] = np.average(variances[:, place], weights=self.sem.sample.rows)
-        free[:, place] = False
-        sem = replace(self.sem.restructured(free_variances=free), variances=variances)
-        return replace(self, sem=sem).fitted()
-
-    def _worth_own(self) -> Mask:
-        """(groups, nodes): by score tests, the group in which each mechanism departs most.
-
-        One that departs biases the shared coefficients, so that the others seem to as well.
-        """
-        adjacency = self.sem.structure.adjacency
-        causes, effects = np.nonzero(adjacency)
-        count = len(causes)
-        gradients, information = self.sem.quadratic(causes, effects).profiled()
-        gradients, information = gradients[:, :count, None], information[:, :count, :count]
-        left = information - information @ solve(information.sum(axis=0), information)
-        terms = gradients * solve(left * (effects == effects[:, None]), gradients, 1e-3)
-        gains = terms[..., 0] @ (effects[:, None] == np.arange(len(adjacency)))
-        gains[self.sem.structure.own_weights] = 0
-        gains -= self.groups.penalty * adjacency.sum(axis=0)
-        return np.asarray((gains > 0) & (gains == gains.max(axis=0)))
-
 
 def _with_scales(modelled: Mask, is_hidden: Mask, rows: Floats) -> Mask:
     """The free variances. That of a hidden cause in the largest group sets its scale."""
     free = modelled.copy()
     free[rows.argmax(), is_hidden] = False
     return free
-
-
-def _weighted_medians(values: Floats, weights: Floats) -> Floats:
-    order, columns = values.argsort(axis=0), np.arange(values.shape[1])
-    passed = weights[order, columns].cumsum(axis=0)
-    return np.asarray(values[order[(2 * passed >= passed[-1]).argmax(axis=0), columns], columns])
 
 
 def districts_of(adjacency: Mask, observed: int) -> list[Places]:

@@ -31,6 +31,7 @@ class Groups:
 
     moments: Moments
     targeted: Mask  # (observed, environments), where a change is known
+    common_variance: Floats | None = None  # (observed,), if the noise may all be of one size
 
     @cached_property
     def _is_small(self) -> Mask:
@@ -75,11 +76,7 @@ class Groups:
         """Of a parameter that is one environment's own, as in the search among the columns."""
         return 2 * math.log(self.moments.counts.sum())
 
-    def level_penalties(self, squares: Floats, nodes: Places) -> Floats:
-        """(nodes,), from their levels' squared z-scores, which are (environments, nodes).
-
-        A level that departs is a parameter, or else all of a node's are, at the BIC's penalty.
-        """
-        is_known = self.targeted[nodes.clip(0)].T & (nodes >= 0)
-        rare = np.where(is_known, 0, squares.clip(max=self.penalty)).sum(axis=0)
-        return np.asarray(rare.clip(max=np.log1p(self.moments.counts).sum()))
+    @property
+    def scale_penalty(self) -> float:
+        """Likewise, for not taking the common variance."""
+        return 2 * self.penalty

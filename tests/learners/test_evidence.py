@@ -97,10 +97,10 @@ def test_the_advised_logarithm_makes_the_model_hold():
     a, b, e, f = noise(4, rows=400)
     skewed = np.exp(b / 2)  # It acts as it is, so it needs no logarithm.
     table = pd.DataFrame({"a": a, "b": skewed, "y": np.exp((a + 2 * skewed + e) / 3), "z": f})
-    before = discover(table)
+    before = discover(table, confounders="none")
     assert identified(before) == {}
     assert record(before, "misfit").flag == ("--transform", "y=log")
-    after = discover(table, transform="y=log")
+    after = discover(table, transform="y=log", confounders="none")
     assert identified(after) == {"a->y": "score", "b->y": "score"} and not record(after, "misfit")
 
 
@@ -108,14 +108,14 @@ def test_a_power_law_gets_logarithms_of_all_its_columns():
     a, b, e = noise(3)
     table = np.exp(pd.DataFrame({"a": a, "b": b, "y": a + b + e}) / 3)
     assert record(discover(table), "misfit").flag == ("--transform", "a,b,y=log")
-    assert len(identified(discover(table, transform="a,b,y=log"))) == 2
+    assert len(identified(discover(table, transform="a,b,y=log", confounders="none"))) == 2
 
 
 def test_a_warning_about_the_table_withholds_margins():
     a, b, e = noise(3, rows=200)
     table = pd.DataFrame({"a": a, "b": b, "y": a + b + e})
-    assert len(identified(discover(table))) == 2
-    assert identified(discover(pd.concat([table] * 3))) == {}
+    assert len(identified(discover(table, confounders="none"))) == 2
+    assert identified(discover(pd.concat([table] * 3), confounders="none")) == {}
 
 
 def directs(x, y, links="linear", **others):
@@ -254,7 +254,8 @@ def test_sites_that_differ_in_everything_contradict_no_true_order():
 def test_a_collider_is_identified_at_sites_that_differ_in_everything():
     a, b, c, e = noise(4) + 0.5 * noise(4, seed=1, rows=3)[:, SITE]
     table = pd.DataFrame({"a": a, "b": b, "c": c, "y": a + b + c + e, "site": SITE})
-    assert identified(discover(table, "site")) == dict.fromkeys(["a->y", "b->y", "c->y"], "score")
+    result = discover(table, "site", confounders="none")
+    assert identified(result) == dict.fromkeys(["a->y", "b->y", "c->y"], "score")
 
 
 @pytest.mark.parametrize(
@@ -289,7 +290,8 @@ def test_large_differences_in_everything_seldom_pass_for_interventions():
 def test_a_known_target_directs_arrows_at_sites_that_differ_in_everything(tmp_path):
     (path := tmp_path / "knowledge.json").write_text('{"targets": {"1": ["b"]}}')
     for seed in range(5):
-        result = discover(chain_at_unlike_sites(seed, 0.5, b_is_set=True), "site", knowledge=path)
+        table = chain_at_unlike_sites(seed, 0.5, b_is_set=True)
+        result = discover(table, "site", knowledge=path, confounders="none")
         assert {"a->b", "b->c"} <= identified(result).keys() <= {"a->b", "b->c", "c->d"}
 
 

@@ -49,7 +49,10 @@ def test_noise_that_is_not_gaussian_points_ambiguous_arrows_the_right_way(noise,
 def test_a_v_structure_identifies_its_arrows_and_those_below():
     a, b, first, second = np.random.default_rng(0).normal(size=(4, 1000))
     table = pd.DataFrame({"a": a, "b": b, "c": a + b + first, "d": a + b + first + second})
-    assert directions(discover(table)) == dict.fromkeys(["ac", "bc", "cd"], "identified")
+    unconfounded = discover(table, confounders="none")
+    assert directions(unconfounded) == dict.fromkeys(["ac", "bc", "cd"], "identified")
+    # Either of a and b might only share a hidden cause with c.
+    assert [e.evidence for e in discover(table).graph.edges] == ["confounding"] * 2 + ["score"]
 
 
 @pytest.mark.parametrize("seed", range(4))

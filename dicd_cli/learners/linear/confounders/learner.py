@@ -1,50 +1,62 @@
 """The refined linear learner with hidden common causes.
 
 They are sought among the variables' inputs, all taken as Gaussian. The table is then completed with
-their posterior, and searched like any other, with each variable's own likelihood.
+their posterior, and searched like any other.
 """
 
 from dataclasses import replace
 from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 
 from dicd_cli.arrays import Mask, Places
-from dicd_cli.data.moments import Moments
+from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_FREE_ROWS
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import find_cycle
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Graph, hidden_name
-from dicd_cli.learners.contract import (
-    OFFSETS_NOTE,
-    POOLED_NOTE,
-    Confounding,
-    Directions,
-    Fit,
-    Monitor,
-    Task,
-)
-from dicd_cli.learners.linear.confounders.search import MOST_CAUSES, HiddenSearch
+from dicd_cli.learners.contract import Confounding, Fit, Monitor, Task
+from dicd_cli.learners.linear.confounders.counting import Allowance, allowance, is_count_matrix
+from dicd_cli.learners.linear.confounders.directions import with_confounding
+from dicd_cli.learners.linear.confounders.moves import STATUS, Moves
+from dicd_cli.learners.linear.confounders.search import MOST_CAUSES, find_confounders
 from dicd_cli.learners.linear.confounders.selection import anchors
-from dicd_cli.learners.linear.confounders.symptoms import Symptoms
 from dicd_cli.learners.linear.conversion import sort_columns
 from dicd_cli.learners.linear.refined import learner as refined
-from dicd_cli.learners.linear.refined.search import find_graph, open_search
+from dicd_cli.learners.linear.refined.moves import new_solution
+from dicd_cli.learners.linear.refined.score import Problem
+from dicd_cli.learners.linear.refined.search import (
+    SearchResult,
+    find_graph,
+    open_search,
+    starting_order,
+)
 from dicd_cli.learners.linear.refined.statistics import Statistics
 from dicd_cli.learners.settings import RefinedSettings
-from dicd_cli.model.confounders import CONFOUNDED_KINDS, ConfoundedGraph, Inputs
+from dicd_cli.model.confounders import ConfoundedGraph, Inputs, as_gaussian, may_be_confounded
 from dicd_cli.model.groups import Groups
 from dicd_cli.notes import note
 
 # A cause of all columns is fitted on several matrices of every pair, for each group of rows.
 MOST_INPUTS = 1000
 
+# In penalties of an edge, beside its loadings. A cause of two pays for one loading, so an edge wins
+# a tie. A noisy count's own rate passes for a cause of it and its effects, and saves some edges.
+_CAUSE_COST, _NOISY_CAUSE_COST = 0.3, 3.0
+
+
+class _Found(NamedTuple):
+    graph: ConfoundedGraph
+    inputs: Inputs  # its observed nodes
+    doubted: Mask  # (variables, variables), see `Outcome`
+    first: SearchResult  # with no hidden cause
+
 
 def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
-    if task.is_refit or settings.confounders in ("none", 0):
+    if task.is_refit or (number := settings.confounder_count) == 0:
         return refined.learn(task, settings, monitor)
-    number = settings.confounders if isinstance(settings.confounders, int) else None
     if obstacle := _obstacle(task, number or 1):
         if number:
             raise InputError(f"--confounders {number} cannot run: {obstacle}. Use auto or none.")
@@ -53,46 +65,40 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
         return replace(fit, notes=[*fit.notes, skipped])
 
     inputs = Inputs(task.dataset, sort_columns(task, settings.seed).order)
-    constraints, effort = _among_inputs(task, inputs), refined.with_effort(settings, task)
-    statistics = Statistics(_as_seen(inputs), np.arange(len(inputs.owners)))
-    with open_search(statistics, constraints, settings.seed, monitor) as search:
-        first = find_graph(search, statistics, constraints, effort)
-        if whole := _with_all_levels(constraints, first.solution.adjacency(), inputs.owners):
-            constraints, first = whole, find_graph(search, statistics, whole, effort)
-        moments = statistics.moments.centred() if first.centred else statistics.moments
-        groups, penalty = Groups(moments, first.problem.targeted), first.problem.penalties.edge
-        hidden_search = HiddenSearch(search, groups, constraints, penalty)
-        graph = hidden_search.run(first.solution.adjacency(), number)
-
-    if len(graph.loadings):
-        confounding, start = _completed(task, inputs, graph, settings.seed)
-        fit = refined.learn(confounding.task, settings, monitor, start)
-        inputs = Inputs(confounding.task.dataset, np.arange(len(start)))
+    allowed = allowance(inputs, settings.min_strength)
+    suited = replace(settings, min_strength=allowed.min_strength)
+    found = _search(task, inputs, refined.with_effort(suited, task), allowed, monitor)
+    if len(found.graph.loadings):
+        fit, known = _learn_completed(task, found, suited, allowed, monitor)
+        inputs = Inputs(known.task.dataset, np.arange(len(fit.graph.nodes)))
+        if suited.min_strength > settings.min_strength:
+            message = (
+                "Counts measure their rates with error, which makes weak false edges. So those"
+                f" under a strength of {suited.min_strength:g} are left out."
+                " --min-strength sets that."
+            )
+            fit = replace(fit, notes=[*fit.notes, note("counting-error", message)])
     else:
-        confounding = Confounding(task)
-        fit = refined.learn(task, settings, monitor, found=first if task.dataset.is_plain else None)
+        first, known = found.first if task.dataset.is_plain else None, Confounding(task)
+        start = _among_variables(found.graph, inputs.owners) if monitor.timed_out else None
+        fit = refined.learn(task, settings, monitor, start, first)
     if fit.directions:
         with monitor.stage("direction"):
-            fit = replace(
-                fit, directions=_directions(fit, fit.directions, confounding, inputs, penalty)
+            fit = with_confounding(
+                fit, known, inputs, found.doubted, found.first.problem.penalties.edge
             )
-    hidden, edges = confounding.task.constraints.hidden, fit.graph.edges
+    hidden, edges = known.task.constraints.hidden, fit.graph.edges
     return replace(
         fit,
         graph=Graph(task.dataset.variables, tuple(e for e in edges if e.source not in hidden)),
-        confounding=replace(confounding, edges=tuple(e for e in edges if e.source in hidden)),
+        confounding=replace(known, edges=tuple(e for e in edges if e.source in hidden)),
     )
-
-
-def _eligible(task: Task) -> Mask:
-    """(variables,): those that a hidden cause may act on."""
-    kinds = np.isin([each.kind for each in task.dataset.schema], CONFOUNDED_KINDS)
-    return kinds & ~task.constraints.exogenous
 
 
 def _obstacle(task: Task, number: int) -> str:
     """Why so many hidden causes cannot be fitted, if they cannot."""
-    dataset, eligible = task.dataset, int(_eligible(task).sum())
+    dataset = task.dataset
+    eligible = int(may_be_confounded(dataset, task.constraints).sum())
     if number > MOST_CAUSES:
         return f"the limit is {MOST_CAUSES}"
     if eligible < 2 * number:
@@ -105,11 +111,42 @@ def _obstacle(task: Task, number: int) -> str:
     return ""
 
 
-def _among_inputs(task: Task, inputs: Inputs) -> Constraints:
-    constraints, owners = task.constraints, inputs.owners
-    cells, names = np.ix_(owners, owners), tuple(constraints.variables[x] for x in owners)
-    edges = constraints.forbidden[cells], constraints.required[cells]
-    return Constraints(names, *edges, constraints.targeted[owners], ~_eligible(task)[owners])
+def _search(
+    task: Task, inputs: Inputs, settings: RefinedSettings, allowed: Allowance, monitor: Monitor
+) -> _Found:
+    known, owners = task.constraints, inputs.owners
+    cells, names = np.ix_(owners, owners), tuple(known.variables[x] for x in owners)
+    exogenous = ~may_be_confounded(task.dataset, known)[owners]
+    edges = known.forbidden[cells], known.required[cells]
+    constraints = Constraints(names, *edges, known.targeted[owners], exogenous)
+    statistics = Statistics(
+        inputs.seen_moments.tempered(allowed.row_weight), np.arange(len(owners))
+    )
+    with open_search(statistics, constraints, settings.seed, monitor) as search:
+        first = find_graph(search, statistics, constraints, settings)
+        if whole := _with_all_levels(constraints, first.solution.adjacency(), owners):
+            constraints, first = whole, find_graph(search, statistics, whole, settings)
+        moments, problem = statistics.moments, first.problem
+        assert isinstance(problem, Problem)
+        common = problem.common_variance if settings.units == "shared" else None
+        groups = Groups(moments.centred() if first.centred else moments, problem.targeted, common)
+        # No least strength applies to a wide cause, whose weak loadings add up.
+        edge, wide = problem.penalties.edge, groups.penalty * allowed.row_weight
+        cause = edge * (_NOISY_CAUSE_COST if allowed.is_noisy else _CAUSE_COST)
+        moves = Moves(search, constraints, inputs.is_count, edge, min(wide, edge), cause)
+        plain = ConfoundedGraph(groups, first.solution.adjacency())
+        starts = [plain]
+        if common is not None:
+            # A hidden cause swells its children's noise, so the score would put them first.
+            order = constraints.suited(starting_order(moments, shared_units=True)[0])
+            other = search.descend(problem, new_solution(constraints.required, order), STATUS)
+            starts.append(ConfoundedGraph(groups, other.adjacency()))
+        if is_count_matrix(inputs) and (inputs.is_count & ~exogenous).any():
+            deep = moves.with_depth(plain)
+            starts = [deep] if moves.gain(plain, deep) > 0 else starts
+        graph, doubted = find_confounders(starts, moves, settings.confounder_count)
+    places = np.unique(owners, return_index=True)[1]
+    return _Found(graph, inputs, doubted[np.ix_(places, places)], first)
 
 
 def _with_all_levels(constraints: Constraints, edges: Mask, owners: Places) -> Constraints | None:
@@ -118,78 +155,57 @@ def _with_all_levels(constraints: Constraints, edges: Mask, owners: Places) -> C
     The small effects of the others would add up to a hidden cause.
     """
     same = owners == owners[:, None]
+    if not (is_level := same.sum(axis=1, keepdims=True) > 1).any():
+        return None
     along, against = (same.astype(float) @ each for each in (edges, edges.T))
-    is_level = same.sum(axis=1, keepdims=True) > 1
     added = is_level & (along > against) & ~constraints.exogenous & constraints.allowed
     if not (added & ~edges).any() or find_cycle(required := constraints.required | added):
         return None
     return replace(constraints, required=required)
 
 
-def _as_seen(inputs: Inputs) -> Moments:
-    """Imputed cells are no evidence, so the rows count as far as a usual pair was seen."""
-    dataset, moments = inputs.dataset, inputs.moments
-    if not dataset.has_gaps:
-        return moments
-    share = np.median(dataset.seen_together) / len(dataset.cells)
-    counts = np.maximum(moments.counts * share, moments.counts.clip(max=2))
-    distinct, points = (np.minimum(x.T, counts).T for x in (moments.distinct, moments.points))
-    return replace(moments, counts=counts, distinct=distinct, points=points)
+def _among_variables(graph: ConfoundedGraph, owners: Places) -> Mask:
+    """Without the edges of nominal variables, whose levels may lie on both sides of another."""
+    widths = np.bincount(owners)
+    found, is_whole = np.zeros((len(widths),) * 2, bool), widths[owners] == 1
+    found[tuple(owners[x] for x in np.nonzero(graph.adjacency & is_whole & is_whole[:, None]))] = 1
+    return found
 
 
-def _completed(
-    task: Task, inputs: Inputs, graph: ConfoundedGraph, seed: int
-) -> tuple[Confounding, Mask]:
-    """The task with the graph's hidden causes, the widest first, and its edges among variables."""
-    dataset, count_ = task.dataset, len(graph.loadings)
+def _learn_completed(
+    task: Task, found: _Found, settings: RefinedSettings, allowed: Allowance, monitor: Monitor
+) -> tuple[Fit, Confounding]:
+    """The graph has the hidden causes too, the widest first."""
+    graph, inputs, dataset = found.graph, found.inputs, task.dataset
     ranks = np.lexsort((graph.loadings.argmax(axis=1), -graph.loadings.sum(axis=1)))
     taken = {*dataset.columns, *dataset.left_out}
-    names = list(islice((x for x in map(hidden_name, count(1)) if x not in taken), count_))
-    whole = inputs.completed(graph.groups, graph.standard_posterior().among(ranks), names, seed)
+    names = list(islice((x for x in map(hidden_name, count(1)) if x not in taken), len(ranks)))
     owners = np.append(inputs.owners, len(dataset.variables) + ranks.argsort())
-    constraints = replace(task.constraints, exogenous=~_eligible(task)).with_roots(names)
-    required, start = constraints.required.copy(), constraints.required.copy()
+
+    exogenous = ~may_be_confounded(dataset, task.constraints)
+    constraints = replace(task.constraints, exogenous=exogenous).with_roots(names)
+    required, start = constraints.required.copy(), _among_variables(graph, owners)
     for each in graph.districts:
         required[tuple(owners[each.nodes[x]] for x in np.nonzero(anchors(each.sem)))] = True
-    start[tuple(owners[x] for x in np.nonzero(graph.adjacency))] = True
-    # The inputs of a nominal variable may lie on both sides of another.
-    is_nominal = np.array([each.kind == "nominal" for each in whole.schema])
-    start = (start & ~is_nominal & ~is_nominal[:, None]) | required
-    shares, retained = graph.retained(), dict[tuple[str, str], float]()
-    for cause, effect in np.argwhere(shares < 1):
-        retained[whole.variables[owners[cause]], whole.variables[owners[effect]]] = shares[
-            cause, effect
-        ]
-    completed = replace(task, dataset=whole, constraints=replace(constraints, required=required))
-    return Confounding(completed, (), retained), start
+    if allowed.is_noisy:
+        hidden, children = np.nonzero(graph.loadings)
+        required[owners[graph.observed + hidden], owners[children]] = True
 
-
-def _directions(
-    fit: Fit, found: Directions, confounding: Confounding, inputs: Inputs, penalty: float
-) -> Directions:
-    """Among the table's variables. A margin keeps the share of its edge's information."""
-    task, adjacency = confounding.task, fit.graph.weights() != 0
-    places = {name: place for place, name in enumerate(task.dataset.variables)}
-    margins, size = found.margins.copy(), len(places) - len(task.constraints.hidden)
-    for (source, target), share in confounding.retained.items():
-        margins[places[source], places[target]] *= share
-
-    # Any edge from a source that never shifts has a twin in a hidden cause. That is put down to
-    # chance only where the source has other edges, a margin directs it, and nothing else is hidden.
-    is_alone = (adjacency | adjacency.T).sum(axis=1) == 1
-    doubted = adjacency & (is_alone[:, None] | (margins <= found.cut) | (size < len(places)))
-    eligible = _eligible(task)
-    doubted &= eligible & eligible[:, None] & ~task.constraints.required
-
-    moments, owners = _as_seen(inputs), inputs.owners
-    targeted = task.constraints.targeted[owners]
-    if POOLED_NOTE in fit.notes:
-        moments = moments.merged(np.ones((1, len(moments.counts)), bool))
-        targeted = np.zeros((len(owners), 1), bool)
-    groups = Groups(moments.centred() if OFFSETS_NOTE in fit.notes else moments, targeted)
-    symptoms = Symptoms(ConfoundedGraph(groups, adjacency[np.ix_(owners, owners)]), penalty)
-    for cause, effect in np.argwhere(doubted[np.ix_(owners, owners)]).tolist():
-        doubted[owners[cause], owners[effect]] = (
-            symptoms.cost_of_replacing(cause, effect) <= found.cut
+    def completed(table: Dataset) -> Task:
+        posterior = graph.standard_posterior().among(ranks)
+        whole = replace(inputs, dataset=table).completed(
+            graph.groups, posterior, names, settings.seed
         )
-    return Directions(margins[:size, :size], found.cut, doubted[:size, :size])
+        return replace(task, dataset=whole, constraints=replace(constraints, required=required))
+
+    whole = searched = completed(dataset)
+    # The posterior was fitted on the counts' logarithms, and only suits their likelihood.
+    children = inputs.owners[graph.loadings.any(axis=0)]
+    if any(dataset.schema[place].kind == "count" for place in children):
+        searched = completed(as_gaussian(dataset, dataset.variables))
+    shares, variables = graph.retained(), np.array(whole.dataset.variables, object)[owners]
+    retained = {(variables[a], variables[b]): shares[a, b] for a, b in np.argwhere(shares < 1)}
+    fit = refined.learn(
+        searched, settings, monitor, start | required, row_weight=allowed.row_weight
+    )
+    return fit, Confounding(whole, (), retained)

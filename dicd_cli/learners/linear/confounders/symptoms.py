@@ -10,6 +10,7 @@ e = a − Σ w p is the noise of a. So a graph without that cause shows three sy
 With κ in place of the edge itself, the same terms say whether a hidden cause fits as well.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,17 +40,20 @@ class Symptoms:
         self._covariances = completed(covariances, *graph.posterior[:2])
         self._pooled = np.tensordot(self._rows / self._rows.sum(), self._covariances, 1)
         self._means = np.hstack([graph.groups.moments.means, graph.posterior.means])
-        self._families: dict[int, _Family] = {}
+        self._families: dict[tuple[int, ...], _Family] = {}
 
-    def gain(self, cause: int, effect: int) -> float:
-        """At best, whether or not the edge stays."""
+    def gain_in_edges(self, cause: int, effect: int, turned: Sequence[int] = ()) -> float:
+        """At best, whether or not this edge stays. `turned` are taken as parents of the cause."""
+        return float(self._edges_saved(self._family(cause, *turned), self._family(effect)).max())
+
+    def gain_in_changes(self, cause: int, effect: int) -> float:
+        """From what differs between environments."""
         first, second = self._family(cause), self._family(effect)
-        saved = self._edges_saved(first, second, cause).max()
         slopes = self._slope_change(first, second, effect) - self._groups.penalty / 2
         along = first.precisions * first.levels
         common = float(along @ second.levels) / max(float(along @ first.levels), 1e-300)
-        levels = -self._level_cost(first, second, effect, -common) - self._groups.penalty
-        return float(saved + np.clip([slopes, levels], 0, 2 * self._penalty).sum())
+        levels = -self._level_cost(first, second, effect, -common) - self._groups.penalty / 2
+        return float(np.clip([slopes, levels], 0, 2 * self._penalty).sum())
 
     def cost_of_replacing(self, cause: int, effect: int) -> float:
         """By a hidden cause whose own level and variance are the same everywhere."""
@@ -59,12 +63,14 @@ class Symptoms:
         return float(
             max(self._covariance_change(first, second, effect, weight), 0)
             + max(self._level_cost(first, second, effect, weight), 0)
-            - self._edges_saved(first, second, cause)[place]
+            - self._edges_saved(first, second)[place]
         )
 
-    def _family(self, child: int) -> _Family:
-        if child not in self._families:
+    def _family(self, child: int, *others: int) -> _Family:
+        """With any others as parents too."""
+        if (key := (child, *others)) not in self._families:
             parents, groups = np.flatnonzero(self._graph.adjacency[:, child]), self._groups
+            parents = np.append(parents, others).astype(np.intp)
             inverse = solve(self._pooled[np.ix_(parents, parents)], np.eye(len(parents)), 1e-12)
             contrast = np.zeros(len(self._pooled))
             contrast[child], contrast[parents] = 1, -inverse @ self._pooled[parents, child]
@@ -72,7 +78,7 @@ class Symptoms:
             cross = contrast[members] @ self._covariances[:, members]
             variances = (cross @ contrast).clip(LEAST_VARIANCE)
             levels = self._means @ contrast
-            self._families[child] = _Family(
+            self._families[key] = _Family(
                 parents,
                 -contrast[parents],
                 inverse * (self._rows @ variances) / self._rows.sum() ** 2,
@@ -82,9 +88,9 @@ class Symptoms:
                 groups.moments.counts / variances[groups.of_environment],
                 levels - np.median(levels),
             )
-        return self._families[child]
+        return self._families[key]
 
-    def _edges_saved(self, first: _Family, second: _Family, cause: int) -> Floats:
+    def _edges_saved(self, first: _Family, second: _Family) -> Floats:
         """For each parent of the effect, if κ is such that this edge goes."""
         along, covariance = first.contrast[second.parents], second.covariance
         is_usable = along != 0
@@ -126,11 +132,11 @@ class Symptoms:
         )
 
     def _level_cost(self, first: _Family, second: _Family, effect: int, factor: float) -> float:
-        """Of adding so much of the cause's shifts to the effect's. Each is at most a parameter."""
+        """Of adding so much of the cause's shifts to the effect's. Each costs at most an edge."""
         levels = np.column_stack([second.levels + factor * first.levels, second.levels])
         errors = 1 / second.precisions[:, None] + np.outer(1 / first.precisions, [factor**2, 0])
         after, before = ~self._groups.targeted[effect] @ (levels**2 / errors).clip(
-            max=self._groups.penalty
+            max=self._penalty
         )
         return float(after - before)
 

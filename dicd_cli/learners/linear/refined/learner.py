@@ -49,11 +49,14 @@ def learn(
     monitor: Monitor,
     start: Mask | None = None,
     found: SearchResult | None = None,
+    row_weight: float = 1.0,
 ) -> Fit:
     """`start` is a graph near the answer, in the table's order. `found` saves the search."""
     columns = sort_columns(task, settings.seed)
     dataset, constraints = task.dataset, columns.constraints
     statistics = gather_statistics(dataset, columns.order, constraints.targeted)
+    rows = int(statistics.moments.counts.sum())
+    statistics = replace(statistics, moments=statistics.moments.tempered(row_weight))
     is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
     settings = with_effort(settings, task)
     _check_required(constraints, statistics)
@@ -112,7 +115,7 @@ def learn(
 
     notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * centred
     notes += [POOLED_NOTE] * is_pooled
-    if (rows := int(statistics.moments.counts.sum())) < dataset.moments.counts.sum():
+    if rows < dataset.moments.counts.sum():
         message = f"With discrete variables, the search used a sample of {rows:,} rows."
         notes.append(note("rows-sampled", message))
     if reversals:

@@ -163,7 +163,7 @@ def _minimise(
     start: Mask | None,
 ) -> SearchResult:
     moments = statistics.moments
-    inputs, common_variance = _starting_order(moments, settings.units == "shared")
+    inputs, common_variance = starting_order(moments, settings.units == "shared")
     order = list(dict.fromkeys(statistics.owners[inputs].tolist()))
     rows, restarts = float(moments.counts.sum()), restarts_for(settings, len(order))
     sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
@@ -226,7 +226,7 @@ def default_sparsity(variables: int, edges: int, rows: float) -> float:
     return max(USUAL_SPARSITY, PAIRS_FACTOR * math.log(pairs) / math.log(rows))
 
 
-def _starting_order(moments: Moments, shared_units: bool) -> tuple[list[int], Floats | None]:
+def starting_order(moments: Moments, shared_units: bool) -> tuple[list[int], Floats | None]:
     """By a pivoted Cholesky factorisation: always the variable of least residual variance next.
 
     In standard units, from the most correlated pair, that keeps related variables together. In

@@ -1,0 +1,46 @@
+"""What hidden causes, found or possible, take from the evidence for each arrow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dicd_cli.arrays import Mask
+from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Confounding, Directions, Fit
+from dicd_cli.learners.linear.confounders.symptoms import Symptoms
+from dicd_cli.model.confounders import ConfoundedGraph, Inputs, may_be_confounded
+from dicd_cli.model.groups import Groups
+
+
+def with_confounding(
+    fit: Fit, known: Confounding, inputs: Inputs, rivalled: Mask, penalty: float
+) -> Fit:
+    """The fit and the inputs are of the completed table, and the new directions of the measured.
+
+    `rivalled` has the edges that the search found a hidden cause to explain as well.
+    """
+    assert fit.directions
+    (margins, cut, _), task, adjacency = fit.directions, known.task, fit.graph.weights() != 0
+    places = {name: place for place, name in enumerate(task.dataset.variables)}
+    margins, measured = margins.copy(), len(places) - len(task.constraints.hidden)
+    for (source, target), share in known.retained.items():
+        margins[places[source], places[target]] *= share
+
+    # Any edge from a source that never shifts has a twin in a hidden cause. The edge is believed
+    # only where the source has other edges, a margin directs it, and nothing else is hidden.
+    is_alone = (adjacency | adjacency.T).sum(axis=1) == 1
+    doubted = adjacency & (is_alone[:, None] | (margins <= cut) | bool(task.constraints.hidden))
+    eligible = may_be_confounded(task.dataset, task.constraints)
+    doubted &= eligible & eligible[:, None] & ~task.constraints.required
+
+    moments, owners = inputs.seen_moments, inputs.owners
+    targeted = task.constraints.targeted[owners]
+    if POOLED_NOTE in fit.notes:
+        moments = moments.merged(np.ones((1, len(moments.counts)), bool))
+        targeted = np.zeros((len(owners), 1), bool)
+    groups = Groups(moments.centred() if OFFSETS_NOTE in fit.notes else moments, targeted)
+    symptoms = Symptoms(ConfoundedGraph(groups, adjacency[np.ix_(owners, owners)]), penalty)
+    for cause, effect in np.argwhere(doubted[np.ix_(owners, owners)]).tolist():
+        doubted[owners[cause], owners[effect]] = symptoms.cost_of_replacing(cause, effect) <= cut
+    cells = np.s_[:measured, :measured]
+    confounded = doubted[cells] | (rivalled & adjacency[cells])
+    return replace(fit, directions=Directions(margins[cells], cut, confounded))

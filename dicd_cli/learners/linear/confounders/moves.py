@@ -1,0 +1,196 @@
+"""The moves from one graph with hidden causes to another, and the score that compares them.
+
+Two searches take turns. Stepwise selection has the exact likelihood, but turns no arrow round. The
+order search does, on the expected moments with the hidden causes as parents, as in structural EM.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.graph.algorithms import descendants, order_allowing
+from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.contract import Progress
+from dicd_cli.learners.linear.confounders.low_rank import low_rank_posterior
+from dicd_cli.learners.linear.confounders.proposals import Proposal, is_wide, proposals
+from dicd_cli.learners.linear.confounders.selection import select
+from dicd_cli.learners.linear.confounders.symptoms import Symptoms
+from dicd_cli.learners.linear.refined.moves import new_solution
+from dicd_cli.learners.linear.refined.score import new_problem
+from dicd_cli.learners.linear.refined.search import Search
+from dicd_cli.model.confounders import ConfoundedGraph
+from dicd_cli.model.districts import District, Posterior
+from dicd_cli.model.sem import solve
+
+STATUS = Progress("Seeking hidden causes", total=0)
+
+# Fits stop short of their optimum by a fraction of this.
+LEAST_GAIN = 1.0
+
+# Depth starts with this share of the greatest variance that would fit.
+_DEPTH_SHARE = 0.9
+
+# Tuned: more restarts or rounds found the same graphs.
+_RESTARTS, _MOST_ROUNDS = 2, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Moves:
+    search: Search
+    constraints: Constraints  # among the inputs; no hidden cause acts on an `exogenous` one
+    is_count: Mask  # (inputs,)
+    edge_penalty: float  # a loading's too
+    wide_penalty: float  # of a loading of a cause of most columns
+    cause_penalty: float  # of one that is not wide
+
+    def gain(self, old: ConfoundedGraph, new: ConfoundedGraph) -> float:
+        changed = (old.edges != new.edges).any(axis=0)
+        changed |= old.loadings.any(axis=0) != new.loadings.any(axis=0)
+
+        def score(graph: ConfoundedGraph) -> float:
+            # The two loadings of a pair's cause show only as their product.
+            pairs, adjacency = (graph.loadings.sum(axis=1) == 2).sum(), graph.adjacency
+            edges = self._penalties(adjacency)[adjacency].sum() - pairs * self.edge_penalty
+            causes = self.cause_penalty * (~self._is_wide(adjacency)[graph.observed :]).sum()
+            return float(graph.score(changed) + edges + causes)
+
+        return score(old) - score(new)
+
+    def proposals(self, graph: ConfoundedGraph, screened: bool = True) -> Iterator[Proposal]:
+        symptoms = Symptoms(graph, self.edge_penalty)
+        may_turn = ~self.constraints.forbidden.T
+
+        def symptom(cause: int, effect: int) -> tuple[float, Proposal]:
+            # The logarithm of a count is not quite linear, so its slopes and levels change anyway.
+            is_linear = not self.is_count[[cause, effect]].any()
+            by_changes = symptoms.gain_in_changes(cause, effect) if is_linear else 0
+            # An arrow from the cause to another parent of the effect may be a mere tie-break.
+            others = np.flatnonzero(graph.edges[cause] & graph.edges[:, effect] & may_turn[cause])
+            ways = [(), tuple(others.tolist())][: 1 + bool(len(others))]
+            gain, turned = max((symptoms.gain_in_edges(cause, effect, x), x) for x in ways)
+            pair = Proposal(np.sort([cause, effect]), turned=tuple((cause, x) for x in turned))
+            return (gain + by_changes) / self.edge_penalty, pair
+
+        return proposals(graph, ~self.constraints.exogenous, symptom, screened)
+
+    def added(self, graph: ConfoundedGraph, proposal: Proposal) -> ConfoundedGraph:
+        adjacency, district = self._start(graph, proposal)
+        posterior = _posterior(graph, self._select(district, adjacency))
+        return ConfoundedGraph.fit(graph.groups, adjacency, posterior, graph.districts)
+
+    def with_low_rank(self, graph: ConfoundedGraph) -> ConfoundedGraph:
+        """From no hidden cause."""
+        posterior = low_rank_posterior(graph.groups, self.edge_penalty)
+        return self._afresh(graph, posterior, ~self.constraints.exogenous)
+
+    def with_depth(self, graph: ConfoundedGraph) -> ConfoundedGraph:
+        """From no hidden cause to one that multiplies all counts alike, as sequencing depth does.
+
+        Its total effects are known up to their size, so its start needs no graph.
+        """
+        groups, is_child = graph.groups, self.is_count & ~self.constraints.exogenous
+        totals = is_child / groups.moments.scales
+        weights = solve(groups.sample.covariances, totals[None, :, None])
+        shares = totals @ weights  # (groups, 1); no variance over its inverse would fit
+        variance = _DEPTH_SHARE / shares.max()
+        means = np.zeros((len(groups.of_environment), 1))
+        posterior = Posterior(weights * variance**0.5, 1 - variance * shares[..., None], means)
+        return self._afresh(graph, posterior, is_child)
+
+    def _afresh(
+        self, old: ConfoundedGraph, posterior: Posterior, children: Mask
+    ) -> ConfoundedGraph:
+        """From just these hidden causes."""
+        if not (count := posterior.means.shape[1]):
+            return old
+        start = np.pad(self.constraints.required, (0, count))
+        start[old.observed :, : old.observed] = children
+        return self.reordered(self._searched(old, start, posterior))
+
+    def removed(self, graph: ConfoundedGraph, hidden: int) -> ConfoundedGraph:
+        kept = np.delete(np.arange(len(graph.adjacency)), graph.observed + hidden)
+        posterior = graph.posterior.among(kept[graph.observed :] - graph.observed)
+        return self._searched(graph, graph.adjacency[np.ix_(kept, kept)], posterior)
+
+    def widened(self, graph: ConfoundedGraph) -> ConfoundedGraph:
+        """Causes of most columns start again from all, which frees them from a wrong rotation."""
+        adjacency, eligible = graph.adjacency.copy(), ~self.constraints.exogenous
+        of_most = 2 * graph.loadings.sum(axis=1) > eligible.sum()
+        adjacency[graph.observed :, : graph.observed] |= of_most[:, None] & eligible
+        if np.array_equal(adjacency, graph.adjacency):
+            return graph
+        wide = ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior, states=False)
+        return self.reordered(self._searched(graph, wide.adjacency, wide.posterior))
+
+    def reordered(self, graph: ConfoundedGraph) -> ConfoundedGraph:
+        for _ in range(_MOST_ROUNDS if len(graph.loadings) else 0):
+            trial = self._searched(graph, graph.adjacency, graph.posterior)
+            if self.gain(graph, trial) <= LEAST_GAIN:
+                break
+            graph = trial
+        return graph
+
+    def _start(self, graph: ConfoundedGraph, proposal: Proposal) -> tuple[Mask, District]:
+        """With a root in place of the edges among its children. Their neighbours may join them."""
+        adjacency, children = graph.adjacency.copy(), proposal.children
+        cells = np.ix_(children, children)
+        adjacency[cells] = self.constraints.required[cells]
+        for cause, effect in proposal.turned:
+            adjacency[cause, effect] = False
+            adjacency[effect, cause] = not descendants(adjacency)[cause, effect]
+        adjacency[graph.observed :][list(proposal.replaced)] = False
+        is_near = (graph.edges | graph.edges.T)[children].any(axis=0) & ~graph.loadings.any(axis=0)
+        near: Places = np.flatnonzero(is_near & ~self.constraints.exogenous)
+        district = replace(graph, adjacency=adjacency).with_roots([children], near)
+        adjacency = np.pad(adjacency, (0, 1))
+        adjacency[-1, children] = True
+        return adjacency, district
+
+    def _is_wide(self, adjacency: Mask) -> Mask:
+        """(nodes,): the hidden causes of most columns."""
+        eligible = ~self.constraints.exogenous
+        return np.pad(is_wide(adjacency[len(eligible) :], eligible), (len(eligible), 0))
+
+    def _penalties(self, adjacency: Mask) -> Floats:
+        by_cause = np.where(self._is_wide(adjacency), self.wide_penalty, self.edge_penalty)
+        return np.broadcast_to(by_cause[:, None], adjacency.shape)
+
+    def _rules(self, adjacency: Mask) -> Constraints:
+        return self.constraints.with_roots([""] * (len(adjacency) - len(self.constraints.required)))
+
+    def _select(self, district: District, adjacency: Mask) -> District:
+        """Changes `adjacency` too."""
+        rules = self._rules(adjacency)
+        penalties = self._penalties(adjacency)
+        district = select(district, adjacency, rules.allowed & ~rules.required, penalties)
+        chosen = district.sem.structure.adjacency[:, district.is_member]
+        adjacency[np.ix_(district.nodes, district.members)] = chosen
+        return district
+
+    def _searched(self, old: ConfoundedGraph, start: Mask, posterior: Posterior) -> ConfoundedGraph:
+        """By the order search, and then by selection in the districts that it changed."""
+        groups, search, size = old.groups, self.search, len(start)
+        moments, common = posterior.moments(groups.moments, groups), groups.common_variance
+        common = None if common is None else np.pad(common, (0, size - old.observed))
+        rules, kept = self._rules(start), self._penalties(start) < self.edge_penalty
+        rules = replace(rules, required=rules.required | (start & kept))
+        problem = new_problem(moments, self.edge_penalty, common, rules)
+        status = replace(STATUS, detail=f"{len(old.loadings):,} so far")
+        order = order_allowing(start, [*range(old.observed, size), *range(old.observed)])
+        best = search.descend(problem, new_solution(start, order), status)
+        adjacency = search.restart(problem, best, range(_RESTARTS), status).adjacency()
+        if search.stopped or np.array_equal(adjacency, old.adjacency):
+            return old
+        found = ConfoundedGraph.fit(groups, adjacency, posterior, old.districts, states=False)
+        adjacency, settled = found.adjacency.copy(), {each.sem for each in old.districts}
+        districts = [x if x.sem in settled else self._select(x, adjacency) for x in found.districts]
+        posterior = Posterior.of(groups, districts, len(found.loadings))
+        return ConfoundedGraph.fit(groups, adjacency, posterior, old.districts)
+
+
+def _posterior(graph: ConfoundedGraph, new: District) -> Posterior:
+    """With the district of one more hidden cause."""
+    others = [each for each in graph.districts if not np.isin(each.members, new.members).any()]
+    return Posterior.of(graph.groups, [*others, new], len(graph.loadings) + 1)
