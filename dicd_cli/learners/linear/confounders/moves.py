@@ -97,7 +97,7 @@ class Moves:
         variance = _DEPTH_SHARE / shares.max()
         means = np.zeros((len(groups.of_environment), 1))
         posterior = Posterior(weights * variance**0.5, 1 - variance * shares[..., None], means)
-        return self._afresh(graph, posterior, is_child)
+        return self.reordered(self._afresh(graph, posterior, is_child))
 
     def _afresh(
         self, old: ConfoundedGraph, posterior: Posterior, children: Mask
@@ -107,7 +107,7 @@ class Moves:
             return old
         start = np.pad(self.constraints.required, (0, count))
         start[old.observed :, : old.observed] = children
-        return self.reordered(self._searched(old, start, posterior))
+        return self._searched(old, start, posterior)
 
     def removed(self, graph: ConfoundedGraph, hidden: int) -> ConfoundedGraph:
         kept = np.delete(np.arange(len(graph.adjacency)), graph.observed + hidden)

@@ -30,6 +30,7 @@ _MOST_LOSS, _MOST_DETOUR = 6, 3
 # Tuned: a step gives up after so many proposals, and so many more for each hidden cause.
 _PATIENCE, _PATIENCE_PER_CAUSE = 8, 2
 
+_MOST_SMALL = 3  # children
 _NEARLY_ALL = 0.75  # of the columns
 
 # Where the linear model misfits, there is always one more cause that gains a little. So the search
@@ -55,7 +56,7 @@ def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int
 def _from_start(start: ConfoundedGraph, moves: Moves, count: int | None) -> Outcome:
     eligible = ~moves.constraints.exogenous
     if not len(start.loadings) and is_dense(start.edges, eligible):
-        other = moves.with_low_rank(start)
+        other = _polished(start, moves.with_low_rank(start), moves)
         # Narrow causes that gain little are mostly wrong, and slow to undo.
         narrow = other.loadings[other.loadings.sum(axis=1) < _NEARLY_ALL * eligible.sum()]
         if moves.gain(start, other) > LEAST_GAIN + narrow.sum() * moves.edge_penalty:
@@ -109,27 +110,28 @@ class _Climber:
     def _grown(self, graph: ConfoundedGraph) -> ConfoundedGraph | None:
         moves, has_room = self._moves, len(graph.loadings) < self._most
         patience = _PATIENCE + _PATIENCE_PER_CAUSE * len(graph.loadings)
-        tries = max(min(patience, _MOST_STEPS * patience - len(self._tried)), 0)
+        tries = min(patience, _MOST_STEPS * patience - len(self._tried))
         self.runner_up, least = None, -_MOST_DETOUR * moves.edge_penalty
         found = moves.proposals(graph)
         untried = (x for x in found if (has_room or x.replaced) and self._is_new(graph, x))
-        for proposal in islice(untried, tries):
-            if moves.search.stopped:
-                break
-            trial = self._polished(graph, moves.added(graph, proposal))
+        while tries > 0 and not moves.search.stopped and (proposal := next(untried, None)):
+            # Any table has pairs and triangles with symptoms, so alone they get less effort.
+            is_slight = not len(graph.loadings) and len(proposal.children) <= _MOST_SMALL
+            tries -= 1 + is_slight
+            trial = _polished(
+                graph, moves.added(graph, proposal), moves, 1 if is_slight else _MOST_LOSS
+            )
             if (gain := moves.gain(graph, trial)) > LEAST_GAIN:
                 return trial
             self.doubted |= _doubted_by(trial, graph, moves)
-            if gain > least and trial.loadings.sum() > graph.loadings.sum() + 2 + (
-                not len(graph.loadings)
-            ):
+            if gain > least and not is_slight and trial.loadings.sum() > graph.loadings.sum() + 2:
                 self.runner_up, least = trial, gain
         return None
 
     def _shrunk(self, graph: ConfoundedGraph, causes: Places) -> ConfoundedGraph | None:
         sizes = graph.loadings.sum(axis=1)
         for hidden in sorted(causes[sizes[causes] <= MOST_NARROW].tolist(), key=sizes.__getitem__):
-            trial = self._polished(graph, self._moves.removed(graph, hidden))
+            trial = _polished(graph, self._moves.removed(graph, hidden), self._moves)
             if self._moves.gain(graph, trial) > LEAST_GAIN:
                 return trial
         return None
@@ -137,10 +139,6 @@ class _Climber:
     def _widened(self, graph: ConfoundedGraph) -> ConfoundedGraph | None:
         trial = self._moves.widened(graph)
         return trial if self._moves.gain(graph, trial) > LEAST_GAIN else None
-
-    def _polished(self, graph: ConfoundedGraph, trial: ConfoundedGraph) -> ConfoundedGraph:
-        is_near = self._moves.gain(graph, trial) > -_MOST_LOSS * self._moves.edge_penalty
-        return self._moves.reordered(trial) if is_near else trial
 
     def _is_new(self, graph: ConfoundedGraph, proposal: Proposal) -> bool:
         """A proposal is tried again only once its children have other parents."""
@@ -150,11 +148,18 @@ class _Climber:
         return len(self._tried) > known
 
 
+def _polished(
+    old: ConfoundedGraph, trial: ConfoundedGraph, moves: Moves, most_loss: float = _MOST_LOSS
+) -> ConfoundedGraph:
+    is_near = moves.gain(old, trial) > -most_loss * moves.edge_penalty
+    return moves.reordered(trial) if is_near else trial
+
+
 def _crowded(graph: ConfoundedGraph, old: ConfoundedGraph) -> Places:
     """The small causes that share a new district with others, which may have made them needless."""
     new = [x.hidden for x in graph.districts if x not in old.districts and len(x.hidden) > 1]
     causes = np.concatenate([np.empty(0, np.intp), *new]) - graph.observed
-    return np.asarray(causes[graph.loadings[causes].sum(axis=1) <= 3])
+    return np.asarray(causes[graph.loadings[causes].sum(axis=1) <= _MOST_SMALL])
 
 
 def _forced(graph: ConfoundedGraph, moves: Moves) -> ConfoundedGraph:
