@@ -28,7 +28,7 @@ def fit_levels(sem: Sem, groups: Groups, columns: Places) -> Levels:
     nodes, rows = np.flatnonzero(sem.structure.modelled.any(axis=0)), groups.moments.counts
     contrasts, is_hidden = sem.contrasts[:, :, nodes][groups.of_environment], nodes >= sem.observed
     residuals = (groups.moments.means[:, None, columns] @ contrasts[:, : sem.observed])[:, 0]
-    pulls = contrasts[:, sem.observed :]  # (environments, hidden, nodes)
+    loadings = contrasts[:, sem.observed :]  # (environments, hidden, nodes)
     is_free = np.pad(groups.targeted[columns[nodes[~is_hidden]]].T, ((0, 0), (0, is_hidden.sum())))
     precisions = rows[:, None] * sem.precisions[:, nodes][groups.of_environment]
     precisions *= np.where(is_free, _IGNORED, 1)
@@ -52,20 +52,22 @@ def fit_levels(sem: Sem, groups: Groups, columns: Places) -> Levels:
 
     def solved(weights: Floats, centres: Floats) -> tuple[Floats, Floats]:
         """For each start, the hidden causes' means and the residuals that they leave."""
-        weighted = pulls * weights[:, :, None]
-        moved = solve(weighted @ pulls.mT, weighted @ (centres - residuals)[..., None]).mT
-        return moved[:, :, 0], residuals + (moved @ pulls)[:, :, 0]
+        weighted = loadings * weights[:, :, None]
+        moved = solve(weighted @ loadings.mT, weighted @ (centres - residuals)[..., None]).mT
+        return moved[:, :, 0], residuals + (moved @ loadings)[:, :, 0]
 
     weights, centres = reweighted(residuals[None])
     means, left = solved(precisions[None], centres)
     if is_hidden.any() and (precisions * (left - centres) ** 2).max() > groups.penalty:
-        sizes = np.where(is_hidden, 0, (pulls**2 * precisions[:, None]).sum(axis=(0, 1)))
-        anchors = np.argsort(-sizes, kind="stable")[: min(_MOST_STARTS, np.count_nonzero(sizes))]
-        shares = np.where(anchors[:, None] == np.arange(len(nodes)), 1, _SLIGHT)
+        sizes = np.where(is_hidden, 0, (loadings**2 * precisions[:, None]).sum(axis=(0, 1)))
+        children = np.argsort(-sizes, kind="stable")[: min(_MOST_STARTS, np.count_nonzero(sizes))]
+        shares = np.where(children[:, None] == np.arange(len(nodes)), 1, _SLIGHT)
         weights = np.vstack([weights, precisions[None], precisions * shares[:, None]])
         for _ in range(_ROUNDS):
             means, left = solved(weights, centres)
             weights, centres = reweighted(left)
+    # Where every child's own level moves, the hidden causes' need not.
+    means, left = np.vstack([means, 0 * means[:1]]), np.vstack([left, residuals[None]])
     found = penalties(left)
     best = means[found.argmin()]
     return Levels(best - rows @ best / rows.sum(), float(found.min()))

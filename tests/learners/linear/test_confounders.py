@@ -186,7 +186,8 @@ def test_too_small_a_number_keeps_the_cause_that_explains_most():
     others = {name.upper(): values for name, values in with_instruments(2).items()}
     columns = factor(spread=SPREAD) | others
     assert causes(found(columns)) == ["XY", "abcd"]
-    assert causes(found(columns, confounders=1)) == ["abcd"]
+    fewer = found(columns, confounders=1)
+    assert causes(fewer) == ["abcd"] and "the data support 2 hidden causes" in " ".join(fewer.notes)
 
 
 @pytest.mark.parametrize("value", ["some", -1, 1.5, True, ""])
@@ -245,6 +246,32 @@ def test_a_mixed_table_has_hidden_causes_of_its_continuous_and_count_columns():
     assert causes(result) == ["abcd"]
     assert {frozenset(x) for x in arrows(result)} == set(map(frozenset, ["pa", "ab", "dz", "wb"]))
     assert result.model.mechanisms["c"].kind == "count"
+
+
+def test_a_category_with_the_same_hidden_cause_is_no_identified_cause():
+    hidden, *others = noise(7)
+    columns = dict(zip("abcdef", hidden + np.array(others), strict=True))
+    result = found(columns | {"c": columns["c"] > 0})
+    assert causes(result) == ["abdef"]
+    assert set(arrows(result).values()) == {"confounding"}
+
+
+def test_many_small_sites_with_their_own_levels_hide_no_cause():
+    site = np.arange(180).repeat(10)
+    levels = np.random.default_rng(1).normal(size=(6, 180))[:, site]
+    table = pd.DataFrame({x: y + z for (x, y), z in zip(factor().items(), levels, strict=True)})
+    assert causes(discover(table.assign(site=site), "site")) == ["abcd"]
+
+
+def test_causes_of_all_columns_leave_no_edges_however_weak_some_loadings_are():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(2000, 60))
+    result = discover(pd.DataFrame(values).add_prefix("x"))
+    assert len(causes(result)) == 3 and len(result.graph.edges) <= 2
+
+
+def test_a_search_that_is_cut_short_says_so():
+    assert "confounders-cut-short" in codes(found(factor(), confounders=2, time_limit=1e-9))
 
 
 def test_resamples_seek_hidden_causes_too():

@@ -12,11 +12,11 @@ from dicd_cli.model.groups import Groups
 
 
 def with_confounding(
-    fit: Fit, known: Confounding, inputs: Inputs, rivalled: Mask, penalty: float
+    fit: Fit, known: Confounding, inputs: Inputs, replaceable: Mask, penalty: float
 ) -> Fit:
     """The fit and the inputs are of the completed table, and the new directions of the measured.
 
-    `rivalled` has the edges that the search found a hidden cause to explain as well.
+    `replaceable` has the edges that the search found a hidden cause to explain as well.
     """
     assert fit.directions
     (margins, cut, _), task, adjacency = fit.directions, known.task, fit.graph.weights() != 0
@@ -41,6 +41,12 @@ def with_confounding(
     symptoms = Symptoms(ConfoundedGraph(groups, adjacency[np.ix_(owners, owners)]), penalty)
     for cause, effect in np.argwhere(doubted[np.ix_(owners, owners)]).tolist():
         doubted[owners[cause], owners[effect]] = symptoms.cost_of_replacing(cause, effect) <= cut
+    # No hidden cause acts on a category, so one that it does act on passes for a cause of the rest.
+    is_discrete = np.array([each.is_discrete for each in task.dataset.schema]) & ~eligible
+    for children in adjacency[measured:]:
+        ends = (adjacency | adjacency.T) & children
+        is_proxy = is_discrete & (ends.sum(axis=1) >= max(children.sum() / 2, 2))
+        doubted |= adjacency & ((ends & is_proxy[:, None]) | (ends & is_proxy[:, None]).T)
     cells = np.s_[:measured, :measured]
-    confounded = doubted[cells] | (rivalled & adjacency[cells])
+    confounded = doubted[cells] | (replaceable & adjacency[cells])
     return replace(fit, directions=Directions(margins[cells], cut, confounded))

@@ -4,6 +4,7 @@ They are sought among the variables' inputs, all taken as Gaussian. The table is
 their posterior, and searched like any other.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, islice
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from dicd_cli.learners.contract import Confounding, Fit, Monitor, Task
 from dicd_cli.learners.linear.confounders.counting import Allowance, allowance, is_count_matrix
 from dicd_cli.learners.linear.confounders.directions import with_confounding
 from dicd_cli.learners.linear.confounders.moves import STATUS, Moves
-from dicd_cli.learners.linear.confounders.search import MOST_CAUSES, find_confounders
+from dicd_cli.learners.linear.confounders.search import MOST_CAUSES, Outcome, find_confounders
 from dicd_cli.learners.linear.confounders.selection import anchors
 from dicd_cli.learners.linear.conversion import sort_columns
 from dicd_cli.learners.linear.refined import learner as refined
@@ -37,7 +38,8 @@ from dicd_cli.learners.linear.refined.statistics import Statistics
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.confounders import ConfoundedGraph, Inputs, as_gaussian, may_be_confounded
 from dicd_cli.model.groups import Groups
-from dicd_cli.notes import note
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import counted
 
 # A cause of all columns is fitted on several matrices of every pair, for each group of rows.
 MOST_INPUTS = 1000
@@ -48,9 +50,8 @@ _CAUSE_COST, _NOISY_CAUSE_COST = 0.3, 3.0
 
 
 class _Found(NamedTuple):
-    graph: ConfoundedGraph
-    inputs: Inputs  # its observed nodes
-    doubted: Mask  # (variables, variables), see `Outcome`
+    outcome: Outcome
+    inputs: Inputs  # its graph's observed nodes
     first: SearchResult  # with no hidden cause
 
 
@@ -68,31 +69,46 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     allowed = allowance(inputs, settings.min_strength)
     suited = replace(settings, min_strength=allowed.min_strength)
     found = _search(task, inputs, refined.with_effort(suited, task), allowed, monitor)
-    if len(found.graph.loadings):
+    graph, notes = found.outcome.graph, list(_notes(found.outcome, settings, suited, monitor))
+    if len(graph.loadings):
         fit, known = _learn_completed(task, found, suited, allowed, monitor)
         inputs = Inputs(known.task.dataset, np.arange(len(fit.graph.nodes)))
-        if suited.min_strength > settings.min_strength:
-            message = (
-                "Counts measure their rates with error, which makes weak false edges. So those"
-                f" under a strength of {suited.min_strength:g} are left out."
-                " --min-strength sets that."
-            )
-            fit = replace(fit, notes=[*fit.notes, note("counting-error", message)])
     else:
         first, known = found.first if task.dataset.is_plain else None, Confounding(task)
-        start = _among_variables(found.graph, inputs.owners) if monitor.timed_out else None
+        start = _among_variables(graph, inputs.owners) if monitor.timed_out else None
         fit = refined.learn(task, settings, monitor, start, first)
     if fit.directions:
+        places = np.unique(found.inputs.owners, return_index=True)[1]
+        replaceable = found.outcome.confounded[np.ix_(places, places)]
         with monitor.stage("direction"):
             fit = with_confounding(
-                fit, known, inputs, found.doubted, found.first.problem.penalties.edge
+                fit, known, inputs, replaceable, found.first.problem.penalties.edge
             )
     hidden, edges = known.task.constraints.hidden, fit.graph.edges
     return replace(
         fit,
+        notes=[*fit.notes, *notes],
         graph=Graph(task.dataset.variables, tuple(e for e in edges if e.source not in hidden)),
         confounding=replace(known, edges=tuple(e for e in edges if e.source in hidden)),
     )
+
+
+def _notes(
+    outcome: Outcome, given: RefinedSettings, used: RefinedSettings, monitor: Monitor
+) -> Iterator[Note]:
+    found = len(outcome.graph.loadings)
+    if monitor.timed_out:
+        yield note("confounders-cut-short", "The search for hidden causes did not finish.")
+    elif found != outcome.supported:
+        supported = counted(outcome.supported, "hidden cause")
+        message = f"--confounders fixed the number at {found}, but the data support {supported}."
+        yield note("confounders-fixed", message)
+    if found and used.min_strength > given.min_strength:
+        yield note(
+            "counting-error",
+            "Counts measure their rates with error, which makes weak false edges. So those under a"
+            f" strength of {used.min_strength:g} are left out. --min-strength sets that.",
+        )
 
 
 def _obstacle(task: Task, number: int) -> str:
@@ -114,11 +130,11 @@ def _obstacle(task: Task, number: int) -> str:
 def _search(
     task: Task, inputs: Inputs, settings: RefinedSettings, allowed: Allowance, monitor: Monitor
 ) -> _Found:
-    known, owners = task.constraints, inputs.owners
-    cells, names = np.ix_(owners, owners), tuple(known.variables[x] for x in owners)
-    exogenous = ~may_be_confounded(task.dataset, known)[owners]
-    edges = known.forbidden[cells], known.required[cells]
-    constraints = Constraints(names, *edges, known.targeted[owners], exogenous)
+    given, owners = task.constraints, inputs.owners
+    cells, names = np.ix_(owners, owners), tuple(given.variables[x] for x in owners)
+    exogenous = ~may_be_confounded(task.dataset, given)[owners]
+    edges = given.forbidden[cells], given.required[cells]
+    constraints = Constraints(names, *edges, given.targeted[owners], exogenous)
     statistics = Statistics(
         inputs.seen_moments.tempered(allowed.row_weight), np.arange(len(owners))
     )
@@ -144,9 +160,8 @@ def _search(
         if is_count_matrix(inputs) and (inputs.is_count & ~exogenous).any():
             deep = moves.with_depth(plain)
             starts = [deep] if moves.gain(plain, deep) > 0 else starts
-        graph, doubted = find_confounders(starts, moves, settings.confounder_count)
-    places = np.unique(owners, return_index=True)[1]
-    return _Found(graph, inputs, doubted[np.ix_(places, places)], first)
+        outcome = find_confounders(starts, moves, settings.confounder_count)
+    return _Found(outcome, inputs, first)
 
 
 def _with_all_levels(constraints: Constraints, edges: Mask, owners: Places) -> Constraints | None:
@@ -176,7 +191,7 @@ def _learn_completed(
     task: Task, found: _Found, settings: RefinedSettings, allowed: Allowance, monitor: Monitor
 ) -> tuple[Fit, Confounding]:
     """The graph has the hidden causes too, the widest first."""
-    graph, inputs, dataset = found.graph, found.inputs, task.dataset
+    graph, inputs, dataset = found.outcome.graph, found.inputs, task.dataset
     ranks = np.lexsort((graph.loadings.argmax(axis=1), -graph.loadings.sum(axis=1)))
     taken = {*dataset.columns, *dataset.left_out}
     names = list(islice((x for x in map(hidden_name, count(1)) if x not in taken), len(ranks)))
@@ -187,9 +202,9 @@ def _learn_completed(
     required, start = constraints.required.copy(), _among_variables(graph, owners)
     for each in graph.districts:
         required[tuple(owners[each.nodes[x]] for x in np.nonzero(anchors(each.sem)))] = True
-    if allowed.is_noisy:
-        hidden, children = np.nonzero(graph.loadings)
-        required[owners[graph.observed + hidden], owners[children]] = True
+    on_all = graph.loadings.sum(axis=1) == (~exogenous).sum()
+    hidden, children = np.nonzero(graph.loadings & (on_all | allowed.is_noisy)[:, None])
+    required[owners[graph.observed + hidden], owners[children]] = True
 
     def completed(table: Dataset) -> Task:
         posterior = graph.standard_posterior().among(ranks)

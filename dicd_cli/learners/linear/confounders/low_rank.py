@@ -12,7 +12,10 @@ from dicd_cli.model.districts import Posterior
 from dicd_cli.model.groups import Groups
 from dicd_cli.model.sem import solve
 
-_MOST_CAUSES = 12
+_MOST_RANK = 12  # Each costs more than the last, and the search can add others.
+
+# A column of W gains about 4 in each of its cells by fitting noise, so each costs at least this.
+_LEAST_COST = 6
 
 # The scale of the robust loss falls from this partial correlation to that of chance, in rounds.
 _FIRST_SCALE, _ROUNDS = 0.1, 30
@@ -28,14 +31,18 @@ def low_rank_posterior(groups: Groups, penalty: float) -> Posterior:
     scales = np.sqrt(precision.diagonal())
     cells = precision / np.outer(scales, scales)
 
+    least = min(_LEAST_COST, penalty)
+
     def cost(factors: Floats) -> float:
         """Each cell that is left, and each of W, is a parameter or else a misfit."""
         left = np.triu(cells + factors @ factors.T, 1) ** 2
         own = factors**2 * (factors**2).sum(axis=1, keepdims=True)
-        return float(sum((rows * each).clip(max=penalty).sum() for each in (left, own)))
+        return float(
+            (rows * left).clip(max=penalty).sum() + (rows * own).clip(least, penalty).sum()
+        )
 
     best = np.zeros((len(cells), 0))
-    while best.shape[1] < _MOST_CAUSES and cost(more := _with_one_more(cells, best, rows)) < cost(
+    while best.shape[1] < _MOST_RANK and cost(more := _with_one_more(cells, best, rows)) < cost(
         best
     ):
         best = more

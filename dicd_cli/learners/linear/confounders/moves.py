@@ -45,6 +45,11 @@ class Moves:
     wide_penalty: float  # of a loading of a cause of most columns
     cause_penalty: float  # of one that is not wide
 
+    @property
+    def eligible(self) -> Mask:
+        """(inputs,): those that a hidden cause may act on."""
+        return ~self.constraints.exogenous
+
     def gain(self, old: ConfoundedGraph, new: ConfoundedGraph) -> float:
         changed = (old.edges != new.edges).any(axis=0)
         changed |= old.loadings.any(axis=0) != new.loadings.any(axis=0)
@@ -73,7 +78,7 @@ class Moves:
             pair = Proposal(np.sort([cause, effect]), turned=tuple((cause, x) for x in turned))
             return (gain + by_changes) / self.edge_penalty, pair
 
-        return proposals(graph, ~self.constraints.exogenous, symptom, screened)
+        return proposals(graph, self.eligible, symptom, screened)
 
     def added(self, graph: ConfoundedGraph, proposal: Proposal) -> ConfoundedGraph:
         adjacency, district = self._start(graph, proposal)
@@ -83,14 +88,14 @@ class Moves:
     def with_low_rank(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         """From no hidden cause."""
         posterior = low_rank_posterior(graph.groups, self.edge_penalty)
-        return self._afresh(graph, posterior, ~self.constraints.exogenous)
+        return self._afresh(graph, posterior, self.eligible)
 
     def with_depth(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         """From no hidden cause to one that multiplies all counts alike, as sequencing depth does.
 
         Its total effects are known up to their size, so its start needs no graph.
         """
-        groups, is_child = graph.groups, self.is_count & ~self.constraints.exogenous
+        groups, is_child = graph.groups, self.is_count & self.eligible
         totals = is_child / groups.moments.scales
         weights = solve(groups.sample.covariances, totals[None, :, None])
         shares = totals @ weights  # (groups, 1); no variance over its inverse would fit
@@ -116,13 +121,17 @@ class Moves:
 
     def widened(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         """Causes of most columns start again from all, which frees them from a wrong rotation."""
-        adjacency, eligible = graph.adjacency.copy(), ~self.constraints.exogenous
-        of_most = 2 * graph.loadings.sum(axis=1) > eligible.sum()
-        adjacency[graph.observed :, : graph.observed] |= of_most[:, None] & eligible
+        wide = self.with_all_loadings(graph, 2 * graph.loadings.sum(axis=1) > self.eligible.sum())
+        if wide is graph:
+            return graph
+        return self.reordered(self._searched(graph, wide.adjacency, wide.posterior))
+
+    def with_all_loadings(self, graph: ConfoundedGraph, causes: Mask) -> ConfoundedGraph:
+        adjacency = graph.adjacency.copy()
+        adjacency[graph.observed :, : graph.observed] |= causes[:, None] & self.eligible
         if np.array_equal(adjacency, graph.adjacency):
             return graph
-        wide = ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior, states=False)
-        return self.reordered(self._searched(graph, wide.adjacency, wide.posterior))
+        return ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior, graph.districts)
 
     def reordered(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         for _ in range(_MOST_ROUNDS if len(graph.loadings) else 0):
@@ -142,7 +151,7 @@ class Moves:
             adjacency[effect, cause] = not descendants(adjacency)[cause, effect]
         adjacency[graph.observed :][list(proposal.replaced)] = False
         is_near = (graph.edges | graph.edges.T)[children].any(axis=0) & ~graph.loadings.any(axis=0)
-        near: Places = np.flatnonzero(is_near & ~self.constraints.exogenous)
+        near: Places = np.flatnonzero(is_near & self.eligible)
         district = replace(graph, adjacency=adjacency).with_roots([children], near)
         adjacency = np.pad(adjacency, (0, 1))
         adjacency[-1, children] = True
@@ -150,7 +159,7 @@ class Moves:
 
     def _is_wide(self, adjacency: Mask) -> Mask:
         """(nodes,): the hidden causes of most columns."""
-        eligible = ~self.constraints.exogenous
+        eligible = self.eligible
         return np.pad(is_wide(adjacency[len(eligible) :], eligible), (len(eligible), 0))
 
     def _penalties(self, adjacency: Mask) -> Floats:

@@ -14,6 +14,7 @@ from dicd_cli.learners.linear.confounders.proposals import (
     MOST_NARROW,
     Proposal,
     is_dense,
+    is_wide,
     triangles,
 )
 from dicd_cli.model.confounders import ConfoundedGraph
@@ -36,17 +37,19 @@ _NEARLY_ALL = 0.75  # of the columns
 # Where the linear model misfits, there is always one more cause that gains a little. So the search
 # ends once it has made this many times the proposals of a step.
 _MOST_STEPS = 3
+_MOST_ROUNDS = 4 * MOST_CAUSES
 
 
 class Outcome(NamedTuple):
     graph: ConfoundedGraph
-    doubted: Mask  # (observed, observed): edges that a graph with more hidden causes does without
+    confounded: Mask  # (observed, observed): edges that more hidden causes would replace
+    supported: int  # the number of hidden causes that scored best
 
 
 def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int | None) -> Outcome:
     """From graphs with no hidden cause, the best first. It fits `count`, if that is given."""
     # Any triangle may happen to look confounded, so it takes more where there are more.
-    chances = max(triangles(starts[0].edges, ~moves.constraints.exogenous).sum() / 3, 1)
+    chances = max(triangles(starts[0].edges, moves.eligible).sum() / 3, 1)
     extra = min(_PER_LOG_CHANCE * math.log(chances), _MOST_FOR_CHANCE * moves.edge_penalty)
     moves = replace(moves, cause_penalty=moves.cause_penalty + extra)
     ends = [_from_start(each, moves, count) for each in starts]
@@ -54,7 +57,7 @@ def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int
 
 
 def _from_start(start: ConfoundedGraph, moves: Moves, count: int | None) -> Outcome:
-    eligible = ~moves.constraints.exogenous
+    eligible = moves.eligible
     if not len(start.loadings) and is_dense(start.edges, eligible):
         other = _polished(start, moves.with_low_rank(start), moves)
         # Narrow causes that gain little are mostly wrong, and slow to undo.
@@ -62,21 +65,25 @@ def _from_start(start: ConfoundedGraph, moves: Moves, count: int | None) -> Outc
         if moves.gain(start, other) > LEAST_GAIN + narrow.sum() * moves.edge_penalty:
             start = other
     climber = _Climber(moves)
-    graph, doubted = climber.climb(start), climber.doubted.copy()
+    graph, confounded = climber.climb(start), climber.confounded.copy()
     # Causes that share children pass for one, and parting them takes more than a step.
     while climber.runner_up:
         if moves.gain(graph, detour := climber.climb(climber.runner_up)) <= LEAST_GAIN:
-            doubted |= _doubted_by(detour, graph, moves)
+            confounded |= _replaceable(detour, graph, moves)
             break
-        graph, doubted = detour, climber.doubted.copy()
+        graph, confounded = detour, climber.confounded.copy()
+    supported = len(graph.loadings)
     while len(graph.loadings) > (count or MOST_CAUSES) and not moves.search.stopped:
         graph = _best(graph, (moves.removed(graph, x) for x in range(len(graph.loadings))), moves)
     while len(graph.loadings) < (count or 0) and not moves.search.stopped:
         graph = _forced(graph, moves)
-    return Outcome(graph, doubted)
+    # The weak loadings of a cause of nearly all columns would come back as edges.
+    if (graph.loadings.sum(axis=1) >= _NEARLY_ALL * eligible.sum()).any():
+        graph = moves.with_all_loadings(graph, is_wide(graph.loadings, eligible))
+    return Outcome(graph, confounded, supported)
 
 
-def _doubted_by(rival: ConfoundedGraph, graph: ConfoundedGraph, moves: Moves) -> Mask:
+def _replaceable(rival: ConfoundedGraph, graph: ConfoundedGraph, moves: Moves) -> Mask:
     """The edges that it lacks, if it has more loadings and loses by at most one edge's penalty."""
     is_tied = (
         rival.loadings.sum() > graph.loadings.sum()
@@ -89,21 +96,24 @@ class _Climber:
     """Takes the first move that gains, and remembers those that did not."""
 
     def __init__(self, moves: Moves) -> None:
-        self._moves, self._eligible = moves, ~moves.constraints.exogenous
+        self._moves, self._eligible = moves, moves.eligible
         self._most = min(int(self._eligible.sum()) // 2, MOST_CAUSES)
         self._tried: set[tuple[bytes, bytes, int]] = set()
-        self.doubted = np.zeros_like(moves.constraints.required)
+        self.confounded = np.zeros_like(moves.constraints.required)
         self.runner_up: ConfoundedGraph | None = None  # the last step's best with more loadings
 
     def climb(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         old = replace(graph, districts=())
-        while better := (
-            self._shrunk(graph, _crowded(graph, old))
-            or self._grown(graph)
-            or self._widened(graph)
-            or self._shrunk(graph, np.arange(len(graph.loadings)))
-        ):
-            self.doubted[:, (graph.edges != better.edges).any(axis=0)] = False
+        for _ in range(_MOST_ROUNDS):
+            better = (
+                self._shrunk(graph, _crowded(graph, old))
+                or self._grown(graph)
+                or self._widened(graph)
+                or self._shrunk(graph, np.arange(len(graph.loadings)))
+            )
+            if better is None:
+                break
+            self.confounded[:, (graph.edges != better.edges).any(axis=0)] = False
             old, graph = graph, better
         return graph
 
@@ -123,8 +133,9 @@ class _Climber:
             )
             if (gain := moves.gain(graph, trial)) > LEAST_GAIN:
                 return trial
-            self.doubted |= _doubted_by(trial, graph, moves)
-            if gain > least and not is_slight and trial.loadings.sum() > graph.loadings.sum() + 2:
+            self.confounded |= _replaceable(trial, graph, moves)
+            added = trial.loadings.sum() - graph.loadings.sum()
+            if gain > least and not is_slight and added >= _MOST_SMALL:
                 self.runner_up, least = trial, gain
         return None
 
@@ -165,7 +176,12 @@ def _crowded(graph: ConfoundedGraph, old: ConfoundedGraph) -> Places:
 def _forced(graph: ConfoundedGraph, moves: Moves) -> ConfoundedGraph:
     """With the one more hidden cause that costs least."""
     new = (each for each in moves.proposals(graph, screened=False) if not each.replaced)
-    tried = [*islice(new, _PATIENCE), Proposal(np.flatnonzero(~moves.constraints.exogenous))]
+    # Columns that have no hidden cause yet, or else all, so that none is a copy of another.
+    free = moves.eligible & ~graph.loadings.any(axis=0)
+    tried = [
+        *islice(new, _PATIENCE),
+        Proposal(np.flatnonzero(free if free.sum() > 1 else moves.eligible)),
+    ]
     return _best(graph, (moves.added(graph, each) for each in tried), moves)
 
 
