@@ -23,6 +23,9 @@ _MOST_CANDIDATES, _SLACK = 30, 0.1
 
 _MOST_ROUNDS, _MOST_SWAPS = 40, 4
 
+# Where the model misfits, the approximation proposes one change after another that a refit rejects.
+_MOST_FAILURES = 2
+
 Ends = tuple[int, int]
 
 
@@ -60,6 +63,8 @@ def select(district: District, adjacency: Mask, optional: Mask, penalties: Float
                 untried[changes[0]] &= len(changes) > 1
                 changes = changes[: len(changes) // 2]
             sem = trial or sem
+            if (optional & ~untried).sum() == _MOST_FAILURES:
+                break
         return sem
 
     best = descended(with_own_weights(district).sem)
