@@ -26,7 +26,7 @@ TABLES: dict[str, dict[str, Any]] = {
     "4 hidden causes of 2 columns": {"confounders": 4, "confounded": 2},
     WIDE: {"variables": 100, "confounders": 5, "confounded": 10},
 }
-REPLICATES = dict.fromkeys(TABLES, 8) | {NOTHING_HIDDEN: 40, WIDE: 2}
+REPLICATES = dict.fromkeys(TABLES, 40) | {NOTHING_HIDDEN: 100, WIDE: 5}
 
 # RCD assumes one environment and noise that is far from Gaussian, so the last table has those.
 PEER_TABLES = {name: own for name, own in TABLES.items() if name != WIDE} | {
@@ -49,7 +49,7 @@ COMPARED: dict[str, Method] = {
     "RCD": peer(peers.rcd, SECONDS_FOR_A_PEER),
 }
 
-SCREEN_REPLICATES, SECONDS_FOR_A_SCREEN = 2, 60
+SCREEN_REPLICATES, SECONDS_FOR_A_SCREEN = 8, 30
 SCREEN_SETTINGS: dict[str, dict[str, Any]] = {
     "Default": {},
     "`--targets none`": {"targets": "none"},
