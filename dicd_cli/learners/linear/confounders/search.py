@@ -122,11 +122,13 @@ class _Climber:
         patience = _PATIENCE + _PATIENCE_PER_CAUSE * len(graph.loadings)
         tries = min(patience, _MOST_STEPS * patience - len(self._tried))
         self.runner_up, least = None, -_MOST_DETOUR * moves.edge_penalty
+        # Any table has pairs and triangles with symptoms, so alone they get less effort. With one
+        # variance of the noise they can be told from edges, and are worth it all.
+        is_wary = not len(graph.loadings) and graph.groups.common_variance is None
         found = moves.proposals(graph)
         untried = (x for x in found if (has_room or x.replaced) and self._is_new(graph, x))
         while tries > 0 and not moves.search.stopped and (proposal := next(untried, None)):
-            # Any table has pairs and triangles with symptoms, so alone they get less effort.
-            is_slight = not len(graph.loadings) and len(proposal.children) <= _MOST_SMALL
+            is_slight = is_wary and len(proposal.children) <= _MOST_SMALL
             tries -= 1 + is_slight
             trial = _polished(
                 graph, moves.added(graph, proposal), moves, 1 if is_slight else _MOST_LOSS
