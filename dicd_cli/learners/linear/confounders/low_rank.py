@@ -37,14 +37,13 @@ def low_rank_posterior(groups: Groups, penalty: float) -> Posterior:
         """Each cell that is left, and each of W, is a parameter or else a misfit."""
         left = np.triu(cells + factors @ factors.T, 1) ** 2
         own = factors**2 * (factors**2).sum(axis=1, keepdims=True)
-        return float(
-            (rows * left).clip(max=penalty).sum() + (rows * own).clip(least, penalty).sum()
-        )
+        costs = (rows * left).clip(max=penalty), (rows * own).clip(least, penalty)
+        return float(sum(each.sum() for each in costs))
 
     best = np.zeros((len(cells), 0))
-    while best.shape[1] < _MOST_RANK and cost(more := _with_one_more(cells, best, rows)) < cost(
-        best
-    ):
+    for _ in range(_MOST_RANK):
+        if cost(more := _with_one_more(cells, best, rows)) >= cost(best):
+            break
         best = more
     weights = best * scales[:, None]
     covariance = np.eye(best.shape[1]) + weights.T @ pooled @ weights
