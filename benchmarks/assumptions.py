@@ -43,10 +43,10 @@ def _cells(cases: list[Case]) -> list[str]:
 
 
 def _errors(table: pd.DataFrame, truth: Graph) -> tuple[int, int, int, int, bool]:
-    graph = discover(table, "site").graph
-    score, check = evaluate(graph, truth), evaluate_on_data(graph, table, "site")
+    run = discover(table, "site")
+    score, check = evaluate(run, truth), evaluate_on_data(run, table, "site")
     identified = {
-        (edge.source, edge.target) for edge in graph.edges if edge.direction == "identified"
+        (edge.source, edge.target) for edge in run.graph.edges if edge.direction == "identified"
     }
     misled = len(identified & {*score.extra, *score.reversed})
     differs = any(each.coefficients_hold is False for each in check.variables)

@@ -192,10 +192,12 @@ def _movable(fit: Fit, task: Task, faults: Iterable[Note]) -> set[str]:
     if dataset.moments.free_rows < FEWEST_FREE_ROWS:
         return set()
     doubted = named_columns(each for each in faults if each.code not in _FAULTS_OF_ROWS)
-    # Among batch offsets, only a known intervention is one.
-    if OFFSETS_NOTE in fit.notes:
-        doubted.update(compress(dataset.variables, ~task.constraints.targeted.any(axis=1).ravel()))
-    return set(dataset.variables) - doubted
+    # Among batch offsets, only a known intervention is one. So too under a hidden cause, whose
+    # levels were fitted to leave few moves.
+    confounded = {edge.target for edge in fit.confounding.edges} if fit.confounding else set()
+    unproven = set(dataset.variables) if OFFSETS_NOTE in fit.notes else confounded
+    targets = set(compress(dataset.variables, task.constraints.targeted.any(axis=1).ravel()))
+    return set(dataset.variables) - doubted - (unproven - targets)
 
 
 def assumptions(fit: Fit, task: Task) -> str:
