@@ -18,9 +18,11 @@ from dicd_cli import Evaluation, Simulation, discover, evaluate, load_graph
 SIZE = {"variables": 20, "degree": 1.5, "environments": 5, "rows": 1000}
 
 NOTHING_HIDDEN = "No hidden cause"
+DENSE = "No hidden cause, 80 edges, sites of 200 rows"
 WIDE = "100 variables, 5 hidden causes of 10 columns"
 TABLES: dict[str, dict[str, Any]] = {
     NOTHING_HIDDEN: {},
+    DENSE: {"degree": 4, "rows": 200},
     "2 hidden causes of 5 columns": {"confounders": 2, "confounded": 5},
     "2 hidden causes of all columns": {"confounders": 2, "confounded": "all"},
     "4 hidden causes of 2 columns": {"confounders": 4, "confounded": 2},
@@ -29,7 +31,7 @@ TABLES: dict[str, dict[str, Any]] = {
 REPLICATES = dict.fromkeys(TABLES, 40) | {NOTHING_HIDDEN: 100, WIDE: 5}
 
 # RCD assumes one environment and noise that is far from Gaussian, so the last table has those.
-PEER_TABLES = {name: own for name, own in TABLES.items() if name != WIDE} | {
+PEER_TABLES = {name: own for name, own in TABLES.items() if name not in (DENSE, WIDE)} | {
     "10 variables, 2 hidden causes of 3 columns, 1 site of 500 rows, exponential noise": {
         "variables": 10,
         "confounders": 2,

@@ -256,6 +256,16 @@ def test_a_category_with_the_same_hidden_cause_is_no_identified_cause():
     assert set(arrows(result).values()) == {"confounding"}
 
 
+@pytest.mark.parametrize(("name", "evidence"), [("third", "misfit"), ("d", "intervention")])
+def test_a_move_under_a_hidden_cause_is_evidence_only_if_it_is_known(name, evidence):
+    columns = factor()
+    columns["d"] = columns["d"] + 3 * (SITE == 2)
+    columns["z"] = columns["d"] + noise(1, 5)[0] * np.exp(columns["d"] / 4)
+    site = np.array(["first", "second", name])[SITE]
+    result = discover(pd.DataFrame(columns).assign(site=site), "site")
+    assert causes(result) == ["abcd"] and arrows(result)["dz"] == evidence
+
+
 def test_many_small_sites_with_their_own_levels_hide_no_cause():
     site = np.arange(180).repeat(10)
     levels = np.random.default_rng(1).normal(size=(6, 180))[:, site]

@@ -21,8 +21,8 @@ from dicd_cli.model.confounders import ConfoundedGraph
 
 MOST_CAUSES = 50
 
-# Tuned, so that about 2% of sparse tables get a false cause. The most is in penalties of an edge.
-_PER_LOG_CHANCE, _MOST_FOR_CHANCE = 3, 0.4
+# Tuned, so that about 2% of sparse tables get a false cause.
+_PER_LOG_CHANCE = 3
 
 # Tuned, in penalties of an edge: the greatest loss of a move that gets the order search, and of
 # one from which a second climb starts.
@@ -50,7 +50,7 @@ def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int
     """From graphs with no hidden cause, the best first. It fits `count`, if that is given."""
     # Any triangle may happen to look confounded, so it takes more where there are more.
     chances = max(triangles(starts[0].edges, moves.eligible).sum() / 3, 1)
-    extra = min(_PER_LOG_CHANCE * math.log(chances), _MOST_FOR_CHANCE * moves.edge_penalty)
+    extra = _PER_LOG_CHANCE * math.log(chances)
     moves = replace(moves, cause_penalty=moves.cause_penalty + extra)
     ends = [_from_start(each, moves, count) for each in starts]
     return max(ends, key=lambda x: moves.gain(starts[0], x.graph)) if ends[1:] else ends[0]
