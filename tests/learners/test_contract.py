@@ -66,14 +66,14 @@ def test_the_seed_fixes_the_graph_and_the_dataset_is_left_alone(learner, result)
 
 
 def test_the_model_has_a_mechanism_for_each_node(result):
-    parents = result.graph.to_networkx().pred
+    whole = result.graph.to_networkx()
+    if result.confounders is not None:
+        whole.add_edges_from(result.confounders[["confounder", "variable"]].to_numpy())
     assert {name: set(each.parents) for name, each in result.model.mechanisms.items()} == {
-        name: set(parents[name]) for name in result.graph.nodes
+        name: set(whole.pred[name]) for name in whole
     }
     terms = result.model.log_likelihood(read_table(TABLE, "site"))
-    assert terms.shape == (len(TABLE), len(result.graph.nodes)) and np.isfinite(terms).all(
-        axis=None
-    )
+    assert terms.shape == (len(TABLE), len(whole)) and np.isfinite(terms).all(axis=None)
 
 
 def test_a_run_folder_loads_as_it_was_returned(result, tmp_path):

@@ -110,6 +110,9 @@ def fit(name):
             f"{edge.source}->{edge.target}": [edge.direction, edge.weight, edge.strength]
             for edge in result.graph.edges
         },
+        "confounded": [
+            f"{e.source}->{e.target}" for e in result.graph.edges if e.evidence == "confounding"
+        ],
         "changed": sorted(report["fit"].get("changed_mechanisms", ())),
         "shifted": []
         if result.shifts is None

@@ -49,7 +49,8 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
     assert now["edges"].keys() == then["edges"].keys()
     for ends, (direction, weight, strength) in then["edges"].items():
         new_direction, new_weight, new_strength = now["edges"][ends]
-        assert new_direction == direction
+        # The release did not ask whether a hidden common cause fits as well as an edge.
+        assert new_direction == direction or ends in now["confounded"]
         if weight == strength:  # A network's, which is trained in single precision.
             assert new_weight == new_strength == pytest.approx(strength, abs=0.1)
             continue

@@ -37,7 +37,7 @@ def test_at_the_linear_start_the_elbo_is_the_gaussian_likelihood():
     elbo = trainer.vae.run(flat, masks, rows, trainer.draws(4, rows.shape[1])).elbo[0]
 
     values = rows.double().numpy()
-    implied = trainer.linear_fit(TREE).implied_covariance()
+    implied = trainer.linear_fit(TREE).implied_covariances()[0]
     exact = stats.multivariate_normal(cov=implied).logpdf(values.T)
     np.testing.assert_allclose(elbo - 4.5 * np.log(2 * np.pi), exact, atol=1e-3)
 
