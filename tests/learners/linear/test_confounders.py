@@ -266,6 +266,12 @@ def test_a_move_under_a_hidden_cause_is_evidence_only_if_it_is_known(name, evide
     assert causes(result) == ["abcd"] and arrows(result)["dz"] == evidence
 
 
+@pytest.mark.parametrize("seed", [1, 3])
+def test_many_rows_invent_no_cause(seed):
+    drawn = simulate(variables=50, degree=2, rows=40_000, seed=seed)
+    assert not causes(discover(drawn.data, "site"))
+
+
 def test_many_small_sites_with_their_own_levels_hide_no_cause():
     site = np.arange(180).repeat(10)
     levels = np.random.default_rng(1).normal(size=(6, 180))[:, site]

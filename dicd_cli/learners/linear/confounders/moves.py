@@ -63,6 +63,12 @@ class Moves:
 
         return score(old) - score(new)
 
+    def is_significant(self, old: ConfoundedGraph, new: ConfoundedGraph) -> bool:
+        """Whether it gains with no least strength, which in a long table forgives a worse fit."""
+        share = min(old.groups.penalty / self.edge_penalty, 1)
+        edge, cause = share * self.edge_penalty, share * self.cause_penalty
+        return replace(self, edge_penalty=edge, cause_penalty=cause).gain(old, new) > LEAST_GAIN
+
     def proposals(self, graph: ConfoundedGraph, screened: bool = True) -> Iterator[Proposal]:
         symptoms = Symptoms(graph, self.edge_penalty)
         may_turn = ~self.constraints.forbidden.T

@@ -50,7 +50,9 @@ def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int
     """From graphs with no hidden cause, the best first. It fits `count`, if that is given."""
     # Any triangle may happen to look confounded, so it takes more where there are more.
     chances = max(triangles(starts[0].edges, moves.eligible).sum() / 3, 1)
-    extra = _PER_LOG_CHANCE * math.log(chances)
+    # Where the least strength sets the edge penalty, more rows make such a chance no rarer.
+    scale = max(moves.edge_penalty / starts[0].groups.penalty, 1)
+    extra = scale * _PER_LOG_CHANCE * math.log(chances)
     moves = replace(moves, cause_penalty=moves.cause_penalty + extra)
     ends = [_from_start(each, moves, count) for each in starts]
     return max(ends, key=lambda x: moves.gain(starts[0], x.graph)) if ends[1:] else ends[0]
@@ -133,7 +135,8 @@ class _Climber:
             trial = _polished(
                 graph, moves.added(graph, proposal), moves, 1 if is_slight else _MOST_LOSS
             )
-            if (gain := moves.gain(graph, trial)) > LEAST_GAIN:
+            gain = moves.gain(graph, trial)
+            if gain > LEAST_GAIN and (not is_slight or moves.is_significant(graph, trial)):
                 return trial
             self.confounded |= _replaceable(trial, graph, moves)
             added = trial.loadings.sum() - graph.loadings.sum()
