@@ -279,6 +279,19 @@ def test_many_small_sites_with_their_own_levels_hide_no_cause():
     assert causes(discover(table.assign(site=site), "site")) == ["abcd"]
 
 
+def test_where_sites_differ_in_everything_a_small_cause_identifies_no_more_arrows():
+    levels = np.random.default_rng(2).normal(size=(4, 3))[:, SITE]
+    columns = {x: y + z for (x, y), z in zip(with_instruments().items(), levels, strict=True)}
+    result, without = found(columns), found(columns, confounders="none")
+    identified = [
+        {(e.source, e.target) for e in each.graph.edges if e.direction == "identified"}
+        for each in (result, without)
+    ]
+    assert causes(result) == ["xy"] and identified[0] <= identified[1]
+    margins = {(e.source, e.target): e.margin for e in without.graph.edges}
+    assert all(e.margin <= margins.get((e.source, e.target), 0) for e in result.graph.edges)
+
+
 def test_causes_of_all_columns_leave_no_edges_however_weak_some_loadings_are():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(2000, 3)) @ rng.normal(size=(3, 60)) + rng.normal(size=(2000, 60))

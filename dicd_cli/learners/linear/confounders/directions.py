@@ -50,3 +50,13 @@ def with_confounding(
     cells = np.s_[:measured, :measured]
     confounded = doubted[cells] | (replaceable & adjacency[cells])
     return replace(fit, directions=Directions(margins[cells], cut, confounded))
+
+
+def with_least_margins(fit: Fit, rival: Fit) -> Fit:
+    """An arrow must also stand in the rival, which has no hidden causes."""
+    assert fit.directions
+    margins, size = fit.directions.margins.copy(), len(rival.graph.nodes)
+    bounds = rival.directions.margins if rival.directions else 0
+    bounds = np.where(rival.graph.weights() != 0, bounds, 0)
+    margins[:size, :size] = np.minimum(margins[:size, :size], bounds)
+    return replace(fit, directions=fit.directions._replace(margins=margins))

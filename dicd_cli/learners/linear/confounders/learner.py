@@ -20,8 +20,9 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Graph, hidden_name
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, Task
 from dicd_cli.learners.linear.confounders.counting import Allowance, allowance, is_count_matrix
-from dicd_cli.learners.linear.confounders.directions import with_confounding
+from dicd_cli.learners.linear.confounders.directions import with_confounding, with_least_margins
 from dicd_cli.learners.linear.confounders.moves import STATUS, Moves
+from dicd_cli.learners.linear.confounders.proposals import is_wide
 from dicd_cli.learners.linear.confounders.search import MOST_CAUSES, Outcome, find_confounders
 from dicd_cli.learners.linear.confounders.selection import anchors
 from dicd_cli.learners.linear.conversion import sort_columns
@@ -53,6 +54,7 @@ class _Found(NamedTuple):
     outcome: Outcome
     inputs: Inputs  # its graph's observed nodes
     first: SearchResult  # with no hidden cause
+    is_doubtful: bool  # whether its causes may only stand for differences between sites
 
 
 def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
@@ -70,11 +72,14 @@ def learn(task: Task, settings: RefinedSettings, monitor: Monitor) -> Fit:
     suited = replace(settings, min_strength=allowed.min_strength)
     found = _search(task, inputs, refined.with_effort(suited, task), allowed, monitor)
     graph, notes = found.outcome.graph, list(_notes(found.outcome, settings, suited, monitor))
+    first = found.first if task.dataset.is_plain else None
     if len(graph.loadings):
         fit, known = _learn_completed(task, found, suited, allowed, monitor)
+        if found.is_doubtful and fit.directions:
+            fit = with_least_margins(fit, refined.learn(task, settings, monitor, None, first))
         inputs = Inputs(known.task.dataset, np.arange(len(fit.graph.nodes)))
     else:
-        first, known = found.first if task.dataset.is_plain else None, Confounding(task)
+        known = Confounding(task)
         start = _among_variables(graph, inputs.owners) if monitor.timed_out else None
         fit = refined.learn(task, settings, monitor, start, first)
     if fit.directions:
@@ -161,7 +166,9 @@ def _search(
             deep = moves.with_depth(plain)
             starts = [deep] if moves.gain(plain, deep) > 0 else starts
         outcome = find_confounders(starts, moves, settings.confounder_count)
-    return _Found(outcome, inputs, first)
+    is_narrow = not is_wide(outcome.graph.loadings, moves.eligible).any()
+    is_doubtful = is_narrow and not statistics.shifts_are_rare(plain.edges, constraints.targeted)
+    return _Found(outcome, inputs, first, is_doubtful)
 
 
 def _with_all_levels(constraints: Constraints, edges: Mask, owners: Places) -> Constraints | None:
