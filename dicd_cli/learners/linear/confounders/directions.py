@@ -27,7 +27,8 @@ def with_confounding(
 
     # Any edge from a source that never shifts has a twin in a hidden cause. The edge is believed
     # only where the source has other edges, a margin directs it, and nothing else is hidden.
-    is_alone = (adjacency | adjacency.T).sum(axis=1) == 1
+    joined = adjacency | adjacency.T
+    is_alone = joined.sum(axis=1) == 1
     doubted = adjacency & (is_alone[:, None] | (margins <= cut) | bool(task.constraints.hidden))
     eligible = may_be_confounded(task.dataset, task.constraints)
     doubted &= eligible & eligible[:, None] & ~task.constraints.required
@@ -44,9 +45,10 @@ def with_confounding(
     # No hidden cause acts on a category, so one that it does act on passes for a cause of the rest.
     is_discrete = np.array([each.is_discrete for each in task.dataset.schema]) & ~eligible
     for children in adjacency[measured:]:
-        ends = (adjacency | adjacency.T) & children
+        ends = joined & children
         is_proxy = is_discrete & (ends.sum(axis=1) >= max(children.sum() / 2, 2))
-        doubted |= adjacency & ((ends & is_proxy[:, None]) | (ends & is_proxy[:, None]).T)
+        at_proxy = ends & is_proxy[:, None]
+        doubted |= adjacency & (at_proxy | at_proxy.T)
     cells = np.s_[:measured, :measured]
     confounded = doubted[cells] | (replaceable & adjacency[cells])
     return replace(fit, directions=Directions(margins[cells], cut, confounded))

@@ -166,7 +166,8 @@ def _search(
             deep = moves.with_depth(plain)
             starts = [deep] if moves.gain(plain, deep) > 0 else starts
         outcome = find_confounders(starts, moves, settings.confounder_count)
-    is_narrow = not is_wide(outcome.graph.loadings, moves.eligible).any()
+    loadings = outcome.graph.loadings
+    is_narrow = len(loadings) > 0 and not is_wide(loadings, moves.eligible).any()
     is_doubtful = is_narrow and not statistics.shifts_are_rare(plain.edges, constraints.targeted)
     return _Found(outcome, inputs, first, is_doubtful)
 

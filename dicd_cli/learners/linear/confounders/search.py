@@ -98,8 +98,8 @@ class _Climber:
     """Takes the first move that gains, and remembers those that did not."""
 
     def __init__(self, moves: Moves) -> None:
-        self._moves, self._eligible = moves, moves.eligible
-        self._most = min(int(self._eligible.sum()) // 2, MOST_CAUSES)
+        self._moves = moves
+        self._most = min(int(moves.eligible.sum()) // 2, MOST_CAUSES)
         self._tried: set[tuple[bytes, bytes, int]] = set()
         self.confounded = np.zeros_like(moves.constraints.required)
         self.runner_up: ConfoundedGraph | None = None  # the last step's best with more loadings
