@@ -1,6 +1,7 @@
 """Names, counts, flags and tables as they appear in text for people."""
 
 import difflib
+import re
 import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -15,6 +16,17 @@ HIDDEN_PREFIX = "hidden:"
 MOST_NAMES_LISTED = 10
 # Of each hidden cause's variables, since one sentence tells of all the causes.
 MOST_NAMES_PER_CAUSE = 5
+
+
+def lagged_name(name: str, lag: int) -> str:
+    """Of a variable's value so many steps earlier, as in `x[t-1]`."""
+    return f"{name}[t-{lag}]" if lag else name
+
+
+def split_lag(name: str) -> tuple[str, int]:
+    """The inverse of `lagged_name`."""
+    match = re.fullmatch(r"(?s)(.+)\[t-([1-9][0-9]{0,5})\]", name)
+    return (match[1], int(match[2])) if match else (name, 0)
 
 
 def printable(text: str) -> str:

@@ -43,6 +43,9 @@ class Edge:
     much worse the best graph with the reverse edge scores. `invariance_p` tests that the
     coefficient is the same in every environment. `support` is the share of resampled fits that
     join the two ends, and `direction_support` the share of those that point this way.
+
+    `lag` is the steps of time from cause to effect, in a graph that has earlier values. Unless it
+    is 0, the source is such a value, with a name like `x[t-1]`.
     """
 
     source: str
@@ -60,6 +63,7 @@ class Edge:
     low: float | None = None
     high: float | None = None
     odds_ratio: float | None = None
+    lag: int | None = None
 
     def __post_init__(self) -> None:
         if self.directed and self.bidirected:
