@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeGuard, runtime_checkable
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_encoding, describe, is_stdin, read_bytes
 from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.lags import assemble_with_lags, is_lagged, with_named_lags
 from dicd_cli.io.graphs import parse_graph
 from dicd_cli.io.run_folder import SavedRun, belongs_to_run, open_run
 from dicd_cli.wording import quoted
@@ -36,19 +37,23 @@ GraphSource = Graph | PathLike | HasGraph
 def load_graph(source: GraphSource, *, encoding: str | None = None) -> Graph:
     """A path names a run folder or a graph file of any format, and `-` is stdin.
 
-    `encoding` is that of a file. A run folder is always UTF-8.
+    `encoding` is that of a file. A run folder is always UTF-8. Only a file takes lags from its
+    nodes' names: a run that has none may have a column named `x[t-1]`.
     """
     encoding = check_encoding(encoding)
     if _is_folder(source):
         return open_run(source).graph()
     if isinstance(source, str | os.PathLike):
-        return parse_graph(read_bytes(source), describe(source), encoding)
+        return with_named_lags(parse_graph(read_bytes(source), describe(source), encoding))
     graph = getattr(source, "graph", source)
     if not isinstance(graph, Graph):
         raise InputError(
             f"Cannot take a graph from a {type(source).__name__}. Give a Graph, the result of"
             " `discover` or `simulate`, or the path of a graph file or a run folder."
         )
+    if is_lagged(graph):  # One built in Python may give a lag to a plain name, as a file may.
+        whole = graph.lists_all_nodes
+        return assemble_with_lags(graph.nodes, graph.edges, "the graph", lists_all_nodes=whole)
     return graph
 
 

@@ -34,7 +34,7 @@ def test_the_run_folder_keeps_the_contract(dicd, world):
     assert evaluate("run", world).shd == 0
     assert list(pd.read_csv("run/edges.csv")) == [
         *("source", "target", "weight", "strength"),
-        *("direction", "evidence", "margin", "invariance_p", "low", "high", "odds_ratio"),
+        *("direction", "evidence", "margin", "invariance_p", "low", "high", "odds_ratio", "lag"),
     ]
     report = json.loads(Path("run/report.json").read_text())
     assert set(report["files"]) == {

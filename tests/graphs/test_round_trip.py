@@ -139,7 +139,8 @@ def test_csv_layouts():
     assert render_graph(graph, "adjacency") == ",'=a,b\n'=a,0,-0.5\nb,0,0\n"
     assert render_graph(graph, "edges") == "source,target,weight,strength\n'=a,b,-0.5,0.25\n"
     assert render_graph(Graph(("a",), ()), "edges") == (
-        "source,target,weight,strength,direction,evidence,margin,invariance_p,low,high,odds_ratio\n"
+        "source,target,weight,strength,direction,evidence,margin,invariance_p,low,high,odds_ratio,"
+        "lag\n"
     )
     assert render_graph(Graph(("a", "b"), (Edge("a", "b"),)), "edges") == "source,target\na,b\n"
 

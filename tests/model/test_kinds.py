@@ -224,10 +224,10 @@ def test_evaluate_passes_the_true_graph_and_finds_missing_edges(model, gaps):
         assert sorted("".join(sorted(x.first + x.second)) for x in pairs) == missing
 
 
-def test_an_odds_ratio_is_the_last_column_and_survives_every_format(tmp_path):
+def test_an_odds_ratio_follows_the_interval_and_survives_every_format(tmp_path):
     result = discover(child("y", X)[0], "site", root="x")
     result.save(tmp_path)
     edges = pd.read_csv(tmp_path / "edges.csv")
-    assert edges.iloc[0, -1] == edges["odds_ratio"][0] == pytest.approx(np.e, rel=0.1)
+    assert edges.iloc[0, -2] == edges["odds_ratio"][0] == pytest.approx(np.e, rel=0.1)
     for name in ("edges.csv", "graph.graphml", "graph.dot"):
         assert load_graph(tmp_path / name).edges == result.graph.edges

@@ -13,12 +13,12 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import (
     Edge,
     Graph,
-    assemble,
     marked_direction,
     named_latents,
     shows_directions,
 )
-from dicd_cli.io.graphs.tabular import attribute_text, parse_edge
+from dicd_cli.graph.lags import assemble_with_lags
+from dicd_cli.io.graphs.tabular import attribute_texts, parse_edge
 from dicd_cli.wording import printable, quoted
 
 _PLAIN_ID = re.compile(
@@ -52,8 +52,8 @@ def dot_label(text: str) -> str:
 def edge_attributes(edge: Edge) -> dict[str, str]:
     """The literals that `parse` reads an edge back from. DOT's `weight` is a hint for layout."""
     known = {
-        "coefficient" if key == "weight" else key: f'"{attribute_text(value)}"'
-        for key, value in edge.attributes().items()
+        "coefficient" if key == "weight" else key: f'"{text}"'
+        for key, text in attribute_texts(edge).items()
     }
     return known if edge.directed else {**known, "dir": "none"}
 
@@ -106,7 +106,7 @@ def parse(text: str, label: str) -> Graph:
         for edge in document.edges()
         if "invis" not in (edge.attr["style"] or "")
     )
-    return assemble(names.values(), edges, label)
+    return assemble_with_lags(names.values(), edges, label)
 
 
 def _read_document(text: str, label: str) -> Any:

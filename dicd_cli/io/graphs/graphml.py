@@ -5,7 +5,8 @@ import re
 from xml.etree import ElementTree
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph, arcs, assemble, named_latents
+from dicd_cli.graph.graph import Graph, arcs, named_latents
+from dicd_cli.graph.lags import assemble_with_lags
 from dicd_cli.io.graphs.tabular import parse_edge
 from dicd_cli.wording import counted
 
@@ -64,7 +65,7 @@ def parse(text: str, label: str) -> Graph:
         source, target = (names.get(i, i) for i in (edge.get("source", ""), edge.get("target", "")))
         directed = edge.get("directed", default) in ("true", "1")
         edges.append(parse_edge(source, target, attributes(edge), directed=directed, label=label))
-    return assemble((names[node_id] for node_id, _ in nodes), edges, label)
+    return assemble_with_lags((names[node_id] for node_id, _ in nodes), edges, label)
 
 
 def _names(nodes: list[tuple[str, dict[str, str]]]) -> dict[str, str]:

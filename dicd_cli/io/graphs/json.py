@@ -6,7 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble
+from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.lags import assemble_with_lags
 from dicd_cli.io.graphs.tabular import parse_edge
 
 FORMAT_VERSION = 1
@@ -25,7 +26,7 @@ def render(graph: Graph, report: Mapping[str, object]) -> str:
 def parse(text: str, label: str) -> Graph:
     match load_versioned(text, label):
         case {"nodes": [*nodes], "edges": [*edges]} if all(isinstance(n, str) for n in nodes):
-            return assemble(nodes, (_edge(edge, label) for edge in edges), label)
+            return assemble_with_lags(nodes, (_edge(edge, label) for edge in edges), label)
         case {"files": _}:
             raise InputError(f"Cannot read {label}: it is a run's report. Name the run's folder.")
     raise InputError(

@@ -15,6 +15,7 @@ from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import ATTRIBUTES, Edge, Graph, arcs, assemble, refuse_bidirected
+from dicd_cli.graph.lags import LONGEST_LAG, assemble_with_lags
 from dicd_cli.io.tables.delimited import DELIMITERS, guard_formula, read_cells, unguard_formula
 from dicd_cli.wording import counted, listed, quoted
 
@@ -32,7 +33,7 @@ _END_COLUMNS = (("source", "target"), ("from", "to"), ("cause", "effect"), ("par
 # Every fit has these, so that a program finds them even where no edge has a value.
 _FIT_COLUMNS = (
     *("weight", "strength", "direction", "evidence", "margin", "invariance_p"),
-    *(*_INTERVAL, "odds_ratio"),
+    *(*_INTERVAL, "odds_ratio", "lag"),
 )
 
 _BOOLEANS = {"true": 1.0, "false": 0.0}
@@ -52,6 +53,12 @@ def attribute_text(value: float | str | None) -> str:
     if value is None:
         return ""
     return value if isinstance(value, str) else repr(float(value))
+
+
+def attribute_texts(edge: Edge) -> dict[str, str]:
+    """Of those that the edge has."""
+    own = edge.attributes().items()
+    return {key: str(value) if key == "lag" else attribute_text(value) for key, value in own}
 
 
 def parse_edge(
@@ -78,6 +85,15 @@ def parse_edge(
         known |= {"low": low, "high": high}
     if (odds_ratio := _finite_number(fields.get("odds_ratio"))) is not None and odds_ratio > 0:
         known["odds_ratio"] = odds_ratio
+    if (lag := fields.get("lag")) not in _ABSENT:
+        steps = _finite_number(lag)
+        if steps is None or not steps.is_integer() or not 0 <= steps <= LONGEST_LAG:
+            raise InputError(
+                f"Cannot read {label}: the lag of {quoted(source)} -> {quoted(target)} is"
+                f" {quoted(lag)}. Write the steps from cause to effect, as a whole number from 0"
+                f" to {LONGEST_LAG:,}."
+            )
+        known["lag"] = int(steps)
     margin = _finite_number(fields.get("margin"))
     if _number(str(fields.get("bidirected"))) == 1:
         directed, known["bidirected"] = False, True
@@ -106,7 +122,8 @@ def render_edge_list(graph: Graph) -> str:
     has_bidirected = any(edge.bidirected for edge in graph.edges)
     rows = [["source", "target", *keys, *(["bidirected"] if has_bidirected else [])]]
     for source, target, edge in arcs(graph):
-        values = [attribute_text(getattr(edge, key)) for key in keys]
+        texts = attribute_texts(edge)
+        values = [texts.get(key, "") for key in keys]
         if has_bidirected:
             values.append("true" if edge.bidirected else "false")
         rows.append([name_cell(source), name_cell(target), *values])
@@ -164,7 +181,7 @@ def _parse_edge_list(table: pa.Table, ends: tuple[str, str], label: str) -> Grap
     nodes = dict.fromkeys(name for edge in edges for name in (edge.source, edge.target))
     # A matrix in long form has a line for every pair, with weight 0 where there is no edge.
     present = (edge for edge in edges if edge.weight != 0)
-    return assemble(nodes, present, label, lists_all_nodes=False)
+    return assemble_with_lags(nodes, present, label, lists_all_nodes=False)
 
 
 def _parse_adjacency(table: pa.Table, label: str) -> Graph:
