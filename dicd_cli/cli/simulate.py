@@ -12,8 +12,8 @@ from dicd_cli.cli.terminal import open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
 from dicd_cli.simulation import recipe
-from dicd_cli.simulation.recipe import LatentRecipe, Recipe
-from dicd_cli.wording import counted, quoted
+from dicd_cli.simulation.recipe import Dependence, LatentRecipe, Recipe
+from dicd_cli.wording import counted, quoted, split_lag
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +27,7 @@ Format = Literal["csv", "parquet"]
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
 
 _SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Panel("Environments")
-_GAPS = Panel("Missing cells")
+_SERIES, _CLUSTERS, _GAPS = Panel("Time series"), Panel("Clusters"), Panel("Missing cells")
 
 # The other flags are the arguments of `simulate`.
 _OUTPUT_FLAGS = ("out", "format", "truth", "truth_confounders", "quiet", "debug")
@@ -106,6 +106,34 @@ def command(
     uneven_noise: bool = _LATENT.switch(
         "Multiply each node's noise by a random factor.", "--uneven-noise"
     ),
+    lags: int | None = _SERIES.option(
+        "N", "Draw series in the column `time`, with effects up to N steps later.", shown=0
+    ),
+    autocorrelation: float | None = _SERIES.option(
+        "X",
+        "The largest weight of a variable's last value on its next.",
+        shown=Dependence.autocorrelation,
+    ),
+    trend: float | None = _SERIES.option(
+        "X", "A drift of every intercept over the series, in deviations of the noise.", shown=0
+    ),
+    cycle: int | None = _SERIES.option(
+        "STEPS", "The period of a cycle that moves every intercept.", shown="none"
+    ),
+    clusters: int | None = _CLUSTERS.option(
+        "N", "Subjects in each environment, in the column `subject`. Each has --rows rows.", shown=0
+    ),
+    spread: float | None = _CLUSTERS.option(
+        "X",
+        "How far the subjects' intercepts differ, in deviations of the noise.",
+        shown=f"{Dependence.spread:g}",
+    ),
+    traits: int | None = _CLUSTERS.option(
+        "N", "Hidden traits of a subject, which move all its intercepts together.", shown=0
+    ),
+    treatments: int | None = _CLUSTERS.option(
+        "N", "Further columns: randomised causes of 0 or 1, constant within a subject.", shown=0
+    ),
     environments: int | None = _SITES.option(
         "N",
         "The number of environments.",
@@ -118,7 +146,8 @@ def command(
         " and each knock-down's.",
         shown=f"{Recipe.default_rows}; {_PAPER_MLP.default_rows} for paper-mlp;"
         f" {recipe.LATENT.default_rows} for latent; for colored-mnist an equal share of the digits,"
-        f" up to the paper's size; {recipe.SCREEN_CONTROLS},{_SCREEN.default_rows} for screen",
+        f" up to the paper's size; {recipe.SCREEN_CONTROLS},{_SCREEN.default_rows} for screen;"
+        f" {recipe.CLUSTER_ROWS} for each subject of --clusters",
     ),
     shift: choices.Shift | None = _SITES.choice(
         "What differs: the noise's variance, its mean, or hard interventions.",
@@ -185,14 +214,18 @@ def command(
 
 def _summary(drawn: "Simulation") -> str:
     from dicd_cli.graph.graph import named_latents
+    from dicd_cli.simulation.panels import CLUSTER_COL
     from dicd_cli.simulation.sampling import ENV_COL
 
     latents = len(named_latents(drawn.graph))
     hidden = f"{counted(latents, 'latent')} and " if latents else ""
     causes = drawn.confounders["confounder"].nunique()
     common = f", with {counted(causes, 'hidden common cause')}" if causes else ""
+    variables = sum(not split_lag(name)[1] for name in drawn.graph.nodes) - latents
+    subjects = drawn.data[CLUSTER_COL].nunique() if CLUSTER_COL in drawn.data else 0
+    clusters = f" on {counted(subjects, 'subject')}" if subjects else ""
     return (
-        f"Drew {counted(len(drawn.data), 'row')} of {len(drawn.graph.nodes) - latents:,} variables"
+        f"Drew {counted(len(drawn.data), 'row')} of {variables:,} variables{clusters}"
         f" in {counted(drawn.data[ENV_COL].nunique(), 'environment')}, from a graph of"
         f" {hidden}{counted(len(drawn.graph.edges), 'edge')}{common}."
     )

@@ -13,6 +13,8 @@ predictor as far, anew in each environment.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,7 @@ from dicd_cli.simulation.nonlinear import PILOT_ROWS
 from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.scm import (
     NOISES,
+    Equations,
     OrderedSCM,
     pooled_deviations,
     random_weights,
@@ -80,7 +83,9 @@ class Response:
             means = np.exp(np.minimum(logs, np.log(LARGEST_COUNT_MEAN)))
             return np.asarray(rng.negative_binomial(size, size / (size + means)), np.float64)
         if self.kind == "nominal":
-            odds = self.parameters + LOGISTIC_DEVIATION * np.pad(predictors, ((0, 0), (1, 0)))
+            odds = self.parameters + LOGISTIC_DEVIATION * np.hstack(
+                [np.zeros((rows, 1)), predictors]
+            )
             return np.asarray((odds + rng.gumbel(size=odds.shape)).argmax(axis=1), np.float64)
         return np.asarray(np.searchsorted(self.parameters, _latent(predictors, rng)), np.float64)
 
@@ -99,8 +104,8 @@ class Mechanism:
     intercepts: Floats  # (environments, predictors)
     weights: dict[int, Floats]  # by parent, (inputs, predictors)
 
-    def predictors(self, environments: Places, inputs: list[Floats]) -> Floats:
-        """`environments` is (rows,), and `inputs` has each earlier variable's."""
+    def predictors(self, environments: Places | int, inputs: list[Floats]) -> Floats:
+        """`environments` is (rows,) or one for all, and `inputs` has each earlier variable's."""
         effects = (inputs[parent] @ weights for parent, weights in self.weights.items())
         return np.asarray(self.intercepts[environments] + sum(effects))
 
@@ -111,14 +116,37 @@ class MixedSCM(OrderedSCM):
 
     mechanisms: tuple[Mechanism, ...]
 
-    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
-        values = np.empty((len(self.mechanisms), rows))
-        inputs: list[Floats] = []
-        for place, mechanism in enumerate(self.mechanisms):
-            predictors = mechanism.predictors(np.full(rows, environment), inputs)
-            values[place] = mechanism.response.draw(predictors, noise, rng)
-            inputs.append(mechanism.response.inputs(values[place]))
-        return values[self.shown].T
+    effect_range: ClassVar[tuple[float, float]] = EFFECT_RANGE
+
+    @property
+    def continuous(self) -> Mask:
+        return np.array([each.response.kind == "continuous" for each in self.mechanisms])
+
+    @cached_property
+    def counts(self) -> Mask:
+        return np.array([each.response.kind == "count" for each in self.mechanisms])
+
+    def equations(
+        self, environment: int, scales: Floats, noise: Noise, rng: np.random.Generator
+    ) -> Equations:
+        """An offset favours a nominal variable's later levels, whose labels tell no order."""
+        widths = (each.intercepts.shape[1] for each in self.mechanisms)
+        shares = [np.arange(1, width + 1) * 2 / (width + 1) for width in widths]  # of mean 1
+
+        def solve(offsets: Floats) -> Floats:
+            values = np.empty(offsets.shape[::-1])
+            inputs: list[Floats] = []
+            for place, mechanism in enumerate(self.mechanisms):
+                offset = offsets[:, place, None] * shares[place]
+                predictors = mechanism.predictors(environment, inputs) + offset
+                values[place] = mechanism.response.draw(predictors, noise, rng) / scales[place]
+                inputs.append(mechanism.response.inputs(values[place]))
+            return values.T
+
+        return solve
+
+    def scores(self, values: Floats) -> Floats:
+        return np.asarray(np.log1p(values, out=values.copy(), where=self.counts))
 
     def table(self, values: Floats) -> pd.DataFrame:
         columns = {}
@@ -134,11 +162,17 @@ class MixedSCM(OrderedSCM):
                 columns[name] = np.array(response.labels)[cells.astype(np.intp)]
         return pd.DataFrame(columns)
 
+    def hidden_effects(self) -> Floats:
+        return self._effects(np.ones(len(self.mechanisms) - len(self.names)))
+
     def loadings(self, sizes: list[int]) -> Floats:
-        """Those on a count are in the log of its mean."""
-        loadings = np.zeros((len(self.mechanisms) - len(self.names), len(self.names)))
-        for cause, row in enumerate(loadings):
-            deviation = pooled_deviations(self.mechanisms[cause].intercepts, np.ones(1), sizes)
+        means = (each.intercepts for each in self.mechanisms[: -len(self.names)])
+        return self._effects(np.array([pooled_deviations(x, np.ones(1), sizes) for x in means]))
+
+    def _effects(self, deviations: Floats) -> Floats:
+        """Of so much of each hidden cause. Those on a count are in the log of its mean."""
+        loadings = np.zeros((len(deviations), len(self.names)))
+        for cause, (row, deviation) in enumerate(zip(loadings, deviations, strict=True)):
             for column, child in enumerate(self.mechanisms[place] for place in self.shown):
                 if cause in child.weights:
                     is_count = child.response.kind == "count"

@@ -11,6 +11,7 @@ from dicd_cli.simulation.recipe import Recipe
 from dicd_cli.simulation.scm import (
     NOISES,
     WEIGHT_RANGE,
+    Equations,
     OrderedSCM,
     hidden_deviations,
     random_weights,
@@ -72,11 +73,25 @@ class NonlinearSCM(OrderedSCM):
     def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
         table = np.empty((rows, len(self.names)))
         for start in range(0, rows, BLOCK_ROWS):
-            values = self.noise_terms(environment, min(BLOCK_ROWS, rows - start), noise, rng)
-            for effect in np.flatnonzero(~self.intervened[environment]):
-                values[:, effect] += sum(term(values) for term in self.terms[effect])
-            table[start : start + BLOCK_ROWS] = values[:, self.shown] * self.units
+            block = table[start : start + BLOCK_ROWS]
+            block[:] = super().sample(environment, len(block), noise, rng)
         return table
+
+    def equations(
+        self, environment: int, scales: Floats, noise: Noise, rng: np.random.Generator
+    ) -> Equations:
+        effects = [j for j in np.flatnonzero(~self.intervened[environment]) if self.terms[j]]
+
+        def solve(offsets: Floats) -> Floats:
+            values = (self.noise_terms(environment, len(offsets), noise, rng) + offsets) / scales
+            for effect in effects:
+                values[:, effect] += sum(f(values) for f in self.terms[effect]) / scales[effect]
+            return values
+
+        return solve
+
+    def columns(self, values: Floats) -> Floats:
+        return values[:, self.shown] * self.units
 
     def adjacency(self) -> Mask:
         adjacency = np.zeros((len(self.terms), len(self.terms)), bool)
@@ -119,6 +134,12 @@ def paper_mlp_scm(recipe: Recipe, rng: np.random.Generator) -> NonlinearSCM:
     noise_scales = np.ones((recipe.environments, len(terms)))
     noise_scales[:, :hidden] = np.array(deviations)[:, None]
     return _assemble(recipe, noise_scales, terms).shuffled(rng)
+
+
+def random_curve(mechanism: Mechanism, inputs: Floats, rng: np.random.Generator) -> Floats:
+    """At these inputs, a function that has mean 0 and variance 1 on a standard normal one."""
+    (term,) = _random_terms(mechanism, np.ones(1), rng.standard_normal((PILOT_ROWS, 1)), rng)
+    return term(inputs[:, None])
 
 
 def _random_terms(

@@ -29,6 +29,12 @@ MOST_NOISE = 10**6
 
 USUAL_CONFOUNDED = 5  # children of each hidden cause
 
+CLUSTER_ROWS = 10  # of each subject, unless --rows says
+
+# The burn-in grows as 1 / (1 − autocorrelation), and a random walk has no stationary state.
+MOST_AUTOCORRELATION = 0.99
+MOST_EARLIER_VALUES = 2000  # the check for stability takes time with their cube
+
 SCREEN_CONTROLS = 3000  # cells
 
 FEWEST_PURE_CHILDREN = 2  # Condition 1 of the latent paper's slides
@@ -127,6 +133,47 @@ class LatentRecipe:
 
 
 @dataclass(frozen=True)
+class Dependence:
+    """The choices by which rows depend on one another. Sizes are in deviations of the noise."""
+
+    lags: int = 0
+    autocorrelation: float = 0.5
+    trend: float = 0.0
+    cycle: int = 0
+    clusters: int = 0
+    spread: float = 1.0
+    traits: int = 0
+    treatments: int = 0
+
+    def __post_init__(self) -> None:
+        for name in ("lags", "cycle", "clusters", "traits", "treatments"):
+            check_count(name, getattr(self, name), 0)
+        if self.cycle:
+            check_count("cycle", self.cycle, 2)
+        for name in ("autocorrelation", "trend", "spread"):
+            check_amount(name, getattr(self, name))
+        for name, most in _DEPENDENCE_LIMITS.items():
+            if getattr(self, name) > most:
+                raise InputError(f"{flag(name)} is at most {most:,}, not {getattr(self, name)}.")
+        if self.traits and not self.spread:
+            raise InputError("--traits move the subjects' levels, so --spread must be above 0.")
+
+    @property
+    def timed(self) -> bool:
+        return bool(self.lags or self.trend or self.cycle)
+
+
+_DEPENDENCE_LIMITS = {
+    "autocorrelation": MOST_AUTOCORRELATION,
+    "trend": MOST_NOISE,
+    "spread": MOST_NOISE,
+    "traits": MOST_NODES,
+    "treatments": MOST_NODES,
+}
+_NEEDS = {"autocorrelation": "lags"} | dict.fromkeys(("spread", "traits", "treatments"), "clusters")
+
+
+@dataclass(frozen=True)
 class Recipe:
     model: choices.Model = "linear"
     mechanism: choices.Mechanism = "network"
@@ -142,6 +189,7 @@ class Recipe:
     latent: LatentRecipe = field(default_factory=LatentRecipe)
     confounders: int = 0
     confounded: int | Literal["all"] | None = None
+    dependence: Dependence = field(default_factory=Dependence)
 
     def __post_init__(self) -> None:
         check_choice("model", self.model, choices.Model)
@@ -161,6 +209,15 @@ class Recipe:
             check_count("confounded", self.confounded, 2)
         if self.confounded is not None and not self.confounders:
             raise InputError("--confounded needs hidden causes. Add --confounders 1 or more.")
+        if (earlier := self.dependence.lags * self.all_variables) > MOST_EARLIER_VALUES:
+            raise InputError(
+                f"--lags {self.dependence.lags} makes {earlier:,} earlier values, and the limit is"
+                f" {MOST_EARLIER_VALUES:,}. Lower --lags or --variables."
+            )
+
+    @property
+    def all_variables(self) -> int:
+        return self.confounders + self.variables
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -184,6 +241,7 @@ MIXED = Recipe(kinds="mixed", shift="mean", shifted=1 / 3)
 DEFAULT_GAPS_BY: choices.GapsBy = "chance"
 
 _LATENT_ARGUMENTS = tuple(choice.name for choice in fields(LatentRecipe))
+_DEPENDENCE_ARGUMENTS = tuple(choice.name for choice in fields(Dependence))
 _NOT_FOR_LATENT = ("variables", "degree", "graph", "mechanism")
 
 # The presets that draw a random graph, and what they leave open. The others fix everything.
@@ -201,7 +259,7 @@ def is_open(preset: choices.Preset | None, argument: str) -> bool:
 def make_recipe(
     model: choices.Model | None, preset: choices.Preset | None, given: dict[str, Any]
 ) -> Recipe:
-    """`given` holds the fields of either recipe that the user set."""
+    """`given` holds the fields of any recipe that the user set."""
     if model is not None:
         check_choice("model", model, choices.Model)
     if preset is not None:
@@ -217,6 +275,7 @@ def make_recipe(
             f"--kinds mixed shifts intercepts alone, so --shift {given['shift']} has no meaning."
             " Use --shift mean."
         )
+    given = _with_dependence(model, given)
     if model == "latent":
         return _latent_recipe(given)
     if misplaced := [flag(name) for name in given if name in _LATENT_ARGUMENTS]:
@@ -230,6 +289,22 @@ def make_recipe(
     if recipe.mechanism == "sums" and "noise" not in given:
         recipe = replace(recipe, noise=SUMS_NOISE)
     return recipe if "degree" in given else _with_possible_degree(recipe)
+
+
+def _with_dependence(model: choices.Model | None, given: dict[str, Any]) -> dict[str, Any]:
+    """With the choices of `Dependence` gathered into one."""
+    own = {name: value for name, value in given.items() if name in _DEPENDENCE_ARGUMENTS}
+    if own and model == "latent":
+        raise InputError(
+            f"--model latent has no use for {', '.join(map(flag, own))}: its rows are independent."
+            " Use --model linear or --model mlp."
+        )
+    for name, needed in _NEEDS.items():
+        if name in own and not own.get(needed):
+            raise InputError(f"{flag(name)} needs {needed}. Add {flag(needed)} 1 or more.")
+    others = {name: value for name, value in given.items() if name not in own}
+    rows = {"default_rows": CLUSTER_ROWS} if own.get("clusters") else {}
+    return others | rows | {"dependence": Dependence(**own)}
 
 
 def _with_possible_degree(recipe: Recipe) -> Recipe:

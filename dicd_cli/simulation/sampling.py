@@ -17,6 +17,7 @@ from dicd_cli.simulation.gaps import Gaps
 from dicd_cli.simulation.latent import latent_scm
 from dicd_cli.simulation.mixed import mixed_scm
 from dicd_cli.simulation.nonlinear import nonlinear_scm, paper_mlp_scm
+from dicd_cli.simulation.panels import random_panel
 from dicd_cli.simulation.recipe import (
     DEFAULT_GAPS_BY,
     SCREEN_CONTROLS,
@@ -25,7 +26,14 @@ from dicd_cli.simulation.recipe import (
     is_open,
     make_recipe,
 )
-from dicd_cli.simulation.scm import SCM, linear_scm, paper_linear_scm, site_names, toy_scm
+from dicd_cli.simulation.scm import (
+    SCM,
+    DrivenSCM,
+    linear_scm,
+    paper_linear_scm,
+    site_names,
+    toy_scm,
+)
 from dicd_cli.simulation.screen import screen_scm
 from dicd_cli.wording import listed
 
@@ -44,6 +52,8 @@ EXTREME_SIZE = 1000
 @dataclass(frozen=True, eq=False)
 class Simulation:
     """`data` has the environment in its `site` column. `graph` is the truth, in its units.
+
+    Clusters add the column `subject`, and lags, a trend or a cycle the column `time`.
 
     `confounders` has the rest of the truth: a `confounder`, a `variable` and a `weight` for each
     effect of a hidden common cause, the weight being that of one deviation.
@@ -75,6 +85,14 @@ def simulate(
     noise_at: choices.NoiseAt | None = None,
     noise_size: float | None = None,
     uneven_noise: bool = False,
+    lags: int | None = None,
+    autocorrelation: float | None = None,
+    trend: float | None = None,
+    cycle: int | None = None,
+    clusters: int | None = None,
+    spread: float | None = None,
+    traits: int | None = None,
+    treatments: int | None = None,
     environments: int | None = None,
     rows: int | Sequence[int] | None = None,
     noise: choices.Noise | None = None,
@@ -93,6 +111,9 @@ def simulate(
 
     With `kinds="mixed"`, one deviation of a parent moves its child's linear predictor by 0.4 to 1
     deviation of the noise on the child's latent scale, which in log odds is π / √3.
+
+    With `clusters`, `rows` counts those of each subject. With `lags`, the graph has the earlier
+    values too, under names such as `x1[t-1]`.
     """
     arguments = {**locals(), "uneven_noise": uneven_noise or None}
     given = {k: v for k, v in arguments.items() if v is not None and k not in _NOT_IN_RECIPE}
@@ -105,7 +126,7 @@ def simulate(
     missing = Gaps(0 if gaps is None else gaps, gaps_by or DEFAULT_GAPS_BY)
 
     # With a stream each, more rows, other units or gaps leave the SCM as it was.
-    scm_rng, unit_rng, row_rng, gap_rng = np.random.default_rng(seed).spawn(4)
+    scm_rng, unit_rng, row_rng, gap_rng, panel_rng = np.random.default_rng(seed).spawn(5)
     recipe = make_recipe(model, preset, given)
     if preset == "colored-mnist":
         data, sizes = _colour_digits(digits, sizes, unit_rng if rescale else None, row_rng)
@@ -125,10 +146,18 @@ def simulate(
     if rescale or (rescale is None and preset is None):
         scm = scm.in_units(_random_units(len(scm.names), unit_rng))
     sizes = _size_of_each(sizes, len(scm.noise_scales))
-    data = _draw_table(scm, sizes, recipe.noise, row_rng)
-    warnings = check_tails(data) if recipe.mechanism == "sums" else ()
-    data = _with_sites(missing.applied(data, sizes, gap_rng), scm.environments, sizes)
-    return Simulation(data, scm.graph(), (), warnings, _confounders(scm.loadings(sizes), scm.names))
+    with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
+        if isinstance(scm, DrivenSCM) and (recipe.dependence.timed or recipe.dependence.clusters):
+            panel = random_panel(scm, recipe, panel_rng)
+            data, loadings = panel.draw(sizes, recipe.noise, row_rng)
+            keys, truth = panel.keys(sizes), panel.graph()
+            sizes = [size * panel.series for size in sizes]
+        else:
+            data = _draw_table(scm, sizes, recipe.noise, row_rng)
+            keys, truth, loadings = {}, scm.graph(), scm.loadings(sizes)
+    warnings = check_tails(data[list(scm.names)]) if recipe.mechanism == "sums" else ()
+    data = _with_sites(missing.applied(data, sizes, gap_rng), scm.environments, sizes, **keys)
+    return Simulation(data, truth, (), warnings, _confounders(loadings, scm.names))
 
 
 def _confounders(loadings: Floats, names: tuple[str, ...]) -> pd.DataFrame:
@@ -160,8 +189,7 @@ def _draw_scm(preset: choices.Preset | None, recipe: Recipe, rng: np.random.Gene
 def _draw_table(
     scm: SCM, sizes: list[int], noise: choices.Noise, rng: np.random.Generator
 ) -> pd.DataFrame:
-    with np.errstate(over="ignore", invalid="ignore"):  # `check_tails` names the cause
-        blocks = [scm.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
+    blocks = [scm.sample(place, size, noise, rng) for place, size in enumerate(sizes)]
     return scm.table(np.concatenate(blocks))
 
 
@@ -195,8 +223,10 @@ def _size_of_each(sizes: list[int], environments: int) -> list[int]:
     return sizes * environments if len(sizes) == 1 else sizes
 
 
-def _with_sites(data: pd.DataFrame, labels: list[str], sizes: list[int]) -> pd.DataFrame:
-    return pd.concat([pd.DataFrame({ENV_COL: np.repeat(labels, sizes)}), data], axis=1)
+def _with_sites(
+    data: pd.DataFrame, labels: list[str], sizes: list[int], **keys: object
+) -> pd.DataFrame:
+    return pd.concat([pd.DataFrame({ENV_COL: np.repeat(labels, sizes), **keys}), data], axis=1)
 
 
 def check_tails(values: pd.DataFrame) -> tuple[str, ...]:

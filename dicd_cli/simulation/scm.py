@@ -7,7 +7,7 @@ matrix, row is cause and column is effect. Sections and tables are those of the 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.simulation.recipe import USUAL_CONFOUNDED, Recipe
 from dicd_cli.wording import counted
+
+# From offsets to values, both (rows, variables). Each call draws new noise.
+Equations = Callable[[Floats], Floats]
 
 # Each family has mean 0 and variance 1.
 NOISES: dict[Noise, Callable[[np.random.Generator, tuple[int, int]], Floats]] = {
@@ -30,6 +33,9 @@ NOISES: dict[Noise, Callable[[np.random.Generator, tuple[int, int]], Floats]] = 
 
 # Sizes of the coefficients, whose signs are random (section 5.1.4).
 WEIGHT_RANGE = (0.5, 2.0)
+
+# Of a lagged graph's edges between different variables, as in the design of Runge's PCMCI+ paper.
+SAME_TIME_SHARE = 0.3
 
 # The shifts of --shift, for variables of variance 1.
 NOISE_FACTOR_RANGE = (0.5, 2.0)  # on the noise's standard deviation, log-uniform
@@ -65,9 +71,15 @@ class SCM(ABC):
     def environments(self) -> list[str]:
         return site_names(len(self.noise_scales))
 
+    def hidden_effects(self) -> Floats:
+        """(hidden common causes, names): the effects of one unit."""
+        return np.zeros((0, len(self.names)))
+
     def loadings(self, sizes: list[int]) -> Floats:
         """(hidden common causes, names): the effects of one deviation over rows of these sizes."""
-        return np.zeros((0, len(self.names)))
+        effects = self.hidden_effects()
+        deviations = pooled_deviations(self.noise_means, self.noise_scales, sizes)
+        return deviations[: len(effects), None] * effects
 
     def noise_terms(
         self, environment: int, rows: int, noise: Noise, rng: np.random.Generator
@@ -124,15 +136,69 @@ class SCM(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class OrderedSCM(SCM):
+class DrivenSCM(SCM):
+    """Each equation takes an offset, by which earlier values, time and subjects act on a row.
+
+    variable = (function of its parents + noise + offset) / scale
+    """
+
+    effect_range: ClassVar[tuple[float, float]] = WEIGHT_RANGE
+
+    @property
+    @abstractmethod
+    def places(self) -> Places:
+        """(names,); the variable in each column"""
+
+    @property
+    def continuous(self) -> Mask:
+        """(variables,). The others take the offset in their linear predictor, and have scale 1."""
+        return np.ones(self.noise_scales.shape[1], bool)
+
+    @property
+    def usual_noise(self) -> Floats:
+        """(variables,): the geometric mean of the noise's deviations, interventions apart."""
+        return np.asarray(np.exp(np.log(self.noise_scales).mean(axis=0, where=~self.intervened)))
+
+    @abstractmethod
+    def adjacency(self) -> Mask:
+        """(variables, variables)"""
+
+    @abstractmethod
+    def equations(
+        self, environment: int, scales: Floats, noise: Noise, rng: np.random.Generator
+    ) -> Equations:
+        """`scales` is (variables,)."""
+
+    def unshifted(self) -> Self:
+        """With one environment, which has the usual noise and no intervention."""
+        scales = self.usual_noise[None]
+        spared = np.zeros(scales.shape, bool)
+        return replace(self, noise_scales=scales, noise_means=0 * scales, intervened=spared)
+
+    def scores(self, values: Floats) -> Floats:
+        """(rows, variables): the number by which each value acts on later ones."""
+        return values
+
+    def columns(self, values: Floats) -> Floats:
+        """(rows, names), from (rows, variables)."""
+        return values[:, self.places]
+
+    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
+        variables = self.noise_scales.shape[1]
+        equations = self.equations(environment, np.ones(variables), noise, rng)
+        return self.columns(equations(np.broadcast_to(0.0, (rows, variables))))
+
+
+@dataclass(frozen=True, eq=False)
+class OrderedSCM(DrivenSCM):
     """The variables stay in causal order, and one that no column shows is hidden."""
 
     shown: Places  # (names,); the variable in each column
     units: Floats  # (names,); a discrete column ignores its own
 
-    @abstractmethod
-    def adjacency(self) -> Mask:
-        """(variables, variables)"""
+    @property
+    def places(self) -> Places:
+        return self.shown
 
     def graph(self) -> Graph:
         pairs = np.argwhere(self.adjacency()[np.ix_(self.shown, self.shown)])
@@ -148,7 +214,7 @@ class OrderedSCM(SCM):
 
 
 @dataclass(frozen=True, eq=False)
-class LinearSCM(SCM):
+class LinearSCM(DrivenSCM):
     """x = x W + noise. The first variables are any hidden common causes, which have no names."""
 
     weights: Floats  # (variables, variables)
@@ -157,18 +223,29 @@ class LinearSCM(SCM):
     def hidden(self) -> int:
         return len(self.weights) - len(self.names)
 
-    def sample(self, environment: int, rows: int, noise: Noise, rng: np.random.Generator) -> Floats:
-        terms = self.noise_terms(environment, rows, noise, rng)
-        direct = self.weights * ~self.intervened[environment]
-        values: Floats = terms @ np.linalg.inv(np.eye(len(direct)) - direct)
+    @property
+    def places(self) -> Places:
+        return np.arange(self.hidden, len(self.weights))
+
+    def adjacency(self) -> Mask:
+        return np.asarray(self.weights != 0)
+
+    def equations(
+        self, environment: int, scales: Floats, noise: Noise, rng: np.random.Generator
+    ) -> Equations:
+        mixing = np.linalg.inv(np.diag(scales) - self.weights * ~self.intervened[environment])
+        return lambda offsets: (
+            (self.noise_terms(environment, len(offsets), noise, rng) + offsets) @ mixing
+        )
+
+    def columns(self, values: Floats) -> Floats:
         return values[:, self.hidden :]
 
     def graph(self) -> Graph:
         return Graph.from_weights(self.names, self.weights[self.hidden :, self.hidden :])
 
-    def loadings(self, sizes: list[int]) -> Floats:
-        deviations = pooled_deviations(self.noise_means, self.noise_scales, sizes)
-        return (deviations[:, None] * self.weights)[: self.hidden, self.hidden :]
+    def hidden_effects(self) -> Floats:
+        return self.weights[: self.hidden, self.hidden :]
 
     def in_units(self, factors: Floats) -> Self:
         factors = np.r_[np.ones(self.hidden), factors]
@@ -242,10 +319,22 @@ def hidden_deviations(preset: Preset, environments: int) -> tuple[float, ...]:
 
 
 def random_weights(recipe: Recipe, rng: np.random.Generator) -> Floats:
-    """On a random DAG, whose variables are in causal order."""
-    draw = _erdos_renyi if recipe.graph == "er" else _scale_free
-    adjacency = draw(recipe.variables, recipe.degree, rng)
+    """On a random DAG, whose variables are in causal order. With lags, on its same-time share."""
+    adjacency = random_dag(recipe, rng)
+    if recipe.dependence.lags:
+        adjacency[tuple(lagged_share(adjacency, rng).T)] = False
     return np.where(adjacency, signed(WEIGHT_RANGE, adjacency.shape, rng), 0.0)
+
+
+def random_dag(recipe: Recipe, rng: np.random.Generator) -> Mask:
+    draw = _erdos_renyi if recipe.graph == "er" else _scale_free
+    return draw(recipe.variables, recipe.degree, rng)
+
+
+def lagged_share(adjacency: Mask, rng: np.random.Generator) -> Places:
+    """(edges, 2): a random choice of as many edges as have a lag."""
+    edges = rng.permutation(np.argwhere(adjacency))
+    return edges[round(SAME_TIME_SHARE * len(edges)) :]
 
 
 def with_confounders(
