@@ -76,7 +76,7 @@ def command(
             check_count("max_shd", max_shd or 0, least=0)
             check_share("min_f1", min_f1 or 0)
             scores = dicd_cli.evaluate(graph, truth, encoding=encoding)
-            terminal.remark(warnings=scores.warnings)
+            terminal.remark(scores.notes, scores.warnings)
             _deliver(terminal, render_scores(scores, format), target, graph, truth)
             if missed := " ".join(_missed_gates(scores, max_shd, min_f1)):
                 terminal.error(missed)

@@ -43,6 +43,10 @@ _EDGE_LISTS = {
     "reversed": "Reversed, shown as estimated",
     "undirected": "Undirected in one graph only",
 }
+_TIMINGS = {
+    "lagged": "An edge is right only at the right lag. Summary ignores both lags and self-lags.",
+    "summary": "These are summary graphs: lags are ignored, and a two-way pair is two edges.",
+}
 _NUMERIC = ("Predictors", "R²", "Left out", "Worst", "Correlation", "p")  # flush right
 
 # What Markdown could take for markup or for a link.
@@ -56,7 +60,9 @@ def render_scores(evaluation: Evaluation, format: str | None) -> str:
 
 
 def _scores_table(evaluation: Evaluation) -> Blocks:
-    rows = [f"{name:<13}{graph:>9}{skeleton:>10}" for name, graph, skeleton in _metrics(evaluation)]
+    cells = _metrics(evaluation)
+    widths = [max(len(heading) + 2, 9) for heading in cells[0][1:]]
+    rows = [f"{name:<13}{''.join(map(str.rjust, row, widths))}" for name, *row in cells]
     blocks = [
         _counts(evaluation),
         [row.rstrip() for row in rows],
@@ -69,10 +75,11 @@ def _scores_table(evaluation: Evaluation) -> Blocks:
 
 
 def _scores_markdown(evaluation: Evaluation) -> Blocks:
-    header, *rows = (f"| {' | '.join(row)} |" for row in _metrics(evaluation))
+    cells = _metrics(evaluation)
+    header, *rows = (f"| {' | '.join(row)} |" for row in cells)
     blocks = [
         _counts(evaluation),
-        [header, "|---|--:|--:|", *rows],
+        [header, "|---|" + "--:|" * (len(cells[0]) - 1), *rows],
         [f"- No {names}: {_code(why)}" for names, why in _unavailable(evaluation)],
     ]
     for title, items in _lists(evaluation, _code).items():
@@ -92,16 +99,25 @@ def _counts(evaluation: Evaluation) -> list[str]:
         f"{counted(counts.true_latents, 'true latent')}, {counts.estimated_latents:,} estimated:"
         f" {len(evaluation.matches):,} matched."
     )
-    return [edges] if evaluation.placed_right is None else [edges, latents]
+    lines = [edges] if evaluation.placed_right is None else [edges, latents]
+    return [*lines, _TIMINGS[evaluation.compared_as]] if evaluation.compared_as else lines
 
 
-def _metrics(evaluation: Evaluation) -> list[tuple[str, str, str]]:
-    skeleton = evaluation.skeleton
+def _metrics(evaluation: Evaluation) -> Cells:
+    variants = {
+        "Skeleton": evaluation.skeleton,
+        "No self-lags": evaluation.between_variables,
+        "Summary": evaluation.summary,
+    }
+    columns = {"Graph": evaluation} | {name: each for name, each in variants.items() if each}
     others = _DISTANCES if evaluation.placed_right is None else _PLACEMENT | _DISTANCES
     return [
-        ("Metric", "Graph", "Skeleton"),
-        *((name, _cell(evaluation, key), _cell(skeleton, key)) for key, name in _SCORES.items()),
-        *((name, _cell(evaluation, key), "") for key, name in others.items()),
+        ["Metric", *columns],
+        *([name, *(_cell(x, key) for x in columns.values())] for key, name in _SCORES.items()),
+        *(
+            [name, _cell(evaluation, key), *[""] * (len(columns) - 1)]
+            for key, name in others.items()
+        ),
     ]
 
 

@@ -6,7 +6,7 @@ them.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -14,8 +14,9 @@ import gadjid
 import numpy as np
 
 from dicd_cli.graph.algorithms import LINE, Marks, cpdag, marks_of, obstacle
-from dicd_cli.graph.comparison import Comparison, compare
-from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
+from dicd_cli.graph.comparison import Comparison, Timing, compare, compare_summaries
+from dicd_cli.graph.graph import Edge, Graph, edge_ends, latent_name, named_latents
+from dicd_cli.graph.lags import folded, variables_of
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_pair
 from dicd_cli.wording import listed
@@ -23,6 +24,8 @@ from dicd_cli.wording import listed
 Pairs = tuple[tuple[str, str], ...]
 
 _DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
+# JSON has these keys only where they apply.
+_OF_LAGS = ("compared_as", "between_variables", "summary")
 
 
 @dataclass(frozen=True)
@@ -73,6 +76,10 @@ class Evaluation(Scores):
     `matches` gives the true latent for an estimated one, whose name it takes in the edges.
     `missing_latents` gives the other true latents, by their names in the edges. `placed_right` is
     the share of columns with the right latent parents, and None if neither graph has latents.
+
+    `compared_as` is "lagged" if both graphs have lags, "summary" if just one does, and else None.
+    Two lagged graphs also have the scores `between_variables`, which leave out the self-lags, and
+    `summary`, which ignore the lags as well.
     """
 
     skeleton: Scores  # with the edges' directions ignored
@@ -90,11 +97,16 @@ class Evaluation(Scores):
     missing_latents: dict[str, str]
     extra_latents: tuple[str, ...]
     warnings: tuple[str, ...]
+    compared_as: Timing | None = None
+    between_variables: Scores | None = None
+    summary: Scores | None = None
+    notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `dicd evaluate --format json` prints."""
+        own = {key: x for key, x in asdict(self).items() if x or key not in _OF_LAGS}
         # Through JSON, tuples become lists.
-        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
+        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(own))}
 
 
 def evaluate(
@@ -104,7 +116,12 @@ def evaluate(
 
     Each is a Graph, the result of `discover` or `simulate`, a run folder or a graph file.
     """
-    found = compare(*load_pair(estimate, truth, encoding))
+    graphs = load_pair(estimate, truth, encoding)
+    found = compare(*graphs)
+    between_variables = summary = None
+    if found.compared_as == "lagged":
+        between_variables = _scores(found, lambda edge: folded(edge).source != edge.target)
+        summary = _scores(compare_summaries(*graphs, self_edges=False))
     right, missing, extra = len(found.right), len(found.missing), len(found.extra)
     backwards, undirected = len(found.reversed), len(found.undirected)
     shared = right + backwards + undirected
@@ -112,8 +129,8 @@ def evaluate(
     distances, unavailable = _distances(found)
     latents = [name for name in found.latents if name not in found.unmatched]
     return Evaluation(
-        **vars(Scores.of(right, estimated, true, shd=missing + extra + backwards + undirected)),
-        skeleton=Scores.of(shared, estimated, true, shd=missing + extra),
+        **vars(_scores(found)),
+        skeleton=_skeleton_scores(found),
         placed_right=_share_placed_right(found),
         cpdag_shd=distances.get("cpdag_shd"),
         sid=distances.get("sid"),
@@ -139,7 +156,23 @@ def evaluate(
         missing_latents=dict(found.unmatched),
         extra_latents=tuple(name for name in latents if name not in found.matches),
         warnings=tuple(_warnings(found)),
+        compared_as=found.compared_as,
+        between_variables=between_variables,
+        summary=summary,
+        notes=found.notes,
     )
+
+
+def _scores(found: Comparison, counts: Callable[[Edge], bool] = lambda edge: True) -> Scores:
+    groups = found.right, found.reversed + found.undirected, found.extra, found.missing
+    right, wrong, extra, missing = (sum(map(counts, edges)) for edges in groups)
+    return Scores.of(right, right + wrong + extra, right + wrong + missing, wrong + extra + missing)
+
+
+def _skeleton_scores(found: Comparison) -> Scores:
+    """The two arrows of a pair in a summary graph are one link."""
+    estimated, true = (set(map(edge_ends, x.edges)) for x in (found.estimate, found.truth))
+    return Scores.of(len(estimated & true), len(estimated), len(true), len(estimated ^ true))
 
 
 def _share_placed_right(found: Comparison) -> float | None:
@@ -197,8 +230,8 @@ def _structure(
 
 def _warnings(found: Comparison) -> Iterator[str]:
     """Two edge lists can never mismatch, so a different spelling would pass for a poor estimate."""
-    columns = set(found.estimate.nodes).difference(found.latents)
-    true_columns = set(found.truth.nodes).difference(found.latents)
+    columns = set(variables_of(found.estimate)).difference(found.latents)
+    true_columns = set(variables_of(found.truth)).difference(found.latents)
     only_estimated, only_true = sorted(columns - true_columns), sorted(true_columns - columns)
     if columns and true_columns and columns.isdisjoint(true_columns):
         yield "The two edge lists share no name. Check that they spell their nodes alike."

@@ -1,8 +1,10 @@
 """An estimate laid over the truth, edge by edge. Metrics and pictures both count from here."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import Literal
 
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import (
@@ -14,10 +16,13 @@ from dicd_cli.graph.graph import (
     named_latents,
     refuse_bidirected,
 )
+from dicd_cli.graph.lags import earlier_values, folded, is_lagged, summary_graph, without_lags
 from dicd_cli.graph.matching import match_latents
 from dicd_cli.wording import listed
 
 _EMPTY = Graph((), ())
+
+Timing = Literal["lagged", "summary"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,9 @@ class Comparison:
     those of both graphs, and `matches` gives a matched one's name in the truth. `unmatched` does
     so for the other true latents, which are renamed only if the estimate uses their names.
     `estimate` and `truth` are the two graphs under these names.
+
+    `compared_as` is "lagged" if both graphs are, and "summary" if they are compared as summary
+    graphs. There a pair that either graph joins both ways counts once for each direction.
     """
 
     nodes: tuple[str, ...]
@@ -44,22 +52,59 @@ class Comparison:
     unmatched: Mapping[str, str] = field(default_factory=dict)
     estimate: Graph = field(default=_EMPTY, compare=False, repr=False)
     truth: Graph = field(default=_EMPTY, compare=False, repr=False)
+    compared_as: Timing | None = None
+    notes: tuple[str, ...] = ()
 
 
 def compare(estimate: Graph, truth: Graph) -> Comparison:
-    """Match columns by name and latents by their edges. A node an edge list lacks is isolated."""
+    """Match columns by name and latents by their edges. A node an edge list lacks is isolated.
+
+    Two lagged graphs share their earlier values. Beside a graph without lags, one is summarised.
+    """
+    estimate, truth = _assembled(estimate, "the estimate"), _assembled(truth, "the truth")
+    earlier = earlier_values(estimate) + earlier_values(truth)
+    if is_lagged(estimate) and is_lagged(truth):
+        widened = (
+            replace(x, nodes=(*dict.fromkeys(x.nodes + earlier),)) for x in (estimate, truth)
+        )
+        return replace(_overlaid(*widened), compared_as="lagged")
+    lagged, plain = (estimate, truth) if is_lagged(estimate) else (truth, estimate)
+    # A graph without lags may still have a column named `x[t-1]`, which then matches by its name.
+    if not is_lagged(lagged) or not set(earlier).isdisjoint(plain.nodes):
+        return _overlaid(without_lags(estimate), without_lags(truth))
+
+    self_edges = any(edge.source == edge.target for edge in plain.edges)
+    note = (
+        f"Only the {'estimate' if lagged is estimate else 'truth'} has lags, so its summary graph"
+        " is compared: an arrow wherever one variable acts on another at any lag."
+    )
+    if not self_edges and any(x.source == x.target for x in map(folded, lagged.edges)):
+        note += " Self-lags are left out, since the other graph has no self-edges."
+    return replace(compare_summaries(estimate, truth, self_edges=self_edges), notes=(note,))
+
+
+def compare_summaries(estimate: Graph, truth: Graph, *, self_edges: bool) -> Comparison:
+    summaries = (summary_graph(graph, self_edges=self_edges) for graph in (estimate, truth))
+    return replace(_overlaid(*summaries), compared_as="summary")
+
+
+def _overlaid(estimate: Graph, truth: Graph) -> Comparison:
     latents, true_latents = named_latents(estimate), _true_latents(estimate, truth)
     _check_names(estimate, truth, {*latents, *true_latents})
-    estimate, truth = _assembled(estimate, "the estimate"), _assembled(truth, "the truth")
 
     matches = match_latents(estimate, truth, latents, true_latents)
     unmatched = _name_apart([n for n in true_latents if n not in matches.values()], estimate, truth)
     truth = _renamed(truth, {old: new for new, old in (matches | unmatched).items()})
-    unseen = {edge_ends(edge): edge for edge in truth.edges}
+    two_way = _two_way_pairs(estimate) | _two_way_pairs(truth)
+
+    def place(edge: Edge) -> tuple[frozenset[str], str | None]:
+        return edge_ends(edge), edge.source if edge_ends(edge) in two_way else None
+
+    unseen = {place(edge): edge for edge in truth.edges}
 
     right, backwards, undirected, extra = [], [], [], []
     for edge in estimate.edges:
-        true_edge = unseen.pop(edge_ends(edge), None)
+        true_edge = unseen.pop(place(edge), None)
         if true_edge is None:
             extra.append(edge)
         elif edge.marks != true_edge.marks:
@@ -81,6 +126,11 @@ def compare(estimate: Graph, truth: Graph) -> Comparison:
         estimate=estimate,
         truth=truth,
     )
+
+
+def _two_way_pairs(graph: Graph) -> set[frozenset[str]]:
+    """Only a summary graph has any."""
+    return {ends for ends, edges in Counter(map(edge_ends, graph.edges)).items() if edges > 1}
 
 
 def _assembled(graph: Graph, label: str) -> Graph:

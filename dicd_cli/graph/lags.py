@@ -57,6 +57,13 @@ def with_named_lags(graph: Graph) -> Graph:
     return replace(graph, nodes=_in_time_order(graph.nodes, edges), edges=edges)
 
 
+def without_lags(graph: Graph) -> Graph:
+    """With its earlier values as ordinary nodes."""
+    if not is_lagged(graph):
+        return graph
+    return replace(graph, edges=tuple(replace(edge, lag=None) for edge in graph.edges))
+
+
 def folded(edge: Edge) -> Edge:
     """The edge from its source's variable, whatever the lag."""
     return replace(edge, source=split_lag(edge.source)[0]) if edge.lag else edge
