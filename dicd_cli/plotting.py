@@ -144,8 +144,8 @@ def _checked_shape(
 def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
     size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.edges), 'edge')}"
     linked = as_node_link(scene)
-    feasible = can_lay_out(linked.nodes, linked.edges)
-    readable = max(len(scene.nodes), len(scene.edges)) <= MOST_READABLE
+    feasible = can_lay_out(linked.nodes, linked.arrows)
+    readable = max(len(scene.nodes), len(scene.arrows)) <= MOST_READABLE
     if kind == "graph" and not feasible:
         raise InputError(
             f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"

@@ -7,7 +7,16 @@ from typing import NamedTuple
 from dicd_cli.choices import is_unknown
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import INK, LATENT_FILL, MUTED_INK, NODE_FILL
-from dicd_cli.drawing.scene import HIDDEN, DrawnEdge, Line, Scene, as_node_link, line_width
+from dicd_cli.drawing.scene import (
+    HIDDEN,
+    LAG_MEANING,
+    DrawnEdge,
+    Line,
+    Scene,
+    as_node_link,
+    lag_text,
+    line_width,
+)
 from dicd_cli.io.graphs import dot
 from dicd_cli.wording import printable
 
@@ -37,6 +46,8 @@ _LOOKS_WITH_DIRECTIONS = _LOOKS | {
 
 # Graphviz outlines a head with the line's own pen, so a hollow one grows with it to stay open.
 HOLLOW_SIZE_PER_POINT = 0.25
+
+_LAG_FONT = {"fontname": "Helvetica", "fontsize": "10"}
 
 
 def dot_picture(scene: Scene) -> str:
@@ -88,6 +99,9 @@ def _attributes(drawn: DrawnEdge, look: _Look, layers: Layers | None) -> str:
         "penwidth": f"{line_width(drawn.size):.2f}",
         **dot.edge_attributes(edge),
     }
+    if edge.lag:  # Each lag has an arrow of its own, so the graph reads back whole.
+        question = "? " * (drawn.direction == "ambiguous")
+        attributes |= {"label": f'" {question}{lag_text([edge.lag])}"', **_LAG_FONT}
     if layers and edge.source not in layers.parents.get(edge.target, ()):
         attributes["constraint"] = "false"
     return ", ".join(f"{key}={literal}" for key, literal in attributes.items())
@@ -106,6 +120,8 @@ def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
     if scene.layers:
         unplaced = " Dashed box: unplaced column." if scene.layers.unplaced else ""
         lines.append(f"Ellipse: latent. Box: measured column.{unplaced}")
+    if scene.lags:
+        lines.append(f"{LAG_MEANING.capitalize()}.")
     styles = dict(scene.legend)
     if scene.hidden:
         lines.append(f"Dashed box: hidden common cause ({len(scene.hidden):,}).")

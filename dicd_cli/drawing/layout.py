@@ -7,10 +7,11 @@ Lengths are in points, and y runs upwards.
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pygraphviz
+from matplotlib.bezier import BezierSegment
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import is_unknown
@@ -30,6 +31,9 @@ ISOLATED_GAP = 10.0
 LAYER_GAP_BY_ARRIVALS = {12: 42.0, 30: 85.0}
 # Further room between layers, so that a question mark leaves some of its line to be seen.
 QUESTION_ROOM = 12.0
+# Where arrows have tags for their lags, the further room along them and the factor on the gap
+# between them, by direction: a tag is wider than it is high. The gap also opens a feedback loop.
+TAG_ROOM = {"LR": (34.0, 2.0), "TB": (12.0, 2.8)}
 # Width over height of the page or screen on which the picture should come out largest.
 PAGE_SHAPE = 1.4
 # Arrows between rows of wide boxes lie flat and hide each other, so columns win a near tie.
@@ -53,6 +57,22 @@ class Route:
 
     spline: Floats
     tip: Point | None
+
+    @property
+    def length(self) -> float:
+        return float(self._course[1][-1])
+
+    def at(self, shares: Floats) -> Floats:
+        """The points at these shares of the length. A spline's pieces differ widely in theirs."""
+        points, travelled = self._course
+        return np.transpose([np.interp(shares * self.length, travelled, x) for x in points.T])
+
+    @cached_property
+    def _course(self) -> tuple[Floats, Floats]:
+        """Points along the spline, and the distance to each."""
+        steps, starts = np.linspace(0, 1, 9), range(0, len(self.spline) - 1, 3)
+        points = np.vstack([BezierSegment(self.spline[at : at + 4])(steps) for at in starts])
+        return points, np.append(0, np.cumsum(np.hypot(*np.diff(points, axis=0).T)))
 
 
 @dataclass(frozen=True)
@@ -140,15 +160,18 @@ def _best_orientation(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) ->
 
 
 def _run_graphviz(
-    boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], **attributes: object
+    boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], rankdir: str, **attributes: object
 ) -> Layout:
     names = list(boxes)
     points, arrivals = _workload(names, edges)
     room = QUESTION_ROOM if any(drawn.direction == "ambiguous" for drawn in edges) else 0.0
+    tag_room, spread = TAG_ROOM[rankdir] if any(drawn.lags for drawn in edges) else (0.0, 1.0)
+    room = max(room, tag_room)
     graph = pygraphviz.AGraph(
         directed=True,
         strict=False,
-        nodesep=interpolated(NODE_GAP_BY_POINTS, points) / POINTS_PER_INCH,
+        rankdir=rankdir,
+        nodesep=spread * interpolated(NODE_GAP_BY_POINTS, points) / POINTS_PER_INCH,
         ranksep=(interpolated(LAYER_GAP_BY_ARRIVALS, arrivals) + room) / POINTS_PER_INCH,
         nslimit=PLACEMENT_ROUNDS,
         **attributes,

@@ -2,14 +2,16 @@
 
 The graph's own has a row for each cause, a column for each effect and a marker for each edge. An
 arrow of unknown direction has a hollow marker, and hidden common causes have the first rows, above
-a dashed line. The other is a heat map of how often two columns share a latent parent.
+a dashed line. A lagged graph has a block of columns for each lag. The other is a heat map of how
+often two columns share a latent parent.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import partial
-from itertools import product
+from itertools import groupby, product
+from typing import TypeVar
 
 import numpy as np
 from matplotlib import colormaps
@@ -61,9 +63,15 @@ MOST_HEAT_NAMES = 70
 # Past this share a cell is too dark for dark digits.
 DARK_SHARE = 0.6
 
+# A column of the graph's matrix: an effect, and a lag.
+_Slot = tuple[str, int]
+_Name = TypeVar("_Name", str, _Slot)
+
 
 def draw_matrix(scene: Scene) -> Drawing:
-    causes, effects = _causes_and_effects(scene)
+    causes, names = _causes_and_effects(scene)
+    slots = _slots(scene, names)
+    effects = [name for name, _ in slots]
     height, width = max(len(causes), 1), max(len(effects), 1)
     count = max(height, width)
     stride = 1 if count <= MOST_NAMED_ROWS else math.ceil(count / OVERVIEW_NAMES)
@@ -73,7 +81,9 @@ def draw_matrix(scene: Scene) -> Drawing:
     top = -(len(hidden) + 0.5) * stride if hidden else -0.5
     axes = page.new_axes(cell * width, cell * (height - 0.5 - top))
     axes.set(xlim=(-0.5, width - 0.5), ylim=(height - 0.5, top))
-    if scene.layers:
+    if scene.lags:
+        _separate_lags(axes, slots, _places(causes), cell)
+    elif scene.layers:
         _separate_layers(axes, scene.layers, causes, effects)
     else:
         ends = [-0.5, count - 0.5]
@@ -91,12 +101,16 @@ def draw_matrix(scene: Scene) -> Drawing:
 
     any_hollow = any(is_unknown(drawn.direction) for drawn in scene.edges)
     full = max(MARKER_SHARE * cell, SMALLEST_HOLLOW_MARKER if any_hollow else SMALLEST_MARKER)
-    _draw_markers(axes, scene, hidden | _places(causes), _places(effects), full)
+    _draw_markers(axes, scene, hidden | _places(causes), _places(slots), full)
 
     keys = page.edge_keys(scene, _style_sample, partial(_size_sample, full), _direction_sample)
     if scene.layers and (unplaced := scene.layers.unplaced):
         shading = page.symbol("s", page.SAMPLE_HEIGHT, color=GRID)
         keys.insert(0, {f"unplaced column ({len(unplaced):,})": [shading]})
+    if scene.lags:
+        keys.insert(
+            0, {"Lag: steps from cause to effect. On a diagonal, a variable's own past.": []}
+        )
     if scene.hidden:
         axes.axhline(-stride / 2, color=page.MUTED_INK, linewidth=0.8, dashes=HIDDEN.line.value)
         label = f"hidden common cause ({len(hidden):,}), in the rows above the dashed line"
@@ -156,6 +170,36 @@ def _causes_and_effects(scene: Scene) -> tuple[Sequence[str], Sequence[str]]:
     )
 
 
+def _slots(scene: Scene, effects: Sequence[str]) -> list[_Slot]:
+    """Where whole blocks would be too wide to name, those of the lags lose their empty columns."""
+    lags = sorted({*(scene.lags or [0]), *(0 for _ in scene.hidden)})
+    slots = [(name, lag) for lag in lags for name in effects]
+    if len(slots) <= MOST_NAMED_ROWS:
+        return slots
+    used = {(drawn.edge.target, drawn.edge.lag) for drawn in scene.edges}
+    return [slot for slot in slots if not slot[1] or slot in used]
+
+
+def _separate_lags(axes: Axes, slots: Sequence[_Slot], row: Mapping[str, int], cell: float) -> None:
+    """Rule a line between the blocks, name each below, and mark its diagonal."""
+    blocks, narrowest = {}, len(slots)
+    for lag, own in groupby(range(len(slots)), key=lambda place: slots[place][1]):
+        places = list(own)
+        blocks[f"Lag {lag}"] = (places[0] + places[-1]) / 2
+        narrowest = min(narrowest, len(places))
+        if places[0]:
+            axes.axvline(places[0] - 0.5, color=page.MUTED_INK, linewidth=0.8)
+        diagonal = [row.get(slots[place][0], math.nan) for place in places]
+        axes.plot(places, diagonal, color=page.RULE, linewidth=0.6, zorder=0.9)
+    below = axes.secondary_xaxis("bottom")
+    room = narrowest * cell
+    text = min(NAME_TEXT * max(1.0, cell * len(slots) / page.LARGEST_UNSCALED), NAME_SHARE * room)
+    turn = 90 * any(page.text_width(name, text) > NAME_SHARE * room for name in blocks)
+    below.set_xticks(list(blocks.values()), list(blocks), rotation=turn)
+    below.tick_params(length=0, labelsize=text)
+    below.spines[:].set_visible(False)
+
+
 def _separate_layers(
     axes: Axes, layers: Layers, causes: Sequence[str], effects: Sequence[str]
 ) -> None:
@@ -170,12 +214,12 @@ def _separate_layers(
         axes.axvspan(end - len(layers.unplaced), end, color=GRID, linewidth=0, zorder=0)
 
 
-def _places(names: Sequence[str]) -> dict[str, int]:
+def _places(names: Sequence[_Name]) -> dict[_Name, int]:
     return {name: place for place, name in enumerate(names)}
 
 
 def _draw_markers(
-    axes: Axes, scene: Scene, row: Mapping[str, int], column: Mapping[str, int], full: float
+    axes: Axes, scene: Scene, row: Mapping[str, int], column: Mapping[_Slot, int], full: float
 ) -> None:
     """`full` is the side of a marker at full strength."""
     questions = []
@@ -183,13 +227,14 @@ def _draw_markers(
     markers: dict[tuple[Style, bool], list[tuple[int, int, float]]] = defaultdict(list)
     for drawn in (*scene.hidden_edges, *scene.edges):
         cause, effect, area = drawn.edge.source, drawn.edge.target, _area(drawn.size)
+        lag = drawn.edge.lag or 0
         alike = markers[drawn.style, is_unknown(drawn.direction)]
-        alike.append((column[effect], row[cause], area))
+        alike.append((column[effect, lag], row[cause], area))
         if not drawn.edge.directed:
-            alike.append((column[cause], row[effect], area))
+            alike.append((column[cause, lag], row[effect], area))
         # An ambiguous arrow puts a question mark in the cell that its reverse would have.
-        if drawn.direction == "ambiguous" and effect in row and cause in column:
-            questions.append((column[cause], row[effect]))
+        if drawn.direction == "ambiguous" and effect in row and (cause, lag) in column:
+            questions.append((column[cause, lag], row[effect]))
 
     if questions:
         x, y = np.transpose(questions)

@@ -5,17 +5,17 @@ as well. Latents are ellipses, layer by layer, and the columns below them are a 
 A hidden common cause is a dashed box.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.bezier import BezierSegment
-from matplotlib.font_manager import FontProperties
 from matplotlib.patches import Ellipse, FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
-from matplotlib.textpath import text_to_path
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, is_unknown
-from dicd_cli.drawing import page
+from dicd_cli.drawing import lag_marks, page
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, lay_out
@@ -23,10 +23,13 @@ from dicd_cli.drawing.page import Drawing, Key, Point
 from dicd_cli.drawing.scene import (
     HIDDEN,
     HIDDEN_ARROW_SIZE,
+    LAG_MEANING,
     UNSIGNED,
+    DrawnEdge,
     Scene,
     Style,
     as_node_link,
+    bundled,
     line_width,
 )
 
@@ -35,8 +38,6 @@ NAME_TEXT = 11.0
 HEADING_TEXT = 10.0
 HEADING_GAP = 9.0
 LINE_SPACING = 1.25
-# From the middle of a line of text down to its baseline, as a share of the font's size.
-BASELINE_DROP = 0.35
 NAME_COLUMNS = 24
 # A list has room for wider names than a graph of boxes, and every extra line lengthens it.
 LISTED_NAME_COLUMNS = 48
@@ -74,18 +75,35 @@ def draw_node_link(scene: Scene) -> Drawing:
         name: page.wrapped(page.shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes
     }
     labels |= scene.labels
-    boxes = {name: _box_around(lines, BOX_PADDING) for name, lines in labels.items()}
-    layout = lay_out(boxes, scene.edges)
-    axes = _axes_with_edges(scene, layout)
+    loops: dict[str, list[DrawnEdge]] = {name: [] for name in labels}
+    for drawn in sorted(bundled(x for x in scene.edges if x.is_self_lag), key=lambda x: x.lags):
+        loops[drawn.edge.source].append(drawn)
+    boxes = {name: _box_around(lines, BOX_PADDING, loops[name]) for name, lines in labels.items()}
+    layout = lay_out(boxes, scene.arrows)
+    axes = _axes_with_edges(scene.arrows, layout)
     for name in scene.nodes:
         shape = _dashed_box if name in scene.hidden else _rounded_box
         outline = shape(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
-        _draw_node(axes, outline, labels[name], layout.centres[name])
+        (x, y), row = layout.centres[name], lag_marks.LOOP_ROW
+        _draw_node(axes, outline, labels[name], (x, y + len(loops[name]) * row / 2))
+        bottom = y - (boxes[name][1] - BOX_PADDING[1]) / 2
+        for number, drawn in enumerate(reversed(loops[name])):
+            _add(axes, lag_marks.loop_row(drawn, (x, bottom + (number + 0.4) * row)))
     key = {
         f"hidden common cause ({len(scene.hidden):,})": [_dashed_box((0, 0), SAMPLE_NODE)],
         HIDDEN.name: _arrow(SAMPLE_ROUTE, HIDDEN, HIDDEN_ARROW_SIZE),
     }
-    return Drawing(axes, [key if scene.hidden else {}, *_edge_keys(scene)])
+    return Drawing(axes, [key if scene.hidden else {}, _lag_key(scene), *_edge_keys(scene)])
+
+
+def _lag_key(scene: Scene) -> Key:
+    key: dict[str, page.Sample] = {}
+    if any(drawn.lags for drawn in scene.arrows):
+        sample = lag_marks.tag("", (SAMPLE_LINE / 2, 0), UNSIGNED)
+        key[LAG_MEANING] = [*_arrow(SAMPLE_ROUTE, UNSIGNED), *sample]
+    if count := sum(drawn.is_self_lag for drawn in scene.edges):
+        key[f"follows its own past ({count:,})"] = lag_marks.loop((0, 0), UNSIGNED)
+    return key
 
 
 def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
@@ -104,9 +122,10 @@ def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
     boxes |= of_one_width(layers.columns, COLUMN_PADDING, 1.0)
     for layer in layers.by_height.values():
         boxes |= of_one_width(layer, LATENT_PADDING, ELLIPSE_GROWTH)
-    layout = lay_out_layers(layers, boxes, scene.edges)
+    arrows = bundled(scene.edges)
+    layout = lay_out_layers(layers, boxes, arrows)
 
-    axes, key = _axes_with_edges(scene, layout), {}
+    axes, key = _axes_with_edges(arrows, layout), {}
     for meaning, names, shape in (
         ("latent", layers.latents, _ellipse),
         ("measured column", layers.columns, _rounded_box),
@@ -138,10 +157,11 @@ def _add_headings(axes: Axes, layers: Layers, layout: Layout, boxes: dict[str, P
         heading("Unplaced: under no latent", layout.width / 2, top)
 
 
-def _box_around(lines: list[str], padding: Point) -> Point:
-    font = FontProperties(family=[page.FONT], size=NAME_TEXT)
-    width = max(text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines)
-    height = len(lines) * NAME_TEXT * LINE_SPACING
+def _box_around(lines: list[str], padding: Point, loops: Sequence[DrawnEdge] = ()) -> Point:
+    width = max(
+        [*(page.text_width(x, NAME_TEXT) for x in lines), *map(lag_marks.loop_width, loops)]
+    )
+    height = len(lines) * NAME_TEXT * LINE_SPACING + len(loops) * lag_marks.LOOP_ROW
     return max(width + padding[0], NARROWEST_BOX), height + padding[1]
 
 
@@ -168,20 +188,25 @@ def _draw_node(
     axes.add_artist(outline).set_clip_on(False)
     # One text a line: an SVG then aligns each, whatever font its viewer has.
     for number, line in enumerate(lines):
-        rise = ((len(lines) - 1) / 2 - number) * LINE_SPACING - BASELINE_DROP
+        rise = ((len(lines) - 1) / 2 - number) * LINE_SPACING - page.BASELINE_DROP
         axes.text(at[0], at[1] + rise * NAME_TEXT, line, size=NAME_TEXT, ha=align, va="baseline")
 
 
-def _axes_with_edges(scene: Scene, layout: Layout) -> Axes:
+def _axes_with_edges(arrows: Sequence[DrawnEdge], layout: Layout) -> Axes:
     # A graph with no nodes still gets a page, for its legend.
     width, height = max(layout.width, 1.0), max(layout.height, 1.0)
     axes = page.new_axes(width, height)
     axes.set(xlim=(0, width), ylim=(0, height))
     axes.set_axis_off()
-    for drawn, route in zip(scene.edges, layout.routes, strict=True):
-        for part in _arrow(route, drawn.style, drawn.size, drawn.direction):
-            axes.add_artist(part).set_clip_on(False)
+    for drawn, route in zip(arrows, layout.routes, strict=True):
+        _add(axes, _arrow(route, drawn.style, drawn.size, drawn.direction))
+    _add(axes, lag_marks.tags(arrows, layout.routes))
     return axes
+
+
+def _add(axes: Axes, parts: Sequence[Artist]) -> None:
+    for part in parts:
+        axes.add_artist(part).set_clip_on(False)
 
 
 def _arrow(
@@ -195,7 +220,7 @@ def _arrow(
     if route.tip is not None:
         parts.append(_head(route.spline[-1], route.tip, style.colour, direction))
     if direction == "ambiguous":
-        parts += _badge(_halfway(route.spline), style.colour)
+        parts += _badge(route.at(np.array([0.5]))[0], style.colour)
     return parts
 
 
@@ -211,16 +236,6 @@ def _head(base: Floats, tip: Point, colour: str, direction: Direction | None) ->
         # Where two heads overlap, the one in doubt must not be taken for the other.
         zorder=ABOVE_LINES + hollow,
     )
-
-
-def _halfway(spline: Floats) -> Point:
-    """By length, since the pieces of a spline differ widely in theirs."""
-    steps = np.linspace(0, 1, 9)
-    pieces = (BezierSegment(spline[start : start + 4]) for start in range(0, len(spline) - 1, 3))
-    points = np.vstack([piece(steps) for piece in pieces])
-    travelled = np.append(0, np.cumsum(np.hypot(*np.diff(points, axis=0).T)))
-    x, y = (float(np.interp(travelled[-1] / 2, travelled, axis)) for axis in points.T)
-    return x, y
 
 
 def _badge(centre: Point, colour: str) -> list[Patch]:

@@ -21,7 +21,7 @@ from matplotlib.markers import MarkerStyle
 from matplotlib.offsetbox import AnchoredOffsetbox, AuxTransformBox, HPacker, TextArea, VPacker
 from matplotlib.patches import PathPatch
 from matplotlib.path import Path
-from matplotlib.textpath import TextPath
+from matplotlib.textpath import TextPath, text_to_path
 from matplotlib.transforms import Affine2D, Bbox, Transform
 
 from dicd_cli.choices import Direction
@@ -44,6 +44,9 @@ LATENT_FILL = "#fdf3d0"
 POINTS_PER_INCH = 72
 # matplotlib ships this font, so pictures need none from the system.
 FONT = "DejaVu Sans"
+
+# From the middle of a line of text down to its baseline, as a share of the font's size.
+BASELINE_DROP = 0.35
 
 LEGEND_TEXT = 9.0
 TITLE_TEXT = 13.0
@@ -136,6 +139,11 @@ def symbol(marker: str | Path, side: float, centre: Point = (0, 0), **look: Any)
     style = MarkerStyle(marker)
     placed = style.get_transform() + Affine2D().scale(side).translate(*centre)
     return PathPatch(style.get_path().transformed(placed), **look)
+
+
+def text_width(text: str, size: float) -> float:
+    font = FontProperties(family=[FONT], size=size)
+    return text_to_path.get_text_width_height_descent(text, font, False)[0]
 
 
 def shortened(name: str, longest: int) -> str:

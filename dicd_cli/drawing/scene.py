@@ -4,13 +4,17 @@ An edge's style gives its sign, or its verdict against the truth, and its size g
 No two styles in a picture are told apart by red against green, or by colour alone: they differ in
 line and in marker too. Right edges are pale, so that mistakes stand out even in greyscale. So are
 the arrows of hidden common causes, which are no edges of the graph.
+
+A lagged graph is folded: its scene has a node for each variable, and its edges keep their lags.
 """
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cached_property
+from itertools import groupby
 
 import networkx as nx
 
@@ -26,6 +30,7 @@ from dicd_cli.graph.graph import (
     named_latents,
     shows_directions,
 )
+from dicd_cli.graph.lags import arrows_by_pair, folded, variables_of
 from dicd_cli.wording import abridged
 
 # Line widths in points. The thinnest still prints; the thickest still leaves an arrowhead distinct.
@@ -43,6 +48,8 @@ HIDDEN_ARROW_SIZE = 0.25
 
 # Of the edges that the legend names.
 MOST_PAIRS = 4
+
+LAG_MEANING = "lag, in steps from cause to effect (0 if unmarked)"
 
 
 class Line(Enum):
@@ -94,12 +101,20 @@ class Scale:
 
 @dataclass(frozen=True)
 class DrawnEdge:
-    """`size` comes from the scene's scale. `direction` is None where the picture makes no claim."""
+    """`size` comes from the scene's scale. `direction` is None where the picture makes no claim.
+
+    `lags` are written on an arrow that stands for one or more edges, if any of them is lagged.
+    """
 
     edge: Edge
     style: Style
     size: float | None
     direction: Direction | None = None
+    lags: tuple[int, ...] = ()
+
+    @property
+    def is_self_lag(self) -> bool:
+        return bool(self.edge.lag) and self.edge.source == self.edge.target
 
 
 @dataclass(frozen=True)
@@ -108,7 +123,8 @@ class Scene:
 
     `legend` maps each label to its style. A graph with latents has `layers`, and `labels` has the
     lines of those that show more than their name. A run's hidden common causes are not among the
-    nodes: `hidden` has the arrows of each, the strongest first.
+    nodes: `hidden` has the arrows of each, the strongest first. `notes` say how two graphs
+    were made comparable.
     """
 
     nodes: tuple[str, ...]
@@ -120,6 +136,7 @@ class Scene:
     labels: Mapping[str, list[str]] = field(default_factory=dict)
     hidden: Mapping[str, Sequence[DrawnEdge]] = field(default_factory=dict)
     assumption: str = FOOTNOTE
+    notes: Sequence[str] = ()
 
     def label(self, name: str) -> list[str]:
         return self.labels.get(name, [name])
@@ -129,6 +146,17 @@ class Scene:
         """The legend's label of each direction that is shown."""
         counts = Counter(drawn.direction for drawn in self.edges)
         return {f"{text} ({counts[key]:,})": key for key, text in MEANINGS.items() if counts[key]}
+
+    @cached_property
+    def arrows(self) -> tuple[DrawnEdge, ...]:
+        """Those that run from box to box, which a self-lag does not."""
+        return bundled(drawn for drawn in self.edges if not drawn.is_self_lag)
+
+    @property
+    def lags(self) -> list[int]:
+        """Those that the edges have, in order. Empty unless one is above 0."""
+        lags = sorted({drawn.edge.lag or 0 for drawn in self.edges})
+        return lags if any(lags) else []
 
     @property
     def hidden_edges(self) -> tuple[DrawnEdge, ...]:
@@ -141,13 +169,14 @@ class Scene:
         pairs = [f"{e.source}→{e.target}" for e in marked if e.evidence == "confounding"]
         doubt = "Confounding: a hidden cause of both ends fits as well as"
         confounded = [f"{doubt} {abridged(pairs, most=MOST_PAIRS)}."] if pairs else []
-        return [*confounded, self.assumption] if self.directions else []
+        return [*self.notes, *confounded, self.assumption] if self.directions else [*self.notes]
 
 
 def with_hidden_causes(scene: Scene, edges: Sequence[Edge]) -> Scene:
     """They are left out beside a truth that has latents, or nodes of the same names."""
     if scene.layers or not {edge.source for edge in edges}.isdisjoint(scene.nodes):
         return scene
+    edges = [edge for edge in edges if edge.target in scene.nodes]  # and not an earlier value
     hidden: dict[str, list[DrawnEdge]] = {edge.source: [] for edge in edges}
     for edge in sorted(edges, key=lambda edge: -(edge.strength or 0)):
         hidden[edge.source].append(DrawnEdge(edge, HIDDEN, bounded_strength(edge)))
@@ -167,6 +196,27 @@ def as_node_link(scene: Scene) -> Scene:
     return replace(scene, nodes=nodes, edges=edges, labels=labels)
 
 
+def bundled(edges: Iterable[DrawnEdge]) -> tuple[DrawnEdge, ...]:
+    """Edges that differ only in lag and size become one arrow, as wide as the strongest."""
+    bundles: dict[object, list[DrawnEdge]] = {}
+    for x in edges:
+        look = x.edge.directed, x.style, x.direction, x.is_self_lag
+        bundles.setdefault((x.edge.source, x.edge.target, *look), []).append(x)
+
+    def arrow(own: list[DrawnEdge]) -> DrawnEdge:
+        lags = tuple(sorted({x.edge.lag or 0 for x in own}))
+        return replace(max(own, key=lambda x: x.size or 0), lags=lags if any(lags) else ())
+
+    return tuple(map(arrow, bundles.values()))
+
+
+def lag_text(lags: Sequence[int]) -> str:
+    """As in "lag 1", "lags 0, 2" and "lags 1–4"."""
+    runs = ([x for _, x in run] for _, run in groupby(enumerate(lags), lambda x: x[1] - x[0]))
+    parts = (f"{x[0]}–{x[-1]}" if len(x) > 2 else ", ".join(map(str, x)) for x in runs)
+    return f"lag{'s' * (len(lags) > 1)} {', '.join(parts)}"
+
+
 def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     """One graph, with edges styled by sign."""
     signed = has_coefficients(graph)
@@ -177,17 +227,23 @@ def signed_scene(graph: Graph, title: str | None = None) -> Scene:
         return POSITIVE if edge.weight > 0 else NEGATIVE
 
     scale, graded = _scale_of(graph.edges, "graph"), shows_directions(graph)
-    edges = tuple(_drawn(edge, style(edge), scale, graded) for edge in graph.edges)
+    edges = tuple(_drawn(folded(edge), style(edge), scale, graded) for edge in graph.edges)
     counts = Counter(drawn.style for drawn in edges)
     legend = {f"{s.name} ({counts[s]:,})": s for s in (POSITIVE, NEGATIVE, UNSIGNED) if counts[s]}
+    graph = _folded_graph(graph)
     if latents := named_latents(graph):
         layers = arrange(graph.nodes, graph.edges, heights(graph, latents))
         return Scene(layers.nodes, edges, legend, scale, title, layers)
-    return Scene(_causal_order(graph.nodes, graph.edges), edges, legend, scale, title)
+    # Within a feedback loop, the edges of one time still set an order.
+    nodes = _causal_order(graph.nodes, tuple(edge for edge in graph.edges if edge.lag == 0))
+    return Scene(_causal_order(nodes, graph.edges), edges, legend, scale, title)
 
 
 def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> Scene:
-    """Both graphs at once, with edges styled by verdict and nodes in the truth's order."""
+    """Both graphs at once, with edges styled by verdict and nodes in the truth's order.
+
+    An arrow of a summary graph is drawn as the edges behind it, so that their lags show.
+    """
     comparison = compare(estimate, truth)
     verdicts = {
         RIGHT: comparison.right,
@@ -199,26 +255,37 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
     if not comparison.undirected:
         del verdicts[UNDIRECTED]
     scale, graded = _scale_of(estimate.edges, "estimate"), shows_directions(estimate)
+
+    def behind(members: Sequence[Edge], graph: Graph) -> list[Edge]:
+        if comparison.compared_as != "summary":
+            return list(map(folded, members))
+        arrows = arrows_by_pair(graph)
+        return [x for edge in members for x in arrows.get((edge.source, edge.target), [edge])]
+
     edges = tuple(
         DrawnEdge(edge, style, None) if style is MISSING else _drawn(edge, style, scale, graded)
         for style, members in verdicts.items()
-        for edge in members
+        for edge in behind(members, truth if style is MISSING else estimate)
     )
     legend = {f"{style.name} ({len(members):,})": style for style, members in verdicts.items()}
+    own, true = _folded_graph(comparison.estimate), _folded_graph(comparison.truth)
+    nodes = comparison.nodes
+    if comparison.compared_as == "lagged":
+        nodes = tuple(dict.fromkeys(own.nodes + true.nodes))
     if not comparison.latents:
         # The estimate orders the nodes that the truth leaves tied.
-        nodes = _causal_order(_causal_order(comparison.nodes, estimate.edges), truth.edges)
-        return Scene(nodes, edges, legend, scale, title)
+        nodes = _causal_order(_causal_order(nodes, own.edges), true.edges)
+        return Scene(nodes, edges, legend, scale, title, notes=comparison.notes)
 
     # The estimate's own layers and groups, with what it missed fitted in. The truth's strengths
     # must not draw a node away from its estimated parent.
-    own = comparison.estimate
-    missing = tuple(Edge(e.source, e.target, directed=e.directed) for e in comparison.missing)
-    height = heights(comparison.truth, comparison.latents) | heights(own, named_latents(own))
-    layers = arrange(comparison.nodes, own.edges + missing, height)
+    missed = map(folded, comparison.missing)
+    missing = tuple(Edge(e.source, e.target, directed=e.directed) for e in missed)
+    height = heights(true, comparison.latents) | heights(own, named_latents(own))
+    layers = arrange(nodes, own.edges + missing, height)
     labels = {n: [n, f"truth: {true}"] for n, true in comparison.matches.items() if true != n}
     labels |= {name: [true, "truth only"] for name, true in comparison.unmatched.items()}
-    return Scene(layers.nodes, edges, legend, scale, title, layers, labels)
+    return Scene(layers.nodes, edges, legend, scale, title, layers, labels, notes=comparison.notes)
 
 
 def has_coefficients(graph: Graph) -> bool:
@@ -238,6 +305,10 @@ def bounded_strength(edge: Edge) -> float | None:
 
 def line_width(size: float | None) -> float:
     return PLAIN_LINE if size is None else THINNEST_LINE + size * (THICKEST_LINE - THINNEST_LINE)
+
+
+def _folded_graph(graph: Graph) -> Graph:
+    return replace(graph, nodes=variables_of(graph), edges=tuple(map(folded, graph.edges)))
 
 
 def _drawn(edge: Edge, style: Style, scale: Scale, graded: bool) -> DrawnEdge:

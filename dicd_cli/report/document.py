@@ -20,13 +20,15 @@ from dicd_cli.drawing.matrix import draw_shared_parents
 from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene, has_coefficients
 from dicd_cli.graph.graph import Graph, marked_direction, named_latents, shows_directions
+from dicd_cli.graph.lags import earlier_values, variables_of
 from dicd_cli.io.run_folder import SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.confounders import cause_table, weight_table
+from dicd_cli.report.dependence import dependence_summary
 from dicd_cli.report.environments import INTERVAL, LEVEL, SHADE_STEPS, effect_panels, shift_map
 from dicd_cli.report.tables import edge_table, environment_table, variable_table
 from dicd_cli.version import __version__
-from dicd_cli.wording import counted, hidden_summary, printable
+from dicd_cli.wording import counted, hidden_summary, printable, split_lag
 
 _DESCRIPTIONS = {
     "linear": "a linear model",
@@ -41,8 +43,9 @@ def report_page(
     """`svg` is the picture of the scene, and `caption` has its notes and warnings."""
     shifts, effects, shares = (_sheet(run, name) for name in (SHIFTS, EFFECTS, SHARED_PARENTS))
     graded = graph.edges if shows_directions(graph) else ()
-    identified = (edge for edge in graded if edge.direction == "identified")
+    known = [x for x in graded if x.direction == "identified" and x.evidence == "knowledge"]
     nominal = {name for name, kind, _ in (run.variables if run else ()) if kind == "nominal"}
+    nominal |= {name for name in earlier_values(graph) if split_lag(name)[0] in nominal}
     children = {name: [x.edge.target for x in own] for name, own in scene.hidden.items()}
     script = _asset("page.js")
     template = _templates().get_template("page.html")
@@ -54,8 +57,10 @@ def report_page(
         policy=_policy(script),
         run=run,
         summary=[_size(graph), *(_origin(run) if run else ())],
+        dependence=list(dependence_summary(run.section("dependence") if run else {})),
         directions=Counter(map(marked_direction, graded)),
-        from_knowledge=sum(edge.evidence == "knowledge" for edge in identified),
+        from_knowledge=sum(not edge.lag for edge in known),
+        from_time=sum(bool(edge.lag) for edge in known),
         confounded=sum(edge.evidence == "confounding" for edge in graded),
         assumption=scene.assumption,
         hidden_summary=hidden_summary(children),
@@ -67,6 +72,7 @@ def report_page(
         has_latents=bool(named_latents(graph)),
         sought_latents=_sought_latents(graph, run),
         verdicts=list(scene.legend) if compared else [],
+        comparison_notes=scene.notes,
         picture=_inline(svg, "The graph. The table of edges holds the same in words."),
         caption=caption,
         edges=edge_table(scene, compared),
@@ -81,10 +87,14 @@ def report_page(
 
 def _size(graph: Graph) -> str:
     latents = len(named_latents(graph))
-    nodes = counted(len(graph.nodes) - latents, "measured variable" if latents else "variable")
+    nodes = counted(
+        len(variables_of(graph)) - latents, "measured variable" if latents else "variable"
+    )
     hidden = f" and {counted(latents, 'hidden one')}" if latents else ""
     edges = counted(len(graph.edges), "edge") if graph.edges else "no edges"
-    return f"The graph has {nodes}{hidden}, with {edges} between them."
+    lagged = sum(bool(edge.lag) for edge in graph.edges)
+    timing = f", {lagged:,} of which {'has' if lagged == 1 else 'have'} a lag" if lagged else ""
+    return f"The graph has {nodes}{hidden}, with {edges} between them{timing}."
 
 
 def _origin(run: SavedRun) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from dicd_cli.drawing.scene import MISSING, DrawnEdge, Scene, repeats_strength
@@ -54,6 +54,8 @@ _EVIDENCE = (
     " its tests, so the score was not trusted. Confounding: a hidden common cause of the two ends"
     " fits as well as an edge, so neither need act on the other."
 )
+_TIME_ORDER = " Time order: the cause is an earlier value."
+_LAG = Column("Lag", "number", "The steps of time from cause to effect. At 0 they are of one time.")
 _EDGE_COLUMNS = {
     "weight": Column(
         "Weight",
@@ -99,13 +101,17 @@ def edge_table(scene: Scene, compared: bool) -> Table:
     if all(row.get("weight") in (None, 1.0) for row in rows):
         # These are not coefficients: they come from a 0/1 matrix.
         rows = [row | {"weight": None} for row in rows]
+    columns = dict(_EDGE_COLUMNS)
+    if scene.lags:
+        columns["evidence"] = replace(columns["evidence"], meaning=_EVIDENCE + _TIME_ORDER)
     verdicts = [drawn.style.name if compared else None for drawn in edges]
     return tabulate(
         {
             Column("Cause", "name"): [drawn.edge.source for drawn in edges],
             Column("Effect", "name"): [drawn.edge.target for drawn in edges],
+            _LAG: [drawn.edge.lag for drawn in edges],
             Column("Against the truth", "word"): verdicts,
-            **{column: [row.get(key) for row in rows] for key, column in _EDGE_COLUMNS.items()},
+            **{column: [row.get(key) for row in rows] for key, column in columns.items()},
         }
     )
 
@@ -115,6 +121,8 @@ def _attributes(drawn: DrawnEdge) -> dict[str, object]:
     own = {} if drawn.style is MISSING else drawn.edge.attributes()
     if repeats_strength(drawn.edge):
         own.pop("weight", None)
+    if drawn.edge.lag and own.get("evidence") == "knowledge":
+        own["evidence"] = "time order"
     direction = drawn.direction or own.get("direction")
     return own | {"direction": direction if drawn.edge.directed else "undirected"}
 
