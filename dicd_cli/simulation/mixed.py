@@ -14,7 +14,7 @@ predictor as far, anew in each environment.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,7 @@ LOGISTIC_DEVIATION = np.pi / 3**0.5
 BINARY_SHARE_RANGE = (0.1, 0.9)  # of the first level, so half are more uneven than 30 to 70
 LEVEL_COUNTS = (3, 4, 5)  # of an ordinal or nominal variable
 LEVEL_CONCENTRATION = 5.0  # of the Dirichlet law of their shares: uneven, and seldom under 5%
+LEAST_DEVIATION = 0.3  # of the levels' numbers: that of the most uneven binary variable
 
 COUNT_MEAN_RANGE = (1.0, 6.0)  # where the predictor is 0; low enough that zeros are common
 COUNT_SIZE_RANGE = (2.0, 6.0)  # the variance is mean + mean² / size
@@ -126,6 +127,14 @@ class MixedSCM(OrderedSCM):
     def counts(self) -> Mask:
         return np.array([each.response.kind == "count" for each in self.mechanisms])
 
+    @property
+    def least_deviations(self) -> Floats:
+        """Zeros hide a count's spread. Scaled by less than its noise, it would feed on itself."""
+        responses = (each.response for each in self.mechanisms)
+        return np.array(
+            [x.latent_deviation if x.kind == "count" else LEAST_DEVIATION for x in responses]
+        )
+
     def equations(
         self, environment: int, scales: Floats, noise: Noise, rng: np.random.Generator
     ) -> Equations:
@@ -144,6 +153,11 @@ class MixedSCM(OrderedSCM):
             return values.T
 
         return solve
+
+    def unshifted(self) -> Self:
+        """With the mean of the environments' intercepts."""
+        means = (replace(x, intercepts=x.intercepts.mean(axis=0)[None]) for x in self.mechanisms)
+        return replace(super().unshifted(), mechanisms=tuple(means))
 
     def scores(self, values: Floats) -> Floats:
         return np.asarray(np.log1p(values, out=values.copy(), where=self.counts))

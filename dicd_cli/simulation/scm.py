@@ -159,6 +159,11 @@ class DrivenSCM(SCM):
         """(variables,): the geometric mean of the noise's deviations, interventions apart."""
         return np.asarray(np.exp(np.log(self.noise_scales).mean(axis=0, where=~self.intervened)))
 
+    @property
+    def least_deviations(self) -> Floats:
+        """(variables,): a discrete score is taken to vary this much, whatever a pilot finds."""
+        return np.zeros(self.noise_scales.shape[1])
+
     @abstractmethod
     def adjacency(self) -> Mask:
         """(variables, variables)"""

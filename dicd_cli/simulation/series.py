@@ -31,7 +31,6 @@ BURN_IN = 10  # in time constants of the slowest mode: under 10⁻⁴ of the sta
 # Stationary deviations have no closed form, so they are measured across this many series, to 2%.
 PILOT_SERIES = 1000
 MEASURED_STEPS = 10  # of the pilot once it is tuned, to which a linear process is fitted
-LEAST_DEVIATION = 0.1  # of a discrete score, in case a pilot has hardly any of its rarer values
 
 # A lagged curve is flat beyond so many deviations, or a square in a feedback loop would diverge.
 # It is tabulated, so that a step looks up all its edges at once.
@@ -152,7 +151,7 @@ def _tuned(
 ) -> tuple[Memory, Floats]:
     """With its stationary moments, and the covariance of the scores at lags 0 to `depth`.
 
-    The pilot has no shifts of the noise, and is standardised after every step until it settles.
+    The pilot has no shifts, and is standardised after every step until it settles.
     """
     ones, continuous = np.ones(len(memory.scales)), memory.continuous
     scm = scm.unshifted()
@@ -167,7 +166,7 @@ def _tuned(
         found = past[0].std(axis=0)
         excess = np.where(continuous, found / memory.deviations, 1)
         past[0] /= excess
-        deviations = np.where(continuous, wanted, found.clip(LEAST_DEVIATION))
+        deviations = np.where(continuous, wanted, found.clip(scm.least_deviations))
         memory = replace(memory, scales=memory.scales * excess, deviations=deviations)
     equations, covariance = scm.equations(0, memory.scales, noise, rng), np.zeros(())
     for _ in range(MEASURED_STEPS):

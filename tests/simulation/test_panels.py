@@ -83,3 +83,8 @@ def test_the_command_writes_a_lagged_panel_and_its_truth(dicd):
 def test_senseless_choices_are_refused(arguments, message):
     with pytest.raises(InputError, match=message):
         simulate(**arguments)
+
+
+def test_a_count_that_is_rare_in_one_site_does_not_run_away_in_another():
+    data = simulate(kinds="mixed", clusters=60, lags=1, seed=0).data
+    assert data.select_dtypes("integer").groupby(data["site"]).median().max().max() < 50
