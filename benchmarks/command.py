@@ -41,12 +41,12 @@ def run_discover(simulation: Simulation, model: str, device: str) -> Run:
         return run_discover_on(table, simulation.graph, model, device)
 
 
-def run_discover_on(table: Path, truth: Graph, model: str, device: str) -> Run:
+def run_discover_on(table: Path, truth: Graph, model: str, device: str, *more: str) -> Run:
     run = table.with_name("run")
     flags = ("--env-col", "site", "--model", model, "--device", device, "--out", run, "--quiet")
     started = time.perf_counter()
     peak = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, *DICD, "discover", table, *flags]
+        [sys.executable, "-c", _MEASURE, *DICD, "discover", table, *flags, *more]
     )
     seconds = time.perf_counter() - started
     stages = json.loads((run / "report.json").read_text())["seconds"]

@@ -2,12 +2,14 @@
 
 import importlib
 import os
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from dicd_cli import Edge, Graph
 from dicd_cli.learners.settings import USUAL_RESTARTS
+from dicd_cli.wording import lagged_name
 
 FLOP_PENALTY = 2.0
 DAGMA_HIDDEN = 10
@@ -18,6 +20,8 @@ DAGMA_SHORT_STEPS = {"warm_iter": 3000, "max_iter": 5000}
 # Each of its thousands of kernel tests takes time with the square of the rows.
 RCD_ROWS = 500
 
+PCMCI_ALPHA = 0.01  # tigramite's default for PCMCI+
+
 _MODULES = (
     "flopsearch",
     "gnies",
@@ -26,6 +30,8 @@ _MODULES = (
     "causallearn.search.ConstraintBased.CDNOD",
     "causallearn.search.ConstraintBased.FCI",
     "lingam",
+    "tigramite.pcmci",
+    "tigramite.independence_tests.parcorr",
     "causallearn.search.HiddenCausal.RLCD",
     "causallearn.search.HiddenCausal.GIN.GIN",
 )
@@ -122,6 +128,46 @@ def direct_lingam(table: pd.DataFrame, sites: pd.Series) -> Graph:
     from lingam import DirectLiNGAM
 
     return _graph(table, DirectLiNGAM().fit(_centred(table, sites)).adjacency_matrix_.T)
+
+
+def pcmci_plus(table: pd.DataFrame, sites: pd.Series, lags: int) -> Graph:
+    """With ParCorr, and each site as a data set of its own. Its marks are [cause, effect, lag].
+
+    An unoriented `o-o` and a conflicting `x-x` fill both cells, and so are undirected.
+    """
+    from tigramite.data_processing import DataFrame
+    from tigramite.independence_tests.parcorr import ParCorr
+    from tigramite.pcmci import PCMCI
+
+    values = _centred(table, sites)
+    series = {place: values[sites == site] for place, site in enumerate(sites.unique())}
+    search = PCMCI(DataFrame(series, analysis_mode="multiple"), ParCorr())
+    marks = search.run_pcmciplus(tau_max=lags, pc_alpha=PCMCI_ALPHA)["graph"]
+    return _lagged_graph(table, np.isin(marks, ("-->", "o-o", "x-x")).transpose(2, 0, 1))
+
+
+def var_lingam(table: pd.DataFrame, sites: pd.Series, lags: int) -> Graph:
+    """It takes one series, so the sites are joined end to end. BIC picks up to so many lags.
+
+    Its matrices are [lag, effect, cause], pruned by an adaptive lasso.
+    """
+    from lingam import VARLiNGAM
+
+    matrices = VARLiNGAM(lags).fit(_centred(table, sites)).adjacency_matrices_
+    return _lagged_graph(table, matrices.transpose(0, 2, 1))
+
+
+def _lagged_graph(table: pd.DataFrame, matrices: np.ndarray) -> Graph:
+    """From [lag, cause, effect]."""
+    names = tuple(table.columns)
+    nodes = tuple(lagged_name(name, lag) for lag in range(len(matrices)) for name in names)
+    lagged = (
+        Edge(lagged_name(names[cause], lag + 1), names[effect], lag=lag + 1)
+        for lag, cause, effect in np.argwhere(matrices[1:]).tolist()
+    )
+    return Graph(
+        nodes, (*(replace(edge, lag=0) for edge in _graph(table, matrices[0]).edges), *lagged)
+    )
 
 
 def _centred(table: pd.DataFrame, sites: pd.Series) -> np.ndarray:
