@@ -20,20 +20,21 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
-from dicd_cli.graph.constraints import paths_against_tiers, refuse_left_out, resolve
+from dicd_cli.graph.constraints import paths_against_tiers
 from dicd_cli.graph.graph import Graph, named_latents
-from dicd_cli.graph.knowledge import Arrows, Knowledge, KnowledgeSource, TargetSource, Tiers
-from dicd_cli.graph.targets import Targets, with_targets
+from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, TargetSource, Tiers
 from dicd_cli.io.run_folder import MODEL, SCORES
 from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
+from dicd_cli.learners.between import Between
 from dicd_cli.learners.bootstrap import Bootstrap
-from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback, Task
+from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.settings import Settings
+from dicd_cli.learners.tasks import Tasks
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
 from dicd_cli.model.fitted import FittedModel
@@ -48,6 +49,10 @@ _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
 
 # A learner runs these stages, but they are no part of its fit.
 _EVIDENCE_STAGES = ("direction", "knowledge")
+
+# The search between clusters takes these of the run's settings. It is small, and gets a while.
+_SHARED_WITH_CLUSTERS = ("seed", "bootstrap", "min_support", "min_strength")
+_LEAST_SECONDS = 2.0
 
 _TIME_LIMIT = warning("time-limit", "--time-limit stopped the fit. This is the best graph so far.")
 
@@ -130,7 +135,9 @@ def run_pipeline(
             scope = replace(learner.scope, known=known)
             dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
-        run = _Run(learner, settings, knowledge, targets, dataset, progress)
+        learner.check_size(len(dataset.variables))
+        monitor = Monitor(settings.time_limit, progress)
+        run = _Run(learner, settings, Tasks.of(dataset, knowledge, targets), monitor)
         if observer:
             observer.read(dataset, run.notes)
         return run.finish()
@@ -143,35 +150,16 @@ def _files_of(learner: Learner, settings: Settings) -> list[str]:
     return [MODEL, SHIFTS, *effects, *[CONFOUNDERS] * learner.takes("confounders")]
 
 
-def _task(
-    learner: Learner, knowledge: Knowledge, targets: Targets, dataset: Dataset
-) -> tuple[Task, list[Note]]:
-    """Raises `InputError` for knowledge that does not suit the dataset, or contradicts itself."""
-    learner.check_size(len(dataset.variables))
-    refuse_left_out(knowledge, dataset.variables, dataset.left_out)
-    environments = [each.name for each in dataset.environments]
-    constraints = resolve(knowledge, dataset.variables, environments)
-    constraints, notes = with_targets(constraints, dataset, targets)
-    return Task(dataset, constraints), notes
-
-
 class _Run:
     """The stages after reading, and what they have gathered so far."""
 
     def __init__(
-        self,
-        learner: Learner,
-        settings: Settings,
-        knowledge: Knowledge,
-        targets: Targets,
-        dataset: Dataset,
-        progress: ProgressCallback,
+        self, learner: Learner, settings: Settings, tasks: Tasks, monitor: Monitor
     ) -> None:
-        self._learner, self._settings, self._knowledge = learner, settings, knowledge
-        self._task, of_targets = _task(learner, knowledge, targets, dataset)
-        self.notes = learner.interpret(dataset.note_records) + of_targets
-        self._monitor = Monitor(settings.time_limit, progress)
-        self._monitor.seconds["read"] = dataset.seconds_to_read
+        self._learner, self._settings, self._monitor = learner, settings, monitor
+        self._tasks, self._task = tasks, tasks.searched
+        self.notes = learner.interpret(self._task.dataset.note_records) + tasks.notes
+        self._monitor.seconds["read"] = tasks.recorded.seconds_to_read
         self._monitor.devices["read"] = "cpu"
         self._converged = True
         self._sheets: dict[str, Sheet] = {}
@@ -185,7 +173,7 @@ class _Run:
             fit = turned
             model, judged = self._judge(fit.graph, fit)
         self.notes += fit.notes
-        graph = judged.graph
+        graph, stated = judged.graph, self._tasks.stated
         if self._settings.bootstrap:
             with monitor.stage("bootstrap", fit.device):
                 graph = self._resample(graph, searched, fit)
@@ -194,12 +182,18 @@ class _Run:
                 graph = judged.graph
         if not self._learner.finds_latents:
             model = self._describe_confounders(fit, model)
+            model = changes.without_given(model, self._tasks.adjusted.contrasts)
             with monitor.stage("shifts"):
-                graph = self._compare_environments(graph, model)
-            self.notes += paths_against_tiers(self._knowledge, graph)
+                graph = self._weigh(graph, model)
+                model, judged = self._compare_clusters(model, replace(judged, graph=graph))
+                self._compare_environments(model)
+            graph = judged.graph
+            self.notes += paths_against_tiers(
+                self._tasks.knowledge, graph, stated.dataset.variables
+            )
             self.notes += evidence.conflict_notes(fit, judged)
             self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
-        self._sections |= evidence.report_sections(judged, fit, self._task)
+        self._sections |= evidence.report_sections(judged, fit, stated)
         return Discovery(
             graph,
             self._converged,
@@ -281,22 +275,47 @@ class _Run:
         }
         return changes.with_hidden(model, self._task.dataset, known.retained)
 
-    def _compare_environments(self, graph: Graph, model: FittedModel) -> Graph:
+    def _weigh(self, graph: Graph, model: FittedModel) -> Graph:
         """The graph, with what the model says of its edges."""
-        dataset = self._task.dataset
-        self._sheets[SHIFTS] = changes.shifts_table(model, dataset)
-        self._sections["fit"]["changed_mechanisms"] = changes.changed_mechanisms(model)
         if self._learner.links == "linear":
-            self._sheets[EFFECTS] = changes.effects_table(model, dataset, graph)
+            self._sheets[EFFECTS] = changes.effects_table(model, self._task.dataset, graph)
             graph = changes.with_invariance_tests(graph, model)
         if self._learner.weights == "model":
             graph = changes.with_weights(graph, model)
             self.notes += changes.weight_notes(model)
-        self.notes += changes.shift_notes(model)
         return graph
 
+    def _compare_clusters(
+        self, model: FittedModel, judged: evidence.Judgement
+    ) -> tuple[FittedModel, evidence.Judgement]:
+        """With every variable. Those that are constant within clusters get a run of their own."""
+        tasks, edges, cut = self._tasks, [], judged.cut
+        if tasks.recorded.clusters is not None:
+            between = Between(
+                tasks.recorded, tasks.adjusted, judged.graph, tasks.stated.constraints
+            )
+            if task := between.task():
+                learner = choose_learner("linear", "refined")
+                shared = {x: getattr(self._settings, x) for x in _SHARED_WITH_CLUSTERS}
+                settings = learner.configure({**shared, "confounders": "none"})
+                monitor = Monitor(
+                    max(self._monitor.seconds_left, _LEAST_SECONDS), self._monitor.report
+                )
+                found = _Run(learner, settings, Tasks.of_one(task), monitor).finish()
+                edges = between.edges(found.graph, self._learner.weights == "model")
+                cut = cut or found.report["directions"]["cut"]
+            self.notes += between.notes(task is not None)
+            model = between.completed(model, edges)
+        graph = tasks.whole(replace(judged.graph, edges=(*judged.graph.edges, *edges)))
+        return model, replace(judged, graph=graph, cut=cut, constants=tasks.recorded.constants)
+
+    def _compare_environments(self, model: FittedModel) -> None:
+        self._sheets[SHIFTS] = changes.shifts_table(model, self._tasks.recorded)
+        self._sections["fit"]["changed_mechanisms"] = changes.changed_mechanisms(model)
+        self.notes += changes.shift_notes(model)
+
     def _report(self, graph: Graph) -> dict[str, Any]:
-        dataset = self._task.dataset
+        dataset = self._tasks.stated.dataset
         report = {
             "settings": {
                 "model": self._learner.model,
@@ -319,6 +338,7 @@ class _Run:
             "environments": list(map(vars, dataset.environments + dataset.lost_environments)),
             "missing": dataset.gaps_by_environment,
             "edges": len(graph.edges),
+            **self._tasks.report_sections(),
             **self._sections,
             "devices": self._monitor.devices,
             "notes": messages(self.notes, warnings=False),

@@ -59,6 +59,9 @@ def command(
     na: list[str] | None = flags.NA,
     type: list[str] | None = flags.TYPE,
     transform: list[str] | None = flags.TRANSFORM,
+    time: list[str] | None = flags.TIME,
+    lags: str | None = flags.LAGS,
+    cluster: list[str] | None = flags.CLUSTER,
     thin: int | None = flags.THIN,
     site_scale: SiteScale | None = flags.SITE_SCALE,
     missing: Missing | None = flags.MISSING,
@@ -222,8 +225,9 @@ class _Narrator:
 
     def read(self, dataset: "Dataset", notes: Sequence[Note]) -> None:
         self.bar.close()
+        variables = len(dataset.variables) - len(dataset.given)
         self.terminal.say(
-            f"Read {counted(dataset.rows_used, 'row')} of {len(dataset.variables):,} variables in"
+            f"Read {counted(dataset.rows_used, 'row')} of {variables:,} variables in"
             f" {counted(len(dataset.environments), 'environment')}."
         )
         self._tell(notes)
@@ -252,6 +256,7 @@ class _Narrator:
 def render_edge_table(graph: "Graph") -> str:
     """The strongest edge first, latent by latent in a hierarchy, then the isolated variables."""
     from dicd_cli.graph.graph import named_latents
+    from dicd_cli.graph.lags import summary_graph
 
     latents = {name: place for place, name in enumerate(named_latents(graph))}
     edges = sorted(graph.edges, key=lambda e: (latents.get(e.source, 0), -(e.strength or 0)))
@@ -276,8 +281,9 @@ def render_edge_table(graph: "Graph") -> str:
     columns = [[name, *map(cell, edges)] for name, cell in cells.items()]
     shown = (column for column in columns if any(column[1:]))
     lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)
-    joined = {name for edge in edges for name in (edge.source, edge.target)}
-    isolated = [printable(name) for name in graph.nodes if name not in joined]
+    summary = summary_graph(graph, self_edges=True)
+    joined = {name for edge in summary.edges for name in (edge.source, edge.target)}
+    isolated = [printable(name) for name in summary.nodes if name not in joined]
     if isolated:
         lines.append(f"No edges: {', '.join(isolated)}")
     return "".join(f"{line}\n" for line in lines)
@@ -296,6 +302,8 @@ def _share(value: float | None) -> str:
 
 
 def _direction(edge: "Edge") -> str:
+    if edge.lag:
+        return f"{edge.direction} (time order)"
     if edge.evidence in ("score", None) and edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"
     return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""

@@ -38,7 +38,7 @@ QUIET = OUTPUT.switch("Print only warnings and errors on stderr.", "--quiet", "-
 DEBUG = OUTPUT.switch("Show the traceback of an error.", "--debug")
 
 # How a table is read. Each defaults to None, and but for `--env-col` is a key of `TableOptions`.
-_TABLE, _TEXT = Panel("Table"), Panel("Text files")
+_TABLE, _ROWS, _TEXT = map(Panel, ("Table", "Rows that depend on one another", "Text files"))
 
 ENV_COL = _TABLE.option(
     "NAME",
@@ -62,7 +62,19 @@ TRANSFORM = _TABLE.option(
     "Fit normal scores or logarithms, against outliers and skew. NAMES=log changes only those"
     " columns. Repeatable.",
 )
-THIN = _TABLE.option("K", "Use every Kth row of each environment, for rows correlated in time.")
+TIME = _ROWS.option(
+    "NAME",
+    "The column of numbers or dates that orders the rows. Trends and cycles then make no edges."
+    " a,b joins a date and an hour.",
+    shown="the file's order",
+)
+LAGS = _ROWS.option("N|auto", "Add so many earlier values of each variable as possible causes.")
+CLUSTER = _ROWS.option(
+    "NAME",
+    "Rows that share this value are one subject, or one series. a,b crosses two, and '*' takes"
+    " copies of a row for one.",
+)
+THIN = _ROWS.option("K", "Use every Kth row of each environment, where --lags cannot serve.")
 SITE_SCALE = _TABLE.choice(
     "free standardises each column within each environment, for gains that differ by site.",
     shown="shared",

@@ -16,6 +16,7 @@ from dicd_cli.data.sampling import (
     rows_by_environment,
     winsorised,
 )
+from dicd_cli.data.series import series_of
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, pasteable
 
@@ -126,3 +127,15 @@ def _variogram(run: Floats) -> Floats:
 def _means(values: Floats) -> Floats:
     """Of each line, gaps aside. NaN if it has no value."""
     return np.asarray(np.nansum(values, axis=1) / (~np.isnan(values)).sum(axis=1))
+
+
+def check_contrasts(dataset: Dataset) -> Iterator[Note]:
+    """Of an adjusted dataset, whose rows are in order."""
+    if dataset.is_dependent and not dataset.lags:
+        names = [
+            x.name for x in dataset.schema if x.kind != "nominal" and not (x.is_group or x.is_given)
+        ]
+        with np.errstate(all="ignore"):
+            yield from check_time(
+                {x: dataset.by_column()[x] for x in names}, series_of(dataset), dataset
+            )

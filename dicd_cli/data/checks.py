@@ -73,7 +73,9 @@ def check_values(
         ranked = named_columns(dataset.note_records, "normal-scores")
         if unranked := _chosen(dataset, names, but=coded | ranked | levelled):
             found += check_tails(unranked, untransformed, dataset, members, named_columns(piles))
-        if ordered and not any(each.flag for each in repeats):  # Copies are autocorrelated too.
+        if ordered and not (
+            dataset.is_dependent or any(each.flag for each in repeats)
+        ):  # Copies are autocorrelated too.
             first = first_rows or dataset
             found += check_time(_chosen(first, ordered), first.environment_of_row, dataset)
     return dataset, found

@@ -42,6 +42,12 @@ class Dataset:
     source_rows: int  # with its lines of bare separators
 
     env_col: str | None = None  # `a,b` if columns are crossed
+    times: Floats | None = None  # (rows,), with `--time` or `--lags`; dates are in seconds
+    has_dates: bool = False
+    step: float = 1.0  # the usual one from a time to the next
+    clusters: Floats | None = None  # (rows,), any number for each
+    constants: tuple[str, ...] = ()  # the variables that are constant within clusters
+    row_weight: float = 1.0  # the evidence of a row, where that of an independent one is 1
     gaps: Mapping[str, int] = field(default_factory=dict)  # of each column with any, `env_col` too
     # The table's empty cells, by column and then by environment. Dropping rows leaves them.
     gaps_by_environment: Mapping[str, Mapping[str, int]] = field(default_factory=dict)
@@ -101,6 +107,20 @@ class Dataset:
     @cached_property
     def variables(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.schema)
+
+    @cached_property
+    def given(self) -> tuple[str, ...]:
+        """The variables that are only parents."""
+        return tuple(each.name for each in self.schema if each.is_given)
+
+    @property
+    def lags(self) -> int:
+        return max(each.lag for each in self.schema)
+
+    @property
+    def is_dependent(self) -> bool:
+        """Whether its rows are known to depend on one another."""
+        return self.times is not None or self.clusters is not None
 
     @cached_property
     def groups(self) -> Mapping[str, tuple[str, ...]]:

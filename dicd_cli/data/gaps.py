@@ -10,7 +10,7 @@ from dicd_cli.arrays import Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_FREE_ROWS, FEWEST_ROWS, Scope
 from dicd_cli.data.sampling import NO_ENVIRONMENT
-from dicd_cli.data.steps import keep_columns, keep_rows, leave_out
+from dicd_cli.data.steps import drop_rows, keep_columns, keep_rows, leave_out
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, counted, listed, naming, pasteable, quoted
@@ -46,6 +46,25 @@ def drop_empty_rows(dataset: Dataset, empty: Mapping[str, int] | None = None) ->
         notes.append(warning("lost-rows", f"No row of {listed(lost)} has a value."))
     dataset = keep_rows(dataset, is_labelled & ~is_empty, kept.tolist(), dropped)
     return replace(dataset, gaps=gaps).with_notes(*notes)
+
+
+def drop_unplaced(dataset: Dataset) -> Dataset:
+    """The rows with no time or no cluster."""
+    for argument in ("time", "cluster"):
+        keys, name = getattr(dataset, f"{argument}s"), getattr(dataset.settings, argument)
+        if keys is None or not (is_gap := np.isnan(keys)).any():
+            continue
+        rows = counted(int(is_gap.sum()), "sampled row" if dataset.is_sampled else "row")
+        if dataset.settings.missing == "error" or (~is_gap).sum() < FEWEST_ROWS:
+            raise InputError(
+                f"--{argument} {quoted(name)} is empty in {rows}, such as data row"
+                f" {dataset.places[is_gap.argmax()] + 1:,}. Fill it."
+            )
+        # A spreadsheet's merged cells hold their label only in the first row.
+        record = warning if is_gap.mean() > _SELDOM_SHARE else note
+        dropped = record("dropped-rows", f"Dropped {rows} with no {quoted(name)}.")
+        dataset = drop_rows(dataset, ~is_gap).with_notes(dropped)
+    return dataset
 
 
 def drop_sparse(dataset: Dataset) -> Dataset:

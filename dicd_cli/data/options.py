@@ -4,7 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple, TypedDict, cast, get_args
+from typing import Literal, NamedTuple, TypedDict, cast, get_args
 
 from dicd_cli.choices import (
     Kind,
@@ -30,7 +30,10 @@ FEWEST_FREE_ROWS = 50
 MOST_LABELS = 50  # Text with more different values holds dates or identifiers.
 MOST_LEVELS = 100  # with `--type`. Each level has its own coefficients on every edge.
 MOST_COLUMNS = 10_000  # One covariance matrix then takes 800 MB.
+MOST_LAGS = 1000
 _LEAST_SAMPLE = 1000
+
+COPIES = "*"  # as `--cluster`: the rows that agree in every variable
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -53,6 +56,9 @@ class TableOptions(TypedDict, total=False):
     skip_rows: int | None
     skip_lines: Lines | None
     encoding: str | None
+    time: EnvCol
+    lags: int | str | None
+    cluster: EnvCol
 
 
 @dataclass(frozen=True)
@@ -67,11 +73,20 @@ class TableSettings:
     sample: int | None = None
     skip_lines: str | None = None
     type: tuple[str, ...] = ()
+    time: str | None = None
+    lags: int | Literal["auto"] | None = None
+    cluster: str | None = None
 
     @property
-    def needs_rows(self) -> bool:
-        """Whether a value depends on the other rows, so that moments cannot be streamed."""
-        return bool(self.transform) or self.site_scale == "free"
+    def dependence(self) -> list[str]:
+        """The flags that say how rows depend on one another, of those that were given."""
+        return [flag(name) for name in ("time", "lags", "cluster") if getattr(self, name)]
+
+    @property
+    def needs_rows(self) -> list[str]:
+        """The flags by which a value depends on other rows, so that moments cannot be streamed."""
+        rescaling = ["--transform"] * bool(self.transform)
+        return rescaling + ["--site-scale"] * (self.site_scale == "free") + self.dependence
 
 
 class Stated(NamedTuple):
@@ -101,6 +116,7 @@ class Scope:
     name: str = ""  # of the taker, in messages
     wider: tuple[str, ...] = ()  # the flag of one that takes more
     known: tuple[str, ...] = ()  # the names and globs of which prior knowledge speaks
+    takes_dependence: bool = True  # `--time`, `--lags` and `--cluster`
 
     @property
     def takes_only_numbers(self) -> bool:
@@ -117,7 +133,14 @@ class Scope:
         remedy = f"or use {' '.join(self.wider)}."
         if options.get("missing") == "keep" and not self.takes_gaps:
             raise InputError(f"{self.name} takes no gaps. Drop --missing keep, {remedy}")
-        for text in check_settings(options).type:
+        settings = check_settings(options)
+        flags = set(settings.dependence) - ({"--cluster"} if settings.cluster == COPIES else set())
+        if flags and not self.takes_dependence:
+            raise InputError(
+                f"{min(flags)} has no meaning for {self.name}, which needs independent rows."
+                " Drop it, or use --model linear or mlp with --method refined."
+            )
+        for text in settings.type:
             if (kind := split_type(text)[1].kind) not in self.kinds:
                 raise InputError(
                     f"{self.name} takes no {kind} variable. Drop --type {quoted(text)}, {remedy}"
@@ -204,9 +227,25 @@ def check_settings(options: TableOptions) -> TableSettings:
     )
     for text in types:
         split_type(text)
-    return TableSettings(
-        na, transforms, int(thin), site_scale, missing, sample and int(sample), lines, types
-    )
+    time, cluster = (",".join(as_texts(options.get(x))) or None for x in ("time", "cluster"))
+    if (lags := _parse_lags(options.get("lags"))) and thin > 1:
+        raise InputError(
+            "--thin would leave gaps in time, which no lag crosses. Drop it or --lags."
+        )
+    chosen = na, transforms, int(thin), site_scale, missing, sample and int(sample), lines, types
+    return TableSettings(*chosen, time, lags, cluster)
+
+
+def _parse_lags(lags: object) -> int | Literal["auto"] | None:
+    if lags is None or (text := str(lags).strip().lower()) == "0":
+        return None
+    if text == "auto":
+        return "auto"
+    if not re.fullmatch("[0-9]{1,9}", text) or int(text) > MOST_LAGS:
+        raise InputError(
+            f"--lags takes auto, or a whole number from 0 to {MOST_LAGS:,}, not {quoted(lags)}."
+        )
+    return int(text)
 
 
 def split_type(text: str) -> tuple[str, Stated]:

@@ -19,6 +19,7 @@ _CHECKED_ROWS = (600, 4000)
 
 # A stream's sample may outgrow its size by this factor before it is cut back.
 _SLACK = 1.5
+_UNIT_ROWS = 1 << 20
 
 # Enough values for a median and quartiles.
 ROWS_FOR_QUARTILES = 40
@@ -82,6 +83,7 @@ class StreamSampler:
 
     Each row gets a random key from its address, and each stratum keeps its rows of least key. So
     samples can be merged, and the result depends neither on a file's format nor on its batches.
+    Rows that are given the same unit get neighbouring keys, and so come and go together.
     """
 
     def __init__(self, size: int) -> None:
@@ -92,19 +94,19 @@ class StreamSampler:
     def is_overfull(self) -> bool:
         return self._held > _SLACK * self._size
 
-    def admit(self, addresses: Places, strata: Places) -> Places:
+    def admit(self, addresses: Places, strata: Places, units: Places | None = None) -> Places:
         """Which of these new rows to hold."""
         if (new := strata.max(initial=0) + 1 - len(self._cuts)) > 0:
             self._cuts = np.append(self._cuts, np.full(new, np.inf))
-        keys = _keys(addresses)
+        keys = _keys(addresses, units)
         rows = np.flatnonzero(keys <= self._cuts[strata])
         rows = rows[self._choose(keys[rows], strata[rows])]
         self._held += len(rows)
         return rows
 
-    def cut_back(self, addresses: Places, strata: Places) -> Places:
+    def cut_back(self, addresses: Places, strata: Places, units: Places | None = None) -> Places:
         """Which of all the rows held to keep."""
-        rows = self._choose(_keys(addresses), strata)
+        rows = self._choose(_keys(addresses, units), strata)
         self._held = len(rows)
         return rows
 
@@ -124,8 +126,14 @@ def _even_quota(counts: Sequence[int], size: int) -> int:
     return int(((size - ordered.cumsum() + ordered) // np.arange(len(ordered), 0, -1)).max())
 
 
-def _keys(addresses: Places) -> Floats:
-    return (mixed((addresses + 1).astype(np.uint64)) >> np.uint64(11)).astype(float)
+def _keys(addresses: Places, units: Places | None) -> Floats:
+    keys = mixed((addresses + 1 if units is None else units).astype(np.uint64)) >> np.uint64(11)
+    if units is None:
+        return keys.astype(float)
+    # The last bits tell a unit's rows apart, so that a huge one cannot overfill the sample.
+    return np.asarray(
+        keys.astype(np.intp) // _UNIT_ROWS * _UNIT_ROWS + addresses % _UNIT_ROWS, float
+    )
 
 
 def mixed(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:

@@ -27,6 +27,13 @@ class Variable:
     pooled: tuple[str, ...] = ()  # the table's rare levels, for which the last level stands
     indicators: tuple[str, ...] = ()  # the table's columns that were merged into its one
     is_linear: bool = False  # of a count that acts through its value
+    lag: int = 0  # of an earlier value, in steps
+    baseline_of: str = ""  # the discrete variable whose trend and cluster levels it holds
+
+    @property
+    def is_given(self) -> bool:
+        """Whether it is only a parent, and has no mechanism."""
+        return bool(self.lag or self.baseline_of)
 
     @property
     def is_discrete(self) -> bool:

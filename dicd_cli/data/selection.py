@@ -80,14 +80,16 @@ def _no_such_column(names: Sequence[str], wanted: str, flag: str) -> InputError:
     return InputError(f"{flag} {quoted(wanted)} matches no column. {suggestion(wanted, choices)}")
 
 
-def find_env_columns(names: Sequence[str], env_col: str | None) -> tuple[str, ...]:
+def find_env_columns(
+    names: Sequence[str], env_col: str | None, flag: str = "--env-col"
+) -> tuple[str, ...]:
     """The columns in `a,b`. The longest name wins, so a name may hold commas itself."""
     parts = [] if env_col is None else env_col.split(",")
     found = []
     while parts:
         ends = (end for end in range(len(parts), 0, -1) if _named(names, ",".join(parts[:end])))
         if not (end := next(ends, 0)):
-            raise _no_such_column(names, parts[0], "--env-col")
+            raise _no_such_column(names, parts[0], flag)
         found += _named(names, ",".join(parts[:end]))
         parts = parts[end:]
     return tuple(dict.fromkeys(found))

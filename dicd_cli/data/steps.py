@@ -48,14 +48,33 @@ def keep_rows(dataset: Dataset, is_kept: Mask, counts: Sequence[int], dropped: i
         for each, count in zip(dataset.environments, counts, strict=True)
     ]
     lost = (each for each in environments if not each.rows_used)
+    dataset = select_rows(dataset, np.flatnonzero(is_kept))
     return replace(
         dataset,
-        cells=dataset.cells.T.compress(is_kept, axis=1).T,
-        environment_of_row=(np.cumsum(np.sign(counts)) - 1)[dataset.environment_of_row[is_kept]],
-        places=dataset.places[is_kept],
+        environment_of_row=(np.cumsum(np.sign(counts)) - 1)[dataset.environment_of_row],
         environments=tuple(compress(environments, counts)),
         lost_environments=(*dataset.lost_environments, *lost),
         rows_dropped=dataset.rows_dropped + dropped,
+    )
+
+
+def drop_rows(dataset: Dataset, is_kept: Mask) -> Dataset:
+    """Those that are not kept. A long table is taken to lose the same share as its sample."""
+    environments, rows = dataset.environment_of_row, [x.rows_used for x in dataset.environments]
+    counts = np.rint(np.bincount(environments, is_kept) / np.bincount(environments) * rows)
+    dropped = dataset.rows_used - int(counts.sum())
+    return keep_rows(dataset, is_kept, counts.astype(int).tolist(), dropped)
+
+
+def select_rows(dataset: Dataset, rows: Places) -> Dataset:
+    """In this order. The counts of the environments stay as they are."""
+    return replace(
+        dataset,
+        cells=dataset.cells.T.take(rows, axis=1).T,
+        environment_of_row=dataset.environment_of_row[rows],
+        places=dataset.places[rows],
+        times=None if dataset.times is None else dataset.times[rows],
+        clusters=None if dataset.clusters is None else dataset.clusters[rows],
         known_moments=None,
         known_completions=None,
     )
@@ -279,24 +298,34 @@ def _no_effect(flag: str) -> Note:
     )
 
 
-def resample(dataset: Dataset, rng: np.random.Generator, *, repeats: bool) -> Dataset:
-    """A stratified bootstrap: each environment draws as many rows as it has, with replacement.
+def resample(
+    dataset: Dataset, rng: np.random.Generator, *, repeats: bool, units: Places | None = None
+) -> Dataset:
+    """A stratified bootstrap: each environment draws as many units as it has, with replacement.
 
-    Without `repeats` a row counts once however often it is drawn, which leaves about 63%. Columns
-    that become constant are left out. The others keep their kinds, and levels that no row has.
+    `units` number each row's cluster or block, and are by default the rows. If one spans several
+    environments, all are drawn together. Without `repeats` a unit counts once however often it is
+    drawn, which leaves about 63%. Columns that become constant are left out. The others keep their
+    kinds, and levels that no row has.
     """
     environment_of_row = dataset.environment_of_row
-    counts = np.bincount(environment_of_row)
-    starts = (counts.cumsum() - counts)[environment_of_row]
-    draws = starts + rng.integers(counts[environment_of_row])
-    rows = np.argsort(environment_of_row, kind="stable")[draws if repeats else np.unique(draws)]
-    return of_rows(dataset, rows)
+    units = np.arange(len(environment_of_row)) if units is None else units
+    strata = np.empty(units.max() + 1, np.intp)
+    strata[units] = environment_of_row
+    strata *= (strata[units] == environment_of_row).all()
+    counts, sizes = np.bincount(strata), np.bincount(units)
+    draws = (counts.cumsum() - counts)[strata] + rng.integers(counts[strata])
+    drawn = strata.argsort(kind="stable")[draws if repeats else np.unique(draws)]
+    ends = sizes[drawn].cumsum()
+    places = np.arange(ends[-1]) + (sizes.cumsum()[drawn] - ends).repeat(sizes[drawn])
+    rows = units.argsort(kind="stable")[places]
+    # An environment that no unit reached keeps one row.
+    firsts = np.unique(environment_of_row, return_index=True)[1]
+    return of_rows(dataset, np.append(rows, np.delete(firsts, environment_of_row[rows])))
 
 
 def of_rows(dataset: Dataset, rows: Places) -> Dataset:
     """These rows, with the columns that vary in them. They must leave no environment empty."""
-    places, environments = dataset.places[rows], dataset.environment_of_row[rows]
-    dataset = replace(dataset, environment_of_row=environments, places=places)
-    dataset = _with_cells(dataset, dataset.cells.T.take(rows, axis=1).T)
+    dataset = replace(select_rows(dataset, rows), narrowed=None)
     dataset = keep_columns(dataset, _varies(dataset))
     return with_moments(dataset) if dataset.columns else dataset

@@ -11,13 +11,21 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import CheckedModel, Links, check_choice, flag
+from dicd_cli.data.baselines import adjust
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS, EnvCol, TableOptions, TableSettings
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation.placement import Placed, measured_nodes, place_graph, with_hidden_causes
+from dicd_cli.evaluation.placement import (
+    Placed,
+    among_contrasts,
+    measured_nodes,
+    place_graph,
+    with_hidden_causes,
+)
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.files import is_stdin
+from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run
 from dicd_cli.io.run_folder import SavedRun
@@ -126,7 +134,12 @@ def evaluate_on_data(
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = measured_nodes(graph) if graph.lists_all_nodes else None
-        dataset = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
+        lags = max((edge.lag or 0 for edge in graph.edges), default=0)
+        if lags and not isinstance(source, Dataset) and table.get("lags") in (None, "auto"):
+            table = {**table, "lags": lags}
+        recorded = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
+    dataset = adjust(recorded).dataset
+    graph, unchecked = among_contrasts(graph, recorded, dataset)
     model = model or next((m for m in get_args(CheckedModel) if run and m == run.model), "linear")
     placed, learner = place_graph(graph, dataset), LEARNERS[model, "refined"]
 
@@ -136,13 +149,15 @@ def evaluate_on_data(
         # Draws of hidden causes serve the tests. They have seen the row, so they predict nothing.
         completed, placed = with_hidden_causes(graph, hidden, dataset)
         fits = _fit_columns(completed, placed, learner.links)
-    variables = tuple(_variable_fit(own, fits[name], dataset) for name, own in measured.items())
+    own = [name for name in dataset.columns if name not in dataset.given]
+    baselines = {each.name for each in dataset.schema if each.baseline_of}
+    variables = tuple(_variable_fit(measured[name], fits[name], dataset) for name in own)
     edges = tuple(
         edge
-        for name in dataset.columns
+        for name in own
         if fits[name].is_causal
         for edge in _edge_fits(fits[name], completed)
-        if edge.source in measured
+        if edge.source in measured and edge.source not in baselines
     )
     held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
     unavailable, unexplained = {}, None
@@ -157,11 +172,9 @@ def evaluate_on_data(
         unexplained = independence.unexplained_by_latents(dataset, placed.adjacency)
     else:
         tests = [fit.test for fit in fits.values()]
-        unexplained = independence.unexplained_among_columns(
-            completed.columns, placed.adjacency, tests
-        )
+        unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
-    notes = [*reader.interpret(dataset.note_records), *_notes(placed, run, dataset)]
+    notes = [*reader.interpret(dataset.note_records), *unchecked, *_notes(placed, run, dataset)]
     found = DataEvaluation(
         summary=(),
         model=model,
@@ -176,7 +189,9 @@ def evaluate_on_data(
         warnings=messages(notes, warnings=True),
         confounders=tuple(name for name in fits if name not in measured),
     )
-    return replace(found, summary=tuple(summarise_check(found, len(graph.edges))))
+    return replace(
+        found, summary=tuple(summarise_check(found, len(without_baselines(graph, dataset).edges)))
+    )
 
 
 class _ColumnFit(NamedTuple):
@@ -227,9 +242,10 @@ def _variable_fit(fit: _ColumnFit, tested: _ColumnFit, dataset: Dataset) -> Vari
     departs = mechanism.departs & (mechanism.p < level / len(names)) & fit.is_causal
     # Many small environments may differ clearly, though none does alone.
     large = bool((mechanism.size > LEAST_SHIFT).any())
+    predictors = (dataset.schema[place] for place in fit.predictors)
     return VariableFit(
         name=dataset.columns[fit.child],
-        predictors=tuple(dataset.columns[place] for place in fit.predictors),
+        predictors=tuple(x.name for x in predictors if not x.baseline_of),
         r2=_r2(counts @ errors, total) or 0.0,
         held_out_r2=_r2(counts @ held_out_errors, total) if has_others else None,
         held_out=dict(zip(names, by_environment, strict=True)) if has_others else {},

@@ -1,7 +1,7 @@
 """A graph laid over the table that it is checked against."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,8 +9,11 @@ from dicd_cli.arrays import Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
+from dicd_cli.graph.baselines import with_baselines
 from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
+from dicd_cli.graph.lags import earlier_values
 from dicd_cli.model.confounders import CONFOUNDED_KINDS, as_gaussian, with_confounders
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed, quoted, suggestion
 
 
@@ -44,6 +47,20 @@ class Placed:
 def measured_nodes(graph: Graph) -> list[str]:
     latents = set(named_latents(graph))
     return [name for name in graph.nodes if name not in latents]
+
+
+def among_contrasts(graph: Graph, recorded: Dataset, dataset: Dataset) -> tuple[Graph, list[Note]]:
+    """The part of a graph that the adjusted `dataset` can check, with the baselines' edges."""
+    if not recorded.is_dependent:
+        return graph, []
+    joined = {end for edge in graph.edges for end in (edge.source, edge.target)}
+    absent = set(recorded.variables).difference(dataset.variables)
+    absent |= set(earlier_values(graph)) - joined
+    edges = tuple(edge for edge in graph.edges if absent.isdisjoint((edge.source, edge.target)))
+    own = replace(graph, nodes=tuple(x for x in graph.nodes if x not in absent), edges=edges)
+    names = [name for name in graph.nodes if name in absent and name in joined]
+    message = f"The edges at {listed(names)} are not checked: the time or the cluster fixes those."
+    return with_baselines(own, dataset), [note("not-checked", message, names)] * bool(names)
 
 
 def place_graph(graph: Graph, dataset: Dataset) -> Placed:

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -20,7 +20,7 @@ from dicd_cli.graph.algorithms import descendants, find_cycle, order_allowing
 from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
 from dicd_cli.notes import Note, warning
-from dicd_cli.wording import listed, printable, quoted, suggestion
+from dicd_cli.wording import listed, printable, quoted, split_lag, suggestion
 
 _REST = ("*",)
 
@@ -39,6 +39,7 @@ class Constraints:
     # (variables,), where every cause is forbidden, hidden ones too. If left out, true for none.
     exogenous: Mask = field(default_factory=lambda: np.zeros(0, bool))
     hidden: tuple[str, ...] = ()  # those of the variables that are hidden common causes
+    given: tuple[str, ...] = ()  # those that are only parents, such as earlier values
 
     def __post_init__(self) -> None:
         if not self.exogenous.size:
@@ -51,13 +52,18 @@ class Constraints:
 
     @property
     def binds_edges(self) -> bool:
-        """Among the measured variables."""
-        return bool(((self.forbidden | self.required) & ~self._at_hidden).any())
+        """Among the table's own variables."""
+        return bool(((self.forbidden | self.required) & ~self._at_added).any())
 
     @property
-    def _at_hidden(self) -> Mask:
-        is_hidden = np.array([name in self.hidden for name in self.variables], bool)
-        return np.asarray(is_hidden | is_hidden[:, None])
+    def is_given(self) -> Mask:
+        given = set(self.given)
+        return np.array([name in given for name in self.variables], bool)
+
+    @property
+    def _at_added(self) -> Mask:
+        is_added = self.is_given | [name in self.hidden for name in self.variables]
+        return np.asarray(is_added | is_added[:, None])
 
     @property
     def allowed(self) -> Mask:
@@ -75,6 +81,7 @@ class Constraints:
             self.targeted[places],
             self.exogenous[places],
             self.hidden,
+            self.given,
         )
 
     def with_roots(self, names: Sequence[str]) -> Constraints:
@@ -90,11 +97,18 @@ class Constraints:
             np.pad(self.targeted, ((0, count), (0, 0))),
             np.append(self.exogenous, np.ones(count, bool)),
             tuple(names),
+            self.given,
         )
 
+    def with_given(self, names: Sequence[str], forbidden: Mask, required: Mask) -> Constraints:
+        """With these further parents. The masks are (names, variables)."""
+        found, size = self.with_roots(names), len(self.variables)
+        found.forbidden[size:, :size], found.required[size:, :size] = forbidden, required
+        return replace(found, hidden=self.hidden, given=(*self.given, *names))
+
     def without_edges(self) -> Constraints:
-        """The targets alone, and the rules of the hidden causes."""
-        kept = self._at_hidden
+        """The targets alone, and the rules of the hidden causes and the given variables."""
+        kept = self._at_added
         return replace(self, forbidden=self.forbidden & kept, required=self.required & kept)
 
     def broken_by(self, adjacency: Mask) -> Mask:
@@ -103,7 +117,7 @@ class Constraints:
 
     def suited(self, order: Sequence[int]) -> list[int]:
         """The order, changed so that it allows the required edges and respects any tiers."""
-        if not self.binds_edges:
+        if not (self.binds_edges or self.given):
             return list(order)
         # In tiers, the earlier a variable is, the more causes are forbidden to it.
         lateness = self.forbidden.sum(axis=1) - self.forbidden.sum(axis=0)
@@ -148,10 +162,48 @@ def resolve(
     return Constraints(tuple(variables), forbidden, required, targeted, exogenous)
 
 
-def paths_against_tiers(knowledge: Knowledge, graph: Graph) -> Iterator[Note]:
+def split_by_lag(
+    knowledge: Knowledge, variables: Sequence[str], earlier: Collection[str]
+) -> tuple[Knowledge, Knowledge]:
+    """What is said of the variables themselves, and the rules that name an earlier value."""
+
+    def chosen(rules: Sequence[Rule], wanted: bool) -> tuple[Rule, ...]:
+        named = (named_outright([*variables, *earlier], rule.causes) for rule in rules)
+        return tuple(
+            x for x, y in zip(rules, named, strict=True) if y.isdisjoint(earlier) != wanted
+        )
+
+    bans, demands = knowledge.forbidden, knowledge.required
+    own = replace(knowledge, forbidden=chosen(bans, False), required=chosen(demands, False))
+    return own, Knowledge(chosen(bans, True), chosen(demands, True))
+
+
+def with_earlier(
+    constraints: Constraints, general: Knowledge, named: Knowledge, earlier: Sequence[str]
+) -> Constraints:
+    """A variable's bans cover its earlier values, but for their effect on itself.
+
+    Tiers and required edges speak of one time. The `named` rules override all others.
+    """
+    variables, size = constraints.variables, len(constraints.variables)
+    banned = _mask([_block(rule, variables) for rule in general.forbidden], size)
+    banned = banned[[variables.index(split_lag(name)[0]) for name in earlier]]
+    own = resolve(named, (*variables, *earlier), ("",))
+    if own.required[:size, :size].any() or own.forbidden[:size, :size].any():
+        raise InputError("Give the rules on earlier values apart from those on present ones.")
+    required = own.required[size:, :size]
+    return constraints.with_given(
+        earlier, own.forbidden[size:, :size] | banned & ~required, required
+    )
+
+
+def paths_against_tiers(
+    knowledge: Knowledge, graph: Graph, variables: Sequence[str]
+) -> Iterator[Note]:
     """Tiers forbid edges, so a path back may still lead through variables that are in none."""
     if not any(knowledge.orders):
         return
+    graph = Graph(tuple(variables), tuple(edge for edge in graph.edges if not edge.lag))
     follows = _mask(_against_orders(knowledge.orders, graph.nodes), len(graph.nodes))
     leads_to = descendants(graph.weights() != 0)
     if (backward := leads_to & follows).any():

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.steps import resample
 from dicd_cli.errors import DicdError
 from dicd_cli.graph.graph import Edge, Graph, edge_ends, named_latents
@@ -75,7 +76,8 @@ class Bootstrap:
         if time.time() >= self.deadline:
             return None
         learn, rng = self.learner.load(), np.random.default_rng([self.settings.seed, number])
-        dataset = resample(self.task.dataset, rng, repeats=self.learner.takes_repeated_rows)
+        units, repeats = independent_units(self.task.dataset), self.learner.takes_repeated_rows
+        dataset = resample(self.task.dataset, rng, repeats=repeats, units=units)
         if len(dataset.variables) < 2:
             return Graph(dataset.variables, ())
         settings = replace(self.settings, seed=int(rng.integers(2**31)))

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.graph.baselines import with_baselines
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.notes import Note
@@ -40,10 +41,15 @@ class Task:
     is_resample: bool = False
     # The constraints fix every edge, and only the weights and strengths are read.
     is_refit: bool = False
+    has_own_rules: bool = False  # The constraints are the method's, so no conflict is sought.
 
     @property
     def wants_evidence(self) -> bool:
         return not (self.is_resample or self.is_refit)
+
+    @property
+    def wants_conflicts(self) -> bool:
+        return self.wants_evidence and self.constraints.binds_edges and not self.has_own_rules
 
 
 @dataclass(frozen=True)
@@ -131,8 +137,10 @@ class Confounding:
     retained: Mapping[tuple[str, str], float] = field(default_factory=dict)
 
     def added_to(self, graph: Graph) -> Graph:
+        """With the hidden causes, and with the baselines of its discrete variables."""
         nodes = (*graph.nodes, *self.task.constraints.hidden)
-        return replace(graph, nodes=nodes, edges=(*graph.edges, *self.edges))
+        graph = replace(graph, nodes=nodes, edges=(*graph.edges, *self.edges))
+        return with_baselines(graph, self.task.dataset)
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Judgement:
     environments: Mapping[Ends, str] = field(default_factory=dict)  # that direct an arrow
     questions: tuple[Question, ...] = ()
     coarsened: frozenset[Ends] = frozenset()  # the arrows that are untested for their triangle
+    constants: tuple[str, ...] = ()  # within clusters; their arrows were judged between those
 
 
 def assumed(graph: Graph) -> Judgement:
@@ -65,7 +66,10 @@ def assumed(graph: Graph) -> Judgement:
 def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) -> Judgement:
     """`model` is fitted on the graph."""
     dataset, constraints = task.dataset, task.constraints
-    specification = check_specification(model, dataset) if links == "linear" else Specification()
+    own = {name: x for name, x in model.mechanisms.items() if name not in dataset.given}
+    specification = Specification()
+    if links == "linear":
+        specification = check_specification(replace(model, mechanisms=own), dataset)
     faults = _faults(dataset)
     failing = {*named_columns(faults), *(each.variable for each in specification.misfits)}
     children = {edge.target for edge in graph.edges}
@@ -206,7 +210,7 @@ def assumptions(fit: Fit, task: Task) -> str:
 
 
 def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
-    """The report's sections on directions and knowledge."""
+    """The report's sections on directions and knowledge. The task is of the present values."""
     counts, constraints = Counter(edge.direction for edge in judged.graph.edges), task.constraints
     return {
         "directions": {

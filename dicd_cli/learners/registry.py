@@ -11,6 +11,7 @@ import numpy as np
 from dicd_cli.choices import Kind, Links, Method, Model, check_choice, flag
 from dicd_cli.data.options import MOST_COLUMNS, Scope
 from dicd_cli.errors import InputError
+from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, ProgressCallback, Task
@@ -48,6 +49,7 @@ class Learner:
     kinds: tuple[Kind, ...] = get_args(Kind)
     takes_gaps: bool = True
     takes_groups: bool = False
+    takes_dependence: bool = False  # `--time`, `--lags` and `--cluster`
     takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
     tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
 
@@ -69,7 +71,9 @@ class Learner:
             ("--method", other.method) for other in more if other.model == self.model
         ]
         near += [("--model", other.model) for other in more if other.method == self.method]
-        return Scope(self.kinds, self.takes_gaps, str(self), near[0]) if near else Scope()
+        if not near:
+            return Scope()
+        return Scope(self.kinds, self.takes_gaps, str(self), near[0], (), self.takes_dependence)
 
     def takes(self, argument: str) -> bool:
         if argument == "group":
@@ -113,8 +117,16 @@ class Learner:
         ]
 
     def load(self) -> Learn:
+        """Its graphs lack the edges from baselines, which follow from the others."""
         learn: Learn = importlib.import_module(f"{__package__}.{self.module}").learn
-        return learn
+
+        def learn_own(task: Task, chosen: settings.Settings, monitor: Monitor) -> Fit:
+            if len(task.dataset.variables) < 2:  # Only one varies within clusters.
+                return Fit(Graph(task.dataset.variables, ()))
+            fit = learn(task, chosen, monitor)
+            return replace(fit, graph=without_baselines(fit.graph, task.dataset))
+
+        return learn_own
 
     def refit(
         self,
@@ -161,6 +173,7 @@ LEARNERS = {
             settings.RefinedSettings,
             "linear.confounders.learner",
             most_variables=MOST_COLUMNS,
+            takes_dependence=True,
             weights="model",
         ),
         Learner(
@@ -175,6 +188,7 @@ LEARNERS = {
             "refined",
             settings.RefinedMlpSettings,
             "mlp.refined.learner",
+            takes_dependence=True,
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
         ),

@@ -36,7 +36,8 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
     counts = Counter(_reason(edge, judged) for edge in edges if edge.direction != "ambiguous")
     decided = counts["score"] + counts["intervention"]
     known = f", and your knowledge {counts['knowledge']:,}" * bool(counts["knowledge"])
-    yield f"The data decide {decided:,} of {counted(len(edges), 'arrow')}{known}."
+    timed = f", the order of time {counts['time']:,}" * bool(counts["time"])
+    yield f"The data decide {decided:,} of {counted(len(edges), 'arrow')}{timed}{known}."
     if moved := listed(dict.fromkeys(cause for cause, _ in judged.environments)):
         followed = counts["intervention"]
         yield f"In {followed:,}, the effect follows where an environment moves {moved}."
@@ -66,6 +67,7 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
         "misfit": "where the model misfits",
         "coarsened": "in a triangle with a binary or ordinal variable that may hide a finer cause",
         "two-valued": "at a two-valued column",
+        "cluster": "at a variable that is constant within clusters",
         None: lacks_test,
     }
     if untested := [f"{counts[each]:,} {why}" for each, why in reasons.items() if counts[each]]:
@@ -75,6 +77,10 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
 
 
 def _reason(edge: Edge, judged: Judgement) -> str | None:
+    if edge.lag:
+        return "time"
+    if edge.evidence is None and edge.source in judged.constants:
+        return "cluster"
     return "coarsened" if (edge.source, edge.target) in judged.coarsened else edge.evidence
 
 

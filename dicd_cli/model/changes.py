@@ -88,6 +88,18 @@ def with_hidden(
     return replace(model, schema=dataset.schema, estimates=estimates)
 
 
+def without_given(model: FittedModel, contrasts: tuple[str, ...]) -> FittedModel:
+    """Earlier values and baselines are only parents, and their own distributions of no interest."""
+    given = {each.name for each in model.schema if each.is_given}
+    return replace(
+        model,
+        schema=tuple(each for each in model.schema if not each.baseline_of),
+        mechanisms={name: own for name, own in model.mechanisms.items() if name not in given},
+        estimates={name: own for name, own in model.estimates.items() if name not in given},
+        contrasts=contrasts,
+    )
+
+
 def confounders_table(model: FittedModel, edges: Sequence[Edge]) -> Table:
     """Of the edges from hidden causes."""
     edges = with_weights(Graph(tuple(model.mechanisms), tuple(edges)), model).edges
@@ -186,7 +198,7 @@ def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
     )
     for place, parent in enumerate(model.mechanisms[child].parents):
         values, own_errors = coefficients[place], errors[place]
-        is_hidden = parent not in model.estimates
+        is_hidden = all(each.name != parent for each in model.schema)
         if is_hidden or math.isnan(estimate.units[place]) or np.isnan(values).all():
             continue
         odd, usual = np.empty(0, np.intp), math.nan

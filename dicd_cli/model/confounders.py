@@ -150,9 +150,9 @@ class Inputs:
     @cached_property
     def seen_moments(self) -> Moments:
         """Imputed cells are no evidence, so the rows count as far as a usual pair was seen."""
-        if not (dataset := self.dataset).has_gaps:
-            return self.moments
-        return self.moments.tempered(float(np.median(dataset.seen_together)) / len(dataset.cells))
+        dataset = self.dataset
+        share = np.median(dataset.seen_together) / len(dataset.cells) if dataset.has_gaps else 1
+        return self.moments.tempered(float(share) * dataset.row_weight)
 
     @cached_property
     def _copies(self) -> Floats:

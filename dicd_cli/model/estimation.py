@@ -30,6 +30,7 @@ from dicd_cli.model.coefficients import (
     weights_in,
 )
 from dicd_cli.model.curves import Smoother, mean_and_scale
+from dicd_cli.model.design_effects import DesignEffects, Efficiency
 from dicd_cli.model.discrete import Family, fit_discrete
 from dicd_cli.model.fitted import (
     FittedModel,
@@ -97,20 +98,23 @@ class _Sample:
         columns = dict(zip(dataset.columns, dataset.values[self._rows].T, strict=True))
         self.projections = tuple(_principal_components(dataset, columns))
         self._values = node_values(columns, self._environments, self.projections)
+        self._design = DesignEffects(dataset)
 
     def fit(self, name: str, own: tuple[str, ...], links: Links) -> tuple[Mechanism, Estimate]:
         child, parents = self._variables[name], [self._variables[each] for each in own]
         shares = evidence_shares(self._dataset, name, own)
+        efficiency = self._design.efficiency(name, own)
+        shares = efficiency.applied_to(shares, child.is_discrete)
         if links == "curved":
-            return self._fit_curve(child, parents, shares)
+            return self._fit_curve(child, parents, shares, efficiency)
         if child.is_discrete:
             return fit_discrete(
                 imputed_family(self._dataset, child, parents, shares), shares, False
             )
-        return self._fit_line(child, parents, shares)
+        return self._fit_line(child, parents, shares, efficiency)
 
     def _fit_line(
-        self, child: Variable, parents: Sequence[Variable], shares: Floats
+        self, child: Variable, parents: Sequence[Variable], shares: Floats, efficiency: Efficiency
     ) -> tuple[Mechanism, Estimate]:
         members = (*parents, child)
         if any(each.kind in ("nominal", "count") for each in parents):
@@ -124,12 +128,12 @@ class _Sample:
             places = np.array([self._places[each.name] for each in members])
             moments, means = self._dataset.moments.reordered(places), self._means[:, places]
         table = inputs_of(members, self._values, len(self._rows))
-        fit, shared, estimate = _regress(moments, shares, self._blocks, table)
+        fit, shared, estimate = _regress(moments, shares, self._blocks, table, efficiency)
         mechanism = _mechanism(parents, fit, moments.scales[-1], means, shared, estimate)
         return mechanism, _by_parent(estimate, parents, self._values)
 
     def _fit_curve(
-        self, child: Variable, parents: Sequence[Variable], shares: Floats
+        self, child: Variable, parents: Sequence[Variable], shares: Floats, efficiency: Efficiency
     ) -> tuple[Mechanism, Estimate]:
         """The one input of a continuous child is the curve, whose shared coefficient is 1."""
         names, environments = [each.name for each in (*parents, child)], self._environments
@@ -137,7 +141,8 @@ class _Sample:
         is_seen = seen(self._dataset, names)[self._rows]
         if parents and _FEWEST_COMPLETE <= is_seen.sum() < len(is_seen):
             complete = np.bincount(environments, is_seen)
-            shares, worth = (complete / blocks.counts)[None], np.sign(complete)[None]
+            worth = efficiency.slopes.min() * np.sign(complete)[None]
+            shares = worth * complete / blocks.counts
             # An environment that has none keeps one row, which counts for nothing.
             is_seen[np.unique(environments, return_index=True)[1][complete == 0]] = True
             values = {name: values[name][is_seen] for name in names}
@@ -151,7 +156,7 @@ class _Sample:
             curve, predicted = Smoother(inputs, environments).fit(table)
             table = np.hstack([predicted, table])
         moments = Moments.from_rows(table, environments)
-        fit, _, estimate = _regress(moments, worth, blocks, table)
+        fit, _, estimate = _regress(moments, worth, blocks, table, efficiency)
         means, unit = _means_of(table[None], environments, moments), moments.scales[-1]
         mechanism = _mechanism(parents, fit, unit, means, moments.scales[:-1] / unit, estimate)
         return replace(mechanism, curve=curve), replace(estimate, shares=shares)
@@ -182,7 +187,7 @@ def _weights(shares: Floats, environments: Places) -> Floats:
 
 
 def _regress(
-    moments: Moments, shares: Floats, blocks: Blocks, table: Floats
+    moments: Moments, shares: Floats, blocks: Blocks, table: Floats, efficiency: Efficiency
 ) -> tuple[Regression, Floats, Estimate]:
     """Of the last column on the others, and the coefficients of the reference environments."""
     if (share := shares.min(axis=0)).min() < 1:
@@ -191,7 +196,7 @@ def _regress(
         moments = replace(moments, counts=counts, distinct=distinct, points=points)
     fit = Regression.of(moments)
     residuals = Residuals(fit, blocks, (table - table[0]) / moments.scales)
-    shifts = find_shifts(fit, residuals, share > 0)
+    shifts = find_shifts(fit, residuals, share > 0, *efficiency.beyond_slopes)
     effects = find_effects(fit, residuals, shifts.precisions)
     with np.errstate(over="ignore"):
         units = moments.scales[-1] / moments.scales[:-1]

@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -22,6 +22,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Kind
+from dicd_cli.data.baselines import Splitter
 from dicd_cli.data.dataset import Dataset, number_text
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
@@ -65,6 +66,14 @@ class Mechanism:
     shape: Floats = field(default_factory=lambda: np.empty(0))
     configurations: tuple[Configuration, ...] = ()
 
+    def everywhere(self, environments: int) -> Mechanism:
+        """Its shared parameters, in so many environments."""
+        arrays = ("intercepts", "coefficients", "deviations")
+        shared: dict[str, Any] = {
+            x: getattr(self, x)[-1:].repeat(environments + 1, 0) for x in arrays
+        }
+        return replace(self, **shared)
+
     def predictors(self, inputs: Floats, environments: Places) -> Floats:
         """(rows, 1), or a column for each level but the first. `environments` has rows' places."""
         inputs = inputs if self.curve is None else self.curve(inputs)
@@ -93,7 +102,8 @@ class FittedModel:
 
     Their rows are labelled by position in the table that was read. A group stands for its first
     principal component, and a latent or a hidden cause for its posterior mean given the row. A
-    result is NaN where it needs a cell that is a gap. A hidden cause needs none.
+    result is NaN where it needs a cell that is a gap. A hidden cause needs none. Where the fit
+    took out trends or the levels of clusters, the given table's are part of each prediction.
     """
 
     schema: tuple[Variable, ...]
@@ -103,6 +113,7 @@ class FittedModel:
     rescaling: tuple[str, ...]  # the flags that changed the table's units
     # The regressions and tests behind the mechanisms. A run's result has its tables instead.
     estimates: Mapping[str, Estimate] = field(default_factory=dict, repr=False)
+    contrasts: tuple[str, ...] = ()  # the variables that were fitted without their baselines
 
     def predict(self, data: Dataset) -> pd.DataFrame:
         """Each node's mean, given its parents and the row's environment.
@@ -132,6 +143,7 @@ class FittedModel:
             {name: Mechanism(**_restored(each)) for name, each in saved["mechanisms"].items()},
             tuple(Projection(**_restored(each)) for each in saved["projections"]),
             tuple(saved["rescaling"]),
+            contrasts=tuple(saved.get("contrasts", ())),
         )
 
     def predictors(self, name: str, values: Values, environments: Places) -> Floats:
@@ -177,6 +189,7 @@ class FittedModel:
         variables, theirs = self._variables, {each.name: each for each in data.schema}
         for own in (each for each in self.schema if not each.is_group):
             columns[own.name] = _recoded(columns[own.name], theirs.get(own.name, own), own)
+        recorded, columns = columns, columns | self._contrasts(data, columns)
         values = dict(node_values(columns, environments, self.projections))
         channels = (zip(x.nodes, x.errors, strict=True) for x in self.projections)
         errors = {name: error for each in channels for name, error in each if error}
@@ -189,9 +202,21 @@ class FittedModel:
                 logs = -((residuals / deviations) ** 2) / 2 - np.log(deviations) - _LOG_ROOT_TAU
                 if name in errors:  # p(x) = p(x, z) / p(z | x) for any z, and so at its mean.
                     logs += np.log(errors[name]) + _LOG_ROOT_TAU
-                yield _Applied(name, predictors[:, 0], residuals, logs)
+                is_shifted = name in self.contrasts and name in recorded
+                means = recorded[name] - residuals if is_shifted else predictors[:, 0]
+                yield _Applied(name, means, residuals, logs)
             else:
                 yield _discrete(variables[name], cells, predictors, mechanism.shape)
+
+    def _contrasts(self, data: Dataset, columns: Mapping[str, Floats]) -> dict[str, Floats]:
+        """With the baselines of the discrete ones. `columns` are in the model's codes."""
+        if not self.contrasts:
+            return {}
+        schema = tuple(self._variables[name] for name in self.contrasts)
+        names = tuple(name for each in schema for name in each.columns)
+        cells = np.array([columns[name] for name in names]).T
+        own = replace(data, schema=schema, columns=names, cells=cells)
+        return dict(Splitter(own).adjusted.by_column())
 
     def _check_suits(self, data: Dataset) -> None:
         if not isinstance(data, Dataset):
@@ -199,13 +224,17 @@ class FittedModel:
                 f"A model takes a Dataset, not {type(data).__name__}. Make one with read_table,"
                 " given the same arguments as discover."
             )
+        if (lags := max(each.lag for each in self.schema)) > data.lags:
+            raise InputError(f"The model needs earlier values. Read the table with lags={lags}.")
+        if self.contrasts and not data.is_dependent:
+            raise InputError("The model needs the run's time or cluster. Give that to read_table.")
         present = {*data.columns, *(name for name, why in data.left_out.items() if why == "empty")}
         for name in (name for each in self.schema for name in each.columns if name not in present):
             reason = data.left_out.get(name)
             remedy = f"It is left out: {reason}." if reason else suggestion(name, data.columns)
             raise InputError(f"The model needs {quoted(name)}, which the dataset lacks. {remedy}")
         if rescaling_of(data) != self.rescaling:
-            own = listed(self.rescaling) or "no transform and a shared site scale"
+            own = listed(self.rescaling) or "no transform, no clusters and a shared site scale"
             raise InputError(f"The model's table was read with {own}. Read this one likewise.")
 
 
@@ -259,6 +288,7 @@ def node_values(
 
 def rescaling_of(dataset: Dataset) -> tuple[str, ...]:
     transforms = tuple(f"--transform {each}" for each in dataset.settings.transform)
+    transforms += ("--cluster",) * (dataset.clusters is not None)
     return transforms + ("--site-scale free",) * (dataset.settings.site_scale == "free")
 
 
@@ -307,7 +337,7 @@ def _meaning(level: str | float) -> str | float:
 def _frame(data: Dataset, columns: Mapping[str, Floats]) -> pd.DataFrame:
     import pandas as pd
 
-    return pd.DataFrame(columns, index=data.places)
+    return pd.DataFrame(columns, index=data.places).sort_index()
 
 
 def _plain(value: Any) -> Any:

@@ -36,22 +36,24 @@ class Dependence:
 
 
 def unexplained_among_columns(
-    names: Sequence[str], adjacency: Mask, tests: Sequence[IndependenceTest]
+    dataset: Dataset, adjacency: Mask, tests: Sequence[IndependenceTest]
 ) -> Iterator[Dependence]:
     """Given its parents, a column should be independent of all that it does not cause.
 
     One missing edge breaks many of these tests. So the strongest pair is reported and joined, and
     only the failures that survive that are left to report.
     """
-    parents = [np.flatnonzero(column) for column in adjacency.T]
+    names, parents = dataset.columns, [np.flatnonzero(column) for column in adjacency.T]
     leads_to = descendants(adjacency) | np.eye(len(names), dtype=bool)
     testable = ~leads_to & ~adjacency.T  # row is child
+    is_shown = [not each.baseline_of for each in dataset.schema]
+    testable &= np.outer([not each.is_given for each in dataset.schema], is_shown)
     level = _LEVEL / max(testable.sum(), 1)
 
     def failures(child: int, given: Places, among: Mask) -> dict[tuple[int, int], Dependence]:
         if not len(others := np.flatnonzero(among)):
             return {}
-        own, test = tuple(names[place] for place in given.tolist()), tests[child]
+        own, test = tuple(names[x] for x in given.tolist() if is_shown[x]), tests[child]
         return {
             (child, other): Dependence(names[other], names[child], own, float(value), float(p))
             for other, value, p in zip(others.tolist(), *test.run(given, others), strict=True)

@@ -27,6 +27,7 @@ from dicd_cli.choices import Links
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.sampling import even_sample
+from dicd_cli.data.steps import select_rows
 from dicd_cli.model.estimation import SAMPLE_ROWS, fit_regressions
 from dicd_cli.model.fitted import FittedModel, node_values
 from dicd_cli.model.shifts import LEVEL
@@ -157,9 +158,7 @@ def _refitted(
     """With these mechanisms fitted anew, on a sample of this size."""
     rows = even_sample(dataset.environment_of_row, size)
     sample = replace(
-        dataset,
-        cells=dataset.cells[rows],
-        environment_of_row=dataset.environment_of_row[rows],
+        select_rows(dataset, rows),
         known_moments=dataset.moments,
         known_completions=dataset.completions[:, rows] if dataset.has_gaps else None,
     )
@@ -178,9 +177,10 @@ class _Moves:
         tests = [model.estimates[name].shifts.mean for name in self.places]
         # (variables, environments), and 0 where it may be chance.
         self._moves: Floats = np.array([np.where(each.departs, each.size, 0) for each in tests])
-        sizes = np.abs(self._moves)
-        most = int(max(1, _RIVAL_SHARE * len(sizes)))
-        too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < len(sizes) else 0
+        self._moves[[each.is_given for each in dataset.schema]] = 0
+        sizes, count = np.abs(self._moves), len(dataset.variables) - len(dataset.given)
+        most = int(max(1, _RIVAL_SHARE * count))
+        too_many = np.sort(sizes, axis=0)[-most - 2] if most + 1 < count else 0
         # (variables, environments), the rows that count.
         self._counts = dataset.moments.counts * [model.estimates[x].share for x in self.places]
         is_large = (sizes > _LEAST_MOVE) & (self._counts >= FEWEST_ROWS)

@@ -19,6 +19,7 @@ from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.schema import Variable
 from dicd_cli.model.coefficients import Estimate
 from dicd_cli.model.curves import Smoother, centred, mean_and_scale, sigmoids
+from dicd_cli.model.design_effects import DesignEffects
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.discrete_shifts import fitted_on
 from dicd_cli.model.estimation import SAMPLE_ROWS, imputed_family
@@ -61,7 +62,7 @@ class Sample:
     def __init__(self, dataset: Dataset, size: int) -> None:
         self.dataset, self.rows = dataset, even_sample(dataset.environment_of_row, size)
         self.environment_of_row = dataset.environment_of_row[self.rows]
-        self.counts = np.bincount(self.environment_of_row)
+        self.counts, self._design = np.bincount(self.environment_of_row), DesignEffects(dataset)
         widths = [each.width + (each.kind == "nominal") for each in dataset.schema]
         self.owners = np.arange(len(widths)).repeat(widths)  # (inputs,), each one's variable
         self.inputs = self._inputs(dataset.completions[:, self.rows])  # (copies, rows, inputs)
@@ -81,8 +82,10 @@ class Sample:
 
     def shares(self, child: int, given: Places, environments: Mask) -> Floats:
         """By variable, see `added_shares`."""
-        names = self.dataset.variables
-        return added_shares(self.dataset, names[child], [names[x] for x in given], environments)
+        name, *parents = (self.dataset.variables[x] for x in (child, *given))
+        efficiency = self._design.efficiency(name, parents)
+        least = min(efficiency.slopes.min(), efficiency.level)
+        return np.asarray(least * added_shares(self.dataset, name, parents, environments))
 
 
 class LinearSample(Sample):

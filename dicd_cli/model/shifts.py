@@ -91,13 +91,18 @@ class Shifts(NamedTuple):
         return self.mean.departs | self.noise.departs | self.mechanism.departs
 
 
-def find_shifts(fit: Regression, residuals: Residuals, is_seen: Mask) -> Shifts:
-    """`is_seen` marks the environments that have evidence on the variable, given its parents."""
+def find_shifts(
+    fit: Regression, residuals: Residuals, is_seen: Mask, of_level: float, of_noise: float
+) -> Shifts:
+    """`is_seen` marks the environments that have evidence on the variable, given its parents.
+
+    The last two are the shares of the fit's rows that count for a level and for a variance.
+    """
     testable, everywhere = fit.is_testable, np.ones(len(fit.counts), bool)
     # Where the variable is held constant it has no noise, which says nothing of the others'.
     varies = fit.totals > 0
     with np.errstate(divide="ignore", invalid="ignore"):
-        noise, quiet = against_rest(_noise_test(fit, residuals), testable)
+        noise, quiet = against_rest(_noise_test(fit, residuals, of_noise), testable)
         quiet = quiet if (is_noisy := noise.clearly).any() else testable
         unit = _mean_variance(fit, quiet) if quiet.any() else fit.pooled_noise
         usual = _mean_variance(fit, own) if (own := quiet & varies).any() else fit.pooled_noise
@@ -107,7 +112,8 @@ def find_shifts(fit: Regression, residuals: Residuals, is_seen: Mask) -> Shifts:
         slopes = _MechanismTest(fit, residuals, precisions, unit)
         mechanism, sharing = against_rest(slopes, testable & (fit.ranks > 0))
         sharing = sharing if (is_changed := mechanism.clearly).any() else everywhere
-        mean, _ = against_rest(_mean_test(fit, residuals, precisions, unit, sharing), is_seen)
+        levels = _mean_test(fit, residuals, precisions, unit, sharing, of_level)
+        mean, _ = against_rest(levels, is_seen)
         reference = _reference(fit, slopes, is_changed)
     return Shifts(mean, noise, mechanism, reference, np.append(variances, usual), precisions)
 
@@ -162,7 +168,7 @@ def _mean_variance(fit: Regression, rest: Mask) -> float:
     return float(np.average(fit.noise[rest], weights=fit.freedom[rest]))
 
 
-def _noise_test(fit: Regression, residuals: Residuals) -> Callable[[Mask], Test]:
+def _noise_test(fit: Regression, residuals: Residuals, share: float) -> Callable[[Mask], Test]:
     """F tests of the residuals and of their normal scores, and the larger of the two p-values.
 
     The first has the degrees of freedom that give a variance its true standard error, but one
@@ -172,7 +178,7 @@ def _noise_test(fit: Regression, residuals: Residuals) -> Callable[[Mask], Test]
     score_variances, score_freedom = residuals.score_variances(*_misplaced(fit, residuals))
 
     def compare(variances: Floats, freedom: Floats, rest: Mask) -> tuple[Floats, Floats]:
-        others = _of_others(freedom, rest)
+        others = _of_others(freedom := freedom * share, rest)
         ratio = variances * others / _of_others(freedom * variances, rest)
         below, above = fdtr(freedom, others, ratio), fdtrc(freedom, others, ratio)
         return ratio, 2 * np.minimum(below, above)
@@ -256,7 +262,12 @@ def _is_effect(slopes: Floats, information: Floats, hc3: Floats, rows: Floats) -
 
 
 def _mean_test(
-    fit: Regression, residuals: Residuals, precisions: Floats, unit: float, sharing: Mask
+    fit: Regression,
+    residuals: Residuals,
+    precisions: Floats,
+    unit: float,
+    sharing: Mask,
+    share: float,
 ) -> Callable[[Mask], Test]:
     """A t test of the residual's mean, with the error of the slopes of the `sharing`."""
     counts, weights = fit.counts, precisions * sharing
@@ -273,7 +284,7 @@ def _mean_test(
             fit.input_means - _of_others(counts[:, None] * fit.input_means, rest) / others[:, None]
         )
         variances = spreads / counts + _of_others(counts * spreads, rest) / others**2
-        statistic = gaps**2 / (variances + quadratic(slope_errors, offsets))
+        statistic = gaps**2 / (variances / share + quadratic(slope_errors, offsets))
         freedom = np.minimum(counts - 1 + _POOLED_FREEDOM, max(fit.freedom.sum(), 1))
         p, size = fdtrc(1, freedom, statistic), gaps / math.sqrt(unit)
         return Test(size, p, statistic, (p < LEVEL) & (np.abs(size) > LEAST_SHIFT))

@@ -186,7 +186,7 @@ def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa
 
 
 def label_rows(
-    columns: Mapping[str, pa.Array], site: str | None, rows: int
+    columns: Mapping[str, pa.Array], site: str | None, rows: int, flag: str = "--env-col"
 ) -> tuple[list[str | None], Places]:
     """The labels, which are text or None for an empty one, and each row's index among them.
 
@@ -194,7 +194,7 @@ def label_rows(
     """
     if not columns:
         return [site or "all"], np.zeros(rows, np.intp)
-    (labels, places), *others = (_labels(cells, name) for name, cells in columns.items())
+    (labels, places), *others = (_labels(x, name, flag) for name, x in columns.items())
     labels = [_escaped(label) for label in labels] if others else labels
     for own, own_places in others:
         pairs, places = np.unique(places * len(own) + own_places, return_inverse=True)
@@ -205,7 +205,7 @@ def label_rows(
     return list(place_of), np.array([place_of[label] for label in labels], np.intp)[places]
 
 
-def _labels(cells: pa.Array, name: str) -> tuple[list[str | None], Places]:
+def _labels(cells: pa.Array, name: str, flag: str) -> tuple[list[str | None], Places]:
     try:
         coded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
         # A dictionary may hold more than these rows use. Null gets the code after its last.
@@ -216,7 +216,7 @@ def _labels(cells: pa.Array, name: str) -> tuple[list[str | None], Places]:
         texts = values.cast(pa.large_string()).to_pylist()
     except pa.ArrowException as error:
         raise InputError(
-            f"--env-col {quoted(name)} holds {cells.type} values, which are not labels."
+            f"{flag} {quoted(name)} holds {cells.type} values, which are not labels."
         ) from error
     is_absent = values.is_null(nan_is_null=True).to_pylist()
     labels = [

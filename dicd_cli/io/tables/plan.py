@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Mark
 from dicd_cli.data.identifiers import Verdict, find_identifiers
 from dicd_cli.data.options import MOST_LABELS, MOST_LEVELS, Scope, Stated, TableSettings
@@ -14,6 +14,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import Cells, label_rows
 from dicd_cli.io.tables.column_types import ColumnType, Content, why_no_levels
 from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.keys import Keys
 from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.io.tables.vocabulary import Vocabulary
 from dicd_cli.wording import quoted
@@ -38,6 +39,7 @@ class Plan:
     stated: Mapping[str, Stated]
     group_of: Mapping[str, str]
     scope: Scope
+    keys: Keys = field(default_factory=Keys)
     identifiers: Mapping[str, Verdict] = field(default_factory=dict)
     types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
 
@@ -94,7 +96,8 @@ class Plan:
     def cells(self, name: str, batch: Batch, part: Part) -> Cells:
         other: Mark = "," if part.mark == "." else "."
         number_marks = (self.decimal,) if self.decimal else (part.mark, other)
-        marks = () if name in self.env_cols else number_marks
+        is_label = name in (*self.env_cols, *self.keys.cluster_cols)
+        marks = () if is_label and name not in self.keys.time_cols else number_marks
         label = part.label if self.has_several_files else None
         cells = Cells(name, batch.columns[name], marks, label, batch.places, batch.lines)
         return cells.without(self.codes[name]) if name in self.codes else cells
@@ -102,7 +105,10 @@ class Plan:
 
 def read_start(table: OpenTable, names: Sequence[str], plan: Plan) -> tuple[Plan, Runs]:
     """The plan with its identifiers, and the first cells of the columns that still need a type."""
-    first = _first_batches(table, [*names, *plan.env_cols])
+    first = _first_batches(table, [*names, *plan.env_cols, *plan.keys.columns])
+    if (filled := [each for each in first if len(each[0].places)]) and plan.keys.columns:
+        keys = [{x: plan.cells(x, *each) for x in plan.keys.columns} for each in filled]
+        plan = replace(plan, keys=plan.keys.suited_to(keys, _environments(filled, plan)))
     runs = {
         name: [plan.cells(name, batch, part) for batch, part in first if name in batch.columns]
         for name in names
@@ -146,6 +152,14 @@ def _find_identifiers(
             columns[name] = np.concatenate(numbers)
     if not columns:
         return {}
+    index = {name for _, part in first for name in part.index}
+    # pandas gives this name to an index that it reads back from a CSV file as a column.
+    index |= {name for name in names if name.startswith("Unnamed: ")}
+    candidates = [name for name in columns if name not in plan.named]
+    return find_identifiers(columns, candidates, _environments(first, plan), index, lettered)
+
+
+def _environments(first: Sequence[tuple[Batch, Part]], plan: Plan) -> Places:
     known: dict[str | None, int] = {}
     environments = []
     for batch, part in first:
@@ -153,8 +167,4 @@ def _find_identifiers(
         labels, label_of_row = label_rows(texts, part.site, len(batch.places))
         codes = np.array([known.setdefault(label, len(known)) for label in labels], np.intp)
         environments.append(codes[label_of_row])
-    index = {name for _, part in first for name in part.index}
-    # pandas gives this name to an index that it reads back from a CSV file as a column.
-    index |= {name for name in names if name.startswith("Unnamed: ")}
-    candidates = [name for name in columns if name not in plan.named]
-    return find_identifiers(columns, candidates, np.concatenate(environments), index, lettered)
+    return np.concatenate(environments)

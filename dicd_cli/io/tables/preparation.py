@@ -11,17 +11,20 @@ from dicd_cli.arrays import Places
 from dicd_cli.data import gaps, kinds, steps
 from dicd_cli.data.cells import check_unsampled
 from dicd_cli.data.checks import check_size, check_values
+from dicd_cli.data.clusters import with_clusters
 from dicd_cli.data.counts import find_linear_counts
 from dicd_cli.data.dataset import Dataset, Environment
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
 from dicd_cli.data.indicators import merge_indicators
+from dicd_cli.data.lag_order import with_lags
 from dicd_cli.data.matrices import refuse_matrix
 from dicd_cli.data.moments import streamed_moments
 from dicd_cli.data.options import EVERYTHING, FEWEST_ROWS, Scope, TableOptions
 from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import as_texts
+from dicd_cli.data.series import in_order, with_positions
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.column_types import TOO_MANY_WORDS
 from dicd_cli.io.tables.plan import NOT_TAKEN, Plan
@@ -81,10 +84,11 @@ class Scanned:
         left_out |= {
             name: f"part of the group {quoted(own)}" for name, own in plan.group_of.items()
         }
-        left_out |= dict.fromkeys(plan.env_cols, "it tells the environments")
+        left_out |= dict.fromkeys(plan.env_cols, "it tells the environments") | plan.keys.roles
         for name in ("", *dataset.variables):
             left_out.pop(name, None)
         is_usual = dataset.is_plain and not (dataset.gaps or dataset.rows_dropped)
+        is_usual &= not plan.settings.dependence
         return replace(
             dataset,
             left_out=left_out,
@@ -95,7 +99,7 @@ class Scanned:
     def _selected(self, plan: Plan) -> Dataset:
         """The rows and the columns that are used."""
         refuse_matrix(_only(self.rows, plan.numeric), self.label)
-        dataset = replace(_only(self.rows, plan.variables), settings=plan.settings)
+        dataset = with_positions(replace(_only(self.rows, plan.variables), settings=plan.settings))
         reasons: dict[str, list[str]] = {}
         for name, own in plan.types.items():
             if own.reason and plan.identifiers.get(name) in (None, "doubtful"):
@@ -118,7 +122,8 @@ class Scanned:
         incomplete = sum(each.rows_dropped for each in dataset.environments)
         incomplete *= self.options.get("missing") is None and not plan.keeps_gaps
         dataset = dataset.with_notes(*_not_taken(plan, untaken, incomplete))
-        dataset = steps.drop_constant(gaps.drop_sparse(steps.thin(dataset, self.used)))
+        dataset = with_clusters(gaps.drop_unplaced(steps.thin(dataset, self.used)))
+        dataset = steps.drop_constant(gaps.drop_sparse(in_order(dataset)))
         dataset = _check_groups(dataset, plan.group_of)
         _require_enough(dataset, self.label, dataset.rows_used)
         if plan.keeps_gaps:  # A row's only values may have been in columns that are now gone.
@@ -158,7 +163,7 @@ class Scanned:
             of_sample, dataset = dataset.moments, _with_all_rows(dataset, self.tally, plan.scope)
             warnings += check_unsampled(dataset, of_sample, warnings)
         found = [*check_size(dataset), *check_dependence(dataset, plan.scope)]
-        return dataset.with_notes(*found, *warnings)
+        return with_lags(dataset.with_notes(*found, *warnings))
 
 
 def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
@@ -201,6 +206,9 @@ def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
         places=(file_rows.cumsum() - file_rows)[files] + places,
         source_rows=int(file_rows.sum()),
         env_col=env_col,
+        times=rows.numbers.pop(0) if plan.keys.time_cols else None,
+        has_dates=plan.keys.time_format.is_date,
+        clusters=rows.numbers.pop(0) if plan.keys.cluster_cols else None,
         gaps=empty,
         gaps_by_environment={name: own for name, own in by_environment.items() if own},
         incomplete_rows={label: each.rows - each.complete for label, each in tallies.items()},
@@ -255,10 +263,8 @@ def _with_all_rows(dataset: Dataset, tally: Tally, scope: Scope) -> Dataset:
     ]
     is_enough = (dataset.is_plain or scope.takes_only_numbers) and len(running) == len(tallies)
     if not is_enough:
-        needy = (
-            "Gaps and discrete variables" if tally.with_moments else "--transform and --site-scale"
-        )
-        message = f"{needy} need the rows themselves, so everything {uses}"
+        needy = " and ".join(dataset.settings.needs_rows) or "gaps or discrete variables"
+        message = f"With {needy}, the rows themselves are needed, so everything {uses}"
         return dataset.with_notes(note("sampled", message))
     index = {name: column for column, name in enumerate(tally.plan.numeric)}
     with np.errstate(over="ignore", invalid="ignore"):

@@ -15,6 +15,7 @@ from dicd_cli.data import selection
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.indicators import indicators_of
 from dicd_cli.data.options import (
+    COPIES,
     EVERYTHING,
     MOST_COLUMNS,
     Dialect,
@@ -22,11 +23,13 @@ from dicd_cli.data.options import (
     Scope,
     Stated,
     TableOptions,
+    TableSettings,
     check_settings,
     split_type,
     types_by_column,
 )
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.keys import Keys
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.preparation import Scanned
 from dicd_cli.io.tables.scan import OnProgress, scan
@@ -98,6 +101,8 @@ def as_dataset(
     started, header, notes = time.perf_counter(), table.header, list(table.notes)
     settings, groups = check_settings(options), selection.parse_groups(options.get("group"))
     env_cols = _choose_env_columns(table, env_col, notes)
+    keys = _choose_keys(table, settings)
+    roles = dict.fromkeys(env_cols, "it tells the environments") | keys.roles
     columns, exclude = options.get("columns"), options.get("exclude")
     guessed: set[str] = set()
     if columns is None and only is not None:
@@ -107,12 +112,13 @@ def as_dataset(
         guessed.difference_update(only)
         columns = [name for name in header if name in only or name in guessed]
     chosen, group_of = selection.choose_columns(header, env_cols, columns, exclude, groups)
-    notes += _check_header(table, chosen, env_cols)
+    group_of = {name: group for name, group in group_of.items() if name not in roles}
+    notes += _check_header(table, chosen, list(roles))
 
-    measured = [name for name in chosen if name and name not in env_cols]
-    codes = selection.codes_by_column(settings.na, header, measured, env_cols)
+    measured = [name for name in chosen if name and name not in roles]
+    codes = selection.codes_by_column(settings.na, header, measured, list(roles))
     barred = {name: f"it is part of the group {quoted(group)}" for name, group in group_of.items()}
-    barred |= dict.fromkeys(env_cols, "it tells the environments")
+    barred |= roles
     stated = _declared(table) | types_by_column(settings.type, header, barred)
     typed = [names for names, _ in map(split_type, settings.type) if names != "*"]
     patterns = [*selection.as_texts(columns), *chain.from_iterable(groups.values())]
@@ -120,13 +126,27 @@ def as_dataset(
     named |= selection.matching(header, typed, "--type", {})
     decimal, several = Dialect.of(options).decimal, len(table.parts) > 1
     settings = scope.applied_to(settings)
-    plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope)
+    plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope, keys)
     tally = scan(table, measured, plan, progress)
     notes += _check_rows(table, tally)
     scanned = Scanned.of(
         tally, table, notes, {**options, "columns": columns}, only or apart, guessed
     )
     return scanned.prepare(scope, started)
+
+
+def _choose_keys(table: OpenTable, settings: TableSettings) -> Keys:
+    cluster = None if settings.cluster == COPIES else settings.cluster
+    time_cols = selection.find_env_columns(table.header, settings.time, "--time")
+    cluster_cols = selection.find_env_columns(table.header, cluster, "--cluster")
+    if both := [name for name in time_cols if name in cluster_cols and settings.lags]:
+        raise InputError(f"{listed(both)} cannot be both --time and --cluster. Drop one of them.")
+    for part in table.parts:
+        if absent := [x for x in (*time_cols, *cluster_cols) if x not in {*part.names, *part.keys}]:
+            raise InputError(
+                f"{part.label} has no column {listed(absent)}, which --time or --cluster names."
+            )
+    return Keys(time_cols, cluster_cols, bool(settings.lags))
 
 
 def _declared(table: OpenTable) -> dict[str, Stated]:

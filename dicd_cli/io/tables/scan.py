@@ -88,11 +88,15 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Run
     # Thinning counts each environment's rows from the table's start.
     size = math.ceil(len(pieces) / (1 if plan.settings.thin > 1 else _MOST_TASKS)) or 1
     tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
-    usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.variables), 1), *_SAMPLE_ROWS))
+    # Earlier values may double the cells. Past that, they cost rows.
+    copies = max((lags + 1) // 2, 1) if isinstance(lags := plan.settings.lags, int) else 1
+    usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.variables) * copies, 1), *_SAMPLE_ROWS))
     rows, sample = _known_rows(pieces), plan.settings.sample or usual
     with_moments = not plan.settings.needs_rows and (rows is None or rows > sample)
     # A task with a known share of the table keeps twice that share of the sample.
-    shares = (min(2 * ((_known_rows(task) or 0) / rows), 1) if rows else 1 for task in tasks)
+    # Whole blocks or clusters fall less evenly.
+    factor = 8 if plan.settings.dependence else 2
+    shares = (min(factor * (_known_rows(task) or 0) / rows, 1) if rows else 1 for task in tasks)
     jobs = [
         (task, plan, math.ceil(sample * share), with_moments)
         for task, share in zip(tasks, shares, strict=True)
@@ -124,7 +128,7 @@ def _scan_task(
     """An error is returned, for joblib would raise the quickest task's and not the first one's."""
     tally = Tally(plan, sample, with_moments)
     wanted = [name for name, own in plan.types.items() if own.is_checked]
-    wanted += [*plan.holding("labels"), *plan.env_cols]
+    wanted += [*plan.holding("labels"), *plan.env_cols, *plan.keys.columns]
     try:
         # Squares that overflow are refused later, and only if the moments are needed.
         with np.errstate(over="ignore", invalid="ignore"):

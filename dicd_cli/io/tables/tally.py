@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ FILE_STRIDE = 1 << 40
 class Rows(NamedTuple):
     addresses: Places
     strata: Places  # twice the number of the row's environment, plus 1 if it is used
-    numbers: list[Floats]  # of the plan's `kept` columns
+    numbers: list[Floats]  # of the plan's `kept` columns, and then of its keys
 
     @property
     def is_used(self) -> Mask:
@@ -131,7 +132,8 @@ class Tally:
         is_used = self._add_rows(tallies, label_of_row, is_labelled, columns, cells)
 
         strata = 2 * np.array([each.number for each in tallies])[label_of_row] + is_used
-        rows = Rows(part.number * FILE_STRIDE + batch.places, strata, list(columns.values()))
+        addresses = part.number * FILE_STRIDE + batch.places
+        rows = Rows(addresses, strata, [*columns.values(), *plan.keys.read(cells)])
         self._keep_first(rows)
         self._offer(rows)
         return {}
@@ -157,14 +159,18 @@ class Tally:
 
     def pop_sample(self) -> Rows:
         """All rows unless the table is long, in their order. The tally lets go of them."""
-        return _joined(self._sample, self._sampler.cut_back)
+        units = [self.plan.keys.units(each.addresses, each.numbers) for each in self._sample]
+        known = [each for each in units if each is not None]
+        choose = partial(self._sampler.cut_back, units=np.concatenate(known) if known else None)
+        return _joined(self._sample, choose)
 
     def pop_first_rows(self) -> Rows:
         """Of the used rows."""
         return _joined(self._first, lambda addresses, _: np.arange(len(addresses)))
 
     def _offer(self, rows: Rows) -> None:
-        self._sample.append(rows.take(self._sampler.admit(rows.addresses, rows.strata)))
+        units = self.plan.keys.units(rows.addresses, rows.numbers)
+        self._sample.append(rows.take(self._sampler.admit(rows.addresses, rows.strata, units)))
         if self._sampler.is_overfull:
             self._sample = [self.pop_sample()]
 

@@ -139,7 +139,7 @@ def _search(
     cells, names = np.ix_(owners, owners), tuple(given.variables[x] for x in owners)
     exogenous = ~may_be_confounded(task.dataset, given)[owners]
     edges = given.forbidden[cells], given.required[cells]
-    constraints = Constraints(names, *edges, given.targeted[owners], exogenous)
+    constraints = Constraints(names, *edges, given.targeted[owners], exogenous, (), given.given)
     statistics = Statistics(
         inputs.seen_moments.tempered(allowed.row_weight), np.arange(len(owners))
     )
@@ -168,7 +168,7 @@ def _search(
         outcome = find_confounders(starts, moves, settings.confounder_count)
     loadings = outcome.graph.loadings
     is_narrow = len(loadings) > 0 and not is_wide(loadings, moves.eligible).any()
-    is_doubtful = is_narrow and not statistics.shifts_are_rare(plain.edges, constraints.targeted)
+    is_doubtful = is_narrow and not statistics.shifts_are_rare(plain.edges, constraints)
     return _Found(outcome, inputs, first, is_doubtful)
 
 

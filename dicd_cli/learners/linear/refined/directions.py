@@ -347,8 +347,7 @@ class NoiseShape:
             environments = dataset.environment_of_row[rows]
             values = dataset.values[np.ix_(rows, order)]
         else:
-            table = statistics.rows.table
-            copies = round(1 / table.weight)
+            table, copies = statistics.rows.table, statistics.rows.copies
             rows = copies * even_sample(table.environments[::copies].astype(np.intp), SHAPE_ROWS)
             environments, values = table.environments[rows].astype(np.intp), table.inputs.T[rows]
         is_kept = np.bincount(environments)[environments] >= FEWEST_SHAPE_ROWS

@@ -55,8 +55,8 @@ def learn(
     columns = sort_columns(task, settings.seed)
     dataset, constraints = task.dataset, columns.constraints
     statistics = gather_statistics(dataset, columns.order, constraints.targeted)
-    rows = int(statistics.moments.counts.sum())
-    statistics = replace(statistics, moments=statistics.moments.tempered(row_weight))
+    rows, weight = int(statistics.moments.counts.sum()), row_weight * dataset.row_weight
+    statistics = replace(statistics, moments=statistics.moments.tempered(weight))
     is_discrete = np.array([dataset.schema[place].is_discrete for place in columns.order])
     settings = with_effort(settings, task)
     _check_required(constraints, statistics)
@@ -73,7 +73,7 @@ def learn(
             solution.adjacency(), scorer, is_discrete & task.is_resample
         )
         trusted = scorer  # The score whose differences are evidence.
-        if is_pooled := not statistics.shifts_are_rare(adjacency, constraints.targeted):
+        if is_pooled := not statistics.shifts_are_rare(adjacency, constraints):
             statistics, constraints = _pooled(statistics, constraints)
             common_variance = _gaussian(scorer).problem.common_variance
             trusted = new_scorer(
@@ -86,7 +86,7 @@ def learn(
                 adjacency = best
             elif margins is not None:
                 margins[~best] = 0
-        if task.wants_evidence and constraints.binds_edges:
+        if task.wants_conflicts:
             with monitor.stage("knowledge"):
                 conflicts = directions.constraint_conflicts(
                     search, statistics, constraints, settings
@@ -139,7 +139,7 @@ def learn(
 def with_effort(settings: RefinedSettings, task: Task) -> RefinedSettings:
     if not task.is_resample:
         return settings
-    usual = restarts_for(settings, len(task.dataset.variables))
+    usual = restarts_for(settings, int((~task.constraints.is_given).sum()))
     return replace(settings, restarts=round(usual * RESAMPLE_EFFORT))
 
 

@@ -27,16 +27,21 @@ STABLE_SHARE, STABLE_ODDS = 0.4, 100
 # environments are set aside as interventions.
 STABILITY_LEVEL, MOST_SET_ASIDE = 0.05, 0.25
 
+_LEVELLED = 0.01  # No mean is further out where each cluster was centred.
 
-def has_batch_offsets(moments: Moments, adjacency: Mask) -> bool:
+
+def has_batch_offsets(moments: Moments, adjacency: Mask, is_own: Mask) -> bool:
     """Whether the variables' mean residuals rise and fall together across the environments.
 
     In the model they are unrelated, but an offset that a site adds to many columns joins them.
-    Only pairs with no edge count, since a wrong arrow would correlate its ends' residuals.
+    Only pairs with no edge count, since a wrong arrow would correlate its ends' residuals. `is_own`
+    marks the variables that have a mechanism.
     """
-    apart = np.triu(~(adjacency | adjacency.T), 1)
+    apart = np.triu(~(adjacency | adjacency.T) & is_own & is_own[:, None], 1)
     freedom = len(moments.counts) - 1
     if freedom < 2 or not apart.any():  # Two points always lie on a line.
+        return False
+    if np.abs(moments.means[:, is_own]).max() < _LEVELLED:
         return False
     within, levels = moments.pooled(), moments.means.copy()
     for child, is_parent in enumerate(adjacency.T):
@@ -51,7 +56,7 @@ def has_batch_offsets(moments: Moments, adjacency: Mask) -> bool:
 
 
 def shifts_are_rare(
-    moments: Moments, adjacency: Mask, targeted: Mask, inflation: Floats | float = 1.0
+    moments: Moments, adjacency: Mask, targeted: Mask, is_own: Mask, inflation: Floats
 ) -> bool:
     """Judged by the levels, which are the first to differ and the easiest to measure.
 
@@ -65,13 +70,13 @@ def shifts_are_rare(
             for child, is_parent in enumerate(adjacency.T)
         ]
     )
-    statistics = statistics / inflation
+    statistics, freedom = (statistics / inflation)[is_own], freedom[is_own]
     moved = chdtrc(freedom, statistics) < STABILITY_LEVEL
     if not moved.any() or chdtrc(freedom.sum(), statistics.sum()) > STABILITY_LEVEL:
         return True
     # Twice the log-likelihood ratio of no shifts in the others, to shifts as large as in these.
-    inflation = np.median(statistics[moved] / freedom[moved])
-    gains = freedom * np.log(inflation) - statistics * (1 - 1 / inflation)
+    excess = np.median(statistics[moved] / freedom[moved])
+    gains = freedom * np.log(excess) - statistics * (1 - 1 / excess)
     return bool((~moved).mean() >= STABLE_SHARE and gains[~moved].sum() > 2 * math.log(STABLE_ODDS))
 
 

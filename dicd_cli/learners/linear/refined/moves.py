@@ -2,6 +2,7 @@
 
 A descent moves one variable at a time to its best place, as in BOSS. Each variable's parents are
 chosen among those before it. A perturbation reverses the order of the ends of one edge.
+Variables that can have no parents, such as earlier values, stand first and are never moved.
 """
 
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined import parents
 from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
 from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families, ScoreFamily
-from dicd_cli.learners.linear.refined.score import Bytes, Integers
+from dicd_cli.learners.linear.refined.score import FORBIDDEN, Bytes, Integers
 from dicd_cli.learners.linear.refined.statistics import AnyProblem, AnyScorer, kernel_of, new_scorer
 
 # How far uphill a variable is moved in search of a better place, in penalties of an edge or a
@@ -50,6 +51,8 @@ class Workspace(NamedTuple):
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
     active: Mask  # (variables,), those whose edges have changed since they were last moved
+    is_root: Mask  # (variables,)
+    roots: int
     spare: Integers  # (2, variables)
     stop: Mask  # (1,), shared by the threads
 
@@ -64,12 +67,15 @@ def new_solution(adjacency: Mask, order: list[int]) -> Solution:
 def new_workspace(problem: AnyProblem, stop: Mask) -> Workspace:
     variables = len(problem.rules)
     scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
+    is_root = (problem.rules == FORBIDDEN).sum(axis=1) == variables - 1
     return Workspace(
         scorer=scorer,
         cache=parents.new_cache(variables),
         allowed=allowed,
         trials=parents.new_families(variables + 1, variables),
         active=np.zeros(variables, bool),
+        is_root=is_root,
+        roots=int(is_root.sum()),
         spare=np.zeros((2, variables), np.int64),
         stop=stop,
     )
@@ -82,6 +88,7 @@ def local_search(
 
     A descent also scores the families that are not scored yet.
     """
+    solution.order[:] = solution.order[np.argsort(~work.is_root[solution.order], kind="stable")]
     # Kernels have no generator. A perturbation needs a draw for each variable, and two more.
     shape = (PERTURBATIONS_PER_RESTART, len(solution.order) + 2)
     draws = np.empty((0, 0)) if seed is None else np.random.default_rng(seed).random(shape)
@@ -105,7 +112,7 @@ def _iterate(
     for turn in range(max(perturbations, 1)):
         _copy_solution(solution, trial)
         if perturbations:
-            _perturb(trial.order, trial.families.rows, draws[turn], work.spare)
+            _perturb(trial.order[work.roots :], trial.families.rows, draws[turn], work.spare)
         _descend(work, score, trial, uphill)
         if perturbations and work.stop[0]:
             return  # The families may not fit the perturbed order yet.
@@ -140,7 +147,7 @@ def _descend(work: Workspace, score: ScoreFamily, solution: Solution, uphill: fl
     busy = True
     while busy:
         busy = False
-        for place in range(len(order)):
+        for place in range(work.roots, len(order)):
             mover = order[place]
             if work.active[mover] and not work.stop[0]:
                 _reinsert(work, score, solution, place, uphill)
@@ -165,7 +172,7 @@ def _reinsert(
             allowed[order[place]] = ALLOWED if place < start else 0
         parents.copy_family(families, mover, trials, mover)
         others_change = 0.0
-        for place in range(start + step, len(order) if step > 0 else -1, step):
+        for place in range(start + step, len(order) if step > 0 else work.roots - 1, step):
             other = order[place]
             # Going left the other gains the mover as a candidate; going right it loses it.
             allowed[other], allowed[mover] = 0, ALLOWED if step < 0 else 0
@@ -214,14 +221,17 @@ def _accept(work: Workspace, families: Families, child: int, trial: int) -> None
 
 @kernel
 def _perturb(order: Integers, families: Bytes, draws: Floats, spare: Integers) -> None:
-    """Draw a topological order of the graph, then put a random edge's effect before its cause."""
+    """Draw a topological order of the graph, then put a random edge's effect before its cause.
+
+    The order may lack some roots, whose edges are then left alone.
+    """
     variables = len(order)
     edges = _shuffle(order, families, draws, spare[0], spare[1])
     remaining = int(draws[variables] * edges)
     for late in range(variables):
         family = families[order[late]]
         size = 0
-        for x in range(variables):
+        for x in order:
             size += family[x] & IS_PARENT
         if remaining >= size:
             remaining -= size
@@ -241,19 +251,21 @@ def _shuffle(
     order: Integers, families: Bytes, draws: Floats, children: Integers, sinks: Integers
 ) -> int:
     """Fill the order from its end with random sinks. Returns the number of edges."""
-    variables = len(order)
+    variables = len(families)
     for x in range(variables):
+        children[x] = -1  # It stays below 0 for a variable that the order lacks.
+    for x in order:
         children[x] = 0
     for family in families:
         for x in range(variables):
-            children[x] += family[x] & IS_PARENT
+            children[x] += (family[x] & IS_PARENT) * (children[x] >= 0)
     edges, ready = 0, 0
     for x in range(variables):
-        edges += children[x]
+        edges += max(children[x], 0)
         if children[x] == 0:
             sinks[ready] = x
             ready += 1
-    for place in range(variables - 1, -1, -1):
+    for place in range(len(order) - 1, -1, -1):
         chosen = int(draws[place] * ready)
         ready -= 1
         order[place], sinks[chosen] = sinks[chosen], sinks[ready]
@@ -272,11 +284,11 @@ def _tuck(
     order: Integers, families: Bytes, early: int, late: int, ancestral: Integers, passed: Integers
 ) -> None:
     """As in GRaSP: move the variable at `late`, and its ancestors, before that at `early`."""
-    for x in range(len(order)):
+    for x in range(len(families)):
         ancestral[x] = x == order[late]
     for place in range(late, early, -1):
         if ancestral[order[place]]:
-            for x in range(len(order)):
+            for x in range(len(families)):
                 ancestral[x] |= families[order[place], x] & IS_PARENT
     ancestral[order[early]] = 0
     moved, left = early, 0

@@ -148,7 +148,7 @@ def find_graph(
 ) -> SearchResult:
     """`start` is a graph near the answer, if one is known."""
     first = _minimise(search, statistics, constraints, settings, start)
-    if not search.stopped and statistics.has_batch_offsets(first.solution.adjacency()):
+    if not search.stopped and statistics.has_batch_offsets(first.solution.adjacency(), constraints):
         second = _minimise(search, statistics.centred(), constraints, settings, start)
         if not search.stopped:
             return second._replace(centred=True)
@@ -165,8 +165,9 @@ def _minimise(
     moments = statistics.moments
     inputs, common_variance = starting_order(moments, settings.units == "shared")
     order = list(dict.fromkeys(statistics.owners[inputs].tolist()))
-    rows, restarts = float(moments.counts.sum()), restarts_for(settings, len(order))
-    sparsity = settings.sparsity or default_sparsity(len(order), 0, rows)
+    rows, given = float(moments.counts.sum()), int(constraints.is_given.sum())
+    restarts = restarts_for(settings, len(order) - given)
+    sparsity = settings.sparsity or default_sparsity(len(order), 0, rows, given)
 
     def problem_of(statistics: Statistics, sparsity: float) -> AnyProblem:
         return statistics.problem(sparsity, settings.min_strength, common_variance, constraints)
@@ -190,7 +191,7 @@ def _minimise(
         status = Progress("Searching", done, restarts, counted(edges, "edge"))
         # An unfinished search has spare edges, so only a late one trusts their number.
         is_late = converged or 2 * done >= restarts
-        lower = settings.sparsity or default_sparsity(len(order), edges, rows)
+        lower = settings.sparsity or default_sparsity(len(order), edges, rows, given)
         if is_late and lower < sparsity:
             sparsity, problem = lower, problem_of(statistics, lower)
             best, idle_rounds, converged = search.descend(problem, best, status), 0, False
@@ -206,10 +207,12 @@ def _minimise(
 def restarts_for(settings: RefinedSettings, variables: int) -> int:
     if settings.restarts is not None:
         return settings.restarts
-    return ROUND_SIZE * round(USUAL_RESTARTS / ROUND_SIZE * min(FULLY_SEARCHED / variables, 1))
+    return ROUND_SIZE * round(
+        USUAL_RESTARTS / ROUND_SIZE * min(FULLY_SEARCHED / max(variables, 1), 1)
+    )
 
 
-def default_sparsity(variables: int, edges: int, rows: float) -> float:
+def default_sparsity(variables: int, edges: int, rows: float, given: int = 0) -> float:
     """The c of `score.edge_penalty`, where a share q of the P pairs have no edge:
 
         max(2, 1.7 log P / log N)   if q ≥ 1/2
@@ -217,9 +220,9 @@ def default_sparsity(variables: int, edges: int, rows: float) -> float:
 
     The best of P null edges gains about 2 log P, the penalty of the risk inflation criterion, and
     1.7 lets about one in. A dense graph has little room for false edges, and there a high penalty
-    favours wrong orders in which coefficients happen to cancel.
+    favours wrong orders in which coefficients happen to cancel. No edge joins two of the `given`.
     """
-    pairs = variables * (variables - 1) / 2
+    pairs = max((variables * (variables - 1) - given * (given - 1)) / 2, 1)
     absent = (pairs - edges + 1) / (pairs + 2)  # Laplace's rule of succession keeps q above 0.
     if absent < 1 / 2:
         return USUAL_SPARSITY * 2 * absent

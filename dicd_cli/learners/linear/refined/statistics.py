@@ -54,6 +54,7 @@ class Rows:
     rarity: Floats
     targeted: Mask
     balance: Floats  # (variables,), see `_balance`
+    copies: int  # of each row, which lie together in the table
     caches: dict[bool, NDArray[np.uint64]] = field(default_factory=dict)  # by `own_intercepts`
 
 
@@ -80,7 +81,7 @@ class Statistics:
         own = np.triu(self.owners[:, None] == self.owners, 1)
         return np.asarray(adjacency[np.ix_(self.owners, self.owners)] | own)
 
-    def shifts_are_rare(self, adjacency: Mask, targeted: Mask) -> bool:
+    def shifts_are_rare(self, adjacency: Mask, constraints: Constraints) -> bool:
         inflation = np.ones(self.variables)
         if self.rows is not None:  # That of the family's least seen pair.
             inflation = (
@@ -89,12 +90,14 @@ class Statistics:
         return shifts_are_rare(
             self.moments,
             self._among_inputs(adjacency),
-            targeted[self.owners],
+            constraints.targeted[self.owners],
+            ~constraints.is_given[self.owners],
             inflation[self.owners],
         )
 
-    def has_batch_offsets(self, adjacency: Mask) -> bool:
-        return has_batch_offsets(self.moments, self._among_inputs(adjacency))
+    def has_batch_offsets(self, adjacency: Mask, constraints: Constraints) -> bool:
+        is_own = ~constraints.is_given[self.owners]
+        return has_batch_offsets(self.moments, self._among_inputs(adjacency), is_own)
 
     def problem(
         self,
@@ -171,6 +174,7 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
         inputs.reshape(len(inputs), *cells.shape[1:]).T, environments[rows]
     )
     table = _table(schema, inputs, levels, environments[rows], cells.shape[2])
+    table = table._replace(weight=table.weight * dataset.row_weight)
     seen = dataset.seen_together[np.ix_(order, order)]
     inflation = len(environments) / np.maximum(seen, 1)
     correlations = _whitened(moments.pooled(), table.spans)
@@ -181,6 +185,7 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
         _rarity(table),
         (targeted & (targeted.shape[1] > 1)).copy(),
         np.array([_balance(places) for _, places in levels]),
+        cells.shape[2],
     )
     return Statistics(moments, np.arange(len(order)).repeat(np.diff(table.spans)), kept)
 

@@ -121,7 +121,7 @@ def importance_of(strength: float) -> float:
 
 def constraint_conflicts(task: Task, scorer: Scorer, parents: Parents) -> list[Conflict]:
     """The forbidden and required edges that the data speak against. Empty if the time runs out."""
-    if task.wants_evidence and task.constraints.binds_edges:
+    if task.wants_conflicts:
         with suppress(OutOfTime):
             return list(_conflicts(scorer, parents))
     return []
@@ -130,7 +130,11 @@ def constraint_conflicts(task: Task, scorer: Scorer, parents: Parents) -> list[C
 def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Conflict]:
     """Refit with the forbidden parents, and with the forbidden reversals, that close no cycle."""
     sample, penalty = scorer.sample, scorer.config.edge_penalty
-    forbidden, required = sample.constraints.forbidden, sample.constraints.required
+    is_own = ~sample.constraints.is_given
+    forbidden, required = (
+        each & is_own & is_own[:, None]
+        for each in (sample.constraints.forbidden, sample.constraints.required)
+    )
     adjacency, associations = parents.adjacency(), sample.associations()
     reaches = descendants(adjacency)
     wider = [

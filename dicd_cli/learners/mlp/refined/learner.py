@@ -17,7 +17,7 @@ from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, Monitor, OutOfTime, Ta
 from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp.refined import edges
 from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
-from dicd_cli.learners.mlp.refined.sample import REFERENCE_ROWS, Sample, draw_sample
+from dicd_cli.learners.mlp.refined.sample import FOLDS, REFERENCE_ROWS, Sample, draw_sample
 from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, screen
 from dicd_cli.learners.mlp.refined.training import TrainingConfig
 from dicd_cli.learners.settings import RefinedMlpSettings
@@ -60,7 +60,7 @@ class StageConfigs(NamedTuple):
     pruning: ScoringConfig
 
 
-def stage_configs(rows: int, settings: RefinedMlpSettings) -> StageConfigs:
+def stage_configs(rows: int, settings: RefinedMlpSettings, row_weight: float = 1.0) -> StageConfigs:
     """The numbers of blocks, learning rates and lassos are tuned at REFERENCE_ROWS.
 
     Early stopping is the main guard against overfitting, so training grows as √N. The lasso falls
@@ -74,7 +74,7 @@ def stage_configs(rows: int, settings: RefinedMlpSettings) -> StageConfigs:
         return TrainingConfig(hidden, blocks, rate, lasso, invariance, seed)
 
     search_rows = min(rows, SEARCH_ROWS)
-    search_bic, pruning_bic = (math.log(n) / n for n in (search_rows, rows))
+    search_bic, pruning_bic = (math.log(n) / (n * row_weight) for n in (search_rows, rows))
     search = ScoringConfig(
         training(blocks=20, rate=0.1, lasso=0.009)._replace(invariance=0.0),
         rows=search_rows,
@@ -87,7 +87,7 @@ def stage_configs(rows: int, settings: RefinedMlpSettings) -> StageConfigs:
     pruning = ScoringConfig(
         training(blocks=45, rate=0.08, lasso=0.008),
         rows=rows,
-        folds=4,
+        folds=FOLDS,
         edge_penalty=max(PRUNING_EDGE_PARAMETERS * pruning_bic, MIN_PRUNING_PENALTY),
     )
     return StageConfigs(training(blocks=220, rate=0.025, lasso=0.007), screening, search, pruning)
@@ -97,7 +97,7 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
     loop = Loop(monitor, NOT_FINITE)
     with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
         sample = drawn = draw_sample(task, settings.seed, device)
-        configs = stage_configs(sample.rows, settings)
+        configs = stage_configs(sample.rows, settings, task.dataset.row_weight)
         with suppress(OutOfTime):
             sample = _without_batch_offsets(drawn, configs.search, loop)
         sizes = initial_edge_sizes(sample, configs.ordering, loop)
@@ -143,11 +143,12 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
     config = config._replace(change_penalty=0.0)  # It would always favour centring.
 
     def explained(version: Sample) -> float:
-        variables, rows = set(range(len(version.channels))), enumerate(version.associations())
+        variables, associations = set(range(len(version.channels))), version.associations()
+        rows = ((c, row) for c, row in enumerate(associations) if not version.variables[c].is_given)
         full = [Family.of(c, version.shortlist(variables - {c}, row)) for c, row in rows]
-        empty = [Family(child, ()) for child in range(len(variables))]
+        empty = [Family(each.child, ()) for each in full]
         fits = Scorer(version, config, loop).fit(empty + full, "Checking for batch offsets")
-        return sum(fits[child].score - fits[len(empty) + child].score for child in variables)
+        return sum(fits[x].score - fits[len(empty) + x].score for x in range(len(empty)))
 
     centred = sample.without_offsets()
     bar = (1 + CENTRING_MARGIN) * explained(sample) + config.edge_penalty * len(sample.channels)
@@ -160,7 +161,7 @@ def _search(search: Search, sizes: Floats, configs: StageConfigs) -> Parents:
     Returns the screened parents that the final order allows, for pruning to consider as well.
     """
     sample, loop = search.scorer.sample, search.scorer.loop
-    order = order_allowing(_acyclic(sizes), range(len(sizes)))
+    order = order_allowing(_acyclic(sizes), sample.given_first(range(len(sizes))))
     for _ in range(2):
         screened = screen(Scorer(sample, configs.screening, loop), order, sizes + sizes.T)
         # Screening is lenient, since the search can drop a candidate but seldom finds one.

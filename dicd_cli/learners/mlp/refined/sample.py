@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
@@ -27,6 +28,8 @@ MAX_ROWS = 20_000
 
 # The constants of training were tuned on tables of this many rows.
 REFERENCE_ROWS = 2_000
+
+FOLDS = 4  # of cross-validation. Row r is in fold r modulo this.
 
 # Work grows with rows times environments. Smaller ones past this many only fill REFERENCE_ROWS.
 MAX_ENVIRONMENTS = 200
@@ -155,6 +158,9 @@ class Sample:
         count = min(MAX_CANDIDATES, max(1, self.rows // ROWS_PER_CANDIDATE))
         return sorted(candidates, key=associations.__getitem__, reverse=True)[:count]
 
+    def given_first(self, order: Iterable[int]) -> list[int]:
+        return sorted(order, key=lambda place: not self.variables[place].is_given)
+
     def without_offsets(self) -> Sample:
         """With the continuous variables centred in each environment, and standardised again."""
         values, centred = self.values.clone(), self.centred[self.continuous]
@@ -179,6 +185,8 @@ def draw_sample(task: Task, seed: int, device: torch.device, as_numbers: bool = 
     dataset = task.dataset
     drawn = _choose_rows(dataset.environment_of_row, np.random.default_rng(seed))
     rows = _without_duplicates(dataset, drawn)
+    if dataset.is_dependent:
+        rows = rows[_in_folds(independent_units(dataset)[rows], np.random.default_rng(seed))]
     environments = np.unique(dataset.environment_of_row[rows])
     membership = np.equal.outer(environments, dataset.environment_of_row[rows])
     variables = sorted(dataset.schema, key=lambda each: each.name)
@@ -250,6 +258,15 @@ def _choose_rows(environment_of_row: Places, rng: np.random.Generator) -> Places
     ]
     turns = np.concatenate([np.arange(len(rows)) for rows in drawn])
     return rng.permutation(np.concatenate(drawn)[np.argsort(turns, kind="stable")[:MAX_ROWS]])
+
+
+def _in_folds(units: Places, rng: np.random.Generator) -> Places:
+    """An order that puts a unit's rows in one fold, but for those at the ends of the folds."""
+    order = rng.permutation(units.max() + 1)[units].argsort(kind="stable")
+    places = np.empty(len(order), np.intp)
+    for fold, rows in enumerate(np.array_split(order, FOLDS)):
+        places[fold::FOLDS] = np.sort(rows)
+    return places
 
 
 def _without_duplicates(dataset: Dataset, rows: Places) -> Places:

@@ -133,7 +133,9 @@ class Search:
             for _ in range(MAX_ROUNDS):
                 self.rounds += 1
                 parents = self.parents()
-                order = order_allowing(parents.adjacency(), tie_break)
+                order = order_allowing(
+                    parents.adjacency(), self.scorer.sample.given_first(tie_break)
+                )
                 moves = self._rank(self._allowed(moves_in(parents, order)))
                 if self._apply(moves, MIN_IMPROVEMENT):
                     if self._improvement(tuple(best.values())) < -MIN_IMPROVEMENT:
@@ -150,11 +152,18 @@ class Search:
     def _allowed(self, moves: Iterable[Move]) -> list[Move]:
         """Those that keep the required parents, less their forbidden candidates."""
         constraints = self.scorer.sample.constraints
-        forbidden, required = constraints.forbidden, constraints.required
+        forbidden, required, is_given = (
+            constraints.forbidden,
+            constraints.required,
+            constraints.is_given,
+        )
         return [
             tuple(Family.of(c, (p for p in own if not forbidden[p, c])) for c, own in move)
             for move in moves
-            if all(required[own, c].sum() == required[:, c].sum() for c, own in move)
+            if all(
+                required[own, c].sum() == required[:, c].sum() and not is_given[c]
+                for c, own in move
+            )
         ]
 
     def _rank(self, moves: list[Move]) -> list[Move]:

@@ -1,0 +1,123 @@
+"""`--cluster`: which rows are contrasted with one another, and which are independent."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import COPIES
+from dicd_cli.data.series import labels_of, series_of
+from dicd_cli.data.steps import drop_rows
+from dicd_cli.errors import InputError
+from dicd_cli.notes import note
+from dicd_cli.wording import counted, quoted
+
+# A variable counts as constant within clusters if it varies in no more than this share of them, and
+# has no more of its variance there. That forgives a few slips of typing.
+_SLIPS = 0.05
+
+# Fewer clusters say little of how clusters differ, so blocks of any times stand in for them.
+_FEWEST_CLUSTERS = 10
+
+
+def with_clusters(dataset: Dataset) -> Dataset:
+    """Where clusters hold no contrasts to speak of, with one row of each and no clusters."""
+    if dataset.settings.cluster == COPIES:
+        cells = np.nan_to_num(dataset.cells, nan=np.inf)
+        copies = labels_of(dataset.environment_of_row, *cells.T)
+        return _one_of_each(dataset, copies, "Rows that agree in every variable are one cluster")
+    if dataset.clusters is None:
+        return dataset
+    name, clusters = quoted(dataset.settings.cluster), labels_of(dataset.clusters)
+    if not clusters.any():
+        no_effect = note("no-effect", f"--cluster changed nothing: {name} has one value.")
+        return replace(dataset, clusters=None).with_notes(no_effect)
+    if np.mean(np.bincount(clusters)[clusters] == 1) > 1 / 2:
+        cause = f"Most rows are alone in their value of {name}"
+    elif _is_constant(dataset.cells, clusters).all():
+        cause = f"No variable changes within a value of {name}"
+    else:
+        return dataset
+    if dataset.settings.lags:
+        raise InputError(
+            f"{cause}, so there is no series. Name the column of subjects in --cluster."
+        )
+    return _one_of_each(dataset, clusters, cause)
+
+
+def _one_of_each(dataset: Dataset, clusters: Places, cause: str) -> Dataset:
+    """Its most complete."""
+    order = np.isnan(dataset.cells).sum(axis=1).argsort(kind="stable")
+    is_kept = np.zeros(len(order), bool)
+    is_kept[order[np.unique(clusters[order], return_index=True)[1]]] = True
+    dataset = drop_rows(replace(dataset, clusters=None), is_kept)
+    message = f"{cause}, so one row stands for each of the {counted(dataset.rows_used, 'cluster')}."
+    return dataset.with_notes(note("one-row-a-cluster", message))
+
+
+def with_constants(dataset: Dataset) -> Dataset:
+    """With the names of the variables that are constant within clusters."""
+    if dataset.clusters is None:
+        return dataset
+    varying = dataset.variable_of_column[~_is_constant(dataset.cells, contrasted(dataset))]
+    return replace(
+        dataset, constants=tuple(np.delete(np.array(dataset.variables, object), varying))
+    )
+
+
+def _is_constant(cells: Floats, groups: Places) -> Mask:
+    """(columns,), within the groups and gaps aside."""
+    order, sizes = groups.argsort(kind="stable"), np.bincount(groups)
+    cells, starts = cells[order], sizes.cumsum() - sizes
+    ranges = np.fmax.reduceat(cells, starts) - np.fmin.reduceat(cells, starts)
+    may_vary = np.add.reduceat(~np.isnan(cells), starts, dtype=np.intp) > 1
+    is_rare = (ranges > 0).sum(axis=0) <= _SLIPS * may_vary.sum(axis=0)
+    means = group_means(cells[:, is_rare], groups[order])
+    within = np.nansum(np.square(cells[:, is_rare] - means.repeat(sizes, axis=0)), axis=0)
+    centred = cells[:, is_rare] - group_means(cells[:, is_rare], 0 * groups)
+    is_rare[is_rare] = within <= _SLIPS * np.nansum(np.square(centred), axis=0) + 1e-300
+    return np.asarray(is_rare | ~(ranges > 0).any(axis=0))
+
+
+def group_means(values: Floats, groups: Places) -> Floats:
+    """(groups, columns), gaps aside, and NaN where a group has no value."""
+    size, found = groups.max() + 1, []
+    for column in values.T:
+        is_seen = ~np.isnan(column)
+        own, seen = (groups, column) if is_seen.all() else (groups[is_seen], column[is_seen])
+        counts = np.bincount(own, minlength=size)
+        found.append(np.bincount(own, seen, size) / np.where(counts, counts, np.nan))
+    return np.reshape(found, (-1, size)).T
+
+
+def contrasted(dataset: Dataset) -> Places:
+    """(rows,): groups of rows, each with a level of its own.
+
+    They are the series, which also keeps apart two sites' subjects of the same number. Where that
+    would lose most contrasts, as when each visit is an environment, they are the whole clusters.
+    """
+    series = series_of(dataset)
+    if dataset.clusters is None or dataset.settings.lags:
+        return series
+    clusters, rows = labels_of(dataset.clusters), len(series)
+    return series if 2 * (rows - series.max()) > rows - clusters.max() else clusters
+
+
+def is_nested(groups: Places, within: Places) -> bool:
+    """Whether each group lies in one of the others."""
+    owners = np.empty(groups.max() + 1, np.intp)
+    owners[groups] = within
+    return bool((owners[groups] == within).all())
+
+
+def independent_units(dataset: Dataset) -> Places:
+    """(rows,): the clusters, or else blocks of time, of which n steps make √n. Or else the rows."""
+    if dataset.clusters is not None:
+        clusters = labels_of(dataset.clusters)
+        if dataset.times is None or clusters.max() + 1 >= _FEWEST_CLUSTERS:
+            return clusters
+    if dataset.times is None:
+        return np.arange(len(dataset.cells))
+    ranks = labels_of(dataset.times)
+    return labels_of(series_of(dataset), ranks // round((ranks.max() + 1) ** 0.5))
