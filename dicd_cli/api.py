@@ -32,6 +32,7 @@ from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.between import Between
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback
+from dicd_cli.learners.fragility import without_fragile
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.settings import Settings
 from dicd_cli.learners.tasks import Tasks
@@ -216,7 +217,13 @@ class _Run:
         monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
         self.notes += [_TIME_LIMIT] * monitor.timed_out
         self._sections["fit"] = dict(fit.details)
-        return fit
+        if self._learner.weights != "model" or not self._task.dataset.is_dependent:
+            return fit
+        with monitor.stage("checks"):
+            graph, notes = without_fragile(fit.graph, known := self._known(fit))
+            if notes:
+                graph = self._learner.refit(graph, known, self._settings, monitor.report)
+        return replace(fit, graph=graph, notes=[*fit.notes, *notes])
 
     def _known(self, fit: Fit) -> Confounding:
         return fit.confounding or Confounding(self._task)

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import contrasted, group_means, is_nested
+from dicd_cli.data.clusters import contrasted, group_means, is_nested, usual_design_effect
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.panel_bias import bias_correction
 from dicd_cli.data.sampling import rows_by_environment
@@ -23,7 +23,7 @@ from dicd_cli.data.steps import drop_rows, keep_columns, select_rows, with_momen
 from dicd_cli.data.trends import fit_trend
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note
-from dicd_cli.wording import counted, listed, split_lag
+from dicd_cli.wording import abridged, counted, listed, split_lag
 
 # So many of the largest environments may have a trend of their own, if they have so many rows.
 _MOST_OWN_TRENDS, _ROWS_FOR_A_TREND = 50, 100
@@ -73,7 +73,7 @@ def adjust(recorded: Dataset) -> Adjusted:
     splitter = Splitter(dataset)
     parts = splitter.first
     if dataset.clusters is None and not parts.functions:
-        return Adjusted(recorded)
+        return Adjusted(_weighted(recorded))
     adjusted = splitter.adjusted
     if dataset.has_gaps:  # Each completed table has baselines of its own.
         tables = [splitter.table(parts := splitter.split(x), x) for x in splitter.completed()]
@@ -88,10 +88,16 @@ def adjust(recorded: Dataset) -> Adjusted:
         raise InputError(f"{listed(fixed)} follow from the time and the cluster alone. Add others.")
     adjusted = without(adjusted, fixed).with_notes(*_notes(recorded, parts, fixed))
     if dataset.clusters is None:
-        return Adjusted(with_moments(adjusted), parts.functions)
+        return Adjusted(_weighted(adjusted), parts.functions)
     adjusted = _with_contrasts(adjusted, splitter.groups, splitter.free_rows / parts.inflation)
     scatter = parts.contrasts.T @ parts.contrasts
-    return Adjusted(with_moments(adjusted), parts.functions, owners, scatter, parts.levels)
+    return Adjusted(_weighted(adjusted), parts.functions, owners, scatter, parts.levels)
+
+
+def _weighted(dataset: Dataset) -> Dataset:
+    """With no earlier values to explain it, what neighbouring rows share makes each count less."""
+    weight = 1 if dataset.lags else 1 / max(usual_design_effect(dataset), 1)
+    return with_moments(replace(dataset, row_weight=min(dataset.row_weight, weight)))
 
 
 def without(dataset: Dataset, names: Sequence[str]) -> Dataset:
@@ -277,7 +283,9 @@ class Splitter:
 def _notes(recorded: Dataset, parts: Parts, fixed: Sequence[str]) -> Iterator[Note]:
     if parts.functions:
         found = [f"a cycle of {name}" if name else "a trend" for name in parts.functions]
-        message = f"Took out {' and '.join(found)}. What variables share of that makes no edge."
+        has_time = recorded.settings.time or recorded.lags
+        along = "" if has_time else " along the rows of each cluster"
+        message = f"Took out {abridged(found)}{along}. What variables share of that makes no edge."
         yield note("trend", message)
     if fixed:
         message = f"{listed(fixed)}: fixed by the time and the cluster, so with no edges."

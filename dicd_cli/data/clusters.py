@@ -7,7 +7,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import COPIES
-from dicd_cli.data.series import labels_of, series_of
+from dicd_cli.data.series import labels_of, positions, series_of
 from dicd_cli.data.steps import drop_rows
 from dicd_cli.errors import InputError
 from dicd_cli.notes import note
@@ -17,8 +17,12 @@ from dicd_cli.wording import counted, quoted
 # has no more of its variance there. That forgives a few slips of typing.
 _SLIPS = 0.05
 
+_FIXED = 0.01  # The order of the rows fixes a variable if it leaves this share of its variance.
+
 # Fewer clusters say little of how clusters differ, so blocks of any times stand in for them.
 _FEWEST_CLUSTERS = 10
+
+_PAIRS = 60  # of columns, whose median design effect is then within a few percent
 
 
 def with_clusters(dataset: Dataset) -> Dataset:
@@ -64,6 +68,21 @@ def with_constants(dataset: Dataset) -> Dataset:
     return replace(
         dataset, constants=tuple(np.delete(np.array(dataset.variables, object), varying))
     )
+
+
+def with_visits(dataset: Dataset) -> Dataset:
+    """With no other times, a row's place in its cluster serves, as the number of its visit or run.
+
+    What the clusters share by that order is then a trend. But a variable that the order fixes, as a
+    planned dose, stands for the order itself and must keep its edges.
+    """
+    if dataset.clusters is None or dataset.times is not None or dataset.is_sampled:
+        return dataset
+    times, series = positions(dataset), series_of(dataset)
+    contrasts = dataset.cells - group_means(dataset.cells, series)[series]
+    left = contrasts - group_means(contrasts, visits := times.astype(np.intp))[visits]
+    is_fixed = np.nansum(left**2, axis=0) < _FIXED * np.nansum(contrasts**2, axis=0)
+    return dataset if is_fixed.any() else replace(dataset, times=times)
 
 
 def _is_constant(cells: Floats, groups: Places) -> Mask:
@@ -115,9 +134,28 @@ def independent_units(dataset: Dataset) -> Places:
     """(rows,): the clusters, or else blocks of time, of which n steps make √n. Or else the rows."""
     if dataset.clusters is not None:
         clusters = labels_of(dataset.clusters)
-        if dataset.times is None or clusters.max() + 1 >= _FEWEST_CLUSTERS:
+        if not (dataset.settings.time or dataset.lags) or clusters.max() + 1 >= _FEWEST_CLUSTERS:
             return clusters
     if dataset.times is None:
         return np.arange(len(dataset.cells))
     ranks = labels_of(dataset.times)
     return labels_of(series_of(dataset), ranks // round((ranks.max() + 1) ** 0.5))
+
+
+def usual_design_effect(dataset: Dataset) -> float:
+    """By what factor dependent rows swell the variance of a correlation, for the median pair."""
+    environments, units = dataset.environment_of_row, independent_units(dataset)
+    own = [place for place, name in enumerate(dataset.columns) if name not in dataset.given]
+    if len(own) < 2 or not (freedom := units.max()):
+        return 1.0
+    values = dataset.values[:, own]
+    values = values - group_means(values, environments)[environments]
+    values /= np.abs(values).max(axis=0) + 1e-300
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(_PAIRS):
+        products = np.prod(values[:, rng.choice(len(own), 2, replace=False)], axis=1, keepdims=True)
+        products = (products - group_means(products, environments)[environments])[:, 0]
+        ratios.append(
+            np.square(np.bincount(units, products)).sum() / (products @ products + 1e-300)
+        )
+    return float(np.median(ratios) * (1 + 1 / freedom))

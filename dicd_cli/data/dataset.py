@@ -122,6 +122,11 @@ class Dataset:
         """Whether its rows are known to depend on one another."""
         return self.times is not None or self.clusters is not None
 
+    @property
+    def dependent_rows(self) -> int:
+        """All that were read, if a flag says that they depend on one another, and otherwise 0."""
+        return (self.rows_used + self.rows_dropped) * bool(self.settings.dependence)
+
     @cached_property
     def groups(self) -> Mapping[str, tuple[str, ...]]:
         return {each.name: each.columns for each in self.schema if each.is_group}

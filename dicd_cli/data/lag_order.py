@@ -1,14 +1,14 @@
 """How many lags a table gets: those asked for, or with `auto` the longest that matters.
 
 An information criterion would charge a lag for all its coefficients, and miss one that has few
-effects. So each variable is regressed by forward selection on the earlier values of all.
+effects. So each pair's partial autocorrelation is tested, given all shorter lags.
 """
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats
 from dicd_cli.data.baselines import Splitter, without
-from dicd_cli.data.clusters import with_constants
+from dicd_cli.data.clusters import with_constants, with_visits
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import random_rows
 from dicd_cli.data.series import BLOCK_STEPS, depths, lagged, step_text
@@ -26,12 +26,13 @@ _MOST_CELLS, _FEWEST_ROWS = 4_000_000, 4 * BLOCK_STEPS
 # The best of P null coefficients gains about 2 log P, and so much more once in 50 tables.
 _BEYOND_CHANCE = 4.0
 _LEAST_STRENGTH = 0.07  # A long real series has a faint trace at every lag.
-_MOST_TERMS = 40
+_ROWS_PER_CURVE = 8
+_NEGLIGIBLE = 1e-6  # of a variance
 
 
 def with_lags(dataset: Dataset) -> Dataset:
     """The rows are in order."""
-    dataset, wanted = with_constants(dataset), dataset.settings.lags
+    dataset, wanted = with_visits(with_constants(dataset)), dataset.settings.lags
     if len(dataset.constants) == len(dataset.variables):
         raise InputError(
             "No variable changes within a cluster and an environment. Drop --env-col, or cross the"
@@ -46,7 +47,7 @@ def with_lags(dataset: Dataset) -> Dataset:
         f"--lags auto chose {lags} of up to {most}." if most else f"Added {counted(lags, 'lag')}."
     )
     lost = counted(dataset.rows_used - found.rows_used, "row")
-    message += f" {step} {lost} at the starts of series serve only as earlier values."
+    message += f" {step} That costs {lost} at the starts of series."
     message += " For longer delays, give --lags a number." * (lags == most)
     return found.with_notes(note("lags", message))
 
@@ -62,37 +63,30 @@ def _chosen(dataset: Dataset) -> tuple[int, int]:
     blocks = np.arange(len(dataset.cells)) // BLOCK_STEPS
     rows = max(_MOST_CELLS // (width * (most + 1)), _FEWEST_ROWS)
     dataset = drop_rows(dataset, np.isin(blocks, random_rows(blocks[-1] + 1, rows // BLOCK_STEPS)))
-    contrasts, weight = _contrasts(lagged(dataset, most))
-    present, rows = contrasts.shape[1] // (most + 1), len(contrasts)
-    # A cause's size stands in for a curve of it.
-    contrasts = np.hstack([contrasts, np.abs(contrasts[:, present:])])
-    contrasts -= contrasts.mean(axis=0)
-    contrasts /= np.linalg.norm(contrasts, axis=0) + 1e-100
-    correlations = contrasts.T @ contrasts
-    penalty = 2 * np.log(present * len(correlations)) + _BEYOND_CHANCE
-    least = max(-np.expm1(-penalty / (rows * weight)), _LEAST_STRENGTH**2)
-    selected = np.concatenate([_selected(correlations, x, present, least) for x in range(present)])
-    return int(((selected // present - 1) % most).max(initial=0)) + 1, most
-
-
-def _contrasts(dataset: Dataset) -> tuple[Floats, float]:
-    """And the evidence of one row."""
-    splitter = Splitter(dataset)
+    splitter = Splitter(lagged(dataset, most))
     parts = splitter.split(splitter.completed()[0])
-    return parts.contrasts, splitter.free_rows / len(dataset.cells) / parts.inflation
+    by_lag = np.hsplit(parts.contrasts, most + 1)
+    return _longest_lag(by_lag, splitter.free_rows, parts.inflation), most
 
 
-def _selected(correlations: Floats, child: int, first: int, least: float) -> Places:
-    """The columns from the `first` on that explain this share of what the others leave."""
-    factor, chosen = np.empty((0, len(correlations))), list[int]()
-    left, cross = correlations.diagonal().copy(), correlations[child].copy()
-    while len(chosen) < _MOST_TERMS:
-        gains = np.where(left > 1e-8, cross**2 / left.clip(1e-8), 0)[first:]
-        if gains.max() <= least * max(left[child], 1e-8):
+def _longest_lag(by_lag: list[Floats], rows: int, inflation: float) -> int:
+    """The last at which any partial autocorrelation is beyond chance, or else 1."""
+    present, *earlier = by_lag
+    if _ROWS_PER_CURVE * len(earlier) * (width := present.shape[1]) < rows:
+        # A cause's size stands in for a curve of it.
+        earlier = [np.hstack([each, np.abs(each)]) for each in earlier]
+    table = np.hstack([*earlier, present])
+    table -= table.mean(axis=0)
+    table /= np.linalg.norm(table, axis=0) + 1e-100
+    left, size, longest = table.T @ table, earlier[0].shape[1], 1
+    chance = (2 * np.log(width * len(left)) + _BEYOND_CHANCE) * inflation
+    for lag in range(1, len(earlier) + 1):
+        if 2 * (free := rows - (lag - 1) * size) < rows:
             break
-        chosen.append(best := first + int(gains.argmax()))
-        line = (correlations[best] - factor[:, best] @ factor) / np.sqrt(left[best])
-        factor, left, cross = np.vstack([factor, line]), left - line**2, cross - line[child] * line
-    inverse = np.linalg.inv(correlations[np.ix_(chosen, chosen)])
-    losses = (inverse @ correlations[child, chosen]) ** 2 / inverse.diagonal()
-    return np.compress(losses > least * left[child], np.array(chosen, np.intp))
+        variances = left.diagonal().clip(_NEGLIGIBLE)
+        squares = left[:size, -width:] ** 2 / np.outer(variances[:size], variances[-width:])
+        if squares.max() > max(-np.expm1(-chance / free), _LEAST_STRENGTH**2):
+            longest = lag
+        own = left[:size, :size] + _NEGLIGIBLE**2 * np.eye(size)
+        left = left[size:, size:] - left[size:, :size] @ np.linalg.solve(own, left[:size, size:])
+    return longest

@@ -67,14 +67,20 @@ def is_one_step(steps: Floats) -> Mask:
     return np.asarray(np.abs(steps - 1) <= _TOLERANCE)
 
 
+def positions(dataset: Dataset) -> Floats:
+    """(rows,): each one's place in its series."""
+    series = series_of(dataset) + 1  # Some rows may have no environment.
+    order, counts = series.argsort(kind="stable"), np.bincount(series)
+    found = np.empty(len(series))
+    found[order] = np.arange(len(series)) - (counts.cumsum() - counts).repeat(counts)
+    return found
+
+
 def with_positions(dataset: Dataset) -> Dataset:
     """With no `--time`, a row's time is its place in its series, before any row is dropped."""
     if dataset.times is not None or not dataset.settings.lags:
         return dataset
-    series = series_of(dataset) + 1  # Some rows may have no environment.
-    order, counts = series.argsort(kind="stable"), np.bincount(series)
-    times = np.empty(len(series))
-    times[order] = np.arange(len(series)) - (counts.cumsum() - counts).repeat(counts)
+    times = positions(dataset)
     if dataset.is_sampled:  # Only the rows of one block are known to follow one another.
         times += dataset.places // BLOCK_STEPS
     return replace(dataset, times=times)

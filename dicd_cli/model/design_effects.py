@@ -16,8 +16,11 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.clusters import group_means, independent_units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.series import labels_of
+from dicd_cli.wording import lagged_name, split_lag
 
 _QUANTILE = 0.975  # at which the t distribution of few units is allowed for
+_SHARE_OF_SERIES = 0.02  # Over it, a fitted random walk keeps most of its autocorrelation.
+_TINY = 1e-300
 
 
 class Efficiency(NamedTuple):
@@ -52,25 +55,69 @@ class DesignEffects:
         return units, labels_of(units, self._dataset.environment_of_row)
 
     def efficiency(self, child: str, parents: Sequence[str]) -> Efficiency:
-        """By least squares on the inputs, whatever the kinds and the links."""
+        """For errors that already allow for uneven noise."""
         dataset = self._dataset
         if not dataset.is_dependent or child in dataset.given:
             return Efficiency(np.ones(max(len(parents), 1)))
+        (residuals, influences), (units, parts) = self._regress(child, parents), self._units
+
+        def share(scores: Floats, among: Places, factor: float = 1.0) -> float:
+            """Never more than that of the usual row, which few units would often flatter."""
+            found = np.square(scores).sum() / _robust_variance(scores, among)
+            return float(min(found, dataset.row_weight) / factor) or dataset.row_weight
+
+        slopes = [
+            share(_scores(own, residuals), units, self._unit_root_factor(child, name))
+            for name, own in zip(parents, influences, strict=True)
+        ]
+        level, noise = share(residuals, parts), share(self._centred(np.square(residuals)), parts)
+        return Efficiency(np.array(slopes or [level]), level, noise)
+
+    def inflations(self, child: str, parents: Sequence[str]) -> Floats:
+        """(parents,): by what factor a likelihood of independent rows overstates each one's gain."""
+        residuals, influences = self._regress(child, parents)
+        noise = np.square(residuals).sum(axis=1).mean() + _TINY
+        return np.array(
+            [
+                _robust_variance(_scores(own, residuals), self._units[0])
+                / (noise * np.square(own).sum() + _TINY)
+                * self._unit_root_factor(child, name)
+                for name, own in zip(parents, influences, strict=True)
+            ]
+        )
+
+    def _regress(self, child: str, parents: Sequence[str]) -> tuple[Floats, list[Floats]]:
+        """The residuals, and for each parent the rows' weights in its slopes.
+
+        It is least squares on the inputs, whatever the kinds and the links.
+        """
         blocks = [self._inputs(name) for name in (child, *parents)]
         owners = np.arange(len(blocks)).repeat([each.shape[1] for each in blocks])
         table = self._centred(np.hstack(blocks))
-        table /= np.abs(table).max(axis=0) + 1e-300
+        table /= np.abs(table).max(axis=0) + _TINY
         outcomes, inputs = table[:, owners == 0], table[:, owners > 0]
         influences = inputs @ np.linalg.pinv(inputs.T @ inputs, hermitian=True)
-        residuals = outcomes - inputs @ (influences.T @ outcomes)
-        units, parts = self._units
-        level = self._share(residuals, parts)
-        slopes = [
-            self._share(np.hstack([x[:, None] * residuals for x in influences.T[own]]), units)
-            for own in np.arange(1, len(blocks))[:, None] == owners[owners > 0]
-        ]
-        noise = self._share(self._centred(np.square(residuals)), parts)
-        return Efficiency(np.array(slopes or [level]), level, noise)
+        own = [influences[:, owners[owners > 0] == x] for x in range(1, len(blocks))]
+        return outcomes - inputs @ (influences.T @ outcomes), own
+
+    def _unit_root_factor(self, child: str, parent: str) -> float:
+        """Between two random walks a t statistic has nearly twice the variance, in any length."""
+        if not self._dataset.lags:
+            return 1.0
+        own, other = (self._persistence.get(split_lag(name)[0], 0.0) for name in (child, parent))
+        return 1 + own * other
+
+    @cached_property
+    def _persistence(self) -> dict[str, float]:
+        """Each variable's autocorrelation over a fixed share of a series, were it an AR(1)."""
+        dataset = self._dataset
+        pooled, places = dataset.moments.pooled(), {x: y for y, x in enumerate(dataset.columns)}
+        steps = max(_SHARE_OF_SERIES * len(dataset.cells) / len(dataset.environments), 1)
+        return {
+            name: float(pooled[place, places[earlier]].clip(0, 1) ** steps)
+            for name, place in places.items()
+            if (earlier := lagged_name(name, 1)) in places
+        }
 
     def _inputs(self, name: str) -> Floats:
         dataset = self._dataset
@@ -84,11 +131,15 @@ class DesignEffects:
         environments = self._dataset.environment_of_row
         return np.asarray(values - group_means(values, environments)[environments])
 
-    def _share(self, scores: Floats, units: Places) -> float:
-        """Never more than that of independent contrasts, which few units would often flatter."""
-        sizes = np.bincount(units)
-        freedom = max(sizes.sum() ** 2 / (sizes @ sizes) - 1, 1)
-        by_unit = np.square(group_means(scores, units) * sizes[:, None]).sum() * (1 + 1 / freedom)
-        by_unit *= (stdtrit(freedom, _QUANTILE) / ndtri(_QUANTILE)) ** 2
-        plain = np.square(scores).sum()
-        return float(min(plain / by_unit if by_unit else 1, self._dataset.row_weight))
+
+def _scores(influences: Floats, residuals: Floats) -> Floats:
+    return np.hstack([each[:, None] * residuals for each in influences.T])
+
+
+def _robust_variance(scores: Floats, units: Places) -> float:
+    """Of the columns' sums, added up. With few units it is widened as their t distribution is."""
+    sizes = np.bincount(units)
+    freedom = max(sizes.sum() ** 2 / (sizes @ sizes) - 1, 1)
+    squares = sum(np.square(np.bincount(units, each)).sum() for each in scores.T)
+    widening = (1 + 1 / freedom) * (stdtrit(freedom, _QUANTILE) / ndtri(_QUANTILE)) ** 2
+    return float(squares * widening + _TINY)

@@ -140,14 +140,15 @@ def _search(
     exogenous = ~may_be_confounded(task.dataset, given)[owners]
     edges = given.forbidden[cells], given.required[cells]
     constraints = Constraints(names, *edges, given.targeted[owners], exogenous, (), given.given)
+    moments = inputs.seen_moments.tempered(allowed.row_weight)
     statistics = Statistics(
-        inputs.seen_moments.tempered(allowed.row_weight), np.arange(len(owners))
+        moments, np.arange(len(owners)), None, False, task.dataset.dependent_rows
     )
     with open_search(statistics, constraints, settings.seed, monitor) as search:
         first = find_graph(search, statistics, constraints, settings)
         if whole := _with_all_levels(constraints, first.solution.adjacency(), owners):
             constraints, first = whole, find_graph(search, statistics, whole, settings)
-        moments, problem = statistics.moments, first.problem
+        problem = first.problem
         assert isinstance(problem, Problem)
         common = problem.common_variance if settings.units == "shared" else None
         groups = Groups(moments.centred() if first.centred else moments, problem.targeted, common)

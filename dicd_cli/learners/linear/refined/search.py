@@ -165,7 +165,7 @@ def _minimise(
     moments = statistics.moments
     inputs, common_variance = starting_order(moments, settings.units == "shared")
     order = list(dict.fromkeys(statistics.owners[inputs].tolist()))
-    rows, given = float(moments.counts.sum()), int(constraints.is_given.sum())
+    rows, given = statistics.penalised_rows, int(constraints.is_given.sum())
     restarts = restarts_for(settings, len(order) - given)
     sparsity = settings.sparsity or default_sparsity(len(order), 0, rows, given)
 

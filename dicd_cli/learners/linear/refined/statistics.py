@@ -64,6 +64,12 @@ class Statistics:
     owners: Places  # (inputs,), their variables
     rows: Rows | None = None
     is_centred: bool = False
+    recorded_rows: int = 0  # see `penalised_rows`
+
+    @property
+    def penalised_rows(self) -> float:
+        """Dependent rows count for less, but allowing for that never makes an edge cheaper."""
+        return max(float(self.moments.counts.sum()), self.recorded_rows)
 
     @property
     def variables(self) -> int:
@@ -107,6 +113,7 @@ class Statistics:
         constraints: Constraints,
     ) -> AnyProblem:
         total = float(self.moments.counts.sum())
+        sparsity *= math.log(self.penalised_rows) / math.log(total)
         penalty = edge_penalty(sparsity, total, min_strength)
         if (rows := self.rows) is None:
             return new_problem(self.moments, penalty, common_variance, constraints)
@@ -160,7 +167,8 @@ def score_parents(scorer: AnyScorer, child: int, is_parent: Mask) -> float:
 def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statistics:
     """Of the variables in this order."""
     if dataset.is_plain:
-        return Statistics(dataset.moments.reordered(order), np.arange(len(order)))
+        moments, owners = dataset.moments.reordered(order), np.arange(len(order))
+        return Statistics(moments, owners, recorded_rows=dataset.dependent_rows)
     schema, environments = [dataset.schema[place] for place in order], dataset.environment_of_row
     is_discrete = any(each.is_discrete for each in schema)
     rows = even_sample(environments, MOST_ROWS if is_discrete else len(environments))
@@ -187,7 +195,8 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
         np.array([_balance(places) for _, places in levels]),
         cells.shape[2],
     )
-    return Statistics(moments, np.arange(len(order)).repeat(np.diff(table.spans)), kept)
+    owners = np.arange(len(order)).repeat(np.diff(table.spans))
+    return Statistics(moments, owners, kept, recorded_rows=dataset.dependent_rows)
 
 
 def _levels(variable: Variable, column: Floats) -> tuple[Floats, Places]:
