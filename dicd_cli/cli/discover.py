@@ -302,7 +302,7 @@ def _share(value: float | None) -> str:
 
 
 def _direction(edge: "Edge") -> str:
-    if edge.lag:
+    if edge.lag and edge.evidence == "knowledge":
         return f"{edge.direction} (time order)"
     if edge.evidence in ("score", None) and edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"

@@ -22,13 +22,15 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.data.steps import drop_rows, keep_columns, select_rows, with_moments
 from dicd_cli.data.trends import fit_trend
 from dicd_cli.errors import InputError
-from dicd_cli.notes import Note, note
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, counted, listed, split_lag
 
 # So many of the largest environments may have a trend of their own, if they have so many rows.
 _MOST_OWN_TRENDS, _ROWS_FOR_A_TREND = 50, 100
 
 _OWN_LAGS = 3  # against which a trend is judged
+
+_DOUBTFUL_INFLATION = 4.0  # From here on, simulated panels get false lagged edges.
 
 _BACKFITTING_ROUNDS = 8  # of the clusters' levels and the environments', where the two cross
 
@@ -287,6 +289,12 @@ def _notes(recorded: Dataset, parts: Parts, fixed: Sequence[str]) -> Iterator[No
         along = "" if has_time else " along the rows of each cluster"
         message = f"Took out {abridged(found)}{along}. What variables share of that makes no edge."
         yield note("trend", message)
+    if parts.inflation > _DOUBTFUL_INFLATION:
+        yield warning(
+            "short-series",
+            "The clusters' series are short for how long their values persist, so a level can hardly"
+            " be told from an earlier value. Distrust the weak lagged edges, and the lagged weights.",
+        )
     if fixed:
         message = f"{listed(fixed)}: fixed by the time and the cluster, so with no edges."
         yield note("fixed-by-time", message, fixed)

@@ -27,7 +27,7 @@ from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.interventions import Design, Ends, arrows_to_reverse, directing_environments
 from dicd_cli.model.specification import Specification, check_specification
 from dicd_cli.notes import Note, named_columns, note
-from dicd_cli.wording import listed
+from dicd_cli.wording import listed, split_lag
 
 # A margin compares whole graphs. Where over this share of the mechanisms fail, the others' parents
 # are in doubt too.
@@ -80,10 +80,18 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     places = {name: place for place, name in enumerate(dataset.variables)}
     triangles, coarsened = _coarse_triangles(graph, dataset), set()
     binary = {each.name for each in dataset.schema if each.kind == "binary"}
+    siblings = [
+        {name for name, own in model.mechanisms.items() if cause in own.parents}
+        for cause in constraints.hidden
+    ]
 
     def marked(edge: Edge) -> Edge:
         cause, effect, ends = places[edge.source], places[edge.target], {edge.source, edge.target}
         edge = replace(edge, evidence=None, margin=None)
+        # A hidden cause that persists joins each of its children to the others' earlier values.
+        variable = split_lag(edge.source)[0] if edge.source in dataset.given else edge.target
+        if variable != edge.target and any({variable, edge.target} <= own for own in siblings):
+            return replace(edge, direction="ambiguous", evidence="confounding")
         if constraints.forbidden[effect, cause]:
             return replace(edge, direction="identified", evidence="knowledge")
         if tested is None:
@@ -115,7 +123,10 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
     for ends in environments:
         edges[ends] = replace(edges[ends], direction="identified", evidence="intervention")
     graph = replace(graph, edges=tuple(edges.values()))
-    questions = best_questions(graph, set(dataset.variables) - failing if holds else ())
+    same_time = tuple(edge for edge in graph.edges if edge.source not in dataset.given)
+    questions = best_questions(
+        replace(graph, edges=same_time), set(dataset.variables) - failing if holds else ()
+    )
     cut, withheld = tested and tested.cut, frozenset(coarsened - environments.keys())
     return Judgement(graph, cut, specification, faults, holds, environments, questions, withheld)
 

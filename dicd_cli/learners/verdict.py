@@ -52,7 +52,8 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
             for x, y in rivals.items()
             if ambiguous[x]
         )
-        yield f"Ambiguous: {', and '.join(parts)}, within a margin of {judged.cut:.1f}."
+        within = "" if judged.cut is None else f", within a margin of {judged.cut:.1f}"
+        yield f"Ambiguous: {', and '.join(parts)}{within}."
     if task.dataset.moments.free_rows < FEWEST_FREE_ROWS:
         lacks_test = "for want of rows"
     elif judged.cut is not None:

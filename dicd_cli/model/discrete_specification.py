@@ -23,16 +23,21 @@ Result = tuple[Literal["nonlinear", "distribution"], float, float]  # with the s
 
 
 def discrete_tests(family: Family, configurations: Sequence[Configuration]) -> Iterator[Result]:
-    """Parents that all have levels leave no curve, since their configurations were searched."""
-    has_curves = not all(each.levels for each in family.parents)
+    """Parents that all have levels leave no curve, since their configurations were searched.
+
+    A baseline only comes near a level on the scale of the link, so no test may depend on one.
+    """
+    is_own = np.array([not x.baseline_of for x in family.parents for _ in range(x.width)], bool)
+    has_curves = not all(each.levels or each.baseline_of for each in family.parents)
     kind = family.child.kind
-    has_shape = kind == "count" or (kind == "ordinal" and bool(family.parents))
+    has_shape = is_own.all() and (kind == "count" or (kind == "ordinal" and bool(family.parents)))
     if not (has_curves or has_shape):
         return
     family = family.distinct()
     fit = family.fit(family.inputs(configurations)).for_tests()
-    inputs = fit.rows.design[:, 1 : 1 + sum(each.width for each in family.parents)]
-    if inputs.shape[1] > 1:  # The fitted values stand for all sums and products of the parents.
+    inputs = fit.rows.design[:, 1 + np.flatnonzero(is_own)]
+    # The fitted values stand for all sums and products of the parents.
+    if inputs.shape[1] > 1 and is_own.all():
         fitted = fit.rows.design[:, 1:] * fit.rows.scales @ fit.coefficients
         fitted = fitted @ np.linalg.eigh(fitted.T @ fitted)[1][:, -1]
         inputs = np.column_stack([inputs, fitted / (fitted.std() or 1)])
