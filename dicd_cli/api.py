@@ -138,7 +138,10 @@ def run_pipeline(
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
         learner.check_size(len(dataset.variables))
         monitor = Monitor(settings.time_limit, progress)
-        run = _Run(learner, settings, Tasks.of(dataset, knowledge, targets), monitor)
+        with monitor.stage("read"):
+            tasks = Tasks.of(dataset, knowledge, targets)
+        monitor.seconds["read"] += dataset.seconds_to_read
+        run = _Run(learner, settings, tasks, monitor)
         if observer:
             observer.read(dataset, run.notes)
         return run.finish()
@@ -160,8 +163,6 @@ class _Run:
         self._learner, self._settings, self._monitor = learner, settings, monitor
         self._tasks, self._task = tasks, tasks.searched
         self.notes = learner.interpret(self._task.dataset.note_records) + tasks.notes
-        self._monitor.seconds["read"] = tasks.recorded.seconds_to_read
-        self._monitor.devices["read"] = "cpu"
         self._converged = True
         self._sheets: dict[str, Sheet] = {}
         self._sections: dict[str, Any] = {}  # of the report

@@ -78,7 +78,7 @@ def with_visits(dataset: Dataset) -> Dataset:
     """
     if dataset.clusters is None or dataset.times is not None or dataset.is_sampled:
         return dataset
-    times, series = positions(dataset), series_of(dataset)
+    times = positions(series := series_of(dataset))
     contrasts = dataset.cells - group_means(dataset.cells, series)[series]
     left = contrasts - group_means(contrasts, visits := times.astype(np.intp))[visits]
     is_fixed = np.nansum(left**2, axis=0) < _FIXED * np.nansum(contrasts**2, axis=0)
@@ -101,13 +101,17 @@ def _is_constant(cells: Floats, groups: Places) -> Mask:
 
 def group_means(values: Floats, groups: Places) -> Floats:
     """(groups, columns), gaps aside, and NaN where a group has no value."""
-    size, found = groups.max() + 1, []
-    for column in values.T:
-        is_seen = ~np.isnan(column)
-        own, seen = (groups, column) if is_seen.all() else (groups[is_seen], column[is_seen])
-        counts = np.bincount(own, minlength=size)
-        found.append(np.bincount(own, seen, size) / np.where(counts, counts, np.nan))
-    return np.reshape(found, (-1, size)).T
+    counts = np.bincount(groups)[:, None]
+
+    def sums(columns: Floats | Mask) -> Floats:
+        if len(counts) == 1:
+            return np.asarray(columns.sum(axis=0, keepdims=True))
+        return np.reshape([np.bincount(groups, each) for each in columns.T], (-1, len(counts))).T
+
+    if np.isnan(totals := sums(values)).any():
+        is_seen = ~np.isnan(values)
+        totals, counts = sums(np.where(is_seen, values, 0)), sums(is_seen)
+    return np.asarray(totals / np.where(counts, counts, np.nan))
 
 
 def contrasted(dataset: Dataset) -> Places:

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.dataset import Dataset, number_text
+from dicd_cli.data.dataset import Dataset, Environment, number_text
 from dicd_cli.data.options import FEWEST_ROWS, MOST_COLUMNS
 from dicd_cli.data.steps import drop_rows, select_rows
 from dicd_cli.errors import InputError
@@ -67,9 +67,8 @@ def is_one_step(steps: Floats) -> Mask:
     return np.asarray(np.abs(steps - 1) <= _TOLERANCE)
 
 
-def positions(dataset: Dataset) -> Floats:
+def positions(series: Places) -> Floats:
     """(rows,): each one's place in its series."""
-    series = series_of(dataset) + 1  # Some rows may have no environment.
     order, counts = series.argsort(kind="stable"), np.bincount(series)
     found = np.empty(len(series))
     found[order] = np.arange(len(series)) - (counts.cumsum() - counts).repeat(counts)
@@ -80,10 +79,14 @@ def with_positions(dataset: Dataset) -> Dataset:
     """With no `--time`, a row's time is its place in its series, before any row is dropped."""
     if dataset.times is not None or not dataset.settings.lags:
         return dataset
-    times = positions(dataset)
-    if dataset.is_sampled:  # Only the rows of one block are known to follow one another.
-        times += dataset.places // BLOCK_STEPS
-    return replace(dataset, times=times)
+    series = labels_of(series_of(dataset))  # Some rows may have no environment.
+    # In a sample, only the rows of one block are known to follow one another.
+    blocks = labels_of(series, dataset.places // BLOCK_STEPS) if dataset.is_sampled else series
+
+    def starts(groups: Places) -> Places:
+        return dataset.places[np.unique(groups, return_index=True)[1]][groups]
+
+    return replace(dataset, times=positions(blocks) + starts(blocks) - starts(series))
 
 
 def in_order(dataset: Dataset) -> Dataset:
@@ -184,17 +187,27 @@ def lagged(dataset: Dataset, lags: int) -> Dataset:
         if dataset.columns[place] in dataset.gaps
     }
     kept = drop_rows(replace(dataset, cells=dataset.cells[:, :0]), before >= lags)
+    if dataset.is_sampled and dataset.clusters is None:  # Its blocks' starts are no series' starts.
+        whole = {each.name: each for each in dataset.environments}
+        environments = tuple(
+            Environment(x.name, x.rows_used - lags, x.rows_dropped + lags)
+            for x in (whole[each.name] for each in kept.environments)
+        )
+        dropped = dataset.rows_dropped + dataset.rows_used - sum(x.rows_used for x in environments)
+        kept = replace(kept, environments=environments, rows_dropped=dropped)
     return replace(kept, schema=tuple(schema), columns=tuple(columns), cells=cells.T, gaps=gaps)
 
 
 def _check_size(dataset: Dataset, lags: int, rows: int, width: int, longest: int) -> None:
     if rows < FEWEST_ROWS:
+        remedies = ["Lower --lags"] * (lags > 1)
+        remedies += ["Drop --env-col if it tells the times"] * (len(dataset.environments) > 1)
+        remedies += ["Give --time, or raise --sample"] * dataset.is_sampled
         raise InputError(
-            f"With {counted(lags, 'lag')}, {counted(rows, 'row')} have their earlier values, and"
-            f" a fit needs {FEWEST_ROWS}. The longest stretch has {counted(longest, 'step')}, since"
-            " no lag crosses an environment, a cluster or a gap in time. Lower --lags"
-            + ", or drop --env-col if it tells the times." * bool(dataset.env_col)
-            + "." * (not dataset.env_col)
+            f"With {counted(lags, 'lag')}, only {rows:,} rows have their earlier values, and a fit"
+            f" needs {FEWEST_ROWS}. The longest stretch has {counted(longest, 'step')}, since no lag"
+            " crosses an environment, a cluster or a gap in time."
+            + "".join(f" {each}." for each in remedies)
         )
     if width > MOST_COLUMNS or width * rows > _MOST_CELLS:
         raise InputError(

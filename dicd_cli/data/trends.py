@@ -35,11 +35,11 @@ class Function(NamedTuple):
     def terms(self, times: Floats, count: int) -> Floats:
         """(times, count). The times rise."""
         if not self.period:
-            return np.asarray(
-                legvander(np.interp(times, times[[0, -1]], [-1, 1]), count)[:, 1:], float
-            )
-        turns, places = (times - times[0]) / self.period, np.arange(count)
-        return np.asarray(np.cos(2 * np.pi * (np.outer(turns, places // 2 + 1) + places % 2 / 4)))
+            scaled = np.interp(times, times[[0, -1]], [-1, 1])
+            return np.asarray(legvander(scaled, count)[:, 1:], float)
+        first = np.exp(2j * np.pi * (times - times[0]) / self.period)
+        harmonics = np.vander(first, (count + 3) // 2, increasing=True)
+        return harmonics.view(float)[:, 2 : count + 2]  # each one's cosine and then its sine
 
 
 def _functions(times: Floats, step: float, are_dates: bool, most: int) -> list[Function]:

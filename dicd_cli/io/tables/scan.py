@@ -28,6 +28,8 @@ from dicd_cli.wording import listed, naming, pasteable
 _SAMPLE_CELLS = 5_000_000
 _SAMPLE_ROWS = (10_000, 500_000)
 
+_USUAL_LAGS = 5  # for the size of the sample, before `--lags auto` has chosen
+
 _MOST_TASKS = 64  # More would use more machines, but each sends back a tally to merge.
 
 # Arrow holds about 4 MB for each Parquet column that a thread reads, so a wide table gets few.
@@ -89,7 +91,8 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Run
     size = math.ceil(len(pieces) / (1 if plan.settings.thin > 1 else _MOST_TASKS)) or 1
     tasks = [pieces[start : start + size] for start in range(0, len(pieces), size)]
     # Earlier values may double the cells. Past that, they cost rows.
-    copies = max((lags + 1) // 2, 1) if isinstance(lags := plan.settings.lags, int) else 1
+    lags = plan.settings.lags
+    copies = (_USUAL_LAGS if lags == "auto" else lags or 0) // 2 + 1
     usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.variables) * copies, 1), *_SAMPLE_ROWS))
     rows, sample = _known_rows(pieces), plan.settings.sample or usual
     with_moments = not plan.settings.needs_rows and (rows is None or rows > sample)
