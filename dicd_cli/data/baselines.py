@@ -28,8 +28,6 @@ from dicd_cli.wording import abridged, counted, listed, split_lag
 # So many of the largest environments may have a trend of their own, if they have so many rows.
 _MOST_OWN_TRENDS, _ROWS_FOR_A_TREND = 50, 100
 
-_OWN_LAGS = 3  # against which a trend is judged
-
 _DOUBTFUL_INFLATION = 4.0  # From here on, simulated panels get false lagged edges.
 
 _BACKFITTING_ROUNDS = 8  # of the clusters' levels and the environments', where the two cross
@@ -206,10 +204,6 @@ class Splitter:
         dataset, names = self._dataset, list[str]()
         if dataset.times is None:
             return inputs, ()
-        present = inputs.shape[1] // (dataset.lags + 1)
-        own = np.arange(present)[:, None] + present * np.arange(
-            min(dataset.lags, _OWN_LAGS), -1, -1
-        )
         members = rows_by_environment(dataset.environment_of_row)
         largest = sorted(members, key=len, reverse=True)[: _MOST_OWN_TRENDS * (len(members) > 1)]
         large = [rows for rows in largest if len(rows) >= _ROWS_FOR_A_TREND]
@@ -219,11 +213,12 @@ class Splitter:
             splitter = self if rows is None else self._of_environment(rows)
             times, contrasts = dataset.times[part], splitter._centred(steady[part])
             trend, found = fit_trend(
-                times, dataset.step, dataset.has_dates, contrasts, own, splitter._centred
+                times, dataset.step, dataset.has_dates, contrasts, dataset.lags, splitter._centred
             )
             if trend is not None:
                 steady = steady.copy("F") if steady is inputs else steady
-                steady[part] -= trend - trend.mean(axis=0)
+                environments = splitter._dataset.environment_of_row  # keep their means
+                steady[part] -= trend - group_means(trend, environments)[environments]
                 names += found
         for rows in members if names else ():  # A column that is held constant has no trend.
             cells = np.ix_(rows, np.ptp(inputs[rows], axis=0) == 0)
@@ -292,8 +287,8 @@ def _notes(recorded: Dataset, parts: Parts, fixed: Sequence[str]) -> Iterator[No
     if parts.inflation > _DOUBTFUL_INFLATION:
         yield warning(
             "short-series",
-            "The clusters' series are short for how long their values persist, so a level can hardly"
-            " be told from an earlier value. Distrust the weak lagged edges, and the lagged weights.",
+            "The clusters' series are short for how long their values persist, so a level is"
+            " hard to tell from an earlier value. Distrust lagged weights and weak lagged edges.",
         )
     if fixed:
         message = f"{listed(fixed)}: fixed by the time and the cluster, so with no edges."

@@ -205,8 +205,8 @@ def _check_size(dataset: Dataset, lags: int, rows: int, width: int, longest: int
         remedies += ["Give --time, or raise --sample"] * dataset.is_sampled
         raise InputError(
             f"With {counted(lags, 'lag')}, only {rows:,} rows have their earlier values, and a fit"
-            f" needs {FEWEST_ROWS}. The longest stretch has {counted(longest, 'step')}, since no lag"
-            " crosses an environment, a cluster or a gap in time."
+            f" needs {FEWEST_ROWS}. The longest stretch has {counted(longest, 'step')}, since no"
+            " lag crosses an environment, a cluster or a gap in time."
             + "".join(f" {each}." for each in remedies)
         )
     if width > MOST_COLUMNS or width * rows > _MOST_CELLS:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legvander
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats
 from dicd_cli.data.series import DAY, YEAR
 
 _CALENDAR = {"a day": DAY, "a week": 7 * DAY, "a year": YEAR}
@@ -23,6 +23,7 @@ _PERIODS = (4, 5, 7, 12, 24, 48, 52, YEAR / 7 / DAY, 96, 144, 168, 288, 365, YEA
 _TERMS, _MOST_DEGREE = (8, 32, 128), 60
 _ROWS_PER_TERM, _MOST_CELLS = 15, 20_000_000
 
+_OWN_LAGS = 3
 _LEAST_PERIODS = 1.5  # A trend serves for fewer.
 _RIDGE = 1e-10
 
@@ -60,12 +61,12 @@ def fit_trend(
     step: float,
     are_dates: bool,
     contrasts: Floats,
-    own: Places,
+    lags: int,
     centred: Callable[[Floats], Floats],
 ) -> tuple[Floats | None, list[str]]:
     """The fitted values of the (rows, columns) `contrasts`, if any, and the names of the functions.
 
-    `centred` made the contrasts. A line of `own` has a variable's earlier columns, then its own.
+    `centred` made the contrasts. Their rows are in order, and their columns lag after lag.
     """
     distinct, places = np.unique(times, return_inverse=True)
     rows = len(times)
@@ -73,7 +74,10 @@ def fit_trend(
     untried = _functions(distinct, step, are_dates, room) if room > 0 else []
     names: list[str] = []
     chosen, basis = np.empty((len(distinct), 0)), np.empty((rows, 0))
-    families = np.array([(x := contrasts[:, line]).T @ x for line in own])
+    table = contrasts if lags else np.hstack([contrasts, np.roll(contrasts, 1, axis=0)])
+    width = contrasts.shape[1] // (lags + 1)
+    own = np.arange(width)[:, None] + width * np.arange(np.clip(lags, 1, _OWN_LAGS), -1, -1)
+    families = np.array([(x := table[:, line]).T @ x for line in own])  # each one's past, then it
 
     def assessed(function: Function) -> tuple[float, Floats, Floats, Floats]:
         """Its best score and terms, those as further columns of `basis`, and the new families."""
@@ -83,7 +87,7 @@ def fit_trend(
             new -= basis @ (basis.T @ new)
             gram = new.T @ new + _RIDGE * rows * np.eye(count)
             new = new @ np.linalg.inv(np.linalg.cholesky(gram)).T
-            products = (new.T @ contrasts)[:, own]  # (terms, variables, members)
+            products = (new.T @ table)[:, own]  # (terms, variables, members)
             left = families - (products[..., None] * products[..., None, :]).cumsum(axis=0)
             scores = _scores(families, left, rows)
             if 2 * (size := int(scores.argmax()) + 1) <= count or count not in _TERMS:

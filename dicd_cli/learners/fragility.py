@@ -14,7 +14,7 @@ from dicd_cli.model.design_effects import DesignEffects
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
-# In units of log(rows). It is a little under the search's 2, since a design effect has an error too.
+# In units of log(rows). It is under the search's 2, since a design effect has an error too.
 _PENALTY = 1.7
 
 _LEAST_EXCESS = 1.25  # over the search's own allowance; less may be that error

@@ -74,7 +74,7 @@ class DesignEffects:
         return Efficiency(np.array(slopes or [level]), level, noise)
 
     def inflations(self, child: str, parents: Sequence[str]) -> Floats:
-        """(parents,): by what factor a likelihood of independent rows overstates each one's gain."""
+        """(parents,): the factor by which a likelihood of independent rows overstates each gain."""
         residuals, influences = self._regress(child, parents)
         noise = np.square(residuals).sum(axis=1).mean() + _TINY
         return np.array(

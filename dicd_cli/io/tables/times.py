@@ -16,6 +16,7 @@ from dicd_cli.wording import quoted
 
 _NUMBERED = r"^(?P<word>\pL[\pL_ ]*)(?P<number>\d+)$"  # such as week 4
 _DAY_AND_MONTH = r"^(?P<first>\d\d?)[./ -](?P<second>\d\d?)[./ -]\d\d"
+_QUARTER = r"^(\d{4})[ -]?Q([1-4])$"
 _DOTTED_CLOCK = r" (\d\d?)\.(\d\d)\.(\d\d)$"
 _COMPACT_DATES = (19000101, 21001231)
 
@@ -54,6 +55,8 @@ class TimeFormat(NamedTuple):
 
         coded = _text(columns).dictionary_encode()
         texts = coded.dictionary.to_pandas()
+        if self.pattern == "mixed":
+            texts = texts.str.replace(_QUARTER, lambda x: f"{x[1]}-{3 * int(x[2]) - 2}", regex=True)
         if self.pattern:
             dates = pd.to_datetime(
                 texts, errors="coerce", dayfirst=self.day_first, utc=True, format=self.pattern
