@@ -101,12 +101,13 @@ def _is_constant(cells: Floats, groups: Places) -> Mask:
 
 def group_means(values: Floats, groups: Places) -> Floats:
     """(groups, columns), gaps aside, and NaN where a group has no value."""
-    counts = np.bincount(groups)[:, None]
+    counts = np.bincount(groups)[:, None].astype(float)
 
     def sums(columns: Floats | Mask) -> Floats:
         if len(counts) == 1:
             return np.asarray(columns.sum(axis=0, keepdims=True))
-        return np.reshape([np.bincount(groups, each) for each in columns.T], (-1, len(counts))).T
+        found = np.array([np.bincount(groups, each) for each in columns.T], float)
+        return found.reshape(-1, len(counts)).T
 
     if np.isnan(totals := sums(values)).any():
         is_seen = ~np.isnan(values)
