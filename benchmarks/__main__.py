@@ -94,6 +94,7 @@ PUBLIC: dict[str, Callable[[Path], Rows]] = {
     "changes-real": changes.chamber_targets,
     "networks": networks.against_bnlearn,
     "real-series": series.public_data,
+    "real-null": series.made_null,
     "mlp-real": mlp.real_data,
     "mlp-authors": mlp.authors_data,
     "mlp-mnist": mlp.colored_mnist,

@@ -4,10 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from benchmarks import peers, simulations
-from benchmarks.dependent import compare, fit, warm_up
+from benchmarks.dependent import arrows, compare, fit, warm_up
 from benchmarks.methods import Method, Run, peer, run_all
 from benchmarks.tables import Rows, mean
 from dicd_cli import Simulation, load_graph
@@ -72,6 +73,34 @@ def public_data(folder: Path) -> Rows:
             shares = (f"{share:.2f}" for share in compare(run.graph, truth, summary=True)[:4])
             cells.append(" / ".join([*shares, f"{run.seconds:.1f}"]))
         yield [f"`{name}`", *cells]
+
+
+def made_null(folder: Path) -> Rows:
+    """Each column keeps its own dependence, and loses that on the others."""
+    yield ["False edges", "Without the flags", "With them"]
+    rng = np.random.default_rng(simulations.scope.first_seed)
+    scans = pd.read_parquet(folder / "series" / "netsim" / "data.parquet")
+    storm = pd.read_parquet(folder / "series" / "storm" / "data.parquet").drop(columns="time")
+
+    def shuffled(steps: int) -> pd.DataFrame:
+        table = scans[scans["time"] < steps].sort_values(["subject", "time"], ignore_index=True)
+        for name in table.columns.drop(["subject", "time"]):
+            table[name] = rng.permutation(table[name].to_numpy().reshape(-1, steps)).ravel()
+        return table
+
+    half = len(storm) // 2
+    starts = zip(
+        storm, rng.permutation(np.linspace(0, half, storm.shape[1], dtype=int)), strict=True
+    )
+    shifted = pd.DataFrame({name: storm[name].to_numpy()[at : at + half] for name, at in starts})
+    tables = {
+        "`netsim`'s first 12 steps, as replicates": shuffled(12).drop(columns="time"),
+        "`netsim`": shuffled(200),
+        "`storm`": shifted.assign(time=np.arange(half)),
+    }
+    for name, table in tables.items():
+        plain = table.drop(columns=["subject", "time"], errors="ignore")
+        yield [name, *(len(arrows(fit(each).graph)) for each in (plain, table))]
 
 
 def _compared(sample: list[Simulation], **settings: Any) -> list[str]:

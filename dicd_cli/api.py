@@ -55,6 +55,8 @@ _EVIDENCE_STAGES = ("direction", "knowledge")
 _SHARED_WITH_CLUSTERS = ("seed", "bootstrap", "min_support", "min_strength")
 _LEAST_SECONDS = 2.0
 
+_OF_GIVEN = ("lag", "baseline_of")  # fields that no variable of the table has a value in
+
 _TIME_LIMIT = warning("time-limit", "--time-limit stopped the fit. This is the best graph so far.")
 
 
@@ -339,7 +341,10 @@ class _Run:
             },
             "columns": dataset.columns,
             "groups": dict(dataset.groups),
-            "variables": list(map(vars, dataset.schema)),
+            "variables": [
+                {key: value for key, value in vars(each).items() if key not in _OF_GIVEN}
+                for each in dataset.schema
+            ],
             "rows_used": dataset.rows_used,
             "rows_sampled": len(dataset.cells),
             "rows_dropped": dataset.rows_dropped,
