@@ -10,13 +10,14 @@ from itertools import compress
 
 import numpy as np
 
-from dicd_cli.data.autocorrelation import check_time
 from dicd_cli.data.cells import refuse_huge_cells
+from dicd_cli.data.clusters import contrasted
 from dicd_cli.data.coding import check_missing_codes, check_site_coding
 from dicd_cli.data.dataset import Columns, Dataset
 from dicd_cli.data.formulas import check_formulas
+from dicd_cli.data.independence import Candidates, check_independence
 from dicd_cli.data.labels import check_text
-from dicd_cli.data.options import FEWEST_ROWS
+from dicd_cli.data.options import FEWEST_ROWS, Scope
 from dicd_cli.data.piles import check_piles
 from dicd_cli.data.recodings import check_recodings
 from dicd_cli.data.repeats import check_repeats
@@ -28,7 +29,12 @@ from dicd_cli.wording import counted, listed, quoted
 
 
 def check_values(
-    recorded: Dataset, dataset: Dataset, text: Sequence[str], first_rows: Dataset | None
+    recorded: Dataset,
+    dataset: Dataset,
+    text: Sequence[str],
+    first_rows: Dataset | None,
+    candidates: Candidates,
+    scope: Scope,
 ) -> tuple[Dataset, list[Note]]:
     """`dataset` with its moments, and its warnings in the order in which to mend them.
 
@@ -60,25 +66,40 @@ def check_values(
         coded = named_columns(found)
         counts = {each.name for each in variables if each.kind == "count"}
         found += check_site_coding(_chosen(recorded, names, but=coded), recorded, counts)
-        computed = list(check_formulas(untransformed, dataset))
-        computed += check_recodings(dataset, named_columns(computed))
+        counted_once = _once_a_cluster(untransformed, dataset)
+        computed = list(check_formulas(counted_once, dataset))
+        computed += check_recodings(
+            _once_a_cluster(dataset.by_column(), dataset), dataset, named_columns(computed)
+        )
         repeats = list(check_repeats(dataset, named_columns(computed)))
         found += [*computed, *repeats]
+        sites: list[Note] = []
         if text and len(ordered) > 1:
             labels = {name: cells[rows] for name, cells in _chosen(recorded, text).items()}
-            found += check_text(labels, _chosen(dataset, ordered), members, dataset.env_col)
+            sites += check_text(labels, _chosen(dataset, ordered), members, dataset.env_col)
+        dependent: list[Note] = []
+        if not any(each.flag for each in repeats):  # Copies are clustered and autocorrelated too.
+            first = first_rows or dataset
+            dependent += check_independence(dataset, first, candidates, scope, named_columns(sites))
+        clustered = named_columns(dependent, "clustered-rows")
+        found += [each for each in sites if each.columns[0] not in clustered]
         skipped = coded | named_columns(computed) | {v.name for v in variables if v.is_discrete}
-        piles = list(check_piles(_without(untransformed, skipped), members))
+        piles = list(check_piles(_without(counted_once, skipped), members))
         found += piles
         ranked = named_columns(dataset.note_records, "normal-scores")
         if unranked := _chosen(dataset, names, but=coded | ranked | levelled):
             found += check_tails(unranked, untransformed, dataset, members, named_columns(piles))
-        if ordered and not (
-            dataset.is_dependent or any(each.flag for each in repeats)
-        ):  # Copies are autocorrelated too.
-            first = first_rows or dataset
-            found += check_time(_chosen(first, ordered), first.environment_of_row, dataset)
-    return dataset, found
+    return dataset, [*found, *dependent]
+
+
+def _once_a_cluster(columns: Columns, dataset: Dataset) -> Columns:
+    """A variable that is constant within clusters has a value in just one row of each."""
+    if not dataset.constants:
+        return columns
+    is_first = np.zeros(len(dataset.cells), bool)
+    is_first[np.unique(contrasted(dataset), return_index=True)[1]] = True
+    constants = (name for name in dataset.constants if name in columns)
+    return {**columns, **{name: np.where(is_first, columns[name], np.nan) for name in constants}}
 
 
 def check_size(dataset: Dataset) -> Iterator[Note]:
@@ -98,10 +119,10 @@ def check_size(dataset: Dataset) -> Iterator[Note]:
         yield warning("small-environments", most)
     elif small := [each.name for each in environments if 1 < each.rows_used < FEWEST_ROWS]:
         yield note("some-small-environments", f"With {under}, {listed(small)} count for little.")
-    # A two-valued or discrete column is often constant by chance.
+    # A two-valued or discrete column is often constant by chance, as is one of a few clusters.
     is_held = (moments.variances == 0) & (moments.counts >= FEWEST_ROWS)[:, None]
-    is_discrete = np.array([each.is_discrete for each in dataset.schema])
-    is_held &= ~moments.two_valued & ~is_discrete[dataset.variable_of_column]
+    is_coarse = np.array([x.is_discrete or x.name in dataset.constants for x in dataset.schema])
+    is_held &= ~moments.two_valued & ~is_coarse[dataset.variable_of_column]
     if held := list(compress(dataset.columns, is_held.any(axis=0))):
         where = listed(each.name for each in compress(environments, is_held.any(axis=1)))
         only = (

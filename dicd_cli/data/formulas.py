@@ -82,7 +82,7 @@ def check_formulas(columns: Columns, dataset: Dataset) -> Iterator[Note]:
         return
     rows = random_rows(len(dataset.cells), min(check_sample_size(len(names)), _CONFIRMING_ROWS))
     values = np.array([column[rows] for column in columns.values()])
-    if dataset.has_gaps:  # Proposals come from the rows that have fewest.
+    if np.isnan(values).any():  # Proposals come from the rows that have fewest.
         order = np.isnan(values).sum(axis=0).argsort(kind="stable")
         rows, values = rows[order], values[:, order]
     found: dict[int, Formula] = {}

@@ -47,6 +47,10 @@ _QUANTITY_WORD = re.compile(
     "|score|size|depth|distance|period|wave|visit|trial|step|cycle|epoch|position|percentile|level"
     "|height|weight|length|temp|temperature|pressure|speed|price|income|amount|concentration)s?|t"
 )
+_TIME_WORD = re.compile(
+    "(year|yr|quarter|month|week|day|hour|minute|second|time|timestamp|date|datetime|period|wave"
+    "|visit|trial|step|timestep|cycle|epoch|session|frame|tick)s?"
+)
 
 # Row numbers rise by 1 in this share of their steps, since some rows may have been deleted. A
 # column is in order if as many of its steps, or of its values, conform.
@@ -132,6 +136,14 @@ def words_of(name: str) -> list[str]:
 
 def is_quantity(name: str) -> bool:
     return _points_of_name(name) is None
+
+
+def names_time(name: str) -> bool:
+    return name in ("t", "T") or any(map(_TIME_WORD.fullmatch, words_of(name)))
+
+
+def names_unit(name: str) -> bool:
+    return bool(_points_of_name(name))
 
 
 def says_id(name: str) -> bool:

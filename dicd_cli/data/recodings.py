@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Sequence
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.dataset import Columns, Dataset
 from dicd_cli.data.formulas import computed_warning
-from dicd_cli.data.sampling import check_sample_size, random_rows
+from dicd_cli.data.sampling import check_sample_size, in_blocks, random_rows
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import MOST_NAMES_LISTED, naming, pasteable, quoted
 
@@ -22,12 +22,15 @@ _FEWEST_ROWS = 30
 _FIRST_ROWS = 100
 
 
-def check_recodings(dataset: Dataset, computed: Collection[str]) -> Iterator[Note]:
-    """Among the columns that are not known to be `computed`."""
+def check_recodings(
+    columns: Columns, dataset: Dataset, computed: Collection[str]
+) -> Iterator[Note]:
+    """Among those of the dataset's `columns` that are not known to be `computed`."""
     owners = [dataset.schema[index] for index in dataset.variable_of_column]
     if not (sources := [column for column, each in enumerate(owners) if each.levels]):
         return
-    cells = dataset.cells[random_rows(len(dataset.cells), check_sample_size(len(owners)))]
+    drawn = random_rows(len(dataset.cells), check_sample_size(len(owners)))
+    cells = in_blocks(columns, [drawn])[0].T
     levels = np.array([len(each.levels) for each in owners])
     is_open = np.array([not (each.is_group or each.name in computed) for each in owners])
     found: dict[int, int] = {}

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.sampling import mixed, rows_by_environment
+from dicd_cli.data.options import COPIES
+from dicd_cli.data.sampling import mixed
+from dicd_cli.data.series import labels_of
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import pasteable
 
@@ -32,8 +34,14 @@ _MOST_RUNS = 32
 
 
 def check_repeats(dataset: Dataset, computed: Collection[str]) -> Iterator[Note]:
-    """The `computed` columns agree wherever their sources do, and so are no evidence."""
-    columns = [values for name, values in dataset.by_column().items() if name not in computed]
+    """The `computed` columns agree wherever their sources do, and so are no evidence.
+
+    Nor are those that are constant within clusters. Rows at different times are no copies.
+    """
+    skipped = {*computed, *dataset.constants}
+    columns = [values for name, values in dataset.by_column().items() if name not in skipped]
+    if dataset.times is not None or not columns:
+        return
     rows = len(dataset.cells)
     # Of a row in a sample, only this share of the copies is there too.
     sampled = rows / dataset.rows_used
@@ -46,8 +54,8 @@ def check_repeats(dataset: Dataset, computed: Collection[str]) -> Iterator[Note]
         if np.count_nonzero(np.diff(np.sort(hashes)) == 0) < fewest:
             return
     _, firsts, counts = np.unique(hashes, return_index=True, return_counts=True)
+    expected = _chance_copies([part[firsts] for part in parts], counts)
     if len(counts) < _FEWEST_MULTIPLES or np.gcd.reduce(counts) == 1:
-        expected = _chance_copies([part[firsts] for part in parts], counts)
         copies = counts[(expected < _RARE) & (counts > 1)] - 1
         if copies.sum() < fewest or len(copies) < max(_FEWEST_REPEATED, expected.clip(max=1).sum()):
             return
@@ -55,7 +63,10 @@ def check_repeats(dataset: Dataset, computed: Collection[str]) -> Iterator[Note]
     if counts.min() < counts.max():
         of = f"{rows:,} {'sampled ' * dataset.is_sampled}rows"
         fact = f"{rows - len(counts):,} of the {of} repeat another in every column used"
-    flag = () if dataset.is_sampled else _thinning(hashes, len(counts), dataset)
+    # The flag merges the copies within an environment, and so too the rows that agree by chance.
+    left = labels_of(dataset.environment_of_row, hashes.view(np.intp)).max() + 1 - len(counts)
+    is_mended = left < fewest and expected.clip(max=1).mean() < _HARMFUL_SHARE
+    flag = ("--cluster", COPIES) if is_mended and not dataset.settings.cluster else ()
     yield warning(
         "repeated-rows",
         f"{fact}, as after a join. Copies count as new evidence, so chance passes for dependence."
@@ -93,11 +104,3 @@ def _chance_copies(parts: Sequence[Hashes], counts: Places) -> Floats:
         independent *= share
         expected = np.maximum(expected, alike(whole - part) * share / (1 - share))
     return np.asarray(np.maximum(expected, independent))
-
-
-def _thinning(hashes: Hashes, different: int, dataset: Dataset) -> tuple[str, ...]:
-    """The flag that keeps just one of each row, if there is one."""
-    step = len(hashes) // different
-    kept = np.concatenate([own[::step] for own in rows_by_environment(dataset.environment_of_row)])
-    is_exact = len(kept) == len(np.unique(hashes[kept])) == different
-    return ("--thin", str(step * dataset.settings.thin)) * is_exact

@@ -160,7 +160,7 @@ def winsorised(values: Floats, share: float) -> Floats:
     return (np.clip(values, low, high) - low) / np.where(high > low, high - low, 1)
 
 
-def centred_within(values: Floats, labels: Floats) -> Floats:
+def centred_within(values: Floats, labels: Floats | Places) -> Floats:
     """Each line within each label. Gaps are one label."""
     levels, places = np.unique(labels, return_inverse=True)
     sums, counts = np.zeros((2, len(levels), len(values)))

@@ -39,7 +39,7 @@ _TESTED_FAULTS = ("skew", "lost-rows")
 
 # These inflate a margin, and concern all columns if they name none.
 # Any other fault may also pass for a move of the cause.
-_FAULTS_OF_ROWS = ("time", "repeated-rows")
+_FAULTS_OF_ROWS = ("time", "repeated-rows", "clustered-rows")
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from dicd_cli.data.autocorrelation import check_contrasts
 from dicd_cli.data.baselines import Adjusted, adjust
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.independence import check_contrasts
 from dicd_cli.data.series import step_text
 from dicd_cli.data.steps import keep_columns
 from dicd_cli.graph.baselines import for_contrasts

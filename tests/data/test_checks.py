@@ -135,7 +135,7 @@ def test_a_time_series_gets_a_step_that_is_enough(frame, correlation, steps):
     frame[["a", "b", "c"]] = in_time(frame[["a", "b", "c"]], correlation)
     interleaved = frame.iloc[np.arange(900).reshape(3, 300).T.ravel()]
     for table in (frame, interleaved, frame.assign(clock=np.arange(900) * 60)):
-        finding = mended("time", table)
+        finding = mended("time", table, model="latent")
         assert finding.columns == ("a", "b", "c") and int(finding.flag[1]) in steps
 
 
@@ -246,5 +246,5 @@ def test_the_penguins_file(public_data):
 
 def test_no_thinning_is_advised_that_leaves_too_few_rows(rng):
     table = pd.DataFrame(in_time(rng.normal(size=(300, 3)), 0.9), columns=list("abc"))
-    finding = findings(table, None)["time"]
+    finding = findings(table, None, "latent")["time"]
     assert not finding.flag and "--thin" not in finding.message

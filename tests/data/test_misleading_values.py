@@ -151,10 +151,13 @@ def test_rows_that_stand_several_times_are_found(frame):
     assert not warned(pd.concat([frame, frame[:5]], ignore_index=True), "site")
 
 
-def test_thinning_is_advised_where_it_keeps_one_of_each(frame):
+def test_copies_are_one_cluster_where_that_keeps_one_of_each(frame, rng):
     table = frame.loc[frame.index.repeat(4)].reset_index(drop=True)
-    assert [each.flag for each in warned(table, "site").values()] == [("--thin", "4")]
-    assert not warned(table, "site", thin=4)
+    assert [each.flag for each in warned(table, "site").values()] == [("--cluster", "*")]
+    assert not warned(table, "site", cluster="*")
+    # The flag would keep the copies at other sites, and merge answers that agree by chance.
+    assert not warned(table.assign(site=list("pqrs") * 900), "site")["repeated-rows"].flag
+    assert not warned(pd.concat([ratings(rng, 1, 2, rows=2000)] * 2))["repeated-rows"].flag
 
 
 def test_a_long_table_that_was_appended_twice_is_found_in_its_sample(rng):

@@ -24,8 +24,10 @@ _FIRST_CELLS = 1 << 20
 _FIRST_FILES = 20
 
 NOT_TAKEN, NO_ORDER = "not numbers", "words with no order"
+_NO_KEYS = ("free text", "neither numbers nor words")
 
 Runs = dict[str, list[Cells]]  # by column
+Start = Sequence[tuple[Batch, Part]]  # a table's first batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +44,8 @@ class Plan:
     keys: Keys = field(default_factory=Keys)
     identifiers: Mapping[str, Verdict] = field(default_factory=dict)
     types: Mapping[str, ColumnType] = field(default_factory=dict)  # in table order
+    # Once the pass is over: the first runs of each column of words, with their files' numbers.
+    first_cells: Mapping[str, Sequence[tuple[int, Cells]]] = field(default_factory=dict)
 
     def holding(self, *contents: Content) -> list[str]:
         return [name for name, own in self.types.items() if own.content in contents]
@@ -103,9 +107,8 @@ class Plan:
         return cells.without(self.codes[name]) if name in self.codes else cells
 
 
-def read_start(table: OpenTable, names: Sequence[str], plan: Plan) -> tuple[Plan, Runs]:
+def read_start(first: Start, names: Sequence[str], plan: Plan) -> tuple[Plan, Runs]:
     """The plan with its identifiers, and the first cells of the columns that still need a type."""
-    first = _first_batches(table, [*names, *plan.env_cols, *plan.keys.columns])
     if (filled := [each for each in first if len(each[0].places)]) and plan.keys.columns:
         keys = [{x: plan.cells(x, *each) for x in plan.keys.columns} for each in filled]
         plan = replace(plan, keys=plan.keys.suited_to(keys, _environments(filled, plan)))
@@ -122,7 +125,17 @@ def read_start(table: OpenTable, names: Sequence[str], plan: Plan) -> tuple[Plan
     return replace(plan, identifiers=verdicts, types=types), runs
 
 
-def _first_batches(table: OpenTable, names: Sequence[str]) -> list[tuple[Batch, Part]]:
+def with_first_cells(plan: Plan, first: Start) -> Plan:
+    """Of the labels, identifiers and dates, which may tell the rows' clusters or times."""
+    kept: dict[str, list[tuple[int, Cells]]] = {}
+    for name in plan.holding("labels", "text"):
+        for batch, part in first if plan.types[name].reason not in _NO_KEYS else ():
+            if name in batch.columns and len(batch.places):
+                kept.setdefault(name, []).append((part.number, plan.cells(name, batch, part)))
+    return replace(plan, first_cells=kept)
+
+
+def first_batches(table: OpenTable, names: Sequence[str]) -> Start:
     first = []
     looked_at = table.parts[:: -(-len(table.parts) // _FIRST_FILES)]
     for part in looked_at:
@@ -133,9 +146,7 @@ def _first_batches(table: OpenTable, names: Sequence[str]) -> list[tuple[Batch, 
     return first
 
 
-def _find_identifiers(
-    first: Sequence[tuple[Batch, Part]], names: Sequence[str], plan: Plan
-) -> dict[str, Verdict]:
+def _find_identifiers(first: Start, names: Sequence[str], plan: Plan) -> dict[str, Verdict]:
     """Before the pass, so that an identifier's gaps and letters cost no rows."""
     columns: dict[str, Floats] = {}
     lettered = set()
@@ -159,7 +170,7 @@ def _find_identifiers(
     return find_identifiers(columns, candidates, _environments(first, plan), index, lettered)
 
 
-def _environments(first: Sequence[tuple[Batch, Part]], plan: Plan) -> Places:
+def _environments(first: Start, plan: Plan) -> Places:
     known: dict[str | None, int] = {}
     environments = []
     for batch, part in first:

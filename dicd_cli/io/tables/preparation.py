@@ -11,11 +11,12 @@ from dicd_cli.arrays import Places
 from dicd_cli.data import gaps, kinds, steps
 from dicd_cli.data.cells import check_unsampled
 from dicd_cli.data.checks import check_size, check_values
-from dicd_cli.data.clusters import with_clusters
+from dicd_cli.data.clusters import with_clusters, with_constants
 from dicd_cli.data.counts import find_linear_counts
 from dicd_cli.data.dataset import Dataset, Environment
 from dicd_cli.data.dependence import check_dependence
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
+from dicd_cli.data.independence import series_column
 from dicd_cli.data.indicators import merge_indicators
 from dicd_cli.data.lag_order import with_lags
 from dicd_cli.data.matrices import refuse_matrix
@@ -26,6 +27,7 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import as_texts
 from dicd_cli.data.series import in_order, with_positions
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.candidates import TableCandidates
 from dicd_cli.io.tables.column_types import TOO_MANY_WORDS
 from dicd_cli.io.tables.plan import NOT_TAKEN, Plan
 from dicd_cli.io.tables.sources import OpenTable
@@ -89,6 +91,8 @@ class Scanned:
             left_out.pop(name, None)
         is_usual = dataset.is_plain and not (dataset.gaps or dataset.rows_dropped)
         is_usual &= not plan.settings.dependence
+        # The mend for dependent rows is not the same for every learner.
+        is_usual &= not any(x.code in ("time", "clustered-rows") for x in dataset.note_records)
         return replace(
             dataset,
             left_out=left_out,
@@ -123,12 +127,27 @@ class Scanned:
         incomplete *= self.options.get("missing") is None and not plan.keeps_gaps
         dataset = dataset.with_notes(*_not_taken(plan, untaken, incomplete))
         dataset = with_clusters(gaps.drop_unplaced(steps.thin(dataset, self.used)))
-        dataset = steps.drop_constant(gaps.drop_sparse(in_order(dataset)))
+        dataset = steps.drop_constant(gaps.drop_sparse(self._in_order(dataset, plan)))
         dataset = _check_groups(dataset, plan.group_of)
         _require_enough(dataset, self.label, dataset.rows_used)
         if plan.keeps_gaps:  # A row's only values may have been in columns that are now gone.
             dataset = gaps.drop_empty_rows(dataset)
         return _only(dataset, dataset.columns)
+
+    def _in_order(self, dataset: Dataset, plan: Plan) -> Dataset:
+        """Where `--lags` refuses times that repeat, the error names the column of the series."""
+        try:
+            return in_order(dataset)
+        except InputError as error:
+            if not (name := series_column(dataset, self._candidates(dataset, plan))):
+                raise
+            raise InputError(
+                f"--time {quoted(dataset.settings.time)} repeats, but not within a value of"
+                f" {quoted(name)}. To make a series of each, add {pasteable(('--cluster', name))}"
+            ) from error
+
+    def _candidates(self, dataset: Dataset, plan: Plan) -> TableCandidates:
+        return TableCandidates(plan, self.rows, self.first_rows, dataset, _file_starts(self.tally))
 
     def _checked(self, dataset: Dataset, plan: Plan) -> Dataset:
         """With its kinds, the flags that change values, and all warnings."""
@@ -154,8 +173,17 @@ class Scanned:
 
         # Before scaling, which would hide a site's units.
         text = [name for name in plan.holding("labels") if plan.types[name].reason]
-        dataset, found = check_values(self.rows, dataset, text, self.first_rows)
-        warnings = [*check_identifiers(dataset, plan.identifiers), *found]
+        dataset, candidates = with_constants(dataset), self._candidates(dataset, plan)
+        dataset, found = check_values(
+            self.rows, dataset, text, self.first_rows, candidates, plan.scope
+        )
+        # `--cluster` mends these too.
+        mended = {x.columns[0] for x in found if x.code == "clustered-rows" and x.flag}
+        doubtful = {name: own for name, own in plan.identifiers.items() if name not in mended}
+        warnings = [*check_identifiers(dataset, doubtful), *found]
+        if mended:
+            notes = (each for each in dataset.note_records if each.code != "repeated-times")
+            dataset = replace(dataset, note_records=tuple(notes))
 
         dataset = steps.with_moments(find_linear_counts(steps.scale_by_environment(dataset, fixed)))
         dataset = dataset.with_notes(*kinds.describe_kinds(dataset), *gaps.describe_gaps(dataset))
@@ -195,7 +223,6 @@ def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
     }
     if env_col and None in tally.environments:
         empty[env_col] = tally.environments[None].rows
-    file_rows = np.bincount(list(tally.file_rows), list(tally.file_rows.values())).astype(np.intp)
     files, places = np.divmod(rows.addresses, FILE_STRIDE)
     return Dataset(
         schema=tuple(schema.values()),
@@ -203,8 +230,8 @@ def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
         environments=tuple(Environment(label, each.rows, 0) for label, each in tallies.items()),
         cells=cells,
         environment_of_row=index[rows.strata // 2],
-        places=(file_rows.cumsum() - file_rows)[files] + places,
-        source_rows=int(file_rows.sum()),
+        places=_file_starts(tally)[files] + places,
+        source_rows=sum(tally.file_rows.values()),
         env_col=env_col,
         times=rows.numbers.pop(0) if plan.keys.time_cols else None,
         has_dates=plan.keys.time_format.is_date,
@@ -214,6 +241,12 @@ def _as_recorded(rows: Rows, tally: Tally) -> Dataset:
         incomplete_rows={label: each.rows - each.complete for label, each in tallies.items()},
         settings=plan.settings,
     )
+
+
+def _file_starts(tally: Tally) -> Places:
+    """The place of each file's first row among those of the table."""
+    rows = np.bincount(list(tally.file_rows), list(tally.file_rows.values())).astype(np.intp)
+    return np.asarray(rows.cumsum() - rows)
 
 
 def _only(dataset: Dataset, names: Collection[str]) -> Dataset:

@@ -17,7 +17,7 @@ import pyarrow as pa
 
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.column_types import ColumnType, infer_types
-from dicd_cli.io.tables.plan import Plan, Runs, read_start
+from dicd_cli.io.tables.plan import Plan, Runs, first_batches, read_start, with_first_cells
 from dicd_cli.io.tables.sources import OpenTable, Part
 from dicd_cli.io.tables.tally import Tally
 from dicd_cli.io.tables.vocabulary import Vocabulary
@@ -41,7 +41,8 @@ OnProgress = Callable[[int, int], None]  # the tasks done, and all
 
 def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgress) -> Tally:
     """Cells that do not fit their column's type change it for good, and the pass starts again."""
-    plan, runs = read_start(table, names, plan)
+    start = first_batches(table, [*names, *plan.env_cols, *plan.keys.columns])
+    plan, runs = read_start(start, names, plan)
     late: dict[str, ColumnType] = {}
     while True:
         types = {**plan.types, **infer_types(runs, plan.decimal, plan.stated), **late}
@@ -55,7 +56,7 @@ def scan(table: OpenTable, names: Sequence[str], plan: Plan, progress: OnProgres
             for name, misfits in found.items():
                 runs[name] += misfits
             continue
-        found.plan = plan.judged(found.vocabularies)
+        found.plan = with_first_cells(plan.judged(found.vocabularies), start)
         # The gaps of a column that its last words make no variable must cost no rows.
         lost = found.gaps.keys() - found.plan.variables
         if plan.keeps_gaps or not lost:

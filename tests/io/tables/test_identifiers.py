@@ -121,8 +121,8 @@ def test_few_codes_are_a_warning_unless_they_are_two(frame, rng):
 
 
 def test_a_left_out_identifier_that_explains_much_is_offered_as_environment(frame, rng):
-    school = np.arange(ROWS) // 30
-    level = 3 * rng.normal(size=20)[school]
+    school = np.arange(ROWS) // 50
+    level = 3 * rng.normal(size=12)[school]
     frame = frame.assign(school=school, a=frame["a"] + level, b=frame["b"] - level)
     flags = {each.code: each.flag for each in read_table(frame.drop(columns="site")).note_records}
     assert flags["left-out-text"] == ("--env-col", "school")
@@ -141,7 +141,7 @@ def test_letters_and_gaps_in_an_identifier_cost_no_rows(frame, tmp_path, form):
 def test_letters_settle_a_numbering_that_others_follow(frame, rng):
     family = LOOSE_NUMBERINGS["uneven repeats"](rng).astype(str)
     frame = frame.sort_values("a").assign(family=family)
-    assert "identifier" in codes(read_table(frame, "site"))
+    assert "family" in read_table(frame, "site").columns
     assert read_table(frame.replace({"family": {"17": "17B"}}), "site").columns == ("a", "b")
 
 
