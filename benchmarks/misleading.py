@@ -23,6 +23,7 @@ AUTOCORRELATION = 0.9
 GAIN_RANGE = (0.5, 2.0)
 UNIT_FACTOR, LEVEL = 18, 10  # as between mmol/L and mg/dL of glucose, for a column of amounts
 BATCH_OFFSET = 2
+SUBJECT_ROWS, DRIFT = 5, 3  # The drift is in deviations, from the first row to the last.
 RATING_CODE_SHARE, EXCEPTION_SHARE, PILED_SHARE = 0.05, 0.02, 0.2
 
 # (environments, rows in each), and the tables for each noise, shift and size.
@@ -46,6 +47,10 @@ def faults_and_flags() -> Rows:
     yield _row("-999 in 2% of the cells", linked, _coded, na=-999)
     yield _row("Independent AR(0.9) columns", unlinked, _autocorrelated, thin=10)
     yield _row("Independent AR(0.9) columns", unlinked, _autocorrelated, thin=15)
+    yield _row("Independent AR(0.9) columns", unlinked, _autocorrelated, lags="auto")
+    yield _row("Independent columns that drift", unlinked, _drifting, lags="auto")
+    yield _row("Independent columns, 5 rows a subject", unlinked, _by_subject, cluster="subject")
+    yield _row("Independent columns, each row 5 times", unlinked, _copied, cluster="*")
     yield _row("Gains of 0.5 to 2 by site", linked, _gains, site_scale="free")
     yield _row("One column times 18 at one site", linked, _other_unit, site_scale="free")
     yield _row("A text column shifts all others", linked, _by_batch, env_col="site,batch")
@@ -101,6 +106,32 @@ def _joined(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     return pd.concat([table, table.sample(frac=0.1, random_state=rng)], ignore_index=True)
 
 
+def _drift(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return table.add(np.linspace(0, DRIFT, len(table)), axis=0)
+
+
+def _sorted(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return table.sort_values("x1", ignore_index=True)
+
+
+def _delayed(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    return table.assign(x2=table["x2"] + np.roll(table["x1"], 2) / 2)
+
+
+def _factorial(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+    dose = np.arange(len(table)) % 12
+    return (table + rng.normal(size=(12, COLUMNS))[dose] / 2).assign(dose=dose)
+
+
+def _subjects(spread: float) -> Change:
+    def change(table: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
+        subjects = rng.permutation(len(table)) // SUBJECT_ROWS
+        levels = spread * rng.normal(size=table.shape)[subjects]
+        return (table + levels).assign(subject=[f"s{each}" for each in subjects])
+
+    return change
+
+
 _FORMULAS: dict[str, Callable[[Any, Any], Any]] = {
     "a - b": lambda a, b: a - b,
     "a / b²": lambda a, b: 1000 * a / b**2,
@@ -117,6 +148,9 @@ _CASES: list[tuple[str, str, Change, str, Change]] = [
     ("0 beside 1 to 5", "missing-code", _ratings(1, 0), "Ratings from 0 to 5", _ratings(0)),
     ("A fifth at a ceiling", "piled-values", _censored, "Counts", _counts),
     ("A tenth of the rows twice", "repeated-rows", _joined, "Ratings from 1 to 5", _ratings(1)),
+    ("A shared drift", "time", _drift, "Sorted by a column", _sorted),
+    ("An effect two rows later", "time", _delayed, "A factorial design", _factorial),
+    ("Subjects with levels", "clustered-rows", _subjects(1), "Subjects with none", _subjects(0)),
 ]
 
 
@@ -177,8 +211,11 @@ def _corrupted(simulation: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
     numbers = by_site.drop(columns="site")
     values = fault(numbers.to_numpy().reshape(SITES, ROWS, -1).copy(), np.random.default_rng(seed))
     table = pd.DataFrame(values.reshape(numbers.shape), columns=numbers.columns)
-    # Text of two values would be a variable.
-    return table.assign(site=by_site["site"], batch=np.resize(list("abcd"), len(table)))
+    if fault is _by_subject:
+        table["subject"] = [f"s{row // SUBJECT_ROWS}" for row in range(len(table))]
+    if fault is _by_batch:
+        table["batch"] = np.resize(list("abcd"), len(table))
+    return table.assign(site=by_site["site"])
 
 
 def _unchanged(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -201,6 +238,18 @@ def _coded(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _autocorrelated(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     values[:, 1:] *= np.sqrt(1 - AUTOCORRELATION**2)  # so that the variance stays as it starts
     return lfilter([1], [1, -AUTOCORRELATION], values, axis=1)
+
+
+def _drifting(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return values + DRIFT * np.linspace(0, 1, ROWS)[:, None] * values.std(axis=1, keepdims=True)
+
+
+def _copied(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return values[:, ::SUBJECT_ROWS].repeat(SUBJECT_ROWS, axis=1)
+
+
+def _by_subject(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return values + _copied(rng.permuted(values, axis=1), rng)
 
 
 def _gains(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
