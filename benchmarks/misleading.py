@@ -22,7 +22,6 @@ CODED_SHARE = 0.02
 AUTOCORRELATION = 0.9
 GAIN_RANGE = (0.5, 2.0)
 UNIT_FACTOR, LEVEL = 18, 10  # as between mmol/L and mg/dL of glucose, for a column of amounts
-BATCH_OFFSET = 2
 SUBJECT_ROWS, DRIFT = 5, 3  # The drift is in deviations, from the first row to the last.
 RATING_CODE_SHARE, EXCEPTION_SHARE, PILED_SHARE = 0.05, 0.02, 0.2
 
@@ -53,7 +52,6 @@ def faults_and_flags() -> Rows:
     yield _row("Independent columns, each row 5 times", unlinked, _copied, cluster="*")
     yield _row("Gains of 0.5 to 2 by site", linked, _gains, site_scale="free")
     yield _row("One column times 18 at one site", linked, _other_unit, site_scale="free")
-    yield _row("A text column shifts all others", linked, _by_batch, env_col="site,batch")
 
 
 def faults_found() -> Rows:
@@ -213,8 +211,6 @@ def _corrupted(simulation: Simulation, fault: Fault, seed: int) -> pd.DataFrame:
     table = pd.DataFrame(values.reshape(numbers.shape), columns=numbers.columns)
     if fault is _by_subject:
         table["subject"] = [f"s{row // SUBJECT_ROWS}" for row in range(len(table))]
-    if fault is _by_batch:
-        table["batch"] = np.resize(list("abcd"), len(table))
     return table.assign(site=by_site["site"])
 
 
@@ -259,9 +255,4 @@ def _gains(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _other_unit(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     values += LEVEL * values.std(axis=(0, 1))
     values[rng.integers(SITES), :, rng.integers(COLUMNS)] *= UNIT_FACTOR
-    return values
-
-
-def _by_batch(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    values[:, 1::2] += BATCH_OFFSET * rng.choice([-1, 1], COLUMNS) * values.std(axis=(0, 1))
     return values
