@@ -33,6 +33,9 @@ from dicd_cli.wording import listed, split_lag
 # are in doubt too.
 _MOST_FAILING = 0.2
 
+# So few children cannot show how far their hidden cause persists.
+_FEW_CHILDREN = 4
+
 # A warning casts doubt on the margins at its columns, but for these, whose harm the specification
 # tests would show.
 _TESTED_FAULTS = ("skew", "lost-rows")
@@ -84,6 +87,7 @@ def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) 
         {name for name, own in model.mechanisms.items() if cause in own.parents}
         for cause in constraints.hidden
     ]
+    siblings = [own for own in siblings if len(own) <= _FEW_CHILDREN]
 
     def marked(edge: Edge) -> Edge:
         cause, effect, ends = places[edge.source], places[edge.target], {edge.source, edge.target}

@@ -24,6 +24,7 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import hidden_causes
 from dicd_cli.model.districts import District, Posterior, districts_of
 from dicd_cli.model.groups import Groups
+from dicd_cli.model.persistence import posterior_with_past
 from dicd_cli.model.states import with_states
 
 CONFOUNDED_KINDS = ("continuous", "count")
@@ -230,4 +231,4 @@ def with_confounders(dataset: Dataset, parents: Mapping[str, Sequence[str]]) -> 
     measured = ConfoundedGraph(groups, adjacency[:observed, :observed])
     start = measured.with_roots(list(map(np.flatnonzero, adjacency[observed:])))
     graph = ConfoundedGraph(groups, adjacency, (with_states(start),))
-    return inputs.completed(groups, graph.standard_posterior(), names, 0)
+    return inputs.completed(groups, posterior_with_past(graph, inputs, groups.penalty), names, 0)

@@ -96,6 +96,19 @@ def test_a_ban_covers_earlier_values_but_not_a_variables_own_past(knowledge, kep
     assert {("valve[t-1]", "valve"), ("flow[t-1]", "flow")} <= found
 
 
+@pytest.mark.parametrize("children", [3, 7])
+def test_a_hidden_cause_that_persists_makes_no_confident_edges(children):
+    table = noise(3000, 8)
+    table.iloc[:, :children] += persistent(noise(3000, 1, 1), 0.6).to_numpy()
+    table["v7"] += 0.5 * table["v0"].shift(1, fill_value=0)
+    result = discover(table, lags=1, confounders=1)
+    decided = {(x.source, x.target) for x in result.graph.edges if x.direction == "identified"}
+    assert decided & between_variables(result) == {("v0[t-1]", "v7")}
+    assert len(result.confounders) == children
+    if children > 4:
+        assert evaluate_on_data(result, table).unexplained == ()
+
+
 def test_the_mlp_finds_a_curved_lagged_effect():
     table = noise(600, 3)
     table["v1"] += table["v0"].shift(2, fill_value=0) ** 2

@@ -39,6 +39,7 @@ from dicd_cli.learners.linear.refined.statistics import Statistics
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.confounders import ConfoundedGraph, Inputs, as_gaussian, may_be_confounded
 from dicd_cli.model.groups import Groups
+from dicd_cli.model.persistence import posterior_with_past
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
@@ -215,8 +216,9 @@ def _learn_completed(
     hidden, children = np.nonzero(graph.loadings & (on_all | allowed.is_noisy)[:, None])
     required[owners[graph.observed + hidden], owners[children]] = True
 
+    posterior = posterior_with_past(graph, inputs, found.first.problem.penalties.edge).among(ranks)
+
     def completed(table: Dataset) -> Task:
-        posterior = graph.standard_posterior().among(ranks)
         whole = replace(inputs, dataset=table).completed(
             graph.groups, posterior, names, settings.seed
         )
