@@ -9,6 +9,7 @@ variable itself, and of all that it causes.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,7 @@ _BACKFITTING_ROUNDS = 8  # of the clusters' levels and the environments', where 
 # Shares of a column's deviation: under the first a contrast is rounding, and a variable whose
 # contrasts stay under the second is a function of time.
 _ROUNDING, _FIXED = 1e-10, 1e-4
+_FLAT = 1e-9
 
 
 class Parts(NamedTuple):
@@ -86,7 +88,11 @@ def adjust(recorded: Dataset) -> Adjusted:
     fixed = [x.name for x in dataset.schema if not x.lag and x.name not in moving]
     if not moving.difference(dataset.given):
         raise InputError(f"{listed(fixed)} follow from the time and the cluster alone. Add others.")
-    adjusted = without(adjusted, fixed).with_notes(*_notes(recorded, parts, fixed))
+    # Where every cluster has the same mix of levels, a baseline is flat.
+    baselines, environments = adjusted.cells[:, len(dataset.columns) :], dataset.environment_of_row
+    is_flat = np.ptp(baselines - group_means(baselines, environments)[environments], axis=0) < _FLAT
+    flat = compress(adjusted.columns[len(dataset.columns) :], is_flat)
+    adjusted = without(adjusted, [*fixed, *flat]).with_notes(*_notes(recorded, parts, fixed))
     if dataset.clusters is None:
         return Adjusted(_weighted(adjusted), parts.functions)
     adjusted = _with_contrasts(adjusted, splitter.groups, splitter.free_rows / parts.inflation)
@@ -107,7 +113,7 @@ def without(dataset: Dataset, names: Sequence[str]) -> Dataset:
         name = variable.baseline_of or variable.name
         return split_lag(name)[0] if variable.lag else name
 
-    is_kept = np.array([source(each) not in names for each in dataset.schema])
+    is_kept = np.array([{each.name, source(each)}.isdisjoint(names) for each in dataset.schema])
     kept = keep_columns(dataset, is_kept := is_kept[dataset.variable_of_column])
     if dataset.known_completions is None:
         return kept

@@ -18,6 +18,7 @@ from dicd_cli.wording import counted, quoted
 _SLIPS = 0.05
 
 _FIXED = 0.01  # The order of the rows fixes a variable if it leaves this share of its variance.
+_BACKFITTING_ROUNDS = 3
 
 # Fewer clusters say little of how clusters differ, so blocks of any times stand in for them.
 _FEWEST_CLUSTERS = 10
@@ -79,8 +80,9 @@ def with_visits(dataset: Dataset) -> Dataset:
     if dataset.clusters is None or dataset.times is not None or dataset.is_sampled:
         return dataset
     times = positions(series := series_of(dataset))
-    contrasts = dataset.cells - group_means(dataset.cells, series)[series]
-    left = contrasts - group_means(contrasts, visits := times.astype(np.intp))[visits]
+    contrasts = left = dataset.cells - group_means(dataset.cells, series)[series]
+    for groups in (times.astype(np.intp), series) * _BACKFITTING_ROUNDS:
+        left = left - group_means(left, groups)[groups]
     is_fixed = np.nansum(left**2, axis=0) < _FIXED * np.nansum(contrasts**2, axis=0)
     return dataset if is_fixed.any() else replace(dataset, times=times)
 

@@ -30,6 +30,8 @@ from dicd_cli.model.shifts import Test
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
 
+_LEAST_SPREAD = 0.1  # of the variance that chance alone would give the levels
+
 
 class _Column(NamedTuple):
     variable: str
@@ -60,9 +62,13 @@ class Between:
         """By a name that no column has, one for each input."""
         assert adjusted.levels is not None and adjusted.scatter is not None
         owners, levels, stated = np.array(adjusted.owners), adjusted.levels, self._stated
+        within = adjusted.scatter.diagonal() / len(self._groups)
+        differs = levels.var(axis=0) > _LEAST_SPREAD * within / np.bincount(self._groups).mean()
         causes = [stated.variables.index(each.name) for each in self._constants]
-        for each in (each for each in adjusted.dataset.schema if not each.is_given):
-            own = np.flatnonzero(owners == each.name)
+        varying = set(owners[differs])
+        for each in (x for x in adjusted.dataset.schema if x.name in varying and not x.is_given):
+            # One that is planned alike for every cluster, as the day of a visit is, has no level.
+            own = np.flatnonzero((owners == each.name) & differs)
             parents = np.isin(
                 owners, [e.source for e in self._graph.edges if e.target == each.name]
             )
@@ -89,9 +95,11 @@ class Between:
         columns = {
             x.name: _first_seen(recorded.by_column()[x.name], units) for x in self._constants
         }
-        levels = np.column_stack([each.values for each in self._columns.values()])
         of_group = units[np.unique(self._groups, return_index=True)[1]]
+        levels = np.reshape([x.values for x in self._columns.values()], (-1, len(of_group))).T
         columns |= dict(zip(self._columns, group_means(levels, of_group).T, strict=True))
+        if not columns:
+            return None
         counts = np.bincount(environments[firsts]).tolist()
         table = Dataset(
             schema=(

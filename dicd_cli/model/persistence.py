@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.model.districts import Posterior
 from dicd_cli.model.sem import solve
 from dicd_cli.wording import split_lag
@@ -22,15 +22,24 @@ if TYPE_CHECKING:
 _FEWEST_CHILDREN = 3  # Of two, either one's edge could be the true one.
 
 
+def traces_of(graph: ConfoundedGraph, inputs: Inputs) -> Mask:
+    """(hidden, inputs): the earlier values of each cause's children, and of their parents."""
+    is_earlier = np.array([inputs.dataset.schema[place].lag > 0 for place in inputs.owners])
+    near, series = graph.loadings | graph.loadings @ graph.edges.T, _series(inputs)
+    has_enough = graph.loadings.sum(axis=1, keepdims=True) >= _FEWEST_CHILDREN
+    return np.asarray(near @ (series == series[:, None]) & is_earlier & has_enough)
+
+
+def _series(inputs: Inputs) -> Places:
+    """(inputs,): the same number for a variable at every lag."""
+    variables = (inputs.dataset.schema[place] for place in inputs.owners)
+    names = [split_lag(each.baseline_of or each.name)[0] for each in variables]
+    return np.unique(names, return_inverse=True)[1]
+
+
 def posterior_with_past(graph: ConfoundedGraph, inputs: Inputs, penalty: float) -> Posterior:
     """`graph.standard_posterior`, of causes that include what the earlier values tell of them."""
-    variables = [inputs.dataset.schema[place] for place in inputs.owners]
-    series = np.array([split_lag(each.baseline_of or each.name)[0] for each in variables])
-    is_earlier = np.array([each.lag > 0 for each in variables])
-    # A cause's past shows in that of its children, given that of their parents.
-    near = graph.loadings | graph.loadings @ graph.edges.T
-    traces = near @ (series == series[:, None]) & is_earlier
-    traces[graph.loadings.sum(axis=1) < _FEWEST_CHILDREN] = False
+    traces, series = traces_of(graph, inputs), _series(inputs)
     if not traces.any():
         return graph.standard_posterior()
     adjacency, groups = graph.adjacency.copy(), graph.groups

@@ -96,17 +96,26 @@ def test_a_ban_covers_earlier_values_but_not_a_variables_own_past(knowledge, kep
     assert {("valve[t-1]", "valve"), ("flow[t-1]", "flow")} <= found
 
 
-@pytest.mark.parametrize("children", [3, 7])
-def test_a_hidden_cause_that_persists_makes_no_confident_edges(children):
+def confounded(children, persistence):
     table = noise(3000, 8)
-    table.iloc[:, :children] += persistent(noise(3000, 1, 1), 0.6).to_numpy()
+    table.iloc[:, :children] += persistent(noise(3000, 1, 1), persistence).to_numpy()
+    return table
+
+
+def test_a_hidden_cause_that_persists_makes_no_edges():
+    table = confounded(7, 0.6)
     table["v7"] += 0.5 * table["v0"].shift(1, fill_value=0)
-    result = discover(table, lags=1, confounders=1)
-    decided = {(x.source, x.target) for x in result.graph.edges if x.direction == "identified"}
-    assert decided & between_variables(result) == {("v0[t-1]", "v7")}
-    assert len(result.confounders) == children
-    if children > 4:
-        assert evaluate_on_data(result, table).unexplained == ()
+    result = discover(table, lags=1)
+    assert arrows(result) == {("v0[t-1]", "v7")}
+    assert len(result.confounders) == 7
+    assert evaluate_on_data(result, table).unexplained == ()
+
+
+def test_a_lagged_edge_among_the_few_children_of_a_hidden_cause_is_in_doubt():
+    table = confounded(4, 0)
+    table["v1"] += 0.5 * table["v0"].shift(1, fill_value=0)
+    edge = edge_of(discover(table, lags=1), "v0[t-1]", "v1")
+    assert (edge.direction, edge.evidence) == ("ambiguous", "confounding")
 
 
 def test_the_mlp_finds_a_curved_lagged_effect():

@@ -122,8 +122,17 @@ def test_what_subjects_share_by_the_order_of_their_rows_makes_no_edge():
 
 def test_a_dose_that_rises_alike_in_every_subject_keeps_its_edge():
     table = panel(40, 8, 2).assign(dose=np.tile(1.5 ** np.arange(8), 40))
-    result = fit(table.assign(v0=table["v0"] + table["dose"] / 4), root="dose")
-    assert arrows(result) == {("dose", "v0")}
+    table["v0"] += table["dose"] / 4
+    table["sex"] = by_subject(table, np.arange(40) % 2)
+    leaves_early = (table["dose"] > 5) & by_subject(table, np.arange(40) < 15)
+    for rows in (table, table[~leaves_early]):
+        assert pairs(fit(rows)) == {frozenset(("dose", "v0"))}
+
+
+def test_every_subject_may_have_the_same_mix_of_a_discrete_variable():
+    table = panel(40, 6, 2).assign(task=["read", "draw", "sing"] * 80, late=[0, 0, 0, 1, 1, 1] * 40)
+    table["v0"] += 1.5 * table["late"]
+    assert pairs(fit(table)) == {frozenset(("late", "v0"))}
 
 
 def test_smooth_replicates_count_for_less():

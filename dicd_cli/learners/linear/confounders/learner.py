@@ -39,7 +39,7 @@ from dicd_cli.learners.linear.refined.statistics import Statistics
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.confounders import ConfoundedGraph, Inputs, as_gaussian, may_be_confounded
 from dicd_cli.model.groups import Groups
-from dicd_cli.model.persistence import posterior_with_past
+from dicd_cli.model.persistence import posterior_with_past, traces_of
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 
@@ -168,6 +168,8 @@ def _search(
             deep = moves.with_depth(plain)
             starts = [deep] if moves.gain(plain, deep) > 0 else starts
         outcome = find_confounders(starts, moves, settings.confounder_count)
+        traces = traces_of(outcome.graph, inputs)
+        outcome = outcome._replace(graph=moves.with_free_past(outcome.graph, traces))
     loadings = outcome.graph.loadings
     is_narrow = len(loadings) > 0 and not is_wide(loadings, moves.eligible).any()
     is_doubtful = is_narrow and not statistics.shifts_are_rare(plain.edges, constraints)

@@ -29,6 +29,9 @@ STATUS = Progress("Seeking hidden causes", total=0)
 # Fits stop short of their optimum by a fraction of this.
 LEAST_GAIN = 1.0
 
+# Tuned, in penalties of an edge. Free lagged edges direct no arrow, so a small gain may be a tie.
+_CLEAR_GAIN = 1.5
+
 # Depth starts with this share of the greatest variance that would fit.
 _DEPTH_SHARE = 0.9
 
@@ -138,6 +141,25 @@ class Moves:
         if np.array_equal(adjacency, graph.adjacency):
             return graph
         return ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior, graph.districts)
+
+    def with_free_past(self, graph: ConfoundedGraph, traces: Mask) -> ConfoundedGraph:
+        """Each cause is drawn again, with its traces as free parents of its children.
+
+        A cause that persists needs them all. Where each costs an edge, one child stands in for it.
+        """
+        free = traces.T @ graph.loadings & self.constraints.allowed
+        if self.search.stopped or not free.any():
+            return graph
+        required = self.constraints.required | free
+        moves = replace(self, constraints=replace(self.constraints, required=required))
+        adjacency = graph.adjacency | np.pad(free, (0, len(traces)))
+        best = start = ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior)
+        for children in map(np.flatnonzero, graph.loadings[traces.any(axis=1)]):
+            replaced = (int(best.loadings[:, children].sum(axis=1).argmax()),)
+            trial = moves.added(best, Proposal(children, replaced))
+            is_clear = moves.gain(best, trial) > _CLEAR_GAIN * self.edge_penalty
+            best = trial if is_clear and len(trial.loadings) == len(traces) else best
+        return graph if best is start else best
 
     def reordered(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         for _ in range(_MOST_ROUNDS if len(graph.loadings) else 0):
