@@ -29,7 +29,6 @@ from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
-from dicd_cli.learners.between import Between
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback
 from dicd_cli.learners.fragility import without_fragile
@@ -223,10 +222,14 @@ class _Run:
         if self._learner.weights != "model" or not self._task.dataset.is_dependent:
             return fit
         with monitor.stage("checks"):
-            graph, notes = without_fragile(fit.graph, known := self._known(fit))
-            if notes:
-                graph = self._learner.refit(graph, known, self._settings, monitor.report)
-        return replace(fit, graph=graph, notes=[*fit.notes, *notes])
+            graph, notes = without_fragile(searched := fit.graph, known := self._known(fit))
+            fit = replace(fit, graph=graph, notes=[*fit.notes, *notes])
+            if between := self._tasks.between(graph):
+                fit = between.with_ties_broken(fit, known) or fit
+            if fit.graph == searched:
+                return fit
+            graph = self._learner.refit(fit.graph, known, self._settings, monitor.report)
+        return replace(fit, graph=graph)
 
     def _known(self, fit: Fit) -> Confounding:
         return fit.confounding or Confounding(self._task)
@@ -300,10 +303,7 @@ class _Run:
     ) -> tuple[FittedModel, evidence.Judgement]:
         """With every variable. Those that are constant within clusters get a run of their own."""
         tasks, edges, cut = self._tasks, [], judged.cut
-        if tasks.recorded.clusters is not None:
-            between = Between(
-                tasks.recorded, tasks.adjusted, judged.graph, tasks.stated.constraints
-            )
+        if between := tasks.between(judged.graph):
             if task := between.task():
                 learner = choose_learner("linear", "refined")
                 shared = {x: getattr(self._settings, x) for x in _SHARED_WITH_CLUSTERS}

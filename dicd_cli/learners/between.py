@@ -6,7 +6,7 @@ other variable's level less what its parents' levels explain. No edge may join t
 since hidden traits of the clusters move them together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ from dicd_cli.data.steps import of_rows
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.learners.contract import Task
+from dicd_cli.learners.contract import Confounding, Directions, Fit, Task
 from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.shifts import Test
@@ -31,6 +31,9 @@ from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
 
 _LEAST_SPREAD = 0.1  # of the variance that chance alone would give the levels
+
+# A reversal must gain this much, the AIC's penalty. One reversal may allow the next along a chain.
+_LEAST_GAIN, _TIE_ROUNDS = 2.0, 4
 
 
 class _Column(NamedTuple):
@@ -53,35 +56,99 @@ class Between:
             for each in recorded.schema
             if each.name in recorded.constants and not each.is_group
         ]
-        self._columns = dict(self._levels(adjusted))
         # A subject that two environments share is still one subject.
         is_whole = all(_agrees(recorded.by_column()[x.name], clusters) for x in self._constants)
         self._units = clusters if is_whole else self._groups
-
-    def _levels(self, adjusted: Adjusted) -> Iterator[tuple[str, _Column]]:
-        """By a name that no column has, one for each input."""
         assert adjusted.levels is not None and adjusted.scatter is not None
-        owners, levels, stated = np.array(adjusted.owners), adjusted.levels, self._stated
-        within = adjusted.scatter.diagonal() / len(self._groups)
-        differs = levels.var(axis=0) > _LEAST_SPREAD * within / np.bincount(self._groups).mean()
+        self._owners = np.array(adjusted.owners)
+        self._levels, self._scatter = adjusted.levels, adjusted.scatter
+        # An input that is planned alike for every cluster, as the day of a visit is, has no level.
+        by_chance = self._scatter.diagonal() / len(self._groups) / np.bincount(self._groups).mean()
+        self._differs = self._levels.var(axis=0) > _LEAST_SPREAD * by_chance
+        varying = set(self._owners[self._differs])
+        own = (x for x in adjusted.dataset.schema if x.name in varying and not x.is_given)
+        self._columns = {name: column for each in own for name, column in self._columns_of(each)}
+
+    def _unexplained(self, name: str, parents: Collection[str]) -> Floats:
+        """(groups, inputs): its levels less its parents', by the slopes within clusters."""
+        own, inputs = (self._owners == name) & self._differs, np.isin(self._owners, list(parents))
+        units = np.sqrt(self._scatter.diagonal()[inputs, None]) + 1e-100
+        products = self._scatter[inputs] / units
+        slopes = np.linalg.lstsq(products[:, inputs] / units.T, products[:, own])[0] / units
+        return np.asarray(self._levels[:, own] - self._levels[:, inputs] @ slopes)
+
+    def _columns_of(self, variable: Variable) -> Iterator[tuple[str, _Column]]:
+        """By a name that no column of a table has, one for each input."""
+        name, stated = variable.name, self._stated
+        whole = self._unexplained(name, ())
+        is_log = variable.kind == "count" and not variable.is_linear
+        unit = np.exp(whole.mean()) if is_log else 1  # from log(1 + x) back to counts
+        parents = [edge.source for edge in self._graph.edges if edge.target == name]
+        for number, values in enumerate(self._unexplained(name, parents).T):
+            yield f"{name}\t{number}\t", _Column(name, values * unit)
         causes = [stated.variables.index(each.name) for each in self._constants]
-        varying = set(owners[differs])
-        for each in (x for x in adjusted.dataset.schema if x.name in varying and not x.is_given):
-            # One that is planned alike for every cluster, as the day of a visit is, has no level.
-            own = np.flatnonzero((owners == each.name) & differs)
-            parents = np.isin(
-                owners, [e.source for e in self._graph.edges if e.target == each.name]
-            )
-            units = np.sqrt(adjusted.scatter.diagonal()[parents, None]) + 1e-100
-            products = adjusted.scatter[parents] / units
-            slopes = np.linalg.lstsq(products[:, parents] / units.T, products[:, own])[0] / units
-            is_log = each.kind == "count" and not each.is_linear
-            unit = np.exp(levels[:, own].mean()) if is_log else 1  # from log(1 + x) back to counts
-            for number, values in enumerate((levels[:, own] - levels[:, parents] @ slopes).T):
-                yield f"{each.name}\t{number}\t", _Column(each.name, values * unit)
-            if stated.forbidden[causes, stated.variables.index(each.name)].any():
-                for number, values in enumerate(levels[:, own].T):
-                    yield f"{each.name}\t\t{number}\t", _Column(each.name, values * unit, True)
+        if stated.forbidden[causes, stated.variables.index(name)].any():
+            for number, values in enumerate(whole.T):
+                yield f"{name}\t\t{number}\t", _Column(name, values * unit, True)
+
+    def with_ties_broken(self, fit: Fit, known: Confounding) -> Fit | None:
+        """With those undecided arrows reversed that spare the constants an edge, if any.
+
+        A treatment that moves x, and y only through x, would need an edge to each under y -> x.
+        """
+        table = self._table(self._units) if self._constants else None
+        if table is None or fit.directions is None:
+            return None
+        margins, cut, confounded = fit.directions
+        margins, confounded = margins.copy(), None if confounded is None else confounded.copy()
+        places = {name: place for place, name in enumerate(fit.graph.nodes)}
+        parents: dict[str, set[str]] = {name: set() for name in places}
+        for edge in (*fit.graph.edges, *known.edges):
+            parents[edge.target].add(edge.source)
+        score, edges = self._scorer(table), list(fit.graph.edges)
+        for number in list(range(len(edges))) * _TIE_ROUNDS:
+            cause, effect = edges[number].source, edges[number].target
+            ends, shared = (places[cause], places[effect]), parents[cause]
+            is_free = not known.task.constraints.forbidden[ends[::-1]]
+            # Only an edge whose ends have the same other parents can be reversed alone.
+            if not (is_free and margins[ends] <= cut and parents[effect] == shared | {cause}):
+                continue
+            gain = score(cause, shared) + score(effect, shared | {cause})
+            gain -= score(effect, shared) + score(cause, shared | {effect})
+            if gain > margins[ends] + _LEAST_GAIN:
+                edges[number] = replace(edges[number], source=effect, target=cause)
+                parents[cause], parents[effect] = shared | {effect}, shared
+                margins[ends[::-1]] = 0 - margins[ends]
+                if confounded is not None:
+                    confounded[ends[::-1]] = confounded[ends]
+        if tuple(edges) == fit.graph.edges:
+            return None
+        graph = replace(fit.graph, edges=tuple(edges))
+        return replace(fit, graph=graph, directions=Directions(margins, cut, confounded))
+
+    def _scorer(self, table: Dataset) -> Callable[[str, Collection[str]], float]:
+        """What the constants cost a level: for each, its gain or else the penalty of an edge."""
+        environments, of_group = table.environment_of_row, self._units_of_groups(self._units)
+
+        def centred(values: Floats) -> Floats:
+            return np.asarray(values - group_means(values, environments)[environments])
+
+        own = (x for x in self._constants if x.name in table.variables)
+        blocks = [x.inputs(table.values[:, table.columns.index(x.name)]) for x in own]
+        inputs = centred(np.hstack([np.empty((len(environments), 0)), *blocks]))
+        inverse, free = np.linalg.pinv(inputs.T @ inputs), table.moments.free_rows - inputs.shape[1]
+
+        def score(name: str, parents: Collection[str]) -> float:
+            levels = centred(group_means(self._unexplained(name, parents), of_group))
+            slopes = inverse @ inputs.T @ levels
+            noise = np.square(levels - inputs @ slopes).sum(axis=0) / max(free, 1)
+            gains = np.square(slopes) / (np.outer(inverse.diagonal(), noise) + 1e-300)
+            return float(gains.clip(max=2 * np.log(len(environments))).sum())
+
+        return score
+
+    def _units_of_groups(self, units: Places) -> Places:
+        return units[np.unique(self._groups, return_index=True)[1]]
 
     def _table(self, units: Places) -> Dataset | None:
         """None if the units are too few."""
@@ -95,7 +162,7 @@ class Between:
         columns = {
             x.name: _first_seen(recorded.by_column()[x.name], units) for x in self._constants
         }
-        of_group = units[np.unique(self._groups, return_index=True)[1]]
+        of_group = self._units_of_groups(units)
         levels = np.reshape([x.values for x in self._columns.values()], (-1, len(of_group))).T
         columns |= dict(zip(self._columns, group_means(levels, of_group).T, strict=True))
         if not columns:

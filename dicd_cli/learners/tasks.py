@@ -15,6 +15,7 @@ from dicd_cli.graph.constraints import refuse_left_out, resolve, split_by_lag, w
 from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.knowledge import Knowledge
 from dicd_cli.graph.targets import Targets, with_targets
+from dicd_cli.learners.between import Between
 from dicd_cli.learners.contract import Task
 from dicd_cli.notes import Note
 
@@ -49,6 +50,12 @@ class Tasks:
     @classmethod
     def of_one(cls, task: Task) -> "Tasks":
         return cls(task.dataset, task, task, Adjusted(task.dataset), Knowledge(), [])
+
+    def between(self, graph: Graph) -> Between | None:
+        """If there are clusters. The graph is the learner's."""
+        if self.recorded.clusters is None:
+            return None
+        return Between(self.recorded, self.adjusted, graph, self.stated.constraints)
 
     def whole(self, graph: Graph) -> Graph:
         """Over the recorded variables, with each edge's lag."""

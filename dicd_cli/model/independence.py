@@ -19,6 +19,7 @@ from dicd_cli.model.partial_correlations import (
     IndependenceTest,
     correlation_p,
 )
+from dicd_cli.wording import HIDDEN_PREFIX
 
 # The chance that a right graph gets any dependence listed, by Bonferroni's correction.
 _LEVEL = 0.01
@@ -47,7 +48,9 @@ def unexplained_among_columns(
     leads_to = descendants(adjacency) | np.eye(len(names), dtype=bool)
     testable = ~leads_to & ~adjacency.T  # row is child
     is_shown = [not each.baseline_of for each in dataset.schema]
-    testable &= np.outer([not each.is_given for each in dataset.schema], is_shown)
+    # A hidden cause may persist, and so follow any earlier value.
+    exempt = {*dataset.given, *(x for x in names if dataset.lags and x.startswith(HIDDEN_PREFIX))}
+    testable &= np.outer([name not in exempt for name in names], is_shown)
     level = _LEVEL / max(testable.sum(), 1)
 
     def failures(child: int, given: Places, among: Mask) -> dict[tuple[int, int], Dependence]:

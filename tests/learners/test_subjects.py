@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +69,15 @@ def test_a_treatment_is_judged_on_the_number_of_subjects():
         assert 0.8 < edge.high - edge.low < 1.4
         assert edge.direction == "untested"
     assert few.report["dependence"]["constant_within_clusters"] == ["drug", "sex"]
+
+
+@pytest.mark.parametrize("chain", [["v0", "v1", "v2"], ["v2", "v1", "v0"], ["v1", "v2", "v0"]])
+def test_a_treatment_breaks_the_ties_along_its_chain_of_effects(chain):
+    table = panel(200, 6, 3, spread=0.5).assign(drug=lambda x: by_subject(x, np.arange(200) % 2))
+    path = list(pairwise(["drug", *chain]))
+    for cause, effect in path:
+        table[effect] += 1.5 * table[cause]
+    assert arrows(fit(table)) == set(path)
 
 
 def test_knowledge_covers_the_constant_variables():
