@@ -7,8 +7,9 @@ effects. So each pair's partial autocorrelation is tested, given all shorter lag
 import numpy as np
 
 from dicd_cli.arrays import Floats
-from dicd_cli.data.baselines import Splitter, without
+from dicd_cli.data.baselines import without
 from dicd_cli.data.clusters import with_constants, with_visits
+from dicd_cli.data.contrasts import Splitter
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import random_rows
 from dicd_cli.data.series import BLOCK_STEPS, depths, lagged, step_text

@@ -22,7 +22,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Kind
-from dicd_cli.data.baselines import Splitter
+from dicd_cli.data.contrasts import Splitter
 from dicd_cli.data.dataset import Dataset, number_text
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
