@@ -31,8 +31,8 @@ from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import Bootstrap
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback
-from dicd_cli.learners.fragility import without_fragile
 from dicd_cli.learners.registry import Learner, choose_learner
+from dicd_cli.learners.robust_edges import cluster_robust
 from dicd_cli.learners.settings import Settings
 from dicd_cli.learners.tasks import Tasks
 from dicd_cli.model import changes
@@ -222,7 +222,7 @@ class _Run:
         if self._learner.weights != "model" or not self._task.dataset.is_dependent:
             return fit
         with monitor.stage("checks"):
-            graph, notes = without_fragile(searched := fit.graph, known := self._known(fit))
+            graph, notes = cluster_robust(searched := fit.graph, known := self._known(fit))
             fit = replace(fit, graph=graph, notes=[*fit.notes, *notes])
             if between := self._tasks.between(graph):
                 fit = between.with_ties_broken(fit, known) or fit
@@ -317,7 +317,7 @@ class _Run:
             self.notes += between.notes(task is not None)
             model = between.completed(model, edges)
         graph = tasks.whole(replace(judged.graph, edges=(*judged.graph.edges, *edges)))
-        return model, replace(judged, graph=graph, cut=cut, constants=tasks.recorded.constants)
+        return model, replace(judged, graph=graph, cut=cut, constants=tasks.adjusted.constants)
 
     def _compare_environments(self, model: FittedModel) -> None:
         self._sheets[SHIFTS] = changes.shifts_table(model, self._tasks.recorded)

@@ -1,32 +1,44 @@
 """A table of dependent rows, less what it owes to time and to its clusters.
 
 A cell's baseline is its cluster's level plus any trend and cycles, and the rest is its contrast.
-Edges are judged on the contrasts. A continuous column is replaced by them. A discrete one must keep
-its levels, so the baseline of each of its inputs becomes a variable that is only a parent: of that
-variable itself, and of all that it causes.
+Edges are judged on the contrasts, as in the within transformation. A continuous column is
+replaced by them. A discrete one must keep its levels, so the baseline of each of its inputs becomes
+a variable that is only a parent: of that variable itself, and of all that it causes.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.clusters import group_means, usual_design_effect
 from dicd_cli.data.contrasts import Parts, Splitter
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.schema import Variable
-from dicd_cli.data.steps import drop_rows, keep_columns, with_moments
+from dicd_cli.data.steps import drop_rows, with_moments, without
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note, warning
-from dicd_cli.wording import abridged, counted, listed, split_lag
+from dicd_cli.wording import abridged, counted, listed
 
-_DOUBTFUL_INFLATION = 4.0  # From here on, simulated panels get false lagged edges.
+_DOUBTFUL_INFLATION = 6.0  # From here on, simulated panels get false lagged edges.
 
 # A variable is a function of time if its contrasts stay under this share of its deviation.
 _FIXED = 1e-4
+_PERSONAL = 0.1  # It still tells the clusters apart if their levels have this share.
+_SMOOTH = 0.02  # With less of its variance left by the trends, it may have lost its edges.
 _FLAT = 1e-9  # A baseline that varies by less does so by rounding.
+
+
+class Summaries(NamedTuple):
+    """Of the inputs, for the groups of `contrasted`."""
+
+    owners: NDArray[np.str_]  # (inputs,), their variables
+    scatter: Floats  # (inputs, inputs), of the contrasts
+    levels: Floats  # see `Parts`
+    courses: Floats | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +47,13 @@ class Adjusted:
 
     dataset: Dataset
     functions: tuple[str, ...] = ()  # see `Parts`
-    owners: tuple[str, ...] = ()  # the variable of each input
-    scatter: Floats | None = None  # (inputs, inputs), of the contrasts
-    levels: Floats | None = None  # (groups, inputs), for the groups of `contrasted`
+    summaries: Summaries | None = None  # if there are clusters
+    constants: tuple[str, ...] = ()  # within clusters, at least but for time, as an age is
 
     @property
     def contrasts(self) -> tuple[str, ...]:
         """The variables that were adjusted."""
-        is_changed = self.functions or self.levels is not None
+        is_changed = self.functions or self.summaries
         return tuple(x.name for x in self.dataset.schema if is_changed and not x.baseline_of)
 
 
@@ -50,9 +61,8 @@ def adjust(recorded: Dataset) -> Adjusted:
     """The rows are in order."""
     if not recorded.is_dependent:
         return Adjusted(recorded)
-    dataset = without(recorded, recorded.constants)
-    splitter = Splitter(dataset)
-    parts = splitter.first
+    splitter = Splitter(recorded)
+    dataset, parts = splitter.dataset, splitter.first
     if dataset.clusters is None and not parts.functions:
         return Adjusted(_weighted(recorded))
     adjusted = splitter.adjusted
@@ -61,42 +71,36 @@ def adjust(recorded: Dataset) -> Adjusted:
         cells = np.asfortranarray(np.where(np.isnan(adjusted.cells), np.nan, tables[0]))
         adjusted = replace(adjusted, cells=cells, known_completions=np.array(tables))
 
-    owners = tuple(dataset.variables[place] for place in splitter.owners)
-    moves = np.abs(parts.contrasts).max(axis=0) > _FIXED * splitter.deviations
-    moving = {name for name, own in zip(owners, moves, strict=True) if own}
-    fixed = [x.name for x in dataset.schema if not x.lag and x.name not in moving]
-    if not moving.difference(dataset.given):
+    owners, present = np.array(dataset.variables)[splitter.owners], dataset.variables
+    present = tuple(name for name in present if name not in dataset.given)
+    moving = set(owners[np.abs(parts.contrasts).max(axis=0) > _FIXED * splitter.deviations])
+    fixed = [name for name in present if name not in moving]
+    if len(fixed) == len(present):
         raise InputError(f"{listed(fixed)} follow from the time and the cluster alone. Add others.")
+    lively = {*owners[parts.kept > _SMOOTH], *fixed}
+    spreads = 0 if parts.levels is None else parts.levels.std(axis=0)
+    personal = [x for x in owners[spreads > _PERSONAL * splitter.deviations].tolist() if x in fixed]
+    idle = [name for name in fixed if name not in personal]
+    notes = _notes(recorded, parts, idle, [name for name in present if name not in lively])
     # Where every cluster has the same mix of levels, a baseline is flat.
     baselines, environments = adjusted.cells[:, len(dataset.columns) :], dataset.environment_of_row
     is_flat = np.ptp(baselines - group_means(baselines, environments)[environments], axis=0) < _FLAT
     flat = compress(adjusted.columns[len(dataset.columns) :], is_flat)
-    adjusted = without(adjusted, [*fixed, *flat]).with_notes(*_notes(recorded, parts, fixed))
-    if dataset.clusters is None:
+    adjusted = without(adjusted, [*fixed, *flat]).with_notes(*notes)
+    if parts.levels is None:
         return Adjusted(_weighted(adjusted), parts.functions)
-    adjusted = _with_contrasts(adjusted, splitter.groups, splitter.free_rows / parts.inflation)
-    scatter = parts.contrasts.T @ parts.contrasts
-    return Adjusted(_weighted(adjusted), parts.functions, owners, scatter, parts.levels)
+    usual, worst = parts.inflation
+    adjusted = _with_contrasts(adjusted, splitter.groups, splitter.free_rows / usual)
+    adjusted = _weighted(replace(adjusted, lag_inflation=worst / usual))
+    summaries = Summaries(owners, parts.contrasts.T @ parts.contrasts, parts.levels, parts.courses)
+    constants = tuple(dict.fromkeys((*recorded.constants, *personal)))
+    return Adjusted(adjusted, parts.functions, summaries, constants)
 
 
 def _weighted(dataset: Dataset) -> Dataset:
     """With no earlier values to explain it, what neighbouring rows share makes each count less."""
     weight = 1 if dataset.lags else 1 / max(usual_design_effect(dataset), 1)
     return with_moments(replace(dataset, row_weight=min(dataset.row_weight, weight)))
-
-
-def without(dataset: Dataset, names: Sequence[str]) -> Dataset:
-    """Less these variables, their earlier values and their baselines."""
-
-    def source(variable: Variable) -> str:
-        name = variable.baseline_of or variable.name
-        return split_lag(name)[0] if variable.lag else name
-
-    is_kept = np.array([{each.name, source(each)}.isdisjoint(names) for each in dataset.schema])
-    kept = keep_columns(dataset, is_kept := is_kept[dataset.variable_of_column])
-    if dataset.known_completions is None:
-        return kept
-    return replace(kept, known_completions=dataset.known_completions[..., is_kept])
 
 
 def _with_contrasts(dataset: Dataset, groups: Places, evidence: float) -> Dataset:
@@ -108,21 +112,33 @@ def _with_contrasts(dataset: Dataset, groups: Places, evidence: float) -> Datase
     return replace(drop_rows(dataset, is_kept), known_completions=copies, row_weight=weight)
 
 
-def _notes(recorded: Dataset, parts: Parts, fixed: Sequence[str]) -> Iterator[Note]:
+def _notes(
+    recorded: Dataset, parts: Parts, fixed: Sequence[str], smooth: Sequence[str]
+) -> Iterator[Note]:
     if parts.functions:
         found = [f"a cycle of {name}" if name else "a trend" for name in parts.functions]
         has_time = recorded.settings.time or recorded.lags
         along = "" if has_time else " along the rows of each cluster"
         message = f"Took out {abridged(found)}{along}. What variables share of that makes no edge."
         yield note("trend", message)
-    if parts.inflation > _DOUBTFUL_INFLATION:
+    if smooth:
+        message = f"Time explains nearly all of {listed(smooth)}, so edges there may be missed."
+        yield warning("mostly-trend", f"{message} The data cannot tell those from a shared trend.")
+    if parts.diverging:
+        message = (
+            f"How variables change over a cluster's rows differs by {listed(parts.diverging)}."
+        )
+        message += " That makes no edge among them, and such an effect's weight is its average."
+        yield note("diverging", message, parts.diverging)
+    if parts.inflation.worst > _DOUBTFUL_INFLATION:
         yield warning(
             "short-series",
             "The clusters' series are short for how long their values persist, so a level is"
-            " hard to tell from an earlier value. Distrust lagged weights and weak lagged edges.",
+            " hard to tell from an earlier value. Lagged edges may be false or missed, and their"
+            " weights biased, as may those of variables that are constant within clusters.",
         )
     if fixed:
-        message = f"{listed(fixed)}: fixed by the time and the cluster, so with no edges."
+        message = f"{listed(fixed)}: fixed by the time or the environment, so with no edges."
         yield note("fixed-by-time", message, fixed)
     if recorded.clusters is not None:
         clusters = counted(len(np.unique(recorded.clusters)), "cluster")

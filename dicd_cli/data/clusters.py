@@ -10,7 +10,7 @@ from dicd_cli.data.options import COPIES
 from dicd_cli.data.series import labels_of, positions, series_of
 from dicd_cli.data.steps import drop_rows
 from dicd_cli.errors import InputError
-from dicd_cli.notes import note
+from dicd_cli.notes import note, warning
 from dicd_cli.wording import counted, quoted
 
 # A variable counts as constant within clusters if it varies in no more than this share of them, and
@@ -19,6 +19,9 @@ _SLIPS = 0.05
 
 _FIXED = 0.01  # The order of the rows fixes a variable if it leaves this share of its variance.
 _BACKFITTING_ROUNDS = 3
+
+# With fewer rows beyond one a cluster, in all and for each, the repeats are taken for accidents.
+_FEWEST_CONTRASTS, _CONTRASTS_PER_CLUSTER = 100, 0.2
 
 # Fewer clusters say little of how clusters differ, so blocks of any times stand in for them.
 _FEWEST_CLUSTERS = 10
@@ -38,8 +41,9 @@ def with_clusters(dataset: Dataset) -> Dataset:
     if not clusters.any():
         no_effect = note("no-effect", f"--cluster changed nothing: {name} has one value.")
         return replace(dataset, clusters=None).with_notes(no_effect)
-    if np.mean(np.bincount(clusters)[clusters] == 1) > 1 / 2:
-        cause = f"Most rows are alone in their value of {name}"
+    count = clusters.max() + 1
+    if len(clusters) - count < min(_FEWEST_CONTRASTS, _CONTRASTS_PER_CLUSTER * count):
+        cause = f"Few rows share their value of {name}"
     elif _is_constant(dataset.cells, clusters).all():
         cause = f"No variable changes within a value of {name}"
     else:
@@ -48,7 +52,9 @@ def with_clusters(dataset: Dataset) -> Dataset:
         raise InputError(
             f"{cause}, so there is no series. Name the column of subjects in --cluster."
         )
-    return _one_of_each(dataset, clusters, cause)
+    doubt = warning("levels-as-evidence", f"{cause}, so the edges rest on how the clusters differ.")
+    is_partial = 0 < len(clusters) - count < count
+    return _one_of_each(dataset, clusters, cause).with_notes(*[doubt] * int(is_partial))
 
 
 def _one_of_each(dataset: Dataset, clusters: Places, cause: str) -> Dataset:
@@ -84,7 +90,7 @@ def with_visits(dataset: Dataset) -> Dataset:
     for groups in (times.astype(np.intp), series) * _BACKFITTING_ROUNDS:
         left = left - group_means(left, groups)[groups]
     is_fixed = np.nansum(left**2, axis=0) < _FIXED * np.nansum(contrasts**2, axis=0)
-    return dataset if is_fixed.any() else replace(dataset, times=times)
+    return replace(dataset, times=times, has_clock=bool(is_fixed.any()))
 
 
 def _is_constant(cells: Floats, groups: Places) -> Mask:
@@ -115,6 +121,14 @@ def group_means(values: Floats, groups: Places) -> Floats:
         is_seen = ~np.isnan(values)
         totals, counts = sums(np.where(is_seen, values, 0)), sums(is_seen)
     return np.asarray(totals / np.where(counts, counts, np.nan))
+
+
+def first_seen(cells: Floats, groups: Places) -> Floats:
+    """(groups,): each one's first value, or NaN if it has none."""
+    rows, found = np.flatnonzero(~np.isnan(cells)), np.full(groups.max() + 1, np.nan)
+    seen, firsts = np.unique(groups[rows], return_index=True)
+    found[seen] = cells[rows[firsts]]
+    return found
 
 
 def contrasted(dataset: Dataset) -> Places:

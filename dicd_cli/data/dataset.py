@@ -44,10 +44,12 @@ class Dataset:
     env_col: str | None = None  # `a,b` if columns are crossed
     times: Floats | None = None  # (rows,), with `--time` or `--lags`; dates are in seconds
     has_dates: bool = False
+    has_clock: bool = False  # whether a variable stands for the times, so that trends must stay
     step: float = 1.0  # the usual one from a time to the next
     clusters: Floats | None = None  # (rows,), any number for each
     constants: tuple[str, ...] = ()  # the variables that are constant within clusters
     row_weight: float = 1.0  # the evidence of a row, where that of an independent one is 1
+    lag_inflation: float = 1.0  # the further factor of the variance of an earlier value's slope
     gaps: Mapping[str, int] = field(default_factory=dict)  # of each column with any, `env_col` too
     # The table's empty cells, by column and then by environment. Dropping rows leaves them.
     gaps_by_environment: Mapping[str, Mapping[str, int]] = field(default_factory=dict)

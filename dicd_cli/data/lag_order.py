@@ -7,7 +7,6 @@ effects. So each pair's partial autocorrelation is tested, given all shorter lag
 import numpy as np
 
 from dicd_cli.arrays import Floats
-from dicd_cli.data.baselines import without
 from dicd_cli.data.clusters import with_constants, with_visits
 from dicd_cli.data.contrasts import Splitter
 from dicd_cli.data.dataset import Dataset
@@ -15,8 +14,8 @@ from dicd_cli.data.sampling import random_rows
 from dicd_cli.data.series import BLOCK_STEPS, depths, lagged, step_text
 from dicd_cli.data.steps import drop_rows
 from dicd_cli.errors import InputError
-from dicd_cli.notes import note
-from dicd_cli.wording import counted, quoted
+from dicd_cli.notes import note, warning
+from dicd_cli.wording import counted, listed, quoted
 
 # The longest lag that is tried costs at most this share of the rows, and makes at most so many
 # columns, or so many if their gaps must be imputed. But a few are always tried.
@@ -27,6 +26,7 @@ _MOST_CELLS, _FEWEST_ROWS = 4_000_000, 4 * BLOCK_STEPS
 # The best of P null coefficients gains about 2 log P, and so much more once in 50 tables.
 _BEYOND_CHANCE = 4.0
 _LEAST_STRENGTH = 0.07  # A long real series has a faint trace at every lag.
+_MOSTLY = 3  # An environment is warned of if it keeps under one of so many rows.
 _ROWS_PER_CURVE = 8
 _NEGLIGIBLE = 1e-6  # of a variance
 
@@ -50,13 +50,19 @@ def with_lags(dataset: Dataset) -> Dataset:
     lost = counted(dataset.rows_used - found.rows_used, "row")
     message += f" {step} That costs {lost} at the starts of series."
     message += " For longer delays, give --lags a number." * (lags == most)
-    return found.with_notes(note("lags", message))
+    kept = {each.name: each.rows_used for each in found.environments}
+    thinned = [x.name for x in dataset.environments if _MOSTLY * kept.get(x.name, 0) < x.rows_used]
+    lacking = (
+        f"Most rows of {listed(thinned)} lack {counted(lags, 'step')} before them, and are dropped."
+    )
+    lost_rows = warning("lost-rows", f"{lacking} Lower --lags, or resample to one step.")
+    return found.with_notes(note("lags", message), *[lost_rows] * bool(thinned))
 
 
 def _chosen(dataset: Dataset) -> tuple[int, int]:
     """And the most that were tried."""
-    dataset = without(dataset, dataset.constants)
-    width = sum(dataset.schema[place].width for place in dataset.variable_of_column)
+    varying = (each for each in dataset.schema if each.name not in dataset.constants)
+    width = sum(each.width * len(each.columns) for each in varying)
     fitting = max((_MOST_IMPUTED if dataset.has_gaps else _MOST_COLUMNS) // width - 1, _FEW_LAGS)
     most = max(min(int(np.quantile(depths(dataset), _LOST_SHARE)), fitting, _MOST_LAGS), 1)
     if most == 1:
@@ -67,7 +73,7 @@ def _chosen(dataset: Dataset) -> tuple[int, int]:
     splitter = Splitter(lagged(dataset, most))
     parts = splitter.split(splitter.completed()[0])
     by_lag = np.hsplit(parts.contrasts, most + 1)
-    return _longest_lag(by_lag, splitter.free_rows, parts.inflation), most
+    return _longest_lag(by_lag, splitter.free_rows, parts.inflation.usual), most
 
 
 def _longest_lag(by_lag: list[Floats], rows: int, inflation: float) -> int:

@@ -25,7 +25,8 @@ _TOLERANCE = 0.25
 # Times are uneven if over this share of the steps are no whole number of the usual one.
 _MOST_UNEVEN = 0.1
 
-DAY = 86_400.0
+_HOUR = 3600.0
+DAY = 24 * _HOUR
 YEAR = 365.2425 * DAY
 
 _MOST_CELLS = 200_000_000  # with the earlier values: 1.6 GB
@@ -104,18 +105,22 @@ def in_order(dataset: Dataset) -> Dataset:
 
 def _check_steps(dataset: Dataset, steps: Floats) -> Iterator[Note]:
     """`steps` lead from each row to the next, and are NaN between two series."""
+    assert dataset.times is not None
     name, needs_order = quoted(dataset.settings.time), bool(dataset.settings.lags)
 
     def rows(step: int) -> str:
         first, second = sorted(dataset.places[step : step + 2] + 1)
         return f"data rows {first:,} and {second:,}"
 
-    if len(repeats := np.flatnonzero(steps == 0)):
+    is_merged = dataset.settings.cluster and dataset.clusters is None  # into a row for each
+    if len(repeats := np.flatnonzero(steps == 0)) and (needs_order or not is_merged):
         fact = f"--time {name} repeats {counted(len(repeats), 'time')} within a series"
         message = (
             f"{fact}, as in {rows(repeats[0])}. If those rows are of different subjects or sites,"
             " name that column in --cluster or --env-col. Otherwise keep one row for each time."
         )
+        if dataset.has_dates and np.ptp(dataset.times[repeats] % DAY) < 2 * _HOUR > dataset.step:
+            message += " If the clocks went back there, give the times in UTC or with their zone."
         if needs_order:
             raise InputError(message)
         yield warning("repeated-times", message)
@@ -131,16 +136,17 @@ def _check_steps(dataset: Dataset, steps: Floats) -> Iterator[Note]:
             f" {rows(uneven[0])}. Resample the table to one step, or number the rows of each series"
             " and give that column to --time."
         )
-    if needs_order and (breaks := np.count_nonzero((multiples > 0) & ~is_one_step(multiples))):
+    breaks = np.count_nonzero((multiples > 0) & ~is_one_step(multiples))
+    if needs_order and breaks and not dataset.is_sampled:
         where = counted(int(breaks), "gap")
         message = f"{name} moves by {step_text(dataset)}, but for {where}, which no lag crosses."
-        yield from [note("time-gaps", message)] * (not dataset.is_sampled)
+        yield note("time-gaps", message)
 
 
 def step_text(dataset: Dataset) -> str:
     if not dataset.has_dates:
         return number_text(float(f"{dataset.step:.6g}"))
-    units = {"year": YEAR, "month": YEAR / 12, "week": 7 * DAY, "day": DAY, "hour": 3600.0}
+    units = {"year": YEAR, "month": YEAR / 12, "week": 7 * DAY, "day": DAY, "hour": _HOUR}
     for unit, seconds in {**units, "minute": 60.0, "second": 1.0}.items():
         count, slack = round(dataset.step / seconds), 0.03 if seconds > 7 * DAY else 1e-6
         if count and abs(dataset.step / seconds / count - 1) < slack:
@@ -167,7 +173,9 @@ def lagged(dataset: Dataset, lags: int) -> Dataset:
     places = [place for place, name in enumerate(dataset.columns) if name in changing]
     rows = np.flatnonzero((before := depths(dataset)) >= lags)
     width = len(dataset.columns) + lags * len(places)
-    _check_size(dataset, lags, len(rows), width, int(before.max()) + 1)
+    # A cluster's own level takes one of its rows.
+    levels = 0 if dataset.clusters is None else len(np.unique(series_of(dataset)[rows]))
+    _check_size(dataset, lags, len(rows) - levels, width, int(before.max()) + 1)
     schema, columns = list(dataset.schema), list(dataset.columns)
     for lag in range(1, lags + 1):
         columns += [lagged_name(dataset.columns[place], lag) for place in places]
@@ -200,11 +208,12 @@ def lagged(dataset: Dataset, lags: int) -> Dataset:
 
 def _check_size(dataset: Dataset, lags: int, rows: int, width: int, longest: int) -> None:
     if rows < FEWEST_ROWS:
-        remedies = ["Lower --lags"] * (lags > 1)
+        remedies = [f"A cluster needs {lags + 2} steps in a row"] * (dataset.clusters is not None)
+        remedies += ["Lower --lags" if lags > 1 else "Drop --lags"]
         remedies += ["Drop --env-col if it tells the times"] * (len(dataset.environments) > 1)
         remedies += ["Give --time, or raise --sample"] * dataset.is_sampled
         raise InputError(
-            f"With {counted(lags, 'lag')}, only {rows:,} rows have their earlier values, and a fit"
+            f"With {counted(lags, 'lag')}, {rows:,} rows are left to learn from, and a fit"
             f" needs {FEWEST_ROWS}. The longest stretch has {counted(longest, 'step')}, since no"
             " lag crosses an environment, a cluster or a gap in time."
             + "".join(f" {each}." for each in remedies)

@@ -19,8 +19,8 @@ _CALENDAR = {"a day": DAY, "a week": 7 * DAY, "a year": YEAR}
 # A day, a week or a year, in the units that tables count time in. With no dates, each is tried.
 _PERIODS = (4, 5, 7, 12, 24, 48, 52, YEAR / 7 / DAY, 96, 144, 168, 288, 365, YEAR / DAY, 1440)
 
-# A function gets the first number of terms, and the next while it needs over half of them.
-_TERMS, _MOST_DEGREE = (8, 32, 128), 60
+# A function is screened with the first number of terms. The second draws any week hour by hour.
+_TERMS, _MOST_DEGREE = (8, 168), 60
 _ROWS_PER_TERM, _MOST_CELLS = 15, 20_000_000
 
 _OWN_LAGS = 3
@@ -63,10 +63,12 @@ def fit_trend(
     contrasts: Floats,
     lags: int,
     centred: Callable[[Floats], Floats],
+    free_rows: int,
 ) -> tuple[Floats | None, list[str]]:
     """The fitted values of the (rows, columns) `contrasts`, if any, and the names of the functions.
 
-    `centred` made the contrasts. Their rows are in order, and their columns lag after lag.
+    `centred` made the contrasts. Their rows are in order, and their columns lag after lag. With an
+    infinite `step` no cycle is sought.
     """
     distinct, places = np.unique(times, return_inverse=True)
     rows = len(times)
@@ -89,9 +91,10 @@ def fit_trend(
             new = new @ np.linalg.inv(np.linalg.cholesky(gram)).T
             products = (new.T @ table)[:, own]  # (terms, variables, members)
             left = families - (products[..., None] * products[..., None, :]).cumsum(axis=0)
-            scores = _scores(families, left, rows)
-            if 2 * (size := int(scores.argmax()) + 1) <= count or count not in _TERMS:
+            scores = _scores(families, left, max(free_rows, 1))
+            if scores.max() <= 0 or count not in _TERMS:
                 break
+        size = int(scores.argmax()) + 1
         return float(scores.max()), terms[:, :size], new[:, :size], left[size - 1]
 
     while untried and basis.shape[1] < room:

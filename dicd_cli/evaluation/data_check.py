@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack, get_args
@@ -13,7 +13,7 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.baselines import adjust
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.options import FEWEST_ROWS, EnvCol, TableOptions, TableSettings
+from dicd_cli.data.options import COPIES, FEWEST_ROWS, EnvCol, TableOptions, TableSettings
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
 from dicd_cli.evaluation.placement import (
@@ -135,8 +135,8 @@ def evaluate_on_data(
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = measured_nodes(graph) if graph.lists_all_nodes else None
         lags = max((edge.lag or 0 for edge in graph.edges), default=0)
-        if lags and not isinstance(source, Dataset) and table.get("lags") in (None, "auto"):
-            table = {**table, "lags": lags}
+        if not isinstance(source, Dataset):
+            table = _with_dependence(table, source.header, run, lags)
         recorded = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
     dataset = adjust(recorded).dataset
     graph, unchecked = among_contrasts(graph, recorded, dataset)
@@ -192,6 +192,20 @@ def evaluate_on_data(
     return replace(
         found, summary=tuple(summarise_check(found, len(without_baselines(graph, dataset).edges)))
     )
+
+
+def _with_dependence(
+    table: TableOptions, header: Sequence[str], run: SavedRun | None, lags: int
+) -> TableOptions:
+    """With the graph's lags, and the run's time and cluster if the table has their columns."""
+    fitted, table = run.section("settings") if run else {}, table.copy()
+    for key in ("time", "cluster"):
+        names = str(fitted.get(key) or "")
+        if not table.get(key) and names and {*names.split(",")} <= {*header, COPIES}:
+            table[key] = names
+    if lags and table.get("lags") in (None, "auto"):
+        table["lags"] = lags
+    return table
 
 
 class _ColumnFit(NamedTuple):

@@ -1,45 +1,38 @@
-"""The table with a row for each cluster, and what only it can show.
+"""What only the differences between clusters can show.
 
 Contrasts within clusters say nothing of a variable that is constant there, such as a treatment, nor
-of the level of an environment that holds whole clusters. This table has those variables, and each
-other variable's level less what its parents' levels explain. No edge may join two such levels,
-since hidden traits of the clusters move them together.
+of the level of an environment that holds whole clusters. Both are judged on the table of clusters.
+No edge may join two of its summaries, since hidden traits of the clusters move those together.
 """
 
+import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats
 from dicd_cli.data.baselines import Adjusted
-from dicd_cli.data.clusters import contrasted, group_means, is_nested
-from dicd_cli.data.dataset import Dataset, Environment
-from dicd_cli.data.options import FEWEST_ROWS
-from dicd_cli.data.schema import Variable
-from dicd_cli.data.series import labels_of
-from dicd_cli.data.steps import of_rows
+from dicd_cli.data.cluster_table import Clusters, Role, Summary
+from dicd_cli.data.clusters import group_means, is_nested
+from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.learners.contract import Confounding, Directions, Fit, Task
+from dicd_cli.model.changes import with_weights
 from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.shifts import Test
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
 
-_LEAST_SPREAD = 0.1  # of the variance that chance alone would give the levels
-
 # A reversal must gain this much, the AIC's penalty. One reversal may allow the next along a chain.
 _LEAST_GAIN, _TIE_ROUNDS = 2.0, 4
 
-
-class _Column(NamedTuple):
-    variable: str
-    values: Floats  # by group
-    is_cause: bool = False  # It is then the whole level, which may cause a constant.
+_Z = 1.96  # of a 95% interval
 
 
 class Between:
@@ -48,56 +41,101 @@ class Between:
     def __init__(
         self, recorded: Dataset, adjusted: Adjusted, graph: Graph, stated: Constraints
     ) -> None:
-        assert recorded.clusters is not None
         self._recorded, self._stated, self._graph = recorded, stated, graph
-        self._groups, clusters = contrasted(recorded), labels_of(recorded.clusters)
-        self._constants = [
-            each
-            for each in recorded.schema
-            if each.name in recorded.constants and not each.is_group
-        ]
-        # A subject that two environments share is still one subject.
-        is_whole = all(_agrees(recorded.by_column()[x.name], clusters) for x in self._constants)
-        self._units = clusters if is_whole else self._groups
-        assert adjusted.levels is not None and adjusted.scatter is not None
-        self._owners = np.array(adjusted.owners)
-        self._levels, self._scatter = adjusted.levels, adjusted.scatter
-        # An input that is planned alike for every cluster, as the day of a visit is, has no level.
-        by_chance = self._scatter.diagonal() / len(self._groups) / np.bincount(self._groups).mean()
-        self._differs = self._levels.var(axis=0) > _LEAST_SPREAD * by_chance
-        varying = set(self._owners[self._differs])
-        own = (x for x in adjusted.dataset.schema if x.name in varying and not x.is_given)
-        self._columns = {name: column for each in own for name, column in self._columns_of(each)}
+        self._constants = adjusted.constants
+        self._clusters = clusters = Clusters(recorded, adjusted)
+        self._places = places = {name: place for place, name in enumerate(stated.variables)}
+        constants = [places[each.name] for each in clusters.constants]
+        self._summaries: dict[Summary, Floats] = {}
+        for name in clusters.varying:
+            # A variable's mean may cause a constant only where the user rules out the reverse.
+            may_cause = stated.forbidden[constants, places[name]].any()
+            roles: tuple[Role, ...] = (*clusters.roles, "mean") if may_cause else clusters.roles
+            for role in roles:
+                self._summaries |= clusters.summaries(name, role, self._parents(name))
+        self._named = {each.name: each for each in self._summaries}
 
-    def _unexplained(self, name: str, parents: Collection[str]) -> Floats:
-        """(groups, inputs): its levels less its parents', by the slopes within clusters."""
-        own, inputs = (self._owners == name) & self._differs, np.isin(self._owners, list(parents))
-        units = np.sqrt(self._scatter.diagonal()[inputs, None]) + 1e-100
-        products = self._scatter[inputs] / units
-        slopes = np.linalg.lstsq(products[:, inputs] / units.T, products[:, own])[0] / units
-        return np.asarray(self._levels[:, own] - self._levels[:, inputs] @ slopes)
+    def _parents(self, name: str) -> list[str]:
+        return [edge.source for edge in self._graph.edges if edge.target == name]
 
-    def _columns_of(self, variable: Variable) -> Iterator[tuple[str, _Column]]:
-        """By a name that no column of a table has, one for each input."""
-        name, stated = variable.name, self._stated
-        whole = self._unexplained(name, ())
-        is_log = variable.kind == "count" and not variable.is_linear
-        unit = np.exp(whole.mean()) if is_log else 1  # from log(1 + x) back to counts
-        parents = [edge.source for edge in self._graph.edges if edge.target == name]
-        for number, values in enumerate(self._unexplained(name, parents).T):
-            yield f"{name}\t{number}\t", _Column(name, values * unit)
-        causes = [stated.variables.index(each.name) for each in self._constants]
-        if stated.forbidden[causes, stated.variables.index(name)].any():
-            for number, values in enumerate(whole.T):
-                yield f"{name}\t\t{number}\t", _Column(name, values * unit, True)
+    def _variable(self, name: str) -> str:
+        return self._named[name].variable if name in self._named else name
+
+    @cached_property
+    def _table(self) -> Dataset | None:
+        """If there are constants, and enough clusters."""
+        clusters = self._clusters
+        return clusters.table(self._summaries, clusters.units) if clusters.constants else None
+
+    def task(self) -> Task | None:
+        """Of finding the edges at the constants."""
+        if (table := self._table) is None or len(names := table.variables) < 2:
+            return None
+        stated = self._stated.among([self._variable(name) for name in names])
+        roles = np.array([self._named[x].role if x in self._named else "" for x in names])
+        is_constant, is_mean = roles == "", roles == "mean"
+        may_cause = is_constant[:, None] | is_mean[:, None] & stated.forbidden.T & is_constant
+        allowed = may_cause & ~is_mean & ~stated.forbidden
+        forbidden = ~allowed & ~np.eye(len(names), dtype=bool)
+        required = stated.required & allowed & (roles != "course")
+        targeted = np.zeros((len(names), len(table.environments)), bool)
+        return Task(table, Constraints(names, forbidden, required, targeted), has_own_rules=True)
+
+    def edges(self, found: Graph, has_weights: bool) -> list[Edge]:
+        """From the task's graph. The strongest go first, and one that would close a cycle goes."""
+        stated, places, edges = self._stated, self._places, list[Edge]()
+        adjacency = np.zeros(stated.forbidden.shape, bool)
+        for edge in (edge for edge in self._graph.edges if edge.source in places):
+            adjacency[places[edge.source], places[edge.target]] = True
+        wide = {each.name for each in self._recorded.schema if each.kind == "nominal"}
+        for edge in sorted(found.edges, key=lambda each: -(each.strength or 0)):
+            source, target = self._variable(edge.source), self._variable(edge.target)
+            cause, effect = places[source], places[target]
+            if adjacency[cause, effect] or descendants(adjacency)[effect, cause]:
+                continue
+            if not has_weights or wide & {source, target}:
+                edge = replace(edge, weight=edge.strength, low=None, high=None, odds_ratio=None)
+            elif edge.target in self._named:
+                if (weighed := self._on_level(edge, found)) is None:
+                    continue
+                edge = weighed
+            if edge.evidence == "knowledge" and not stated.forbidden[effect, cause]:
+                edge = replace(edge, direction="untested", evidence=None)
+            adjacency[cause, effect] = True
+            edges.append(replace(edge, source=source, target=target))
+        return edges
+
+    def _on_level(self, edge: Edge, found: Graph) -> Edge | None:
+        """With its effect on the level, which is the average one over the clusters' times.
+
+        None if that is its only effect, and an error in the parents' slopes could explain it.
+        """
+        name, table = self._variable(edge.target), self._table
+        level = Summary(name, "level").name
+        if table is None or level not in table.variables:
+            return edge
+        own = [each for each in found.edges if self._variable(each.target) == name]
+        model = fit_regressions(
+            {level: list(dict.fromkeys(x.source for x in own))}, table, "linear"
+        )
+        (edge,) = with_weights(Graph((), (replace(edge, target=level),)), model).edges
+        if edge.weight is None or edge.high is None:
+            return edge
+        cause = table.schema[table.variables.index(edge.source)]
+        added = self._clusters.added_variance(name, self._parents(name), cause)
+        half_width = math.hypot(edge.high - edge.weight, _Z * added**0.5)
+        is_alone = [x.target for x in own if x.source == edge.source] == [level]
+        is_required = self._stated.required[self._places[edge.source], self._places[name]]
+        if is_alone and not is_required and half_width > abs(edge.weight):
+            return None
+        return replace(edge, low=edge.weight - half_width, high=edge.weight + half_width)
 
     def with_ties_broken(self, fit: Fit, known: Confounding) -> Fit | None:
         """With those undecided arrows reversed that spare the constants an edge, if any.
 
         A treatment that moves x, and y only through x, would need an edge to each under y -> x.
         """
-        table = self._table(self._units) if self._constants else None
-        if table is None or fit.directions is None:
+        if (table := self._table) is None or fit.directions is None:
             return None
         margins, cut, confounded = fit.directions
         margins, confounded = margins.copy(), None if confounded is None else confounded.copy()
@@ -128,18 +166,21 @@ class Between:
 
     def _scorer(self, table: Dataset) -> Callable[[str, Collection[str]], float]:
         """What the constants cost a level: for each, its gain or else the penalty of an edge."""
-        environments, of_group = table.environment_of_row, self._units_of_groups(self._units)
+        environments, clusters = table.environment_of_row, self._clusters
 
         def centred(values: Floats) -> Floats:
             return np.asarray(values - group_means(values, environments)[environments])
 
-        own = (x for x in self._constants if x.name in table.variables)
+        own = (x for x in clusters.constants if x.name in table.variables)
         blocks = [x.inputs(table.values[:, table.columns.index(x.name)]) for x in own]
         inputs = centred(np.hstack([np.empty((len(environments), 0)), *blocks]))
         inverse, free = np.linalg.pinv(inputs.T @ inputs), table.moments.free_rows - inputs.shape[1]
 
         def score(name: str, parents: Collection[str]) -> float:
-            levels = centred(group_means(self._unexplained(name, parents), of_group))
+            if name not in clusters.varying:
+                return 0.0
+            own = (clusters.summaries(name, role, parents).values() for role in clusters.roles)
+            levels = centred(clusters.by_unit(chain(*own), clusters.units))
             slopes = inverse @ inputs.T @ levels
             noise = np.square(levels - inputs @ slopes).sum(axis=0) / max(free, 1)
             gains = np.square(slopes) / (np.outer(inverse.diagonal(), noise) + 1e-300)
@@ -147,95 +188,20 @@ class Between:
 
         return score
 
-    def _units_of_groups(self, units: Places) -> Places:
-        return units[np.unique(self._groups, return_index=True)[1]]
-
-    def _table(self, units: Places) -> Dataset | None:
-        """None if the units are too few."""
-        recorded, environments = self._recorded, self._recorded.environment_of_row
-        firsts = np.unique(units, return_index=True)[1]
-        names = [each.name for each in recorded.environments]
-        if not is_nested(units, environments):
-            environments, names = 0 * environments, ["all"]
-        if len(firsts) - len(names) < FEWEST_ROWS:
-            return None
-        columns = {
-            x.name: _first_seen(recorded.by_column()[x.name], units) for x in self._constants
-        }
-        of_group = self._units_of_groups(units)
-        levels = np.reshape([x.values for x in self._columns.values()], (-1, len(of_group))).T
-        columns |= dict(zip(self._columns, group_means(levels, of_group).T, strict=True))
-        if not columns:
-            return None
-        counts = np.bincount(environments[firsts]).tolist()
-        table = Dataset(
-            schema=(
-                *self._constants,
-                *(Variable(x, "continuous", (), (x,)) for x in self._columns),
-            ),
-            columns=tuple(columns),
-            environments=tuple(Environment(*each, 0) for each in zip(names, counts, strict=True)),
-            cells=np.array(list(columns.values())).T,
-            environment_of_row=environments[firsts],
-            places=recorded.places[firsts],
-            source_rows=recorded.source_rows,
-            gaps={x: gaps for x in columns if (gaps := int(np.isnan(columns[x]).sum()))},
-        )
-        return of_rows(table, np.arange(len(firsts)))
-
-    def _variable(self, name: str) -> str:
-        return self._columns[name].variable if name in self._columns else name
-
-    def task(self) -> Task | None:
-        """Of finding the edges at the constants, if there are any and enough clusters."""
-        table = self._table(self._units) if self._constants else None
-        if table is None or len(names := table.variables) < 2:
-            return None
-        stated = self._stated.among([self._variable(name) for name in names])
-        is_level = np.array([name in self._columns for name in names])
-        is_cause = np.array([x in self._columns and self._columns[x].is_cause for x in names])
-        # A level causes a constant only where the user rules out the reverse.
-        may_cause = ~is_level[:, None] | is_cause[:, None] & stated.forbidden.T & ~is_level
-        allowed = may_cause & ~is_cause & ~stated.forbidden
-        forbidden = ~allowed & ~np.eye(len(names), dtype=bool)
-        targeted = np.zeros((len(names), len(table.environments)), bool)
-        constraints = Constraints(names, forbidden, stated.required & allowed, targeted)
-        return Task(table, constraints, has_own_rules=True)
-
-    def edges(self, found: Graph, has_weights: bool) -> list[Edge]:
-        """From the task's graph. The strongest go first, and one that would close a cycle goes."""
-        stated, edges = self._stated, list[Edge]()
-        places = {name: place for place, name in enumerate(stated.variables)}
-        adjacency = np.zeros(stated.forbidden.shape, bool)
-        for edge in (edge for edge in self._graph.edges if edge.source in places):
-            adjacency[places[edge.source], places[edge.target]] = True
-        wide = {each.name for each in self._recorded.schema if each.kind == "nominal"}
-        for edge in sorted(found.edges, key=lambda each: -(each.strength or 0)):
-            source, target = self._variable(edge.source), self._variable(edge.target)
-            cause, effect = places[source], places[target]
-            if adjacency[cause, effect] or descendants(adjacency)[effect, cause]:
-                continue
-            adjacency[cause, effect] = True
-            if edge.evidence == "knowledge" and not stated.forbidden[effect, cause]:
-                edge = replace(edge, direction="untested", evidence=None)
-            if wide & {source, target} or not has_weights:
-                edge = replace(edge, weight=edge.strength, low=None, high=None, odds_ratio=None)
-            edges.append(replace(edge, source=source, target=target))
-        return edges
-
     def completed(self, model: FittedModel, edges: list[Edge]) -> FittedModel:
         """The model of the contrasts, with the constants, and with the tests of hidden levels."""
-        count, table = len(model.environments), self._table(self._groups)
+        count, clusters = len(model.environments), self._clusters
+        table = clusters.table(self._summaries, clusters.groups)
         estimates, mechanisms = dict(model.estimates), dict(model.mechanisms)
-        constants = [each for each in self._constants if table and each.name in table.variables]
+        constants = [each for each in clusters.constants if table and each.name in table.variables]
         names = {each.name for each in constants}
 
         def parents(name: str) -> list[str]:
             return [e.source for e in edges if e.target == name and e.source in names]
 
-        if is_nested(self._groups, self._recorded.environment_of_row):
+        if is_nested(clusters.groups, self._recorded.environment_of_row):
             for name, own in model.estimates.items():
-                mean, level = Test.empty(count), f"{name}\t0\t"
+                mean, level = Test.empty(count), Summary(name, "level").name
                 if count > 1 and table and level in table.variables:
                     fit = fit_regressions({level: parents(name)}, table, "linear")
                     mean = fit.estimates[level].shifts.mean
@@ -243,36 +209,22 @@ class Between:
         if table and constants:
             fit = fit_regressions({x.name: parents(x.name) for x in constants}, table, "linear")
             if len(table.environments) == count:
-                mechanisms, estimates = (
-                    {**fit.mechanisms, **mechanisms},
-                    {**fit.estimates, **estimates},
-                )
+                mechanisms = {**fit.mechanisms, **mechanisms}
+                estimates = {**fit.estimates, **estimates}
             else:
                 mechanisms |= {name: x.everywhere(count) for name, x in fit.mechanisms.items()}
         schema = (*constants, *model.schema)
         return replace(model, schema=schema, mechanisms=mechanisms, estimates=estimates)
 
     def notes(self, was_searched: bool) -> Iterator[Note]:
-        if not (names := self._recorded.constants):
+        if not (names := self._constants):
             return
-        fact = f"Constant within clusters: {listed(names)}."
-        clusters = counted(int(self._units.max()) + 1, "cluster")
+        but = ", but for time" * (names != self._recorded.constants)
+        fact = f"Constant within clusters{but}: {listed(names)}."
+        clusters = counted(int(self._clusters.units.max()) + 1, "cluster")
         if not was_searched:
             message = f"{fact} {clusters} are too few to judge their edges, so they have none."
             yield warning("few-clusters", message, names)
             return
         message = f"{fact} Their edges are judged on the {clusters}, and point away from them"
         yield note("cluster-constants", f"{message} unless your knowledge rules that out.", names)
-
-
-def _first_seen(cells: Floats, units: Places) -> Floats:
-    rows, found = np.flatnonzero(~np.isnan(cells)), np.full(units.max() + 1, np.nan)
-    seen, firsts = np.unique(units[rows], return_index=True)
-    found[seen] = cells[rows[firsts]]
-    return found
-
-
-def _agrees(cells: Floats, units: Places) -> bool:
-    """Whether nine rows in ten have their unit's first value."""
-    is_seen = ~np.isnan(cells)
-    return bool((cells == _first_seen(cells, units)[units])[is_seen].mean() > 0.9)

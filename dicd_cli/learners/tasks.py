@@ -77,7 +77,7 @@ class Tasks:
             "lags": dataset.lags,
             "cluster": settings.cluster,
             "clusters": None if clusters is None else len(np.unique(clusters)),
-            "constant_within_clusters": dataset.constants,
+            "constant_within_clusters": self.adjusted.constants,
             "trend": "" in functions,
             "cycles": list(filter(None, functions)),
         }

@@ -16,6 +16,7 @@ from functools import cached_property
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.contrasts import less_baselines
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import rows_by_environment
@@ -159,8 +160,14 @@ class Inputs:
     def _copies(self) -> Floats:
         """(copies, rows, inputs)"""
         schema, cells = self.dataset.schema, self.dataset.completions
-        inputs = np.hstack([schema[x].inputs(cells[..., x].ravel()) for x in self.order])
-        return inputs.reshape(*cells.shape[:2], -1)
+
+        def of(place: int) -> Floats:
+            inputs = schema[place].inputs(cells[..., place].ravel()).reshape(*cells.shape[:2], -1)
+            if not schema[place].is_discrete:
+                return inputs
+            return less_baselines(inputs, schema[place].name, self.dataset)
+
+        return np.dstack(list(map(of, self.order.tolist())))
 
     def completed(
         self, groups: Groups, posterior: Posterior, names: Sequence[str], seed: int

@@ -20,6 +20,7 @@ from dicd_cli.wording import lagged_name, split_lag
 
 _QUANTILE = 0.975  # at which the t distribution of few units is allowed for
 _SHARE_OF_SERIES = 0.02  # Over it, a fitted random walk keeps most of its autocorrelation.
+_WANDERING = 4.0  # Tuned: by so much more a random walk's level varies between environments.
 _TINY = 1e-300
 
 
@@ -67,10 +68,12 @@ class DesignEffects:
             return float(min(found, dataset.row_weight) / factor) or dataset.row_weight
 
         slopes = [
-            share(_scores(own, residuals), units, self._unit_root_factor(child, name))
+            share(_scores(own, residuals), units, self._lag_factor(child, name))
             for name, own in zip(parents, influences, strict=True)
         ]
-        level, noise = share(residuals, parts), share(self._centred(np.square(residuals)), parts)
+        wandering = _WANDERING * self._persistence.get(child, 0) ** 2 if dataset.lags else 0
+        level = share(residuals, parts, 1 + wandering)
+        noise = share(self._centred(np.square(residuals)), parts)
         return Efficiency(np.array(slopes or [level]), level, noise)
 
     def inflations(self, child: str, parents: Sequence[str]) -> Floats:
@@ -81,7 +84,7 @@ class DesignEffects:
             [
                 _robust_variance(_scores(own, residuals), self._units[0])
                 / (noise * np.square(own).sum() + _TINY)
-                * self._unit_root_factor(child, name)
+                * self._lag_factor(child, name)
                 for name, own in zip(parents, influences, strict=True)
             ]
         )
@@ -100,12 +103,15 @@ class DesignEffects:
         own = [influences[:, owners[owners > 0] == x] for x in range(1, len(blocks))]
         return outcomes - inputs @ (influences.T @ outcomes), own
 
-    def _unit_root_factor(self, child: str, parent: str) -> float:
-        """Between two random walks a t statistic has nearly twice the variance, in any length."""
+    def _lag_factor(self, child: str, parent: str) -> float:
+        """What no sandwich sees: the correction of a short panel's bias, and unit roots.
+
+        Between two random walks a t statistic has nearly twice the variance, in any length.
+        """
         if not self._dataset.lags:
             return 1.0
         own, other = (self._persistence.get(split_lag(name)[0], 0.0) for name in (child, parent))
-        return 1 + own * other
+        return (1 + own * other) * (self._dataset.lag_inflation if split_lag(parent)[1] else 1)
 
     @cached_property
     def _persistence(self) -> dict[str, float]:

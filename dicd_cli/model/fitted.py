@@ -212,10 +212,11 @@ class FittedModel:
         """With the baselines of the discrete ones. `columns` are in the model's codes."""
         if not self.contrasts:
             return {}
-        schema = tuple(self._variables[name] for name in self.contrasts)
+        constants = tuple(name for name in self._variables if name not in self.contrasts)
+        schema = tuple(self._variables[name] for name in (*constants, *self.contrasts))
         names = tuple(name for each in schema for name in each.columns)
         cells = np.array([columns[name] for name in names]).T
-        own = replace(data, schema=schema, columns=names, cells=cells)
+        own = replace(data, schema=schema, columns=names, cells=cells, constants=constants)
         return dict(Splitter(own).adjusted.by_column())
 
     def _check_suits(self, data: Dataset) -> None:

@@ -13,7 +13,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
@@ -112,7 +112,7 @@ def check_specification(model: FittedModel, dataset: Dataset) -> Specification:
         )
         if not (sample and whole):
             return []
-        found = sample.test(name, logs)
+        found = [_discounted(each, dataset.row_weight) for each in sample.test(name, logs)]
         # An imputed cell need not be positive, so it has no logarithm.
         if sample.share == 1 or logs & families[name] or not _failures([found]):
             return found
@@ -151,6 +151,13 @@ def check_specification(model: FittedModel, dataset: Dataset) -> Specification:
     if removed < _LEAST_REMOVED:
         return Specification(misfits)
     return Specification(misfits, tuple(x for x in dataset.columns if x in logs), removed)
+
+
+def _discounted(misfit: Misfit, row_weight: float) -> Misfit:
+    """With the p-value of rows that each count for so much."""
+    if misfit.p is None or row_weight == 1:
+        return misfit
+    return replace(misfit, p=float(2 * ndtr(ndtri(misfit.p / 2) * row_weight**0.5)))
 
 
 def _amount(misfits: Iterable[Misfit]) -> float:

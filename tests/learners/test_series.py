@@ -61,6 +61,32 @@ def test_a_shared_trend_or_cycle_makes_no_edges_and_hides_none(step, shape, cycl
     assert result.report["dependence"]["cycles"] == cycles
 
 
+def test_office_hours_make_no_edges():
+    times = pd.date_range("2021-03-01", periods=3000, freq="h")
+    is_open = times.hour.isin(range(9, 17)) & (times.day_of_week < 5)
+    table = persistent(noise(3000, 4), 0.5) + 4 * is_open[:, None]
+    assert between_variables(discover(table.assign(time=times), **SERIES)) == set()
+
+
+def test_sites_that_were_seen_in_other_seasons_do_not_shift():
+    times = pd.date_range("2020", periods=1000)[np.add.outer([0, 200, 400], range(600)).ravel()]
+    table = noise(1800, 3) + 3 * np.sin(2 * np.pi * times.day_of_year.to_numpy() / 365)[:, None]
+    result = discover(table.assign(time=times, site=np.arange(1800) // 600), "site", **SERIES)
+    assert not result.shifts["shifted"].any()
+
+
+def test_a_cause_that_is_nearly_all_trend_is_warned_of():
+    table = noise(2000, 2).assign(v0=lambda x: np.sin(x.index / 150) + x["v0"] / 100)
+    result = discover(table.assign(v1=table["v1"] + 5 * table["v0"]), lags=1)
+    assert any("Time explains nearly all of 'v0'" in each for each in result.warnings)
+
+
+def test_a_site_with_another_step_is_warned_of():
+    slow = tank(300).assign(time=lambda x: 2 * x["time"], site="slow")
+    dataset = read_table(pd.concat([tank().assign(site="fast"), slow]), "site", time="time", lags=1)
+    assert any("Most rows of 'slow' lack 1 step" in each for each in dataset.warnings)
+
+
 def test_a_variable_that_time_fixes_has_no_edges():
     table = tank().assign(age=lambda x: 30 + x["time"] / 365)
     result = discover(table.sample(frac=1, random_state=0), **SERIES)
@@ -168,7 +194,7 @@ def test_a_saved_run_predicts_and_is_checked_on_another_series(tmp_path):
     np.testing.assert_allclose(residuals + run.model.predict(dataset), table[list(residuals)][2:])
     with pytest.raises(InputError, match="lags=2"):
         run.model.predict(read_table(table))
-    checked = evaluate_on_data(tmp_path, table, time="time")
+    checked = evaluate_on_data(tmp_path, table.sample(frac=1, random_state=0))
     assert (checked.unexplained, len(checked.variables)) == ((), 3)
     table["valve"] += table["level"].shift(1, fill_value=0)
     missed = evaluate_on_data(tmp_path, table, time="time").unexplained[0]

@@ -80,6 +80,36 @@ def test_a_treatment_breaks_the_ties_along_its_chain_of_effects(chain):
     assert arrows(fit(table)) == set(path)
 
 
+@pytest.mark.parametrize(("visits", "gain"), [(2, 3.0), (6, 0.6)])
+def test_a_treatment_that_acts_after_the_first_visit_joins_only_its_effects(visits, gain):
+    table = panel(200, visits, 3, spread=4).assign(time=np.tile(np.arange(visits), 200))
+    table["drug"] = by_subject(table, np.arange(200) % 2)
+    table[["v0", "v1"]] += gain * (table["drug"] * table["time"]).to_numpy()[:, None]
+    result = fit(table, time="time")
+    assert arrows(result) == {("drug", "v0"), ("drug", "v1")}
+    assert (edge := edge_of(result, "drug", "v0")).low < gain * (visits - 1) / 2 < edge.high
+
+
+@pytest.mark.parametrize("names_its_arm", [False, True])
+def test_a_treatment_may_start_midway(names_its_arm):
+    table = panel(60, 10, 2).assign(time=np.tile(np.arange(10), 60))
+    arm = by_subject(table, np.arange(60) % 2)
+    table["drug"] = arm * (table["time"] >= 5)
+    table["v0"] += table["drug"] + 0.3 * table["time"]
+    result = fit(table.assign(arm=arm) if names_its_arm else table, time="time", outcome="v0")
+    assert arrows(result) - {("arm", "drug")} == {("drug", "v0")}
+    assert (edge := edge_of(result, "drug", "v0")).low < 1 < edge.high
+
+
+def test_an_age_that_rises_with_the_visits_is_judged_between_subjects():
+    table = panel(200, 5, 2, spread=1).assign(time=np.tile(np.arange(5), 200))
+    table["age"] = by_subject(table, 50 + 10 * noise(200, 1, 3)["v0"]) + table["time"]
+    table["v0"] += 0.1 * table["age"]
+    (edge,) = fit(table, time="time").graph.edges
+    assert (edge.source, edge.target) == ("age", "v0")
+    assert edge.low < 0.1 < edge.high
+
+
 def test_knowledge_covers_the_constant_variables():
     table = trial(150)
     table["frail"] = table.groupby("subject")["v3"].transform("mean")
@@ -158,15 +188,28 @@ def test_an_interval_allows_for_slopes_that_differ_by_subject():
     assert edge.high - edge.low == pytest.approx(4 * slopes.sem(), rel=0.35)
 
 
-def test_short_series_get_no_false_lags_from_their_centring():
-    world = {"variables": 6, "degree": 1.2, "environments": 1, "clusters": 700, "rows": 7}
+@pytest.mark.parametrize(("visits", "attended"), [(7, 1.0), (12, 0.75)])
+def test_short_series_get_no_false_lags_from_their_centring(visits, attended):
+    world = {"variables": 6, "degree": 1.2, "environments": 1, "clusters": 700, "rows": visits}
     drawn = simulate(**world, lags=1, traits=2, spread=2, seed=0)
-    result = fit(drawn.data, time="time", lags="auto")
+    result = fit(drawn.data.sample(frac=attended, random_state=0), time="time", lags="auto")
     assert arrows(result) == arrows(drawn)
     for edge in drawn.graph.edges:
         if edge.source == f"{edge.target}[t-1]":
             found = edge_of(result, edge.source, edge.target)
             assert found.weight == pytest.approx(edge.weight, abs=0.07)
+
+
+def test_three_visits_are_warned_of_and_two_are_refused():
+    table = simulate(variables=3, degree=0.6, environments=1, clusters=500, rows=3, lags=1).data
+    assert "short-series" in codes(fit(table, time="time", lags=1))
+    with pytest.raises(InputError, match="A cluster needs 3 steps in a row"):
+        fit(table[table["time"] < 3], time="time", lags=1)
+
+
+def test_a_few_subjects_who_were_followed_up_are_enough():
+    table = panel(1000, 4, 3)
+    assert fit(table[(table.index < 400) | (table.index % 4 == 0)]).graph.edges == ()
 
 
 def test_a_cohort_with_everything_at_once_is_recovered_and_its_model_saved(tmp_path):

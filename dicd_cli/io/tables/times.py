@@ -9,13 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from dicd_cli.arrays import Floats
-from dicd_cli.data.series import is_one_step, usual_step
+from dicd_cli.data.series import YEAR, is_one_step, usual_step
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import Cells, as_floats, is_text, plain, spelled
 from dicd_cli.wording import quoted
 
 _NUMBERED = r"^(?P<word>\pL[\pL_ ]*)(?P<number>\d+)$"  # such as week 4
-_DAY_AND_MONTH = r"^(?P<first>\d\d?)[./ -](?P<second>\d\d?)[./ -]\d\d"
+_DAY_AND_MONTH = r"^(?P<first>\d\d?)[./ -](?P<second>\d\d?)[./ -](?P<third>\d\d\d?\d?)"
+_MONTH_AND_NUMBER = r"^[A-Za-z]{3}[ /-]\d\d$"  # as Excel shows a month, or a day
+_YEARS_FOR_DAYS = 9 * YEAR
+_DATE_AND_HOUR = r"^(\S+[./-]\S+|\d{4} \d+ \d+) (\d\d?)$"
 _QUARTER = r"^(\d{4})[ -]?Q([1-4])$"
 _DOTTED_CLOCK = r" (\d\d?)\.(\d\d)\.(\d\d)$"
 _COMPACT_DATES = (19000101, 21001231)
@@ -27,6 +30,7 @@ class TimeFormat(NamedTuple):
     is_date: bool = False
     pattern: str = ""
     day_first: bool = False
+    year_first: bool = False
     word: str = ""  # that stands before each number
 
     def read(self, columns: Sequence[Cells]) -> Floats:
@@ -59,7 +63,12 @@ class TimeFormat(NamedTuple):
             texts = texts.str.replace(_QUARTER, lambda x: f"{x[1]}-{3 * int(x[2]) - 2}", regex=True)
         if self.pattern:
             dates = pd.to_datetime(
-                texts, errors="coerce", dayfirst=self.day_first, utc=True, format=self.pattern
+                texts,
+                errors="coerce",
+                dayfirst=self.day_first,
+                yearfirst=self.year_first,
+                utc=True,
+                format=self.pattern,
             )
             found = _seconds(pa.array(dates))
         else:
@@ -85,13 +94,17 @@ def find_format(runs: Sequence[Sequence[Cells]]) -> TimeFormat:
         return TimeFormat(word=words[0])
     if not len(text) or pc.match_substring_regex(text[:1], r"^-?\d+([.,]\d+)?$").true_count:
         return TimeFormat()  # Reading names the cell that is no number.
+    if pc.match_substring_regex(text[:1], _MONTH_AND_NUMBER).true_count:
+        months = TimeFormat(True, f"%b{text[0].as_py()[3]}%y")
+        return _most_even([months, _guessed(text, False)], runs)
     if not (fields := pc.extract_regex(text, _DAY_AND_MONTH).drop_null()):
         iso = TimeFormat(True, "ISO8601")
         return iso if _reads_all(iso, runs) else _guessed(text, False)
-    most = [pc.max(each.cast(pa.int64())).as_py() for each in fields.flatten()]
-    if max(most) > 12:
-        return _guessed(text, most[0] > 12)
-    return _more_even([_guessed(text, False), _guessed(text, True)], runs)
+    *leading, last = (pc.max(each.cast(pa.int64())).as_py() for each in fields.flatten())
+    forms = [_guessed(text, day_first) for day_first in (False, True) if leading[day_first] <= 12]
+    if leading[1] <= 12 and last <= 31:
+        forms.append(TimeFormat(True, "mixed", year_first=True))
+    return _most_even(forms or [_guessed(text, False)], runs)
 
 
 def _guessed(text: pa.Array, day_first: bool) -> TimeFormat:
@@ -106,17 +119,24 @@ def _reads_all(form: TimeFormat, runs: Sequence[Sequence[Cells]]) -> bool:
     return all(np.isnan(form._parsed(own)).sum() == _text(own).null_count for own in runs)
 
 
-def _more_even(forms: Sequence[TimeFormat], runs: Sequence[Sequence[Cells]]) -> TimeFormat:
-    """Of the two orders of day and month."""
+def _most_even(forms: Sequence[TimeFormat], runs: Sequence[Sequence[Cells]]) -> TimeFormat:
+    """Of the readings of some dates. Where none clearly is, the one that is clearly shortest."""
+    forms = [form for form in forms if len(forms) > 1 and _reads_all(form, runs)] or forms[:1]
+    if len(forms) == 1:
+        return forms[0]
     times = (np.concatenate([form.read(own) for own in runs]) for form in forms)
     steps = [np.diff(np.unique(own[~np.isnan(own)])) for own in times]
-    uneven = [np.count_nonzero(~is_one_step(own / usual_step(own))) for own in steps]
-    if np.array_equal(steps[0], steps[1]) or 2 * min(uneven) < max(uneven):
-        return forms[int(np.argmin(uneven))]
+    uneven = np.array([np.count_nonzero(~is_one_step(own / usual_step(own))) for own in steps])
+    places = np.flatnonzero(uneven <= 2 * uneven.min())
+    # Days that are taken for years lie far apart. Of days and months, either may be the shorter.
+    spans = np.array([steps[place].sum() for place in places])
+    places = places[(spans < _YEARS_FOR_DAYS) | (spans <= 2 * spans.min())]
+    if all(np.array_equal(steps[place], steps[places[0]]) for place in places):
+        return forms[int(places[0])]
     raise InputError(
         f"--time {quoted(runs[0][0].name)} has dates such as"
         f" {quoted(_text(runs[0]).drop_null()[0].as_py())}, where the day or the month could come"
-        " first. Write the year first, as in 2021-03-01."
+        " first. Write the whole year first, as in 2021-03-01."
     )
 
 
@@ -130,6 +150,8 @@ def _text(columns: Sequence[Cells]) -> pa.Array:
             )
         parts.append(spelled(values.cast(pa.large_string())))
     joined = pc.binary_join_element_wise(*parts, pa.scalar(" ", pa.large_string()))
+    if len(columns) > 1:
+        joined = pc.replace_substring_regex(joined, _DATE_AND_HOUR, r"\1 \2:00")
     return pc.replace_substring_regex(joined, _DOTTED_CLOCK, r" \1:\2:\3")
 
 

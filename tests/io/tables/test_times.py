@@ -31,6 +31,9 @@ def read(table, tmp_path=None, **options):
         (MONTHS.strftime("%d/%m/%Y"), "1 month"),
         (MONTHS.strftime("%m/%d/%Y"), "1 month"),
         (MONTHS.strftime("%Y-%m"), "1 month"),
+        (MONTHS.strftime("%b-%y"), "1 month"),
+        (DAYS.strftime("%y-%m-%d"), "1 day"),
+        (DAYS.strftime("%d/%m/%y"), "1 day"),
         (pd.period_range("1920", periods=400, freq="Q").astype(str), "3 months"),
         (pd.to_timedelta(np.arange(400) * 5, "s") + pd.Timestamp("2020-01-01"), "5 seconds"),
         ([f"week {number}" for number in range(400)], "1"),
@@ -45,8 +48,10 @@ def test_times_of_any_form_and_in_any_order_give_the_same_rows(times, step, as_t
     assert any(f"A step is {step} of 'time'" in each for each in dataset.notes)
 
 
-def test_a_date_and_an_hour_may_be_two_columns():
-    table = tank().assign(day=HOURS.strftime("%d/%m/%Y"), time=HOURS.strftime("%H:%M"))
+@pytest.mark.parametrize("hours", [HOURS.strftime("%H:%M"), HOURS.hour])
+@pytest.mark.parametrize("days", ["%d/%m/%Y", "%Y-%m-%d"])
+def test_a_date_and_an_hour_may_be_two_columns(days, hours):
+    table = tank().assign(day=HOURS.strftime(days), time=hours)
     np.testing.assert_array_equal(read(table, time="day,time").values, read(tank()).values)
 
 
@@ -116,7 +121,7 @@ def test_without_lags_repeated_times_are_only_warned_of():
         ({"lags": -1}, "--lags takes auto"),
         ({"lags": 1.5}, "--lags takes auto"),
         ({"lags": 10**6}, "from 0 to 1,000"),
-        ({"lags": 395}, "only 5 rows have their earlier values"),
+        ({"lags": 395}, "5 rows are left to learn from"),
         ({"time": "tme"}, "--time 'tme' matches no column. Did you mean 'time'"),
         ({"cluster": "time"}, "both --time and --cluster"),
         ({"thin": 2}, "--thin would leave gaps"),

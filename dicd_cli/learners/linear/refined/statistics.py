@@ -15,6 +15,7 @@ from scipy.linalg import block_diag
 from scipy.special import logit
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.contrasts import less_baselines
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
@@ -177,7 +178,10 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
     cells = dataset.completions.T[np.ix_(order, rows)]
     columns = cells.reshape(len(order), -1)
     levels = [_levels(each, column) for each, column in zip(schema, columns, strict=True)]
-    inputs = np.vstack(list(map(_inputs, schema, columns, levels)))
+    blocks = (x.reshape(-1, *cells.shape[1:]).T for x in map(_inputs, schema, columns, levels))
+    pairs = zip(blocks, schema, strict=True)
+    inputs = np.vstack([less_baselines(x, own.name, dataset, rows).T for x, own in pairs])
+    inputs = inputs.reshape(len(inputs), -1)
     moments = Moments.from_copies(
         inputs.reshape(len(inputs), *cells.shape[1:]).T, environments[rows]
     )

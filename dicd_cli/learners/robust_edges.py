@@ -20,7 +20,7 @@ _PENALTY = 1.7
 _LEAST_EXCESS = 1.25  # over the search's own allowance; less may be that error
 
 
-def without_fragile(graph: Graph, known: Confounding) -> tuple[Graph, list[Note]]:
+def cluster_robust(graph: Graph, known: Confounding) -> tuple[Graph, list[Note]]:
     """With a note, if any edge went."""
     dataset, constraints = known.task.dataset, known.task.constraints
     design, rows = DesignEffects(dataset), float(dataset.moments.counts.sum())
@@ -50,4 +50,4 @@ def without_fragile(graph: Graph, known: Confounding) -> tuple[Graph, list[Note]
         return graph, []
     units = "few clusters" if dataset.clusters is not None else "few stretches of time"
     message = f"Left out {counted(count, 'edge')} whose evidence comes from too {units}."
-    return replace(graph, edges=kept), [note("fragile-edges", message)]
+    return replace(graph, edges=kept), [note("not-robust", message)]
