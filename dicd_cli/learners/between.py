@@ -22,6 +22,7 @@ from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.learners.contract import Confounding, Directions, Fit, Task
+from dicd_cli.learners.settings import USUAL_SPARSITY
 from dicd_cli.model.changes import with_weights
 from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.fitted import FittedModel
@@ -93,6 +94,8 @@ class Between:
             cause, effect = places[source], places[target]
             if adjacency[cause, effect] or descendants(adjacency)[effect, cause]:
                 continue
+            if self._is_chance_course(edge):
+                continue
             if not has_weights or wide & {source, target}:
                 edge = replace(edge, weight=edge.strength, low=None, high=None, odds_ratio=None)
             elif edge.target in self._named:
@@ -104,6 +107,13 @@ class Between:
             adjacency[cause, effect] = True
             edges.append(replace(edge, source=source, target=target))
         return edges
+
+    def _is_chance_course(self, edge: Edge) -> bool:
+        """Courses are searched only once the rows show one, so they pay the rows' penalty."""
+        if edge.target not in self._named or self._named[edge.target].role != "course":
+            return False
+        clusters, rows = int(self._clusters.units.max()) + 1, len(self._recorded.cells)
+        return (edge.strength or 0) ** 2 < -math.expm1(-USUAL_SPARSITY * math.log(rows) / clusters)
 
     def _on_level(self, edge: Edge, found: Graph) -> Edge | None:
         """With its effect on the level, which is the average one over the clusters' times.

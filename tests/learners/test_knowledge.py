@@ -156,9 +156,9 @@ def test_bad_knowledge_is_an_error_before_the_fit(rules, message):
 
 
 def test_a_path_against_the_tiers_gets_a_warning():
-    a, b, e = np.random.default_rng(0).normal(size=(3, 600))
+    a, b, e, f = np.random.default_rng(0).normal(size=(4, 600))
     table = pd.DataFrame({"a": a, "b": b, "middle": a + b + e})
-    table["end"] = table["middle"] + np.roll(e, 1)
+    table["end"] = table["middle"] + f
     found = {each.code: each for each in discover(table, tiers="end < a").note_records}
     assert found["path-against-tiers"].columns == ("middle",)
     assert not discover(table, tiers=[table.columns[:2], ["end"]]).warnings
