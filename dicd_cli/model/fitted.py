@@ -217,6 +217,7 @@ class FittedModel:
         names = tuple(name for each in schema for name in each.columns)
         cells = np.array([columns[name] for name in names]).T
         own = replace(data, schema=schema, columns=names, cells=cells, constants=constants)
+        own = replace(own, known_moments=None, known_completions=None)
         return dict(Splitter(own).adjusted.by_column())
 
     def _check_suits(self, data: Dataset) -> None:

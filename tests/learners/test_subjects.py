@@ -224,6 +224,14 @@ def test_a_cohort_with_everything_at_once_is_recovered_and_its_model_saved(tmp_p
     assert np.isfinite(logs.mean()).all()
 
 
+def test_a_model_applies_to_a_table_with_gaps_and_further_columns():
+    table = trial()
+    table.loc[::9, "v2"] = np.nan
+    model = fit(table.drop(columns="v3")).model
+    residuals = model.residuals(read_table(table, cluster="subject"))
+    assert residuals["v1"].std() == pytest.approx((5 / 6) ** 0.5, abs=0.1)
+
+
 def test_a_hidden_cause_is_found_within_subjects():
     table = panel(200, 10, 7)
     table.iloc[:, :5] += noise(2000, 1, 7).to_numpy()
