@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import group_means, usual_design_effect
+from dicd_cli.data.clusters import less_group_means, usual_design_effect
 from dicd_cli.data.contrasts import Parts, Splitter
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.steps import drop_rows, with_moments, without
@@ -84,7 +84,7 @@ def adjust(recorded: Dataset) -> Adjusted:
     notes = _notes(recorded, parts, idle, [name for name in present if name not in lively])
     # Where every cluster has the same mix of levels, a baseline is flat.
     baselines, environments = adjusted.cells[:, len(dataset.columns) :], dataset.environment_of_row
-    is_flat = np.ptp(baselines - group_means(baselines, environments)[environments], axis=0) < _FLAT
+    is_flat = np.ptp(less_group_means(baselines, environments), axis=0) < _FLAT
     flat = compress(adjusted.columns[len(dataset.columns) :], is_flat)
     adjusted = without(adjusted, [*fixed, *flat]).with_notes(*notes)
     if parts.levels is None:

@@ -86,9 +86,9 @@ def with_visits(dataset: Dataset) -> Dataset:
     if dataset.clusters is None or dataset.times is not None or dataset.is_sampled:
         return dataset
     times = positions(series := series_of(dataset))
-    contrasts = left = dataset.cells - group_means(dataset.cells, series)[series]
+    contrasts = left = less_group_means(dataset.cells, series)
     for groups in (times.astype(np.intp), series) * _BACKFITTING_ROUNDS:
-        left = left - group_means(left, groups)[groups]
+        left = less_group_means(left, groups)
     is_fixed = np.nansum(left**2, axis=0) < _FIXED * np.nansum(contrasts**2, axis=0)
     return replace(dataset, times=times, has_clock=bool(is_fixed.any()))
 
@@ -121,6 +121,11 @@ def group_means(values: Floats, groups: Places) -> Floats:
         is_seen = ~np.isnan(values)
         totals, counts = sums(np.where(is_seen, values, 0)), sums(is_seen)
     return np.asarray(totals / np.where(counts, counts, np.nan))
+
+
+def less_group_means(values: Floats, groups: Places) -> Floats:
+    """(rows, columns), in which gaps stay gaps."""
+    return np.asarray(values - group_means(values, groups)[groups])
 
 
 def first_seen(cells: Floats, groups: Places) -> Floats:
@@ -169,13 +174,12 @@ def usual_design_effect(dataset: Dataset) -> float:
     own = [place for place, name in enumerate(dataset.columns) if name not in dataset.given]
     if len(own) < 2 or not (freedom := units.max()):
         return 1.0
-    values = dataset.values[:, own]
-    values = values - group_means(values, environments)[environments]
+    values = less_group_means(dataset.values[:, own], environments)
     values /= np.abs(values).max(axis=0) + 1e-300
     rng, ratios = np.random.default_rng(0), []
     for _ in range(_PAIRS):
         products = np.prod(values[:, rng.choice(len(own), 2, replace=False)], axis=1, keepdims=True)
-        products = (products - group_means(products, environments)[environments])[:, 0]
+        products = less_group_means(products, environments)[:, 0]
         ratios.append(
             np.square(np.bincount(units, products)).sum() / (products @ products + 1e-300)
         )

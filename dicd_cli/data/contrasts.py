@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.clusters import contrasted, first_seen, group_means, is_nested
+from dicd_cli.data.clusters import contrasted, first_seen, group_means, is_nested, less_group_means
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.panel_bias import Inflation, bias_correction
 from dicd_cli.data.sampling import rows_by_environment
@@ -167,7 +167,7 @@ class Splitter:
 
     def _centred(self, values: Floats) -> Floats:
         values = values - self._centres(values) if self._crosses else values
-        return np.asarray(values - group_means(values, self.groups)[self.groups])
+        return less_group_means(values, self.groups)
 
     def _detrended(self, inputs: Floats) -> tuple[Floats, tuple[str, ...]]:
         """Less what all environments share, and then less each large one's own trend."""
@@ -221,7 +221,7 @@ class Splitter:
         width, sizes = cells.shape[1], np.bincount(self.groups)[self.groups]
         # Centring shrinks a small cluster's contrasts most, which would pass for uneven noise.
         shrunk = np.sqrt(1 - 1 / np.maximum(sizes, 2))
-        scales = shrunk.mean() / shrunk if self.dataset.clusters is not None else 1 + 0 * shrunk
+        scales = shrunk.mean() / shrunk if self.dataset.clusters is not None else 1.0
         table = np.empty((len(cells), width + len(self._baselines)), order="F")
         table[:, :width] = cells
         places = zip(

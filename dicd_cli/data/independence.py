@@ -92,9 +92,9 @@ def check_independence(
 
 def check_contrasts(dataset: Dataset) -> Iterator[Note]:
     """Of an adjusted dataset with `--time` and no `--lags`, whose trends no longer mislead."""
-    codes, columns = {each.code for each in dataset.note_records}, _numbers(dataset, dataset)
-    if dataset.times is None or dataset.lags or len(columns) < 2:
+    if dataset.times is None or dataset.lags or len(columns := _numbers(dataset, dataset)) < 2:
         return
+    codes = {each.code for each in dataset.note_records}
     if codes & {"clustered-rows", "repeated-times"}:  # The series are not yet told apart.
         return
     series = series_of(dataset)

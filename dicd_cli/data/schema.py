@@ -7,6 +7,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Kind
+from dicd_cli.wording import split_lag
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class Variable:
     def is_given(self) -> bool:
         """Whether it is only a parent, and has no mechanism."""
         return bool(self.lag or self.baseline_of)
+
+    @property
+    def source(self) -> str:
+        """The table's variable behind an earlier value or a baseline, and otherwise its name."""
+        name = self.baseline_of or self.name
+        return split_lag(name)[0] if self.lag else name
 
     @property
     def is_discrete(self) -> bool:

@@ -15,7 +15,7 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import matching, named_outright
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note
-from dicd_cli.wording import listed, pasteable, quoted, split_lag
+from dicd_cli.wording import listed, pasteable, quoted
 
 # Fewer rows tell little of a standard deviation: two would become -1 and 1 in every column.
 _FEWEST_ROWS_TO_SCALE = 5
@@ -138,12 +138,7 @@ def keep_columns(dataset: Dataset, is_kept: Mask) -> Dataset:
 
 def without(dataset: Dataset, names: Sequence[str]) -> Dataset:
     """Less these variables, their earlier values and their baselines."""
-
-    def source(variable: Variable) -> str:
-        name = variable.baseline_of or variable.name
-        return split_lag(name)[0] if variable.lag else name
-
-    is_kept = np.array([{each.name, source(each)}.isdisjoint(names) for each in dataset.schema])
+    is_kept = np.array([{each.name, each.source}.isdisjoint(names) for each in dataset.schema])
     kept = keep_columns(dataset, is_kept := is_kept[dataset.variable_of_column])
     if dataset.known_completions is None:
         return kept

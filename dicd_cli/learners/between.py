@@ -16,7 +16,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.baselines import Adjusted
 from dicd_cli.data.cluster_table import Clusters, Role, Summary
-from dicd_cli.data.clusters import group_means, is_nested
+from dicd_cli.data.clusters import is_nested, less_group_means
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.constraints import Constraints
@@ -177,20 +177,18 @@ class Between:
     def _scorer(self, table: Dataset) -> Callable[[str, Collection[str]], float]:
         """What the constants cost a level: for each, its gain or else the penalty of an edge."""
         environments, clusters = table.environment_of_row, self._clusters
-
-        def centred(values: Floats) -> Floats:
-            return np.asarray(values - group_means(values, environments)[environments])
-
         own = (x for x in clusters.constants if x.name in table.variables)
         blocks = [x.inputs(table.values[:, table.columns.index(x.name)]) for x in own]
-        inputs = centred(np.hstack([np.empty((len(environments), 0)), *blocks]))
+        inputs = less_group_means(
+            np.hstack([np.empty((len(environments), 0)), *blocks]), environments
+        )
         inverse, free = np.linalg.pinv(inputs.T @ inputs), table.moments.free_rows - inputs.shape[1]
 
         def score(name: str, parents: Collection[str]) -> float:
             if name not in clusters.varying:
                 return 0.0
             own = (clusters.summaries(name, role, parents).values() for role in clusters.roles)
-            levels = centred(clusters.by_unit(chain(*own), clusters.units))
+            levels = less_group_means(clusters.by_unit(chain(*own), clusters.units), environments)
             slopes = inverse @ inputs.T @ levels
             noise = np.square(levels - inputs @ slopes).sum(axis=0) / max(free, 1)
             gains = np.square(slopes) / (np.outer(inverse.diagonal(), noise) + 1e-300)
@@ -210,11 +208,13 @@ class Between:
             return [e.source for e in edges if e.target == name and e.source in names]
 
         if is_nested(clusters.groups, self._recorded.environment_of_row):
+            levels, means = {Summary(name, "level").name: name for name in estimates}, {}
+            if count > 1 and table:
+                tested = {x: parents(name) for x, name in levels.items() if x in table.variables}
+                fit = fit_regressions(tested, table, "linear")
+                means = {levels[x]: each.shifts.mean for x, each in fit.estimates.items()}
             for name, own in model.estimates.items():
-                mean, level = Test.empty(count), Summary(name, "level").name
-                if count > 1 and table and level in table.variables:
-                    fit = fit_regressions({level: parents(name)}, table, "linear")
-                    mean = fit.estimates[level].shifts.mean
+                mean = means.get(name, Test.empty(count))
                 estimates[name] = replace(own, shifts=own.shifts._replace(mean=mean))
         if table and constants:
             fit = fit_regressions({x.name: parents(x.name) for x in constants}, table, "linear")

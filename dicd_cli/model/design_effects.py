@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.clusters import group_means, independent_units
+from dicd_cli.data.clusters import independent_units, less_group_means
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.series import labels_of
 from dicd_cli.wording import lagged_name, split_lag
@@ -134,8 +134,7 @@ class DesignEffects:
         )
 
     def _centred(self, values: Floats) -> Floats:
-        environments = self._dataset.environment_of_row
-        return np.asarray(values - group_means(values, environments)[environments])
+        return less_group_means(values, self._dataset.environment_of_row)
 
 
 def _scores(influences: Floats, residuals: Floats) -> Floats:

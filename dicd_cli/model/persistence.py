@@ -14,7 +14,6 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.model.districts import Posterior
 from dicd_cli.model.sem import solve
-from dicd_cli.wording import split_lag
 
 if TYPE_CHECKING:
     from dicd_cli.model.confounders import ConfoundedGraph, Inputs
@@ -32,14 +31,13 @@ def traces_of(graph: ConfoundedGraph, inputs: Inputs) -> Mask:
 
 def _series(inputs: Inputs) -> Places:
     """(inputs,): the same number for a variable at every lag."""
-    variables = (inputs.dataset.schema[place] for place in inputs.owners)
-    names = [split_lag(each.baseline_of or each.name)[0] for each in variables]
+    names = [inputs.dataset.schema[place].source for place in inputs.owners]
     return np.unique(names, return_inverse=True)[1]
 
 
 def posterior_with_past(graph: ConfoundedGraph, inputs: Inputs, penalty: float) -> Posterior:
     """`graph.standard_posterior`, of causes that include what the earlier values tell of them."""
-    traces, series = traces_of(graph, inputs), _series(inputs)
+    traces = traces_of(graph, inputs)
     if not traces.any():
         return graph.standard_posterior()
     adjacency, groups = graph.adjacency.copy(), graph.groups
@@ -47,7 +45,7 @@ def posterior_with_past(graph: ConfoundedGraph, inputs: Inputs, penalty: float) 
     graph = graph.fit(groups, adjacency, graph.posterior)
     posterior = graph.standard_posterior()
     pooled = posterior.moments(groups.moments, groups).pooled()
-    common = np.zeros((graph.observed, len(traces)))
+    common, series = np.zeros((graph.observed, len(traces))), _series(inputs)
     for hidden, is_child in enumerate(graph.loadings):
         children, earlier = np.flatnonzero(is_child), np.flatnonzero(traces[hidden])
         lines = [_regression(pooled, adjacency[:, child], child) for child in children.tolist()]

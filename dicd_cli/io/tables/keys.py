@@ -5,7 +5,6 @@ They also say which rows the sample of a long table must keep together.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from hashlib import blake2b
 
 import numpy as np
 
@@ -14,8 +13,7 @@ from dicd_cli.data.sampling import mixed
 from dicd_cli.data.series import BLOCK_STEPS, labels_of, steps_within, usual_step
 from dicd_cli.io.tables.cells import Cells, label_rows
 from dicd_cli.io.tables.times import TimeFormat, find_format
-
-_HASH_BYTES = 6  # A float holds them exactly.
+from dicd_cli.io.tables.vocabulary import word_hash
 
 # From this size on a cluster loses little by a sample of its rows, and few would fit whole.
 _LARGE_CLUSTER = 100
@@ -84,8 +82,4 @@ def cluster_numbers(columns: Run) -> Floats:
     """A hash of each row's label, which is the same in any file, or NaN if it has none."""
     values = {name: cells.values for name, cells in columns.items()}
     labels, places = label_rows(values, None, 0, "--cluster")
-
-    def number(label: str) -> int:
-        return int.from_bytes(blake2b(label.encode(), digest_size=_HASH_BYTES).digest())
-
-    return np.array([number(each) if each else np.nan for each in labels], float)[places]
+    return np.array([word_hash(each or None) for each in labels])[places]

@@ -69,7 +69,7 @@ class Vocabulary:
                 self._spellings.setdefault(word, spelling)
         if self._is_full:
             return np.full(len(cells), np.nan)
-        hashes = np.array([*map(_hash, words.to_pylist()), np.nan])
+        hashes = np.array([*map(word_hash, words.to_pylist()), np.nan])
         return hashes[np.from_dlpack(coded.indices.fill_null(len(words))).astype(np.intp)]
 
     def note_order(self, cells: pa.Array) -> None:
@@ -85,11 +85,11 @@ class Vocabulary:
     def codes(self, hashes: Floats, keeps_case: bool) -> Floats:
         """Each cell's place among the `levels`."""
         levels = enumerate(self._alike(keeps_case))
-        known = dict(sorted((_hash(word), place) for place, words in levels for word in words))
+        known = dict(sorted((word_hash(word), place) for place, words in levels for word in words))
         return recoded(hashes, list(known), list(known.values()))
 
 
-def _hash(word: str | None) -> float:
+def word_hash(word: str | None) -> float:
     if word is None:
         return np.nan
     return float(int.from_bytes(blake2b(word.encode(), digest_size=_HASH_BYTES).digest()))
