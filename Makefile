@@ -41,7 +41,7 @@ docs: .venv/.installed
 # DATA is the folder of public data sets, and QUICK=1 runs a small subset: see docs/benchmarks.md.
 benchmarks: .venv/.installed
 	$(INSTALL) --editable '.[benchmarks]'
-	$(INSTALL) --no-deps lingam pygam
+	$(INSTALL) --no-deps dowhy lingam pygam
 	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)') $(if $(QUICK),--quick)
 
 .venv/.installed: pyproject.toml constraints.txt

@@ -1,4 +1,4 @@
-"""A whole `dicd discover` in a process of its own, with its time and peak memory."""
+"""A whole command in a process of its own, with its time and peak memory."""
 
 import json
 import subprocess
@@ -44,10 +44,13 @@ def run_discover(simulation: Simulation, model: str, device: str) -> Run:
 def run_discover_on(table: Path, truth: Graph, model: str, device: str, *more: str) -> Run:
     run = table.with_name("run")
     flags = ("--env-col", "site", "--model", model, "--device", device, "--out", run, "--quiet")
-    started = time.perf_counter()
-    peak = subprocess.check_output(
-        [sys.executable, "-c", _MEASURE, *DICD, "discover", table, *flags, *more]
-    )
-    seconds = time.perf_counter() - started
+    seconds, megabytes = measured("discover", table, *flags, *more)
     stages = json.loads((run / "report.json").read_text())["seconds"]
-    return Run(stages, seconds, int(peak) / 1024, evaluate(run, truth).shd)
+    return Run(stages, seconds, megabytes, evaluate(run, truth).shd)
+
+
+def measured(*arguments: str | Path) -> tuple[float, float]:
+    """A command's seconds, and its peak memory in MB."""
+    started = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *DICD, *arguments])
+    return time.perf_counter() - started, int(peak) / 1024

@@ -28,6 +28,10 @@ if TYPE_CHECKING:
     from dicd_cli.model.fitted import FittedModel as FittedModel
     from dicd_cli.notes import Note as Note
     from dicd_cli.plotting import plot as plot
+    from dicd_cli.queries.effect_result import Effect as Effect
+    from dicd_cli.queries.origins import root_cause as root_cause
+    from dicd_cli.queries.origins_result import RootCause as RootCause
+    from dicd_cli.queries.total_effect import effect as effect
     from dicd_cli.simulation.sampling import Simulation as Simulation
     from dicd_cli.simulation.sampling import simulate as simulate
 
@@ -45,6 +49,10 @@ _NAMES = {
     "model.fitted": ["FittedModel"],
     "notes": ["Note"],
     "plotting": ["plot"],
+    "queries.effect_result": ["Effect"],
+    "queries.origins": ["root_cause"],
+    "queries.origins_result": ["RootCause"],
+    "queries.total_effect": ["effect"],
     "simulation.sampling": ["Simulation", "simulate"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}

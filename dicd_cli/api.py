@@ -23,7 +23,7 @@ from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import paths_against_tiers
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, TargetSource, Tiers
-from dicd_cli.io.run_folder import MODEL, SCORES
+from dicd_cli.io.run_folder import MODEL, NORMS, SCORES
 from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
@@ -38,6 +38,7 @@ from dicd_cli.learners.tasks import Tasks
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.norms import fit_norms
 from dicd_cli.notes import Note, messages, warning
 from dicd_cli.parallel import on_cluster
 from dicd_cli.version import __version__
@@ -150,9 +151,9 @@ def run_pipeline(
 
 def _files_of(learner: Learner, settings: Settings) -> list[str]:
     if learner.finds_latents:
-        return [MODEL, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
+        return [MODEL, NORMS, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
     effects = [EFFECTS] * (learner.links == "linear")
-    return [MODEL, SHIFTS, *effects, *[CONFOUNDERS] * learner.takes("confounders")]
+    return [MODEL, NORMS, SHIFTS, *effects, *[CONFOUNDERS] * learner.takes("confounders")]
 
 
 class _Run:
@@ -197,6 +198,8 @@ class _Run:
             self.notes += evidence.conflict_notes(fit, judged)
             self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
         self._sections |= evidence.report_sections(judged, fit, stated)
+        with monitor.stage("model"):
+            norms = fit_norms(model, self._tasks.recorded, self._tasks.adjusted)
         return Discovery(
             graph,
             self._converged,
@@ -207,6 +210,7 @@ class _Run:
             self._sheets,
             replace(model, estimates={}),
             tuple(self.notes),
+            norms,
         )
 
     def _learn(self) -> Fit:
@@ -345,6 +349,7 @@ class _Run:
                 {key: value for key, value in vars(each).items() if key not in _OF_GIVEN}
                 for each in dataset.schema
             ],
+            "computed": {each.variable.name: each.sources for each in dataset.computed},
             "rows_used": dataset.rows_used,
             "rows_sampled": len(dataset.cells),
             "rows_dropped": dataset.rows_dropped,

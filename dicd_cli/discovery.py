@@ -12,7 +12,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs.json import FORMAT_VERSION, load_versioned
-from dicd_cli.io.run_folder import MODEL, REPORT, SCORES, SavedRun, open_run, write_run
+from dicd_cli.io.run_folder import MODEL, NORMS, REPORT, SCORES, SavedRun, open_run, write_run
 from dicd_cli.io.sheet import (
     CONFOUNDERS,
     EFFECTS,
@@ -23,6 +23,7 @@ from dicd_cli.io.sheet import (
     render_sheet,
 )
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.norms import Norms
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import quoted
 
@@ -46,6 +47,7 @@ class Discovery:
     _sheets: Mapping[str, Sheet] = field(default_factory=dict, repr=False)
     model: FittedModel | None = field(default=None, repr=False)
     note_records: tuple[Note, ...] = field(default=(), repr=False)  # the notes and the warnings
+    _norms: Norms | None = field(default=None, repr=False)
 
     @cached_property
     def shifts(self) -> "pd.DataFrame | None":
@@ -77,9 +79,10 @@ class Discovery:
         if (scores := self.latent_scores) is not None:
             # A Parquet file without any column would have no rows either.
             files[SCORES] = scores.to_parquet(index=scores.columns.empty)
-        if self.model is not None:  # Indented, each number would take a line.
-            document = {"format_version": FORMAT_VERSION, **self.model.to_dict()}
-            files[MODEL] = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
+        for name, part in ((MODEL, self.model), (NORMS, self._norms)):
+            if part is not None:  # Indented, each number would take a line.
+                document = {"format_version": FORMAT_VERSION, **part.to_dict()}
+                files[name] = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
         return files
 
     def save(self, folder: PathLike) -> None:
@@ -120,9 +123,10 @@ def load_run(folder: PathLike) -> Discovery:
             for name in run.files
             if name in (SHIFTS, EFFECTS, SHARED_PARENTS, CONFOUNDERS)
         },
-        _model(run),
+        saved_model(run),
         _records(run)
         or (*(note("unknown", x) for x in notes), *(warning("unknown", x) for x in warnings)),
+        saved_norms(run),
     )
 
 
@@ -131,11 +135,16 @@ def _sheet(run: SavedRun, name: str) -> Sheet:
     return dict((frame.reset_index(names="") if name == SHARED_PARENTS else frame).to_dict("list"))
 
 
-def _model(run: SavedRun) -> FittedModel | None:
-    if MODEL not in run.files:
-        return None
-    label = run.label(MODEL)
-    return FittedModel.from_dict(load_versioned(decode(run.files[MODEL], label), label))
+def saved_model(run: SavedRun) -> FittedModel | None:
+    return FittedModel.from_dict(_document(run, MODEL)) if MODEL in run.files else None
+
+
+def saved_norms(run: SavedRun) -> Norms | None:
+    return Norms.from_dict(_document(run, NORMS)) if NORMS in run.files else None
+
+
+def _document(run: SavedRun, name: str) -> Any:
+    return load_versioned(decode(run.files[name], run.label(name)), run.label(name))
 
 
 def _records(run: SavedRun) -> tuple[Note, ...]:

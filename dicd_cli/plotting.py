@@ -1,7 +1,7 @@
 """From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from dicd_cli.drawing.scene import (
     compared_scene,
     signed_scene,
     with_hidden_causes,
+    with_marks,
 )
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
@@ -29,7 +30,7 @@ from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, lo
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
-_FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
+FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
     f".{format}": format for format in get_args(PictureFormat)
 }
 
@@ -74,17 +75,18 @@ def plot(
 def make_picture(
     graph: GraphSource,
     out: PathLike | None,
-    truth: GraphSource | None,
-    kind: PictureKind | None,
-    format: PictureFormat | None,
-    title: str | None,
-    image_shape: ImageShape | None,
-    encoding: str | None,
+    truth: GraphSource | None = None,
+    kind: PictureKind | None = None,
+    format: PictureFormat | None = None,
+    title: str | None = None,
+    image_shape: ImageShape | None = None,
+    encoding: str | None = None,
+    marks: Mapping[str, str] | None = None,
 ) -> Picture:
-    """`plot`, with what the command has to say about the picture."""
+    """`plot`, with what the command has to say. `marks` say how some variables have changed."""
     if format is not None:
         check_choice("format", format, PictureFormat)
-    format = (format or "svg") if out is None else choose_format(format, out, _FORMAT_OF_SUFFIX)
+    format = (format or "svg") if out is None else choose_format(format, out, FORMAT_OF_SUFFIX)
     if kind is not None:
         check_choice("kind", kind, PictureKind)
     if kind == "matrix" and format == "dot":
@@ -102,6 +104,8 @@ def make_picture(
     if run := saved_run(graph):
         scene = with_hidden_causes(scene, run.hidden_edges(estimate.nodes))
         scene = replace(scene, assumption=footnote(run.report))
+    if marks is not None:
+        scene = with_marks(scene, marks)
     if out is not None:
         paths = (source for source in (graph, truth) if isinstance(source, str | os.PathLike))
         check_spares_inputs(out, *paths)
@@ -154,6 +158,7 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
     notes = []
     if kind is None and not (feasible and readable):
         kind = "matrix"
+        feasible &= scene.marked is None  # Only `plot` has the flag.
         way_back = " --kind graph draws arrows all the same." if feasible else ""
         message = f"Drew a matrix, since {size} are too many to read as arrows.{way_back}"
         notes.append(note("drew-matrix", message, flag=("--kind", "graph") if feasible else ()))

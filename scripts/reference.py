@@ -18,12 +18,14 @@ INTRODUCTION = """# Command reference
 GUIDE_SECTIONS = {
     "simulate": "simulating-data",
     "discover": "a-worked-example",
+    "effect": "what-happens-if-we-change-this",
+    "root-cause": "where-did-a-change-start",
     "evaluate": "evaluating-a-graph",
     "plot": "plotting",
 }
 
-# Listed under discover, and not again under evaluate.
-TABLE_PANELS = ("Table", "Text files")
+# Listed under discover, and not again under the other commands that read a table.
+TABLE_PANELS = ("Table", "Rows that depend on one another", "Text files")
 
 _FLAG_OR_CODE = re.compile(r"`[^`]*`|(--(?:model|method) \w+|--[a-z][a-z0-9-]*)")
 
@@ -42,15 +44,15 @@ def _section(command: TyperCommand) -> Iterator[str]:
         other = "Argument" if isinstance(parameter, TyperArgument) else "Options"
         panels[parameter.rich_help_panel or other].append(parameter)
     for title, parameters in panels.items():
-        if command.name == "evaluate" and title in TABLE_PANELS:
+        if command.name != "discover" and title in TABLE_PANELS and "Table" in panels:
             continue
         yield _row(_with_code(title), "Meaning")
         yield "|---|---|"
         for each in parameters:
             yield _row(f"`{_usage(each, typer.Context(command))}`", _with_code(_meaning(each)))
         yield ""
-    if command.name == "evaluate":
-        yield "It also takes [the table and text flags](#dicd-discover), except `--group`.\n"
+    if command.name != "discover" and "Table" in panels:
+        yield "It also takes [the flags for tables, dependent rows and text](#dicd-discover), except `--group`.\n"
 
 
 def _usage(parameter: TyperArgument | TyperOption, context: typer.Context) -> str:

@@ -12,6 +12,7 @@ LAYERS = [
     {"__main__"},
     {"cli"},
     {"__init__"},
+    {"queries"},
     {"api", "plotting"},
     {"discovery", "evaluation", "report"},
     {"learners", "simulation", "drawing"},

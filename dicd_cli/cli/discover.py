@@ -36,6 +36,9 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
 # Columns of the table of edges.
+_DIRECT = (
+    "A weight is a direct effect, with the other causes held fixed. `dicd effect` gives the total."
+)
 _NUMERIC = ("weight", "strength", "support", "this way", "low", "high", "odds ratio")
 
 # An edge is marked as differing under this `invariance_p`, which is strict since edges are many.
@@ -186,6 +189,7 @@ def command(
             if format == "table":
                 terminal.result(render_edge_table(result.graph))
             else:
+                terminal.remark([_DIRECT] * _has_weights(result.graph))
                 terminal.result(render_graph(result.graph, format, result.report))
 
 
@@ -276,7 +280,7 @@ def render_edge_table(graph: "Graph") -> str:
     }
     if latents:
         del cells["direction"]
-    if all(edge.weight == edge.strength for edge in edges):  # It would pass for a coefficient.
+    if not _has_weights(graph):
         del cells["weight"]
     columns = [[name, *map(cell, edges)] for name, cell in cells.items()]
     shown = (column for column in columns if any(column[1:]))
@@ -286,7 +290,13 @@ def render_edge_table(graph: "Graph") -> str:
     isolated = [printable(name) for name in summary.nodes if name not in joined]
     if isolated:
         lines.append(f"No edges: {', '.join(isolated)}")
+    lines += [_DIRECT] * _has_weights(graph)
     return "".join(f"{line}\n" for line in lines)
+
+
+def _has_weights(graph: "Graph") -> bool:
+    """A weight that only repeats the strength would pass for a coefficient."""
+    return any(edge.weight != edge.strength for edge in graph.edges)
 
 
 def _size(value: float | None) -> str:

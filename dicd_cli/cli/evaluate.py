@@ -10,10 +10,9 @@ import dicd_cli
 from dicd_cli.choices import CheckedModel, Missing, SiteScale, check_count, check_share, flag
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
-from dicd_cli.cli.terminal import EXIT_GATE_MISSED, Terminal, open_terminal
+from dicd_cli.cli.terminal import EXIT_GATE_MISSED, open_terminal
 from dicd_cli.errors import InputError
-from dicd_cli.files import STANDARD_STREAM, check_writable, write_files
-from dicd_cli.wording import quoted
+from dicd_cli.files import STANDARD_STREAM, check_writable
 
 EXAMPLE = "Example: dicd evaluate run/ --truth truth.csv --max-shd 5"
 
@@ -80,7 +79,7 @@ def command(
             check_share("min_f1", min_f1 or 0)
             scores = dicd_cli.evaluate(graph, truth, encoding=encoding)
             terminal.remark(scores.notes, scores.warnings)
-            _deliver(terminal, render_scores(scores, format), target, graph, truth)
+            terminal.deliver(render_scores(scores, format), target, graph, truth)
             if missed := " ".join(_missed_gates(scores, max_shd, min_f1)):
                 terminal.error(missed)
                 raise typer.Exit(EXIT_GATE_MISSED)
@@ -88,7 +87,7 @@ def command(
             _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
             found = dicd_cli.evaluate_on_data(graph, data, env_col, model=model, **table)
             terminal.remark(found.notes, found.warnings)
-            _deliver(terminal, render_check(found, format), target, graph, *data)
+            terminal.deliver(render_check(found, format), target, graph, *data)
         else:
             raise InputError(
                 "Give either --truth, to score the graph against the true one, or --data, to check"
@@ -109,14 +108,3 @@ def _missed_gates(
         yield f"SHD is {scores.shd}, above --max-shd {max_shd}."
     if min_f1 is not None and scores.f1 < min_f1:
         yield f"F1 is {scores.f1:g}, below --min-f1 {min_f1:g}."
-
-
-def _deliver(terminal: Terminal, text: str, target: Path | None, *inputs: str) -> None:
-    from dicd_cli.io.loading import check_spares_inputs
-
-    if target:
-        check_spares_inputs(target, *inputs)
-        write_files({target: text.encode()})
-        terminal.say(f"Wrote {quoted(target)}.")
-    else:
-        terminal.result(text)

@@ -7,12 +7,14 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import typer
 
 from dicd_cli.errors import DicdError, InputError
-from dicd_cli.wording import printable
+from dicd_cli.files import PathLike, write_files
+from dicd_cli.wording import printable, quoted
 
 if TYPE_CHECKING:
     from dicd_cli.learners.contract import Progress, ProgressCallback
@@ -36,6 +38,17 @@ class Terminal:
             _discard(sys.stdout)
             if not isinstance(error, BrokenPipeError):
                 raise InputError(f"Cannot write to stdout: {error.strerror}.") from error
+
+    def deliver(self, text: str, out: PathLike | None, *inputs: str) -> None:
+        """Write a result to stdout, or else to `out` if that is none of the command's inputs."""
+        from dicd_cli.io.loading import check_spares_inputs
+
+        if out:
+            check_spares_inputs(out, *inputs)
+            write_files({Path(out): text.encode()})
+            self.say(f"Wrote {quoted(out)}.")
+        else:
+            self.result(text)
 
     def say(self, message: str) -> None:
         if not self.quiet:

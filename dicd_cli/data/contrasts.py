@@ -93,6 +93,11 @@ class Splitter:
         inputs = np.where(is_gap, np.nan_to_num(means)[self.groups], inputs)
         return self._split(inputs - is_gap * self._split(inputs).contrasts)
 
+    def trends(self, cells: Floats) -> Floats:
+        """(rows, inputs): what each input owes to time. The cells have no gaps."""
+        inputs = self._inputs(cells)
+        return np.asarray(inputs - self._detrended(inputs)[0])
+
     def _split(self, inputs: Floats) -> Parts:
         dataset, groups = self.dataset, self.groups
         steady, functions = self._detrended(inputs)

@@ -10,6 +10,7 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.imputation import impute
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.options import Scope, TableSettings
+from dicd_cli.data.rescaling import Rescaling
 from dicd_cli.data.sampling import NO_ENVIRONMENT
 from dicd_cli.data.schema import Variable
 from dicd_cli.notes import Note, messages
@@ -22,6 +23,16 @@ class Environment:
     name: str
     rows_used: int
     rows_dropped: int
+
+
+@dataclass(frozen=True, eq=False)
+class Computed:
+    """A column that is left out, since it is a linear function of its `sources`."""
+
+    variable: Variable
+    sources: tuple[str, ...]
+    cells: Floats
+    places: Places  # of their rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +68,8 @@ class Dataset:
     lost_environments: tuple[Environment, ...] = ()  # dropped, for they had no complete row
     rows_dropped: int = 0  # with those thinned out or of no environment, but not bare separators
     left_out: Mapping[str, str] = field(default_factory=dict)  # why a column is no variable
+    computed: tuple[Computed, ...] = ()
+    rescalings: tuple[Rescaling, ...] = ()  # in the order in which they were made
     note_records: tuple[Note, ...] = ()
     settings: TableSettings = field(default_factory=TableSettings)
     seconds_to_read: float = 0.0

@@ -1,9 +1,10 @@
 """Collinearity between variables: columns that others determine, or too nearly so for a fit.
 
-No model with noise can describe an exact relation, so it is refused. Inside a group any dependence
-is allowed. Wide or sparse groups also fit exactly by chance: two pixels that are lit in the same
-one row are copies, and as many columns as rows determine anything. So a relation that involves a
-group counts only if enough rows support it.
+No model with noise can describe an exact relation, so one of its columns is set aside as computed.
+Inside a group any dependence is allowed, and one that reaches out of a group is refused. Wide or
+sparse groups also fit exactly by chance: two pixels that are lit in the same one row are copies,
+and as many columns as rows determine anything. So a relation that involves a group counts only if
+enough rows support it.
 
 Categories have a likelihood that allows for it, so they may determine one another. Where there are
 gaps the imputed cells only propose a relation, which must then hold in the recorded ones.
@@ -15,15 +16,15 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.dataset import Computed, Dataset
 from dicd_cli.data.formulas import computed_warning
 from dicd_cli.data.options import FEWEST_ROWS, Scope
 from dicd_cli.data.rounding import typical_steps
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.steps import keep_columns, keep_rows, of_rows
 from dicd_cli.errors import InputError
-from dicd_cli.notes import Note
-from dicd_cli.wording import listed, naming, pasteable, quoted
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import MOST_NAMES_LISTED, listed, naming, pasteable, quoted
 
 # 1 - R² below which a column counts as computed from others. Valid dense graphs reach 1e-7.
 _EXACT_FIT = 1e-12
@@ -60,15 +61,25 @@ _SPARE_ROWS = 5
 _ROWS_PER_COLUMN = 10
 
 
-def check_dependence(dataset: Dataset, scope: Scope) -> Iterator[Note]:
-    """Refuse exact dependence, and warn of a column that is a rounded sum over a group."""
+def find_computed(dataset: Dataset, scope: Scope) -> tuple[list[Computed], list[Note]]:
+    """Among the columns that are variables of their own. With gaps, some may hide others."""
     for column in np.flatnonzero(_has_underflow(dataset)).tolist():
         _refuse_dwarfing_value(dataset, column)
-    is_number = np.array([each.kind != "nominal" for each in dataset.schema])
-    is_number = is_number[dataset.variable_of_column]
-    if len(columns := np.flatnonzero(_is_lone(dataset) & is_number)) > 1:
-        for part, own in _recorded_parts(dataset, columns):
-            _check_lone(part, own, scope)
+    if len(columns := np.flatnonzero(_is_lone(dataset) & _is_number(dataset))) < 2:
+        return [], []
+    for part, own in _recorded_parts(dataset, columns):
+        if relations := _lone_relations(part, own, scope):
+            return _as_computed(dataset, part, relations)
+    return [], []
+
+
+def _is_number(dataset: Dataset) -> Mask:
+    return np.array([each.kind != "nominal" for each in dataset.schema])[dataset.variable_of_column]
+
+
+def check_groups(dataset: Dataset) -> Iterator[Note]:
+    """Refuse exact dependence on a group, and warn of a column that is a rounded sum over one."""
+    is_number = _is_number(dataset)
     if _is_lone(dataset).all():
         return
     if dataset.has_gaps or not is_number.all():
@@ -129,8 +140,8 @@ def _has_underflow(dataset: Dataset) -> Mask:
     return found
 
 
-def _check_lone(dataset: Dataset, columns: Places, scope: Scope) -> None:
-    """Among the columns that are variables of their own."""
+def _lone_relations(dataset: Dataset, columns: Places, scope: Scope) -> list[list[int]]:
+    """Each is a column, and then those that determine it."""
     is_all = len(columns) == len(dataset.columns)
     moments = dataset.moments if is_all else dataset.moments.reordered(columns)
     correlations = moments.pooled()
@@ -142,7 +153,33 @@ def _check_lone(dataset: Dataset, columns: Places, scope: Scope) -> None:
     is_category = [bool(dataset.schema[index].levels) for index in dataset.variable_of_column]
     if not scope.takes_only_numbers:
         relations = [own for own in relations if not all(is_category[column] for column in own)]
-    _refuse(dataset, relations)
+    return list(relations)
+
+
+def _as_computed(
+    dataset: Dataset, part: Dataset, relations: Sequence[Sequence[int]]
+) -> tuple[list[Computed], list[Note]]:
+    """The relations are among the columns of the dataset's `part`."""
+    variables = [part.schema[index] for index in part.variable_of_column]
+    if any(variables[own[0]].indicators for own in relations):  # It is no column of the table.
+        _refuse(part, relations)
+    for column in dict.fromkeys(column for relation in relations for column in relation):
+        _refuse_dwarfing_value(part, column)
+    found, facts, columns = [], list[str](), dataset.by_column()
+    for relation in relations:
+        name, *sources = (part.columns[column] for column in relation)
+        found.append(Computed(variables[relation[0]], (*sources,), columns[name], dataset.places))
+        if len(facts) < MOST_NAMES_LISTED:
+            share = _noise_share(part, relation)
+            how = f"to within {share:.1e} of its standard deviation" if share else "exactly"
+            facts.append(f"{quoted(name)} follows from {listed(sources)} {how}")
+    names = [each.variable.name for each in found]
+    message = (
+        f"Left {listed(names)} out of the graph, for want of noise of its own: {'; '.join(facts)}."
+        " `dicd root-cause` reports such columns together. To keep one in the graph, --exclude a"
+        " column that it follows from."
+    )
+    return found, [note("linear-function", message, names)]
 
 
 def _check_with_groups(dataset: Dataset, is_lone: Mask) -> dict[str, list[str]]:

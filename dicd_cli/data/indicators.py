@@ -5,7 +5,7 @@ share a stem, or else the columns must be adjacent and the odds overwhelming.
 """
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -55,6 +55,20 @@ def indicators_of(variable: str, header: Sequence[str]) -> list[str]:
     """The columns that may have been merged into a variable of this name."""
     joined = f"{_JOINT}{variable}{_JOINT}"
     return [n for n in header if n.startswith(variable) or f"{_JOINT}{n}{_JOINT}" in joined]
+
+
+def from_indicators(variable: Variable, columns: Mapping[str, Floats]) -> tuple[Variable, Floats]:
+    """Another table's columns, merged as this variable's were. Two 1s in a row are a level too."""
+    block = np.column_stack([columns[name] for name in variable.indicators])
+    words = _named(variable.indicators, ())[1]
+    totals, odd = block.sum(axis=1), ((block != 0) & (block != 1)).any(axis=1)
+    cells = np.where(totals == 0, len(words), block.argmax(axis=1))
+    cells = np.where(np.isnan(totals), np.nan, np.where(odd | (totals > 1), len(words) + 1, cells))
+    return replace(variable, pooled=()).with_words([*words, _none_of(words), "several"]), cells
+
+
+def _none_of(levels: Sequence[str]) -> str:
+    return "none of them" if "none" in map(str.lower, levels) else "none"
 
 
 def _is_indicator(variable: Variable) -> bool:
@@ -123,7 +137,7 @@ def _merged(dataset: Dataset, members: Sequence[str], used: Collection[str]) -> 
     levels, names = map(list, zip(*sorted(zip(words, members, strict=True)), strict=True))
     block = np.column_stack([columns[member] for member in names])
     if (is_none := (block == 0).all(axis=1)).any():
-        levels.insert(0, "none of them" if "none" in map(str.lower, levels) else "none")
+        levels.insert(0, _none_of(levels))
         block = np.column_stack([is_none, block])
     cells = np.where((block == 1).any(axis=1), (block == 1).argmax(axis=1), np.nan)
     variable = Variable(name, "nominal" if len(levels) > 2 else "binary", (), (name,))

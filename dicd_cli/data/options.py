@@ -35,6 +35,8 @@ _LEAST_SAMPLE = 1000
 
 COPIES = "*"  # as `--cluster`: the rows that agree in every variable
 
+TEXT_OPTIONS = ("delimiter", "skip_rows", "encoding")  # which only a text file has
+
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -63,7 +65,7 @@ class TableOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class TableSettings:
-    """The options that changed a dataset's values or rows, as its report records them."""
+    """The options that a dataset was read with, as its report records them."""
 
     na: tuple[str, ...] = ()
     transform: tuple[str, ...] = ()
@@ -76,6 +78,10 @@ class TableSettings:
     time: str | None = None
     lags: int | Literal["auto"] | None = None
     cluster: str | None = None
+    delimiter: str | None = None
+    decimal: Mark | None = None
+    skip_rows: int | None = None
+    encoding: str | None = None
 
     @property
     def dependence(self) -> list[str]:
@@ -117,6 +123,7 @@ class Scope:
     wider: tuple[str, ...] = ()  # the flag of one that takes more
     known: tuple[str, ...] = ()  # the names and globs of which prior knowledge speaks
     takes_dependence: bool = True  # `--time`, `--lags` and `--cluster`
+    takes_computed: bool = False  # columns that are exact functions of others
 
     @property
     def takes_only_numbers(self) -> bool:
@@ -233,7 +240,8 @@ def check_settings(options: TableOptions) -> TableSettings:
             "--thin would leave gaps in time, which no lag crosses. Drop it or --lags."
         )
     chosen = na, transforms, int(thin), site_scale, missing, sample and int(sample), lines, types
-    return TableSettings(*chosen, time, lags, cluster)
+    dialect = options.get("delimiter"), options.get("decimal"), options.get("skip_rows")
+    return TableSettings(*chosen, time, lags, cluster, *dialect, options.get("encoding"))
 
 
 def _parse_lags(lags: object) -> int | Literal["auto"] | None:

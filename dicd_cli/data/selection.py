@@ -44,11 +44,21 @@ def named_outright(names: Sequence[str], patterns: Patterns) -> set[str]:
     return {name for pattern in _split(names, patterns) for name in _named(names, pattern)}
 
 
-def singled_out(names: Sequence[str], patterns: Patterns) -> set[str]:
-    """The names that any pattern but a bare * matches. A pattern may match none."""
-    globs = set(_split(names, patterns)) - {"*"}
+def matched(names: Sequence[str], patterns: Patterns) -> set[str]:
+    """The names that any pattern matches. A pattern may match none."""
+    globs = set(_split(names, patterns))
     matches = {name for name in names if any(fnmatchcase(name, glob) for glob in globs)}
     return matches | named_outright(names, patterns)
+
+
+def unmatched(names: Sequence[str], patterns: Patterns) -> list[str]:
+    """The patterns that match no name."""
+    return [pattern for pattern in _split(names, patterns) if not matched(names, [pattern])]
+
+
+def singled_out(names: Sequence[str], patterns: Patterns) -> set[str]:
+    """The names that any pattern but a bare * matches."""
+    return matched(names, [pattern for pattern in _split(names, patterns) if pattern != "*"])
 
 
 def refuse_repeated_names(names: Sequence[str], label: str) -> None:
@@ -190,7 +200,7 @@ def codes_by_column(
 ) -> dict[str, list[str]]:
     """The codes of `--na`. They apply to an environment's label only if its column is named."""
     codes_of: dict[str, list[str]] = {name: [] for name in [*measured, *env_cols]}
-    for patterns, code in (item for text in na for item in _na_items(text, names)):
+    for patterns, code in (item for text in na for item in na_items(text, names)):
         found = matching(names, patterns, "--na", {}) if patterns else set(names)
         found -= set(env_cols) - named_outright(names, patterns)
         for name in found.intersection(codes_of):
@@ -198,7 +208,7 @@ def codes_by_column(
     return {name: codes for name, codes in codes_of.items() if codes}
 
 
-def _na_items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
+def na_items(text: str, names: Sequence[str]) -> Iterator[tuple[list[str], str]]:
     """Each code with its column patterns. In `-9,a,b=0,99` the last two are for a and b alone."""
     column, _, code = text.rpartition("=")
     if _named(names, column) and code.strip() and "," not in code:

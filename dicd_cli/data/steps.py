@@ -10,15 +10,21 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Columns, Dataset, Environment
 from dicd_cli.data.moments import two_valued
 from dicd_cli.data.options import FEWEST_ROWS, split_transform
+from dicd_cli.data.rescaling import (
+    FEWEST_ROWS_TO_SCALE,
+    Rescaling,
+    logarithms,
+    normal_scores,
+    of_logarithms,
+    of_scores,
+    of_sites,
+)
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import matching, named_outright
 from dicd_cli.errors import InputError
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed, pasteable, quoted
-
-# Fewer rows tell little of a standard deviation: two would become -1 and 1 in every column.
-_FEWEST_ROWS_TO_SCALE = 5
 
 # These rows show most columns to vary, which saves a pass over the rest.
 _FIRST_ROWS = 100
@@ -206,7 +212,9 @@ def transform(dataset: Dataset, header: Sequence[str], fixed: Collection[str]) -
         notes.append(_no_effect("--transform"))
     changed = {name: normal_scores(columns[name]) for name in ranked}
     changed |= {name: logarithms(columns[name]) for name in logged}
-    return _rescaled(dataset, changed).with_notes(*notes)
+    records = [of_scores(name, columns[name], changed[name]) for name in ranked]
+    records += [of_logarithms(name, columns[name]) for name in logged]
+    return _rescaled(dataset, changed, records).with_notes(*notes)
 
 
 def _rescalable(dataset: Dataset, fixed: Collection[str]) -> list[str]:
@@ -219,13 +227,14 @@ def _rescalable(dataset: Dataset, fixed: Collection[str]) -> list[str]:
     return [name for name in varied if name not in coded and name not in fixed]
 
 
-def _rescaled(dataset: Dataset, changed: Columns) -> Dataset:
+def _rescaled(dataset: Dataset, changed: Columns, records: Sequence[Rescaling]) -> Dataset:
     """A column that is changed is continuous."""
     schema = (
         replace(each, kind="continuous", levels=(), codes=()) if each.name in changed else each
         for each in dataset.schema
     )
-    return _with_columns(replace(dataset, schema=tuple(schema)), changed)
+    dataset = replace(dataset, schema=tuple(schema), rescalings=(*dataset.rescalings, *records))
+    return _with_columns(dataset, changed)
 
 
 def _choose_transforms(dataset: Dataset, header: Sequence[str]) -> dict[str, str]:
@@ -251,54 +260,24 @@ def _choose_transforms(dataset: Dataset, header: Sequence[str]) -> dict[str, str
     return {name: own for name in columns if (own := named.get(name, default))}
 
 
-def normal_scores(values: Floats) -> Floats:
-    """The normal quantile at each value's rank among all values. Ties share their middle rank."""
-    from scipy.special import ndtri
-
-    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    is_gap = np.isnan(values)
-    scores = ndtri((counts.cumsum() - counts / 2) / np.count_nonzero(~is_gap))
-    return np.where(is_gap, np.nan, scores[level])
-
-
-def logarithms(values: Floats) -> Floats:
-    """Of values from 0 up. The offset for zeros scales with the unit, and is 1 for counts."""
-    offset = values[values > 0].min() if np.nanmin(values) == 0 else 0.0
-    logs: Floats = np.log(values + offset)
-    return logs
-
-
 def scale_by_environment(dataset: Dataset, fixed: Collection[str]) -> Dataset:
     """`--site-scale free`: each column is standardised within each environment."""
     if dataset.settings.site_scale != "free":
         return dataset
     columns, environment_of_row = dataset.by_column(), dataset.environment_of_row
-    scaled = {name: columns[name].copy() for name in _rescalable(dataset, fixed)}
-    for cells in scaled.values():
-        is_seen = ~np.isnan(cells)
-        cells[is_seen] = _standardised(cells[is_seen], environment_of_row[is_seen])
+    sites = [each.name for each in dataset.environments]
+    names = _rescalable(dataset, fixed)
+    records = [of_sites(name, columns[name], environment_of_row, sites) for name in names]
+    scaled = {x.column: x(columns[x.column], environment_of_row, sites) for x in records}
     if not scaled:
         return dataset.with_notes(_no_effect("--site-scale"))
     message = f"Standardised {listed(scaled)} within each environment. Weights are in those units."
-    dataset = _rescaled(dataset, scaled).with_notes(note("standardised", message, scaled))
-    tiny = [each.name for each in dataset.environments if each.rows_used < _FEWEST_ROWS_TO_SCALE]
+    dataset = _rescaled(dataset, scaled, records).with_notes(note("standardised", message, scaled))
+    tiny = [each.name for each in dataset.environments if each.rows_used < FEWEST_ROWS_TO_SCALE]
     if not tiny:
         return dataset
-    few = f"With under {_FEWEST_ROWS_TO_SCALE} rows, {listed(tiny)}"
+    few = f"With under {FEWEST_ROWS_TO_SCALE} rows, {listed(tiny)}"
     return dataset.with_notes(note("median-scale", f"{few} took the median environment's scale."))
-
-
-def _standardised(values: Floats, environments: Places) -> Floats:
-    _, first_rows, environment_of_row, counts = np.unique_all(environments)
-    # From a row of its own, an environment where the column is constant is exactly 0.
-    centred = values - values[first_rows][environment_of_row]
-    centred /= np.abs(centred).max()  # so that the squares stay in range
-    centred -= (np.bincount(environment_of_row, centred) / counts)[environment_of_row]
-    deviations = np.sqrt(np.bincount(environment_of_row, centred**2) / np.maximum(counts - 1, 1))
-    is_known = (counts >= _FEWEST_ROWS_TO_SCALE) & (deviations > 0)
-    usual = np.median(deviations[is_known if is_known.any() else deviations > 0])
-    scaled: Floats = centred / np.where(is_known, deviations, usual)[environment_of_row]
-    return scaled
 
 
 def _no_effect(flag: str) -> Note:

@@ -9,13 +9,13 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.cells import RANK, as_missing, cell_at, outlier_warning
 from dicd_cli.data.dataset import Columns, Dataset
+from dicd_cli.data.rescaling import logarithms
 from dicd_cli.data.sampling import (
     STANDARD_ERRORS,
     check_sample,
     in_blocks,
     quantile,
 )
-from dicd_cli.data.steps import logarithms
 from dicd_cli.notes import Note, named_columns, warning
 from dicd_cli.wording import listed, pasteable, transforming
 

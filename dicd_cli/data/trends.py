@@ -43,6 +43,11 @@ class Function(NamedTuple):
         return harmonics.view(float)[:, 2 : count + 2]  # each one's cosine and then its sine
 
 
+def period_of(name: str) -> float:
+    """Of the cycle that has this name."""
+    return _CALENDAR.get(name) or float(name)
+
+
 def _functions(times: Floats, step: float, are_dates: bool, most: int) -> list[Function]:
     periods = dict(_CALENDAR)
     if not are_dates:

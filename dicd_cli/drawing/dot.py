@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dicd_cli.choices import is_unknown
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.page import INK, LATENT_FILL, MUTED_INK, NODE_FILL
+from dicd_cli.drawing.page import INK, LATENT_FILL, MARK_FILL, MARK_INK, MUTED_INK, NODE_FILL
 from dicd_cli.drawing.scene import (
     HIDDEN,
     LAG_MEANING,
@@ -68,6 +68,11 @@ def dot_picture(scene: Scene) -> str:
         ),
         *(_ranks(scene.layers, ids) if scene.layers else ()),
         *(
+            f'{ids[name]} [color="{MARK_INK}", fillcolor="{MARK_FILL}", penwidth=2.2]'
+            for name in scene.marked or ()
+            if name in ids
+        ),
+        *(
             f"{ids[e.edge.source]} -> {ids[e.edge.target]}"
             f" [{_attributes(e, looks[e.style.line], scene.layers)}]"
             for e in scene.edges
@@ -120,6 +125,8 @@ def _legend(scene: Scene, looks: dict[Line, _Look]) -> str:
     if scene.layers:
         unplaced = " Dashed box: unplaced column." if scene.layers.unplaced else ""
         lines.append(f"Ellipse: latent. Box: measured column.{unplaced}")
+    if scene.marked is not None:
+        lines.append(f"Bold box: {scene.mark_meaning}.")
     if scene.lags:
         lines.append(f"{LAG_MEANING.capitalize()}.")
     styles = dict(scene.legend)

@@ -8,10 +8,10 @@ often two columns share a latent parent.
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from itertools import groupby, product
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from matplotlib import colormaps
@@ -111,11 +111,25 @@ def draw_matrix(scene: Scene) -> Drawing:
         keys.insert(
             0, {"Lag: steps from cause to effect. On a diagonal, a variable's own past.": []}
         )
+    if scene.marked is not None:
+        _shade_marked(axes, scene.marked, hidden | _places(causes), effects)
+        sample = page.symbol("s", page.SAMPLE_HEIGHT, color=page.MARK_FILL)
+        keys.insert(0, {scene.mark_meaning: [sample]})
     if scene.hidden:
         axes.axhline(-stride / 2, color=page.MUTED_INK, linewidth=0.8, dashes=HIDDEN.line.value)
         label = f"hidden common cause ({len(hidden):,}), in the rows above the dashed line"
         keys.insert(0, {label: _style_sample(HIDDEN)})
     return Drawing(axes, keys)
+
+
+def _shade_marked(
+    axes: Axes, marked: Collection[str], rows: Mapping[str, int], effects: Sequence[str]
+) -> None:
+    look: dict[str, Any] = {"color": page.MARK_FILL, "linewidth": 0, "zorder": 0}
+    for place in (rows[name] for name in rows if name in marked):
+        axes.axhspan(place - 0.5, place + 0.5, **look)
+    for place in (place for place, name in enumerate(effects) if name in marked):
+        axes.axvspan(place - 0.5, place + 0.5, **look)
 
 
 def draw_shared_parents(names: Sequence[str], shares: Floats) -> Drawing:

@@ -52,6 +52,8 @@ NARROWEST_BOX = 34.0
 # An ellipse must be larger than the box of text in it, to clear the corners.
 ELLIPSE_GROWTH = 1.25
 
+MARK_OUTLINE = 2.2  # so that a changed variable stands out in greyscale too
+
 # Half the width of an arrowhead over its length.
 ARROWHEAD_FLARE = 0.38
 # The same on every line, so that a thick one cannot close the hole of a hollow head.
@@ -74,7 +76,7 @@ def draw_node_link(scene: Scene) -> Drawing:
     labels = {
         name: page.wrapped(page.shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes
     }
-    labels |= scene.labels
+    labels |= {name: [*labels[name], *scene.labels[name][1:]] for name in scene.labels}
     loops: dict[str, list[DrawnEdge]] = {name: [] for name in labels}
     for drawn in sorted(bundled(x for x in scene.edges if x.is_self_lag), key=lambda x: x.lags):
         loops[drawn.edge.source].append(drawn)
@@ -84,6 +86,7 @@ def draw_node_link(scene: Scene) -> Drawing:
     for name in scene.nodes:
         shape = _dashed_box if name in scene.hidden else _rounded_box
         outline = shape(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
+        outline = _marked(outline) if name in (scene.marked or ()) else outline
         (x, y), row = layout.centres[name], lag_marks.LOOP_ROW
         _draw_node(axes, outline, labels[name], (x, y + len(loops[name]) * row / 2))
         bottom = y - (boxes[name][1] - BOX_PADDING[1]) / 2
@@ -93,7 +96,18 @@ def draw_node_link(scene: Scene) -> Drawing:
         f"hidden common cause ({len(scene.hidden):,})": [_dashed_box((0, 0), SAMPLE_NODE)],
         HIDDEN.name: _arrow(SAMPLE_ROUTE, HIDDEN, HIDDEN_ARROW_SIZE),
     }
-    return Drawing(axes, [key if scene.hidden else {}, _lag_key(scene), *_edge_keys(scene)])
+    keys = [_mark_key(scene), key if scene.hidden else {}, _lag_key(scene), *_edge_keys(scene)]
+    return Drawing(axes, keys)
+
+
+def _marked(outline: Patch) -> Patch:
+    outline.set(facecolor=page.MARK_FILL, edgecolor=page.MARK_INK, linewidth=MARK_OUTLINE)
+    return outline
+
+
+def _mark_key(scene: Scene) -> Key:
+    sample = _marked(_rounded_box((0, 0), SAMPLE_NODE))
+    return {} if scene.marked is None else {scene.mark_meaning: [sample]}
 
 
 def _lag_key(scene: Scene) -> Key:
@@ -108,7 +122,8 @@ def _lag_key(scene: Scene) -> Key:
 
 def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
     labels = {
-        n: page.wrapped(page.shortened(n, LONGEST_NAME), LISTED_NAME_COLUMNS) for n in scene.nodes
+        n: page.wrapped(page.shortened(n, LONGEST_NAME), LISTED_NAME_COLUMNS) + scene.label(n)[1:]
+        for n in scene.nodes
     }
     for name in layers.latents:
         labels[name] = [page.shortened(line, NAME_COLUMNS) for line in scene.label(name)]
@@ -133,15 +148,17 @@ def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
     ):
         for name in names:
             (x, y), box = layout.centres[name], boxes[name]
+            outline = shape((x, y), box)
+            outline = _marked(outline) if name in (scene.marked or ()) else outline
             if shape is _rounded_box:
                 start = x - (box[0] - COLUMN_PADDING[0]) / 2
-                _draw_node(axes, shape((x, y), box), labels[name], (start, y), align="left")
+                _draw_node(axes, outline, labels[name], (start, y), align="left")
             else:
-                _draw_node(axes, shape((x, y), box), labels[name], (x, y))
+                _draw_node(axes, outline, labels[name], (x, y))
         if names:
             key[f"{meaning} ({len(names):,})"] = [shape((0, 0), SAMPLE_NODE)]
     _add_headings(axes, layers, layout, boxes)
-    return Drawing(axes, [key, *_edge_keys(scene)], scrolls=True)
+    return Drawing(axes, [_mark_key(scene), key, *_edge_keys(scene)], scrolls=True)
 
 
 def _add_headings(axes: Axes, layers: Layers, layout: Layout, boxes: dict[str, Point]) -> None:

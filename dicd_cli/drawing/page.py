@@ -40,6 +40,7 @@ MUTED_INK = "#5f6670"
 RULE = "#b8bdc4"
 NODE_FILL = "#f4f5f7"
 LATENT_FILL = "#fdf3d0"
+MARK_FILL, MARK_INK = "#ffd9a8", "#a33b00"
 
 POINTS_PER_INCH = 72
 # matplotlib ships this font, so pictures need none from the system.

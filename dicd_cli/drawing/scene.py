@@ -10,7 +10,7 @@ A lagged graph is folded: its scene has a node for each variable, and its edges 
 
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
@@ -74,8 +74,8 @@ class Style:
     filled: bool = True
 
 
-POSITIVE = Style("positive weight", "#0072b2", Line.SOLID, "s")
-NEGATIVE = Style("negative weight", "#d55e00", Line.DASHED, "o")
+POSITIVE = Style("positive direct effect", "#0072b2", Line.SOLID, "s")
+NEGATIVE = Style("negative direct effect", "#d55e00", Line.DASHED, "o")
 UNSIGNED = Style("no sign given", "#4d545e", Line.SOLID, "D")
 HIDDEN = Style("from a hidden cause", "#8d949e", Line.SHORT_DASHED, "v")
 
@@ -124,7 +124,7 @@ class Scene:
     `legend` maps each label to its style. A graph with latents has `layers`, and `labels` has the
     lines of those that show more than their name. A run's hidden common causes are not among the
     nodes: `hidden` has the arrows of each, the strongest first. `notes` say how two graphs
-    were made comparable.
+    were made comparable. A picture of a root cause has the `marked` nodes that have changed.
     """
 
     nodes: tuple[str, ...]
@@ -137,6 +137,7 @@ class Scene:
     hidden: Mapping[str, Sequence[DrawnEdge]] = field(default_factory=dict)
     assumption: str = FOOTNOTE
     notes: Sequence[str] = ()
+    marked: Collection[str] | None = None
 
     def label(self, name: str) -> list[str]:
         return self.labels.get(name, [name])
@@ -146,6 +147,10 @@ class Scene:
         """The legend's label of each direction that is shown."""
         counts = Counter(drawn.direction for drawn in self.edges)
         return {f"{text} ({counts[key]:,})": key for key, text in MEANINGS.items() if counts[key]}
+
+    @property
+    def mark_meaning(self) -> str:
+        return f"its own mechanism changed, with the kind and size ({len(self.marked or ()):,})"
 
     @cached_property
     def arrows(self) -> tuple[DrawnEdge, ...]:
@@ -183,6 +188,14 @@ def with_hidden_causes(scene: Scene, edges: Sequence[Edge]) -> Scene:
     return replace(scene, hidden=hidden)
 
 
+def with_marks(scene: Scene, marks: Mapping[str, str]) -> Scene:
+    """Each goes below its variable's name. A computed column becomes a node for it."""
+    further = [name for name in marks if name not in scene.nodes and name not in scene.hidden]
+    nodes = scene.nodes if scene.layers else (*scene.nodes, *further)
+    labels = {name: [*scene.label(name), text] for name, text in marks.items()}
+    return replace(scene, nodes=nodes, labels={**scene.labels, **labels}, marked=tuple(marks))
+
+
 def as_node_link(scene: Scene) -> Scene:
     """With the hidden causes among the nodes, and the arrows that are drawn among the edges."""
     labels, arrows = dict(scene.labels), list[DrawnEdge]()
@@ -190,7 +203,7 @@ def as_node_link(scene: Scene) -> Scene:
         if (count := len(own)) > MOST_HIDDEN_ARROWS:
             own = own[:STRONGEST_HIDDEN_ARROWS]
             reach = f"acts on {'all ' * (count == len(scene.nodes))}{count:,} variables"
-            labels[name] = [name, reach, f"{len(own)} strongest shown"]
+            labels[name] = [*scene.label(name), reach, f"{len(own)} strongest shown"]
         arrows += (replace(x, size=HIDDEN_ARROW_SIZE * (x.size or 0)) for x in own)
     nodes, edges = (*scene.hidden, *scene.nodes), (*arrows, *scene.edges)
     return replace(scene, nodes=nodes, edges=edges, labels=labels)

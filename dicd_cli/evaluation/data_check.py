@@ -13,7 +13,14 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.baselines import adjust
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.options import COPIES, FEWEST_ROWS, EnvCol, TableOptions, TableSettings
+from dicd_cli.data.options import (
+    COPIES,
+    FEWEST_ROWS,
+    TEXT_OPTIONS,
+    EnvCol,
+    TableOptions,
+    TableSettings,
+)
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
 from dicd_cli.evaluation.placement import (
@@ -24,10 +31,9 @@ from dicd_cli.evaluation.placement import (
     with_hidden_causes,
 )
 from dicd_cli.evaluation.rendering import summarise_check
-from dicd_cli.files import is_stdin
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_graph, saved_run
+from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
@@ -126,10 +132,7 @@ def evaluate_on_data(
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
-    if is_stdin(graph) and any(map(is_stdin, data if isinstance(data, list) else [data])):
-        raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
-    # Stdin comes first: the command that feeds it may still be writing the other file.
-    graph = load_graph(graph) if is_stdin(graph) else graph
+    graph = stdin_first(graph, data)
     with opened(data, table) as source:
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
         # An edge list omits its isolated nodes, so it speaks of every column.
@@ -314,5 +317,6 @@ def _flags_left_out(run: SavedRun, dataset: Dataset) -> list[str]:
         del usual["missing"]
     own = {"env_col": dataset.env_col, **asdict(dataset.settings)}
     lacking = [key for key in usual if own[key] == usual[key] != (fitted.get(key) or usual[key])]
-    given = ((flag(key), np.ravel(fitted[key]).astype(str)) for key in lacking if key != "sample")
+    lacking = [key for key in lacking if key not in ("sample", "decimal", *TEXT_OPTIONS)]
+    given = ((flag(key), np.ravel(fitted[key]).astype(str)) for key in lacking)
     return [word for name, values in given for value in values for word in (name, value)]

@@ -64,6 +64,27 @@ def without_lags(graph: Graph) -> Graph:
     return replace(graph, edges=tuple(replace(edge, lag=None) for edge in graph.edges))
 
 
+def unrolled(graph: Graph, steps: int) -> Graph:
+    """With a copy of the edges at each of so many earlier steps, so that those values have causes.
+
+    An end that is no node of the graph, as a hidden cause is, stays the same at every step.
+    """
+    nodes = set(variables_of(graph))
+
+    def earlier(name: str, shift: int) -> str:
+        variable, lag = split_lag(name) if name not in nodes else (name, 0)
+        return lagged_name(variable, lag + shift) if variable in nodes else name
+
+    edges = tuple(
+        replace(edge, source=earlier(edge.source, shift), target=earlier(edge.target, shift))
+        for shift in range(steps + 1)
+        for edge in graph.edges
+    )
+    longest = steps + max((edge.lag or 0 for edge in graph.edges), default=0)
+    names = (lagged_name(x, lag) for lag in range(longest + 1) for x in variables_of(graph))
+    return replace(graph, nodes=tuple(names), edges=edges)
+
+
 def folded(edge: Edge) -> Edge:
     """The edge from its source's variable, whatever the lag."""
     return replace(edge, source=split_lag(edge.source)[0]) if edge.lag else edge

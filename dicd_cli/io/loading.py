@@ -70,6 +70,15 @@ def load_pair(
     return estimate, load_graph(truth, encoding=encoding)
 
 
+def stdin_first(graph: GraphSource, data: object) -> GraphSource:
+    """Read a graph on stdin at once: the command that feeds it may still be writing the table."""
+    if not is_stdin(graph):
+        return graph
+    if any(map(is_stdin, data if isinstance(data, list) else [data])):
+        raise InputError("The graph and the table cannot both come from stdin. Give one as a file.")
+    return load_graph(graph)
+
+
 def check_spares_inputs(out: PathLike, *inputs: PathLike, flag: str = "--out") -> None:
     """Refuse an output file that is one of the inputs, or one of any run's own files.
 

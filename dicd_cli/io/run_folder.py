@@ -32,6 +32,7 @@ GRAPH_FILES = {
     "graph.dot": "dot",
 }
 MODEL = "mechanisms.json"
+NORMS = "norms.json"
 SCORES = "latent_scores.parquet"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.

@@ -182,7 +182,7 @@ def weight_notes(model: FittedModel) -> Iterator[Note]:
     figures = ": " * bool(cases) + "; ".join(text for _, text in cases[:_MOST_CASES])
     yield note(
         "changed-mechanisms",
-        f"The effects on {listed(changed)} differ between environments{figures}."
+        f"The direct effects on {listed(changed)} differ between environments{figures}."
         " Their weights and strengths describe only some of those, and a run's effects.csv has"
         " each one's own.",
         changed,

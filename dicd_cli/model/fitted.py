@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +23,8 @@ import numpy as np
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Kind
 from dicd_cli.data.contrasts import Splitter
-from dicd_cli.data.dataset import Dataset, number_text
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.levels import in_codes_of
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
@@ -31,6 +32,7 @@ from dicd_cli.graph.graph import hidden_causes
 from dicd_cli.model.curves import Curve
 from dicd_cli.model.likelihoods import Multinomial, likelihood_of
 from dicd_cli.model.posterior import Child, posterior
+from dicd_cli.model.saving import plain, restored
 from dicd_cli.wording import listed, quoted, suggestion
 
 if TYPE_CHECKING:
@@ -39,12 +41,6 @@ if TYPE_CHECKING:
     from dicd_cli.model.coefficients import Estimate
 
 _LOG_ROOT_TAU = math.log(math.tau) / 2
-
-# The saved lists that are no arrays.
-_TUPLES = (
-    *("parents", "configurations", "nodes", "columns"),
-    *("levels", "codes", "pooled", "indicators"),
-)
 
 # By node, its (rows, channels). A group has several channels, and any other node one.
 Values = Mapping[str, Floats]
@@ -133,15 +129,19 @@ class FittedModel:
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON values."""
         names = (each.name for each in fields(self) if each.name != "estimates")
-        return {name: _plain(getattr(self, name)) for name in names}
+        return {name: plain(getattr(self, name)) for name in names}
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> FittedModel:
+        def mechanism(own: Mapping[str, Any]) -> Mechanism:
+            curve = own["curve"] and Curve(**restored(own["curve"]))
+            return replace(Mechanism(**restored(own)), curve=curve)
+
         return cls(
-            tuple(Variable(**_restored(each)) for each in saved["schema"]),
+            tuple(Variable(**restored(each)) for each in saved["schema"]),
             tuple(saved["environments"]),
-            {name: Mechanism(**_restored(each)) for name, each in saved["mechanisms"].items()},
-            tuple(Projection(**_restored(each)) for each in saved["projections"]),
+            {name: mechanism(each) for name, each in saved["mechanisms"].items()},
+            tuple(Projection(**restored(each)) for each in saved["projections"]),
             tuple(saved["rescaling"]),
             contrasts=tuple(saved.get("contrasts", ())),
         )
@@ -151,6 +151,17 @@ class FittedModel:
         mechanism, parents = self.mechanisms[name], self._parents(name)
         inputs = inputs_of(parents, values, len(environments), mechanism.configurations)
         return mechanism.predictors(inputs, environments)
+
+    def complete(
+        self, columns: Mapping[str, Floats], environments: Places
+    ) -> tuple[Values, dict[str, Floats]]:
+        """Every node's values, from columns in the model's codes, and the inferred ones' errors."""
+        values = dict(node_values(columns, environments, self.projections))
+        channels = (zip(x.nodes, x.errors, strict=True) for x in self.projections)
+        errors = {name: error for each in channels for name, error in each if error}
+        for name, means, error in self._infer(values, environments):
+            values[name], errors[name] = means[:, None], error
+        return values, errors
 
     @cached_property
     def _variables(self) -> dict[str, Variable]:
@@ -190,11 +201,7 @@ class FittedModel:
         for own in (each for each in self.schema if not each.is_group):
             columns[own.name] = _recoded(columns[own.name], theirs.get(own.name, own), own)
         recorded, columns = columns, columns | self._contrasts(data, columns)
-        values = dict(node_values(columns, environments, self.projections))
-        channels = (zip(x.nodes, x.errors, strict=True) for x in self.projections)
-        errors = {name: error for each in channels for name, error in each if error}
-        for name, means, error in self._infer(values, environments):
-            values[name], errors[name] = means[:, None], error
+        values, errors = self.complete(columns, environments)
         for name, mechanism in self.mechanisms.items():
             cells, predictors = values[name][:, 0], self.predictors(name, values, environments)
             if mechanism.kind == "continuous":
@@ -295,70 +302,17 @@ def rescaling_of(dataset: Dataset) -> tuple[str, ...]:
 
 
 def _recoded(cells: Floats, theirs: Variable, own: Variable) -> Floats:
-    """Another table's cells in the model's codes. Levels are matched by name."""
-    if not (own.is_discrete or theirs.levels):
-        return cells
-    found = np.unique(cells[~np.isnan(cells)])
-    names = [theirs.levels[x] for x in theirs.level_of(found)] if theirs.levels else found.tolist()
-    exact = dict(
-        zip(own.levels + own.pooled, own.codes + own.codes[-1:] * len(own.pooled), strict=True)
-    )
-    alike = {_meaning(level): code for level, code in exact.items()}
-
-    def code_of(name: str | float) -> float | None:
-        meaning = _meaning(name)
-        if own.levels:
-            return exact.get(str(name), alike.get(meaning))
-        if isinstance(meaning, str):
-            return None
-        return None if own.is_discrete and (meaning < 0 or meaning % 1) else meaning
-
-    groups = [theirs.pooled if theirs.pooled and x == theirs.levels[-1] else (x,) for x in names]
-    if unknown := [name for group in groups for name in group if code_of(name) is None]:
-        texts = [each if isinstance(each, str) else number_text(each) for each in unknown]
+    recoded, unknown = in_codes_of(own, cells, theirs)
+    if unknown:
         fitted = listed(own.levels) or ("counts" if own.is_discrete else "numbers")
         raise InputError(
-            f"{quoted(own.name)} holds {listed(texts)}, and the model was fitted on {fitted}."
+            f"{quoted(own.name)} holds {listed(unknown)}, and the model was fitted on {fitted}."
             " Recode it, or mark those cells as missing with --na."
         )
-    # Levels that the other table pooled, and the model tells apart, are as good as gaps.
-    choices = (set(map(code_of, group)) for group in groups)
-    codes = [each.pop() if len(each) == 1 else None for each in choices]
-    return np.array([*codes, None], float)[found.searchsorted(cells)]
-
-
-def _meaning(level: str | float) -> str | float:
-    """Numbers and truth values stand for themselves, and a word's case does not matter."""
-    word = str(level).casefold()
-    try:
-        return float({"false": "0", "true": "1"}.get(word, word))
-    except ValueError:
-        return word
+    return recoded
 
 
 def _frame(data: Dataset, columns: Mapping[str, Floats]) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame(columns, index=data.places).sort_index()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    if isinstance(value, tuple):
-        return list(map(_plain, value))
-    value = vars(value) if is_dataclass(value) else value
-    return {k: _plain(v) for k, v in value.items()} if isinstance(value, Mapping) else value
-
-
-def _restored(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """The fields of a dataclass that `_plain` wrote."""
-
-    def restore(name: str, value: Any) -> Any:
-        if name == "curve":
-            return value and Curve(**_restored(value))
-        if name in _TUPLES:
-            return tuple(value)
-        return np.array(value, float) if isinstance(value, list) else value
-
-    return {name: restore(name, value) for name, value in saved.items()}

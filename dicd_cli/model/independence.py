@@ -8,8 +8,8 @@ import numpy as np
 from dicd_cli.arrays import Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
+from dicd_cli.data.rescaling import normal_scores
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.data.steps import normal_scores
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.model.estimation import SAMPLE_ROWS
 from dicd_cli.model.gaps import with_draws

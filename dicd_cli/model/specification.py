@@ -17,8 +17,8 @@ from scipy.special import ndtr, ndtri
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.rescaling import logarithms
 from dicd_cli.data.sampling import even_sample
-from dicd_cli.data.steps import logarithms
 from dicd_cli.model.curves import mean_and_scale
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.discrete_specification import discrete_tests

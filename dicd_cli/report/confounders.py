@@ -25,7 +25,9 @@ _SPREAD = Column(
     "Spread differs in", "name", "Its standard deviation there, over the median environment's."
 )
 _WEIGHT = Column(
-    "Weight", "number", "The change in the variable for one standard deviation of the hidden cause."
+    "Direct effect",
+    "number",
+    "The change in the variable for one standard deviation of the hidden cause.",
 )
 
 

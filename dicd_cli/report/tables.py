@@ -58,12 +58,16 @@ _TIME_ORDER = " Time order: the cause is an earlier value."
 _LAG = Column("Lag", "number", "The steps of time from cause to effect. At 0 they are of one time.")
 _EDGE_COLUMNS = {
     "weight": Column(
-        "Weight",
+        "Direct effect",
         "number",
-        "The change in the effect for one unit of the cause, on average. That of a binary effect"
-        " is in its probability. A nominal variable has no unit, so its edges have no weight.",
+        "The edge's weight: the change in the effect for one unit of the cause, on average, with"
+        " its other causes held fixed. The total effect, through all paths, can even have the other"
+        " sign. That of a binary effect is in its probability. A nominal variable has no unit, so"
+        " its edges have no weight.",
     ),
-    "low": Column("Low", "number", "The weight's 95% interval starts here, if the graph is right."),
+    "low": Column(
+        "Low", "number", "The direct effect's 95% interval starts here, if the graph is right."
+    ),
     "high": Column("High", "number", "The end of that interval."),
     "odds_ratio": Column(
         "Odds ratio",
@@ -157,7 +161,7 @@ def variable_table(run: SavedRun) -> Table:
         {
             Column("Variable", "name"): [name for name, _, _ in variables],
             Column("Kind", "word"): [kind for _, kind, _ in variables],
-            Column("Levels", "name", "A weight is for a step towards the last."): [
+            Column("Levels", "name", "A direct effect is for a step towards the last."): [
                 abridged(levels, ", " if kind == "nominal" else " < ", MOST_NAMES)
                 for _, kind, levels in variables
             ],

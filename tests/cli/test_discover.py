@@ -39,7 +39,7 @@ def test_the_run_folder_keeps_the_contract(dicd, world):
     report = json.loads(Path("run/report.json").read_text())
     assert set(report["files"]) == {
         *("adjacency.csv", "edges.csv", "graph.graphml", "graph.dot"),
-        *("shifts.csv", "effects.csv", "confounders.csv", "mechanisms.json"),
+        *("shifts.csv", "effects.csv", "confounders.csv", "mechanisms.json", "norms.json"),
     }
     assert report["format_version"] == 1
     assert report["converged"] is True

@@ -1,9 +1,10 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from dicd_cli import read_table, simulate
-from dicd_cli.errors import InputError
 
 DECIMALS = {"height": 0, "weight": 1, "a": 1, "b": 1, "u": 2, "v": 2, "age": 0}
 ITEMS = [f"q{number}" for number in range(8)]
@@ -126,13 +127,16 @@ def test_a_dense_graph_holds_no_formula(decimals):
     assert computed(table.round(decimals), "site") is None
 
 
-def test_a_steep_dependence_is_fitted_or_refused_without_a_false_claim(rng):
+def test_a_steep_dependence_is_fitted_or_left_out_without_a_false_claim(rng):
     a, noise = rng.normal(size=(2, 600)).round(4)
     assert computed(pd.DataFrame({"a": a, "b": (3e5 * a + noise).round(4)})) is None
-    with pytest.raises(InputError, match=r"'a' predicts 'b' to within (9\.\de-08|1\.\de-07) of"):
-        read_table(pd.DataFrame({"a": a, "b": (1e7 * a + noise).round(4)}))
-    with pytest.raises(InputError, match="'b' is an exact linear function of 'a'"):
-        read_table(pd.DataFrame({"a": a, "b": (1e7 * a / 7).round(2)}))
+    for b, how in (
+        ((1e7 * a + noise).round(4), r"to within (9\.\de-08|1\.\de-07) of"),
+        ((1e7 * a / 7).round(2), "exactly"),
+    ):
+        dataset = read_table(pd.DataFrame({"a": a, "b": b, "c": noise[::-1]}))
+        assert dataset.variables == ("a", "c") and not dataset.warnings
+        assert re.search(f"'b' follows from 'a' {how}", dataset.notes[0])
 
 
 def test_the_chamber_holds_no_formula(public_data):

@@ -127,10 +127,9 @@ def test_clean_columns_with_gaps_raise_no_warning(mixed):
     assert warned(holed(mixed, 0.3)) == {}
 
 
-def test_an_exact_total_is_refused_among_gaps(frame):
+def test_an_exact_total_is_left_out_among_gaps(frame):
     table = holed(frame.assign(total=frame["a"] + frame["c"] + frame["d"]))
-    with pytest.raises(InputError, match="'total' is an exact linear function of 'a', 'c', 'd'"):
-        read_table(table, "site")
+    assert read_table(table, "site").left_out["total"] == "a linear function of 'a', 'c', 'd'"
 
 
 def test_a_huge_cell_is_refused_among_gaps(frame):

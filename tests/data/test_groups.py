@@ -149,8 +149,8 @@ def test_a_wide_group_hides_no_copy_and_no_sum_of_others():
     frame = with_pixels(noise(60, 200))
     with pytest.raises(InputError, match="'twin' is an exact linear function of 'px_7',"):
         read(frame.assign(twin=2 * frame["px_7"]))
-    with pytest.raises(InputError, match="'total' is an exact linear function of 'age', 'sick',"):
-        read(frame.assign(total=frame["age"] + frame["sick"]))
+    dataset = read(frame.assign(total=frame["age"] + frame["sick"]))
+    assert dataset.left_out["total"] == "a linear function of 'age', 'sick'"
 
 
 def test_columns_that_vary_in_the_same_few_rows_are_no_fault():

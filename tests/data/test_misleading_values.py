@@ -180,8 +180,7 @@ def test_the_top_of_a_long_scale_is_no_code(rng):
 
 def test_growth_over_many_orders_is_not_blamed_for_an_exact_sum(rng):
     a, b = np.geomspace(1, 1e8, 300) * rng.uniform(1, 2, (2, 300))
-    with pytest.raises(InputError, match="exact linear function"):
-        read_table(pd.DataFrame({"a": a, "b": b, "total": a + b}))
+    assert read_table(pd.DataFrame({"a": a, "b": b, "total": a + b})).variables == ("a", "b")
 
 
 def test_a_sample_of_two_rows_a_site_shows_no_outliers(rng):

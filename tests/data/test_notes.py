@@ -54,9 +54,9 @@ def test_an_error_counts_rows_of_separators(tmp_path):
 def test_every_exact_total_is_named(items, totals_first):
     totals = pd.DataFrame({name: items[own].sum(axis=1) for name, own in TOTALS.items()})
     table = pd.concat([totals, items] if totals_first else [items, totals], axis=1)
-    with pytest.raises(InputError, match=r"'A' is an exact .* 'a0', 'a1', 'a2', 'a3', so") as error:
-        read_table(table)
-    assert excluded(str(error.value)) == list(TOTALS)
+    dataset = read_table(table)
+    assert (dataset.variables, dataset.note_records[0].columns) == (tuple(items), tuple(TOTALS))
+    assert "'A' follows from 'a0', 'a1', 'a2', 'a3' exactly" in dataset.notes[0]
 
 
 def test_every_rounded_mean_is_named_and_no_item(items):

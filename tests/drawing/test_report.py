@@ -84,7 +84,7 @@ def test_the_truth_adds_verdicts_but_none_of_its_numbers():
     page = sections(GRAPH, truth=truth)
     assert "right (0), reversed (1), extra (1), missing (1)" in page["summary"]
     assert "a b reversed 2.00 0.80 identified" in page["edges"]
-    assert "a c missing Weight" in page["edges"]
+    assert "a c missing Direct effect" in page["edges"]
 
 
 def test_a_latent_run_shows_shared_parents_in_the_order_of_its_groups(layered):
@@ -173,5 +173,5 @@ def test_a_mixed_run_shows_kinds_gaps_and_odds_ratios_and_no_sign_at_a_nominal_e
     assert "y binary 0 < 1 400 0.25 1 n nominal <b>, q, r" in page["variables"]
     assert "Odds ratio" in page["edges"] and f"{logistic.odds_ratio:.2f}" in page["edges"]
     assert f"a n {nominal.strength:.2f} identified" in page["edges"]
-    assert "positive weight (1)" in page["graph"] and "no sign given (1)" in page["graph"]
+    assert "positive direct effect (1)" in page["graph"] and "no sign given (1)" in page["graph"]
     assert "↕" in page["shifts"].partition("its mean")[0] and "no one bar" in page["effects"]

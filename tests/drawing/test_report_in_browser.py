@@ -51,7 +51,11 @@ def test_edges_sort_by_click_and_by_keyboard(browser, tmp_path):
     assert causes() == "x1 x3 x10 x9 x2"
     browser.press(" ")
     assert causes() == "x9 x10 x3 x1 x2"
-    assert browser.texts("th[aria-sort]") == browser.texts("th[aria-sort=descending]") == ["Weight"]
+    assert (
+        browser.texts("th[aria-sort]")
+        == browser.texts("th[aria-sort=descending]")
+        == ["Direct effect"]
+    )
 
 
 def test_hostile_names_stay_text_and_run_nothing(browser, hostile_page):

@@ -19,7 +19,10 @@ def sizes(scene):
 def test_strength_sets_the_size_whatever_the_weight():
     scene = signed_scene(star((900.0, 0.2), (-0.01, 0.8)))
     assert sizes(scene) == [0.2, 0.8]
-    assert [drawn.style.name for drawn in scene.edges] == ["positive weight", "negative weight"]
+    assert [drawn.style.name for drawn in scene.edges] == [
+        "positive direct effect",
+        "negative direct effect",
+    ]
 
 
 def test_weights_alone_are_sized_by_rank_and_the_legend_says_so():

@@ -13,8 +13,8 @@ from dicd_cli.data.cells import check_unsampled
 from dicd_cli.data.checks import check_size, check_values
 from dicd_cli.data.clusters import with_clusters, with_constants
 from dicd_cli.data.counts import find_linear_counts
-from dicd_cli.data.dataset import Dataset, Environment
-from dicd_cli.data.dependence import check_dependence
+from dicd_cli.data.dataset import Computed, Dataset, Environment
+from dicd_cli.data.dependence import check_groups, find_computed
 from dicd_cli.data.identifiers import check_identifiers, leave_out_identifiers
 from dicd_cli.data.independence import series_column
 from dicd_cli.data.indicators import merge_indicators
@@ -100,6 +100,22 @@ class Scanned:
             narrowed=None if is_usual or scope != EVERYTHING else self.prepare,
         )
 
+    def placed(self) -> Dataset:
+        """The rows that have an environment, and any time and cluster, and are not dropped."""
+        dataset = with_positions(self.rows)
+        is_kept = dataset.environment_of_row != NO_ENVIRONMENT
+        if dataset.settings.missing != "keep" or dataset.settings.thin > 1:
+            is_kept &= np.isin(dataset.places, self.used)
+        for keys in (each for each in (dataset.times, dataset.clusters) if each is not None):
+            is_kept &= ~np.isnan(keys)
+        if not is_kept.any():
+            raise InputError(f"No row of {self.label} is left. Check its gaps, or --missing.")
+        if is_kept.all():
+            return dataset
+        kept = np.bincount(dataset.environment_of_row[is_kept], minlength=len(dataset.environments))
+        dropped = note("dropped-rows", f"Left out {counted(int((~is_kept).sum()), 'row')}.")
+        return steps.keep_rows(dataset, is_kept, kept.tolist(), 0).with_notes(dropped)
+
     def _selected(self, plan: Plan) -> Dataset:
         """The rows and the columns that are used."""
         refuse_matrix(_only(self.rows, plan.numeric), self.label)
@@ -151,7 +167,7 @@ class Scanned:
 
     def _checked(self, dataset: Dataset, plan: Plan) -> Dataset:
         """With its kinds, the flags that change values, and all warnings."""
-        vocabularies = self.tally.vocabularies
+        vocabularies, selected = self.tally.vocabularies, dataset
         stated = {
             name: own if own.is_flag else own._replace(order=vocabularies[name].order)
             for name, own in plan.stated.items()
@@ -190,8 +206,26 @@ class Scanned:
         if dataset.is_sampled:
             of_sample, dataset = dataset.moments, _with_all_rows(dataset, self.tally, plan.scope)
             warnings += check_unsampled(dataset, of_sample, warnings)
-        found = [*check_size(dataset), *check_dependence(dataset, plan.scope)]
-        return with_lags(dataset.with_notes(*found, *warnings))
+        if not plan.scope.takes_computed:
+            computed, told = find_computed(dataset, plan.scope)
+            if computed:  # All checks are made again, for these columns have misled them.
+                own = _without_computed(selected, computed, dataset).with_notes(*told)
+                _require_enough(own, self.label, own.rows_used)
+                return self._checked(own, plan)
+        return with_lags(
+            dataset.with_notes(*check_size(dataset), *check_groups(dataset), *warnings)
+        )
+
+
+def _without_computed(dataset: Dataset, computed: Sequence[Computed], checked: Dataset) -> Dataset:
+    """They were found in the `checked` dataset, and keep its units."""
+    reasons = {x.variable.name: f"a linear function of {listed(x.sources)}" for x in computed}
+    return replace(
+        _only(dataset, [name for name in dataset.columns if name not in reasons]),
+        left_out={**dataset.left_out, **reasons},
+        computed=(*dataset.computed, *computed),
+        rescalings=(*dataset.rescalings, *(x for x in checked.rescalings if x.column in reasons)),
+    )
 
 
 def _as_recorded(rows: Rows, tally: Tally) -> Dataset:

@@ -6,7 +6,7 @@ the steps and checks of `preparation.py`.
 
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import Unpack
@@ -98,7 +98,37 @@ def as_dataset(
         may_differ = scope.wider or (scope.known and any(each.indicators for each in table.schema))
         return table.narrowed(scope) if table.narrowed and may_differ else table
 
-    started, header, notes = time.perf_counter(), table.header, list(table.notes)
+    started = time.perf_counter()
+    scanned = _scanned(table, env_col, options, only, progress, scope, apart)
+    scanned.tally.refuse_identifier()
+    return scanned.prepare(scope, started)
+
+
+def as_recorded(
+    table: OpenTable, env_col: EnvCol, options: TableOptions, worded: Collection[str]
+) -> Dataset:
+    """The chosen columns as they are, with no check of whether a fit could use them.
+
+    Numbers are continuous and words nominal. A `worded` column keeps its word if it has only one.
+    """
+    env_col = None if env_col is None else ",".join(selection.as_texts(env_col))
+    stated = dict.fromkeys(worded, Stated("nominal"))
+    scanned = _scanned(table, env_col, options, None, lambda *_: None, EVERYTHING, (), stated)
+    return scanned.placed()
+
+
+def _scanned(
+    table: OpenTable,
+    env_col: str | None,
+    options: TableOptions,
+    only: Collection[str] | None,
+    progress: OnProgress,
+    scope: Scope,
+    apart: Collection[str],
+    known: Mapping[str, Stated] | None = None,
+) -> Scanned:
+    """`known` are the kinds of some columns, whatever the table says."""
+    header, notes = table.header, list(table.notes)
     settings, groups = check_settings(options), selection.parse_groups(options.get("group"))
     env_cols = _choose_env_columns(table, env_col, notes)
     keys = _choose_keys(table, settings)
@@ -119,7 +149,7 @@ def as_dataset(
     codes = selection.codes_by_column(settings.na, header, measured, list(roles))
     barred = {name: f"it is part of the group {quoted(group)}" for name, group in group_of.items()}
     barred |= roles
-    stated = _declared(table) | types_by_column(settings.type, header, barred)
+    stated = _declared(table) | types_by_column(settings.type, header, barred) | {**(known or {})}
     typed = [names for names, _ in map(split_type, settings.type) if names != "*"]
     patterns = [*selection.as_texts(columns), *chain.from_iterable(groups.values())]
     named = selection.named_outright(header, patterns)
@@ -129,10 +159,7 @@ def as_dataset(
     plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope, keys)
     tally = scan(table, measured, plan, progress)
     notes += _check_rows(table, tally)
-    scanned = Scanned.of(
-        tally, table, notes, {**options, "columns": columns}, only or apart, guessed
-    )
-    return scanned.prepare(scope, started)
+    return Scanned.of(tally, table, notes, {**options, "columns": columns}, only or apart, guessed)
 
 
 def _choose_keys(table: OpenTable, settings: TableSettings) -> Keys:
@@ -211,7 +238,6 @@ def _check_rows(table: OpenTable, tally: Tally) -> Iterator[Note]:
         raise InputError(f"There are no rows in {table.label}.")
     if not tally.label_count:
         raise InputError(f"--env-col {quoted(','.join(plan.env_cols))} is empty in every row.")
-    tally.refuse_identifier()
     if empty := [part.label for part in table.parts if not tally.file_rows.get(part.number)]:
         others = f" or {counted(len(empty) - 1, 'other file')}" * (len(empty) > 1)
         yield warning("empty-file", f"There are no rows in {empty[0]}{others}.")

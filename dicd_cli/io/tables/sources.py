@@ -155,8 +155,13 @@ class OpenTable:
 
 
 @contextmanager
-def open_table(source: TableSource, dialect: Dialect) -> Iterator[OpenTable]:
-    """Stdin and other pipes are read to their end first, into a temporary file."""
+def open_table(
+    source: TableSource, dialect: Dialect, stated: Dialect | None = None
+) -> Iterator[OpenTable]:
+    """Stdin and other pipes are read to their end first, into a temporary file.
+
+    If the user `stated` only part of the dialect, the rest need not apply.
+    """
     notes: list[Note] = []
     with ExitStack() as cleanup:
         paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
@@ -165,7 +170,7 @@ def open_table(source: TableSource, dialect: Dialect) -> Iterator[OpenTable]:
             label = describe(paths[0]) if len(paths) == 1 else f"the {len(parts):,} files"
         else:
             parts, label = [_open_frame(source)], "the DataFrame"
-        dialect.check_applies(texts=sum(isinstance(part, TextPart) for part in parts))
+        (stated or dialect).check_applies(texts=sum(isinstance(part, TextPart) for part in parts))
         if titled := [p.label for p in parts if isinstance(p, TextPart) and p.layout.lines_above]:
             where = titled[0] if len(titled) == 1 else counted(len(titled), "file")
             skipped = f"Skipped the title or comments above the header of {where}."

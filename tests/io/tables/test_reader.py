@@ -256,8 +256,6 @@ BAD_TABLES = {
     "one column": (lambda f: f.assign(b="x", c=1), "only 'a'"),
     "repeated name": (lambda f: f.rename(columns={"b": "a"}), "is named 'a'"),
     "reserved name": (lambda f: f.rename(columns={"b": "latent:1"}), "Rename 'latent:1'"),
-    "copy": (lambda f: f.assign(d=f["b"] * 1.8 + 32), "'d' is an exact linear function of 'b',"),
-    "sum": (lambda f: f.assign(d=f["a"] + f["c"]), "'d' is an exact linear function of 'a', 'c',"),
     "missing-value code": (
         lambda f: f.assign(a=[-999999999, *f["a"][1:]], c=[-999999999, *f["c"][1:]]),
         "'c' has the value -999999999",
@@ -343,8 +341,8 @@ def test_a_name_may_be_typed_in_another_case_unless_that_is_ambiguous(frame):
 def test_more_columns_than_rows_is_a_warning():
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(12, 20))).add_prefix("x")
     assert "too few for 20 columns" in read_table(frame).warnings[0]
-    with pytest.raises(InputError, match="'twin' is an exact linear function of 'x3'"):
-        read_table(frame.assign(twin=-frame["x3"]))
+    dataset = read_table(frame.assign(twin=-frame["x3"]))
+    assert dataset.left_out["twin"] == "a linear function of 'x3'"
 
 
 @pytest.mark.parametrize("first", [False, True])

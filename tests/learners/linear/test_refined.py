@@ -80,7 +80,7 @@ def test_sites_where_the_weights_do_not_hold_are_reported():
     result = discover(data.assign(y=data["y"] + other, z=other), "site")
     assert result.graph.edges[0].weight == pytest.approx(2, abs=0.1)
     assert result.report["fit"]["changed_mechanisms"] == {"y": ["2"]}
-    assert any(note.startswith("The effects on 'y' differ") for note in result.notes)
+    assert any(note.startswith("The direct effects on 'y' differ") for note in result.notes)
 
 
 def test_shared_units_direct_what_free_units_cannot():

@@ -1,0 +1,68 @@
+"""DoWhy on the same graphs and tables as `effect` and `root-cause`."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import networkx as nx
+import pandas as pd
+
+from dicd_cli import Graph
+from dicd_cli.wording import split_lag
+
+LINEAR, WEIGHTING = "backdoor.linear_regression", "backdoor.propensity_score_weighting"
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    logging.getLogger("dowhy").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def effect(
+    graph: Graph, table: pd.DataFrame, cause: str, on: str, method: str, treated: bool = False
+) -> tuple[float, tuple[float, float] | None]:
+    """The estimate, and for least squares its interval. Weighting gets standardised covariates."""
+    from dowhy import CausalModel
+
+    table = table[list(graph.nodes)].astype(float)
+    if method == WEIGHTING:
+        others = table.columns.difference([cause, on])
+        table[others] = (table[others] - table[others].mean()) / table[others].std()
+        table[cause] = table[cause] == 1
+    with _quiet():
+        model = CausalModel(table, cause, on, graph=_digraph(graph), effect_modifiers=[])
+        estimand = model.identify_effect(method_name="maximal-adjustment")
+        units = "att" if treated else "ate"
+        found = model.estimate_effect(estimand, method, target_units=units, effect_modifiers=[])
+        interval = found.get_confidence_intervals().ravel() if method == LINEAR else None
+    return float(found.value), None if interval is None else (*map(float, interval),)
+
+
+def anomaly_scores(graph: Graph, healthy: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
+    """The mean of each variable's, under linear mechanisms with additive noise."""
+    from dowhy import gcm
+
+    gcm.config.disable_progress_bars()
+    model = gcm.InvertibleStructuralCausalModel(digraph := _digraph(graph))
+    for node, parents in digraph.in_degree:
+        linear = gcm.AdditiveNoiseModel(gcm.ml.create_linear_regressor())
+        model.set_causal_mechanism(node, linear if parents else gcm.EmpiricalDistribution())
+    with _quiet():
+        gcm.fit(model, _with_lags(healthy, graph))
+        scores = gcm.anomaly_scores(model, _with_lags(new, graph))
+    return pd.Series({name: own.mean() for name, own in scores.items() if name in healthy})
+
+
+def _digraph(graph: Graph) -> nx.DiGraph:
+    digraph = nx.DiGraph((edge.source, edge.target) for edge in graph.edges)
+    digraph.add_nodes_from(graph.nodes)
+    return digraph
+
+
+def _with_lags(table: pd.DataFrame, graph: Graph) -> pd.DataFrame:
+    parts = {name: split_lag(name) for name in graph.nodes}
+    return pd.DataFrame({x: table[name].shift(lag) for x, (name, lag) in parts.items()}).dropna()

@@ -1,0 +1,86 @@
+"""`dicd effect`: what happens to one variable if another is changed."""
+
+from typing import Literal
+
+import typer
+
+import dicd_cli
+from dicd_cli.choices import DEFAULT_SEED, Missing, SiteScale
+from dicd_cli.cli import flags
+from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.terminal import open_terminal
+from dicd_cli.files import STANDARD_STREAM, check_writable
+
+EXAMPLE = "Example: dicd effect run/ --data trial.csv --cause rx --on outcome"
+
+_QUESTION = Panel("Question")
+
+
+def command(
+    graph: str = typer.Argument(
+        metavar="GRAPH",
+        help="A run folder, whose table flags are then the defaults, or a graph file. - is stdin.",
+    ),
+    data: list[str] = _QUESTION.option(
+        "PATH", "The table to estimate on: a file or folder. Repeatable.", default=...
+    ),
+    cause: str = _QUESTION.option(
+        "NAME", "The variable to change. With lags, x[t-2] is x two steps earlier.", default=...
+    ),
+    on: str = _QUESTION.option("NAME", "The outcome.", default=...),
+    reference: str | None = _QUESTION.option(
+        "LEVEL", "The cause's level that the others are compared with.", shown="the first"
+    ),
+    treated: bool = _QUESTION.switch(
+        "The effect on the treated: on the rows that have a level other than the reference.",
+        "--treated",
+    ),
+    seed: int = _QUESTION.option("N", "Deals the rows into folds.", default=DEFAULT_SEED),
+    env_col: list[str] | None = flags.ENV_COL,
+    na: list[str] | None = flags.NA,
+    type: list[str] | None = flags.TYPE,
+    transform: list[str] | None = flags.TRANSFORM,
+    time: list[str] | None = flags.TIME,
+    lags: str | None = flags.LAGS,
+    cluster: list[str] | None = flags.CLUSTER,
+    thin: int | None = flags.THIN,
+    site_scale: SiteScale | None = flags.SITE_SCALE,
+    missing: Missing | None = flags.MISSING,
+    sample: int | None = flags.SAMPLE,
+    columns: list[str] | None = flags.COLUMNS,
+    exclude: list[str] | None = flags.EXCLUDE,
+    delimiter: str | None = flags.DELIMITER,
+    decimal: str | None = flags.DECIMAL,
+    skip_rows: int | None = flags.SKIP_ROWS,
+    skip_lines: str | None = flags.SKIP_LINES,
+    encoding: str | None = flags.ENCODING,
+    format: Literal["table", "json"] | None = OUTPUT.choice(
+        "Sentences and a table, or JSON.", shown="table, unless --out ends in .json"
+    ),
+    out: str | None = OUTPUT.option("FILE", "Write the result here instead of to stdout."),
+    quiet: bool = QUIET,
+    debug: bool = DEBUG,
+) -> None:
+    """Estimate the total effect of one variable on another, adjusting for what the graph says."""
+    table = flags.table_options(locals())
+    with open_terminal(quiet, debug) as terminal:
+        from dicd_cli.io.graphs.json import dump_versioned
+        from dicd_cli.queries.effect_text import render
+
+        if out := None if out == STANDARD_STREAM else out:
+            check_writable(out)
+            format = format or ("json" if out.lower().endswith(".json") else None)
+        found = dicd_cli.effect(
+            graph,
+            data,
+            env_col,
+            cause=cause,
+            on=on,
+            reference=reference,
+            treated=treated,
+            seed=seed,
+            **table,
+        )
+        terminal.remark(found.notes, found.warnings)
+        text = dump_versioned(found.to_dict()) if format == "json" else render(found)
+        terminal.deliver(text, out, graph, *data)

@@ -1,0 +1,161 @@
+"""From a dataset and an adjustment set to the rows and covariates that an effect is estimated on.
+
+Beside the set, the covariates hold the environment, and what the variables owe to time and to their
+clusters. Rows that lack an adjusted value are left out, and the rest weighted to stand for them.
+Where that would lose most rows, the gaps are imputed instead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.clusters import contrasted, group_means, independent_units
+from dicd_cli.data.contrasts import Splitter
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import FEWEST_ROWS
+from dicd_cli.data.schema import Variable
+from dicd_cli.data.series import labels_of
+from dicd_cli.errors import InputError
+from dicd_cli.model.nuisance import CrossFit, deal_folds
+from dicd_cli.model.treatment import Study
+from dicd_cli.wording import counted, quoted
+
+_LEAST_COMPLETE = 0.5  # of the rows that have the cause and the outcome
+_MOST_COPIES, _MOST_COPIED_ROWS = 5, 50_000
+_LEAST_CHANCE = 0.05  # of being complete, which bounds a row's weight
+
+# So many of the largest environments get an indicator. The means of the rest stand for them.
+_MOST_INDICATORS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """`levels` are the cause's places among its own, the reference first. A number has none."""
+
+    dataset: Dataset
+    cause: Variable
+    outcome: Variable
+    levels: Sequence[int]
+    seed: int
+
+    def is_imputed(self, adjusted: Sequence[str]) -> bool:
+        return bool(self._complete(adjusted).sum() < _LEAST_COMPLETE * self._complete(()).sum())
+
+    def rows(self, adjusted: Sequence[str]) -> Mask:
+        return self._complete(() if self.is_imputed(adjusted) else adjusted)
+
+    def studies(self, adjusted: Sequence[str]) -> list[Study]:
+        """One for each imputation."""
+        if (count := int((rows := self.rows(adjusted)).sum())) < FEWEST_ROWS:
+            raise InputError(
+                f"{quoted(self.cause.name)} and {quoted(self.outcome.name)} are seen together in"
+                f" {counted(count, 'usable row')}, and an effect needs {FEWEST_ROWS}."
+            )
+        copies = int(np.clip(_MOST_COPIED_ROWS // count, 1, _MOST_COPIES))
+        tables = self.dataset.completions[: copies if self.is_imputed(adjusted) else 1]
+        weights = self._weights(rows)
+        return [self._study(table, adjusted, rows, weights) for table in tables]
+
+    def plain_slopes(self, adjusted: Sequence[str]) -> Floats:
+        """By least squares. They tell quickly which sets would give the most unlike answers."""
+        products, owners = self._products
+        causes, outcomes = owners == self.cause.name, owners == self.outcome.name
+        given = causes | np.isin(owners, adjusted)
+        slopes = np.linalg.lstsq(products[np.ix_(given, given)], products[np.ix_(given, outcomes)])
+        return np.asarray(slopes[0][causes[given]].ravel())
+
+    @cached_property
+    def _products(self) -> tuple[Floats, Floats]:
+        """The correlations of all inputs within groups, and the name of each one's variable."""
+        blocks = [self._inputs(self.dataset.values, [name]) for name in self.dataset.variables]
+        table = np.hstack(blocks)
+        table -= group_means(table, self._groups)[self._groups]
+        table /= np.abs(table).max(axis=0) + 1e-300
+        return table.T @ table, np.repeat(self.dataset.variables, [x.shape[1] for x in blocks])
+
+    @cached_property
+    def is_within_clusters(self) -> bool:
+        return self.dataset.clusters is not None and self.cause.name not in self.dataset.constants
+
+    @cached_property
+    def _groups(self) -> Places:
+        dataset = self.dataset
+        return contrasted(dataset) if self.is_within_clusters else dataset.environment_of_row
+
+    def _complete(self, adjusted: Sequence[str]) -> Mask:
+        names = (self.cause.name, self.outcome.name, *adjusted)
+        columns = np.concatenate([self.dataset.columns_of(name) for name in names])
+        return np.asarray(~np.isnan(self.dataset.cells[:, columns]).any(axis=1))
+
+    def _inputs(self, table: Floats, names: Sequence[str]) -> Floats:
+        dataset, blocks = self.dataset, [table[:, :0]]
+        for name in names:
+            own, cells = dataset.schema[dataset.variables.index(name)], dataset.columns_of(name)
+            is_number = own.kind != "nominal"
+            blocks.append(table[:, cells] if is_number else own.inputs(table[:, cells[0]]))
+        return np.hstack(blocks)
+
+    @cached_property
+    def _indicators(self) -> Floats:
+        environments = self.dataset.environment_of_row
+        largest = np.argsort(-np.bincount(environments), kind="stable")[1 : _MOST_INDICATORS + 1]
+        return np.asarray(environments[:, None] == largest, float)
+
+    def _weights(self, rows: Mask) -> Floats:
+        """The inverse of each row's chance to be among them, given the variables with no gaps."""
+        if rows.all():
+            return np.ones(len(rows))
+        dataset = self.dataset
+        gappy = dataset.variable_of_column[np.isnan(dataset.cells).any(axis=0)]
+        whole = [name for place, name in enumerate(dataset.variables) if place not in gappy]
+        covariates = np.hstack([self._inputs(dataset.cells, whole), self._indicators])
+        rng, even = np.random.default_rng(self.seed), np.ones(len(rows))
+        folds = deal_folds(independent_units(dataset), rows.astype(np.intp), rng)
+        fit = CrossFit(covariates, rows[:, None].astype(float), even, folds, self.seed)
+        chances = fit.chances(rows)
+        return np.asarray(1 / chances[rows].clip(_LEAST_CHANCE * rows.mean()))
+
+    def _study(self, table: Floats, adjusted: Sequence[str], rows: Mask, weights: Floats) -> Study:
+        dataset, groups = self.dataset, labels_of(self._groups[rows])
+        cause, outcome = (table[rows, dataset.columns.index(x.name)] for x in self._ends)
+        covariates = [self._inputs(table, adjusted)[rows], self._indicators[rows]]
+        units = blocks = independent_units(dataset)[rows]
+        if self.is_within_clusters or len(dataset.environments) > _MOST_INDICATORS + 1:
+            # Mundlak's device. A group's means would give away its held-out rows, so it stays in
+            # one fold. Those of the outcome's earlier values would give away the outcome.
+            blocks = groups if len(np.unique(groups)) > _MOST_INDICATORS else units
+            sources = {each.name: each.source for each in dataset.schema}
+            others = [name for name in adjusted if sources[name] != self.outcome.name]
+            inputs = self._inputs(table, [self.cause.name, *others])[rows]
+            covariates.append(group_means(inputs, groups)[groups])
+        if dataset.times is not None:
+            covariates.append(self._trends(adjusted)[rows])
+        if self.levels:
+            cause = np.argsort(self.levels)[self.cause.level_of(cause)].astype(float)
+        if self.outcome.kind == "nominal":
+            outcomes = np.asarray(outcome == np.array(self.outcome.codes)[:, None], float)
+        elif self.outcome.kind == "binary":
+            outcomes = np.asarray(outcome == self.outcome.codes[-1], float)[None]
+        else:
+            outcomes = outcome[None]
+        block, levels = np.hstack(covariates), len(self.levels)
+        block, environments = block[:, np.ptp(block, axis=0) > 0], dataset.environment_of_row[rows]
+        return Study(cause, levels, outcomes, block, weights, environments, groups, units, blocks)
+
+    @property
+    def _ends(self) -> tuple[Variable, Variable]:
+        return self.cause, self.outcome
+
+    def _trends(self, adjusted: Sequence[str]) -> Floats:
+        trends, owners = self._all_trends
+        return trends[:, np.isin(owners, [self.cause.name, self.outcome.name, *adjusted])]
+
+    @cached_property
+    def _all_trends(self) -> tuple[Floats, Floats]:
+        """(rows, inputs), and the name of each one's variable."""
+        splitter = Splitter(replace(self.dataset, cells=self.dataset.values, gaps={}))
+        owners = np.array(splitter.dataset.variables)[splitter.owners]
+        return splitter.trends(splitter.dataset.cells), owners

@@ -1,0 +1,1 @@
+"""The questions that a graph is learned for: an effect, and the root cause of a change."""

@@ -1,0 +1,136 @@
+"""`root_cause`: where a change between a run's table and a new one started."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Unpack
+
+from dicd_cli.choices import check_amount
+from dicd_cli.data.options import EnvCol, TableOptions
+from dicd_cli.discovery import saved_model, saved_norms
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike, check_writable
+from dicd_cli.io.loading import check_spares_inputs, load_graph, saved_run
+from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.notes import Note, messages
+from dicd_cli.queries.new_table import read_like
+from dicd_cli.queries.origins_ranking import rank
+from dicd_cli.queries.origins_result import NOTABLE_SIZE, Origin, RootCause
+from dicd_cli.wording import aligned, counted, listed, printable, quoted
+
+if TYPE_CHECKING:
+    from dicd_cli.discovery import Discovery
+
+_MOST_LINES = 10
+
+
+def root_cause(
+    run: "Discovery | PathLike",
+    data: TableSource,
+    env_col: EnvCol = None,
+    *,
+    max_shift: float | None = None,
+    out: PathLike | None = None,
+    **table: Unpack[TableOptions],
+) -> RootCause:
+    """Rank the variables by how much their own mechanisms in `data` differ from those of `run`.
+
+    `run` is the result of `discover` on a healthy table, or its folder. The other arguments are
+    the flags of `dicd root-cause`, and those of the table are by default the run's. A size above
+    `max_shift` raises nothing: the result's `passed` is then False. Raises `InputError` for a bad
+    run, table or argument.
+    """
+    if max_shift is not None:
+        check_amount("max_shift", max_shift)
+    if out is not None:
+        _check_picture(out, data)
+    if not (saved := saved_run(run)):
+        what = quoted(run) if isinstance(run, str | Path) else f"A {type(run).__name__}"
+        raise InputError(
+            f"{what} is no run folder, and a graph alone does not say what is usual. Make one with"
+            " `dicd discover HEALTHY_TABLE --out run/`."
+        )
+    if not (model := saved_model(saved)) or not (norms := saved_norms(saved)):
+        raise InputError(
+            "An earlier dicd wrote this run, and did not save what is usual in its table. Run"
+            " `dicd discover` on that table again."
+        )
+    new = read_like(saved, model, norms, data, env_col, table)
+    ranking, notes = rank(load_graph(run), model, norms, new)
+    notes = [*new.notes, *notes]
+    if not ranking:
+        raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
+    least = min(NOTABLE_SIZE, NOTABLE_SIZE if max_shift is None else max_shift)
+    changed = [each for each in ranking if each.size > least or each.kind == "new-level"]
+    if out is not None:
+        notes += _draw(run, out, changed)
+    return RootCause(
+        summary=tuple(_summary(ranking, changed, len(new.names) > 1)),
+        size=ranking[0].size,
+        passed=None if max_shift is None else ranking[0].size <= max_shift,
+        ranking=tuple(ranking),
+        rows=sum(new.rows),
+        environments=tuple(new.names),
+        notes=messages(notes, warnings=False),
+        warnings=messages(notes, warnings=True),
+    )
+
+
+def _check_picture(out: PathLike, data: TableSource) -> None:
+    from dicd_cli.plotting import FORMAT_OF_SUFFIX
+
+    if Path(out).suffix.lower() not in FORMAT_OF_SUFFIX:
+        raise InputError(
+            f"--out is for a picture, so end it in one of {listed(FORMAT_OF_SUFFIX)}. The ranking"
+            " goes to stdout."
+        )
+    check_writable(out)
+    paths = data if isinstance(data, list | tuple) else [data]
+    check_spares_inputs(out, *(each for each in paths if isinstance(each, str | Path)))
+
+
+def _draw(run: "Discovery | PathLike", out: PathLike, changed: Sequence[Origin]) -> Sequence[Note]:
+    from dicd_cli.plotting import make_picture
+
+    marks = {each.variable: f"{each.kind} {_size(each.size)}" for each in reversed(changed)}
+    return make_picture(run, out, marks=dict(reversed(marks.items()))).notes
+
+
+def _summary(
+    ranking: Sequence[Origin], changed: Sequence[Origin], has_environments: bool
+) -> Iterator[str]:
+    first = (changed or ranking)[0]
+    where = f" in {quoted(first.environment)}" * has_environments
+    if not first.size:
+        yield "No mechanism has changed by more than chance."
+        return
+    finding = f"{quoted(first.variable)}{where}, which {first.detail} (size {_size(first.size)})."
+    if not changed:
+        yield f"No mechanism has changed by much. The most is in {finding}"
+        return
+    yield f"The likeliest origin is {finding}"
+    if first.together_with:
+        yield f"It goes together with {listed(first.together_with)}: check those too."
+    named = {first.variable, *first.together_with}
+    if others := [x for x in dict.fromkeys(each.variable for each in changed) if x not in named]:
+        yield f"Also changed, given their causes: {listed(others)}."
+
+
+def render(found: RootCause) -> str:
+    """The summary, and the first of the ranking that have changed beyond chance."""
+    lines = list(found.summary)
+    if shown := [each for each in found.ranking if each.size]:
+        rows = [
+            [x.variable, x.environment, x.kind, _size(x.size), f"{x.p:.1g}", x.detail]
+            for x in shown[:_MOST_LINES]
+        ]
+        table = [["variable", "environment", "kind", "size", "p", ""], *rows]
+        if len(found.environments) == 1:
+            table = [[name, *rest] for name, _, *rest in table]
+        lines += ["", *aligned([list(map(printable, row)) for row in table], ("size", "p"))]
+        rest = len(shown) - _MOST_LINES
+        lines += [f"--format json has {counted(rest, 'smaller change')} more."] * (rest > 0)
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _size(size: float) -> str:
+    return f"{size:.{2 if size < 10 else 0}f}"
