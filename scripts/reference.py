@@ -52,7 +52,8 @@ def _section(command: TyperCommand) -> Iterator[str]:
             yield _row(f"`{_usage(each, typer.Context(command))}`", _with_code(_meaning(each)))
         yield ""
     if command.name != "discover" and "Table" in panels:
-        yield "It also takes [the flags for tables, dependent rows and text](#dicd-discover), except `--group`.\n"
+        flags = "[the flags for tables, dependent rows and text](#dicd-discover)"
+        yield f"It also takes {flags}, except `--group`.\n"
 
 
 def _usage(parameter: TyperArgument | TyperOption, context: typer.Context) -> str:

@@ -143,7 +143,10 @@ def _slope(
     explained, spent = (slopes**2 * variances).sum(axis=1), is_used.sum(axis=1)
     noise = np.maximum(covariances.diagonal(axis1=1, axis2=2)[:, width:] - explained, 1)
     spreads = noise[:, None] / (errors.new[:, None, None] * variances) + 1 / errors.all
-    statistic, count = (slopes**2 / spreads).sum(axis=1).max(axis=1), np.maximum(spent, 1)
+    statistic, count = (
+        (slopes**2 / spreads / norm.unevenness).sum(axis=1).max(axis=1),
+        np.maximum(spent, 1),
+    )
     p = fdtrc(count, np.maximum(errors.new - 1 - spent, 1), statistic / count) * explained.shape[1]
     size = np.sqrt(explained.max(axis=1))
     from_zero = means[:, None, :inputs] + (norm.origins / norm.scales)[:inputs]

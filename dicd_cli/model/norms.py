@@ -59,6 +59,7 @@ class Norm:
     bounds: Floats  # (2, E, C)
     spreads: Floats  # (2, E, C)
     kurtosis: float  # beyond a Gaussian's
+    unevenness: float  # the most by which uneven noise swells the variance of a slope
     correlation: float  # of two rows of one cluster or block of time
 
 
@@ -199,7 +200,8 @@ def _norm(
         np.linalg.pinv(within[:width, :width], NEGLIGIBLE, hermitian=True) @ within[:width] @ own
     )
     own[:width] = shared[:width] = -slopes
-    left = (table - means[environments]) @ own
+    table -= means[environments]
+    left = table @ own
     freedom = np.maximum(rows - 1 - width * rows / len(table), 0)[:, None]
     squares = np.array([np.bincount(environments, each**2, count) for each in left.T], float).T
     floor = _ROUNDING**2 if is_computed else NEGLIGIBLE**2
@@ -228,6 +230,7 @@ def _norm(
         bounds * size,
         np.array([least * (not is_discrete and not is_computed), most]) * size,
         max(kurtosis, 0) * (not is_discrete),
+        _unevenness(table[:, : len(family.is_other)], standard),
         correlation,
     )
 
@@ -239,6 +242,13 @@ def _deviations(squares: Floats, freedom: Floats, floor: float) -> tuple[Floats,
     is_held = variances <= NEGLIGIBLE * usual
     logs = np.log(np.where(is_held, usual, np.maximum(variances, floor)) / usual)
     return np.sqrt(usual * np.exp(logs * freedom / (freedom + _PRIOR_ROWS))), is_held
+
+
+def _unevenness(inputs: Floats, surprises: Floats) -> float:
+    """Both are centred."""
+    inputs, surprises = np.square(inputs), np.square(surprises)
+    even = np.outer(inputs.mean(axis=0), surprises.sum(axis=0)) + NEGLIGIBLE
+    return float((inputs.T @ surprises / even).max(initial=1))
 
 
 def _extremes(values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """From a dataset and an adjustment set to the rows and covariates that an effect is estimated on.
 
-Beside the set, the covariates hold the environment, and what the variables owe to time and to their
-clusters. Rows that lack an adjusted value are left out, and the rest weighted to stand for them.
+Beside the set, the covariates hold the environment, and what the variables owe to time.
+Rows that lack an adjusted value are left out, and the rest weighted to stand for them.
 Where that would lose most rows, the gaps are imputed instead.
 """
 
@@ -25,10 +25,13 @@ from dicd_cli.wording import counted, quoted
 
 _LEAST_COMPLETE = 0.5  # of the rows that have the cause and the outcome
 _MOST_COPIES, _MOST_COPIED_ROWS = 5, 50_000
+# In a small table the luck of the folds matters, so they are dealt again, to so many rows in all.
+_MOST_DEALS, _DEALT_ROWS = 3, 6000
 _LEAST_CHANCE = 0.05  # of being complete, which bounds a row's weight
 
-# So many of the largest environments get an indicator. The means of the rest stand for them.
+# So many of the largest environments get an indicator.
 _MOST_INDICATORS = 20
+_LARGE_GROUP = 30  # In fewer rows, the share that has a level gives away each row's own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +51,7 @@ class Design:
         return self._complete(() if self.is_imputed(adjusted) else adjusted)
 
     def studies(self, adjusted: Sequence[str]) -> list[Study]:
-        """One for each imputation."""
+        """One for each imputation, or else for each time that the folds are to be dealt."""
         if (count := int((rows := self.rows(adjusted)).sum())) < FEWEST_ROWS:
             raise InputError(
                 f"{quoted(self.cause.name)} and {quoted(self.outcome.name)} are seen together in"
@@ -57,7 +60,9 @@ class Design:
         copies = int(np.clip(_MOST_COPIED_ROWS // count, 1, _MOST_COPIES))
         tables = self.dataset.completions[: copies if self.is_imputed(adjusted) else 1]
         weights = self._weights(rows)
-        return [self._study(table, adjusted, rows, weights) for table in tables]
+        found = [self._study(table, adjusted, rows, weights) for table in tables]
+        work = count * len(found[0].outcomes) * max(len(self.levels) - 1, 1) ** 2
+        return found if found[1:] else found * int(np.clip(_DEALT_ROWS // work, 1, _MOST_DEALS))
 
     def plain_slopes(self, adjusted: Sequence[str]) -> Floats:
         """By least squares. They tell quickly which sets would give the most unlike answers."""
@@ -122,15 +127,14 @@ class Design:
         dataset, groups = self.dataset, labels_of(self._groups[rows])
         cause, outcome = (table[rows, dataset.columns.index(x.name)] for x in self._ends)
         covariates = [self._inputs(table, adjusted)[rows], self._indicators[rows]]
-        units = blocks = independent_units(dataset)[rows]
-        if self.is_within_clusters or len(dataset.environments) > _MOST_INDICATORS + 1:
-            # Mundlak's device. A group's means would give away its held-out rows, so it stays in
-            # one fold. Those of the outcome's earlier values would give away the outcome.
-            blocks = groups if len(np.unique(groups)) > _MOST_INDICATORS else units
-            sources = {each.name: each.source for each in dataset.schema}
-            others = [name for name in adjusted if sources[name] != self.outcome.name]
-            inputs = self._inputs(table, [self.cause.name, *others])[rows]
-            covariates.append(group_means(inputs, groups)[groups])
+        has_indicators = len(dataset.environments) <= _MOST_INDICATORS + 1
+        has_indicators &= not self.is_within_clusters
+        if self.levels and not has_indicators:  # How often a large group has each level
+            inputs = self._inputs(table, [self.cause.name])[rows]
+            is_large = np.bincount(groups)[:, None] >= _LARGE_GROUP
+            covariates.append(
+                np.where(is_large, group_means(inputs, groups), inputs.mean(0))[groups]
+            )
         if dataset.times is not None:
             covariates.append(self._trends(adjusted)[rows])
         if self.levels:
@@ -143,7 +147,8 @@ class Design:
             outcomes = outcome[None]
         block, levels = np.hstack(covariates), len(self.levels)
         block, environments = block[:, np.ptp(block, axis=0) > 0], dataset.environment_of_row[rows]
-        return Study(cause, levels, outcomes, block, weights, environments, groups, units, blocks)
+        places = environments, groups, independent_units(dataset)[rows]
+        return Study(cause, levels, outcomes, block, weights, *places, has_indicators)
 
     @property
     def _ends(self) -> tuple[Variable, Variable]:

@@ -28,6 +28,7 @@ from dicd_cli.model.nuisance import CrossFit, deal_folds
 # A row overlaps poorly if its chance of some level is under this share of that level's frequency.
 RARELY = 0.1
 
+_FEWEST_GROUPS = 20
 _FEWEST_ROWS = 3  # at each level, for an estimate
 _DIFFERENT = 0.01  # the level at which environments are said to differ
 _PRIOR_ROWS = 10  # of the pooled variance, in that of each environment
@@ -47,7 +48,7 @@ class Study:
     environments: Places
     groups: Places  # whose own levels are no evidence
     units: Places  # that are independent
-    blocks: Places  # whose rows share a fold
+    has_indicators: bool  # whether the covariates tell all groups apart
 
 
 class Estimate(NamedTuple):
@@ -90,7 +91,11 @@ class _Terms(NamedTuple):
 def estimate(study: Study, of_treated: bool, seed: int) -> Findings:
     strata = study.cause.astype(np.intp) * bool(study.levels)
     strata = strata * (study.environments.max() + 1) + study.environments
-    folds = deal_folds(study.blocks, strata, np.random.default_rng(seed))
+    # A level that is estimated from a small group gives its rows away, so they share a fold.
+    is_by_group = not study.has_indicators and study.groups.max() >= _FEWEST_GROUPS
+    folds = deal_folds(
+        study.groups if is_by_group else study.units, strata, np.random.default_rng(seed)
+    )
     ends = np.column_stack([study.cause, *study.outcomes])
     fit = CrossFit(study.covariates, ends, study.weights, folds, seed)
     poor, explained, uncompared = np.zeros(study.levels), 0.0, 0
@@ -142,12 +147,20 @@ def _reweighted(terms: _Terms, environments: Places, by_rows: bool) -> _Terms:
 
 def _of_number(study: Study, fit: CrossFit) -> Iterator[_Terms]:
     groups, weights = study.groups, study.weights
-    s = _centred(study.cause - fit.means(study.cause), groups, weights)
+    cause, *outcomes = _less_levels(study, fit, np.vstack([study.cause, study.outcomes]))
+    s = _centred(cause - fit.means(cause), groups, weights)
     s *= _varies(study.cause, groups)
     alpha, zero = weights * s / (np.abs(s).max() or 1), np.zeros(len(s))
-    for outcome in study.outcomes:
+    for outcome in outcomes:
         r = _centred(outcome - fit.means(outcome), groups, weights)
         yield _Terms(weights, zero, alpha, r, s, zero)
+
+
+def _less_levels(study: Study, fit: CrossFit, targets: Floats) -> Floats:
+    if study.has_indicators:
+        return targets
+    indicators = study.cause == np.arange(1, study.levels)[:, None]
+    return fit.less_levels(targets, indicators.astype(float), study.groups)
 
 
 def _chances(study: Study, fit: CrossFit) -> Floats:
@@ -159,7 +172,8 @@ def _chances(study: Study, fit: CrossFit) -> Floats:
 
 def _of_levels(study: Study, fit: CrossFit, chances: Floats, of_treated: bool) -> Iterator[_Terms]:
     levels, rows = study.cause.astype(np.intp), np.arange(len(study.cause))
-    means = [fit.means_at_levels(outcome, levels) for outcome in study.outcomes]
+    outcomes = _less_levels(study, fit, study.outcomes)
+    means = fit.means_at_levels(outcomes, levels)
     # The floor of Gruber and others (2022), which falls as the rows grow, and here with frequency.
     floors = 5 / np.sqrt(len(rows)) / np.log(len(rows)) * 2 * chances.mean(axis=1)
     own = np.maximum(chances, floors[:, None].clip(None, RARELY))[levels, rows]
@@ -170,7 +184,7 @@ def _of_levels(study: Study, fit: CrossFit, chances: Floats, of_treated: bool) -
         alpha = compared * _centred(np.where(is_level, inverses, -inverses), study.groups, compared)
         population = weights * is_level if of_treated else weights
         s = _centred(is_level * 1.0, study.groups, compared)
-        for outcome, mean in zip(study.outcomes, means, strict=True):
+        for outcome, mean in zip(outcomes, means, strict=True):
             r = _centred(outcome - mean[levels, rows], study.groups, compared)
             reference = outcome - mean[levels, rows] + mean[0]
             yield _Terms(population, mean[level] - mean[0], alpha, r, s, reference)
@@ -232,7 +246,7 @@ def _solve(terms: _Terms, noise: float, study: Study, rows: Places) -> Estimate 
 
 
 def pooled(copies: Sequence[Estimate | None]) -> Estimate | None:
-    """Rubin's rules, for the estimates from several imputations."""
+    """Rubin's rules, for estimates from several imputations, or from several deals of the folds."""
     known = [each for each in copies if each]
     if len(known) < 2:
         return known[0] if known else None

@@ -11,7 +11,8 @@ from dicd_cli.model.norms import Norms
 from dicd_cli.queries.new_table import NewTable
 from dicd_cli.queries.origins_result import Kind
 
-_ABSENT_BY_CHANCE = 0.01  # A column with no value is absent if its usual gaps give that less often.
+# A column with no value is absent if its usual gaps give that less often. One empty cell never is.
+_ABSENT_BY_CHANCE = 1e-6
 _LEAST_SIZE = 0.01  # of a new level, which is a finding however rare it is
 
 
@@ -40,7 +41,8 @@ class ColumnFaults:
         found = np.ones(len(self._rows))
         for name in columns:
             usual = self._usual_gaps(name)
-            chance = np.where(usual < 1, name not in self._table.absent, 1) * usual**self._rows
+            chance = np.maximum(usual, 1 / self._norms.rates[name].rows[-1]) ** self._rows
+            chance *= (usual == 1) | (name not in self._table.absent)
             is_absent = (self._gaps(name) == self._rows) & (chance < _ABSENT_BY_CHANCE)
             found = np.where(is_absent, np.minimum(found, chance), found)
         return found

@@ -27,7 +27,8 @@ from dicd_cli.queries.effect_result import Alternative, Contrast, Effect, Enviro
 from dicd_cli.queries.effect_text import summarise
 from dicd_cli.wording import counted, listed, quoted, suggestion
 
-_MOST_SETS = 5  # that are estimated in full
+# So many adjustment sets are estimated in full, or the second number in a table of more rows.
+_MOST_SETS, _MOST_SETS_IF_LONG, _LONG = 5, 3, 20_000
 
 # Overlap is poor if this share of the rows hardly ever gets some level, or has none to compare
 # with, or if the covariates explain the second share of a numeric cause.
@@ -108,11 +109,12 @@ class _Answer:
         others = [x for x in self._changes if x != self._first and not x.back_doors]
         others *= not self._first.back_doors
         zero, sets = [x for x in others if x.is_zero], [x for x in others if not x.is_zero]
-        if len(sets) >= _MOST_SETS:
+        most = _MOST_SETS if len(self._design.dataset.cells) < _LONG else _MOST_SETS_IF_LONG
+        if len(sets) >= most:
             slopes = np.array([self._design.plain_slopes(x.variables) for x in sets])
             ranks = slopes.argsort(axis=0, kind="stable")
             extremes = np.stack([ranks, ranks[::-1]], axis=-1).ravel().tolist()
-            sets = [sets[place] for place in list(dict.fromkeys(extremes))[: _MOST_SETS - 1]]
+            sets = [sets[place] for place in list(dict.fromkeys(extremes))[: most - 1]]
         return [self._first, *sets, *zero]
 
     def _estimate(self, adjustment: Adjustment) -> Findings:
@@ -121,7 +123,10 @@ class _Answer:
             zero: Estimates = [Estimate(0, 0, 1, 0, np.nan, 0)] * len(self._blanks)
             return Findings(zero, [zero for _ in environments], False, np.zeros(0), 0, 0)
         studies = self._design.studies(self._question.usable(adjustment.variables))
-        copies = [treatment.estimate(each, self._treated, self._design.seed) for each in studies]
+        seeds = np.random.default_rng(self._design.seed).integers(2**31, size=len(studies)).tolist()
+        copies = [
+            treatment.estimate(x, self._treated, y) for x, y in zip(studies, seeds, strict=True)
+        ]
 
         def pooled(parts: Sequence[Estimates]) -> Estimates:
             return list(map(treatment.pooled, zip(*parts, strict=True))) or [None] * len(

@@ -318,9 +318,9 @@ def test_bad_questions_are_refused(rng, flags, message):
 
 def test_a_cause_that_cannot_vary_is_refused(rng):
     table = confounded(rng).assign(site=np.repeat([0, 1], ROWS // 2))
-    with pytest.raises(InputError, match="constant within each environment.*--env-col ''"):
+    with pytest.raises(InputError, match=r"constant within each environment.*--env-col ''"):
         ask(SIMPLE, table.assign(x=table["site"]), "site")
-    with pytest.raises(InputError, match="hardly differs among .* alike in 'z'"):
+    with pytest.raises(InputError, match=r"hardly differs among .* alike in 'z'"):
         ask(SIMPLE, table.assign(x=2 * table["z"]))
 
 
