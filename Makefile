@@ -32,6 +32,7 @@ lint: .venv/.installed
 docs: .venv/.installed
 	$(BIN)/python -m scripts.reference > docs/reference.md
 	$(BIN)/python -m scripts.greenhouse > sample_data/greenhouse.csv
+	$(BIN)/python -m scripts.greenhouse --later > sample_data/greenhouse_later.csv
 	$(BIN)/python -m scripts.cohort > sample_data/cohort.csv
 	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
 	run="$$(mktemp -d)" && trap 'rm -rf "$$run"' EXIT \

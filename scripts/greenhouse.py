@@ -1,4 +1,6 @@
-"""Print the made-up table of the worked example, `sample_data/greenhouse.csv`."""
+"""Print the made-up table `sample_data/greenhouse.csv`, or with --later that of a later season."""
+
+import argparse
 
 import numpy as np
 import pandas as pd
@@ -6,8 +8,9 @@ import pandas as pd
 HOUSES = np.repeat(["north", "east", "south", "west"], 150)
 
 
-def table() -> pd.DataFrame:
-    rng = np.random.default_rng(0)
+def table(later: bool = False) -> pd.DataFrame:
+    """In the later season a pipe leaks in the south house, whose soil is then drier."""
+    rng = np.random.default_rng(int(later))
 
     def noise(deviation: float) -> np.ndarray:
         return rng.normal(0, deviation, len(HOUSES))
@@ -15,7 +18,7 @@ def table() -> pd.DataFrame:
     sunlight = 8 + noise(1.5)
     watering = 3 + 1.0 * (HOUSES == "east") + noise(0.5)
     temperature = 12 + 1.2 * sunlight + noise(1.5)
-    moisture = 45 + 6 * watering - temperature + noise(3)
+    moisture = 45 + 6 * watering - temperature + noise(3) - 9 * later * (HOUSES == "south")
     pests = 4 + 1.5 * temperature - 10 * (HOUSES == "west") + noise(4)
     height = 20 + 4 * sunlight + 1.5 * moisture + noise(6)
     harvest = 900 + 9 * height - 14 * pests + noise(90)
@@ -31,8 +34,10 @@ def table() -> pd.DataFrame:
         "height": height,
         "harvest": harvest,
     }
-    return pd.DataFrame(columns).round(1)
+    return pd.DataFrame(columns).round(1)[:: 3 if later else 1]
 
 
 if __name__ == "__main__":
-    print(table().to_csv(index=False, lineterminator="\n"), end="")
+    parser = argparse.ArgumentParser("python -m scripts.greenhouse", description=__doc__)
+    parser.add_argument("--later", action="store_true")
+    print(table(parser.parse_args().later).to_csv(index=False, lineterminator="\n"), end="")

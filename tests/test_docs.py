@@ -69,6 +69,7 @@ def test_the_python_examples_run(page, shell, capsys):
 def test_the_generated_files_are_current():
     assert read("docs/reference.md") == reference.page(), "Run `make docs`."
     scripts = {"greenhouse": greenhouse.table, "cohort": cohort.table, "cohort_truth": cohort.truth}
+    scripts["greenhouse_later"] = lambda: greenhouse.table(later=True)
     for name, table in scripts.items():
         assert read(f"sample_data/{name}.csv") == table().to_csv(index=False, lineterminator="\n")
 

@@ -179,6 +179,7 @@ def command(
             narrator = _Narrator(terminal, out, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)
         narrator.finished(result)
+        terminal.remark([_DIRECT] * _has_weights(result.graph))
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
         try:
@@ -189,7 +190,6 @@ def command(
             if format == "table":
                 terminal.result(render_edge_table(result.graph))
             else:
-                terminal.remark([_DIRECT] * _has_weights(result.graph))
                 terminal.result(render_graph(result.graph, format, result.report))
 
 
@@ -290,7 +290,6 @@ def render_edge_table(graph: "Graph") -> str:
     isolated = [printable(name) for name in summary.nodes if name not in joined]
     if isolated:
         lines.append(f"No edges: {', '.join(isolated)}")
-    lines += [_DIRECT] * _has_weights(graph)
     return "".join(f"{line}\n" for line in lines)
 
 

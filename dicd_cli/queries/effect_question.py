@@ -1,8 +1,10 @@
 """The question that `effect` is asked: its graph, its two ends, and the columns that it needs."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+
+import numpy as np
 
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.indicators import indicators_of
@@ -26,6 +28,8 @@ _BESIDE_THE_POINT = (
     *("skew", "piled-values", "computed-column", "no-effect"),
 )
 
+_OFTEN_SEEN = 0.7  # A variable that fewer rows have is adjusted for only if it must be.
+
 _CONSTANT = "constant"  # how the reason starts for which such a column is left out
 
 
@@ -44,53 +48,97 @@ class Question:
 
 def pose(graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str) -> Question:
     """Reads the table. A node that it lacks is an unmeasured variable."""
-    source, groups = table.table, run.section("groups") if run else {}
-    header = source.variables if isinstance(source, Dataset) else source.header
-    header = [*header, *(source.left_out if isinstance(source, Dataset) else ())]
-    whole, notes = _with_ends(graph, run, header, cause.strip(), on.strip())
-    cause, on = cause.strip(), on.strip()
-
-    def variable(node: str) -> str:
-        return split_lag(node)[0] if is_lagged(graph) else node
-
-    merged = {x["name"]: x.get("indicators") for x in run.entries("variables")} if run else {}
-    absent = [
-        name
-        for name in variables_of(graph)
-        if name not in (*header, *groups) and not _is_merged(name, header, merged.get(name))
-    ]
-    unmeasured = {node for node in whole.nodes if variable(node) in absent}
-    for end in {cause, on} & unmeasured:
+    source, cause, on = table.table, cause.strip(), on.strip()
+    header = [*source.variables, *source.left_out] if isinstance(source, Dataset) else source.header
+    graph, notes = _with_ends(graph, run, header, cause, on)
+    poser = _Poser(graph, run, table, cause, on)
+    absent = _absent(graph, run, header)
+    for end in {poser.variable(cause), on}.intersection(absent):
         raise InputError(f"The table has no column {quoted(end)}. {suggestion(end, header)}")
     if lacking := [name for name in absent if name not in named_latents(graph)]:
         message = f"The table has no column {listed(lacking)}, so the graph's node is unmeasured."
         notes.append(warning("unmeasured", f"{message} {suggestion(lacking[0], header)}", lacking))
 
-    readings = find_readings(whole, cause, on, unmeasured)
-    needed = {cause, on}.union(*(each.variables for each in readings.distinct))
-    # The neighbours of the two ends may tell why a row has a gap.
-    near = {
-        x for e in whole.edges for x in (e.source, e.target) if {cause, on} & {e.source, e.target}
-    }
-    wanted = {variable(name) for name in needed | (near & {*whole.nodes} - unmeasured)}
-    options = table.options.copy()
-    if not isinstance(source, Dataset):
-        lags = max(split_lag(name)[1] for name in needed) if is_lagged(graph) else 0
-        if str(options.get("lags")) in ("None", "auto") or int(options["lags"] or 0) < lags:
-            options["lags"] = lags or None
-        options["group"] = {name: groups[name] for name in groups if name in wanted}
-        wanted = wanted.union(*(groups.get(name, ()) for name in wanted))
-    scope = Scope(takes_computed=True)
-    dataset = as_dataset(source, table.env_col, options, wanted, scope=scope, apart=graph.nodes)
+    dataset = poser.read(readings := poser.readings(absent))
+    avoided: list[str] = []
+    for name in _seldom_seen(dataset, {*map(poser.variable, readings.first.variables)}):
+        other = poser.readings([*absent, *avoided, name])
+        if name not in (poser.variable(cause), on) and _are_as_good(other, readings):
+            avoided, readings = [*avoided, name], other
+    if avoided:
+        dataset = poser.read(readings)
+        message = f"The adjustment does without {listed(avoided)}, which many rows lack."
+        notes.append(note("avoided", message, avoided))
 
+    needed = poser.needed(readings)
     for name in sorted(needed.difference(dataset.variables)):
-        _check_left_out(name, variable(name), dataset, is_end=name in (cause, on))
+        _check_left_out(name, poser.variable(name), dataset, is_end=name in (cause, on))
     ends = [dataset.schema[dataset.variables.index(name)] for name in (cause, on)]
     for name in (each.name for each in ends if each.is_group):
         raise InputError(f"{quoted(name)} is a group of columns, which has no one unit.")
-    notes += _of_table(dataset, {variable(name) for name in needed})
-    notes += _of_delays(graph, cause, on)
+    notes += [*_of_table(dataset, {*map(poser.variable, needed)}), *_of_delays(graph, cause, on)]
     return Question(dataset, ends[0], ends[1], readings, [*table.notes, *notes])
+
+
+class _Poser:
+    def __init__(
+        self, graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str
+    ) -> None:
+        self._graph, self._table, self._ends = graph, table, (cause, on)
+        self._groups = run.section("groups") if run else {}
+        # A latent's arrows point down by the model's assumption, and so are not in doubt.
+        latents, hidden = set(named_latents(graph)), run.hidden_edges(graph.nodes) if run else ()
+        edges = tuple(Edge(x.source, x.target) if x.source in latents else x for x in graph.edges)
+        self._whole = replace(graph, edges=(*edges, *hidden))
+        if is_lagged(graph):
+            self._whole = unrolled(self._whole, split_lag(cause)[1])
+
+    def variable(self, node: str) -> str:
+        return split_lag(node)[0] if is_lagged(self._graph) else node
+
+    def readings(self, absent: Collection[str]) -> Readings:
+        unmeasured = {node for node in self._whole.nodes if self.variable(node) in absent}
+        return find_readings(self._whole, *self._ends, unmeasured)
+
+    def needed(self, readings: Readings) -> set[str]:
+        return {*self._ends}.union(*(each.variables for each in readings.distinct))
+
+    def read(self, readings: Readings) -> Dataset:
+        """With the neighbours of the two ends, which may tell why a row has a gap."""
+        (source, env_col, options, _), needed = self._table, self.needed(readings)
+        pairs = ({edge.source, edge.target} for edge in self._graph.edges)
+        near = needed.union(*(pair for pair in pairs if not pair.isdisjoint(self._ends)))
+        wanted, options, groups = {*map(self.variable, near)}, options.copy(), self._groups
+        if not isinstance(source, Dataset):
+            lags = max(split_lag(name)[1] for name in needed) if is_lagged(self._graph) else 0
+            options["lags"] = lags or None
+            options["group"] = {name: groups[name] for name in groups if name in wanted}
+            wanted = wanted.union(*(groups.get(name, ()) for name in wanted))
+        scope = Scope(takes_computed=True)
+        return as_dataset(source, env_col, options, wanted, scope=scope, apart=self._graph.nodes)
+
+
+def _absent(graph: Graph, run: SavedRun | None, header: Sequence[str]) -> list[str]:
+    present = {*header, *(run.section("groups") if run else ())}
+    merged = {x["name"]: x.get("indicators") for x in run.entries("variables")} if run else {}
+    names = (name for name in variables_of(graph) if name not in present)
+    return [name for name in names if not _is_merged(name, header, merged.get(name))]
+
+
+def _seldom_seen(dataset: Dataset, names: Collection[str]) -> Iterator[str]:
+    """Those that many rows lack, or a whole environment."""
+    for name, cells in dataset.by_column().items():
+        if name in names and name in dataset.gaps:
+            seen = np.bincount(dataset.environment_of_row, ~np.isnan(cells))
+            if not seen.all() or seen.sum() < _OFTEN_SEEN * len(cells):
+                yield name
+
+
+def _are_as_good(readings: Readings, former: Readings) -> bool:
+    """Whether they open no back door, and leave no more in doubt."""
+    pairs = zip(readings.adjustments.values(), former.adjustments.values(), strict=True)
+    are_alike = all((x.back_doors, x.doubts) == (y.back_doors, y.doubts) for x, y in pairs)
+    return are_alike and len(readings.distinct) <= len(former.distinct)
 
 
 def _is_merged(name: str, header: Sequence[str], indicators: Sequence[str] | None) -> bool:
@@ -103,8 +151,8 @@ def _is_merged(name: str, header: Sequence[str], indicators: Sequence[str] | Non
 def _with_ends(
     graph: Graph, run: SavedRun | None, header: Sequence[str], cause: str, on: str
 ) -> tuple[Graph, list[Note]]:
-    """With the run's hidden causes, and with all steps back to that of the cause."""
-    variable, lag = split_lag(cause) if is_lagged(graph) else (cause, 0)
+    """An edge list may lack one of the two, for it omits isolated nodes."""
+    variable = split_lag(cause)[0] if is_lagged(graph) else cause
     if cause == on:
         raise InputError(f"--cause and --on are both {quoted(on)}. Name two variables.")
     known, notes = variables_of(graph), []
@@ -120,12 +168,7 @@ def _with_ends(
         graph = replace(graph, nodes=(*graph.nodes, name))
         message = f"The graph has no edge at {quoted(name)}, so it is taken to have no causes."
         notes.append(note("isolated", message, [name]))
-    hidden = run.hidden_edges(graph.nodes) if run else ()
-    # A latent's arrows point down by the model's assumption, and so are not in doubt.
-    latents = set(named_latents(graph))
-    edges = tuple(Edge(x.source, x.target) if x.source in latents else x for x in graph.edges)
-    whole = replace(graph, edges=(*edges, *hidden))
-    return unrolled(whole, lag) if is_lagged(graph) else whole, notes
+    return graph, notes
 
 
 def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> None:

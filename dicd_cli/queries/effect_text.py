@@ -65,7 +65,9 @@ def _finding(effect: Effect, design: Design, contrast: Contrast) -> str:
     if contrast.e_value is not None and (base := contrast.reference_mean) is not None:
         action += f", from {base:.1%} to {base + value:.1%}"
     starts = ["as the arrows are drawn"] * (effect.status == "ambiguous")
-    starts += [f"among those with {quoted(contrast.level)}"] * (effect.estimand == "treated")
+    starts += [f"among the rows that have {quoted(contrast.level)}"] * (
+        effect.estimand == "treated"
+    )
     start = ", ".join(starts or ["on average"])
     sentence = f"{start[0].upper()}{start[1:]}, {change} {action}"
     interval = f"{show(contrast.low, '+')} to {show(contrast.high, '+')}"
@@ -101,8 +103,7 @@ def _ambiguity(effect: Effect, has_doubts: bool) -> Iterator[str]:
         if not each.effects:
             yield f"{_supposing(each)}, no adjustment gives the effect, and it may lie elsewhere."
         elif len(each.effects) == 1 and (only := each.effects[0]).estimate is not None:
-            found = _Figures(only)(only.estimate, "+") if only.rows else "0"
-            yield f"{_supposing(each)}, it is {found}."
+            yield f"{_supposing(each)}, it is {_Figures(only)(only.estimate, '+')}."
     if has_doubts:
         yield "Some directions would let a hidden cause confound it, and it may then lie elsewhere."
     yield (
@@ -121,11 +122,10 @@ def _supposing(alternative: Alternative) -> str:
 def _sensitivity(effect: Effect) -> Iterator[str]:
     """Of the contrast that is hardest to explain away."""
     best = max(effect.effects, key=lambda each: each.robustness or 0)
-    what = (
-        "it" if len(effect.effects) == 1 else f"the firmest of these, {printable(best.contrast)},"
-    )
+    firmest = f"away the firmest of these ({printable(best.contrast)})"
     needs = (
-        f"To explain {what} away, an unmeasured confounder would have to account for"
+        f"To explain {firmest if effect.effects[1:] else 'it away'}, an unmeasured confounder"
+        " would have to account for"
         f" {_share(best.robustness)} of the remaining variance of both variables"
     )
     if best.robustness_of_interval:
@@ -152,6 +152,8 @@ class _Figures:
         if value is None:
             return ""
         rounded = round(value * self._factor, self._decimals) + 0.0
+        if not value:
+            return "0"
         if abs(self._decimals) > 8:
             return f"{rounded:{sign}.4g}"
         return f"{rounded:{sign},.{max(self._decimals, 0)}f}"

@@ -65,7 +65,7 @@ def test_the_total_effect_can_have_the_other_sign_than_the_direct_one(dicd, rng)
         "--format",
         "table",
     )
-    assert "direct effect" in run.stdout
+    assert "A weight is a direct effect" in run.stderr
     done = dicd("effect", "run", "--data", "t.csv", "--cause", "x", "--on", "y", "--format", "json")
     found = json.loads(done.stdout)
     assert (found["status"], found["adjusted_for"]) == ("identified", ["z"])
@@ -221,6 +221,15 @@ def test_gaps_that_follow_the_outcome_do_not_bias(rng):
     )
     found = ask(SIMPLE, table)
     assert holds(found.effects[0], 1, 0.15) and found.rows == table["z"].count()
+
+
+def test_a_variable_that_most_rows_lack_is_used_only_if_it_must_be(rng):
+    table = confounded(rng).assign(
+        p=np.where(rng.random(ROWS) < 0.4, np.nan, rng.normal(size=ROWS))
+    )
+    found = ask(graph_of("z>x", "z>y", "x>y", "p>y"), table)
+    assert (found.adjusted_for, found.rows) == (("z",), ROWS)
+    assert ask(all_confound(["z", "p"], "x", "y"), table).adjusted_for == ("z", "p")
 
 
 def test_gaps_are_imputed_where_few_rows_are_complete(rng):
