@@ -20,7 +20,7 @@ CURVES: Sequence[Callable[[np.ndarray], np.ndarray]] = (
     lambda z: 1.5 * np.cos(1.5 * z),
 )
 TRUE_EFFECT = 1.0
-TABLES = 200
+TABLES = 100
 
 
 def all_confound(covariates: Sequence[str], cause: str, on: str) -> Graph:
@@ -60,6 +60,7 @@ def coverage() -> Rows:
     settings = {
         "2,000 rows, 5 covariates": {"rows": 2000, "covariates": 5},
         "1,000 rows, 20 covariates": {"rows": 1000, "covariates": 20},
+        "300 rows, 5 covariates": {"rows": 300, "covariates": 5},
         "2,000 rows, 20% gaps in two confounders": {"rows": 2000, "covariates": 5, "gaps": 0.2},
         "250 clusters of 8 rows": {"rows": 2000, "covariates": 5, "cluster": 8},
     }

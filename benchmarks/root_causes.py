@@ -60,9 +60,15 @@ def z_scores(healthy: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
 
 def planted_changes() -> Rows:
     yield ["Ranked first", "dicd", "z-score", "DoWhy"]
-    sample = simulations.draw(TABLES, variables=50, rows=HEALTHY_ROWS + NEW_ROWS)
+    yield from _planted_in("", CHANGES)
+    sparse = {"Level, by 1 deviation": ("level", 1, NEW_ROWS)}
+    yield from _planted_in(", with one site and 50 edges", sparse, environments=1, degree=1)
+
+
+def _planted_in(label: str, changes: dict[str, tuple[str, int, int]], **recipe: int) -> Rows:
+    sample = simulations.draw(TABLES, variables=50, rows=HEALTHY_ROWS + NEW_ROWS, **recipe)
     runs = [discover(split(each)[0], "site") for each in sample]
-    for name, (kind, amount, rows) in CHANGES.items():
+    for name, (kind, amount, rows) in changes.items():
         hits, rng = [], np.random.default_rng(simulations.scope.first_seed)
         for simulation, run in list(zip(sample, runs, strict=True)) * CHANGES_PER_TABLE:
             origin, new = planted(simulation, kind, amount, rng)
@@ -74,9 +80,9 @@ def planted_changes() -> Rows:
                 dowhy_peer.anomaly_scores(run.graph, *tables).idxmax(),
             ]
             hits.append([first == origin for first in firsts])
-        yield [name, *(f"{share:.0%}" for share in np.mean(hits, axis=0))]
+        yield [name + label, *(f"{share:.0%}" for share in np.mean(hits, axis=0))]
     sizes = [root_cause(run, split(each)[1]).size for run, each in zip(runs, sample, strict=True)]
-    yield ["No change: the largest size", f"{max(sizes):.2f}", "", ""]
+    yield [f"No change{label}: the largest size", f"{max(sizes):.2f}", "", ""]
 
 
 def tennessee(folder: Path) -> Rows:

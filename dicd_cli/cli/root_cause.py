@@ -67,6 +67,6 @@ def command(
         if found.passed is False:
             name = quoted(found.ranking[0].variable)
             terminal.error(
-                f"{name} has changed by {found.size:g}, above --max-shift {max_shift:g}."
+                f"{name} has changed by {found.size:.3g}, above --max-shift {max_shift:g}."
             )
             raise typer.Exit(EXIT_GATE_MISSED)

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from dicd_cli.choices import check_amount
+from dicd_cli.choices import check_amount, is_unknown
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
-from dicd_cli.io.loading import check_spares_inputs, load_graph, saved_run
+from dicd_cli.graph.graph import Graph, edge_ends
+from dicd_cli.io.loading import check_spares_inputs, saved_run
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
 from dicd_cli.queries.new_table import read_like
@@ -55,7 +56,7 @@ def root_cause(
             " `dicd discover` on that table again."
         )
     new = read_like(saved, model, norms, data, env_col, table)
-    ranking, notes = rank(load_graph(run), model, norms, new)
+    ranking, notes = rank(graph := saved.graph(), model, norms, new)
     notes = [*new.notes, *notes]
     if not ranking:
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
@@ -64,7 +65,7 @@ def root_cause(
     if out is not None:
         notes += _draw(run, out, changed)
     return RootCause(
-        summary=tuple(_summary(ranking, changed, len(new.names) > 1)),
+        summary=tuple(_summary(ranking, changed, graph, len(new.names) > 1)),
         size=ranking[0].size,
         passed=None if max_shift is None else ranking[0].size <= max_shift,
         ranking=tuple(ranking),
@@ -96,7 +97,7 @@ def _draw(run: "Discovery | PathLike", out: PathLike, changed: Sequence[Origin])
 
 
 def _summary(
-    ranking: Sequence[Origin], changed: Sequence[Origin], has_environments: bool
+    ranking: Sequence[Origin], changed: Sequence[Origin], graph: Graph, has_environments: bool
 ) -> Iterator[str]:
     first = (changed or ranking)[0]
     where = f" in {quoted(first.environment)}" * has_environments
@@ -111,6 +112,11 @@ def _summary(
     if first.together_with:
         yield f"It goes together with {listed(first.together_with)}: check those too."
     named = {first.variable, *first.together_with}
+    open_ends = [edge_ends(edge) for edge in graph.edges if is_unknown(edge.direction)]
+    beside = (x.variable for x in changed if x.environment == first.environment)
+    if rivals := [x for x in beside if x not in named and {x, first.variable} in open_ends]:
+        yield f"It may have started at {listed(rivals)} instead: the arrow between is not identified."
+    named.update(rivals)
     if others := [x for x in dict.fromkeys(each.variable for each in changed) if x not in named]:
         yield f"Also changed, given their causes: {listed(others)}."
 

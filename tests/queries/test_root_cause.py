@@ -87,6 +87,13 @@ def test_healthy_tables_of_any_length_rarely_have_a_size(run):
     assert root_cause(run, chain(100_000, 1)).size < 0.1
 
 
+def test_a_change_at_an_arrow_that_may_be_wrong_names_both_ends():
+    found = root_cause(discover(chain()[["a", "b"]]), chain(seed=1).assign(a=lambda x: x["a"] + 3))
+    if found.ranking[1].size == 0:  # The arrow points at `a`, and explains this change alone.
+        found = root_cause(discover(chain()[["a", "b"]]), chain(seed=1, level=3))
+    assert f"may have started at '{found.ranking[1].variable}'" in found.summary[1]
+
+
 def test_one_row_is_enough(run):
     found = root_cause(run, chain(1, 1, level=8))
     assert changed(found) == [("b", "level")] and found.rows == 1
