@@ -10,7 +10,7 @@ from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
-from dicd_cli.io.loading import check_spares_inputs, saved_run
+from dicd_cli.io.loading import check_spares_inputs, load_graph, saved_run
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
 from dicd_cli.queries.new_table import read_like
@@ -56,7 +56,7 @@ def root_cause(
             " `dicd discover` on that table again."
         )
     new = read_like(saved, model, norms, data, env_col, table)
-    ranking, notes = rank(graph := saved.graph(), model, norms, new)
+    ranking, notes = rank(graph := load_graph(run), model, norms, new)
     notes = [*new.notes, *notes]
     if not ranking:
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
@@ -115,7 +115,7 @@ def _summary(
     open_ends = [edge_ends(edge) for edge in graph.edges if is_unknown(edge.direction)]
     beside = (x.variable for x in changed if x.environment == first.environment)
     if rivals := [x for x in beside if x not in named and {x, first.variable} in open_ends]:
-        yield f"It may have started at {listed(rivals)} instead: the arrow between is not identified."
+        yield f"It may have started at {listed(rivals)}, for that arrow is not identified."
     named.update(rivals)
     if others := [x for x in dict.fromkeys(each.variable for each in changed) if x not in named]:
         yield f"Also changed, given their causes: {listed(others)}."

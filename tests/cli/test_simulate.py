@@ -99,6 +99,7 @@ def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
         *made,
         "README.md",
         "greenhouse.csv",
+        "greenhouse_later.csv",
         "cohort.csv",
         "cohort_truth.csv",
     }

@@ -88,9 +88,7 @@ def test_healthy_tables_of_any_length_rarely_have_a_size(run):
 
 
 def test_a_change_at_an_arrow_that_may_be_wrong_names_both_ends():
-    found = root_cause(discover(chain()[["a", "b"]]), chain(seed=1).assign(a=lambda x: x["a"] + 3))
-    if found.ranking[1].size == 0:  # The arrow points at `a`, and explains this change alone.
-        found = root_cause(discover(chain()[["a", "b"]]), chain(seed=1, level=3))
+    found = root_cause(discover(chain()[["a", "b"]]), chain(seed=1, a=3, level=-6))
     assert f"may have started at '{found.ranking[1].variable}'" in found.summary[1]
 
 
