@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import networkx as nx
+import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from dicd_cli import Graph
 from dicd_cli.wording import split_lag
@@ -42,8 +44,14 @@ def effect(
     return float(found.value), None if interval is None else (*map(float, interval),)
 
 
-def anomaly_scores(graph: Graph, healthy: pd.DataFrame, new: pd.DataFrame) -> pd.Series:
-    """The mean of each variable's, under linear mechanisms with additive noise."""
+def anomaly_scores(
+    graph: Graph, healthy: pd.DataFrame, new: pd.DataFrame, *, by_row: bool = False
+) -> pd.Series:
+    """The mean of each variable's, under linear mechanisms with additive noise.
+
+    `gcm.anomaly_scores` draws each row's distribution `by_row`. Its scorer gives the same on the
+    mechanisms' noise, hundreds of times sooner.
+    """
     from dowhy import gcm
 
     gcm.config.disable_progress_bars()
@@ -51,10 +59,25 @@ def anomaly_scores(graph: Graph, healthy: pd.DataFrame, new: pd.DataFrame) -> pd
     for node, parents in digraph.in_degree:
         linear = gcm.AdditiveNoiseModel(gcm.ml.create_linear_regressor())
         model.set_causal_mechanism(node, linear if parents else gcm.EmpiricalDistribution())
-    with _quiet():
-        gcm.fit(model, _with_lags(healthy, graph))
-        scores = gcm.anomaly_scores(model, _with_lags(new, graph))
-    return pd.Series({name: own.mean() for name, own in scores.items() if name in healthy})
+    tables = [_with_lags(each, graph) for each in (healthy, new)]
+
+    def noise(node: str, table: pd.DataFrame) -> np.ndarray:
+        if not (parents := sorted(digraph.predecessors(node))):
+            return table[node].to_numpy()
+        own = model.causal_mechanism(node)
+        return own.estimate_noise(table[node].to_numpy(), table[parents].to_numpy())
+
+    def scores_of(node: str) -> np.ndarray:
+        scorer = gcm.RescaledMedianCDFQuantileScorer()
+        scorer.fit(noise(node, tables[0]))
+        return scorer.score(noise(node, tables[1]))
+
+    with _quiet(), threadpool_limits(1):  # Its many small products are far slower in threads.
+        gcm.fit(model, tables[0])
+        scores = (
+            gcm.anomaly_scores(model, tables[1]) if by_row else {x: scores_of(x) for x in healthy}
+        )
+    return pd.Series({name: scores[name].mean() for name in healthy})
 
 
 def _digraph(graph: Graph) -> nx.DiGraph:

@@ -32,7 +32,11 @@ def by_size() -> Rows:
                     "effect", graph_file, "--data", data, "--cause", "x", "--on", "y", "-q"
                 )
                 theirs = partial(dowhy_peer.effect, graph, table, "x", "y", dowhy_peer.LINEAR)
-                yield [f"`effect`, {kind} cause", f"{rows:,}", *_cells(ours, theirs, rows)]
+                yield [
+                    f"`effect`, {kind} cause",
+                    f"{rows:,}",
+                    *_cells(ours, theirs, rows == ROWS[0]),
+                ]
         for rows in (200, *ROWS):
             (drawn,) = simulations.draw(1, variables=COLUMNS, rows=[HEALTHY_ROWS + rows])
             healthy, new = drawn.data[:HEALTHY_ROWS], drawn.data[HEALTHY_ROWS:]
@@ -40,13 +44,13 @@ def by_size() -> Rows:
             new.to_parquet(data, index=False)
             ours = measured("root-cause", run, "--data", data, "-q")
             tables: list[pd.DataFrame] = [each.drop(columns="site") for each in (healthy, new)]
-            theirs = partial(dowhy_peer.anomaly_scores, found.graph, *tables)
-            yield ["`root-cause`", f"{rows:,}", *_cells(ours, theirs, rows)]
+            theirs = partial(dowhy_peer.anomaly_scores, found.graph, *tables, by_row=True)
+            yield ["`root-cause`", f"{rows:,}", *_cells(ours, theirs, rows < ROWS[0])]
 
 
-def _cells(ours: tuple[float, float], theirs: Callable[[], object], rows: int) -> list[str]:
+def _cells(ours: tuple[float, float], theirs: Callable[[], object], runs_peer: bool) -> list[str]:
     cells = [f"{ours[0]:.1f}", f"{ours[1]:.0f}"]
-    if rows > ROWS[0]:
+    if not runs_peer:
         return [*cells, ""]
     import dowhy.gcm  # noqa: F401 (its import is not timed)
 

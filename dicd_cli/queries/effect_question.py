@@ -25,7 +25,7 @@ from dicd_cli.wording import lagged_name, listed, pasteable, quoted, split_lag, 
 _BESIDE_THE_POINT = (
     *("one-environment", "some-small-environments", "small-environments", "held-constant"),
     *("kinds", "coded-words", "recoded", "gaps", "seldom-together", "lags", "few-rows"),
-    *("skew", "piled-values", "computed-column", "no-effect"),
+    *("skew", "piled-values", "computed-column", "no-effect", "sampled"),
 )
 
 _OFTEN_SEEN = 0.7  # A variable that fewer rows have is adjusted for only if it must be.
@@ -184,6 +184,9 @@ def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> Non
 
 
 def _of_table(dataset: Dataset, used: set[str]) -> Iterator[Note]:
+    if dataset.is_sampled:
+        sample = f"a seeded sample of {len(dataset.cells):,} of the {dataset.rows_used:,} rows"
+        yield note("sampled", f"The estimate uses {sample}. --sample N keeps more.")
     others = set(dataset.columns) - used
     for each in dataset.note_records:
         if each.code not in _BESIDE_THE_POINT and not (each.columns and {*each.columns} <= others):
