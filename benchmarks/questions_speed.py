@@ -38,7 +38,9 @@ def by_size() -> Rows:
                     *_cells(ours, theirs, rows == ROWS[0]),
                 ]
         for rows in (200, *ROWS):
-            (drawn,) = simulations.draw(1, variables=COLUMNS, rows=[HEALTHY_ROWS + rows])
+            (drawn,) = simulations.draw(
+                1, variables=COLUMNS, environments=1, rows=HEALTHY_ROWS + rows
+            )
             healthy, new = drawn.data[:HEALTHY_ROWS], drawn.data[HEALTHY_ROWS:]
             (found := discover(healthy, "site")).save(run)
             new.to_parquet(data, index=False)
