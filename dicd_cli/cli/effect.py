@@ -25,7 +25,9 @@ def command(
         "PATH", "The table to estimate on: a file or folder. Repeatable.", default=...
     ),
     cause: str = _QUESTION.option(
-        "NAME", "The variable to change. With lags, x[t-2] is x two steps earlier.", default=...
+        "NAME",
+        "The variable to change. With lags, it may be an earlier value, named as in the graph.",
+        default=...,
     ),
     on: str = _QUESTION.option("NAME", "The outcome.", default=...),
     reference: str | None = _QUESTION.option(
@@ -35,7 +37,9 @@ def command(
         "The effect on the treated: on the rows that have a level other than the reference.",
         "--treated",
     ),
-    seed: int = _QUESTION.option("N", "Deals the rows into folds.", default=DEFAULT_SEED),
+    seed: int = _QUESTION.option(
+        "N", "Seeds the folds of the cross-fitting.", default=DEFAULT_SEED
+    ),
     env_col: list[str] | None = flags.ENV_COL,
     na: list[str] | None = flags.NA,
     type: list[str] | None = flags.TYPE,

@@ -18,7 +18,9 @@ _QUESTION = Panel("Question")
 
 def command(
     run: str = typer.Argument(
-        metavar="RUN", help="The folder of a run on healthy data. Its table flags are the defaults."
+        metavar="RUN",
+        help="The folder of a run on healthy data. Its table flags are the defaults, and its"
+        " --type, --transform, --site-scale and --lags cannot be changed.",
     ),
     data: list[str] = _QUESTION.option(
         "PATH", "The new table: a file, a folder, or - for stdin. Repeatable.", default=...
@@ -48,7 +50,8 @@ def command(
         "Sentences and the largest changes, or the whole ranking as JSON.", default="table"
     ),
     out: str | None = OUTPUT.option(
-        "FILE", "Also draw the graph with the changed variables marked: .svg, .png, .pdf or .dot."
+        "FILE",
+        "Also draw the graph with the changed variables marked: .svg, .png, .pdf, .dot or .html.",
     ),
     quiet: bool = QUIET,
     debug: bool = DEBUG,
@@ -65,8 +68,8 @@ def command(
             terminal.say(f"Wrote {quoted(out)}.")
         terminal.result(dump_versioned(found.to_dict()) if format == "json" else render(found))
         if found.passed is False:
-            name = quoted(found.ranking[0].variable)
+            name, size = quoted(found.ranking[0].variable), round(found.size, 2)
             terminal.error(
-                f"{name} has changed by {found.size:.3g}, above --max-shift {max_shift:g}."
+                f"The change in {name} has size {size:g}, above --max-shift {max_shift:g}."
             )
             raise typer.Exit(EXIT_GATE_MISSED)

@@ -35,12 +35,12 @@ def rows_by_environment(environment_of_row: Places) -> list[Places]:
     return np.split(keys.argsort(kind="stable"), counts.cumsum()[:-1])[1:]
 
 
-def even_sample(environment_of_row: Places, rows: int) -> Places:
+def even_sample(environment_of_row: Places, rows: int, least: int = _LEAST_QUOTA) -> Places:
     """About so many rows, from every environment. Small ones are kept whole."""
     counts = np.bincount(environment_of_row)
     if counts.sum() <= rows:
         return np.arange(counts.sum())
-    rng, quota = np.random.default_rng(0), max(rows // len(counts), _LEAST_QUOTA)
+    rng, quota = np.random.default_rng(0), max(rows // len(counts), least)
     members = rows_by_environment(environment_of_row)
     return np.concatenate([rng.choice(own, min(quota, len(own)), replace=False) for own in members])
 

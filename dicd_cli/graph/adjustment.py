@@ -22,7 +22,7 @@ from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.wording import abridged, quoted
 
 # Enough for every way to direct ten arrows. Past it, those with the fewest changes are tried.
-MOST_READINGS = 1024
+MOST_ORIENTATIONS = 1024
 
 Change = Literal["reversed", "confounded"]  # The latter has a hidden cause in the arrow's place.
 Changes = frozenset[tuple[Edge, Change]]
@@ -36,7 +36,7 @@ class Adjustment(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Readings:
+class Orientations:
     """Of a graph. The first has the fewest changes, and so is the graph as drawn if that can be."""
 
     adjustments: Mapping[Changes, Adjustment]
@@ -66,17 +66,19 @@ class Readings:
         return tuple(dict.fromkeys((*arrows, *self.first.doubts)))
 
 
-def find_readings(graph: Graph, cause: str, outcome: str, unmeasured: Collection[str]) -> Readings:
+def find_orientations(
+    graph: Graph, cause: str, outcome: str, unmeasured: Collection[str]
+) -> Orientations:
     """Raises `InputError` if the graph has a cycle that bears on the effect."""
     question = _Question(graph, cause, outcome, unmeasured)
     every = _changes(question.at_cause)
-    tried = list(islice(every, MOST_READINGS))
+    tried = list(islice(every, MOST_ORIENTATIONS))
     if not (are_all := next(every, None) is None):
         for end in ("source", "target"):  # all of them into the cause, and all out of it
             turned = (x for x in question.at_cause if getattr(x, end) == cause and not x.lag)
             tried.append(frozenset((edge, "reversed") for edge in turned))
     found = {changes: own for changes in tried if (own := question.adjustment(changes))}
-    return Readings(found, are_all)
+    return Orientations(found, are_all)
 
 
 def _changes(arrows: Sequence[Edge]) -> Iterator[Changes]:

@@ -3,14 +3,15 @@
 Every size is √(2 D), for the Kullback-Leibler divergence D of a new row from the norm, given its
 parents. So it is the shift of level, in deviations of the noise, that would be as easy to see.
 
-    level    the mean surprise
-    slope    the root mean square of the surprises' regression on the parents
+    level    the mean residual
+    slope    the root mean square of the residuals' regression on the parents
     spread   √(ρ² − 1 − 2 log ρ), for the ratio ρ of deviations
 
 A size is then cut by what chance alone could give. It is 0 unless it is significant among all the
 tests that are made, and the cut vanishes as the evidence grows.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from scipy.special import fdtr, fdtrc, ndtri, stdtr
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.model.norms import NEGLIGIBLE, Norm
-from dicd_cli.model.surprises import Family, moments_by
+from dicd_cli.model.scoring import Family, moments_by
 
 # A mechanism is known only near the parents' values that it was fitted on. So many deviations away,
 # its own error is taken to be as large as its noise.
@@ -50,6 +51,9 @@ class Drift(NamedTuple):
     rows: Floats
     pivots: Mask  # whether the slopes turn about 0, and so account for the level
     is_partial: Mask  # whether some parent was lacking, so that only the level is judged
+    level_for: Callable[
+        [Floats], Change
+    ]  # what `level` would be for other (environments, 1) shifts
 
 
 def measure(
@@ -58,7 +62,7 @@ def measure(
     """The rows' `environments` rise, and `known` has the place of each one among the norm's."""
     width, count = family.terms.shape[1], len(known)
     terms = (family.terms - norm.origins[:width]) / norm.scales[:width]
-    corrected, own = family.surprises - terms @ norm.slopes.T, known[environments]
+    corrected, own = family.residuals - terms @ norm.slopes.T, known[environments]
     table = np.vstack([terms.T, (corrected / norm.units[own]).T]).T.clip(-_FARTHEST, _FARTHEST)
     is_whole = ~np.isnan(table.sum(axis=1))
     if not is_whole.all():
@@ -73,14 +77,16 @@ def measure(
     bounds = norm.bounds[:, known] / norm.units[known]
     shifts = means[:, width:] - means[:, width:].clip(*bounds)
     distances = _distances(means[:, :width] - norm.means[known, :width], norm.covariance)
-    level = errors.level(shifts, distances)
     spread = errors.spread(variances, (norm.spreads[:, known] / norm.units[known]) ** 2, freedom)
     pivots = (np.abs(shifts - pivots) < np.abs(shifts) / 2).all(axis=1)
     trust = _trust(norm, np.flatnonzero(family.is_other), means, scatters, errors)
-    level, slope, spread = (
-        each._replace(size=each.size * trust) for each in (level, slope, spread)
-    )
+    slope, spread = (each._replace(size=each.size * trust) for each in (slope, spread))
 
+    def level_for(shifts: Floats) -> Change:
+        own = errors.level(shifts, distances)
+        return own._replace(size=own.size * trust)
+
+    level = level_for(shifts)
     is_partial = np.zeros(count, bool)
     values = (family.values - norm.origins[width:]) / norm.scales[width:]
     for place in np.flatnonzero(rows == 0).tolist():
@@ -89,19 +95,19 @@ def measure(
             is_partial[place], rows[place] = True, found[0]
             for figures, figure in zip(level, found[1], strict=True):
                 figures[place] = figure[0]
-    return Drift(level, slope, spread, rows, pivots, is_partial)
+    return Drift(level, slope, spread, rows, pivots, is_partial, level_for)
 
 
 class _Errors:
     """What chance gives, in environments of so many rows, with the errors of the norm itself."""
 
     def __init__(self, norm: Norm, rows: Floats, known: Places, unit_rows: float) -> None:
-        def worth(rows: Floats) -> Floats:
+        def effective(rows: Floats) -> Floats:
             rows = np.maximum(rows, 1)
             return np.asarray(rows / (1 + (np.minimum(rows, unit_rows) - 1) * norm.correlation))
 
-        self.rows, self.new, self.known = rows, worth(rows), known
-        self.old, self.all = worth(norm.rows[known]), float(worth(norm.rows[-1:])[0])
+        self.rows, self.new, self.known = rows, effective(rows), known
+        self.old, self.all = effective(norm.rows[known]), float(effective(norm.rows[-1:])[0])
         self._kurtosis = norm.kurtosis
 
     def level(self, shifts: Floats, distances: Floats) -> Change:

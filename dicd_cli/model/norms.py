@@ -1,4 +1,4 @@
-"""How the surprises varied in the table that was fitted: all that a new table is compared with.
+"""How the residuals varied in the table that was fitted: all that a new table is compared with.
 
 They are measured, not taken from the model. So whatever the model gets wrong in the same way in
 both tables, such as heavy tails or a cluster's own level, counts as usual.
@@ -15,24 +15,27 @@ from typing import Any
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.baselines import Adjusted
 from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.rescaling import Rescaling
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.schema import Variable
+from dicd_cli.data.series import labels_of, positions
 from dicd_cli.data.trends import period_of
 from dicd_cli.model.curves import mean_and_scale
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.saving import plain, restored
-from dicd_cli.model.surprises import Clock, Family, Scorer, moments_by
+from dicd_cli.model.scoring import Clock, Family, Scorer, moments_by
 
 # The sample has so many cells, within these rows. A level's error is then under 0.02 deviations.
 _CELLS, _ROWS = 500_000, (3000, 20_000)
+_STRETCH = 50  # consecutive rows
 
 _MOST_HARMONICS, _ROWS_PER_HARMONIC = 6, 60
 _PRIOR_ROWS = 3  # of the usual deviation, in the logarithm of each environment's
+_TIES = 0.05  # A column has ties if this share of its values repeat the last.
 _ODD_ENVIRONMENTS = 0.05  # at either end, that an unseen one may not resemble
 
 # A computed column may stray by this share of its deviation, as it does if it is saved rounded.
@@ -44,7 +47,7 @@ NEGLIGIBLE = 1e-12  # of a variance
 class Norm:
     """Of one node, with T terms and C channels, in E environments and the unseen one.
 
-    Terms and values are in standard units, by `origins` and `scales`. A surprise is corrected by
+    Terms and values are in standard units, by `origins` and `scales`. A residual is corrected by
     its regression on the terms, and is usual if its mean lies between its two `bounds`, and its
     deviation between its two `spreads`.
     """
@@ -70,6 +73,7 @@ class Rates:
     rows: Floats
     gaps: Floats
     repeats: Floats
+    longest: int  # run of one value, where it has several
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +108,8 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
     """The model was fitted on the `adjusted` rows of the `recorded` table."""
     places = {name: place for place, name in enumerate(model.environments)}
     known = np.array([places.get(each.name, -1) for each in recorded.environments])
-    rows = even_sample(
-        recorded.environment_of_row, int(np.clip(_CELLS // len(model.schema), *_ROWS))
-    )
-    rows = np.sort(rows[known[recorded.environment_of_row[rows]] >= 0])
+    rows = _sample(recorded, int(np.clip(_CELLS // len(model.schema), *_ROWS)))
+    rows = rows[known[recorded.environment_of_row[rows]] >= 0]
     rows = rows[recorded.environment_of_row[rows].argsort(kind="stable")]
     environments, count = known[recorded.environment_of_row[rows]], len(places)
 
@@ -133,7 +135,7 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
     nodes: dict[str, Norm] = {}
     for name in (*model.mechanisms, *sources):
         family = own.family(name)
-        elsewhere = shared.family(name).surprises if shared else family.surprises
+        elsewhere = shared.family(name).residuals if shared else family.residuals
         is_discrete = name not in sources and model.mechanisms[name].kind != "continuous"
         norm = _norm(
             family, elsewhere, environments, count, units[rows], name in sources, is_discrete
@@ -141,6 +143,16 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
         nodes |= {name: norm} if norm else {}
     unit_rows = float(np.square(np.bincount(units)).sum() / len(units))
     return Norms(present, sources, recorded.rescalings, baselines, clock, unit_rows, nodes, rates)
+
+
+def _sample(dataset: Dataset, rows: int) -> Places:
+    """About so many, in whole stretches, so that repeats and correlations show."""
+    environments = dataset.environment_of_row
+    stretches = labels_of(environments, positions(environments) // _STRETCH)
+    owners = np.empty(stretches.max() + 1, np.intp)
+    owners[stretches] = environments
+    chosen = even_sample(owners, rows // _STRETCH, least=2)
+    return np.flatnonzero(np.isin(stretches, chosen) | (len(environments) <= rows))
 
 
 def _units(dataset: Dataset) -> Places:
@@ -162,11 +174,16 @@ def _clock(dataset: Dataset, functions: Sequence[str]) -> Clock:
 
 
 def _rates(cells: Floats, environments: Places, count: int) -> Rates:
+    """The rows are environment after environment."""
     seen, own = cells[~np.isnan(cells)], environments[~np.isnan(cells)]
     is_repeat = (seen[1:] == seen[:-1]) & (own[1:] == own[:-1])
-    rows = np.bincount(environments, minlength=count)
-    counts = rows, rows - np.bincount(own, minlength=count), np.bincount(own[1:], is_repeat, count)
-    return Rates(*(np.append(each, each.sum()).astype(float) for each in counts))
+    rows, values = (np.bincount(each, minlength=count) for each in (environments, own))
+    counts = rows, rows - values, np.bincount(own[1:], is_repeat, count)
+    starts = np.flatnonzero(np.append(len(seen) > 0, ~is_repeat))
+    runs = np.diff(starts, append=len(seen))
+    longest = int(runs[runs < values[own[starts]]].max(initial=1))
+    first, second, third = (np.append(each, each.sum()).astype(float) for each in counts)
+    return Rates(first, second, third, longest)
 
 
 def _norm(
@@ -178,9 +195,9 @@ def _norm(
     is_computed: bool,
     is_discrete: bool,
 ) -> Norm | None:
-    """`elsewhere` are the surprises under the shared mechanism. None if too few rows are whole."""
+    """`elsewhere` are the residuals under the shared mechanism. None if too few rows are whole."""
     width, channels = family.terms.shape[1], family.values.shape[1]
-    table = np.vstack([family.terms.T, family.values.T, family.surprises.T, elsewhere.T]).T
+    table = np.vstack([family.terms.T, family.values.T, family.residuals.T, elsewhere.T]).T
     if not (is_whole := np.isfinite(table).all(axis=1)).all():
         table, environments, units = table[is_whole], environments[is_whole], units[is_whole]
     if len(table) <= len(np.unique(environments)) + 2:
@@ -194,7 +211,7 @@ def _norm(
     centre = rows @ means / len(table)
     means[rows == 0] = centre
 
-    # Each column of these turns a row of the table into a corrected surprise.
+    # Each column of these turns a row of the table into a corrected residual.
     own, shared = np.split(np.eye(len(within))[:, width + channels :], 2, axis=1)
     slopes = (
         np.linalg.pinv(within[:width, :width], NEGLIGIBLE, hermitian=True) @ within[:width] @ own
@@ -205,8 +222,9 @@ def _norm(
     freedom = np.maximum(rows - 1 - width * rows / len(table), 0)[:, None]
     squares = np.array([np.bincount(environments, each**2, count) for each in left.T], float).T
     floor = _ROUNDING**2 if is_computed else NEGLIGIBLE**2
-    noise, is_held = _deviations(squares, freedom, floor)
-    spreads = _deviations(((scatters @ shared) * shared).sum(axis=1), freedom, floor)[0]
+    is_held = scatters.diagonal(axis1=1, axis2=2)[:, width : width + channels] <= NEGLIGIBLE
+    noise = _deviations(squares, freedom * ~is_held, floor)
+    spreads = _deviations(((scatters @ shared) * shared).sum(axis=1), freedom, floor)
     standard = left / noise[environments]
     correlation = _intraclass(standard, units)
     kurtosis = float(np.mean(standard**4) / (np.mean(standard**2) + NEGLIGIBLE) ** 2 - 3)
@@ -214,41 +232,47 @@ def _norm(
     levels, is_used = means @ shared, rows >= np.median(rows) / 2
     total = np.sqrt((rows @ (np.square(levels - centre @ shared) + spreads**2)) / len(table))
     usual, (least, most) = np.median(noise[is_used], axis=0), _extremes(spreads[is_used])
-    least = np.vstack([noise * ~is_held, least * ~is_held.any(axis=0)]) * np.sqrt(1 - correlation)
+    # A short stretch lacks what its rows share. Values with ties may even be all the same.
+    has_ties = is_discrete or is_computed or _has_ties(family.values[is_whole, 0])
+    least = np.vstack([noise * ~is_held, least * ~is_held.any(axis=0)])
+    least *= 0 if has_ties else np.sqrt(1 - correlation)
     most, noise = np.vstack([noise, np.maximum(most, total)]), np.vstack([noise, usual])
     if is_discrete:  # Its scores have a deviation of up to 1, as the parents have it.
         noise, most = np.maximum(noise, 1), np.maximum(most, 1)
     bounds = np.array([np.vstack([means @ own, each]) for each in _extremes(levels[is_used])])
     return Norm(
-        np.append(rows, len(table)),
-        origins,
-        scales,
-        np.vstack([means, centre])[:, : width + channels],
-        within[: width + channels, : width + channels],
-        (slopes * size).T,
-        noise * size,
-        bounds * size,
-        np.array([least * (not is_discrete and not is_computed), most]) * size,
-        max(kurtosis, 0) * (not is_discrete),
-        _unevenness(table[:, : len(family.is_other)], standard),
-        correlation,
+        rows=np.append(rows, len(table)),
+        origins=origins,
+        scales=scales,
+        means=np.vstack([means, centre])[:, : width + channels],
+        covariance=within[: width + channels, : width + channels],
+        slopes=(slopes * size).T,
+        units=noise * size,
+        bounds=bounds * size,
+        spreads=np.array([least, most]) * size,
+        kurtosis=0 if is_discrete else max(kurtosis, 0),
+        unevenness=_unevenness(table[:, : len(family.is_other)], standard),
+        correlation=correlation,
     )
 
 
-def _deviations(squares: Floats, freedom: Floats, floor: float) -> tuple[Floats, Mask]:
-    """(environments, channels), and where there is no noise, so that the usual one stands in."""
-    usual = np.maximum(squares.sum(axis=0) / max(freedom.sum(), 1), floor)
+def _has_ties(values: Floats) -> bool:
+    return bool(np.mean(values[1:] == values[:-1]) > _TIES)
+
+
+def _deviations(squares: Floats, freedom: Floats, floor: float) -> Floats:
+    """(environments, channels). The usual one stands in where an environment shows no noise."""
+    usual = np.maximum((squares * (freedom > 0)).sum(axis=0) / freedom.sum(axis=0).clip(1), floor)
     variances = squares / np.maximum(freedom, 1)
-    is_held = variances <= NEGLIGIBLE * usual
-    logs = np.log(np.where(is_held, usual, np.maximum(variances, floor)) / usual)
-    return np.sqrt(usual * np.exp(logs * freedom / (freedom + _PRIOR_ROWS))), is_held
+    logs = np.log(np.where(variances > NEGLIGIBLE * usual, variances.clip(floor), usual) / usual)
+    return np.asarray(np.sqrt(usual * np.exp(logs * freedom / (freedom + _PRIOR_ROWS))))
 
 
-def _unevenness(inputs: Floats, surprises: Floats) -> float:
+def _unevenness(inputs: Floats, residuals: Floats) -> float:
     """Both are centred."""
-    inputs, surprises = np.square(inputs), np.square(surprises)
-    even = np.outer(inputs.mean(axis=0), surprises.sum(axis=0)) + NEGLIGIBLE
-    return float((inputs.T @ surprises / even).max(initial=1))
+    inputs, residuals = np.square(inputs), np.square(residuals)
+    even = np.outer(inputs.mean(axis=0), residuals.sum(axis=0)) + NEGLIGIBLE
+    return float((inputs.T @ residuals / even).max(initial=1))
 
 
 def _extremes(values: Floats) -> Floats:

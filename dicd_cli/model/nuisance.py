@@ -21,9 +21,10 @@ from dicd_cli.model.curves import mean_and_scale
 
 # A long table has rows enough in two folds, and a fit takes at most so many.
 _FOLDS, _FOLDS_IF_LONG, _LONG, _MOST_ROWS = 5, 2, 20_000, 40_000
-_FEWEST_UNITS = 10  # With fewer clusters, the rows themselves are dealt out.
+_FEWEST_UNITS = 10  # With fewer clusters, the rows themselves go into folds.
 _FEWEST_ROWS, _ROWS_FOR_TREES = 10, 200
 
+# Small trees that stop early: they only mend what the smooth fit leaves.
 _TREES = {
     "max_iter": 200,
     "max_leaf_nodes": 8,
@@ -36,7 +37,7 @@ _TREES = {
 _INVERSE_PENALTIES = 0.03, 10, 1  # of the two logistic lines, and of the logistic curves
 
 
-def deal_folds(units: Places, strata: Places, rng: np.random.Generator) -> Places:
+def assign_folds(units: Places, strata: Places, rng: np.random.Generator) -> Places:
     """(rows,). A unit stays together, and those that start in one stratum are spread evenly."""
     units = np.unique(units, return_inverse=True)[1]
     units = units if units.max() + 1 >= _FEWEST_UNITS else np.arange(len(units))
@@ -87,14 +88,14 @@ class CrossFit:
         """(rows,)"""
         return self._stacked(self._held_out(is_level, self._everywhere), is_level.astype(float))
 
-    def means_at_levels(self, targets: Floats, levels: Places) -> Floats:
+    def means_at_levels(self, targets: Floats, levels: Places, count: int) -> Floats:
         """(targets, levels, rows): the mean that each row would have at each level.
 
         The learners are fitted with a step for each level, and then to what is left at each level.
         """
         means, scales = mean_and_scale(targets.T)
         targets = ((targets.T - means) / scales).T
-        are_level = levels == np.arange(count := levels.max() + 1)[:, None]
+        are_level = levels == np.arange(count)[:, None]
         rows = random_rows(len(levels), _MOST_ROWS // 2)
         terms = np.vstack([are_level[1:, rows], self._features[:, rows]])
         whole = LeastSquares(terms, np.arange(len(rows)), self._weights[rows])
@@ -102,9 +103,9 @@ class CrossFit:
         steps = [np.append(0, whole.selected(x[rows], given)[: count - 1]) for x in targets]
         pairs = zip(targets, steps, strict=True)
         shared = [self.means(target - own[levels]) for target, own in pairs]
-        found = np.empty((len(targets), *are_level.shape))
-        for level, is_level in enumerate(are_level):
-            fits = self._prepared(is_level)
+        found = np.zeros((len(targets), *are_level.shape))
+        for level in np.unique(levels):
+            fits = self._prepared(is_level := are_level[level])
             for place, (target, common) in enumerate(zip(targets, shared, strict=True)):
                 left = self._held_out(target - common, fits)
                 own = np.column_stack([np.full(len(left), steps[place][level]), left])

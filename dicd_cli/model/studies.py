@@ -19,14 +19,14 @@ from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.series import labels_of
 from dicd_cli.errors import InputError
-from dicd_cli.model.nuisance import CrossFit, deal_folds
+from dicd_cli.model.nuisance import CrossFit, assign_folds
 from dicd_cli.model.treatment import Study
 from dicd_cli.wording import counted, quoted
 
 _LEAST_COMPLETE = 0.5  # of the rows that have the cause and the outcome
 _MOST_COPIES, _MOST_COPIED_ROWS = 5, 50_000
-# In a small table the luck of the folds matters, so they are dealt again, to so many rows in all.
-_MOST_DEALS, _DEALT_ROWS = 3, 6000
+# In a small table the luck of the folds matters, so they are drawn again, to so many rows in all.
+_MOST_SPLITS, _SPLIT_ROWS = 3, 6000
 _LEAST_CHANCE = 0.05  # of being complete, which bounds a row's weight
 
 # So many of the largest environments get an indicator.
@@ -51,18 +51,43 @@ class Design:
         return self._complete(() if self.is_imputed(adjusted) else adjusted)
 
     def studies(self, adjusted: Sequence[str]) -> list[Study]:
-        """One for each imputation, or else for each time that the folds are to be dealt."""
+        """One for each imputation, or else for each time that the folds are drawn."""
         if (count := int((rows := self.rows(adjusted)).sum())) < FEWEST_ROWS:
             raise InputError(
                 f"{quoted(self.cause.name)} and {quoted(self.outcome.name)} are seen together in"
                 f" {counted(count, 'usable row')}, and an effect needs {FEWEST_ROWS}."
             )
+        self._check_varies(rows)
         copies = int(np.clip(_MOST_COPIED_ROWS // count, 1, _MOST_COPIES))
         tables = self.dataset.completions[: copies if self.is_imputed(adjusted) else 1]
         weights = self._weights(rows)
         found = [self._study(table, adjusted, rows, weights) for table in tables]
         work = count * len(found[0].outcomes) * max(len(self.levels) - 1, 1) ** 2
-        return found if found[1:] else found * int(np.clip(_DEALT_ROWS // work, 1, _MOST_DEALS))
+        return found if found[1:] else found * int(np.clip(_SPLIT_ROWS // work, 1, _MOST_SPLITS))
+
+    def _check_varies(self, rows: Mask) -> None:
+        columns, cause = self.dataset.by_column(), self.cause
+        for each in (x for x in self._ends if not np.ptp(columns[x.name][rows])):
+            raise InputError(
+                f"{quoted(each.name)} has one value in the rows that have all that the effect"
+                " needs, so there is nothing to compare."
+            )
+        if self.levels and cause.codes[self.levels[0]] not in columns[cause.name][rows]:
+            raise InputError(
+                f"No row with {quoted(cause.levels[self.levels[0]])} in {quoted(cause.name)} has"
+                " all that the effect needs. Name another level in --reference."
+            )
+
+    def fewest_events(self, adjusted: Sequence[str]) -> int | None:
+        """The fewest rows with one level of the cause and one of the outcome, if both have some."""
+        if not self.levels or self.outcome.kind not in ("binary", "nominal"):
+            return None
+        columns, rows = self.dataset.by_column(), self.rows(adjusted)
+        causes, outcomes = (labels_of(columns[each.name][rows]) for each in self._ends)
+        width = outcomes.max() + 1
+        return int(
+            np.bincount(causes * width + outcomes, minlength=(causes.max() + 1) * width).min()
+        )
 
     def plain_slopes(self, adjusted: Sequence[str]) -> Floats:
         """By least squares. They tell quickly which sets would give the most unlike answers."""
@@ -83,7 +108,9 @@ class Design:
 
     @cached_property
     def is_within_clusters(self) -> bool:
-        return self.dataset.clusters is not None and self.cause.name not in self.dataset.constants
+        return self.dataset.clusters is not None and {x.name for x in self._ends}.isdisjoint(
+            self.dataset.constants
+        )
 
     @cached_property
     def _groups(self) -> Places:
@@ -118,7 +145,7 @@ class Design:
         whole = [name for place, name in enumerate(dataset.variables) if place not in gappy]
         covariates = np.hstack([self._inputs(dataset.cells, whole), self._indicators])
         rng, even = np.random.default_rng(self.seed), np.ones(len(rows))
-        folds = deal_folds(independent_units(dataset), rows.astype(np.intp), rng)
+        folds = assign_folds(independent_units(dataset), rows.astype(np.intp), rng)
         fit = CrossFit(covariates, rows[:, None].astype(float), even, folds, self.seed)
         chances = fit.chances(rows)
         return np.asarray(1 / chances[rows].clip(_LEAST_CHANCE * rows.mean()))

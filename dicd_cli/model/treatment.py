@@ -23,12 +23,12 @@ from scipy.special import chdtrc, ndtri, stdtrit
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.clusters import is_nested
 from dicd_cli.data.sampling import rows_by_environment
-from dicd_cli.model.nuisance import CrossFit, deal_folds
+from dicd_cli.model.nuisance import CrossFit, assign_folds
 
 # A row overlaps poorly if its chance of some level is under this share of that level's frequency.
 RARELY = 0.1
 
-_FEWEST_GROUPS = 20
+_FEWEST_GROUPS = 20  # Fewer are too few to fill the folds evenly.
 _FEWEST_ROWS = 3  # at each level, for an estimate
 _DIFFERENT = 0.01  # the level at which environments are said to differ
 _PRIOR_ROWS = 10  # of the pooled variance, in that of each environment
@@ -57,7 +57,7 @@ class Estimate(NamedTuple):
     freedom: float
     rows: int
     reference: float  # the mean outcome at the reference level
-    leeway: float  # the deviation of r times that of α, which scales a confounder's bias
+    bias_scale: float  # the deviation of r times that of α, which scales a confounder's bias
 
     @property
     def half_width(self) -> float:
@@ -93,22 +93,24 @@ def estimate(study: Study, of_treated: bool, seed: int) -> Findings:
     strata = strata * (study.environments.max() + 1) + study.environments
     # A level that is estimated from a small group gives its rows away, so they share a fold.
     is_by_group = not study.has_indicators and study.groups.max() >= _FEWEST_GROUPS
-    folds = deal_folds(
+    folds = assign_folds(
         study.groups if is_by_group else study.units, strata, np.random.default_rng(seed)
     )
     ends = np.column_stack([study.cause, *study.outcomes])
     fit = CrossFit(study.covariates, ends, study.weights, folds, seed)
     poor, explained, uncompared = np.zeros(study.levels), 0.0, 0
     if study.levels:
-        chances = _chances(study, fit)
+        chances = _propensities(study, fit)
         poor = (chances < RARELY * chances.mean(axis=1, keepdims=True)).mean(axis=1)
         terms = list(_of_levels(study, fit, chances, of_treated))
-        uncompared = max(int((~_has_both(study, x)).sum()) for x in range(1, study.levels))
+        present = [x for x in range(1, study.levels) if (study.cause == x).any()]
+        uncompared = max(int((~_has_both(study, x)).sum()) for x in present)
     else:
         terms = list(_of_number(study, fit))
         within = _centred(study.cause, study.groups, study.weights)
-        explained = 1 - float(np.square(terms[0].s / np.abs(within).max()).sum()) / float(
-            np.square(within / np.abs(within).max()).sum()
+        unit = np.abs(within).max() or 1
+        explained = 1 - float(
+            np.square(terms[0].s / unit).sum() / max(np.square(within / unit).sum(), 1)
         )
     members, overall, parts, differs = rows_by_environment(study.environments), [], [], []
     for own in terms:
@@ -163,7 +165,7 @@ def _less_levels(study: Study, fit: CrossFit, targets: Floats) -> Floats:
     return fit.less_levels(targets, indicators.astype(float), study.groups)
 
 
-def _chances(study: Study, fit: CrossFit) -> Floats:
+def _propensities(study: Study, fit: CrossFit) -> Floats:
     """(levels, rows)"""
     found = [fit.chances(study.cause == level) for level in range(study.levels == 2, study.levels)]
     chances = np.array([1 - found[0], *found] if study.levels == 2 else found).clip(_FIXED)
@@ -173,7 +175,7 @@ def _chances(study: Study, fit: CrossFit) -> Floats:
 def _of_levels(study: Study, fit: CrossFit, chances: Floats, of_treated: bool) -> Iterator[_Terms]:
     levels, rows = study.cause.astype(np.intp), np.arange(len(study.cause))
     outcomes = _less_levels(study, fit, study.outcomes)
-    means = fit.means_at_levels(outcomes, levels)
+    means = fit.means_at_levels(outcomes, levels, study.levels)
     # The floor of Gruber and others (2022), which falls as the rows grow, and here with frequency.
     floors = 5 / np.sqrt(len(rows)) / np.log(len(rows)) * 2 * chances.mean(axis=1)
     own = np.maximum(chances, floors[:, None].clip(None, RARELY))[levels, rows]
@@ -229,11 +231,14 @@ def _solve(terms: _Terms, noise: float, study: Study, rows: Places) -> Estimate 
     if (freedom := loads.sum() ** 2 / (loads @ loads) - 1) < _FIXED and not units.any():
         return None
     freedom = max(freedom, 1)
+    # With few units the sandwich is often too small, so what even noise would give is blended in.
     even = (alpha @ alpha) * min(noise, np.inf if study.levels else np.mean(errors**2))
     variance = (robust * (freedom + 1) + _PRIOR_UNITS * max(even, robust)) / (
         freedom + _PRIOR_UNITS
     )
-    leeway = np.sqrt((alpha @ alpha) * np.square(errors[alpha != 0]).mean() * (alpha != 0).sum())
+    bias_scale = np.sqrt(
+        (alpha @ alpha) * np.square(errors[alpha != 0]).mean() * (alpha != 0).sum()
+    )
     reference_mean = shares @ (reference - correction * (s > 0))
     return Estimate(
         float(plain + correction),
@@ -241,12 +246,12 @@ def _solve(terms: _Terms, noise: float, study: Study, rows: Places) -> Estimate 
         float(freedom),
         int(np.count_nonzero(alpha)),
         float(reference_mean),
-        float(leeway),
+        float(bias_scale),
     )
 
 
 def pooled(copies: Sequence[Estimate | None]) -> Estimate | None:
-    """Rubin's rules, for estimates from several imputations, or from several deals of the folds."""
+    """Rubin's rules, for estimates from several imputations, or from several draws of the folds."""
     known = [each for each in copies if each]
     if len(known) < 2:
         return known[0] if known else None
@@ -258,15 +263,15 @@ def pooled(copies: Sequence[Estimate | None]) -> Estimate | None:
     return mean._replace(variance=variance, freedom=freedom, rows=known[0].rows)
 
 
-def robustness(size: float, leeway: float) -> float:
+def robustness(size: float, bias_scale: float) -> float:
     """The share of the residual variance, of both ends, by which a confounder makes such a bias.
 
     It is the robustness value of Cinelli and Hazlett (2020), with the bound on bias of Chernozhukov
     and others (2022), "Long story short".
     """
-    if size <= 0 or not leeway:
+    if size <= 0 or not bias_scale:
         return float(size > 0)
-    return float(2 / (1 + np.sqrt(1 + 4 * (leeway / size) ** 2)))
+    return float(2 / (1 + np.sqrt(1 + 4 * (bias_scale / size) ** 2)))
 
 
 def e_value(risk: float, other: float) -> float | None:

@@ -13,6 +13,7 @@ from dicd_cli.queries.origins_result import Kind
 
 # A column with no value is absent if its usual gaps give that less often. One empty cell never is.
 _ABSENT_BY_CHANCE = 1e-6
+_LONGER = 2  # than any run of one value in the healthy table, as a stuck column's must be
 _LEAST_SIZE = 0.01  # of a new level, which is a finding however rare it is
 
 
@@ -55,7 +56,10 @@ class ColumnFaults:
             rates, cells = self._norms.rates[name], table.columns[name]
             pairs, repeats = (rates.rows - rates.gaps - 1).clip(0), rates.repeats
             repeating = np.where(repeats >= pairs, 1, (repeats + 1) / (pairs + 2))[table.known]
-            chance = repeating ** (self._counts(~np.isnan(cells)) - 1).clip(0)
+            counts = self._counts(~np.isnan(cells))
+            chance = np.where(
+                counts > _LONGER * rates.longest, repeating ** (counts - 1).clip(0), 1
+            )
             is_flat = np.fmin.reduceat(cells, starts) == np.fmax.reduceat(cells, starts)
             found = np.maximum(found, np.where(is_flat, chance, 1))
         return found

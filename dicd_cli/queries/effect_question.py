@@ -4,16 +4,18 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import networkx as nx
 import numpy as np
 
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.indicators import indicators_of
 from dicd_cli.data.options import Scope
 from dicd_cli.data.schema import Variable
+from dicd_cli.data.selection import named_outright
 from dicd_cli.errors import InputError
-from dicd_cli.graph.adjustment import Readings, find_readings
+from dicd_cli.graph.adjustment import Orientations, find_orientations
 from dicd_cli.graph.graph import Edge, Graph, named_latents
-from dicd_cli.graph.lags import is_lagged, unrolled, variables_of
+from dicd_cli.graph.lags import folded, is_lagged, unrolled, variables_of
 from dicd_cli.io.loading import GraphSource, saved_run
 from dicd_cli.io.run_folder import SavedRun, belongs_to_run
 from dicd_cli.io.tables.inherited import Inherited
@@ -38,7 +40,7 @@ class Question:
     dataset: Dataset
     cause: Variable
     outcome: Variable
-    readings: Readings
+    orientations: Orientations
     notes: list[Note]
 
     def usable(self, names: Sequence[str]) -> list[str]:
@@ -51,36 +53,37 @@ def pose(graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: s
     source, cause, on = table.table, cause.strip(), on.strip()
     header = [*source.variables, *source.left_out] if isinstance(source, Dataset) else source.header
     graph, notes = _with_ends(graph, run, header, cause, on)
-    poser = _Poser(graph, run, table, cause, on)
+    context = _Context(graph, run, table, cause, on)
     absent = _absent(graph, run, header)
-    for end in {poser.variable(cause), on}.intersection(absent):
+    for end in {context.variable(cause), on}.intersection(absent):
         raise InputError(f"The table has no column {quoted(end)}. {suggestion(end, header)}")
     if lacking := [name for name in absent if name not in named_latents(graph)]:
         message = f"The table has no column {listed(lacking)}, so the graph's node is unmeasured."
         notes.append(warning("unmeasured", f"{message} {suggestion(lacking[0], header)}", lacking))
 
-    dataset = poser.read(readings := poser.readings(absent))
+    dataset = context.read(orientations := context.orientations(absent))
     avoided: list[str] = []
-    for name in _seldom_seen(dataset, {*map(poser.variable, readings.first.variables)}):
-        other = poser.readings([*absent, *avoided, name])
-        if name not in (poser.variable(cause), on) and _are_as_good(other, readings):
-            avoided, readings = [*avoided, name], other
+    for name in _seldom_seen(dataset, {*map(context.variable, orientations.first.variables)}):
+        other = context.orientations([*absent, *avoided, name])
+        if name not in (context.variable(cause), on) and _are_as_good(other, orientations):
+            avoided, orientations = [*avoided, name], other
     if avoided:
-        dataset = poser.read(readings)
+        dataset = context.read(orientations)
         message = f"The adjustment does without {listed(avoided)}, which many rows lack."
         notes.append(note("avoided", message, avoided))
 
-    needed = poser.needed(readings)
+    _check_keys(graph, dataset, context.variable(cause))
+    needed = context.needed(orientations)
     for name in sorted(needed.difference(dataset.variables)):
-        _check_left_out(name, poser.variable(name), dataset, is_end=name in (cause, on))
+        _check_left_out(name, context.variable(name), dataset, is_end=name in (cause, on))
     ends = [dataset.schema[dataset.variables.index(name)] for name in (cause, on)]
     for name in (each.name for each in ends if each.is_group):
         raise InputError(f"{quoted(name)} is a group of columns, which has no one unit.")
-    notes += [*_of_table(dataset, {*map(poser.variable, needed)}), *_of_delays(graph, cause, on)]
-    return Question(dataset, ends[0], ends[1], readings, [*table.notes, *notes])
+    notes += [*_of_table(dataset, {*map(context.variable, needed)}), *_of_delays(graph, cause, on)]
+    return Question(dataset, ends[0], ends[1], orientations, [*table.notes, *notes])
 
 
-class _Poser:
+class _Context:
     def __init__(
         self, graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str
     ) -> None:
@@ -96,16 +99,16 @@ class _Poser:
     def variable(self, node: str) -> str:
         return split_lag(node)[0] if is_lagged(self._graph) else node
 
-    def readings(self, absent: Collection[str]) -> Readings:
+    def orientations(self, absent: Collection[str]) -> Orientations:
         unmeasured = {node for node in self._whole.nodes if self.variable(node) in absent}
-        return find_readings(self._whole, *self._ends, unmeasured)
+        return find_orientations(self._whole, *self._ends, unmeasured)
 
-    def needed(self, readings: Readings) -> set[str]:
-        return {*self._ends}.union(*(each.variables for each in readings.distinct))
+    def needed(self, orientations: Orientations) -> set[str]:
+        return {*self._ends}.union(*(each.variables for each in orientations.distinct))
 
-    def read(self, readings: Readings) -> Dataset:
+    def read(self, orientations: Orientations) -> Dataset:
         """With the neighbours of the two ends, which may tell why a row has a gap."""
-        (source, env_col, options, _), needed = self._table, self.needed(readings)
+        (source, env_col, options, _), needed = self._table, self.needed(orientations)
         pairs = ({edge.source, edge.target} for edge in self._graph.edges)
         near = needed.union(*(pair for pair in pairs if not pair.isdisjoint(self._ends)))
         wanted, options, groups = {*map(self.variable, near)}, options.copy(), self._groups
@@ -134,11 +137,11 @@ def _seldom_seen(dataset: Dataset, names: Collection[str]) -> Iterator[str]:
                 yield name
 
 
-def _are_as_good(readings: Readings, former: Readings) -> bool:
+def _are_as_good(orientations: Orientations, former: Orientations) -> bool:
     """Whether they open no back door, and leave no more in doubt."""
-    pairs = zip(readings.adjustments.values(), former.adjustments.values(), strict=True)
+    pairs = zip(orientations.adjustments.values(), former.adjustments.values(), strict=True)
     are_alike = all((x.back_doors, x.doubts) == (y.back_doors, y.doubts) for x, y in pairs)
-    return are_alike and len(readings.distinct) <= len(former.distinct)
+    return are_alike and len(orientations.distinct) <= len(former.distinct)
 
 
 def _is_merged(name: str, header: Sequence[str], indicators: Sequence[str] | None) -> bool:
@@ -164,11 +167,34 @@ def _with_ends(
             advice = suggestion(name, known)
             if name in twins:
                 advice = f"It is computed from {listed(twins[name])}, so ask about those."
+            for group, columns in run.section("groups").items() if run else ():
+                advice = f"It is part of the group {quoted(group)}." if name in columns else advice
             raise InputError(f"{flag} {quoted(name)} is no variable of the graph. {advice}")
         graph = replace(graph, nodes=(*graph.nodes, name))
         message = f"The graph has no edge at {quoted(name)}, so it is taken to have no causes."
         notes.append(note("isolated", message, [name]))
     return graph, notes
+
+
+def _check_keys(graph: Graph, dataset: Dataset, cause: str) -> None:
+    """Rows are compared within environments and clusters, so those are adjusted for too."""
+    later = nx.descendants(_lags_by_arrow(graph), cause)
+    for flag, keys in (("--env-col", dataset.env_col), ("--cluster", dataset.settings.cluster)):
+        for name in sorted(named_outright(sorted(later), keys or ())):
+            raise InputError(
+                f"The graph has {quoted(name)} as an effect of {quoted(cause)}, so adjusting for it"
+                f" as the {flag} would bias the estimate. Add {flag} ''"
+            )
+
+
+def _lags_by_arrow(graph: Graph) -> nx.DiGraph:
+    """Among the variables. Each arrow has its shortest `lag`."""
+    arrows = nx.DiGraph()
+    arrows.add_nodes_from(variables_of(graph))
+    for edge in sorted(map(folded, graph.edges), key=lambda edge: -(edge.lag or 0)):
+        if edge.directed:
+            arrows.add_edge(edge.source, edge.target, lag=edge.lag or 0)
+    return arrows
 
 
 def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> None:
@@ -180,6 +206,9 @@ def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> Non
     if name in dataset.variables:
         raise InputError(f"The effect needs {quoted(node)}. Read the table with more lags.")
     remedy = " To compare across environments, add --env-col ''" * ("environment" in reason)
+    if "environment" not in reason:
+        flags = (x.flag for x in dataset.note_records if x.code == "left-out" and name in x.columns)
+        remedy = "".join(f" To use it, add {pasteable(flag)}" for flag in flags if flag)
     raise InputError(f"The effect needs {quoted(name)}, which is left out: {reason}.{remedy}")
 
 
@@ -194,11 +223,23 @@ def _of_table(dataset: Dataset, used: set[str]) -> Iterator[Note]:
 
 
 def _of_delays(graph: Graph, cause: str, on: str) -> Iterator[Note]:
-    lags = [x.lag for x in graph.edges if x.lag and split_lag(x.source)[0] == cause != x.target]
-    if lags:
-        flag = ("--cause", lagged_name(cause, min(lags)))
+    if not is_lagged(graph) or cause not in (arrows := _lags_by_arrow(graph)):
+        return
+    if (delay := nx.shortest_path_length(arrows, cause, weight="lag").get(on)) is not None:
+        flag = ("--cause", lagged_name(cause, max(delay, 1)))
         message = f"This is the effect on {quoted(on)} at the same step. For a later one, give"
         yield note("same-step", f"{message} {pasteable(flag)}", [cause], flag)
+
+
+def without_directions(graph: Graph) -> Iterator[Note]:
+    """A warning if it looks like a learned matrix, which cannot say what arrows are known."""
+    is_learned = graph.lists_all_nodes and any(edge.weight is not None for edge in graph.edges)
+    if is_learned and not any(edge.direction for edge in graph.edges):
+        yield warning(
+            "directions-unstated",
+            "The graph does not say which arrows are identified, so all are taken as known. If it"
+            " was learned, give the run's folder, or pipe `dicd discover --format edges`.",
+        )
 
 
 def without_hidden_causes(source: GraphSource) -> Iterator[Note]:

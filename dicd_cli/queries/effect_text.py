@@ -26,9 +26,8 @@ def summarise(effect: Effect, design: Design, has_doubts: bool) -> Iterator[str]
         yield f"{drawn} has {outcome} before {cause}, so changing {cause} has no effect on it."
     elif effect.status == "confounded":
         yield (
-            f"The data cannot give the effect of {cause} on {outcome}: it is confounded by"
-            f" {listed(effect.unmeasured)}, which the table does not measure. What follows is only"
-            " an association."
+            f"The data cannot give the effect of {cause} on {outcome}: an unmeasured common cause"
+            f" confounds it ({listed(effect.unmeasured)}). What follows is only an association."
         )
     elif effect.status == "ambiguous":
         yield f"The graph does not settle the effect of {cause} on {outcome}."
@@ -49,35 +48,40 @@ def _finding(effect: Effect, design: Design, contrast: Contrast) -> str:
     cause, outcome = _name(design.cause, design), _name(design.outcome, design)
     change = f"one more unit of {cause}"
     if contrast.level is not None:
-        change = f"{cause} {quoted(contrast.level)} rather than {quoted(contrast.reference)}"
-    if contrast.estimate is None:
-        return f"Too few rows compare {change}."
+        change = (
+            f"setting {cause} to {quoted(contrast.level)} rather than {quoted(contrast.reference)}"
+        )
+        if effect.status == "confounded":
+            change = f"{quoted(contrast.level)} rather than {quoted(contrast.reference)} in {cause}"
+    if (value := contrast.estimate) is None or contrast.low is None or contrast.high is None:
+        return f"Too few rows show the effect of {change}."
     unit = " steps of its scale" * (design.outcome.kind == "ordinal" and design.outcome.is_worded)
     if contrast.outcome_level is not None:
         outcome = f"the chance that {outcome} is {quoted(contrast.outcome_level)}"
         unit = " percentage points"
-    show, value = _Figures(contrast), contrast.estimate
-    verb = "raises" if value > 0 else "lowers"
-    action = f"{verb} {outcome} by {show(abs(value))}{unit}"
+    show, is_clear = _Figures(contrast), not contrast.low <= 0 <= contrast.high
+    # A size goes with its verb, and so does an interval that lies on one side of 0.
+    ends = [show(each) for each in sorted((abs(contrast.low), abs(contrast.high)))]
+    interval = f" (95% interval {ends[0]} to {ends[1]})"
+    if not is_clear:
+        interval = (
+            f" (95% interval: from {show(-contrast.low)} lower to {show(contrast.high)} higher)"
+        )
+    amount = f"{show(abs(value))}{unit}{'' if contrast.range else interval}"
+    action = f"{'raises' if value > 0 else 'lowers'} {outcome} by {amount}"
     if effect.status == "confounded":
-        action = f"goes with a {'rise' if value > 0 else 'fall'} of {show(abs(value))}{unit}"
-        action += f" in {outcome}"
+        action = f"goes with a {'rise' if value > 0 else 'fall'} of {amount} in {outcome}"
     if contrast.e_value is not None and (base := contrast.reference_mean) is not None:
         action += f", from {base:.1%} to {base + value:.1%}"
     starts = ["as the arrows are drawn"] * (effect.status == "ambiguous")
-    starts += [f"among the rows that have {quoted(contrast.level)}"] * (
-        effect.estimand == "treated"
-    )
+    starts += ["among the treated"] * (effect.estimand == "treated")
     start = ", ".join(starts or ["on average"])
-    sentence = f"{start[0].upper()}{start[1:]}, {change} {action}"
-    interval = f"{show(contrast.low, '+')} to {show(contrast.high, '+')}"
-    if contrast.range:
-        least, most = (show(each, "+") for each in contrast.range)
-        over = f"Over their directions it runs from {least} to {most}"
-        return f"{sentence}. {over} (95% interval {interval})."
-    assert contrast.low is not None and contrast.high is not None
-    doubt = " The data are also compatible with no effect." * (contrast.low <= 0 <= contrast.high)
-    return f"{sentence} (95% interval {interval}).{doubt}"
+    sentence = f"{start.capitalize()}, {change} {action}."
+    if not contrast.range:
+        return sentence + " The data are also compatible with no effect." * (not is_clear)
+    least, most, low, high = (show(x, "+") for x in (*contrast.range, contrast.low, contrast.high))
+    over = f"Over their directions it runs from {least} to {most}"
+    return f"{sentence} {over}, and the 95% intervals from {low} to {high}."
 
 
 def _name(variable: Variable, design: Design) -> str:
@@ -122,14 +126,15 @@ def _supposing(alternative: Alternative) -> str:
 def _sensitivity(effect: Effect) -> Iterator[str]:
     """Of the contrast that is hardest to explain away."""
     best = max(effect.effects, key=lambda each: each.robustness or 0)
+    if not best.robustness_of_interval:  # Chance explains it already.
+        return
     firmest = f"away the firmest of these ({printable(best.contrast)})"
     needs = (
         f"To explain {firmest if effect.effects[1:] else 'it away'}, an unmeasured confounder"
         " would have to account for"
         f" {_share(best.robustness)} of the remaining variance of both variables"
     )
-    if best.robustness_of_interval:
-        needs += f" ({_share(best.robustness_of_interval)} to bring its interval to 0)"
+    needs += f" ({_share(best.robustness_of_interval)} to bring its interval to 0)"
     if best.e_value:
         needs += f", or have a risk ratio of {best.e_value:.1f} with both (the E-value)"
     yield f"{needs}."
@@ -152,7 +157,7 @@ class _Figures:
         if value is None:
             return ""
         rounded = round(value * self._factor, self._decimals) + 0.0
-        if not value:
+        if not rounded:
             return "0"
         if abs(self._decimals) > 8:
             return f"{rounded:{sign}.4g}"

@@ -90,22 +90,29 @@ def read_like(
     keys = ",".join(
         filter(None, (dataset.env_col, dataset.settings.time, dataset.settings.cluster))
     )
-    extra = {*table.header} - {*spelling.values(), ""} - selection.matched(table.header, keys)
+    placing = selection.matched(table.header, keys)
+    extra = {*table.header} - {*spelling.values(), ""} - placing
     unseen = [name for name, place in zip(sites, known, strict=True) if place < 0]
     notes = [*source.notes, *(x for x in dataset.note_records if x.code != "no-effect")]
     notes += _notes(dataset, norms, [x for x in table.header if x in extra], unseen)
+    if busy := [name for name in variables if spelling.get(name) in placing]:
+        notes.append(note("not-judged", f"Not judged, since it places the rows: {listed(busy)}."))
+    if dataset.env_col and (lost := [x for x in places if x not in sites and len(places) > 1]):
+        notes.append(note("lost-environment", f"The table has no rows of {listed(lost)}."))
+    judged = {
+        x for x, own in stored.items() if x in chosen and (given.get("columns") or chosen >= {*own})
+    }
     return NewTable(
-        sites,
-        [each.rows_used for each in dataset.environments],
-        known,
-        dataset.environment_of_row,
-        columns,
-        norms.clock.terms(np.full(len(dataset.cells), np.nan) if times is None else times),
-        new_levels,
-        {name for name, own in stored.items() if not spelling.keys() >= set(own)},
-        {name for name, own in stored.items() if name in chosen and chosen >= set(own)}
-        | {name for name in variables if given.get("columns") and name in chosen},
-        notes,
+        names=sites,
+        rows=[each.rows_used for each in dataset.environments],
+        known=known,
+        environments=dataset.environment_of_row,
+        columns=columns,
+        clock=norms.clock.terms(np.full(len(dataset.cells), np.nan) if times is None else times),
+        new_levels=new_levels,
+        absent={name for name, own in stored.items() if not spelling.keys() >= set(own)},
+        chosen=judged.difference(busy),
+        notes=notes,
     )
 
 

@@ -65,7 +65,7 @@ def root_cause(
     if out is not None:
         notes += _draw(run, out, changed)
     return RootCause(
-        summary=tuple(_summary(ranking, changed, graph, len(new.names) > 1)),
+        summary=tuple(_summary(ranking, changed, least, graph, len(new.names) > 1)),
         size=ranking[0].size,
         passed=None if max_shift is None else ranking[0].size <= max_shift,
         ranking=tuple(ranking),
@@ -97,7 +97,11 @@ def _draw(run: "Discovery | PathLike", out: PathLike, changed: Sequence[Origin])
 
 
 def _summary(
-    ranking: Sequence[Origin], changed: Sequence[Origin], graph: Graph, has_environments: bool
+    ranking: Sequence[Origin],
+    changed: Sequence[Origin],
+    least: float,
+    graph: Graph,
+    has_environments: bool,
 ) -> Iterator[str]:
     first = (changed or ranking)[0]
     where = f" in {quoted(first.environment)}" * has_environments
@@ -105,7 +109,7 @@ def _summary(
         yield "No mechanism has changed by more than chance."
         return
     finding = f"{quoted(first.variable)}{where}, which {first.detail} (size {_size(first.size)})."
-    if not changed:
+    if first.size <= least:
         yield f"No mechanism has changed by much. The most is in {finding}"
         return
     yield f"The likeliest origin is {finding}"
@@ -118,7 +122,7 @@ def _summary(
         yield f"It may have started at {listed(rivals)}, for that arrow is not identified."
     named.update(rivals)
     if others := [x for x in dict.fromkeys(each.variable for each in changed) if x not in named]:
-        yield f"Also changed, given their causes: {listed(others)}."
+        yield f"Also changed: {listed(others)}."
 
 
 def render(found: RootCause) -> str:

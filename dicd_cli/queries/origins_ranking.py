@@ -9,11 +9,12 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import is_unknown
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Edge, Graph, edge_ends
 from dicd_cli.model.drift import LEAST_P, Change, Drift, measure
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.norms import Norms
-from dicd_cli.model.surprises import Scorer
+from dicd_cli.model.reversals import reversible_edges, sparsest
+from dicd_cli.model.scoring import Scorer
 from dicd_cli.notes import Note, warning
 from dicd_cli.queries.column_faults import ColumnFaults
 from dicd_cli.queries.new_table import NewTable
@@ -21,10 +22,12 @@ from dicd_cli.queries.origins_result import LARGEST_SIZE, Kind, Origin
 from dicd_cli.wording import listed
 
 _FALSE_ALARMS = 0.05  # the chance that a table like the run's has any size above 0
-_TESTS_PER_NODE = 3
+_TESTS_PER_NODE = 3  # level, slope and spread
 
 # An edge of this strength leaves its effect a tenth of the noise that it would have without it.
 _TIGHT = 0.995
+
+_NEARLY_NONE = 0.01  # of the usual noise
 
 _FAULTS = {"absent": "has no values", "stuck": "has one value throughout"}
 
@@ -37,15 +40,15 @@ class _Entry(NamedTuple):
 def rank(
     graph: Graph, model: FittedModel, norms: Norms, table: NewTable
 ) -> tuple[list[Origin], list[Note]]:
-    judge = _Judge(model, norms, table)
-    entries = [each for name in judge.nodes for each in judge.entries(name)]
+    changes = _Changes(graph, model, norms, table)
+    entries = [each for name in changes.nodes for each in changes.entries(name)]
     entries.sort(key=lambda each: each.order, reverse=True)
     ranking = list(_together([each.origin for each in entries], graph, norms.sources))
-    return ranking, list(judge.notes())
+    return ranking, list(changes.notes())
 
 
-class _Judge:
-    def __init__(self, model: FittedModel, norms: Norms, table: NewTable) -> None:
+class _Changes:
+    def __init__(self, graph: Graph, model: FittedModel, norms: Norms, table: NewTable) -> None:
         self._norms, self._table, self._count = norms, table, len(table.names)
         places = table.known[table.environments]
         self._scorer = Scorer(model, norms.sources, table.columns, places, table.clock)
@@ -57,10 +60,30 @@ class _Judge:
         self._faults = ColumnFaults(norms, table)
         self._partial: list[str] = []
         self._unjudged: list[str] = []
+        self._drifts = {name: own for name in self.nodes if (own := self._drift(name))}
+        self._reverse(reversible_edges(graph, model), model)
+
+    def _reverse(self, edges: Sequence[Edge], model: FittedModel) -> None:
+        """In each environment, among the open arrows that lead to or from a changed level."""
+        drifts = {name: x for name, x in self._drifts.items() if not x.is_partial.any()}
+        edges = [x for x in edges if {x.source, x.target} <= drifts.keys()]
+        edges = [x for x in edges if (x.strength or 0) < _TIGHT]  # Those go together.
+        shifts = {name: drifts[name].level.amount.copy() for x in edges for name in edge_ends(x)}
+        has_changed = {name: drifts[name].level.p < self._level for name in shifts}
+        for place in range(self._count):
+            changed = {name for name in shifts if has_changed[name][place]}
+            near = changed.union(*(edge_ends(x) for x in edges if edge_ends(x) & changed))
+            own = [edge for edge in edges if edge_ends(edge) <= near]
+            for name, shift in sparsest({x: shifts[x][place] for x in near}, own, model).items():
+                shifts[name][place] = shift
+        for name, amounts in shifts.items():
+            self._drifts[name] = drifts[name]._replace(
+                level=drifts[name].level_for(amounts[:, None])
+            )
 
     def entries(self, name: str) -> Iterator[_Entry]:
         """One for each environment in which anything can be said."""
-        found = self._drift(name)
+        found = self._drifts.get(name)
         if not (changes := self._changes(name, found)):
             return
         faults, rows = self._chances_of_faults(name, found), found.rows if found else None
@@ -121,7 +144,9 @@ class _Judge:
         if kind == "gaps":
             return f"has gaps in {_percent(amount)} of the rows"
         if kind == "spread":
-            return f"has {amount:.2g} times its usual noise"
+            if amount < _NEARLY_NONE:
+                return "has almost none of its usual noise"
+            return f"has {_two_digits(amount)} times its usual noise"
         if name in self._norms.sources:
             return f"no longer follows from {listed(self._norms.sources[name])}"
         if kind == "slope":
@@ -131,13 +156,14 @@ class _Judge:
         side = "higher" if amount > 0 else "lower"
         if variable and variable.is_discrete:
             return f"is {side} than expected"
-        return f"is {float(f'{abs(amount):.2g}'):g} deviations {side} than expected"
+        return f"is {_two_digits(abs(amount))} deviations {side} than expected"
 
     def notes(self) -> Iterator[Note]:
         if self._partial:
             message = (
-                f"No row has all the causes of {listed(self._partial)}, with any earlier values and"
-                " times. So only their levels are judged, and a change there may be inherited."
+                f"No row has all that predicts {listed(self._partial)}: it lacks a cause, an"
+                " earlier value or a time. So only levels are judged there, and a change may be"
+                " inherited."
             )
             yield warning("causes-lacking", message, self._partial)
         if names := [x for x in dict.fromkeys(self._unjudged) if x in self._variables]:
@@ -145,6 +171,10 @@ class _Judge:
             yield warning(
                 "not-judged", f"Not judged{where}, for want of values: {listed(names)}.", names
             )
+
+
+def _two_digits(value: float) -> str:
+    return f"{float(f'{value:.2g}'):,g}"
 
 
 def _percent(share: float) -> str:

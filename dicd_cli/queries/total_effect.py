@@ -12,7 +12,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
-from dicd_cli.graph.adjustment import MOST_READINGS, Adjustment, Changes
+from dicd_cli.graph.adjustment import MOST_ORIENTATIONS, Adjustment, Changes
 from dicd_cli.graph.graph import Edge
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
@@ -22,7 +22,12 @@ from dicd_cli.model import treatment
 from dicd_cli.model.studies import Design
 from dicd_cli.model.treatment import Estimate, Estimates, Findings
 from dicd_cli.notes import Note, messages, note, warning
-from dicd_cli.queries.effect_question import Question, pose, without_hidden_causes
+from dicd_cli.queries.effect_question import (
+    Question,
+    pose,
+    without_directions,
+    without_hidden_causes,
+)
 from dicd_cli.queries.effect_result import Alternative, Contrast, Effect, EnvironmentEffect, Status
 from dicd_cli.queries.effect_text import summarise
 from dicd_cli.wording import counted, listed, quoted, suggestion
@@ -33,6 +38,8 @@ _MOST_SETS, _MOST_SETS_IF_LONG, _LONG = 5, 3, 20_000
 # Overlap is poor if this share of the rows hardly ever gets some level, or has none to compare
 # with, or if the covariates explain the second share of a numeric cause.
 _POOR_SHARE, _EXPLAINED = 0.1, 0.95
+
+_FEWEST_EVENTS = 5  # for a normal interval, by the usual rule
 
 
 def effect(
@@ -59,9 +66,14 @@ def effect(
     graph = stdin_first(graph, data)
     run, notes = saved_run(graph), list(without_hidden_causes(graph))
     loaded = load_graph(graph, encoding=table.get("encoding"))
+    notes += without_directions(loaded)
     with opened_like(run, data, env_col, table) as source:
         question = pose(loaded, run, source, str(cause), str(on))
     levels = _levels(question.cause, reference, treated)
+    if treated and reference is None and question.cause.is_worded:
+        first = quoted(question.cause.levels[0])
+        message = f"The rows with {first} count as untreated. If they are not, give --reference."
+        notes.append(note("untreated", message))
     design = Design(question.dataset, question.cause, question.outcome, levels, seed)
     return _Answer(question, design, treated).result([*notes, *question.notes])
 
@@ -89,8 +101,10 @@ def _levels(cause: Variable, reference: str | float | None, treated: bool) -> li
 class _Answer:
     def __init__(self, question: Question, design: Design, treated: bool) -> None:
         self._question, self._design, self._treated = question, design, treated
-        self._first, self._changes = question.readings.first, question.readings.distinct
+        self._first, self._changes = question.orientations.first, question.orientations.distinct
         self._blanks = list(self._contrasts())
+        fewest = design.fewest_events(question.usable(self._first.variables))
+        self._has_few_events = fewest is not None and fewest < _FEWEST_EVENTS
         self._findings = {own: self._estimate(own) for own in self._chosen()}
 
     def _contrasts(self) -> Iterator[Contrast]:
@@ -106,8 +120,9 @@ class _Answer:
 
     def _chosen(self) -> list[Adjustment]:
         """The graph's own set, and of too many others those that least squares finds extreme."""
+        if self._first.back_doors:
+            return [self._first]
         others = [x for x in self._changes if x != self._first and not x.back_doors]
-        others *= not self._first.back_doors
         zero, sets = [x for x in others if x.is_zero], [x for x in others if not x.is_zero]
         most = _MOST_SETS if len(self._design.dataset.cells) < _LONG else _MOST_SETS_IF_LONG
         if len(sets) >= most:
@@ -148,10 +163,11 @@ class _Answer:
         status: Status = "ambiguous" if len(self._changes) > 1 or first.doubts else "identified"
         status = "confounded" if first.back_doors else status
         is_open, overlap = status == "ambiguous", list(self._overlap(findings[0]))
-        notes += [*self._gaps(adjusted), *overlap]
-        if is_open and not self._question.readings.are_all:
-            message = f"The range is over {MOST_READINGS:,} ways to direct the open arrows."
+        notes += [*self._gaps(adjusted), *overlap, *self._few_events()]
+        if is_open and not self._question.orientations.are_all:
+            message = f"The range is over {MOST_ORIENTATIONS:,} ways to direct the open arrows."
             notes.append(warning("range-incomplete", f"{message} Others could widen it."))
+        used = int(design.rows(adjusted).sum())
         further = {
             "environment": len(dataset.environments) > 1,
             "cluster": design.is_within_clusters,
@@ -173,20 +189,25 @@ class _Answer:
             environments=tuple(environments),
             differs_by_environment=findings[0].differs,
             unmeasured=first.back_doors,
-            arrows=tuple(map(_arrow, self._question.readings.deciding)) * is_open,
+            arrows=tuple(map(_arrow, self._question.orientations.deciding)) * is_open,
             alternatives=tuple(self._alternatives()) * is_open,
-            rows=0 if first.is_zero else int(design.rows(adjusted).sum()),
+            rows=0
+            if first.is_zero
+            else used - (findings[0].uncompared if len(design.levels) == 2 else 0),
             poor_overlap=bool(overlap),
             notes=messages(notes, warnings=False),
             warnings=messages(notes, warnings=True),
         )
         return replace(found, summary=tuple(summarise(found, design, bool(first.doubts))))
 
-    def _spanning(self, readings: Sequence[Estimates]) -> tuple[Contrast, ...]:
-        """The first reading's contrasts, with the ranges and intervals of all."""
+    def _spanning(self, orientations: Sequence[Estimates]) -> tuple[Contrast, ...]:
+        """The first orientation's contrasts, with the ranges and intervals of all."""
         found = []
-        for blank, (first, *others) in zip(self._blanks, zip(*readings, strict=True), strict=True):
+        for blank, (first, *others) in zip(
+            self._blanks, zip(*orientations, strict=True), strict=True
+        ):
             contrast = _filled(blank, first)
+            contrast = replace(contrast, e_value=None) if self._has_few_events else contrast
             if first and (known := [first, *filter(None, others)])[1:]:
                 values = [each.value for each in known]
                 low = min(each.value - each.half_width for each in known)
@@ -201,8 +222,8 @@ class _Answer:
         for each in (*list(self._findings)[1:], *confounded):
             own = self._findings.get(each)
             effects = self._spanning([own.overall]) if own else ()
-            arrows = (_arrows(self._changes[each], how) for how in ("reversed", "confounded"))
-            yield Alternative(next(arrows), next(arrows), each.variables, each.back_doors, effects)
+            turned, hidden = (_arrows(self._changes[each], x) for x in ("reversed", "confounded"))
+            yield Alternative(turned, hidden, each.variables, each.back_doors, effects)
 
     def _no_comparison(self, adjusted: Sequence[str]) -> InputError:
         design = self._design
@@ -223,8 +244,8 @@ class _Answer:
         if used < total:
             message = (
                 f"{total - used:,} of {counted(total, 'row')} lack a value that the effect needs."
-                " The rest are weighted to stand for them, which assumes that the complete columns"
-                " explain the gaps."
+                " Like rows of the same environment are weighted to stand for them, which assumes"
+                " that the complete columns explain the gaps."
             )
             yield (warning if 2 * used < total else note)("gaps", message)
         if design.is_imputed(adjusted):
@@ -232,6 +253,15 @@ class _Answer:
                 "imputed",
                 "Most rows lack a value of the adjustment set, so those are imputed along straight"
                 " lines. Curved confounding can then bias the estimate.",
+            )
+
+    def _few_events(self) -> Iterator[Note]:
+        if self._has_few_events and not self._first.is_zero:
+            cause, outcome = quoted(self._design.cause.name), quoted(self._design.outcome.name)
+            yield warning(
+                "few-events",
+                f"At some level of {cause}, under {_FEWEST_EVENTS} rows have some level of"
+                f" {outcome}. The interval may then be too narrow, and no ratio of risks is given.",
             )
 
     def _overlap(self, findings: Findings) -> Iterator[Note]:
@@ -270,8 +300,8 @@ def _filled(contrast: Contrast, estimate: Estimate | None) -> Contrast:
         contrast,
         rows=estimate.rows,
         reference_mean=None if contrast.level is None else base,
-        robustness=treatment.robustness(abs(value), estimate.leeway),
-        robustness_of_interval=treatment.robustness(abs(value) - half, estimate.leeway),
+        robustness=treatment.robustness(abs(value), estimate.bias_scale),
+        robustness_of_interval=treatment.robustness(abs(value) - half, estimate.bias_scale),
         e_value=treatment.e_value(base, base + value) if has_risks else None,
     )
 

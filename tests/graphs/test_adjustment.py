@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from dicd_cli import Edge, Graph, InputError
-from dicd_cli.graph.adjustment import find_readings
+from dicd_cli.graph.adjustment import find_orientations
 
 
 def graph_of(text):
@@ -24,7 +24,7 @@ def graph_of(text):
 
 
 def sets(text, unmeasured=""):
-    found = find_readings(graph_of(text), "x", "y", set(unmeasured)).distinct
+    found = find_orientations(graph_of(text), "x", "y", set(unmeasured)).distinct
     return ["0" if x.is_zero else "".join(x.variables) + "!" * bool(x.back_doors) for x in found]
 
 
@@ -64,14 +64,14 @@ def test_an_unmeasured_cause_is_blocked_where_that_is_possible():
 
 
 def test_only_the_arrows_that_matter_are_named():
-    readings = find_readings(graph_of("z?x z>y x>y x?n"), "x", "y", ())
-    assert [(edge.source, edge.target) for edge in readings.deciding] == [("z", "x")]
+    orientations = find_orientations(graph_of("z?x z>y x>y x?n"), "x", "y", ())
+    assert [(edge.source, edge.target) for edge in orientations.deciding] == [("z", "x")]
 
 
 def test_a_far_arrow_that_could_open_a_back_door_is_named():
-    readings = find_readings(graph_of("u>x u>d x>m d?m d>y m>y"), "x", "y", {"u"})
-    assert readings.first.variables == ("d",) and not readings.first.back_doors
-    assert [(edge.source, edge.target) for edge in readings.deciding] == [("d", "m")]
+    orientations = find_orientations(graph_of("u>x u>d x>m d?m d>y m>y"), "x", "y", {"u"})
+    assert orientations.first.variables == ("d",) and not orientations.first.back_doors
+    assert [(edge.source, edge.target) for edge in orientations.deciding] == [("d", "m")]
 
 
 def test_a_cycle_is_refused_only_where_it_bears_on_the_effect():
@@ -83,9 +83,9 @@ def test_a_cycle_is_refused_only_where_it_bears_on_the_effect():
 def test_many_open_arrows_are_tried_within_a_limit():
     names = "abcdefghijklmn"
     text = " ".join(f"{name}?x {name}>y" for name in names)
-    readings = find_readings(graph_of(f"{text} x>y"), "x", "y", ())
-    assert not readings.are_all
-    assert {(), tuple(names)} <= {each.variables for each in readings.distinct}
+    orientations = find_orientations(graph_of(f"{text} x>y"), "x", "y", ())
+    assert not orientations.are_all
+    assert {(), tuple(names)} <= {each.variables for each in orientations.distinct}
 
 
 def random_dag(rng, count=7):

@@ -132,7 +132,7 @@ def test_words_are_compared_later_less_earlier_and_chances_in_points(rng):
     assert holds(own, -0.2, 0.05) and own.reference_mean == pytest.approx(0.45, abs=0.04)
     ratio = own.reference_mean / (own.reference_mean + own.estimate)
     assert own.e_value == pytest.approx(ratio + np.sqrt(ratio * (ratio - 1)))
-    assert "percentage points, from 4" in found.summary[0]
+    assert "), from 4" in found.summary[0]
     assert holds(ask(SIMPLE, table, reference="Placebo").effects[0], 0.2, 0.05)
 
 
@@ -323,6 +323,31 @@ def test_a_dataset_serves_as_the_table(rng):
 def test_bad_questions_are_refused(rng, flags, message):
     with pytest.raises(InputError, match=message):
         ask(SIMPLE, confounded(rng), **flags)
+
+
+def test_a_level_with_no_outcomes_has_no_contrast(rng):
+    table = confounded(rng).assign(x=rng.choice(["ash", "elm", "oak"], ROWS))
+    found = ask(SIMPLE, table.assign(y=table["y"].mask(table["x"] == "oak")))
+    assert holds(found.effects[0], 0, 0.3) and found.effects[1].estimate is None
+    with pytest.raises(InputError, match="No row with 'ash'"):
+        ask(SIMPLE, table.assign(y=table["y"].mask(table["x"] == "ash")))
+
+
+def test_an_environment_that_the_cause_acts_on_is_refused(rng):
+    table = confounded(rng).assign(ward=lambda own: np.where(own["x"] > 0, "up", "down"))
+    with pytest.raises(InputError, match="'ward' as an effect of 'x'"):
+        ask(graph_of("x>ward", "ward>y"), table, "ward")
+
+
+def test_few_events_are_warned_of_and_give_no_ratio(rng):
+    table = confounded(rng, True)
+    found = ask(SIMPLE, table.assign(y=(rng.random(ROWS) < 0.1) & (table["x"] == 0)))
+    assert found.effects[0].e_value is None and "under 5 rows" in found.warnings[0]
+
+
+def test_a_learned_matrix_is_warned_of(rng):
+    matrix = Graph.from_weights(("x", "y"), np.array([[0, 0.5], [0, 0]]))
+    assert "which arrows are identified" in ask(matrix, confounded(rng)).warnings[0]
 
 
 def test_a_cause_that_cannot_vary_is_refused(rng):

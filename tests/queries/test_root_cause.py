@@ -92,6 +92,28 @@ def test_a_change_at_an_arrow_that_may_be_wrong_names_both_ends():
     assert f"may have started at '{found.ranking[1].variable}'" in found.summary[1]
 
 
+@pytest.mark.parametrize("change", [{"a": 2}, {"level": 2}])
+def test_a_shift_directs_the_arrows_that_the_run_could_not(change):
+    origin = "a" if "a" in change else "b"
+    for columns in ("abcd", "dcba", "cadb"):
+        run = discover(chain()[list(columns)], confounders="none")
+        assert changed(root_cause(run, chain(500, 1, **change)), 0.6) == [(origin, "level")]
+
+
+def test_values_that_are_rightly_constant_are_no_alarm():
+    table = chain().assign(subject=np.arange(1000) // 10, site=np.arange(1000) // 500)
+    table["age"] = np.random.default_rng(1).normal(50, 10, 100).repeat(10)
+    table.loc[500:, "c"] = 0
+    run = discover(table, "site", cluster="subject")
+    assert root_cause(run, table).size < 0.3
+    assert max(root_cause(run, own).size for _, own in table[:200].groupby("subject")) < 1.5
+
+
+def test_a_variable_that_tells_the_environments_is_not_absent(mixed_run):
+    found = root_cause(mixed_run, mixed(300, 1), "flag")
+    assert "flag" not in [each.variable for each in found.ranking]
+
+
 def test_one_row_is_enough(run):
     found = root_cause(run, chain(1, 1, level=8))
     assert changed(found) == [("b", "level")] and found.rows == 1
@@ -190,7 +212,7 @@ def test_lags_and_a_cycle():
     assert changed(root_cause(run, new)) == [("y", "level")]
     assert changed(root_cause(run, series(300, 1, start=2006)))[0][0] == "x"
     one = root_cause(run, series(30, 1, start=2006, cycle=4).tail(1))
-    assert one.size == 0 and "earlier values" in one.warnings[0]
+    assert one.size == 0 and "an earlier value" in one.warnings[0]
 
 
 def test_a_trend_that_goes_on_is_usual_and_a_step_is_not():
@@ -291,7 +313,7 @@ def test_the_gate_and_the_json(dicd, run):
     run.save("run")
     chain(200, 1, level=3).assign(note="x").to_csv("new.csv", index=False)
     missed = dicd("root-cause", "run", "--data", "new.csv", "--max-shift", 2, "--format", "json")
-    assert missed.exit_code == 3 and "'b' has changed by" in missed.stderr
+    assert missed.exit_code == 3 and "The change in 'b' has size" in missed.stderr
     first = json.loads(missed.stdout)["ranking"][0]
     assert first.keys() >= {"variable", "environment", "kind", "size", "p"}
     assert first == root_cause(run, "new.csv").to_dict()["ranking"][0]

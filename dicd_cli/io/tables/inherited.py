@@ -19,6 +19,7 @@ from dicd_cli.data.options import (
     split_transform,
     split_type,
 )
+from dicd_cli.errors import InputError
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
 from dicd_cli.notes import Note, note, warning
@@ -65,11 +66,19 @@ def opened_like(
         if not any(isinstance(part, TextPart) for part in table.parts):
             taken = {k: v for k, v in taken.items() if k not in (*TEXT_OPTIONS, "skip_lines")}
         taken, notes = _suited(taken, table.header)
-        if taken:
-            words = [x for k, v in taken.items() for y in _texts(v) for x in (flag(k), y)]
-            notes.insert(0, note("run-flags", f"Took from the run: {pasteable(words)}", flag=words))
+        words = [x for k, v in taken.items() for y in _texts(v) for x in (flag(k), y)]
+        told = (
+            [note("run-flags", f"Took from the run: {pasteable(words)}", flag=words)]
+            if taken
+            else []
+        )
         env_col = taken.pop("env_col", env_col)
-        yield Inherited(table, env_col, cast(TableOptions, taken | options), notes)
+        try:
+            yield Inherited(table, env_col, cast(TableOptions, taken | options), told + notes)
+        except InputError as error:
+            if {*taken}.isdisjoint(("skip_lines", "thin", *TEXT_OPTIONS)):  # They suit one file.
+                raise
+            raise InputError(f"{error} ({told[0].message})") from error
 
 
 def _texts(value: object) -> list[str]:

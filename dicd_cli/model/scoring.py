@@ -1,7 +1,7 @@
 """How far each row departs from each mechanism, in one form for every kind of variable.
 
-A continuous variable's surprise is its residual. A discrete one's is the mean normal score of its
-level's interval in the predicted distribution. That is 0 on average whatever the parents, and as
+A discrete variable has a generalised residual: the mean normal score of its level's interval in the
+predicted distribution. That is 0 on average whatever the parents, and as
 large as a Gaussian residual of the same rarity. A nominal variable has one for each level.
 
 The mechanisms are applied to the values as recorded. A trend or a cluster's level that was
@@ -47,13 +47,13 @@ class Family(NamedTuple):
     terms: Floats  # (rows, terms): the inputs of its measured parents, and then those of the clock
     is_other: Mask  # (inputs,): whether it is of another variable, and no earlier value of its own
     values: Floats  # (rows, channels)
-    surprises: Floats  # (rows, channels)
+    residuals: Floats  # (rows, channels)
 
 
 class Scorer:
     """Of a table's `columns`, which are in the model's codes and have its earlier values.
 
-    `sources` are those of each computed column, which has no mechanism and is its own surprise.
+    `sources` are those of each computed column, which has no mechanism and is its own residual.
     """
 
     def __init__(
@@ -78,18 +78,18 @@ class Scorer:
         parents = [self._variables[x] for x in mechanism.parents if x in self._variables]
         inputs = inputs_of(parents, self._values, len(cells))
         predictors = model.predictors(name, self._values, self._environments)
-        values, surprises = cells, cells - predictors
+        values, residuals = cells, cells - predictors
         if mechanism.kind != "continuous":
-            values, surprises = _discrete(self._variables[name], cells, predictors, mechanism.shape)
+            values, residuals = _discrete(self._variables[name], cells, predictors, mechanism.shape)
         widths = [x.width * self._values[x.name].shape[1] for x in parents]
         is_other = np.array([x.source != name for x in parents], bool).repeat(widths)
-        return Family(np.hstack([inputs, self._clock]), is_other, values, surprises)
+        return Family(np.hstack([inputs, self._clock]), is_other, values, residuals)
 
 
 def _discrete(
     variable: Variable, cells: Floats, predictors: Floats, shape: Floats
 ) -> tuple[Floats, Floats]:
-    """Its values and its surprises."""
+    """Its values and its residuals."""
     rows = ~np.isnan(cells + predictors).any(axis=1)
     likelihood, own, predictors = likelihood_of(variable), cells[rows], predictors[rows]
     if isinstance(likelihood, Multinomial):
@@ -102,9 +102,9 @@ def _discrete(
             likelihood.chances_above(own, predictors, shape),
         )
         width = np.exp(likelihood.log_probabilities(own[:, 0], predictors, shape))[:, None]
-    surprises = np.full(values.shape, np.nan)
-    surprises[rows] = _mean_score(above, width)
-    return values, surprises
+    residuals = np.full(values.shape, np.nan)
+    residuals[rows] = _mean_score(above, width)
+    return values, residuals
 
 
 def _mean_score(above: Floats, width: Floats) -> Floats:
