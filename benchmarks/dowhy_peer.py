@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import networkx as nx
 import numpy as np
 import pandas as pd
-from threadpoolctl import threadpool_limits
 
 from dicd_cli import Graph
 from dicd_cli.wording import split_lag
@@ -49,8 +48,8 @@ def anomaly_scores(
 ) -> pd.Series:
     """The mean of each variable's, under linear mechanisms with additive noise.
 
-    `gcm.anomaly_scores` draws each row's distribution `by_row`. Its scorer gives the same on the
-    mechanisms' noise, hundreds of times sooner.
+    `gcm.anomaly_scores` draws each row's distribution `by_row`. With additive noise its scorer
+    can take the mechanisms' noise instead, for all rows at once.
     """
     from dowhy import gcm
 
@@ -72,7 +71,7 @@ def anomaly_scores(
         scorer.fit(noise(node, tables[0]))
         return scorer.score(noise(node, tables[1]))
 
-    with _quiet(), threadpool_limits(1):  # Its many small products are far slower in threads.
+    with _quiet():
         gcm.fit(model, tables[0])
         scores = (
             gcm.anomaly_scores(model, tables[1]) if by_row else {x: scores_of(x) for x in healthy}

@@ -233,7 +233,9 @@ def _of_delays(graph: Graph, cause: str, on: str) -> Iterator[Note]:
 
 def without_directions(graph: Graph) -> Iterator[Note]:
     """A warning if it looks like a learned matrix, which cannot say what arrows are known."""
-    is_learned = graph.lists_all_nodes and any(edge.weight is not None for edge in graph.edges)
+    is_learned = graph.lists_all_nodes and any(
+        edge.weight not in (None, 1.0) for edge in graph.edges
+    )
     if is_learned and not any(edge.direction for edge in graph.edges):
         yield warning(
             "directions-unstated",
