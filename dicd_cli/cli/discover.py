@@ -179,7 +179,6 @@ def command(
             narrator = _Narrator(terminal, out, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)
         narrator.finished(result)
-        terminal.remark([_DIRECT] * _has_weights(result.graph))
 
         format = format or ("table" if sys.stdout.isatty() else "adjacency")
         try:
@@ -242,6 +241,7 @@ class _Narrator:
         from dicd_cli.learners.verdict import VERDICT_CODES
 
         self._tell([each for each in result.note_records if each.code not in VERDICT_CODES])
+        self.terminal.remark([_DIRECT] * _has_weights(result.graph))
         found = counted(len(result.graph.edges), "edge")
         if result.latent_scores is not None:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
