@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Literal, get_args
 
 import typer
 
-from dicd_cli.choices import DEFAULT_SEED, Method, Missing, Model, PictureFormat, SiteScale, Units
+from dicd_cli.choices import DEFAULT_SEED, Method, Model, PictureFormat, Units
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
 from dicd_cli.cli.terminal import Terminal, open_terminal, show_progress
+from dicd_cli.data.options import TableOptions
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
 from dicd_cli.learners.settings import (
@@ -35,10 +36,11 @@ EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
 Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
 
-# Columns of the table of edges.
 _DIRECT = (
     "A weight is a direct effect, with the other causes held fixed. `dicd effect` gives the total."
 )
+
+# Columns of the table of edges.
 _NUMERIC = ("weight", "strength", "support", "this way", "low", "high", "odds ratio")
 
 # An edge is marked as differing under this `invariance_p`, which is strict since edges are many.
@@ -51,29 +53,13 @@ _REFINED = Panel("Refined linear search")
 _GRADIENT = Panel("Gradient fits: --model mlp or --method published")
 
 
+@flags.with_table_flags
 def command(
     data: list[str] = typer.Argument(
         metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."
     ),
     env_col: list[str] | None = flags.ENV_COL,
-    columns: list[str] | None = flags.COLUMNS,
-    exclude: list[str] | None = flags.EXCLUDE,
-    group: list[str] | None = flags.GROUP,
-    na: list[str] | None = flags.NA,
-    type: list[str] | None = flags.TYPE,
-    transform: list[str] | None = flags.TRANSFORM,
-    time: list[str] | None = flags.TIME,
-    lags: str | None = flags.LAGS,
-    cluster: list[str] | None = flags.CLUSTER,
-    thin: int | None = flags.THIN,
-    site_scale: SiteScale | None = flags.SITE_SCALE,
-    missing: Missing | None = flags.MISSING,
-    sample: int | None = flags.SAMPLE,
-    delimiter: str | None = flags.DELIMITER,
-    decimal: str | None = flags.DECIMAL,
-    skip_rows: int | None = flags.SKIP_ROWS,
-    skip_lines: str | None = flags.SKIP_LINES,
-    encoding: str | None = flags.ENCODING,
+    table: TableOptions = flags.TABLE_WITH_GROUPS,
     model: Model = _FIT.choice("Links among the columns, or latents above them.", default="linear"),
     method: Method = _FIT.choice(
         "Our best solver, or the paper's objective as written.", default="refined"
@@ -174,7 +160,6 @@ def command(
         from dicd_cli.io.graphs import render_graph
 
         _check_names_a_folder(out)
-        table = flags.table_options(arguments)
         with ExitStack() as bar:
             narrator = _Narrator(terminal, out, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)

@@ -5,10 +5,11 @@ from typing import Literal
 import typer
 
 import dicd_cli
-from dicd_cli.choices import DEFAULT_SEED, Missing, SiteScale
+from dicd_cli.choices import DEFAULT_SEED
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
 from dicd_cli.cli.terminal import open_terminal
+from dicd_cli.data.options import TableOptions
 from dicd_cli.files import STANDARD_STREAM, check_writable
 
 EXAMPLE = "Example: dicd effect run/ --data trial.csv --cause rx --on outcome"
@@ -16,6 +17,7 @@ EXAMPLE = "Example: dicd effect run/ --data trial.csv --cause rx --on outcome"
 _QUESTION = Panel("Question")
 
 
+@flags.with_table_flags
 def command(
     graph: str = typer.Argument(
         metavar="GRAPH",
@@ -41,23 +43,7 @@ def command(
         "N", "Seeds the folds of the cross-fitting.", default=DEFAULT_SEED
     ),
     env_col: list[str] | None = flags.ENV_COL,
-    na: list[str] | None = flags.NA,
-    type: list[str] | None = flags.TYPE,
-    transform: list[str] | None = flags.TRANSFORM,
-    time: list[str] | None = flags.TIME,
-    lags: str | None = flags.LAGS,
-    cluster: list[str] | None = flags.CLUSTER,
-    thin: int | None = flags.THIN,
-    site_scale: SiteScale | None = flags.SITE_SCALE,
-    missing: Missing | None = flags.MISSING,
-    sample: int | None = flags.SAMPLE,
-    columns: list[str] | None = flags.COLUMNS,
-    exclude: list[str] | None = flags.EXCLUDE,
-    delimiter: str | None = flags.DELIMITER,
-    decimal: str | None = flags.DECIMAL,
-    skip_rows: int | None = flags.SKIP_ROWS,
-    skip_lines: str | None = flags.SKIP_LINES,
-    encoding: str | None = flags.ENCODING,
+    table: TableOptions = flags.TABLE,
     format: Literal["table", "json"] | None = OUTPUT.choice(
         "Sentences and a table, or JSON.", shown="table, unless --out ends in .json"
     ),
@@ -66,7 +52,6 @@ def command(
     debug: bool = DEBUG,
 ) -> None:
     """Estimate the total effect of one variable on another, adjusting for what the graph says."""
-    table = flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs.json import dump_versioned
         from dicd_cli.queries.effect_text import render

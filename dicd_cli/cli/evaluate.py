@@ -7,10 +7,11 @@ from typing import Literal
 import typer
 
 import dicd_cli
-from dicd_cli.choices import CheckedModel, Missing, SiteScale, check_count, check_share, flag
+from dicd_cli.choices import CheckedModel, check_count, check_share, flag
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
 from dicd_cli.cli.terminal import EXIT_GATE_MISSED, open_terminal
+from dicd_cli.data.options import TableOptions
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable
 
@@ -23,6 +24,7 @@ _SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown"}
 _TRUTH, _DATA = Panel("Against the truth"), Panel("Against a table")
 
 
+@flags.with_table_flags
 def command(
     graph: str = typer.Argument(
         metavar="GRAPH",
@@ -39,23 +41,7 @@ def command(
         "Check with straight lines or with curves.", shown="a run's own, or linear"
     ),
     env_col: list[str] | None = flags.ENV_COL,
-    columns: list[str] | None = flags.COLUMNS,
-    exclude: list[str] | None = flags.EXCLUDE,
-    na: list[str] | None = flags.NA,
-    type: list[str] | None = flags.TYPE,
-    transform: list[str] | None = flags.TRANSFORM,
-    time: list[str] | None = flags.TIME,
-    lags: str | None = flags.LAGS,
-    cluster: list[str] | None = flags.CLUSTER,
-    thin: int | None = flags.THIN,
-    site_scale: SiteScale | None = flags.SITE_SCALE,
-    missing: Missing | None = flags.MISSING,
-    sample: int | None = flags.SAMPLE,
-    delimiter: str | None = flags.DELIMITER,
-    decimal: str | None = flags.DECIMAL,
-    skip_rows: int | None = flags.SKIP_ROWS,
-    skip_lines: str | None = flags.SKIP_LINES,
-    encoding: str | None = flags.ENCODING,
+    table: TableOptions = flags.TABLE,
     format: Format | None = OUTPUT.choice(
         "The result's format.", shown="table, unless --out ends in .json or .md"
     ),
@@ -64,7 +50,6 @@ def command(
     debug: bool = DEBUG,
 ) -> None:
     """Score a graph against the true one, or check how well it fits a table."""
-    table = flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.evaluation.rendering import render_check, render_scores
 
@@ -77,7 +62,7 @@ def command(
             _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
             check_count("max_shd", max_shd or 0, least=0)
             check_share("min_f1", min_f1 or 0)
-            scores = dicd_cli.evaluate(graph, truth, encoding=encoding)
+            scores = dicd_cli.evaluate(graph, truth, encoding=table["encoding"])
             terminal.remark(scores.notes, scores.warnings)
             terminal.deliver(render_scores(scores, format), target, graph, truth)
             if missed := " ".join(_missed_gates(scores, max_shd, min_f1)):

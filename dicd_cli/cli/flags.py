@@ -1,12 +1,14 @@
 """How a flag is declared, and the flags that several commands share."""
 
-from collections.abc import Mapping
+import functools
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import typer
 
-from dicd_cli.data.options import TableOptions
+from dicd_cli.choices import Missing, SiteScale
 
 
 @dataclass(frozen=True)
@@ -96,8 +98,50 @@ SKIP_LINES = _TEXT.option("LINES", "Leave out these lines, counted from 1, as in
 ENCODING = _TEXT.option("NAME", "Of the files that you name, such as cp1252.", shown="UTF-8")
 
 
-def table_options(arguments: Mapping[str, Any]) -> TableOptions:
-    """Those among a command's arguments."""
-    return cast(
-        TableOptions, {k: v for k, v in arguments.items() if k in TableOptions.__annotations__}
-    )
+# The type and the declaration of each, in the order of `--help`.
+_Texts = list[str] | None
+_TABLE_FLAGS: dict[str, tuple[object, Any]] = {
+    "columns": (_Texts, COLUMNS),
+    "exclude": (_Texts, EXCLUDE),
+    "group": (_Texts, GROUP),
+    "na": (_Texts, NA),
+    "type": (_Texts, TYPE),
+    "transform": (_Texts, TRANSFORM),
+    "time": (_Texts, TIME),
+    "lags": (str | None, LAGS),
+    "cluster": (_Texts, CLUSTER),
+    "thin": (int | None, THIN),
+    "site_scale": (SiteScale | None, SITE_SCALE),
+    "missing": (Missing | None, MISSING),
+    "sample": (int | None, SAMPLE),
+    "delimiter": (str | None, DELIMITER),
+    "decimal": (str | None, DECIMAL),
+    "skip_rows": (int | None, SKIP_ROWS),
+    "skip_lines": (str | None, SKIP_LINES),
+    "encoding": (str | None, ENCODING),
+}
+
+# As the default of a command's parameter `table`, each names the flags that it stands for.
+TABLE: Any = tuple(name for name in _TABLE_FLAGS if name != "group")
+TABLE_WITH_GROUPS: Any = tuple(_TABLE_FLAGS)
+
+
+def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer a flag for each key of the parameter `table`, which then gets their values."""
+    signature = inspect.signature(command)
+    table, parameters = signature.parameters["table"], list(signature.parameters.values())
+    place = parameters.index(table)
+    parameters[place : place + 1] = [
+        inspect.Parameter(name, table.kind, default=declaration, annotation=kind)
+        for name, (kind, declaration) in _TABLE_FLAGS.items()
+        if name in table.default
+    ]
+
+    @functools.wraps(command)
+    def gathered(**arguments: Any) -> None:
+        options = {name: arguments.pop(name) for name in table.default}
+        command(table=options, **arguments)
+
+    vars(gathered)["__signature__"] = signature.replace(parameters=parameters)
+    gathered.__annotations__ = {each.name: each.annotation for each in parameters}
+    return gathered

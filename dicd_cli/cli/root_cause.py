@@ -5,10 +5,10 @@ from typing import Literal
 import typer
 
 import dicd_cli
-from dicd_cli.choices import Missing, SiteScale
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
 from dicd_cli.cli.terminal import EXIT_GATE_MISSED, open_terminal
+from dicd_cli.data.options import TableOptions
 from dicd_cli.wording import quoted
 
 EXAMPLE = "Example: dicd root-cause run/ --data today.parquet --max-shift 2"
@@ -16,6 +16,7 @@ EXAMPLE = "Example: dicd root-cause run/ --data today.parquet --max-shift 2"
 _QUESTION = Panel("Question")
 
 
+@flags.with_table_flags
 def command(
     run: str = typer.Argument(
         metavar="RUN",
@@ -29,23 +30,7 @@ def command(
         "X", "Exit with code 3 if a change is larger than X, in deviations of the noise."
     ),
     env_col: list[str] | None = flags.ENV_COL,
-    na: list[str] | None = flags.NA,
-    type: list[str] | None = flags.TYPE,
-    transform: list[str] | None = flags.TRANSFORM,
-    time: list[str] | None = flags.TIME,
-    lags: str | None = flags.LAGS,
-    cluster: list[str] | None = flags.CLUSTER,
-    thin: int | None = flags.THIN,
-    site_scale: SiteScale | None = flags.SITE_SCALE,
-    missing: Missing | None = flags.MISSING,
-    sample: int | None = flags.SAMPLE,
-    columns: list[str] | None = flags.COLUMNS,
-    exclude: list[str] | None = flags.EXCLUDE,
-    delimiter: str | None = flags.DELIMITER,
-    decimal: str | None = flags.DECIMAL,
-    skip_rows: int | None = flags.SKIP_ROWS,
-    skip_lines: str | None = flags.SKIP_LINES,
-    encoding: str | None = flags.ENCODING,
+    table: TableOptions = flags.TABLE,
     format: Literal["table", "json"] = OUTPUT.choice(
         "Sentences and the largest changes, or the whole ranking as JSON.", default="table"
     ),
@@ -57,7 +42,6 @@ def command(
     debug: bool = DEBUG,
 ) -> None:
     """Rank the variables of a new table by how much their own mechanisms have changed."""
-    table = flags.table_options(locals())
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs.json import dump_versioned
         from dicd_cli.queries.origins import render

@@ -18,7 +18,7 @@ import numpy as np
 from scipy.special import fdtr, fdtrc, ndtri, stdtr
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.model.norms import NEGLIGIBLE, Norm
+from dicd_cli.model.norms import NEGLIGIBLE, Norm, pseudoinverse
 from dicd_cli.model.scoring import Family, moments_by
 
 # A mechanism is known only near the parents' values that it was fitted on. So many deviations away,
@@ -51,9 +51,7 @@ class Drift(NamedTuple):
     rows: Floats
     pivots: Mask  # whether the slopes turn about 0, and so account for the level
     is_partial: Mask  # whether some parent was lacking, so that only the level is judged
-    level_for: Callable[
-        [Floats], Change
-    ]  # what `level` would be for other (environments, 1) shifts
+    level_for: Callable[[Floats], Change]  # `level`, for other (environments, 1) shifts
 
 
 def measure(
@@ -163,7 +161,9 @@ def _slope(
 def _trust(norm: Norm, others: Places, means: Floats, scatters: Floats, errors: _Errors) -> Floats:
     """From 1 down, as the rows' values of these inputs lie further from those that were fitted."""
     block, offsets = np.ix_(others, others), means[:, others] - norm.means[errors.known][:, others]
-    spreads = (scatters[:, others][..., others] * _inverse(norm.covariance[block])).sum(axis=(1, 2))
+    spreads = (scatters[:, others][..., others] * pseudoinverse(norm.covariance[block])).sum(
+        axis=(1, 2)
+    )
     squares = _distances(offsets, norm.covariance[block]) + spreads / np.maximum(errors.rows, 1)
     return np.asarray((1 + (squares - len(others)).clip(0) / _REACH**2) ** -0.5)
 
@@ -171,11 +171,7 @@ def _trust(norm: Norm, others: Places, means: Floats, scatters: Floats, errors: 
 def _distances(offsets: Floats, covariance: Floats) -> Floats:
     """Mahalanobis', squared. The offsets are of the covariance's first columns."""
     own = covariance[: offsets.shape[1], : offsets.shape[1]]
-    return np.asarray(np.vecdot(offsets @ _inverse(own), offsets))
-
-
-def _inverse(covariance: Floats) -> Floats:
-    return np.asarray(np.linalg.pinv(covariance, NEGLIGIBLE, hermitian=True), float)
+    return np.asarray(np.vecdot(offsets @ pseudoinverse(own), offsets))
 
 
 def _partly(
@@ -191,7 +187,7 @@ def _partly(
     rows = np.asarray(~np.isnan(terms[:, has]).any(axis=1))
     covariance, weights = norm.covariance, np.eye(len(norm.covariance))[:, width:]
     own = covariance[np.ix_(has, has)]
-    weights[has] = -_inverse(own) @ covariance[has, width:]
+    weights[has] = -pseudoinverse(own) @ covariance[has, width:]
     means = np.nan_to_num(np.hstack([terms, values])[rows].mean(axis=0))
     levels = (norm.means if known < 0 else norm.means[[known]]) @ weights
     shift = means @ weights - (means @ weights).clip(levels.min(axis=0), levels.max(axis=0))

@@ -152,6 +152,11 @@ class FittedModel:
         inputs = inputs_of(parents, values, len(environments), mechanism.configurations)
         return mechanism.predictors(inputs, environments)
 
+    def places_of(self, data: Dataset) -> Places:
+        """Of its environments among the model's, and -1 for one that the fit did not see."""
+        places = {name: place for place, name in enumerate(self.environments)}
+        return np.array([places.get(each.name, -1) for each in data.environments])
+
     def complete(
         self, columns: Mapping[str, Floats], environments: Places
     ) -> tuple[Values, dict[str, Floats]]:
@@ -193,9 +198,10 @@ class FittedModel:
 
     def _apply(self, data: Dataset) -> Iterator[_Applied]:
         self._check_suits(data)
-        places = {name: place for place, name in enumerate(self.environments)}
-        known = np.array([places.get(each.name, -1) for each in data.environments])
-        environments, columns = known[data.environment_of_row], dict(data.by_column())
+        environments, columns = (
+            self.places_of(data)[data.environment_of_row],
+            dict(data.by_column()),
+        )
         columns = dict.fromkeys(data.left_out, np.full(len(environments), np.nan)) | columns
         variables, theirs = self._variables, {each.name: each for each in data.schema}
         for own in (each for each in self.schema if not each.is_group):

@@ -106,12 +106,11 @@ class Norms:
 
 def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norms:
     """The model was fitted on the `adjusted` rows of the `recorded` table."""
-    places = {name: place for place, name in enumerate(model.environments)}
-    known = np.array([places.get(each.name, -1) for each in recorded.environments])
+    known = model.places_of(recorded)
     rows = _sample(recorded, int(np.clip(_CELLS // len(model.schema), *_ROWS)))
     rows = rows[known[recorded.environment_of_row[rows]] >= 0]
     rows = rows[recorded.environment_of_row[rows].argsort(kind="stable")]
-    environments, count = known[recorded.environment_of_row[rows]], len(places)
+    environments, count = known[recorded.environment_of_row[rows]], len(model.environments)
 
     columns = dict(zip(recorded.columns, recorded.cells.T.take(rows, axis=1), strict=True))
     for each in recorded.computed:
@@ -213,9 +212,7 @@ def _norm(
 
     # Each column of these turns a row of the table into a corrected residual.
     own, shared = np.split(np.eye(len(within))[:, width + channels :], 2, axis=1)
-    slopes = (
-        np.linalg.pinv(within[:width, :width], NEGLIGIBLE, hermitian=True) @ within[:width] @ own
-    )
+    slopes = pseudoinverse(within[:width, :width]) @ within[:width] @ own
     own[:width] = shared[:width] = -slopes
     table -= means[environments]
     left = table @ own
@@ -254,6 +251,10 @@ def _norm(
         unevenness=_unevenness(table[:, : len(family.is_other)], standard),
         correlation=correlation,
     )
+
+
+def pseudoinverse(covariance: Floats) -> Floats:
+    return np.asarray(np.linalg.pinv(covariance, NEGLIGIBLE, hermitian=True), float)
 
 
 def _has_ties(values: Floats) -> bool:

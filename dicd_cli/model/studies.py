@@ -6,13 +6,13 @@ Where that would lose most rows, the gaps are imputed instead.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import contrasted, group_means, independent_units
+from dicd_cli.data.clusters import contrasted, group_means, independent_units, less_group_means
 from dicd_cli.data.contrasts import Splitter
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
@@ -43,6 +43,7 @@ class Design:
     outcome: Variable
     levels: Sequence[int]
     seed: int
+    _known_weights: dict[bytes, Floats] = field(default_factory=dict, init=False, repr=False)
 
     def is_imputed(self, adjusted: Sequence[str]) -> bool:
         return bool(self._complete(adjusted).sum() < _LEAST_COMPLETE * self._complete(()).sum())
@@ -60,7 +61,9 @@ class Design:
         self._check_varies(rows)
         copies = int(np.clip(_MOST_COPIED_ROWS // count, 1, _MOST_COPIES))
         tables = self.dataset.completions[: copies if self.is_imputed(adjusted) else 1]
-        weights = self._weights(rows)
+        if (key := rows.tobytes()) not in self._known_weights:  # Many sets leave the same rows.
+            self._known_weights[key] = self._weights(rows)
+        weights = self._known_weights[key]
         found = [self._study(table, adjusted, rows, weights) for table in tables]
         work = count * len(found[0].outcomes) * max(len(self.levels) - 1, 1) ** 2
         return found if found[1:] else found * int(np.clip(_SPLIT_ROWS // work, 1, _MOST_SPLITS))
@@ -101,8 +104,7 @@ class Design:
     def _products(self) -> tuple[Floats, Floats]:
         """The correlations of all inputs within groups, and the name of each one's variable."""
         blocks = [self._inputs(self.dataset.values, [name]) for name in self.dataset.variables]
-        table = np.hstack(blocks)
-        table -= group_means(table, self._groups)[self._groups]
+        table = less_group_means(np.hstack(blocks), self._groups)
         table /= np.abs(table).max(axis=0) + 1e-300
         return table.T @ table, np.repeat(self.dataset.variables, [x.shape[1] for x in blocks])
 

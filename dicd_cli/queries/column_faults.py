@@ -1,6 +1,7 @@
 """What a new table's columns show alone: gaps, new levels, and being absent or stuck."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.special import ndtr, rel_entr
@@ -23,6 +24,7 @@ class ColumnFaults:
     def __init__(self, norms: Norms, table: NewTable) -> None:
         self._norms, self._table = norms, table
         self._rows = np.bincount(table.environments).astype(float)
+        self._gaps = cache(self._count_gaps)
 
     def shares(self, columns: Sequence[str]) -> dict[Kind, Change]:
         """Of the rows with a gap, and with a new level. A group's are those of its worst column."""
@@ -67,7 +69,7 @@ class ColumnFaults:
     def _counts(self, is_counted: Mask) -> Floats:
         return np.asarray(np.bincount(self._table.environments, is_counted), float)
 
-    def _gaps(self, column: str) -> Floats:
+    def _count_gaps(self, column: str) -> Floats:
         is_gap, new = np.isnan(self._table.columns[column]), self._table.new_levels.get(column)
         return self._counts(is_gap & ~new[0] if new else is_gap)
 

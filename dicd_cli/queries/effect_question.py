@@ -93,11 +93,12 @@ class _Context:
         latents, hidden = set(named_latents(graph)), run.hidden_edges(graph.nodes) if run else ()
         edges = tuple(Edge(x.source, x.target) if x.source in latents else x for x in graph.edges)
         self._whole = replace(graph, edges=(*edges, *hidden))
-        if is_lagged(graph):
+        self._is_lagged = is_lagged(graph)
+        if self._is_lagged:
             self._whole = unrolled(self._whole, split_lag(cause)[1])
 
     def variable(self, node: str) -> str:
-        return split_lag(node)[0] if is_lagged(self._graph) else node
+        return split_lag(node)[0] if self._is_lagged else node
 
     def orientations(self, absent: Collection[str]) -> Orientations:
         unmeasured = {node for node in self._whole.nodes if self.variable(node) in absent}
@@ -113,7 +114,7 @@ class _Context:
         near = needed.union(*(pair for pair in pairs if not pair.isdisjoint(self._ends)))
         wanted, options, groups = {*map(self.variable, near)}, options.copy(), self._groups
         if not isinstance(source, Dataset):
-            lags = max(split_lag(name)[1] for name in needed) if is_lagged(self._graph) else 0
+            lags = max(split_lag(name)[1] for name in needed) if self._is_lagged else 0
             options["lags"] = lags or None
             options["group"] = {name: groups[name] for name in groups if name in wanted}
             wanted = wanted.union(*(groups.get(name, ()) for name in wanted))
@@ -205,8 +206,9 @@ def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> Non
         return
     if name in dataset.variables:
         raise InputError(f"The effect needs {quoted(node)}. Read the table with more lags.")
-    remedy = " To compare across environments, add --env-col ''" * ("environment" in reason)
-    if "environment" not in reason:
+    if "environment" in reason:
+        remedy = " To compare across environments, add --env-col ''"
+    else:
         flags = (x.flag for x in dataset.note_records if x.code == "left-out" and name in x.columns)
         remedy = "".join(f" To use it, add {pasteable(flag)}" for flag in flags if flag)
     raise InputError(f"The effect needs {quoted(name)}, which is left out: {reason}.{remedy}")

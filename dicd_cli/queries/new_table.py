@@ -75,14 +75,13 @@ def read_like(
         dataset = as_recorded(table, source.env_col, options, worded)
     dataset = _in_order(dataset, norms)
     sites = [each.name for each in dataset.environments]
-    places = {name: place for place, name in enumerate(model.environments)}
-    known = np.array([places.get(name, -1) for name in sites])
-    if len(places) == 1:  # It is the only norm there is, whatever the new ones are called.
+    known, fitted = model.places_of(dataset), model.environments
+    if len(fitted) == 1:  # It is the only norm there is, whatever the new ones are called.
         known[:] = 0
 
     columns, new_levels = _recoded(dataset, variables, spelling)
     for each in norms.rescalings:
-        own = sites if len(places) > 1 else [*places] * len(sites)
+        own = sites if len(fitted) > 1 else [*fitted] * len(sites)
         columns[each.column] = each(columns[each.column], dataset.environment_of_row, own)
     columns |= _earlier_values(dataset, model, columns)
     columns |= {name: np.full(len(dataset.cells), x) for name, x in norms.baselines.items()}
@@ -97,7 +96,7 @@ def read_like(
     notes += _notes(dataset, norms, [x for x in table.header if x in extra], unseen)
     if busy := [name for name in variables if spelling.get(name) in placing]:
         notes.append(note("not-judged", f"Not judged, since it places the rows: {listed(busy)}."))
-    if dataset.env_col and (lost := [x for x in places if x not in sites and len(places) > 1]):
+    if dataset.env_col and (lost := [x for x in fitted if x not in sites and len(fitted) > 1]):
         notes.append(note("lost-environment", f"The table has no rows of {listed(lost)}."))
     judged = {
         x for x, own in stored.items() if x in chosen and (given.get("columns") or chosen >= {*own})

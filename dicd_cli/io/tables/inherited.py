@@ -97,7 +97,8 @@ def _suited(taken: Mapping[str, Any], header: Sequence[str]) -> tuple[dict[str, 
     def present(patterns: str | Sequence[str], value: str) -> list[str]:
         if not patterns or not selection.unmatched(header, patterns):
             return [f"{','.join(selection.as_texts(patterns))}={value}" if patterns else value]
-        return [f"{name}={value}" for name in header if name in selection.matched(header, patterns)]
+        matched = selection.matched(header, patterns)
+        return [f"{name}={value}" for name in header if name in matched]
 
     rules: dict[str, Sequence[tuple[str | Sequence[str], str]]] = {
         "na": [x for text in taken.get("na", ()) for x in selection.na_items(text, header)],
