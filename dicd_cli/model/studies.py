@@ -86,6 +86,8 @@ class Design:
         if not self.levels or self.outcome.kind not in ("binary", "nominal"):
             return None
         columns, rows = self.dataset.by_column(), self.rows(adjusted)
+        if not rows.any():
+            return None
         causes, outcomes = (labels_of(columns[each.name][rows]) for each in self._ends)
         width = outcomes.max() + 1
         return int(

@@ -350,6 +350,13 @@ def test_a_learned_matrix_is_warned_of(rng):
     assert "which arrows are identified" in ask(matrix, confounded(rng)).warnings[0]
 
 
+def test_two_ends_that_are_never_seen_together_are_refused(rng):
+    x, y = rng.integers(2, size=(2, 200)).astype(float)
+    x[100:] = y[:100] = np.nan
+    with pytest.raises(InputError, match="seen together in 0 usable rows"):
+        ask(graph_of("x>y"), pd.DataFrame({"x": x, "y": y}))
+
+
 def test_a_cause_that_cannot_vary_is_refused(rng):
     table = confounded(rng).assign(site=np.repeat([0, 1], ROWS // 2))
     with pytest.raises(InputError, match=r"constant within each environment.*--env-col ''"):
