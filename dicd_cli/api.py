@@ -18,12 +18,13 @@ import numpy as np
 from dicd_cli.choices import DEFAULT_SEED, Confounders, Method, Model, Units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import EnvCol, TableOptions
+from dicd_cli.data.pixels import ImageShape
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.graph.constraints import paths_against_tiers
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, TargetSource, Tiers
-from dicd_cli.io.run_folder import MODEL, NORMS, SCORES
+from dicd_cli.io.run_folder import IMAGE_MODEL, MODEL, NORMS, SCORES
 from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
@@ -38,7 +39,7 @@ from dicd_cli.learners.tasks import Tasks
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.norms import fit_norms
+from dicd_cli.model.norms import Norms, fit_norms
 from dicd_cli.notes import Note, messages, warning
 from dicd_cli.parallel import on_cluster
 from dicd_cli.version import __version__
@@ -71,6 +72,7 @@ def discover(
     sparsity: float | None = None,
     hidden: int | Sequence[int] | None = None,
     latents: int | Sequence[int] | None = None,
+    image_shape: ImageShape | None = None,
     l1: float | None = None,
     l2: float | None = None,
     invariance: float | None = None,
@@ -118,11 +120,13 @@ def run_pipeline(
     observer: Observer | None = None,
 ) -> Discovery:
     """`arguments` are those of `discover`, by name."""
-    data, learner = arguments["data"], choose_learner(arguments["model"], arguments["method"])
+    data, for_images = arguments["data"], arguments["image_shape"] is not None
+    learner = choose_learner(arguments["model"], arguments["method"], for_images)
     settings = learner.configure(arguments)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         learner.check_takes("group")
-    learner.scope.check(table)
+    scope = replace(learner.scope, image_shape=settings.stated_image())
+    scope.check(table)
 
     def reading(done: int, total: int) -> None:
         if total > 1:
@@ -135,7 +139,7 @@ def run_pipeline(
             knowledge = settings.stated_knowledge()
             targets = read_targets(settings.stated_targets(), arguments["env_col"])
             known = tuple(pattern for names in knowledge.names for pattern in names.patterns)
-            scope = replace(learner.scope, known=known)
+            scope = replace(scope, known=known)
             dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
         learner.check_size(len(dataset.variables))
@@ -150,6 +154,8 @@ def run_pipeline(
 
 
 def _files_of(learner: Learner, settings: Settings) -> list[str]:
+    if learner.gives_image_model:
+        return [IMAGE_MODEL, SCORES]
     if learner.finds_latents:
         return [MODEL, NORMS, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
     effects = [EFFECTS] * (learner.links == "linear")
@@ -172,6 +178,9 @@ class _Run:
     def finish(self) -> Discovery:
         fit, monitor = self._learn(), self._monitor
         self._converged = fit.converged and not monitor.timed_out
+        if self._learner.gives_image_model:
+            self.notes += fit.notes
+            return self._result(evidence.assumed(fit.graph), fit)
         model, judged = self._judge(searched := fit.graph, fit)
         if turned := self._reverse(fit, judged, model):
             fit = turned
@@ -197,20 +206,30 @@ class _Run:
             )
             self.notes += evidence.conflict_notes(fit, judged)
             self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
-        self._sections |= evidence.report_sections(judged, fit, stated)
         with monitor.stage("model"):
             norms = fit_norms(model, self._tasks.recorded, self._tasks.adjusted)
+        return self._result(replace(judged, graph=graph), fit, replace(model, estimates={}), norms)
+
+    def _result(
+        self,
+        judged: evidence.Judgement,
+        fit: Fit,
+        model: FittedModel | None = None,
+        norms: Norms | None = None,
+    ) -> Discovery:
+        self._sections |= evidence.report_sections(judged, fit, self._tasks.stated)
         return Discovery(
-            graph,
+            judged.graph,
             self._converged,
             messages(self.notes, warnings=False),
             messages(self.notes, warnings=True),
-            self._report(graph),
+            self._report(judged.graph),
             _latent_scores(self._task.dataset, fit),
             self._sheets,
-            replace(model, estimates={}),
+            model,
             tuple(self.notes),
             norms,
+            fit.image,
         )
 
     def _learn(self) -> Fit:

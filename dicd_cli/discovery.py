@@ -12,7 +12,16 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs.json import FORMAT_VERSION, load_versioned
-from dicd_cli.io.run_folder import MODEL, NORMS, REPORT, SCORES, SavedRun, open_run, write_run
+from dicd_cli.io.run_folder import (
+    IMAGE_MODEL,
+    MODEL,
+    NORMS,
+    REPORT,
+    SCORES,
+    SavedRun,
+    open_run,
+    write_run,
+)
 from dicd_cli.io.sheet import (
     CONFOUNDERS,
     EFFECTS,
@@ -23,6 +32,7 @@ from dicd_cli.io.sheet import (
     render_sheet,
 )
 from dicd_cli.model.fitted import FittedModel
+from dicd_cli.model.images import ImageModel
 from dicd_cli.model.norms import Norms
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import quoted
@@ -48,6 +58,7 @@ class Discovery:
     model: FittedModel | None = field(default=None, repr=False)
     note_records: tuple[Note, ...] = field(default=(), repr=False)  # the notes and the warnings
     _norms: Norms | None = field(default=None, repr=False)
+    _image: ImageModel | None = field(default=None, repr=False)
 
     @cached_property
     def shifts(self) -> "pd.DataFrame | None":
@@ -83,6 +94,8 @@ class Discovery:
             if part is not None:  # Indented, each number would take a line.
                 document = {"format_version": FORMAT_VERSION, **part.to_dict()}
                 files[name] = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
+        if self._image is not None:
+            files[IMAGE_MODEL] = self._image.to_bytes()
         return files
 
     def save(self, folder: PathLike) -> None:
@@ -127,6 +140,7 @@ def load_run(folder: PathLike) -> Discovery:
         _records(run)
         or (*(note("unknown", x) for x in notes), *(warning("unknown", x) for x in warnings)),
         saved_norms(run),
+        saved_image_model(run),
     )
 
 
@@ -141,6 +155,12 @@ def saved_model(run: SavedRun) -> FittedModel | None:
 
 def saved_norms(run: SavedRun) -> Norms | None:
     return Norms.from_dict(_document(run, NORMS)) if NORMS in run.files else None
+
+
+def saved_image_model(run: SavedRun) -> ImageModel | None:
+    if IMAGE_MODEL not in run.files:
+        return None
+    return ImageModel.from_bytes(run.files[IMAGE_MODEL], run.label(IMAGE_MODEL))
 
 
 def _document(run: SavedRun, name: str) -> Any:

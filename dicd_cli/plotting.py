@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import get_args
 
 from dicd_cli.choices import PictureFormat, PictureKind, check_choice, footnote
+from dicd_cli.data.pixels import Cell, ImageShape, parse_shape, place_pixels
 from dicd_cli.drawing.dot import dot_picture
 from dicd_cli.drawing.image_panels import draw_image_panels
 from dicd_cli.drawing.layout import can_lay_out
 from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.node_link import draw_node_link
 from dicd_cli.drawing.page import beyond_font, render
-from dicd_cli.drawing.pixels import Cell, ImageShape, parse_shape, place_pixels
 from dicd_cli.drawing.scene import (
     Scene,
     as_node_link,

@@ -75,7 +75,10 @@ def command(
     latents: str | None = _FIT.option(
         "N[,N...]",
         "For latent: the size of each layer, from the columns up.",
-        shown="found; published d/2,d/4",
+        shown="found; published d/2,d/4; images 16,4",
+    ),
+    image_shape: str | None = _FIT.option(
+        "HxW", "For latent: the columns are pixels, as in 28x28. Fits convolutional networks."
     ),
     restarts: int | None = _FIT.option(
         "N",
@@ -226,7 +229,9 @@ class _Narrator:
         from dicd_cli.learners.verdict import VERDICT_CODES
 
         self._tell([each for each in result.note_records if each.code not in VERDICT_CODES])
-        self.terminal.remark([_DIRECT] * _has_weights(result.graph))
+        self.terminal.remark(
+            [_DIRECT] * (_has_weights(result.graph) and result.latent_scores is None)
+        )
         found = counted(len(result.graph.edges), "edge")
         if result.latent_scores is not None:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"

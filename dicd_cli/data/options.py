@@ -37,6 +37,9 @@ COPIES = "*"  # as `--cluster`: the rows that agree in every variable
 
 TEXT_OPTIONS = ("delimiter", "skip_rows", "encoding")  # which only a text file has
 
+# Pixels are numbers on one scale, and each image stands alone.
+_NOT_FOR_PIXELS = ("transform", "site_scale", "type", "time", "lags", "cluster")
+
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
 
@@ -124,6 +127,7 @@ class Scope:
     known: tuple[str, ...] = ()  # the names and globs of which prior knowledge speaks
     takes_dependence: bool = True  # `--time`, `--lags` and `--cluster`
     takes_computed: bool = False  # columns that are exact functions of others
+    image_shape: tuple[int, int] | None = None  # if given, only the pixels are read, as they are
 
     @property
     def takes_only_numbers(self) -> bool:
@@ -141,6 +145,9 @@ class Scope:
         if options.get("missing") == "keep" and not self.takes_gaps:
             raise InputError(f"{self.name} takes no gaps. Drop --missing keep, {remedy}")
         settings = check_settings(options)
+        for name in _NOT_FOR_PIXELS if self.image_shape else ():
+            if getattr(settings, name) != getattr(TableSettings, name):
+                raise InputError(f"{flag(name)} has no meaning with --image-shape. Drop it.")
         flags = set(settings.dependence) - ({"--cluster"} if settings.cluster == COPIES else set())
         if flags and not self.takes_dependence:
             raise InputError(

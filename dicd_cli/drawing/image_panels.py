@@ -18,10 +18,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.patches import Rectangle
 
 from dicd_cli.arrays import Floats
+from dicd_cli.data.pixels import Cell, PixelGrid
 from dicd_cli.drawing import page
 from dicd_cli.drawing.layers import Layers
 from dicd_cli.drawing.page import Drawing, Key, Point, Sample
-from dicd_cli.drawing.pixels import Cell, PixelGrid
 from dicd_cli.drawing.scene import LEGEND_STRENGTHS, NEGATIVE, POSITIVE, Scene, bounded_strength
 from dicd_cli.wording import LATENT_PREFIX, counted
 

@@ -34,6 +34,7 @@ GRAPH_FILES = {
 MODEL = "mechanisms.json"
 NORMS = "norms.json"
 SCORES = "latent_scores.parquet"
+IMAGE_MODEL = "image_model.npz"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.
 _FULL_GRAPH = "graph.graphml"

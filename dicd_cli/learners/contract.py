@@ -15,6 +15,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.baselines import with_baselines
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.model.images import ImageModel
 from dicd_cli.notes import Note
 
 # Of any learner that centres each environment.
@@ -156,3 +157,4 @@ class Fit:
     conflicts: Sequence[Conflict] = ()
     scores: Floats | None = None  # (the dataset's rows, the graph's latents)
     confounding: Confounding | None = None  # if hidden causes were sought
+    image: ImageModel | None = None  # of a learner that takes images

@@ -49,12 +49,15 @@ class Learner:
     kinds: tuple[Kind, ...] = get_args(Kind)
     takes_gaps: bool = True
     takes_groups: bool = False
+    takes_resamples: bool = True  # `--bootstrap`
     takes_dependence: bool = False  # `--time`, `--lags` and `--cluster`
     takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
     tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
 
     # What it returns.
     finds_latents: bool = False  # if so, no edge joins two of the table's variables
+    # If so, that is the run's only model: no mechanisms are fitted, and the graph stands as it is.
+    gives_image_model: bool = False
     links: Links = "linear"  # of the model that is fitted on its graph
     weights: Literal["learner", "model"] = "learner"  # which of the two gives the edges' weights
     is_final: bool = False  # if so, no arrow is turned round afterwards, whatever the evidence
@@ -78,12 +81,16 @@ class Learner:
     def takes(self, argument: str) -> bool:
         if argument == "group":
             return self.takes_groups
+        if argument == "bootstrap":
+            return self.takes_resamples
         return any(each.name == argument for each in fields(self.settings_type))
 
     def check_takes(self, argument: str) -> None:
         if self.takes(argument):
             return
-        takers = [other for other in LEARNERS.values() if other.takes(argument)]
+        if self.takes("image_shape"):
+            raise InputError(f"{flag(argument)} has no meaning with --image-shape. Drop it.")
+        takers = [other for other in _ALL if other.takes(argument)]
         # Where changing one of the two flags is enough, only that one is named.
         near = [f"--model {other.model}" for other in takers if other.method == self.method]
         near += [f"--method {other.method}" for other in takers if other.model == self.model]
@@ -205,10 +212,24 @@ LEARNERS = {
     )
 }
 
-_SETTINGS = {each.name for learner in LEARNERS.values() for each in fields(learner.settings_type)}
+# Those that are chosen instead when `--image-shape` is given.
+IMAGE_LEARNERS = {
+    ("latent", "refined"): _latent(
+        "refined",
+        settings.ImageSettings,
+        "latent.images.learner",
+        most_variables=settings.PIXELS[-1],
+        takes_resamples=False,
+        gives_image_model=True,
+    )
+}
+
+_ALL = (*LEARNERS.values(), *IMAGE_LEARNERS.values())
+_SETTINGS = {each.name for learner in _ALL for each in fields(learner.settings_type)}
 
 
-def choose_learner(model: Model, method: Method) -> Learner:
+def choose_learner(model: Model, method: Method, for_images: bool = False) -> Learner:
+    """Where no learner takes images, the usual one is given, and refuses `--image-shape`."""
     check_choice("model", model, Model)
     check_choice("method", method, Method)
-    return LEARNERS[model, method]
+    return (IMAGE_LEARNERS if for_images else {}).get((model, method), LEARNERS[model, method])

@@ -10,6 +10,7 @@ from typing import Any
 
 from dicd_cli import choices
 from dicd_cli.choices import Units, check_amount, check_count, check_share
+from dicd_cli.data.pixels import Cell, parse_shape
 from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
 from dicd_cli.graph.knowledge import (
@@ -28,6 +29,10 @@ from dicd_cli.wording import counted, quoted
 # Of the refined linear search.
 USUAL_SPARSITY = 2.0  # An edge's penalty is twice the BIC's.
 USUAL_RESTARTS = 64
+
+# Of an image. Two latents need four pixels. At 64x64, the reader's sample already takes 330 MB.
+PIXELS = range(4, 64 * 64 + 1)
+MOST_IMAGE_LATENTS = 128  # in the lowest layer; the networks' hidden layers are not much wider
 
 # A flag has the same range for every learner that takes it. None is never checked.
 _RANGES: dict[str, Callable[[str, Any], None]] = {
@@ -63,6 +68,9 @@ class Settings:
 
     def stated_targets(self) -> TargetSource:
         return "none"
+
+    def stated_image(self) -> Cell | None:
+        return None
 
 
 @dataclass(frozen=True)
@@ -188,6 +196,31 @@ class LatentSettings(Settings):
 class PublishedLatentSettings(LatentSettings):
     restarts: int = 7  # beside the first fit
     l1: float = 0.01
+
+
+@dataclass(frozen=True)
+class ImageSettings(LatentSettings):
+    image_shape: Cell = (0, 0)  # Its learner is chosen only when this is given.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        height, width = parse_shape(self.image_shape)
+        object.__setattr__(self, "image_shape", (height, width))
+        if (pixels := height * width) not in PIXELS:
+            raise InputError(
+                f"--image-shape {height}x{width} has {counted(pixels, 'pixel')}, and a fit takes"
+                f" from {PIXELS[0]} to {PIXELS[-1]:,}, as in 64x64."
+                + " Scale the images down."
+                * (pixels > PIXELS[-1])
+            )
+        if self.latents and self.latents[0] > (most := min(pixels // 2, MOST_IMAGE_LATENTS)):
+            raise InputError(
+                f"--latents asks for {self.latents[0]:,} latents above {pixels:,} pixels. Use"
+                f" {most:,} or fewer."
+            )
+
+    def stated_image(self) -> Cell:
+        return self.image_shape
 
 
 def _check_device(device: str) -> None:

@@ -11,6 +11,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
 from dicd_cli.io.loading import check_spares_inputs, load_graph, saved_run
+from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
 from dicd_cli.queries.new_table import read_like
@@ -49,6 +50,11 @@ def root_cause(
         raise InputError(
             f"{what} is no run folder, and a graph alone does not say what is usual. Make one with"
             " `dicd discover HEALTHY_TABLE --out run/`."
+        )
+    if IMAGE_MODEL in saved.files:
+        raise InputError(
+            "A run with --image-shape has no mechanism for each pixel, so it cannot tell where a"
+            " change started. Use a run made without that flag."
         )
     if not (model := saved_model(saved)) or not (norms := saved_norms(saved)):
         raise InputError(

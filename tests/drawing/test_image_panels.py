@@ -1,8 +1,8 @@
 import pytest
 
 from dicd_cli import plot
+from dicd_cli.data.pixels import place_pixels
 from dicd_cli.drawing import image_panels
-from dicd_cli.drawing.pixels import place_pixels
 from dicd_cli.drawing.scene import signed_scene
 from dicd_cli.graph.graph import Edge, Graph
 

@@ -1,6 +1,6 @@
 import pytest
 
-from dicd_cli.drawing.pixels import parse_shape, place_pixels
+from dicd_cli.data.pixels import parse_shape, place_pixels
 from dicd_cli.errors import InputError
 
 SHAPE = (2, 3)

@@ -29,6 +29,7 @@ from dicd_cli.data.options import (
     types_by_column,
 )
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.images import as_images, choose_pixels
 from dicd_cli.io.tables.keys import Keys
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.preparation import Scanned
@@ -95,13 +96,17 @@ def as_dataset(
         if given or env_col not in (None, table.env_col):
             names = ", ".join(given) or "env_col"
             raise InputError(f"A Dataset is already read. Give {names} to read_table.")
+        if scope.image_shape:
+            raise InputError(
+                "A Dataset has lost its constant pixels. With `image_shape`, give the table itself."
+            )
         may_differ = scope.wider or (scope.known and any(each.indicators for each in table.schema))
         return table.narrowed(scope) if table.narrowed and may_differ else table
 
     started = time.perf_counter()
     scanned = _scanned(table, env_col, options, only, progress, scope, apart)
     scanned.tally.refuse_identifier()
-    return scanned.prepare(scope, started)
+    return as_images(scanned, started) if scope.image_shape else scanned.prepare(scope, started)
 
 
 def as_recorded(
@@ -146,6 +151,8 @@ def _scanned(
     notes += _check_header(table, chosen, list(roles))
 
     measured = [name for name in chosen if name and name not in roles]
+    if scope.image_shape:
+        measured = choose_pixels(measured, scope.image_shape, notes)
     codes = selection.codes_by_column(settings.na, header, measured, list(roles))
     barred = {name: f"it is part of the group {quoted(group)}" for name, group in group_of.items()}
     barred |= roles
@@ -154,6 +161,7 @@ def _scanned(
     patterns = [*selection.as_texts(columns), *chain.from_iterable(groups.values())]
     named = selection.named_outright(header, patterns)
     named |= selection.matching(header, typed, "--type", {})
+    named |= set(measured if scope.image_shape else ())
     decimal, several = Dialect.of(options).decimal, len(table.parts) > 1
     settings = scope.applied_to(settings)
     plan = Plan(env_cols, codes, settings, decimal, several, named, stated, group_of, scope, keys)

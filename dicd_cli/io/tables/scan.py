@@ -96,7 +96,8 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Run
     copies = (_USUAL_LAGS if lags == "auto" else lags or 0) // 2 + 1
     usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.variables) * copies, 1), *_SAMPLE_ROWS))
     rows, sample = _known_rows(pieces), plan.settings.sample or usual
-    with_moments = not plan.settings.needs_rows and (rows is None or rows > sample)
+    needs_rows = plan.settings.needs_rows or plan.scope.image_shape
+    with_moments = not needs_rows and (rows is None or rows > sample)
     # A task with a known share of the table keeps twice that share of the sample.
     # Whole blocks or clusters fall less evenly.
     factor = 8 if plan.settings.dependence else 2

@@ -188,7 +188,7 @@ class Tally:
 
     def _check_limits(self) -> None:
         count, columns = self.label_count, len(self.plan.numeric)
-        size = 8 * count * columns**2
+        size = 0 if self.plan.scope.image_shape else 8 * count * columns**2
         if count <= _MOST_ENVIRONMENTS and size <= _MOST_MOMENT_BYTES:
             return
         self.refuse_identifier()

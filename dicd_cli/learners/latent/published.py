@@ -27,9 +27,10 @@ from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.estimates import estimate
 from dicd_cli.learners.latent.hierarchy import Hierarchy, pure_children, summarise
 from dicd_cli.learners.latent.ranks import check_size, rank_table, standardised
-from dicd_cli.learners.latent.vae import Vae, split_views
+from dicd_cli.learners.latent.vae import Vae
 from dicd_cli.learners.loop import working_on
 from dicd_cli.learners.settings import PublishedLatentSettings
+from dicd_cli.model.node_networks import split_views
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted
 

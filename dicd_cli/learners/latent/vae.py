@@ -13,26 +13,20 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.model.node_networks import (
+    FIRST_WEIGHTS,
+    NodeNetworks,
+    mechanism,
+    node_shapes,
+    split_views,
+)
 from dicd_cli.model.sem import Sem
 
 # Without a floor, a latent that copies one column would make the likelihood unbounded.
 LEAST_DEVIATION = 0.05
 
-# With inputs of variance 1, weights of this size start tanh units nonlinear but not saturated.
-_FIRST_WEIGHTS = 0.7
-
 # A posterior need be no wider than its prior of 1. A cap of e keeps a wild step from overflowing.
 _MOST_LOG_DEVIATION = 1.0
-
-
-class NodeNetworks(NamedTuple):
-    """One layer's mechanisms, each a linear path beside one layer of tanh units."""
-
-    linear: Tensor  # (R, N, P + 1)
-    first: Tensor  # (R, N, H, P + 1)
-    from_noise: Tensor  # (R, N, H, 1); a column's noise only adds
-    last: Tensor  # (R, N, 1, H)
-    log_deviation: Tensor  # (R, N, 1)
 
 
 class Encoder(NamedTuple):
@@ -66,7 +60,7 @@ class Vae:
         shapes: list[tuple[int, ...]] = [(outputs, inputs), (wide, inputs), (outputs, wide)]
         shapes.append((self.latents, self.latents))
         for n, p in zip(sizes, [*sizes[1:], 0], strict=True):
-            shapes += [(n, p + 1), (n, hidden, p + 1), (n, hidden, 1), (n, 1, hidden), (n, 1)]
+            shapes += node_shapes(n, p, hidden)
         self._shapes = [(restarts, *shape) for shape in shapes]
         self.size = sum(map(math.prod, self._shapes))
 
@@ -86,8 +80,8 @@ class Vae:
         encoder, layers = self.parts(flat)
         encoder.first.normal_(0, self.sizes[0] ** -0.5, generator=generator)
         for layer in layers:
-            layer.first.normal_(0, _FIRST_WEIGHTS, generator=generator)
-            layer.from_noise.normal_(0, _FIRST_WEIGHTS, generator=generator)
+            layer.first.normal_(0, FIRST_WEIGHTS, generator=generator)
+            layer.from_noise.normal_(0, FIRST_WEIGHTS, generator=generator)
 
         columns, ends = self.sizes[0], np.cumsum([0, *self.sizes, 0])
         for restart, model in enumerate(models):
@@ -132,30 +126,15 @@ class Vae:
         parents, gates = ones, ones.new_ones(self.restarts, self.sizes[-1], 1)
         steps = zip(layers[1:], torch.split(noise, list(self.sizes[1:]), 1), masks, strict=True)
         for layer, own, mask in reversed(list(steps)):
-            values.insert(0, _mechanism(layer, gates, parents, own))  # equation 2
+            values.insert(0, mechanism(layer, gates, parents, own))  # equation 2
             if predict_all:
-                predictions.insert(0, _mechanism(layer, gates, parents, None))
+                predictions.insert(0, mechanism(layer, gates, parents, None))
             parents = torch.cat([values[0], ones], 1)
             gates = torch.nn.functional.pad(mask.mT, (0, 1), value=1.0)
-        predictions.insert(0, _mechanism(layers[0], gates, parents, None))  # equation 3
+        predictions.insert(0, mechanism(layers[0], gates, parents, None))  # equation 3
 
         deviations = LEAST_DEVIATION + layers[0].log_deviation.exp()
         terms = torch.cat([(rows - predictions[0]) / deviations, noise], 1)
         entropy = log_deviations.sum(1) + draws.square().sum(0) / 2
         elbo = entropy - terms.square().sum(1) / 2 - deviations.log().sum(1)  # equation 4
         return Pass(elbo, [rows.expand_as(predictions[0]), *values], predictions, noise)
-
-
-def split_views(flat: Tensor, shapes: Sequence[tuple[int, ...]]) -> list[Tensor]:
-    return list(map(Tensor.view, torch.split(flat, list(map(math.prod, shapes))), shapes))
-
-
-def _mechanism(layer: NodeNetworks, gates: Tensor, parents: Tensor, noise: Tensor | None) -> Tensor:
-    """`gates`, (R, N, P + 1), is the mask, with a 1 for the biases."""
-    weights = (layer.first * gates[:, :, None]).flatten(1, 2)
-    sums = (weights @ parents).view(*layer.first.shape[:3], -1)
-    outputs = (layer.linear * gates) @ parents
-    if noise is not None:
-        sums = torch.addcmul(sums, layer.from_noise, noise[:, :, None])
-        outputs = torch.addcmul(outputs, layer.log_deviation.exp(), noise)
-    return outputs + (layer.last @ sums.tanh())[:, :, 0]

@@ -70,6 +70,36 @@ def place_pixels(columns: Sequence[str], shape: Cell, *, in_table_order: bool) -
     raise _unplaceable(columns, families, shape, in_table_order)
 
 
+def find_image(columns: Sequence[str], shape: Cell) -> PixelGrid:
+    """Of a table that is to be fitted. It must have every pixel, and may have other columns."""
+    pixels, flag = shape[0] * shape[1], f"--image-shape {shape[0]}x{shape[1]}"
+    families = sorted(_families(columns), key=len, reverse=True)
+    whole = [list(family) for family in families if len(family) == pixels]
+    if len(whole) > 1:
+        raise InputError(
+            f"{flag} takes one channel, but the columns form {len(whole)} images, which start with"
+            f" {listed([names[0] for names in whole])}. Choose one with --columns."
+        )
+    if whole:
+        grid = place_pixels(whole[0], shape, in_table_order=True)
+        # A full image leaves no doubt about where its numbers start.
+        is_by_order = grid.caveat and grid.caveat.code == "pixels-by-order"
+        return grid if is_by_order else PixelGrid(shape, grid.cells)
+    if families and len(series := list(families[0])) > PIXEL_SHARE * len(columns):
+        raise InputError(
+            f"{flag} has {counted(pixels, 'pixel')}, but the table has {len(series):,}, from"
+            f" {quoted(series[0])} to {quoted(series[-1])}. Give the image's own height and width,"
+            " and leave no pixel out."
+        )
+    if len(columns) != pixels:
+        raise InputError(
+            f"{flag} has {counted(pixels, 'pixel')}, but the table has"
+            f" {counted(len(columns), 'column')}, whose names do not say which are pixels. Correct"
+            " the shape, or choose the pixels with --columns or --exclude."
+        )
+    return _by_order(columns, shape)
+
+
 def _families(columns: Sequence[str]) -> list[_Numbers]:
     """The names that differ only in their numbers, with a row's number before a column's."""
     families: dict[tuple[str, ...], _Numbers] = defaultdict(dict)

@@ -1,0 +1,68 @@
+"""Reading a table whose columns are the pixels of an image.
+
+Pixels are taken as they are. They may be constant, two-valued, skewed or functions of one another,
+so none of the kinds and checks of `preparation.py` applies.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from dicd_cli.data import gaps, steps
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.pixels import Cell, find_image
+from dicd_cli.errors import InputError
+from dicd_cli.io.tables.preparation import Scanned
+from dicd_cli.notes import Note, note
+from dicd_cli.wording import counted, listed
+
+
+def choose_pixels(columns: Sequence[str], shape: Cell, notes: list[Note]) -> list[str]:
+    """In table order. It needs only the header, so a wrong shape costs no pass over the rows."""
+    grid = find_image(columns, shape)
+    notes += [grid.caveat] if grid.caveat else []
+    if others := [name for name in columns if name not in grid.cells]:
+        notes.append(note("left-out", f"Left out {listed(others)}: not a pixel.", others))
+    return [name for name in columns if name in grid.cells]
+
+
+def as_images(scanned: Scanned, started: float) -> Dataset:
+    """`started` is when the reading began, by `time.perf_counter`."""
+    dataset, plan = scanned.rows, scanned.tally.plan
+    if empty := plan.holding("empty"):
+        raise InputError(
+            f"There is no value in {listed(empty)}. Fill such a pixel with any number."
+        )
+    if worded := [name for name, own in plan.types.items() if own.content != "numbers"]:
+        raise InputError(
+            f"--image-shape takes {listed(worded)} for pixels, but finds no numbers there. Choose"
+            " the pixels with --columns or --exclude."
+        )
+    if plan.keeps_gaps:
+        tallies = scanned.tally.environments.items()
+        unused = {name: each.rows - each.usable for name, each in tallies if name is not None}
+        dataset = gaps.drop_empty_rows(dataset, unused)
+    else:
+        dataset = gaps.drop_incomplete(dataset, plan.scope)
+    dataset = steps.thin(dataset, scanned.used)
+    return replace(
+        dataset.with_notes(*_describe(dataset)), seconds_to_read=time.perf_counter() - started
+    )
+
+
+def _describe(dataset: Dataset) -> Iterator[Note]:
+    if dataset.has_gaps:
+        is_gap = np.isnan(dataset.cells)
+        yield note(
+            "gaps",
+            f"Kept {counted(int(is_gap.any(1).sum()), 'image')} with"
+            f" {counted(int(is_gap.sum()), 'gap')}. Only the pixels that were seen are fitted.",
+        )
+    if dataset.is_sampled:
+        yield note(
+            "sampled",
+            f"Kept a seeded sample of {len(dataset.cells):,} of the {dataset.rows_used:,} images."
+            " --sample N keeps more.",
+        )
