@@ -100,6 +100,12 @@ def find_image(columns: Sequence[str], shape: Cell) -> PixelGrid:
     return _by_order(columns, shape)
 
 
+def row_by_row(pixels: Sequence[str], shape: Cell) -> list[int]:
+    """The places of these columns, which are a whole image, in the order of its rows."""
+    cells = find_image(pixels, shape).cells
+    return sorted(range(len(pixels)), key=lambda place: cells[pixels[place]])
+
+
 def _families(columns: Sequence[str]) -> list[_Numbers]:
     """The names that differ only in their numbers, with a row's number before a column's."""
     families: dict[tuple[str, ...], _Numbers] = defaultdict(dict)

@@ -12,11 +12,16 @@ import numpy as np
 
 from dicd_cli.data import gaps, steps
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.pixels import Cell, find_image
+from dicd_cli.data.pixels import Cell, find_image, row_by_row
+from dicd_cli.data.sampling import random_rows
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.preparation import Scanned
-from dicd_cli.notes import Note, note
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
+
+# The check of the width looks at so many images, and speaks if another gives this much more.
+_CHECKED_ROWS = 500
+_CLEAR_CORRELATION = 0.1
 
 
 def choose_pixels(columns: Sequence[str], shape: Cell, notes: list[Note]) -> list[str]:
@@ -47,9 +52,31 @@ def as_images(scanned: Scanned, started: float) -> Dataset:
     else:
         dataset = gaps.drop_incomplete(dataset, plan.scope)
     dataset = steps.thin(dataset, scanned.used)
+    assert plan.scope.image_shape
+    dataset = dataset.with_notes(*_check_width(dataset, plan.scope.image_shape))
     return replace(
         dataset.with_notes(*_describe(dataset)), seconds_to_read=time.perf_counter() - started
     )
+
+
+def _check_width(dataset: Dataset, shape: Cell) -> Iterator[Note]:
+    """A running number fits any shape. But pixels a true width apart are neighbours, and alike."""
+    rows = random_rows(len(dataset.cells), _CHECKED_ROWS)
+    images = np.ma.masked_invalid(dataset.cells[rows][:, row_by_row(dataset.columns, shape)])
+    images, pixels = (images - images.mean(0)).filled(0), len(dataset.columns)
+    if not (total := np.square(images).sum()):
+        return
+
+    def correlation(lag: int) -> float:
+        return float((images[:, lag:] * images[:, :-lag]).sum() / total)
+
+    widths = (x for x in range(2, pixels // 2 + 1) if pixels % x == 0)
+    peaks = (x for x in widths if correlation(x) > correlation(x - 1) + _CLEAR_CORRELATION / 2)
+    width = max(peaks, key=correlation, default=shape[1])
+    if correlation(width) > correlation(shape[1]) + _CLEAR_CORRELATION:
+        flag = ("--image-shape", f"{pixels // width}x{width}")
+        message = f"Pixels {width} apart are more alike than those {shape[1]} apart, so the images"
+        yield warning("other-width", f"{message} may be {flag[1]}. Check --image-shape.", flag=flag)
 
 
 def _describe(dataset: Dataset) -> Iterator[Note]:
