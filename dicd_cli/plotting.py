@@ -9,6 +9,7 @@ from typing import get_args
 
 from dicd_cli.choices import PictureFormat, PictureKind, check_choice, footnote
 from dicd_cli.data.pixels import Cell, ImageShape, parse_shape, place_pixels
+from dicd_cli.discovery import saved_image_model
 from dicd_cli.drawing.dot import dot_picture
 from dicd_cli.drawing.image_panels import draw_image_panels
 from dicd_cli.drawing.layout import can_lay_out
@@ -23,10 +24,12 @@ from dicd_cli.drawing.scene import (
     with_hidden_causes,
     with_marks,
 )
+from dicd_cli.drawing.traversals import draw_traversals
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair, saved_run
+from dicd_cli.model.images import ImageModel
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
@@ -65,6 +68,9 @@ def plot(
 
     Latents are drawn in layers. With `image_shape`, as "8x8" or (height, width), each gets a panel
     of the pixels that it governs instead.
+
+    A run that was fitted with `image_shape` is drawn as grids of the images that are decoded as
+    each latent varies, unless `kind`, `image_shape`, `truth` or DOT asks for its graph.
 
     The format "html" is a self-contained page around the picture: a summary, a table of edges and,
     for a run folder or the result of a fit, what differs between the environments.
@@ -111,6 +117,9 @@ def make_picture(
         check_spares_inputs(out, *paths)
 
     def draw(scene: Scene, format: PictureFormat) -> Picture:
+        is_default = all(each is None for each in (truth, kind, shape))
+        if run and is_default and (model := saved_image_model(run)) and model.latents:
+            return _drawn_as_images(scene, estimate, model, format)
         if shape is not None:
             return _drawn_on_pixels(scene, estimate, shape, format)
         return _drawn(scene, kind, format)
@@ -166,6 +175,13 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
     data = render(draw, format, scene.title)
     names = [line for name in scene.nodes for line in scene.label(name)]
     return Picture(data, notes + _font_warnings(names, scene.title, format))
+
+
+def _drawn_as_images(
+    scene: Scene, graph: Graph, model: ImageModel, format: PictureFormat
+) -> Picture:
+    data = render(partial(draw_traversals, model, graph.edges), format, scene.title)
+    return Picture(data, _font_warnings((), scene.title, format))
 
 
 def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFormat) -> Picture:

@@ -27,7 +27,7 @@ def command(
     ),
     kind: PictureKind | None = _PICTURE.choice(
         "Boxes and arrows, or rows of causes and columns of effects.",
-        shown="graph, unless it is too large to read",
+        shown="graph, unless it is too large to read; for a run on images, what each latent does",
     ),
     image_shape: str | None = _PICTURE.option(
         "HxW", "The columns are an image's pixels, as in 8x8: show which each latent governs."

@@ -112,14 +112,18 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     top = 0.0
     for height, panels in by_height.items():
         heading = f"Layer {height}: {counted(len(layers.by_height[height]), 'latent')}"
-        axes.text(0, top + NAME_TEXT, heading, size=NAME_TEXT, weight="bold")
-        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=page.RULE, linewidth=0.6)
+        draw_layer_heading(axes, heading, top, width)
         for place, panel in enumerate(panels):
             row, column = divmod(place, across)
             corner = (column * pitch[0], top + LAYER_HEADING + PANEL_HEADING + row * pitch[1])
             _draw_panel(axes, panel, ground, corner, raster)
         top += LAYER_HEADING + rows[height] * pitch[1]
     return Drawing(axes, _keys(scene, governed, ground), scrolls=True)
+
+
+def draw_layer_heading(axes: Axes, heading: str, top: float, width: float) -> None:
+    axes.text(0, top + NAME_TEXT, heading, size=NAME_TEXT, weight="bold")
+    axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=page.RULE, linewidth=0.6)
 
 
 def path_strengths(scene: Scene, layers: Layers) -> dict[str, dict[str, float]]:

@@ -28,7 +28,8 @@ class Recording(TorchDispatchMode):
         for function, args, kwargs, result in self.calls:
             fresh = function(*args, **kwargs)
             for old, new in zip(tree_leaves(result), tree_leaves(fresh), strict=True):
-                old.detach().copy_(new)
+                if old is not None:  # as is a gradient that nothing asked for
+                    old.detach().copy_(new)
 
 
 @pytest.fixture
