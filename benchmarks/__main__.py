@@ -27,6 +27,7 @@ from benchmarks import (
     networks,
     panels,
     plots,
+    questionnaires,
     questions_speed,
     real_data,
     root_causes,
@@ -90,6 +91,9 @@ SIMULATED: dict[str, Callable[[], Rows]] = {
     "latent-other": latent.other_scenarios,
     "latent-peers": latent.against_peers,
     "latent-speed": latent_speed.by_size,
+    "latent-correlated": questionnaires.correlated_latents,
+    "item-invariance": questionnaires.invariance,
+    "item-speed": questionnaires.by_size,
 }
 PUBLIC: dict[str, Callable[[Path], Rows]] = {
     "real": real_data.real_data,
@@ -107,6 +111,7 @@ PUBLIC: dict[str, Callable[[Path], Rows]] = {
     "mlp-authors": mlp.authors_data,
     "mlp-mnist": mlp.colored_mnist,
     "latent-real": latent.public_data,
+    "lavaan": questionnaires.beside_lavaan,
 }
 PLOTS = {"peers": plots.sizes, "studies": plots.studies}
 

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from dicd_cli.notes import Note as Note
     from dicd_cli.plotting import plot as plot
     from dicd_cli.queries.effect_result import Effect as Effect
+    from dicd_cli.queries.new_scores import Scores as Scores
+    from dicd_cli.queries.new_scores import score as score
     from dicd_cli.queries.origins import root_cause as root_cause
     from dicd_cli.queries.origins_result import RootCause as RootCause
     from dicd_cli.queries.total_effect import effect as effect
@@ -50,6 +52,7 @@ _NAMES = {
     "notes": ["Note"],
     "plotting": ["plot"],
     "queries.effect_result": ["Effect"],
+    "queries.new_scores": ["Scores", "score"],
     "queries.origins": ["root_cause"],
     "queries.origins_result": ["RootCause"],
     "queries.total_effect": ["effect"],

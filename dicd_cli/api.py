@@ -8,12 +8,11 @@ The pipeline knows a learner only by what its entry in the registry declares.
 import json
 import platform
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from importlib import metadata
-from typing import TYPE_CHECKING, Any, Protocol, Unpack
-
-import numpy as np
+from typing import Any, Protocol, Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Confounders, Method, Model, Units
 from dicd_cli.data.dataset import Dataset
@@ -21,13 +20,25 @@ from dicd_cli.data.options import EnvCol, TableOptions
 from dicd_cli.data.pixels import ImageShape
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
+from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike
 from dicd_cli.graph.constraints import paths_against_tiers
-from dicd_cli.graph.graph import Graph, named_latents
+from dicd_cli.graph.factors import in_terms_of
+from dicd_cli.graph.graph import Graph, distances_to_columns, named_latents
 from dicd_cli.graph.knowledge import Arrows, KnowledgeSource, TargetSource, Tiers
-from dicd_cli.io.run_folder import IMAGE_MODEL, MODEL, NORMS, SCORES
-from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHARED_PARENTS, SHIFTS, Sheet
+from dicd_cli.io.loading import load_graph
+from dicd_cli.io.run_folder import (
+    IMAGE_MODEL,
+    LABELLED_SCORES,
+    LAVAAN,
+    MODEL,
+    NORMS,
+    SCORER,
+    SCORES,
+)
+from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, LOADINGS, SHARED_PARENTS, SHIFTS, Sheet
 from dicd_cli.io.tables.reader import as_dataset, opened
-from dicd_cli.io.tables.sources import TableSource
+from dicd_cli.io.tables.sources import OpenTable, TableSource
 from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import Bootstrap
@@ -38,14 +49,16 @@ from dicd_cli.learners.settings import Settings
 from dicd_cli.learners.tasks import Tasks
 from dicd_cli.model import changes
 from dicd_cli.model.estimation import fit_model
+from dicd_cli.model.factors import findings, tables
+from dicd_cli.model.factors.measurement import measure
+from dicd_cli.model.factors.scores import Scorer
 from dicd_cli.model.fitted import FittedModel
-from dicd_cli.model.norms import Norms, fit_norms
-from dicd_cli.notes import Note, messages, warning
+from dicd_cli.model.norms import fit_norms
+from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.parallel import on_cluster
+from dicd_cli.row_scores import Scored, ScoringModel, score_dataset, score_table
 from dicd_cli.version import __version__
-
-if TYPE_CHECKING:
-    import pandas as pd
+from dicd_cli.wording import quoted
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
 
@@ -72,6 +85,7 @@ def discover(
     sparsity: float | None = None,
     hidden: int | Sequence[int] | None = None,
     latents: int | Sequence[int] | None = None,
+    names: PathLike | None = None,
     image_shape: ImageShape | None = None,
     l1: float | None = None,
     l2: float | None = None,
@@ -132,32 +146,57 @@ def run_pipeline(
         if total > 1:
             progress(Progress("Reading", done, total))
 
-    with on_cluster(arguments["scheduler"]):
-        with opened(data, table) as source:
-            if observer:
-                observer.opened(_files_of(learner, settings))
-            knowledge = settings.stated_knowledge()
-            targets = read_targets(settings.stated_targets(), arguments["env_col"])
-            known = tuple(pattern for names in knowledge.names for pattern in names.patterns)
-            scope = replace(scope, known=known)
-            dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
+    with on_cluster(arguments["scheduler"]), ExitStack() as while_open:
+        source = while_open.enter_context(opened(data, table))
+        if observer:
+            observer.opened(_files_of(learner, settings))
+        knowledge = settings.stated_knowledge()
+        targets = read_targets(settings.stated_targets(), arguments["env_col"])
+        latent_names = _latent_names(settings.stated_names(), source, table.get("encoding"))
+        known = tuple(pattern for names in knowledge.names for pattern in names.patterns)
+        scope = replace(scope, known=known)
+        dataset = as_dataset(source, arguments["env_col"], table, None, reading, scope)
+        if not learner.finds_latents:  # Scores take a second pass, over every row.
+            while_open.close()
         dataset = replace(dataset, narrowed=None)  # or each resample would be sent the table too
         learner.check_size(len(dataset.variables))
         monitor = Monitor(settings.time_limit, progress)
         with monitor.stage("read"):
-            tasks = Tasks.of(dataset, knowledge, targets)
+            tasks = Tasks.of(dataset, knowledge, targets, latent_names)
         monitor.seconds["read"] += dataset.seconds_to_read
         run = _Run(learner, settings, tasks, monitor)
         if observer:
             observer.read(dataset, run.notes)
-        return run.finish()
+        if not learner.finds_latents:
+            return run.finish()
+        if isinstance(source, Dataset):
+            return run.finish_latents(lambda model: score_dataset(model, dataset))
+        return run.finish_latents(lambda model: score_table(model, source, dataset.env_col, table))
+
+
+def _latent_names(
+    path: PathLike | None, source: OpenTable | Dataset, encoding: str | None
+) -> dict[str, set[str]]:
+    """The latents of the file of `--names`, each with the columns below it."""
+    if path is None:
+        return {}
+    header = source.columns if isinstance(source, Dataset) else source.header
+    graph = in_terms_of(load_graph(path, encoding=encoding), header)[0]
+    below = distances_to_columns(graph, named_latents(graph))
+    if {column for own in below.values() for column in own}.isdisjoint(header):
+        raise InputError(
+            f"--names {quoted(path)} has no latent above any of the table's columns. It takes a"
+            " lavaan model, with lines such as f =~ x1 + x2 + x3."
+        )
+    return {name: set(own) for name, own in below.items()}
 
 
 def _files_of(learner: Learner, settings: Settings) -> list[str]:
     if learner.gives_image_model:
-        return [IMAGE_MODEL, SCORES]
+        return [IMAGE_MODEL, SCORES, LABELLED_SCORES]
     if learner.finds_latents:
-        return [MODEL, NORMS, SCORES, *[SHARED_PARENTS] * bool(settings.bootstrap)]
+        own = [SCORES, LABELLED_SCORES, SCORER, LAVAAN, LOADINGS, SHIFTS, EFFECTS]
+        return [MODEL, NORMS, *own, *[SHARED_PARENTS] * bool(settings.bootstrap)]
     effects = [EFFECTS] * (learner.links == "linear")
     return [MODEL, NORMS, SHIFTS, *effects, *[CONFOUNDERS] * learner.takes("confounders")]
 
@@ -176,60 +215,88 @@ class _Run:
         self._sections: dict[str, Any] = {}  # of the report
 
     def finish(self) -> Discovery:
+        """Of a learner whose edges join the table's variables."""
         fit, monitor = self._learn(), self._monitor
-        self._converged = fit.converged and not monitor.timed_out
-        if self._learner.gives_image_model:
-            self.notes += fit.notes
-            return self._result(evidence.assumed(fit.graph), fit)
         model, judged = self._judge(searched := fit.graph, fit)
         if turned := self._reverse(fit, judged, model):
             fit = turned
             model, judged = self._judge(fit.graph, fit)
         self.notes += fit.notes
-        graph, stated = judged.graph, self._tasks.stated
-        if self._settings.bootstrap:
-            with monitor.stage("bootstrap", fit.device):
-                graph = self._resample(graph, searched, fit)
-            if len(graph.edges) < len(judged.graph.edges):
-                model, judged = self._judge(graph, fit)
-                graph = judged.graph
-        if not self._learner.finds_latents:
-            model = self._describe_confounders(fit, model)
-            model = changes.without_given(model, self._tasks.adjusted.contrasts)
-            with monitor.stage("shifts"):
-                graph = self._weigh(graph, model)
-                model, judged = self._compare_clusters(model, replace(judged, graph=graph))
-                self._compare_environments(model)
+        graph = self._resample(judged.graph, searched, fit)
+        if len(graph.edges) < len(judged.graph.edges):
+            model, judged = self._judge(graph, fit)
             graph = judged.graph
-            self.notes += paths_against_tiers(
-                self._tasks.knowledge, graph, stated.dataset.variables
-            )
-            self.notes += evidence.conflict_notes(fit, judged)
-            self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
-        with monitor.stage("model"):
-            norms = fit_norms(model, self._tasks.recorded, self._tasks.adjusted)
-        return self._result(replace(judged, graph=graph), fit, replace(model, estimates={}), norms)
+        model = self._describe_confounders(fit, model)
+        model = changes.without_given(model, self._tasks.adjusted.contrasts)
+        with monitor.stage("shifts"):
+            graph = self._weigh(graph, model)
+            model, judged = self._compare_clusters(model, replace(judged, graph=graph))
+            self._compare_environments(model)
+        variables = self._tasks.stated.dataset.variables
+        self.notes += paths_against_tiers(self._tasks.knowledge, judged.graph, variables)
+        self.notes += evidence.conflict_notes(fit, judged)
+        self.notes += verdict.notes(judged, fit, self._task, monitor.timed_out)
+        return self._result(judged, fit, model)
 
-    def _result(
-        self,
-        judged: evidence.Judgement,
-        fit: Fit,
-        model: FittedModel | None = None,
-        norms: Norms | None = None,
-    ) -> Discovery:
+    def finish_latents(self, score: Callable[[ScoringModel | None], Scored]) -> Discovery:
+        fit, monitor = self._learn(), self._monitor
+        self.notes += fit.notes
+        judged, model, scorer = evidence.assumed(fit.graph), None, None
+        if not self._learner.gives_image_model:
+            graph = self._resample(judged.graph, fit.graph, fit)
+            with monitor.stage("model"):
+                model = fit_model(graph, self._task.dataset, self._learner.links)
+            with monitor.stage("loadings"):
+                graph, scorer = self._measure(graph)
+            judged = replace(judged, graph=graph)
+        with monitor.stage("scores"):
+            scored = score(scorer or fit.image)
+        self._sections["identifier"] = scored.identifier
+        found = self._result(judged, fit, model)
+        return replace(
+            found,
+            latent_scores=scored.scores,
+            _image=fit.image,
+            _scorer=scorer,
+            _labels=scored.labels,
+        )
+
+    def _measure(self, graph: Graph) -> tuple[Graph, Scorer | None]:
+        """The graph with its loadings as weights, and what gives the scores."""
+        if not graph.edges:
+            self._sheets[LOADINGS] = dict.fromkeys(tables.LOADINGS_COLUMNS, ())
+            self._sections["measurement"] = None
+            return graph, None
+        found = measure(graph, self._task.dataset, is_learned=True)
+        self._sheets |= {
+            LOADINGS: tables.loadings_table(found),
+            SHIFTS: tables.shifts_table(found),
+            EFFECTS: tables.effects_table(found),
+        }
+        self._sections["measurement"] = tables.summary(found)
+        self._sections["fit"]["falling_children"] = {
+            latent: [name for name in graph.nodes if children.get(name, 0) < 0]
+            for latent, children in found.children.items()
+        }
+        fit = note("factor-fit", findings.fit_sentences(found.indices))
+        self.notes += [findings.strongest_items(found), fit, *findings.describe(found)]
+        return tables.with_loadings(graph, found), found.scorer
+
+    def _result(self, judged: evidence.Judgement, fit: Fit, model: FittedModel | None) -> Discovery:
         self._sections |= evidence.report_sections(judged, fit, self._tasks.stated)
+        with self._monitor.stage("model"):
+            norms = fit_norms(model, self._tasks.recorded, self._tasks.adjusted) if model else None
         return Discovery(
             judged.graph,
             self._converged,
             messages(self.notes, warnings=False),
             messages(self.notes, warnings=True),
             self._report(judged.graph),
-            _latent_scores(self._task.dataset, fit),
+            None,
             self._sheets,
-            model,
+            model and replace(model, estimates={}),
             tuple(self.notes),
             norms,
-            fit.image,
         )
 
     def _learn(self) -> Fit:
@@ -241,6 +308,7 @@ class _Run:
         monitor.devices["fit"] = fit.device
         monitor.seconds["fit"] -= sum(monitor.seconds.get(name, 0) for name in _EVIDENCE_STAGES)
         self.notes += [_TIME_LIMIT] * monitor.timed_out
+        self._converged = fit.converged and not monitor.timed_out
         self._sections["fit"] = dict(fit.details)
         if self._learner.weights != "model" or not self._task.dataset.is_dependent:
             return fit
@@ -261,8 +329,6 @@ class _Run:
         known = self._known(fit)
         with self._monitor.stage("model"):
             model = fit_model(known.added_to(graph), known.task.dataset, self._learner.links)
-        if self._learner.finds_latents:
-            return model, evidence.assumed(graph)
         with self._monitor.stage("checks"):
             return model, evidence.judge(graph, fit, known.task, model, self._learner.links)
 
@@ -279,9 +345,14 @@ class _Run:
         return replace(turned, graph=graph)
 
     def _resample(self, graph: Graph, searched: Graph, fit: Fit) -> Graph:
+        if not self._settings.bootstrap:
+            return graph
         deadline = time.time() + self._monitor.seconds_left
         bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
-        found = bootstrap.assess(graph, self._known(fit), fit.device != "cpu", self._monitor.report)
+        with self._monitor.stage("bootstrap", fit.device):
+            found = bootstrap.assess(
+                graph, self._known(fit), fit.device != "cpu", self._monitor.report
+            )
         self._sections["bootstrap"] = found.details
         self._converged &= found.details["fits"] == self._settings.bootstrap
         self.notes += found.notes
@@ -386,13 +457,3 @@ class _Run:
         }
         # Just as it will be read back, with lists for tuples.
         return dict(json.loads(json.dumps(report, default=str)))
-
-
-def _latent_scores(dataset: Dataset, fit: Fit) -> "pd.DataFrame | None":
-    if fit.scores is None:
-        return None
-    import pandas as pd
-
-    scores = np.full((dataset.source_rows, fit.scores.shape[1]), np.nan)
-    scores[dataset.places] = fit.scores
-    return pd.DataFrame(scores, columns=list(named_latents(fit.graph)))

@@ -11,26 +11,33 @@ from typing import TYPE_CHECKING, Any
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode
 from dicd_cli.graph.graph import Graph
+from dicd_cli.io.graphs import render_graph
 from dicd_cli.io.graphs.json import FORMAT_VERSION, load_versioned
 from dicd_cli.io.run_folder import (
     IMAGE_MODEL,
+    LABELLED_SCORES,
+    LAVAAN,
     MODEL,
     NORMS,
     REPORT,
+    SCORER,
     SCORES,
     SavedRun,
     open_run,
     write_run,
 )
+from dicd_cli.io.scores import read_labels, render_scores
 from dicd_cli.io.sheet import (
     CONFOUNDERS,
     EFFECTS,
+    LOADINGS,
     SHARED_PARENTS,
     SHIFTS,
     Sheet,
     read_sheet,
     render_sheet,
 )
+from dicd_cli.model.factors.scores import Scorer
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.images import ImageModel
 from dicd_cli.model.norms import Norms
@@ -53,12 +60,26 @@ class Discovery:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     report: dict[str, Any]  # what report.json holds, less its version and its list of files
-    latent_scores: "pd.DataFrame | None" = None  # a row for each of the table's, NaN if dropped
+    latent_scores: "pd.DataFrame | None" = None  # a row for each of the table's
     _sheets: Mapping[str, Sheet] = field(default_factory=dict, repr=False)
     model: FittedModel | None = field(default=None, repr=False)
     note_records: tuple[Note, ...] = field(default=(), repr=False)  # the notes and the warnings
     _norms: Norms | None = field(default=None, repr=False)
     _image: ImageModel | None = field(default=None, repr=False)
+    _scorer: Scorer | None = field(default=None, repr=False)
+    _labels: "pd.DataFrame | None" = field(default=None, repr=False)  # of the scores' rows
+
+    @cached_property
+    def scores(self) -> "pd.DataFrame | None":
+        """`latent_scores`, after each row's number, any identifier, and its environment."""
+        return None if self._labels is None else self._labels.join(self.latent_scores)
+
+    @cached_property
+    def loadings(self) -> "pd.DataFrame | None":
+        """Each latent's standardised loading on each of its children, with its standard error."""
+        frame = self._frame(LOADINGS)
+        types = {"latent": str, "child": str, "loading": float, "standard_error": float}
+        return None if frame is None else frame.astype(types)
 
     @cached_property
     def shifts(self) -> "pd.DataFrame | None":
@@ -67,7 +88,7 @@ class Discovery:
 
     @cached_property
     def effects(self) -> "pd.DataFrame | None":
-        """Each linear edge's coefficient in each environment."""
+        """Each linear edge's coefficient, or each loading, in each environment."""
         return self._frame(EFFECTS)
 
     @cached_property
@@ -90,7 +111,11 @@ class Discovery:
         if (scores := self.latent_scores) is not None:
             # A Parquet file without any column would have no rows either.
             files[SCORES] = scores.to_parquet(index=scores.columns.empty)
-        for name, part in ((MODEL, self.model), (NORMS, self._norms)):
+        if self.scores is not None:
+            files[LABELLED_SCORES] = render_scores(self.scores)
+        if self._scorer is not None:
+            files[LAVAAN] = render_graph(self.graph, "lavaan").encode()
+        for name, part in ((MODEL, self.model), (NORMS, self._norms), (SCORER, self._scorer)):
             if part is not None:  # Indented, each number would take a line.
                 document = {"format_version": FORMAT_VERSION, **part.to_dict()}
                 files[name] = f"{json.dumps(document, ensure_ascii=False)}\n".encode()
@@ -134,13 +159,17 @@ def load_run(folder: PathLike) -> Discovery:
         {
             name: _sheet(run, name)
             for name in run.files
-            if name in (SHIFTS, EFFECTS, SHARED_PARENTS, CONFOUNDERS)
+            if name in (SHIFTS, EFFECTS, SHARED_PARENTS, CONFOUNDERS, LOADINGS)
         },
         saved_model(run),
         _records(run)
         or (*(note("unknown", x) for x in notes), *(warning("unknown", x) for x in warnings)),
         saved_norms(run),
         saved_image_model(run),
+        saved_scorer(run),
+        read_labels(run.files[LABELLED_SCORES], run.label(LABELLED_SCORES))
+        if LABELLED_SCORES in run.files
+        else None,
     )
 
 
@@ -155,6 +184,10 @@ def saved_model(run: SavedRun) -> FittedModel | None:
 
 def saved_norms(run: SavedRun) -> Norms | None:
     return Norms.from_dict(_document(run, NORMS)) if NORMS in run.files else None
+
+
+def saved_scorer(run: SavedRun) -> Scorer | None:
+    return Scorer.from_dict(_document(run, SCORER)) if SCORER in run.files else None
 
 
 def saved_image_model(run: SavedRun) -> ImageModel | None:

@@ -14,7 +14,7 @@ LAYERS = [
     {"__init__"},
     {"queries"},
     {"api", "plotting"},
-    {"discovery", "evaluation", "report"},
+    {"discovery", "row_scores", "evaluation", "report"},
     {"learners", "simulation", "drawing"},
     {"io", "model"},
     {"graph"},

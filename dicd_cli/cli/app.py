@@ -2,7 +2,7 @@
 
 import typer
 
-from dicd_cli.cli import discover, effect, evaluate, plot, root_cause, simulate
+from dicd_cli.cli import discover, effect, evaluate, plot, root_cause, score, simulate
 from dicd_cli.cli.flags import Panel
 from dicd_cli.version import __version__
 
@@ -33,5 +33,6 @@ app.command("simulate", epilog=simulate.EXAMPLE)(simulate.command)
 app.command("discover", epilog=discover.EXAMPLE)(discover.command)
 app.command("effect", epilog=effect.EXAMPLE)(effect.command)
 app.command("root-cause", epilog=root_cause.EXAMPLE)(root_cause.command)
+app.command("score", epilog=score.EXAMPLE)(score.command)
 app.command("evaluate", epilog=evaluate.EXAMPLE)(evaluate.command)
 app.command("plot", epilog=plot.EXAMPLE)(plot.command)

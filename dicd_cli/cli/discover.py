@@ -1,11 +1,12 @@
 """`dicd discover`: learn a graph from a table."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import typer
 
@@ -34,14 +35,14 @@ if TYPE_CHECKING:
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
-Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json"]
+Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json", "lavaan"]
 
 _DIRECT = (
     "A weight is a direct effect, with the other causes held fixed. `dicd effect` gives the total."
 )
 
 # Columns of the table of edges.
-_NUMERIC = ("weight", "strength", "support", "this way", "low", "high", "odds ratio")
+_NUMERIC = ("weight", "loading", "strength", "support", "this way", "low", "high", "odds ratio")
 
 # An edge is marked as differing under this `invariance_p`, which is strict since edges are many.
 _CLEAR_P = 0.001
@@ -76,6 +77,10 @@ def command(
         "N[,N...]",
         "For latent: the size of each layer, from the columns up.",
         shown="found; published d/2,d/4; images 16,4",
+    ),
+    names: str | None = _FIT.option(
+        "FILE",
+        "For latent: a lavaan model. A latent with the same columns as one there takes its name.",
     ),
     image_shape: str | None = _FIT.option(
         "HxW", "For latent: the columns are pixels, as in 28x28. Fits convolutional networks."
@@ -175,7 +180,7 @@ def command(
                 terminal.say(f"Wrote {quoted(out)}.")
         finally:  # A full disk must not cost the user the fit.
             if format == "table":
-                terminal.result(render_edge_table(result.graph))
+                terminal.result(render_edge_table(result.graph, result.report.get("measurement")))
             else:
                 terminal.result(render_graph(result.graph, format, result.report))
 
@@ -247,7 +252,7 @@ class _Narrator:
         self.terminal.remark(messages(new, warnings=False), messages(new, warnings=True))
 
 
-def render_edge_table(graph: "Graph") -> str:
+def render_edge_table(graph: "Graph", measurement: Mapping[str, Any] | None = None) -> str:
     """The strongest edge first, latent by latent in a hierarchy, then the isolated variables."""
     from dicd_cli.graph.graph import named_latents
     from dicd_cli.graph.lags import summary_graph
@@ -270,9 +275,13 @@ def render_edge_table(graph: "Graph") -> str:
     }
     if latents:
         del cells["direction"]
+        cells |= {x: partial(_loading, x) for x in ("weight", "low", "high")}
+        differences = measurement["differences"] if measurement else {}
+        cells["across environments"] = lambda edge: _differences(differences.get(edge.target, {}))
     if not _has_weights(graph):
         del cells["weight"]
-    columns = [[name, *map(cell, edges)] for name, cell in cells.items()]
+    headings = {"weight": "loading"} if latents else {}
+    columns = [[headings.get(name, name), *map(cell, edges)] for name, cell in cells.items()]
     shown = (column for column in columns if any(column[1:]))
     lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)
     summary = summary_graph(graph, self_edges=True)
@@ -290,6 +299,15 @@ def _has_weights(graph: "Graph") -> bool:
 
 def _size(value: float | None) -> str:
     return "" if value is None else f"{value:.4g}"
+
+
+def _loading(figure: str, edge: "Edge") -> str:
+    return _share(getattr(edge, figure))
+
+
+def _differences(environments: Mapping[str, Sequence[str]]) -> str:
+    kinds = [kind for kind, own in environments.items() if own]
+    return f"other {' and '.join(kinds)}" * bool(kinds)
 
 
 def _variation(edge: "Edge") -> str:

@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from dicd_cli.choices import Missing, SiteScale
+from dicd_cli.data.options import NOT_FOR_SCORES
 
 
 @dataclass(frozen=True)
@@ -124,6 +125,7 @@ _TABLE_FLAGS: dict[str, tuple[object, Any]] = {
 # As the default of a command's parameter `table`, each names the flags that it stands for.
 TABLE: Any = tuple(name for name in _TABLE_FLAGS if name != "group")
 TABLE_WITH_GROUPS: Any = tuple(_TABLE_FLAGS)
+TABLE_TO_SCORE: Any = tuple(name for name in _TABLE_FLAGS if name not in NOT_FOR_SCORES)
 
 
 def with_table_flags(command: Callable[..., None]) -> Callable[..., None]:

@@ -37,6 +37,19 @@ COPIES = "*"  # as `--cluster`: the rows that agree in every variable
 
 TEXT_OPTIONS = ("delimiter", "skip_rows", "encoding")  # which only a text file has
 
+# These choose among rows and columns, and every row is scored on the model's columns.
+NOT_FOR_SCORES = (
+    "columns",
+    "exclude",
+    "group",
+    "thin",
+    "missing",
+    "sample",
+    "time",
+    "lags",
+    "cluster",
+)
+
 # Pixels are numbers on one scale, and each image stands alone.
 _NOT_FOR_PIXELS = ("transform", "site_scale", "type", "time", "lags", "cluster")
 

@@ -26,12 +26,15 @@ from dicd_cli.errors import InputError
 from dicd_cli.evaluation.placement import (
     Placed,
     among_contrasts,
+    as_placed,
+    factor_model,
     measured_nodes,
     place_graph,
     with_hidden_causes,
 )
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.graph.baselines import without_baselines
+from dicd_cli.graph.factors import in_terms_of, without_correlations
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
 from dicd_cli.io.run_folder import SavedRun
@@ -41,6 +44,9 @@ from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
 from dicd_cli.model.coefficients import Estimate, least_of
 from dicd_cli.model.estimation import fit_regressions
+from dicd_cli.model.factors import findings, tables
+from dicd_cli.model.factors.measurement import Measurement
+from dicd_cli.model.factors.pattern import Pattern
 from dicd_cli.model.partial_correlations import (
     CurvedTest,
     CurveSample,
@@ -89,6 +95,17 @@ class EdgeFit:
 
 
 @dataclass(frozen=True)
+class Loading:
+    """Standardised. `by_environment` has those that are large enough for a fit of their own."""
+
+    latent: str
+    child: str
+    loading: float
+    standard_error: float | None
+    by_environment: dict[str, float]
+
+
+@dataclass(frozen=True)
 class DataEvaluation:
     """`held_out_r2` is the mean over the columns that have predictors, each taken as 0 or more.
 
@@ -108,6 +125,8 @@ class DataEvaluation:
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
     confounders: tuple[str, ...] = ()  # the run's hidden common causes
+    measurement: dict[str, Any] | None = None  # of a graph with latents, as in a run's report
+    loadings: tuple[Loading, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
         """What `dicd evaluate --data FILE --format json` prints."""
@@ -135,6 +154,10 @@ def evaluate_on_data(
     graph = stdin_first(graph, data)
     with opened(data, table) as source:
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
+        header = (
+            [*source.columns, *source.left_out] if isinstance(source, Dataset) else source.header
+        )
+        graph, renaming = in_terms_of(graph, header)
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = measured_nodes(graph) if graph.lists_all_nodes else None
         lags = max((edge.lag or 0 for edge in graph.edges), default=0)
@@ -167,17 +190,30 @@ def evaluate_on_data(
     if not held_out:
         lone = len(dataset.environments) == 1
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
+    factors = (
+        factor_model(graph, placed, dataset) if placed.has_latents else "the graph has no latent"
+    )
+    if isinstance(factors, str) and placed.has_latents:
+        unavailable["measurement"] = factors
     if placed.obstacle:
         unavailable["unexplained"] = f"the graph {placed.obstacle}"
     elif placed.has_latents and any(each.kind == "nominal" for each in dataset.schema):
         unavailable["unexplained"] = "a model of latents takes no nominal variable"
     elif placed.has_latents:
-        unexplained = independence.unexplained_by_latents(dataset, placed.adjacency)
+        whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
+        unexplained = independence.unexplained_by_latents(dataset, whole.adjacency)
     else:
         tests = [fit.test for fit in fits.values()]
         unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
-    notes = [*reader.interpret(dataset.note_records), *unchecked, *_notes(placed, run, dataset)]
+    notes = [
+        *reader.interpret(dataset.note_records),
+        *renaming,
+        *unchecked,
+        *_notes(placed, run, dataset),
+    ]
+    measurement = None if isinstance(factors, str) else factors
+    notes += findings.describe(measurement) if measurement else ()
     found = DataEvaluation(
         summary=(),
         model=model,
@@ -191,10 +227,27 @@ def evaluate_on_data(
         notes=messages(notes, warnings=False),
         warnings=messages(notes, warnings=True),
         confounders=tuple(name for name in fits if name not in measured),
+        measurement=tables.summary(measurement) if measurement else None,
+        loadings=tuple(_loadings(measurement)) if measurement else (),
     )
-    return replace(
-        found, summary=tuple(summarise_check(found, len(without_baselines(graph, dataset).edges)))
-    )
+    count = len(without_correlations(without_baselines(graph, dataset)).edges)
+    return replace(found, summary=tuple(summarise_check(found, count, measurement)))
+
+
+def _loadings(found: Measurement) -> Iterator[Loading]:
+    def known(value: float) -> float | None:
+        return None if math.isnan(value) else round(value, 6)
+
+    figures = (*found.loadings, found.own_loadings.values.T)
+    for edge, value, error, own in zip(
+        found.pattern.edges, *(x.tolist() for x in figures), strict=True
+    ):
+        by_environment = {
+            x: round(y, 6)
+            for x, y in zip(found.environments, own, strict=True)
+            if not math.isnan(y)
+        }
+        yield Loading(edge.source, edge.target, round(value, 6), known(error), by_environment)
 
 
 def _with_dependence(
@@ -298,12 +351,6 @@ def _notes(placed: Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[N
             f"Directed {counted(placed.undirected.sum() // 2, 'undirected edge')} with no new"
             " v-structure. Another such choice explains the same dependences with other"
             " coefficients, so those at their ends are not tested.",
-        )
-    if placed.has_latents:
-        yield note(
-            "latent-parents",
-            "A latent's child is predicted from its other children. Those coefficients need not be"
-            " invariant, so they are not tested.",
         )
     if run and (flags := _flags_left_out(run, dataset)):
         cause = "The run read its table in another way."

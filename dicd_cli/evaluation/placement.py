@@ -10,9 +10,11 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graph.baselines import with_baselines
+from dicd_cli.graph.factors import without_correlations
 from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
 from dicd_cli.graph.lags import earlier_values
 from dicd_cli.model.confounders import CONFOUNDED_KINDS, as_gaussian, with_confounders
+from dicd_cli.model.factors.measurement import Measurement, measure
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed, quoted, suggestion
 
@@ -67,7 +69,7 @@ def place_graph(graph: Graph, dataset: Dataset) -> Placed:
     """A column that the graph lacks is isolated."""
     _check_names(graph, dataset)
     nodes = (*dataset.columns, *named_latents(graph))
-    marks = marks_of(graph, nodes)
+    marks = marks_of(without_correlations(graph), nodes)
     directed = extension(marks)
     return Placed(
         marks != 0 if directed is None else directed == ARROW,
@@ -75,6 +77,27 @@ def place_graph(graph: Graph, dataset: Dataset) -> Placed:
         obstacle(marks, nodes) if directed is None else None,
         marks == LINE,
     )
+
+
+def factor_model(graph: Graph, placed: Placed, dataset: Dataset) -> Measurement | str:
+    """Of a graph with latents, or else the reason why it has none."""
+    if placed.obstacle:
+        return f"the graph {placed.obstacle}"
+    if not placed.adjacency[placed.columns :, : placed.columns].any():
+        return "no latent has a column below it"
+    whole = as_placed(graph, placed, dataset)
+    joined = {end for edge in whole.edges for end in (edge.source, edge.target)}
+    if nominal := [x.name for x in dataset.schema if x.kind == "nominal" and x.name in joined]:
+        return f"a model of latents takes no nominal variable, such as {quoted(nominal[0])}"
+    return measure(whole, dataset)
+
+
+def as_placed(graph: Graph, placed: Placed, dataset: Dataset) -> Graph:
+    """With the directions that its undirected edges were given, and with its correlations."""
+    directed = Graph.from_weights(
+        (*dataset.columns, *named_latents(graph)), placed.adjacency.astype(float)
+    )
+    return replace(directed, edges=(*directed.edges, *(x for x in graph.edges if x.bidirected)))
 
 
 def with_hidden_causes(

@@ -5,6 +5,7 @@ Each is a plain table, Markdown or JSON. Users' names stay text in all three.
 
 from __future__ import annotations
 
+import math
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -12,11 +13,13 @@ from statistics import fmean
 from typing import TYPE_CHECKING
 
 from dicd_cli.io.graphs.json import dump_versioned
+from dicd_cli.model.factors.findings import fit_sentences, is_rejected
 from dicd_cli.wording import aligned, counted, listed, printable, quoted
 
 if TYPE_CHECKING:
     from dicd_cli.evaluation.data_check import DataEvaluation, VariableFit
     from dicd_cli.evaluation.scoring import Evaluation
+    from dicd_cli.model.factors.measurement import Measurement
     from dicd_cli.model.independence import Dependence
 
 Show = Callable[[str], str]  # makes a user's name safe to print
@@ -26,6 +29,7 @@ Cells = list[list[str]]  # the header first
 # A longer list in a plain table would push the main results off the screen.
 _MOST_LISTED = 20
 _MOST_ENVIRONMENTS_IN_CELL = 3
+_MOST_ENVIRONMENTS_SHOWN, _MOST_LATENTS_SHOWN = 4, 6  # each with a column of its own
 _WIDTH = 100
 
 # The data gives no sign of an edge whose p-value is above this.
@@ -47,7 +51,7 @@ _TIMINGS = {
     "lagged": "An edge is right only at the right lag. Summary ignores both lags and self-lags.",
     "summary": "These are summary graphs: lags are ignored, and a two-way pair is two edges.",
 }
-_NUMERIC = ("Predictors", "R²", "Left out", "Worst", "Correlation", "p")  # flush right
+_NUMERIC = ("Predictors", "R²", "Left out", "Worst", "Correlation", "p", "Loading", "SE", "Omega")
 
 # What Markdown could take for markup or for a link.
 _SPECIAL = re.compile(r"[\\`*_\[\]<>&~$#@:|!]|(?<=www)\.")
@@ -162,7 +166,8 @@ def render_check(found: DataEvaluation, format: str | None) -> str:
 
 def _check_table(found: DataEvaluation) -> Blocks:
     summary = [line for each in found.summary for line in textwrap.wrap(each, _WIDTH)]
-    blocks = [summary, aligned(_variables(found.variables, printable), _NUMERIC)]
+    tables = [*_factor_tables(found, printable), _variables(found.variables, printable)]
+    blocks = [summary, *(aligned(each, _numeric(each)) for each in tables)]
     if found.unexplained:
         shown = _dependences(found.unexplained[:_MOST_LISTED], printable)
         blocks.append([*aligned(shown, _NUMERIC), *_the_rest(len(found.unexplained))])
@@ -175,10 +180,38 @@ def _check_markdown(found: DataEvaluation) -> Blocks:
 
     verdict, *details = map(_escaped, found.summary)
     blocks = [[verdict], [f"- {each}" for each in details]]
+    blocks += map(_piped, _factor_tables(found, in_cell))
     blocks.append(_piped(_variables(found.variables, in_cell)))
     if found.unexplained:
         blocks.append(_piped(_dependences(found.unexplained, in_cell)))
     return blocks
+
+
+def _factor_tables(found: DataEvaluation, show: Show) -> list[Cells]:
+    """The loadings, and then each latent's reliability and correlations."""
+    if not found.measurement:
+        return []
+
+    def figure(value: float | None) -> str:
+        return "" if value is None else f"{value:.3f}"
+
+    sites = list(dict.fromkeys(name for each in found.loadings for name in each.by_environment))
+    sites *= 1 < len(sites) <= _MOST_ENVIRONMENTS_SHOWN
+    loadings = [["Latent", "Child", "Loading", "SE", *(f"in {show(name)}" for name in sites)]]
+    for each in found.loadings:
+        figures = (each.loading, each.standard_error, *map(each.by_environment.get, sites))
+        loadings.append([show(each.latent), show(each.child), *map(figure, figures)])
+    omegas, correlations = found.measurement["omega"], found.measurement["correlations"]
+    others = list(correlations) * (1 < len(correlations) <= _MOST_LATENTS_SHOWN)
+    latents = [["Latent", "Omega", *(f"with {show(name)}" for name in others)]]
+    for name, own in correlations.items():
+        latents.append([show(name), *map(figure, (omegas.get(name), *map(own.get, others)))])
+    return [loadings, latents]
+
+
+def _numeric(cells: Cells) -> list[str]:
+    """The headings of the columns that are flush right."""
+    return [x for x in cells[0] if x in _NUMERIC or x.startswith(("in ", "with "))]
 
 
 def _variables(variables: Sequence[VariableFit], show: Show) -> Cells:
@@ -216,16 +249,22 @@ def _dependences(unexplained: Sequence[Dependence], show: Show) -> Cells:
     return [["Unexplained", "with", "Correlation", "p", "Given"], *rows]
 
 
-def summarise_check(found: DataEvaluation, edges: int) -> Iterator[str]:
+def summarise_check(
+    found: DataEvaluation, edges: int, factors: Measurement | None
+) -> Iterator[str]:
     """The verdict, and then the findings. `edges` counts those of the graph as it was given."""
     predicted = [each for each in found.variables if each.predictors]
-    yield _verdict(found)
+    yield _verdict(found, factors)
     yield (
         f"{counted(len(found.variables), 'column')} and {counted(edges, 'edge')}, checked with"
         f" {'straight lines' if found.model == 'linear' else 'smooth curves'} on"
         f" {counted(found.rows, 'row')} in"
         f" {counted(len(found.environments), 'environment')}."
     )
+    if factors:
+        yield from _factor_model(factors)
+    elif why := found.unavailable.get("measurement"):
+        yield f"No factor model was fitted: {why}."
     if found.confounders:
         yield (
             f"The tests allow for the run's {counted(len(found.confounders), 'hidden cause')},"
@@ -239,7 +278,7 @@ def summarise_check(found: DataEvaluation, edges: int) -> Iterator[str]:
         yield "No coefficient could be tested across environments."
     if found.unexplained is None:
         yield f"Dependences were not checked: {found.unavailable['unexplained']}."
-    else:
+    elif found.unexplained or not (factors and is_rejected(factors.indices)):
         yield _independence(found.unexplained)
     if unsupported := [edge for edge in found.edges if edge.p > _NO_SIGN_P]:
         yield (
@@ -248,12 +287,20 @@ def summarise_check(found: DataEvaluation, edges: int) -> Iterator[str]:
         )
 
 
-def _verdict(found: DataEvaluation) -> str:
+def _factor_model(factors: Measurement) -> Iterator[str]:
+    yield fit_sentences(factors.indices)
+    if differences := factors.differences():
+        yield f"The loadings or intercepts of {listed(differences)} differ between environments."
+
+
+def _verdict(found: DataEvaluation, factors: Measurement | None) -> str:
+    if factors and (is_rejected(factors.indices) or factors.differences()):
+        return "The data contradicts part of this graph."
     if found.unexplained or any(each.coefficients_hold is False for each in found.variables):
         curves = " If its effects may be curved, add --model mlp."
         is_straight = found.model == "linear" and bool(found.edges)
         return f"The data contradicts part of this graph.{curves * is_straight}"
-    if found.unexplained is None:
+    if found.unexplained is None or (factors and math.isnan(factors.indices.p)):
         return "This graph could be checked only in part."
     return "Nothing here contradicts this graph. That is no proof: others may fit as well."
 
@@ -303,7 +350,7 @@ def _the_rest(count: int) -> list[str]:
 
 
 def _piped(rows: Cells) -> list[str]:
-    rule = ["--:" if name in _NUMERIC else "---" for name in rows[0]]
+    rule = ["--:" if name in _numeric(rows) else "---" for name in rows[0]]
     return [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
 
 

@@ -7,6 +7,7 @@ from itertools import count
 from typing import Literal
 
 from dicd_cli.errors import InputError
+from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import (
     Edge,
     Graph,
@@ -15,6 +16,7 @@ from dicd_cli.graph.graph import (
     latent_name,
     named_latents,
     refuse_bidirected,
+    renamed,
 )
 from dicd_cli.graph.lags import earlier_values, folded, is_lagged, summary_graph, without_lags
 from dicd_cli.graph.matching import match_latents
@@ -61,6 +63,9 @@ def compare(estimate: Graph, truth: Graph) -> Comparison:
 
     Two lagged graphs share their earlier values. Beside a graph without lags, one is summarised.
     """
+    if told := correlation_notes((estimate, truth), "compared"):
+        found = compare(without_correlations(estimate), without_correlations(truth))
+        return replace(found, notes=(*found.notes, *told))
     estimate, truth = _assembled(estimate, "the estimate"), _assembled(truth, "the truth")
     earlier = earlier_values(estimate) + earlier_values(truth)
     if is_lagged(estimate) and is_lagged(truth):
@@ -94,7 +99,7 @@ def _overlaid(estimate: Graph, truth: Graph) -> Comparison:
 
     matches = match_latents(estimate, truth, latents, true_latents)
     unmatched = _name_apart([n for n in true_latents if n not in matches.values()], estimate, truth)
-    truth = _renamed(truth, {old: new for new, old in (matches | unmatched).items()})
+    truth = renamed(truth, {old: new for new, old in (matches | unmatched).items()})
     two_way = _two_way_pairs(estimate) | _two_way_pairs(truth)
 
     def place(edge: Edge) -> tuple[frozenset[str], str | None]:
@@ -158,14 +163,6 @@ def _name_apart(latents: list[str], estimate: Graph, truth: Graph) -> dict[str, 
     taken = {*estimate.nodes, *truth.nodes}
     fresh = (name for name in map(latent_name, count(1)) if name not in taken)
     return {next(fresh) if name in estimate.nodes else name: name for name in latents}
-
-
-def _renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
-    if not names:
-        return graph
-    new = {name: names.get(name, name) for name in graph.nodes}
-    edges = (replace(e, source=new[e.source], target=new[e.target]) for e in graph.edges)
-    return replace(graph, nodes=tuple(new.values()), edges=tuple(edges))
 
 
 def _check_names(estimate: Graph, truth: Graph, latents: Collection[str]) -> None:

@@ -6,8 +6,8 @@ A node is one of a table's columns, unless its name marks it as a latent variabl
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, fields
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -192,6 +192,14 @@ def assemble(
             " Add them to the nodes."
         )
     return Graph(names, tuple(merged.values()), lists_all_nodes)
+
+
+def renamed(graph: Graph, names: Mapping[str, str]) -> Graph:
+    if not names:
+        return graph
+    new = {name: names.get(name, name) for name in graph.nodes}
+    edges = (replace(e, source=new[e.source], target=new[e.target]) for e in graph.edges)
+    return replace(graph, nodes=tuple(new.values()), edges=tuple(edges))
 
 
 def edge_ends(edge: Edge) -> frozenset[str]:

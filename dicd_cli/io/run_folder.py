@@ -34,6 +34,9 @@ GRAPH_FILES = {
 MODEL = "mechanisms.json"
 NORMS = "norms.json"
 SCORES = "latent_scores.parquet"
+LABELLED_SCORES = "scores.csv"
+SCORER = "scoring.json"
+LAVAAN = "model.lav"
 IMAGE_MODEL = "image_model.npz"
 
 # It holds both strengths and isolated nodes, which neither CSV file does.

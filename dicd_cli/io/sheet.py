@@ -28,6 +28,7 @@ SHIFTS = "shifts.csv"
 EFFECTS = "effects.csv"
 SHARED_PARENTS = "shared_parents.csv"
 CONFOUNDERS = "confounders.csv"
+LOADINGS = "loadings.csv"
 
 SHIFT_KINDS = ("mean", "noise", "mechanism")
 
@@ -36,11 +37,13 @@ _KEYS = {
     SHIFTS: ["variable", "environment"],
     EFFECTS: ["source", "target", "environment"],
     CONFOUNDERS: ["confounder", "variable"],
+    LOADINGS: ["latent", "child"],
 }
 _NEEDED = {
     SHIFTS: ["rows", "mean_shift", "noise_ratio", "mechanism_shift", *SHIFT_KINDS],
     EFFECTS: ["rows", "coefficient", "standard_error", "invariance_p"],
     CONFOUNDERS: ["weight", "strength"],
+    LOADINGS: ["loading", "standard_error"],
 }
 _NEVER_NEGATIVE = (
     *("rows", "noise_ratio", "mechanism_shift"),

@@ -4,7 +4,7 @@ A learner neither prints nor touches files, and leaves its task unchanged.
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from time import monotonic
@@ -43,6 +43,8 @@ class Task:
     # The constraints fix every edge, and only the weights and strengths are read.
     is_refit: bool = False
     has_own_rules: bool = False  # The constraints are the method's, so no conflict is sought.
+    # The user's names for latents, each with the columns below it.
+    latent_names: Mapping[str, Set[str]] = field(default_factory=dict)
 
     @property
     def wants_evidence(self) -> bool:

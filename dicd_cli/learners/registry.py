@@ -30,7 +30,10 @@ _FOR_LATENTS = {
     "one-environment": "A difference between sites can pass for a latent.",
     "small-environments": "Ranks among so few rows are coarse, so latents may be missed or merged.",
     "few-rows": "Latents may be missed or merged.",
-    "sampled": "The latents are fitted on the sample, and only its rows get scores.",
+    "sampled": "The latents are fitted on the sample, and every row gets scores.",
+    **dict.fromkeys(
+        ("outliers", "skew"), "The graph rests on ranks, but loadings and scores do not."
+    ),
 }
 _LONG_TAILS = ("outliers", "skew")
 
@@ -94,7 +97,7 @@ class Learner:
         # Where changing one of the two flags is enough, only that one is named.
         near = [f"--model {other.model}" for other in takers if other.method == self.method]
         near += [f"--method {other.method}" for other in takers if other.model == self.model]
-        owners = " or ".join(near or map(str, takers))
+        owners = " or ".join(dict.fromkeys(near or map(str, takers)))
         raise InputError(f"{flag(argument)} has no meaning for {self}. Drop it, or use {owners}.")
 
     def check_size(self, variables: int) -> None:
@@ -162,7 +165,6 @@ _latent = partial(
     Learner,
     "latent",
     takes_repeated_rows=False,
-    tolerates=_LONG_TAILS,
     finds_latents=True,
     is_final=True,
     consequences=_FOR_LATENTS,

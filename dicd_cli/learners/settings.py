@@ -13,6 +13,7 @@ from dicd_cli.choices import Units, check_amount, check_count, check_share
 from dicd_cli.data.pixels import Cell, parse_shape
 from dicd_cli.data.selection import as_texts
 from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike
 from dicd_cli.graph.knowledge import (
     Arrows,
     Knowledge,
@@ -68,6 +69,9 @@ class Settings:
 
     def stated_targets(self) -> TargetSource:
         return "none"
+
+    def stated_names(self) -> PathLike | None:
+        return None
 
     def stated_image(self) -> Cell | None:
         return None
@@ -175,7 +179,7 @@ class PublishedMlpSettings(MlpSettings):
 
 
 @dataclass(frozen=True)
-class LatentSettings(Settings):
+class LayerSettings(Settings):
     latents: tuple[int, ...] | None = None  # the layers' sizes, from the columns up
 
     def __post_init__(self) -> None:
@@ -193,13 +197,26 @@ class LatentSettings(Settings):
 
 
 @dataclass(frozen=True)
+class LatentSettings(LayerSettings):
+    names: PathLike | None = None  # of a graph file, whose latents lend their names
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.names, str | os.PathLike | None):
+            raise InputError("`names` takes the path of a lavaan model, or of another graph file.")
+
+    def stated_names(self) -> PathLike | None:
+        return self.names
+
+
+@dataclass(frozen=True)
 class PublishedLatentSettings(LatentSettings):
     restarts: int = 7  # beside the first fit
     l1: float = 0.01
 
 
 @dataclass(frozen=True)
-class ImageSettings(LatentSettings):
+class ImageSettings(LayerSettings):
     image_shape: Cell = (0, 0)  # Its learner is chosen only when this is given.
 
     def __post_init__(self) -> None:

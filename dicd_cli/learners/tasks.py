@@ -1,5 +1,6 @@
 """From a dataset and the user's knowledge to a learner's task, and from its graph back again."""
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -32,7 +33,13 @@ class Tasks:
     notes: list[Note]
 
     @classmethod
-    def of(cls, dataset: Dataset, knowledge: Knowledge, targets: Targets) -> "Tasks":
+    def of(
+        cls,
+        dataset: Dataset,
+        knowledge: Knowledge,
+        targets: Targets,
+        latent_names: Mapping[str, Set[str]],
+    ) -> "Tasks":
         """Raises `InputError` for knowledge that does not suit the dataset, or itself."""
         refuse_left_out(knowledge, dataset.variables, dataset.left_out)
         is_present = np.array([not each.lag for each in dataset.schema])
@@ -44,7 +51,7 @@ class Tasks:
         if dataset.given:
             constraints = with_earlier(constraints, general, named, dataset.given)
         own = adjusted.dataset.with_notes(*check_contrasts(adjusted.dataset))
-        searched = Task(own, for_contrasts(constraints, own))
+        searched = Task(own, for_contrasts(constraints, own), latent_names=latent_names)
         return cls(dataset, stated, searched, adjusted, general, notes)
 
     @classmethod

@@ -267,9 +267,7 @@ def _fit_with_latents(
     fit = fit_latent_model(moments.pooled(), adjacency)
     (scores,), (covariance,) = fit.posterior
     (weights,), (variances,) = fit.weights, fit.variances
-    # A latent's sign is free. It is turned so as to rise with its columns, on the whole.
-    signs = np.where(scores.sum(axis=0) < 0, -1, 1)
-    units = np.append(moments.scales, signs)
+    units = np.append(moments.scales, np.ones(len(latents)))
     means = _means_of(dataset.completions, dataset.environment_of_row, moments)
     means = np.vstack([means, np.average(means, 0, moments.counts)])
     node_means = np.pad(means, ((0, 0), (0, len(latents))))
@@ -278,12 +276,12 @@ def _fit_with_latents(
     def mechanism(name: str) -> Mechanism:
         child, own = places[name], [places[parent] for parent in parents[name]]
         coefficients = weights[own, child] * units[child] / units[own]
-        deviation = np.sqrt(variances[child]) * abs(units[child])
+        deviation = np.sqrt(variances[child]) * units[child]
         by_environment = np.tile(coefficients, (len(means), 1)), np.full(len(means), deviation)
         return Mechanism(parents[name], intercepts[:, child], *by_environment)
 
     errors = np.linalg.cholesky(covariance).diagonal().astype(float)
-    scores = scores * signs / units[:width, None]
+    scores = scores / units[:width, None]
     projection = Projection(latents, dataset.columns, means * moments.scales, scores, errors)
     return _model(dataset, {name: mechanism(name) for name in parents}, (projection,))
 

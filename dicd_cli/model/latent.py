@@ -1,5 +1,6 @@
 """The linear model of a graph with latents, fitted to one covariance matrix."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from graphlib import TopologicalSorter
 
@@ -21,8 +22,7 @@ def fit_latent_model(
     """The maximum-likelihood fit, or as near as `rounds` of EM come. Each latent has variance 1.
 
     `adjacency` is acyclic, with row as cause, and its first nodes are those of `covariance`.
-    `least_noise` is a floor for every noise variance. A latent's sign is arbitrary. The model has
-    one group, of one row.
+    `least_noise` is a floor for every noise variance. The model has one group, of one row.
     """
     count, nodes = len(covariance), len(adjacency)
     units = np.sqrt(np.where(covariance.diagonal() > 0, covariance.diagonal(), 1))
@@ -36,12 +36,35 @@ def fit_latent_model(
     model = model.by_em(rounds - 1, _TOLERANCE)
 
     factors = np.append(units, 1 / np.linalg.norm(model.total_effects()[0, :, count:], axis=0))
+    model = oriented(model).rescaled(factors)
     return replace(
         model,
         sample=sample._replace(covariances=covariance[None]),
-        weights=model.weights * factors / factors[:, None],
-        variances=(model.variances * factors**2).clip(least_noise),
+        variances=model.variances.clip(least_noise),
     )
+
+
+def oriented(model: Sem) -> Sem:
+    """Each latent rises with most of its columns, or else of its other children.
+
+    In a tie their loadings decide. The observed nodes must be standardised.
+    """
+    count, weights = model.observed, model.weights[0]
+    signs, adjacency = np.ones(len(weights)), model.structure.adjacency
+    for latent in _from_below(adjacency, count):
+        children = slice(count) if adjacency[latent, :count].any() else slice(None)
+        own = (weights[latent] * signs)[children]
+        signs[latent] = np.sign(np.sign(own).sum() or own.sum()) or 1
+    return model.rescaled(signs)
+
+
+def _from_below(adjacency: Mask, count: int) -> Iterable[int]:
+    """The latents, which follow `count` observed nodes, each after the latents that it causes."""
+    below = {
+        node: (np.flatnonzero(adjacency[node, count:]) + count).tolist()
+        for node in range(count, len(adjacency))
+    }
+    return TopologicalSorter(below).static_order()
 
 
 def _principal_components(correlations: Floats, adjacency: Mask) -> Floats:
@@ -52,12 +75,8 @@ def _principal_components(correlations: Floats, adjacency: Mask) -> Floats:
     """
     count, nodes = len(correlations), len(adjacency)
     pure = adjacency & (adjacency[count:].sum(0) == 1)
-    below: dict[int, list[int]] = {
-        node: (np.flatnonzero(adjacency[node, count:]) + count).tolist()
-        for node in range(count, nodes)
-    }
     sums = np.eye(nodes, count)
-    for node in TopologicalSorter(below).static_order():
+    for node in _from_below(adjacency, count):
         children = sums[pure[node] if pure[node].any() else adjacency[node]]
         twins = (adjacency[count:node] == adjacency[node]).all(1).sum()
         if twins < len(children):

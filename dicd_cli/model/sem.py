@@ -196,7 +196,7 @@ class Sem:
         own = np.hstack([own, structure.free_variances[:, nodes]]) & structure.modelled[:, firsts]
         return Quadratic(gradients, information, own, count, firsts)
 
-    def fitted(self, needed: float = np.inf) -> Sem:
+    def fitted(self, needed: float = np.inf, tolerance: float = _TOLERANCE) -> Sem:
         """The best parameters from here, by Fisher scoring.
 
         It gives up once a deviance that is `needed` is out of reach.
@@ -217,7 +217,7 @@ class Sem:
                 length /= 3
             gain = before - model.objective if length == 1 else np.inf
             gain = min(gain, float((step * quadratic.gradients).sum()))
-            if gain < max(_TOLERANCE, (model.deviance - needed) / _REACH):
+            if gain < max(tolerance, (model.deviance - needed) / _REACH):
                 break
             damping *= _DAMPING_FACTOR ** (-1 if length > 0.5 else 1)
             damping = max(damping, _LEAST_DAMPING)
@@ -245,6 +245,16 @@ class Sem:
         """One round of EM, from the hidden nodes' present posterior."""
         whole = completed(self.sample.covariances, *self.posterior)
         return regressed(self.sample, self.structure._replace(adjacency=adjacency), whole)
+
+    def rescaled(self, factors: Floats) -> Sem:
+        """The same model and sample, with each node multiplied by its factor."""
+        own = factors[: self.observed]
+        sample = self.sample._replace(
+            covariances=self.sample.covariances * np.outer(own, own),
+            priors=self.sample.priors * own**2,
+        )
+        weights = self.weights * factors / factors[:, None]
+        return Sem(sample, self.structure, weights, self.variances * factors**2)
 
     def restructured(self, **changes: Mask) -> Sem:
         """A start for a like structure."""

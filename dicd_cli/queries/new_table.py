@@ -19,6 +19,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.io.tables.inherited import opened_like
 from dicd_cli.io.tables.reader import as_recorded
+from dicd_cli.io.tables.responses import spellings
 from dicd_cli.io.tables.sources import OpenTable, TableSource
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.norms import Norms
@@ -26,10 +27,10 @@ from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed, quoted, split_lag
 
 # The model was fitted with these, so the saved ones hold.
-_FIXED = ("type", "transform", "site_scale", "lags")
+FIXED = ("type", "transform", "site_scale", "lags")
 
 # These chose among the old table's rows. Of a new one, every row is wanted.
-_OF_OLD_ROWS = ("skip_lines", "thin", "missing")
+OF_OLD_ROWS = ("skip_lines", "thin", "missing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,16 +57,16 @@ def read_like(
     env_col: EnvCol,
     given: TableOptions,
 ) -> NewTable:
-    _check_fixed(run, given)
+    check_fixed(run, given)
     variables = {name: x for x in norms.variables for name in x.columns}
     stored = {name: each.indicators or (name,) for name, each in variables.items()}
     names = [*variables, *(x for own in stored.values() for x in own)]
     groups = {each.name: set(each.columns) for each in norms.variables if each.is_group}
-    free = {k: v for k, v in given.items() if k not in (*_FIXED, "columns", "exclude")}
-    with opened_like(run, data, env_col, free, (*_FIXED, *_OF_OLD_ROWS)) as source:  # type: ignore[arg-type]
+    free = {k: v for k, v in given.items() if k not in (*FIXED, "columns", "exclude")}
+    with opened_like(run, data, env_col, free, (*FIXED, *OF_OLD_ROWS)) as source:  # type: ignore[arg-type]
         if not isinstance(table := source.table, OpenTable):
             raise InputError("Give root_cause the new table itself, not the result of read_table.")
-        spelling = _spellings(table, names)
+        spelling = spellings(table, names)
         listing = [*names, *table.header]
         chosen = selection.matching(listing, given.get("columns") or "*", "--columns", groups)
         chosen -= selection.matching(listing, given.get("exclude") or (), "--exclude", groups)
@@ -115,29 +116,16 @@ def read_like(
     )
 
 
-def _check_fixed(run: SavedRun, given: TableOptions) -> None:
+def check_fixed(run: SavedRun, given: TableOptions) -> None:
     fitted = run.section("settings") | {"lags": run.section("dependence").get("lags")}
     settings = check_settings({k: v for k, v in given.items() if k != "thin"})  # type: ignore[arg-type]
-    for key in (key for key in (*_FIXED, "group") if given.get(key)):
+    for key in (key for key in (*FIXED, "group") if given.get(key)):
         own = getattr(settings, key, None)
         if own != "auto" and (list(own) if isinstance(own, tuple) else own) != fitted.get(key, ()):
             raise InputError(
                 f"The run was fitted with another {flag(key)}, which a new table cannot change."
                 " Leave it out, or run `dicd discover` again with it."
             )
-
-
-def _spellings(table: OpenTable, names: list[str]) -> dict[str, str]:
-    """The header's name for each of these that it has, in any letter case."""
-    header = set(table.header)
-    others = {name.casefold(): name for name in table.header if name not in names}
-    found = {x: x if x in header else others.get(x.casefold(), "") for x in names}
-    if not (found := {name: own for name, own in found.items() if own}):
-        raise InputError(
-            f"None of the run's columns is in {table.label}. The run has"
-            f" {listed(dict.fromkeys(names))}, and the table {listed(table.header)}."
-        )
-    return found
 
 
 def _has_times(dataset: Dataset, norms: Norms) -> bool:

@@ -129,8 +129,8 @@ def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:
         return "this page was made from a graph alone. Plot the run's folder to include it."
     if name == SHARED_PARENTS:
         return "it needs resampled fits. Run dicd discover with --bootstrap to include it."
-    if _sought_latents(graph, run):
-        return "the latent model does not compare environments."
+    if _sought_latents(graph, run) and name not in run.files:
+        return "this latent run has no loadings to compare between environments."
     if run.environments_used == 1:
         return "the rows come from one environment, so there is nothing to compare."
     if name == EFFECTS and not graph.edges:

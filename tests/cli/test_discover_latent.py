@@ -48,8 +48,7 @@ def test_a_run_has_scores_for_each_input_row_and_says_what_is_unplaced(dicd, tab
     result = dicd(*LATENT, "--out", "run")
     scores, report = pd.read_parquet(SCORES), json.loads(Path("run/report.json").read_text())
     assert list(scores) == ["latent:1", "latent:2", "latent:3"] and len(scores) == 400
-    assert np.flatnonzero(scores.isna().any(axis=1)).tolist() == [399]
-    assert scores.isna().sum().tolist() == [1] * 3
+    assert scores.notna().all(axis=None)
     for edge in load_graph("run").edges:
         if edge.target in table:
             assert abs(scores[edge.source].corr(table[edge.target])) > 0.8

@@ -53,8 +53,8 @@ def test_the_graph_is_acyclic_and_of_the_declared_kind(learner, result):
 
 def test_the_tables_are_those_declared(learner, result):
     assert (result.latent_scores is not None) == learner.finds_latents
-    assert (result.shifts is None) == learner.finds_latents
-    assert (result.effects is not None) == (learner.links == "linear" and not learner.finds_latents)
+    assert (result.loadings is not None) == learner.finds_latents and result.shifts is not None
+    assert (result.effects is not None) == (learner.links == "linear")
 
 
 def test_the_seed_fixes_the_graph_and_the_dataset_is_left_alone(learner, result):
@@ -81,7 +81,7 @@ def test_a_run_folder_loads_as_it_was_returned(result, tmp_path):
     loaded = load_run(tmp_path)
     for name in ("graph", "converged", "notes", "warnings", "note_records", "report"):
         assert getattr(loaded, name) == getattr(result, name)
-    for name in ("shifts", "effects", "latent_scores", "shared_parents"):
+    for name in ("shifts", "effects", "latent_scores", "scores", "loadings", "shared_parents"):
         if getattr(result, name) is None:
             assert getattr(loaded, name) is None
         else:

@@ -52,7 +52,12 @@ def test_a_fixed_table_gives_the_same_graph_and_files(name):
         # The release did not ask whether a hidden common cause fits as well as an edge.
         assert new_direction == direction or ends in now["confounded"]
         if weight == strength:  # A network's, which is trained in single precision.
-            assert new_weight == new_strength == pytest.approx(strength, abs=0.1)
+            assert new_strength == pytest.approx(strength, abs=0.1)
+            # The release gave a latent's weight no sign. It is now the loading, a straight line's.
+            if ends.startswith("latent:"):
+                assert abs(new_weight) == pytest.approx(weight, abs=0.2)
+            else:
+                assert new_weight == new_strength
             continue
         # Where the environments fall into two camps, either one's coefficient is a right weight.
         if ends.partition("->")[2] not in then["changed"] + now["changed"]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.graphs import dot, graphml, json, tabular
+from dicd_cli.io.graphs import dot, graphml, json, lavaan, tabular
 from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph, Mapping[str, object]], str]] = {
@@ -16,8 +16,16 @@ _RENDERERS: dict[str, Callable[[Graph, Mapping[str, object]], str]] = {
     "graphml": lambda graph, _: graphml.render(graph),
     "dot": dot.render,
     "json": json.render,
+    "lavaan": lambda graph, _: lavaan.render(graph),
 }
-_SUFFIXES = {".csv": "edges", ".graphml": "graphml", ".dot": "dot", ".gv": "dot", ".json": "json"}
+_SUFFIXES = {
+    ".csv": "edges",
+    ".graphml": "graphml",
+    ".dot": "dot",
+    ".gv": "dot",
+    ".json": "json",
+    ".lav": "lavaan",
+}
 
 # One character is too little to go by: a CSV header may start with a name such as `<b>`.
 _XML_START = re.compile(r"\s*<(\?xml|!|graphml)")
@@ -30,7 +38,7 @@ _DOT_START = re.compile(
 
 
 def render_graph(graph: Graph, format: str, report: Mapping[str, object] | None = None) -> str:
-    """The text of a file in one of the formats: adjacency, edges, graphml, dot or json.
+    """The text of a file in one of the formats: adjacency, edges, graphml, dot, json or lavaan.
 
     With the `report` of its run, JSON gains the hidden causes, and DOT's legend the assumptions.
     """
@@ -59,4 +67,6 @@ def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
         return json.parse(text, label)
     if _DOT_START.match(text):
         return dot.parse(text, label)
+    if lavaan.START.match(text):
+        return lavaan.parse(text, label)
     return tabular.parse(text, label)

@@ -135,7 +135,7 @@ def _scanned(
     """`known` are the kinds of some columns, whatever the table says."""
     header, notes = table.header, list(table.notes)
     settings, groups = check_settings(options), selection.parse_groups(options.get("group"))
-    env_cols = _choose_env_columns(table, env_col, notes)
+    env_cols = choose_env_columns(table, env_col, notes)
     keys = _choose_keys(table, settings)
     roles = dict.fromkeys(env_cols, "it tells the environments") | keys.roles
     columns, exclude = options.get("columns"), options.get("exclude")
@@ -193,7 +193,7 @@ def _declared(table: OpenTable) -> dict[str, Stated]:
     }
 
 
-def _choose_env_columns(table: OpenTable, env_col: str | None, notes: list[Note]) -> Sequence[str]:
+def choose_env_columns(table: OpenTable, env_col: str | None, notes: list[Note]) -> Sequence[str]:
     if env_col is not None or len(table.parts) == 1:
         try:
             return selection.find_env_columns(table.header, env_col)

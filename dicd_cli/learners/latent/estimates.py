@@ -1,4 +1,4 @@
-"""What a trained VAE says of its graph: edge strengths, each row's scores, and held-out fit."""
+"""What a trained VAE says of its graph: edge strengths, and held-out fit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import torch
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy
 from dicd_cli.learners.latent.ranks import standardised
-from dicd_cli.learners.latent.training import ROWS_AT_ONCE, Trained
+from dicd_cli.learners.latent.training import Trained
 
 # Posterior draws over the training rows. They leave a strength a sampling error of about 0.01.
 _DRAWS = 6000
@@ -38,11 +38,9 @@ def estimate(trained: Trained, hierarchy: Hierarchy) -> Estimates:
         _strengths(mask, drawn[layer + 1], drawn[layer], predicted[layer], added[layer])
         for layer, mask in enumerate(hierarchy.masks)
     ]
-    signs, negative = _orient(hierarchy, drawn, strengths)
     (implied,) = trainer.linear_fit(hierarchy.masks).implied_covariances()
     precision = np.linalg.inv(implied).astype(float)
-    scores = _scores(trained, precision) * signs[:, None]
-    return Estimates(scores.T, strengths, negative, _held_out_fit(trained, hierarchy, precision))
+    return Estimates(strengths, _held_out_fit(trained, hierarchy, precision))
 
 
 def _strengths(
@@ -69,35 +67,6 @@ def _residual_variance(values: Floats, features: Sequence[Floats]) -> float:
     design = np.vstack([np.ones(len(values)), *features])
     weights = np.linalg.lstsq(design @ design.T, design @ values)[0]
     return float(np.mean((values - weights @ design) ** 2))
-
-
-def _orient(
-    hierarchy: Hierarchy, drawn: Sequence[Floats], strengths: Sequence[Floats]
-) -> tuple[Floats, dict[str, list[str]]]:
-    """The signs that make most loadings positive, by strength, and the children still negative."""
-    signs, negative = [np.ones(len(hierarchy.columns))], {}
-    for layer, mask in enumerate(hierarchy.masks):
-        parents = standardised(drawn[layer + 1])
-        children = standardised(drawn[layer]) * signs[-1][:, None]
-        loadings = np.zeros(mask.shape)
-        for child, own in enumerate(mask.T):
-            loadings[own, child] = np.linalg.lstsq(parents[own].T, children[child])[0]
-        signs.append(np.where((np.sign(loadings) * strengths[layer]).sum(1) < 0, -1.0, 1.0))
-        loadings *= signs[-1][:, None]
-        names = hierarchy.names(layer)
-        for latent, row in zip(hierarchy.names(layer + 1), loadings, strict=True):
-            negative[latent] = [names[child] for child in np.flatnonzero(row < 0)]
-    return np.concatenate(signs[1:]), negative
-
-
-def _scores(trained: Trained, precision: Floats) -> Floats:
-    """Each latent's value at the mean of q(ε | x), standardised."""
-    table, chunks = trained.trainer.table, []
-    for start in range(0, table.values.shape[1], ROWS_AT_ONCE):
-        own = slice(start, start + ROWS_AT_ONCE)
-        rows = _with_means(table.values[:, own], table.seen[:, own], precision)
-        chunks.append(np.vstack(trained.nodes(trained.trainer.tensor(rows))[0][1:]))
-    return standardised(np.hstack(chunks).astype(float))
 
 
 def _held_out_fit(trained: Trained, hierarchy: Hierarchy, precision: Floats) -> dict[str, Any]:

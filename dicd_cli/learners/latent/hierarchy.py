@@ -1,7 +1,9 @@
 """A layered graph of latents above the columns, and what the user is told of it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,14 +34,30 @@ class Hierarchy:
     columns: tuple[str, ...]
     # The slides' M: a row for each latent of a layer, and a column for each node one layer down.
     masks: tuple[Mask, ...] = ()
+    known: Mapping[str, Set[str]] = field(default_factory=dict)  # `Task.latent_names`
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return tuple(len(mask) for mask in self.masks)
 
-    @property
+    @cached_property
     def latents(self) -> tuple[str, ...]:
-        return tuple(latent_name(number + 1) for number in range(sum(self.sizes)))
+        """Numbered from the columns up. One with much the columns of a known one has its name."""
+        below, names = np.eye(len(self.columns), dtype=bool), []
+        numbered = (x for x in map(latent_name, count(1)) if x not in self.known)
+        unused = dict(self.known)
+        for mask in self.masks:
+            below = mask @ below
+            for own in (set(compress(self.columns, row)) for row in below):
+                shares = {x: len(own & theirs) / len(own | theirs) for x, theirs in unused.items()}
+                name = max(
+                    (x for x in shares if shares[x] > 0.5),
+                    key=shares.__getitem__,
+                    default=next(numbered),
+                )
+                unused.pop(name, None)
+                names.append(name)
+        return tuple(names)
 
     def names(self, layer: int) -> tuple[str, ...]:
         if layer == 0:
@@ -66,9 +84,7 @@ def pure_children(mask: Mask) -> Mask:
 class Estimates(NamedTuple):
     """What a trained VAE adds to a hierarchy."""
 
-    scores: Floats  # (rows, latents)
     strengths: Sequence[Floats]  # in the shapes of the masks
-    negative: Mapping[str, list[str]]  # each latent's children that load below 0
     held_out: Mapping[str, Any]
 
 
@@ -76,12 +92,12 @@ def summarise(
     hierarchy: Hierarchy, estimates: Estimates | None, table: RankedTable, caveats: Sequence[Note]
 ) -> Fit:
     """What both methods report. With no latent there are no estimates. Caveats become doubts."""
-    estimates = estimates or Estimates(np.empty((len(table.dataset.values), 0)), (), {}, {})
+    estimates = estimates or Estimates((), {})
     graph = hierarchy.graph(estimates.strengths)
     conventions, unplaced = list(_conventions(graph, hierarchy)), _roots(graph, hierarchy.columns)
     caveats = [*_shared_ceilings(hierarchy, table), *caveats, *_weak_loadings(graph)]
     doubts = [replace(each, message=f"In doubt: {each.message}") for each in caveats]
-    notes = [*_left_out(table), *_overview(hierarchy, unplaced, estimates, table)]
+    notes = [*_left_out(table), *_overview(hierarchy, unplaced, table)]
     notes += _first_few(conventions, "convention") + _first_few(doubts, "doubt")
     details: dict[str, Any] = {
         "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
@@ -90,8 +106,8 @@ def summarise(
         "doubts": [each.message for each in caveats],
     }
     if hierarchy.masks:
-        details |= {"held_out": estimates.held_out, "falling_children": estimates.negative}
-    return Fit(graph, details=details, notes=notes, scores=estimates.scores)
+        details["held_out"] = estimates.held_out
+    return Fit(graph, details=details, notes=notes)
 
 
 def _roots(graph: Graph, among: Sequence[str]) -> list[str]:
@@ -111,9 +127,7 @@ def _left_out(table: RankedTable) -> Iterator[Note]:
         yield note("censored-environments", message, columns)
 
 
-def _overview(
-    hierarchy: Hierarchy, unplaced: list[str], estimates: Estimates, table: RankedTable
-) -> Iterator[Note]:
+def _overview(hierarchy: Hierarchy, unplaced: list[str], table: RankedTable) -> Iterator[Note]:
     if len(hierarchy.masks) > 1:
         *lower, top = map(str, hierarchy.sizes)
         sizes = f"{', '.join(lower)} and {top}"
@@ -129,13 +143,11 @@ def _overview(
             f" merged or split with no doubt raised. It takes about {_ENOUGH_ROWS} rows, and one"
             " more for each further environment.",
         )
-    negative = set().union(*estimates.negative.values())
-    if columns := [column for column in hierarchy.columns if column in negative]:
-        message = (
-            "Weights have no sign. These columns fall as their latent rises, as reverse-keyed"
-            f" items do: {listed(columns)}."
+    if unused := [name for name in hierarchy.known if name not in hierarchy.latents]:
+        yield note(
+            "names-unused",
+            f"No latent has most of the columns of {listed(unused)}, and few others.",
         )
-        yield note("negative-loadings", message, columns)
 
 
 def _conventions(graph: Graph, hierarchy: Hierarchy) -> Iterator[Note]:

@@ -83,7 +83,7 @@ def learn(task: Task, settings: PublishedLatentSettings, monitor: Monitor) -> Fi
         trainer.loop.check_finite(losses.min())
         best = int(losses.argmin())
         masks, used = compact(graphs[best])
-        hierarchy = Hierarchy(dataset.columns, masks)
+        hierarchy = Hierarchy(dataset.columns, masks, task.latent_names)
         trained = training.Trained(trainer, run.parts.vae, frozen, best, used)
         estimates = estimate(trained, hierarchy) if masks else None
 

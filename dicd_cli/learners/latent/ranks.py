@@ -5,8 +5,9 @@ latent less there. Items that do so together are more alike than their siblings,
 a latent of their own. So the ranks are corrected for attenuation, and an environment with several
 heavily censored columns is left out.
 
-Ranks are among the cells that were seen. A gap is imputed on their normal scores, so that an
-increasing transformation still changes nothing.
+A column that an environment keys the other way round is reflected there. Ranks are among the cells
+that were seen. A gap is imputed on their normal scores, so that an increasing transformation still
+changes nothing.
 """
 
 from collections.abc import Iterable
@@ -22,6 +23,7 @@ from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.learners.latent.polychoric import hermite_coefficients
+from dicd_cli.model.factors.keying import find_reversals
 from dicd_cli.model.gaps import with_draws
 from dicd_cli.wording import counted, listed
 
@@ -108,6 +110,7 @@ def check_size(dataset: Dataset, sizes: tuple[int, ...] | None) -> None:
 def rank_table(dataset: Dataset) -> RankedTable:
     environment = dataset.environment_of_row
     ranks, seen = quantiles(dataset.cells.T, environment), ~np.isnan(dataset.cells.T)
+    ranks = np.where(find_reversals(dataset.cells, environment)[environment].T, 1 - ranks, ranks)
     ties = [list(map(_measure_ties, ranks[:, rows])) for rows in row_groups(environment)]
     counts, off_mode, slopes = np.transpose(ties)
     mean_off_mode, mean_slope = (

@@ -185,9 +185,13 @@ def test_imputed_cells_are_no_evidence_of_a_latent():
     assert not learn(with_gaps(noise, 0.6)).graph.edges
 
 
-def test_with_gaps_too_an_increasing_transformation_changes_nothing():
+def test_with_gaps_too_an_increasing_transformation_changes_no_edge():
     table = with_gaps(items(300, 2, 3), 0.2)
-    assert learn(np.exp(table)).graph == learn(table).graph
+    found = (
+        [(e.source, e.target, e.strength) for e in learn(x).graph.edges]
+        for x in (table, np.exp(table))
+    )
+    assert next(found) == next(found)
 
 
 def test_columns_that_are_seldom_seen_together_are_refused():

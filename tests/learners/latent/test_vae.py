@@ -61,12 +61,12 @@ def test_strengths_scores_and_held_out_fit_are_the_true_ones():
     result = discover(pd.DataFrame(values.T).add_prefix("x"), model="latent")
     for edge in result.graph.edges:
         true = 0.7 if edge.source == "latent:4" else 0.8
-        assert edge.weight == edge.strength == pytest.approx(true, abs=0.04)
+        assert [abs(edge.weight), edge.strength] == pytest.approx([true, true], abs=0.04)
     for name, latent in zip(result.latent_scores, latents, strict=False):
         assert np.corrcoef(result.latent_scores[name], latent)[0, 1] > 0.9  # 0.92 is the most
     fit = result.report["fit"]
     assert fit["falling_children"]["latent:1"] == ["x0"] and not fit["falling_children"]["latent:4"]
-    assert "as reverse-keyed items do: 'x0'." in " ".join(result.notes)
+    assert "as reverse-keyed items have: 'x0'." in " ".join(result.notes)
     from_the_others = 1 - 1 / np.linalg.inv(np.corrcoef(values)).diagonal()
     assert list(fit["held_out"]["explained"].values()) == pytest.approx(from_the_others, abs=0.06)
     assert fit["held_out"]["gain"] == pytest.approx(-np.linalg.slogdet(np.cov(values))[1] / 2, 0.1)

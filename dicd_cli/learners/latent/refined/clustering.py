@@ -188,6 +188,17 @@ def simple_structure(correlations: Floats, count: int) -> tuple[list[Cluster], F
     return [clusters[factor] for factor in order], np.abs(directions @ axes)[:, order]
 
 
+def major_factors(correlations: Floats, most: int) -> tuple[list[Cluster], Floats]:
+    """`simple_structure`, without factors in which no node has its closest correlate.
+
+    Among many nodes a factor that all follow faintly has a large eigenvalue too.
+    """
+    closest = np.abs(correlations - np.eye(len(correlations))).argmax(1)
+    clusters, cosines = simple_structure(correlations, most)
+    count = sum(bool(np.isin(closest[list(each)], each).any()) for each in clusters)
+    return major_factors(correlations, count) if 1 < count < most else (clusters, cosines)
+
+
 def _loadings(correlations: Floats, count: int) -> Floats:
     """Maximum likelihood, alternating between the loadings and the unique variances."""
     uniqueness = np.full(len(correlations), 0.5)

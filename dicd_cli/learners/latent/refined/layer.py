@@ -15,7 +15,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.learners.contract import Monitor
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
-from dicd_cli.learners.latent.refined import clustering, rank_tests
+from dicd_cli.learners.latent.refined import clustering, confirmation, rank_tests
 from dicd_cli.learners.latent.refined.clustering import Cluster, Dendrogram, weigh_merge
 from dicd_cli.learners.latent.refined.rank_tests import Nodes, Pairs, nonlinear_statistics
 from dicd_cli.notes import Note, note
@@ -79,6 +79,9 @@ def _exact_layer(nodes: Nodes, tree: Dendrogram) -> Layer | None:
     tolerated = max(1, _UNEXPLAINED_SHARE * len(nodes))
     if unexplained > (tolerated if clustering.count_factors(nodes) <= len(clusters) else 0):
         return None
+    # Between continuous columns, a linear model's misfit may be only their curves.
+    if nodes.linearised is not None and confirmation.has_chance_split(nodes, clusters):
+        return None
     return Layer(clusters, shared, pairs=tree.pairs)
 
 
@@ -97,11 +100,18 @@ def _approximate_layer(nodes: Nodes, tree: Dendrogram, least_inflation: float) -
     inflation = tree.inflation_at_first_gap(least_inflation)
     clusters = tree.reassigned(tree.accepted(inflation), inflation)
     factors = clustering.count_factors(nodes)
+    shared, cosines = {}, None
     if factors >= max(len(clusters), 2):
-        clusters, cosines = clustering.simple_structure(nodes.correlations, factors)
-        return Layer(clusters, {}, inflation, exact=False, pairs=tree.pairs, cosines=cosines)
-    shared = _Parents(nodes, clusters).of_other_nodes(inflation)
-    return Layer(clusters, shared, inflation, exact=False, pairs=tree.pairs)
+        clusters, cosines = clustering.major_factors(nodes.correlations, factors)
+    if len(parts := confirmation.split_correlated(nodes, clusters)) > len(clusters):
+        clusters, cosines = parts, None
+    if cosines is None:
+        shared = _Parents(nodes, clusters).of_other_nodes(inflation)
+    if not shared:
+        seconds = confirmation.second_parents(nodes, clusters)
+        shared = {node: ParentTest(parents, 0, 1, 1) for node, parents in seconds.items()}
+        clusters = [tuple(node for node in each if node not in shared) for each in clusters]
+    return Layer(clusters, shared, inflation, False, tree.pairs, cosines)
 
 
 def _forced_layer(nodes: Nodes, tree: Dendrogram, size: int, free: Layer) -> Layer:

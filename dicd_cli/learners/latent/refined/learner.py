@@ -1,6 +1,6 @@
 """Find the hierarchy by rank tests on the CPU, from the columns up, and then fit the VAE on it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from dicd_cli.learners.latent.refined.clustering import factor_scores
 from dicd_cli.learners.latent.refined.layer import Layer, find_caveats, find_layer
 from dicd_cli.learners.latent.refined.rank_tests import Nodes
 from dicd_cli.learners.settings import LatentSettings
-from dicd_cli.notes import Note, note
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import listed
 
 # Past this many rows the curve's error sets the critical values, and more would add only time.
@@ -23,15 +23,27 @@ _MOST_ROWS = 10_000
 # The chance that a node with no parent is placed on its second test, against the scores.
 _WEAK_NODE_LEVEL = 0.005
 
+# With fewer rows the tests may pass for want of power, so the search is repeated on this part of
+# them: a few times if all agree, and otherwise more. On real items their agreement with the whole
+# is close to the whole's with the truth.
+_ROWS_TO_TRUST = 1000
+_PART = 0.8
+_FEWEST_PARTS, _MOST_PARTS = 2, 6
+_STABLE = 0.88
+
 
 def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
     ranks.check_size(task.dataset, settings.latents)
     with monitor.stage("structure"):
         ranked = ranks.rank_table(task.dataset)
-        hierarchy, layers, caveats = _search(ranked, settings, monitor)
+        hierarchy, layers, caveats = _search(ranked, settings, monitor, task.latent_names)
     if task.is_resample:  # The VAE changes no edge, so this does without it, and without torch.
         return Fit(hierarchy.graph([mask.astype(float) for mask in hierarchy.masks]))
 
+    with monitor.stage("structure"):
+        # Where --latents divides what the data would not, more rows would be no help.
+        is_divided = bool(layers) and (layers[0].unforced or np.inf) < len(layers[0].clusters)
+        stability = None if is_divided else _stability(ranked, hierarchy, settings, monitor)
     with monitor.setup():
         from dicd_cli.learners.latent import training
         from dicd_cli.learners.latent.estimates import estimate
@@ -47,14 +59,51 @@ def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
             estimates = estimate(trained, hierarchy)
     fit = summarise(hierarchy, estimates, ranked, caveats)
     rows, exact = len(ranked.kept_rows), all(layer.exact for layer in layers)
+    is_stable = stability is None or stability >= _STABLE
     details = {
         **fit.details,
         "rows_searched": min(rows, _MOST_ROWS),
-        "exact": exact,
+        "exact": exact and is_stable,
+        "stability": stability,
         "cut_scales": [round(layer.inflation, 2) for layer in layers],
     }
-    notes = [*fit.notes, *_notes(exact, rows, settings)]
+    notes = [*fit.notes, *_notes(exact or not is_stable, rows, settings)]
+    if stability is not None and not is_stable:
+        notes = [x for x in notes if x.code != "few-rows-for-latents"]
+        notes.append(_too_few_rows(rows, stability))
     return replace(fit, device=str(device), details=details, notes=notes)
+
+
+def _stability(
+    table: ranks.RankedTable, found: Hierarchy, settings: LatentSettings, monitor: Monitor
+) -> float | None:
+    """How far searches on parts of the rows agree on the pairs of siblings: their mean F1 score."""
+    rows = table.kept_rows
+    if len(rows) >= _ROWS_TO_TRUST or not found.masks:
+        return None
+    rng, scores, siblings = np.random.default_rng(settings.seed), list[float](), _siblings(found)
+    while (
+        len(scores) < (_FEWEST_PARTS if min(scores, default=1) == 1 else _MOST_PARTS)
+        and monitor.has_time()
+    ):
+        part = rng.choice(rows, round(_PART * len(rows)), replace=False)
+        own = _siblings(_search(table, settings, monitor, {}, part)[0])
+        scores.append(2 * (own & siblings).sum() / (own.sum() + siblings.sum()))
+    return round(float(np.mean(scores)), 3) if scores and not monitor.timed_out else None
+
+
+def _siblings(hierarchy: Hierarchy) -> Mask:
+    mask = hierarchy.masks[0] if hierarchy.masks else np.zeros((1, len(hierarchy.columns)), bool)
+    return np.triu(mask.T @ mask, 1)
+
+
+def _too_few_rows(rows: int, stability: float) -> Note:
+    return warning(
+        "few-rows-for-latents",
+        f"The {rows:,} rows are too few to tell which columns belong together. With a fifth of"
+        f" them left out, only {stability:.0%} of the pairs of siblings stay the same. Add rows, or"
+        " test a model of your own with `dicd evaluate --data`.",
+    )
 
 
 def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
@@ -73,17 +122,23 @@ def _notes(exact: bool, rows: int, settings: LatentSettings) -> Iterator[Note]:
 
 
 def _search(
-    table: ranks.RankedTable, settings: LatentSettings, monitor: Monitor
+    table: ranks.RankedTable,
+    settings: LatentSettings,
+    monitor: Monitor,
+    known: Mapping[str, Set[str]],
+    rows: Places | None = None,
 ) -> tuple[Hierarchy, list[Layer], list[Note]]:
     """One layer after another, each on the factor scores of the last, until none is dependent."""
-    sample = np.random.default_rng(settings.seed).permutation(table.kept_rows)[:_MOST_ROWS]
+    sample = np.random.default_rng(settings.seed).permutation(
+        table.kept_rows if rows is None else rows
+    )[:_MOST_ROWS]
     free_rows = table.free_rows * len(sample) // len(table.kept_rows)
     values = ranks.standardised(table.disattenuated()[:, sample])
     seen = table.seen[:, sample].astype(float)
     every = Nodes.of(values, ranks.effective_rows(seen, free_rows))
     every = replace(every, linearised=_linearised(table, every, sample))
     sizes = iter(settings.latents or ())
-    hierarchy, caveats = Hierarchy(table.dataset.columns), []
+    hierarchy, caveats = Hierarchy(table.dataset.columns, known=known), []
     layers: list[Layer] = []
     while len(every) > 1:
         names, size = hierarchy.names(len(layers)), next(sizes, None)

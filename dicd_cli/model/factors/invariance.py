@@ -1,0 +1,223 @@
+"""Measurement invariance: which items work differently in which environments.
+
+Environments may differ in their latents, which moves all of a latent's items in proportion to
+their loadings. So the means of the items in environment e are
+
+    ν + Λ α[e] + δ[e]
+
+where δ is 0 for an invariant item. Loadings have the same form, with a latent's scale as α, and so
+has the noise, with no α. Weighted least squares gives a score test of each δ. The worst is set
+free, and the rest are tested again, until none departs.
+"""
+
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.model.factors.cfa import Estimates, Solution
+from dicd_cli.model.factors.items import Items
+from dicd_cli.model.factors.pattern import Pattern
+from dicd_cli.model.shifts import LEAST_RATIO, LEVEL
+
+# The chance that invariant items give any departure, in each of the three tests.
+_TABLE_LEVEL = 0.01
+
+# With enough rows every item differs. These are the least that count, in its standard deviations.
+LEAST_INTERCEPT = 0.2
+LEAST_LOADING = 0.15
+
+# With many environments, this share of them can be set free at once, which keeps the rounds few.
+_AT_ONCE = 0.05
+
+# With fewer rows, an environment's mean is too far from normal for a test.
+_FEWEST_ROWS = 5
+
+# Of the variance that an estimate would have alone: with less left over, nothing can be tested.
+_UNTESTABLE = 1e-6
+
+_NO_EFFECT = 1e-12  # an allowance for rounding
+
+
+class Departures(NamedTuple):
+    """The first three are (environments, figures), and NaN where there is no test."""
+
+    sizes: Floats  # δ
+    p: Floats
+    departs: Mask
+    shared: Floats  # ν
+    own: Floats  # α: (environments, latents), with a weighted mean of 0
+    own_variances: Floats
+
+
+class Invariance(NamedTuple):
+    """All is in the items' standard deviations within environments, and NaN where unknown."""
+
+    intercepts: Departures  # by item
+    loadings: Departures  # by edge from a latent to an item, with any reversal undone
+    noises: Departures  # by item, in logarithms
+    means: Floats  # (environments, items)
+    from_latents: Floats  # (environments, items): Λ α
+    relative_loadings: Floats  # by edge: over what the shared loading and α would give
+    latent_means: Estimates  # (environments, factors), in the latents' standard deviations
+
+
+def compare(
+    pattern: Pattern, items: Items, shared: Solution, own: Mapping[int, Solution]
+) -> Invariance:
+    """`own` has the fits of the environments that are large enough for one."""
+    margins, rows = items.margins, np.bincount(items.dataset.environment_of_row)
+    means, deviations = margins.means / items.units, margins.deviations / items.units
+    causes, effects = (each[pattern.is_loading] for each in pattern.ends)
+
+    loadings, errors = np.full((2, len(rows), len(causes)), np.nan)
+    noises, noise_errors = np.full((2, *means.shape), np.nan)
+    for place, solution in own.items():
+        is_known = np.where(solution.sample.is_known.any(axis=0), 1, np.nan)
+        loadings[place], errors[place] = solution.loadings(causes, effects) * is_known[effects]
+        noises[place], noise_errors[place] = solution.log_noises() * np.where(
+            items.is_cut, np.nan, is_known
+        )
+    # Standardised loadings would differ wherever the noise does.
+    spreads, scales = margins.log_deviation_variances, deviations[:, effects]
+    variances = scales**2 * (errors**2 + loadings**2 * spreads[:, effects])
+    design = shared.model.weights[0, causes, effects, None] * (causes[:, None] == pattern.factors)
+    of_loadings = find_departures(loadings * scales, variances, design, LEAST_LOADING, rows)
+    relative = loadings * scales / ((1 + of_loadings.own) @ design.T)
+    with np.errstate(divide="ignore"):
+        noises += np.log(deviations)
+    least = math.log(LEAST_RATIO)
+    of_noises = find_departures(
+        noises, noise_errors**2 + spreads, np.empty((means.shape[1], 0)), least, rows
+    )
+
+    # What the latents add to a mean's error moves all their items, as α does.
+    common = (1 - shared.uniquenesses) * np.minimum(deviations, 1) ** 2 / rows[:, None]
+    variances = np.maximum(
+        deviations**2 * margins.mean_variances - common, shared.uniquenesses / margins.rows.clip(1)
+    )
+    # With another loading an item has no comparable intercept.
+    is_free = (
+        items.is_reversed
+        | (margins.rows < _FEWEST_ROWS)
+        | (of_loadings.departs @ (effects[:, None] == np.arange(means.shape[1])))
+    )
+    moves = shared.effects[_movers(pattern)]
+    design = moves[:, : len(pattern.items)].T
+    of_means = find_departures(
+        means, np.where(is_free, np.nan, variances), design, LEAST_INTERCEPT, rows
+    )
+    levels, moves = np.nan_to_num(of_means.own), moves[:, pattern.factors]
+    is_unknown = np.isnan(of_means.own) @ (np.abs(moves) > _NO_EFFECT)
+    variances = np.nan_to_num(of_means.own_variances) @ moves**2 + 1 / rows[:, None]
+    latent_means = Estimates(np.where(is_unknown, np.nan, levels @ moves), np.sqrt(variances))
+    return Invariance(
+        of_means, of_loadings, of_noises, means, levels @ design.T, relative, latent_means
+    )
+
+
+def _movers(pattern: Pattern) -> Places:
+    """The nodes whose means may differ between environments: those that cause an item."""
+    causes, effects = pattern.ends
+    observed = causes[causes < len(pattern.items)]
+    return np.union1d(causes[effects < len(pattern.items)], observed)
+
+
+def find_departures(
+    values: Floats, variances: Floats, design: Floats, least: float, rows: Places
+) -> Departures:
+    """From independent estimates, (environments, figures). `design` is (figures, latents).
+
+    One with no variance is free from the start. Of two environments that disagree, the one with
+    fewer `rows` departs.
+    """
+    from scipy.sparse.csgraph import connected_components
+
+    is_known = np.isfinite(values + variances) & (variances > 0)
+    weights = np.where(is_known, 1 / np.where(is_known, variances, 1), 0)
+    critical = -ndtri(min(LEVEL, _TABLE_LEVEL / max(is_known.sum(), 1)) / 2)
+    sizes, z = np.full((2, *values.shape), np.nan)
+    departs, shared = np.zeros(values.shape, bool), np.zeros(values.shape[1])
+    own, own_variances = np.full((2, len(values), design.shape[1]), np.nan)
+    used = np.flatnonzero(np.isfinite(values).any(axis=1))
+
+    # Figures that share no latent have no bearing on one another.
+    acts = np.abs(design) > _NO_EFFECT
+    count, labels = connected_components(acts @ acts.T, directed=False)
+    for figures in (np.flatnonzero(labels == each) for each in range(count * bool(len(used)))):
+        latents, cells = np.flatnonzero(acts[figures].any(axis=0)), np.ix_(used, figures)
+        block = _Block(values[cells], weights[cells], design[np.ix_(figures, latents)], rows[used])
+        sizes[cells], z[cells], departs[cells] = block.search(critical, least)
+        shared[figures], own[np.ix_(used, latents)], own_variances[np.ix_(used, latents)] = (
+            block.estimates()
+        )
+    return Departures(sizes, 2 * ndtr(-np.abs(z)), departs, shared, own, own_variances)
+
+
+class _Block:
+    """The least-squares fit of some figures. A weight of 0 sets an estimate free."""
+
+    def __init__(self, values: Floats, weights: Floats, design: Floats, rows: Places) -> None:
+        self._values, self._weights, self._design, self._rows = values, weights, design, rows
+
+    def search(self, critical: float, least: float) -> tuple[Floats, Floats, Mask]:
+        """The sizes, the z statistics, and which depart."""
+        departs, earlier = np.zeros(self._values.shape, bool), np.zeros(self._values.shape)
+        while True:
+            sizes, z = self._tests()
+            clear = np.where((np.abs(z) > critical) & (np.abs(sizes) > least), np.abs(z), 0)
+            if not clear.any():
+                break
+            figure = clear.max(axis=0).argmax()
+            worst = np.lexsort((-np.arange(len(z)), self._rows, -clear[:, figure].round(4)))
+            worst = worst[: min(math.ceil(_AT_ONCE * len(z)), np.count_nonzero(clear[:, figure]))]
+            departs[worst, figure], earlier[worst, figure] = True, z[worst, figure]
+            self._weights[worst, figure] = 0
+        shared, own, _ = self.estimates()
+        residuals = self._values - shared - np.nan_to_num(own) @ self._design.T
+        return np.where(np.isnan(sizes), residuals, sizes), np.where(departs, earlier, z), departs
+
+    def estimates(self) -> tuple[Floats, Floats, Floats]:
+        """ν, α, and the variances of α."""
+        weighted, inverses, left, inverse = self._matrices()
+        known = np.nan_to_num(self._values)
+        shared = inverse @ np.vecdot(left, known[:, None]).sum(axis=0)
+        own = np.vecdot(inverses @ weighted.mT, (known - shared)[:, None])
+        variances = inverses.diagonal(0, 1, 2)
+        shares = self._rows[:, None] * (variances > 0)
+        centre = (shares * own).sum(axis=0) / shares.sum(axis=0).clip(1)
+        shared += self._design @ centre
+        own = np.where(variances > 0, own - centre, np.nan)
+        # A figure that is free everywhere takes the mean that is left.
+        residuals = self._values - np.nan_to_num(own) @ self._design.T
+        residuals = np.nansum(residuals, axis=0) / np.isfinite(residuals).sum(axis=0).clip(1)
+        return np.where(self._weights.any(axis=0), shared, residuals), own, variances
+
+    def _tests(self) -> tuple[Floats, Floats]:
+        """Each δ as it would be were it alone set free, and its z."""
+        _, _, left, inverse = self._matrices()
+        known = np.nan_to_num(self._values)
+        shared = inverse @ np.vecdot(left, known[:, None]).sum(axis=0)
+        scores = np.vecdot(left, (known - shared)[:, None])
+        information = left.diagonal(0, 1, 2) - (left @ inverse * left).sum(axis=2)
+        is_testable = (information > _UNTESTABLE * self._weights) & (self._weights > 0)
+        information = np.where(is_testable, information, np.nan)
+        return scores / information, scores / np.sqrt(information)
+
+    def _matrices(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """W Λ, (Λᵀ W Λ)⁻¹, the weights M that are left once α is fitted, and (Σ M)⁻¹."""
+        weights, design = self._weights, self._design
+        weighted = weights[..., None] * design
+        inverses = np.linalg.pinv(design.T @ weighted, 1e-10, hermitian=True)
+        left = weights[..., None] * np.eye(len(design)) - weighted @ inverses @ weighted.mT
+        sizes, axes = np.linalg.eigh(left.sum(axis=0))
+        is_kept = sizes > 1e-10 * weights.sum()
+        return (
+            weighted,
+            inverses.astype(float),
+            left,
+            axes[:, is_kept] / sizes[is_kept] @ axes[:, is_kept].T,
+        )

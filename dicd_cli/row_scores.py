@@ -1,0 +1,139 @@
+"""The scores of every row of a table, from a run's factor model or image model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.options import TableOptions
+from dicd_cli.data.schema import Variable
+from dicd_cli.errors import InputError
+from dicd_cli.io.scores import ENVIRONMENT, ROW
+from dicd_cli.io.tables.responses import ResponseReader, Responses
+from dicd_cli.io.tables.sources import OpenTable
+from dicd_cli.model.factors.scores import Scorer
+from dicd_cli.model.images import ImageModel
+from dicd_cli.notes import Note, note, warning
+from dicd_cli.wording import LATENT_PREFIX, abridged, counted, listed, quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ScoringModel = Scorer | ImageModel
+
+_ID = "id"  # for an identifier whose own name is taken
+
+
+class Scored(NamedTuple):
+    """Both tables have a row for each of the table's."""
+
+    labels: pd.DataFrame
+    scores: pd.DataFrame
+    identifier: str | None  # the table's column
+    notes: list[Note]
+
+
+def score_table(
+    model: ScoringModel | None,
+    table: OpenTable,
+    env_col: str | None,
+    options: TableOptions,
+    identifier: str | None = None,
+) -> Scored:
+    """In one pass, which keeps only the scores. With no model there are no latents."""
+    reader = ResponseReader.of(table, _variables(model), env_col, options, identifier)
+    if not (parts := [_scored(model, _rescaled(model, batch)) for batch in reader]):
+        raise InputError(f"There are no rows in {table.label}.")
+    labels, scores = _joined(parts, reader.rows, reader.identifier)
+    notes = list(_notes(model, reader, scores, labels[ENVIRONMENT])) if model else []
+    return Scored(labels, scores, reader.identifier, notes)
+
+
+def score_dataset(model: ScoringModel | None, dataset: Dataset) -> Scored:
+    """The model was fitted on it. A row that it lacks gets no scores."""
+    cells = dataset.cells[:, [dataset.columns.index(each.name) for each in _variables(model)]]
+    names = [each.name for each in dataset.environments]
+    part = _scored(model, Responses(dataset.places, cells, names, dataset.environment_of_row, None))
+    return Scored(*_joined([part], dataset.source_rows, None), None, [])
+
+
+def _variables(model: ScoringModel | None) -> Sequence[Variable]:
+    if isinstance(model, ImageModel):
+        return [Variable(name, "continuous", (), (name,)) for name in model.columns]
+    return model.variables if model else ()
+
+
+def _known_as(model: Scorer, batch: Responses) -> list[str]:
+    """A lone environment is the only norm there is, whatever the new ones are called."""
+    fitted = model.environments
+    return [fitted[0] if len(fitted) == 1 else name or "" for name in batch.environments]
+
+
+def _rescaled(model: ScoringModel | None, batch: Responses) -> Responses:
+    if isinstance(model, Scorer):
+        columns = dict(zip((each.name for each in model.variables), batch.cells.T, strict=True))
+        for each in model.rescalings:
+            cells = columns[each.column]
+            cells[:] = each(cells, batch.environment_of_row, _known_as(model, batch))
+    return batch
+
+
+def _scored(model: ScoringModel | None, batch: Responses) -> pd.DataFrame:
+    """By the rows' places: the latents, the environment and the identifier."""
+    import pandas as pd
+
+    if isinstance(model, Scorer):
+        places = {name: place for place, name in enumerate(model.environments)}
+        known = np.array([places.get(name, -1) for name in _known_as(model, batch)])
+        scores = model.scores(batch.cells, known[batch.environment_of_row])
+    else:
+        scores = model.scores(batch.cells) if model else batch.cells
+    part = pd.DataFrame(scores, batch.places, list(model.latents if model else ()))
+    part[ENVIRONMENT] = np.array(batch.environments, object)[batch.environment_of_row]
+    part[_ID] = None if batch.identifiers is None else batch.identifiers.to_pylist()
+    return part
+
+
+def _joined(
+    parts: Sequence[pd.DataFrame], rows: int, identifier: str | None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The labels and the scores."""
+    import pandas as pd
+
+    scores, labels = pd.concat(parts).reindex(range(rows)), pd.DataFrame({ROW: np.arange(rows) + 1})
+    identifiers = scores.pop(_ID)
+    if identifier is not None:
+        is_taken = identifier in ("", ROW, ENVIRONMENT) or identifier.startswith(LATENT_PREFIX)
+        labels[_ID if is_taken else identifier] = identifiers.astype("string")
+    labels[ENVIRONMENT] = scores.pop(ENVIRONMENT).astype("string")
+    return labels, scores
+
+
+def _notes(
+    model: ScoringModel, reader: ResponseReader, scores: pd.DataFrame, sites: pd.Series
+) -> Iterator[Note]:
+    if absent := [each.name for each in reader.variables if each.name not in reader.spelling]:
+        message = f"The table lacks {listed(absent)}, so the scores rest on the other columns."
+        yield warning("absent-columns", message, absent)
+    if unknown := {name: own for name, own in reader.unknown.items() if own}:
+        cases = abridged(
+            [f"{listed(own)} in {quoted(name)}" for name, own in unknown.items()], "; "
+        )
+        message = f"Read as gaps, since the run had no such values: {cases}."
+        yield warning("unknown-values", message, unknown)
+    if empty := int(scores.isna().all(axis=1).sum()):
+        yield note(
+            "unscored-rows", f"No scores for {counted(empty, 'row')} with no value to go by."
+        )
+    if isinstance(model, Scorer) and len(model.environments) > 1:
+        unseen = [name for name in sites.dropna().unique() if name not in model.environments]
+        if unseen and (names := model.corrected):
+            yield warning(
+                "new-environment",
+                f"The run has no environment {listed(unseen)}. There {listed(names)}, which differ"
+                " between the run's environments, get no correction.",
+                names,
+            )
