@@ -35,6 +35,7 @@ docs: .venv/.installed
 	$(BIN)/python -m scripts.greenhouse --later > sample_data/greenhouse_later.csv
 	$(BIN)/python -m scripts.cohort > sample_data/cohort.csv
 	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
+	$(BIN)/python -m scripts.survey > sample_data/survey.csv
 	run="$$(mktemp -d)" && trap 'rm -rf "$$run"' EXIT \
 	&& $(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --out "$$run" > /dev/null \
 	&& $(BIN)/dicd plot "$$run" --out docs/sample-graph.svg

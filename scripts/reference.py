@@ -20,6 +20,7 @@ GUIDE_SECTIONS = {
     "discover": "a-worked-example",
     "effect": "what-happens-if-we-change-this",
     "root-cause": "where-did-a-change-start",
+    "score": "questionnaires",
     "evaluate": "evaluating-a-graph",
     "plot": "plotting",
 }

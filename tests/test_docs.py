@@ -12,7 +12,7 @@ from benchmarks import pages
 from benchmarks.__main__ import PUBLIC, SIMULATED
 from benchmarks.tables import markdown_lines
 from dicd_cli.cli.app import app
-from scripts import cohort, greenhouse, reference
+from scripts import cohort, greenhouse, reference, survey
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -70,7 +70,7 @@ def test_the_generated_files_are_current():
     assert read("docs/reference.md") == reference.page(), "Run `make docs`."
     scripts = {"greenhouse": greenhouse.table, "cohort": cohort.table, "cohort_truth": cohort.truth}
     scripts["greenhouse_later"] = lambda: greenhouse.table(later=True)
-    for name, table in scripts.items():
+    for name, table in (scripts | {"survey": survey.table}).items():
         assert read(f"sample_data/{name}.csv") == table().to_csv(index=False, lineterminator="\n")
 
 

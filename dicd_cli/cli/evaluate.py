@@ -28,8 +28,8 @@ _TRUTH, _DATA = Panel("Against the truth"), Panel("Against a table")
 def command(
     graph: str = typer.Argument(
         metavar="GRAPH",
-        help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT or"
-        " JSON file. - is stdin.",
+        help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT,"
+        " JSON or lavaan file. - is stdin.",
     ),
     truth: str | None = _TRUTH.option("FILE", "The true graph, in any of the same forms."),
     max_shd: int | None = _TRUTH.option("N", "Exit with code 3 if the SHD is above N."),

@@ -25,8 +25,8 @@ def command(
         help="The folder of a latent run, whose table flags are the defaults. A graph file with"
         " latents, such as a lavaan model, is first fitted to the table.",
     ),
-    data: list[str] = Panel("Table").option(
-        "PATH", "The rows to score: a file, a folder, or - for stdin. Repeatable.", default=...
+    data: list[str] = Panel("Rows to score").option(
+        "PATH", "A table: a file, a folder, or - for stdin. Repeatable.", default=...
     ),
     env_col: list[str] | None = flags.ENV_COL,
     table: TableOptions = flags.TABLE_TO_SCORE,

@@ -295,7 +295,10 @@ def _factor_model(factors: Measurement) -> Iterator[str]:
 
 def _verdict(found: DataEvaluation, factors: Measurement | None) -> str:
     if factors and (is_rejected(factors.indices) or factors.differences()):
-        return "The data contradicts part of this graph."
+        curves = " If its links are curved, the fault may lie only with the straight lines."
+        return (
+            f"The data contradicts part of this graph.{curves * (not factors.items.is_cut.any())}"
+        )
     if found.unexplained or any(each.coefficients_hold is False for each in found.variables):
         curves = " If its effects may be curved, add --model mlp."
         is_straight = found.model == "linear" and bool(found.edges)

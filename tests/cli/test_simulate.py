@@ -102,6 +102,8 @@ def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
         "greenhouse_later.csv",
         "cohort.csv",
         "cohort_truth.csv",
+        "survey.csv",
+        "survey.lav",
     }
     for name in made:
         pd.testing.assert_frame_equal(read(name), read(SAMPLES / name))

@@ -68,7 +68,7 @@ def test_two_groups_are_fitted_side_by_side(check):
     )
     assert indices(found, "chi_square", "df") == pytest.approx([115.8513, 48], abs=0.01)
     assert indices(found) == pytest.approx([0.9234, 0.0969, 0.0679], abs=0.0002)
-    assert found.summary[0] == "The data contradicts part of this graph."
+    assert found.summary[0].startswith("The data contradicts part of this graph.")
     assert "No dependence is left" not in " ".join(found.summary)
     assert list(found.measurement["differences"]) == ["x3", "x7"]
 
