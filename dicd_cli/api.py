@@ -251,6 +251,7 @@ class _Run:
             judged = replace(judged, graph=graph)
         with monitor.stage("scores"):
             scored = score(scorer or fit.image)
+        self.notes += (each for each in scored.notes if each.code == "borrowed-scores")
         self._sections["identifier"] = scored.identifier
         found = self._result(judged, fit, model)
         return replace(

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from dicd_cli.arrays import Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import TableOptions
 from dicd_cli.data.schema import Variable
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 ScoringModel = Scorer | ImageModel
+
+_FAR = 8  # standard deviations
 
 _ID = "id"  # for an identifier whose own name is taken
 
@@ -45,11 +49,16 @@ def score_table(
 ) -> Scored:
     """In one pass, which keeps only the scores. With no model there are no latents."""
     reader = ResponseReader.of(table, _variables(model), env_col, options, identifier)
-    if not (parts := [_scored(model, _rescaled(model, batch)) for batch in reader]):
+    parts, far, borrowed = [], Counter[str](), Counter[str]()
+    for batch in (_rescaled(model, each) for each in reader):
+        parts.append(_scored(model, batch))
+        if isinstance(model, Scorer):
+            _count_doubts(model, batch, far, borrowed)
+    if not parts:
         raise InputError(f"There are no rows in {table.label}.")
     labels, scores = _joined(parts, reader.rows, reader.identifier)
     notes = list(_notes(model, reader, scores, labels[ENVIRONMENT])) if model else []
-    return Scored(labels, scores, reader.identifier, notes)
+    return Scored(labels, scores, reader.identifier, [*notes, *_doubt_notes(+far, +borrowed)])
 
 
 def score_dataset(model: ScoringModel | None, dataset: Dataset) -> Scored:
@@ -72,6 +81,40 @@ def _known_as(model: Scorer, batch: Responses) -> list[str]:
     return [fitted[0] if len(fitted) == 1 else name or "" for name in batch.environments]
 
 
+def _places(model: Scorer, batch: Responses) -> Places:
+    """Of each row's environment among the model's, or -1."""
+    places = {name: place for place, name in enumerate(model.environments)}
+    known = np.array([places.get(name, -1) for name in _known_as(model, batch)])
+    return np.asarray(known[batch.environment_of_row])
+
+
+def _count_doubts(
+    model: Scorer, batch: Responses, far: Counter[str], borrowed: Counter[str]
+) -> None:
+    """By item, the values that are far out. By latent, the scored rows that lack all its items."""
+    readings = model.readings_of(batch.cells, _places(model, batch))
+    names, is_seen = [each.name for each in model.variables], ~np.isnan(readings)
+    is_far = (np.abs(readings) > _FAR) & [not each.levels for each in model.variables]
+    far.update(dict(zip(names, is_far.sum(axis=0).tolist(), strict=True)))
+    for latent, items in model.children.items():
+        borrowed[latent] += int(
+            (is_seen.any(axis=1) & ~is_seen[:, np.isin(names, items)].any(axis=1)).sum()
+        )
+
+
+def _doubt_notes(far: Counter[str], borrowed: Counter[str]) -> Iterator[Note]:
+    if far:
+        yield warning(
+            "far-values",
+            f"Over {_FAR} standard deviations from the run's mean, which distorts the scores:"
+            f" {counted(far.total(), 'value')} of {listed(far)}. Name any code in --na.",
+            far,
+        )
+    if cases := [f"{quoted(name)} in {counted(rows, 'row')}" for name, rows in borrowed.items()]:
+        message = "With none of its own items, a latent's score comes from the other latents"
+        yield note("borrowed-scores", f"{message}: {abridged(cases)}.", borrowed)
+
+
 def _rescaled(model: ScoringModel | None, batch: Responses) -> Responses:
     if isinstance(model, Scorer):
         columns = dict(zip((each.name for each in model.variables), batch.cells.T, strict=True))
@@ -86,9 +129,7 @@ def _scored(model: ScoringModel | None, batch: Responses) -> pd.DataFrame:
     import pandas as pd
 
     if isinstance(model, Scorer):
-        places = {name: place for place, name in enumerate(model.environments)}
-        known = np.array([places.get(name, -1) for name in _known_as(model, batch)])
-        scores = model.scores(batch.cells, known[batch.environment_of_row])
+        scores = model.scores(batch.cells, _places(model, batch))
     else:
         scores = model.scores(batch.cells) if model else batch.cells
     part = pd.DataFrame(scores, batch.places, list(model.latents if model else ()))
@@ -133,7 +174,8 @@ def _notes(
         if unseen and (names := model.corrected):
             yield warning(
                 "new-environment",
-                f"The run has no environment {listed(unseen)}. There {listed(names)}, which differ"
-                " between the run's environments, get no correction.",
+                f"The run has no environment {listed(unseen)}. So nothing is corrected there for"
+                f" {listed(names)}, in which its environments differ. If the rows are from one of"
+                " those, name it in a column, and give that to --env-col.",
                 names,
             )

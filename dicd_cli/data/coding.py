@@ -19,6 +19,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data import sampling
 from dicd_cli.data.dataset import Columns, Dataset, number_text
+from dicd_cli.data.keying import find_reversals
 from dicd_cli.data.mentions import mentions
 from dicd_cli.data.ratings import off_scale_codes
 from dicd_cli.data.sampling import quantile
@@ -61,6 +62,8 @@ _LACKED_SHARE = 0.1
 _UNIT_FACTOR = 7
 _UNIT_TOLERANCE = 1.5
 
+_MOST_TO_REVERSE = 500  # columns; the search takes their cube in time
+
 
 def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterator[Note]:
     if not columns:
@@ -77,7 +80,16 @@ def check_missing_codes(columns: Columns, environment_of_row: Places) -> Iterato
             for code in _codes(values):
                 if _is_customary(code) or not _is_intervention(code, values, environment_of_row):
                     columns_of.setdefault(code, []).append(name)
-    for name, code in off_scale_codes({name: values[rows] for name, values in columns.items()}):
+    samples = {name: values[rows] for name, values in columns.items()}
+    off_scale = list(off_scale_codes(samples))
+    # An item that one environment keys the other way round has its ends out of order too.
+    reversed_items = set()
+    if off_scale and len(columns) <= _MOST_TO_REVERSE:
+        found = find_reversals(np.column_stack([*samples.values()]), environment_of_row[rows])
+        reversed_items = {name for name, own in zip(columns, found.T, strict=True) if own.any()}
+    for name, code in off_scale:
+        if name in reversed_items and not _is_customary(code):
+            continue
         is_new = name not in columns_of.get(code, ())
         if is_new and not _is_intervention(code, columns[name], environment_of_row):
             columns_of.setdefault(code, []).append(name)

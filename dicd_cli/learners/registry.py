@@ -30,6 +30,7 @@ _FOR_LATENTS = {
     "one-environment": "A difference between sites can pass for a latent.",
     "small-environments": "Ranks among so few rows are coarse, so latents may be missed or merged.",
     "few-rows": "Latents may be missed or merged.",
+    "seldom-together": "Latents may be split there. `dicd evaluate --data` can still fit a model.",
     "sampled": "The latents are fitted on the sample, and every row gets scores.",
     **dict.fromkeys(
         ("outliers", "skew"), "The graph rests on ranks, but loadings and scores do not."

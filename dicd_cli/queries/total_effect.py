@@ -16,6 +16,7 @@ from dicd_cli.graph.adjustment import MOST_ORIENTATIONS, Adjustment, Changes
 from dicd_cli.graph.graph import Edge
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
+from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.inherited import opened_like
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.model import treatment
@@ -65,6 +66,11 @@ def effect(
         raise InputError("An effect takes its groups from the run. Leave --group out.")
     graph = stdin_first(graph, data)
     run, notes = saved_run(graph), list(without_hidden_causes(graph))
+    if run and IMAGE_MODEL in run.files:
+        raise InputError(
+            "In a run with --image-shape no pixel causes another, and the graph omits most of their"
+            " common causes. To see what a latent does, use `dicd plot`."
+        )
     loaded = load_graph(graph, encoding=table.get("encoding"))
     notes += without_directions(loaded)
     with opened_like(run, data, env_col, table) as source:

@@ -116,6 +116,7 @@ def test_an_item_reversed_for_one_group_keeps_its_loading_and_is_named(bfi):
     own = result.shifts.query("variable == 'N1'")
     assert own.loading.tolist() == pytest.approx([0.85, -0.8], abs=0.03)
     assert own.mechanism.tolist() == [False, True] and "'N1' in 'male'" in " ".join(result.warnings)
+    assert len(result.warnings) == 1
     assert result.loadings.equals(before.loadings)
     assert result.latent_scores.corrwith(before.latent_scores).min() > 0.999
 

@@ -6,9 +6,9 @@ from scipy.stats import multivariate_normal
 
 from benchmarks.questionnaires import questionnaire
 from dicd_cli import Edge, Graph, discover, evaluate_on_data, read_table
+from dicd_cli.data.keying import find_reversals
 from dicd_cli.graph.factors import in_terms_of
 from dicd_cli.model.factors.correlations import correlate
-from dicd_cli.model.factors.keying import find_reversals
 from dicd_cli.model.factors.measurement import measure
 
 
@@ -153,3 +153,41 @@ def test_strongly_correlated_latents_stay_apart_in_spite_of_misfit(seed):
     scales = result.loadings[:15].groupby("latent").child.agg(lambda x: "".join(x.str[0]))
     assert scales.tolist() == ["aaaaa", "bbbbb", "ccccc"]
     assert result.report["measurement"]["correlations"]["latent:1"]["latent:2"] > 0.72
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_binary_items_do_not_differ_because_their_latent_is_more_spread(seed):
+    rng, site = np.random.default_rng(seed), np.arange(4000) % 2
+    values = 0.7 * (rng.normal(size=4000) * (1 + 0.5 * site))[:, None]
+    values = values + 0.7 * rng.normal(size=(4000, 5)) > [-1.2, -0.6, 0, 0.6, 1.2]
+    assert not fitted(pd.DataFrame(values * 1).add_prefix("a").assign(site=site)).differences()
+
+
+def test_an_item_that_is_stuck_in_one_environment_is_named_and_left_out_there():
+    table = questionnaire(0, traits=1)
+    stuck, absent = (
+        discover(table.assign(a0=table.a0.where(table.site == 0, x)), "site", model="latent")
+        for x in (3, np.nan)
+    )
+    assert "taken as gaps: 'a0' in '1'" in " ".join(stuck.warnings)
+    assert stuck.shifts.query("shifted")[["variable", "environment"]].values.tolist() == [
+        ["a0", "1"]
+    ]
+    assert stuck.latent_scores.to_numpy() == pytest.approx(
+        absent.latent_scores.to_numpy(), abs=1e-3
+    )
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_covariate_is_no_item(tmp_path):
+    table = questionnaire(0, "continuous", traits=1, differs="intercept")
+    table["sex"] = (table.a3 + np.random.default_rng(0).normal(0, 3, 2000) > 0) * 1
+    (path := tmp_path / "m.lav").write_text("f =~ a0 + a1 + a2 + a3 + a4\nf + a1 ~ sex")
+    assert "sex" not in evaluate_on_data(path, table, "site").measurement["differences"]
+
+
+def test_items_that_are_reversed_together_are_blamed_on_one_environment():
+    table = questionnaire(0)
+    site, cells = table.pop("site").to_numpy(), table.to_numpy().copy()
+    cells[site == 1, :2] *= -1
+    assert np.argwhere(find_reversals(cells, site)).tolist() == [[1, 0], [1, 1]]

@@ -50,6 +50,8 @@ def test_what_correlates_is_what_would_in_lavaan(more, expected):
     [
         ("h =~ k*c0 + k*c1", "must be equal"),
         ("h =~ 1*c0 + 1*c1", "fixed at 1"),
+        ("h =~ c0 + 1*c1", "beside the first loading"),
+        ("f ~~ 1*f", "beside the first loading"),
         ("a0 ~~ 0*a0", "fixed at 0"),
         ("f ~~ 0.3*g", "fixed at 0.3"),
         ("h =~ c(1, NA)*c0 + c1", "the modifier"),
@@ -88,9 +90,15 @@ def test_awkward_names_are_written_as_r_has_them_and_read_back():
     assert [r_name(x) for x in ("_a", ".1", "NA", "é-1")] == ["X_a", "X.1", "NA.", "é.1"]
 
 
+def test_the_strongest_positive_child_is_written_first():
+    weights = {"a": -0.9, "b": 0.2, "c": 0.7, "d": 0.5}
+    graph = Graph((*weights, "latent:f"), tuple(Edge("latent:f", *x) for x in weights.items()))
+    assert render_graph(graph, "lavaan") == "f =~ c + a + b + d\n"
+
+
 def test_a_graph_without_latents_is_written_as_regressions():
     graph = Graph(("a", "b", "c", "d"), (Edge("a", "c"), Edge("b", "c"), Edge("a", "d")))
-    assert (text := render_graph(graph, "lavaan")) == "c ~ a + b\nd ~ a\nc ~~ 0*d\n"
+    assert (text := render_graph(graph, "lavaan")) == "c ~ a + b\nd ~ a\n"
     assert edges(text) == {"a>c", "b>c", "a>d"}
 
 
@@ -112,7 +120,9 @@ def test_a_model_names_the_latents_of_a_run_and_serves_every_command(dicd):
         "--out",
         "run",
     )
-    assert "calm =~ item.0 + a1 + a2\nbold =~ b0 + b1 + b2\nlatent_3 =~ c0" in run.stdout
+    formulas = dict(line.split(" =~ ") for line in run.stdout.splitlines()[1:])
+    assert list(formulas) == ["calm", "bold", "latent_3", "latent_4"]
+    assert sorted(formulas["calm"].split(" + ")) == ["a1", "a2", "item.0"]
     assert "most of the columns of 'latent:odd'" in run.stderr
     assert (
         run.stdout == Path("run/model.lav").read_text()

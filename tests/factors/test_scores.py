@@ -62,7 +62,7 @@ def test_what_the_run_did_not_have_is_named_and_costs_no_row(table, run):
     new.iloc[5, 1:-1] = np.nan
     found = score(run, new)
     assert np.flatnonzero(found.table.isna().any(axis=1)).tolist() == [5]
-    for fact in ("lacks 'b0'", "'9', 'refused' in 'c0'", "no environment 'new'. There 'a1'"):
+    for fact in ("lacks 'b0'", "'9', 'refused' in 'c0'", "no environment 'new'"):
         assert fact in " ".join(found.warnings)
     assert "No scores for 1 row" in " ".join(found.notes)
 
@@ -130,3 +130,17 @@ def test_what_cannot_be_scored_is_refused(table, run):
     ):
         with pytest.raises(InputError, match=cause):
             score(*arguments, **flags)
+
+
+def test_a_far_value_and_a_score_without_items_are_named():
+    table = questionnaire(0, "continuous", rows=300, traits=2, each=3)
+    new = table[:5].assign(a0=[999, 0, 0, 0, 0])
+    new.loc[3:, ["b0", "b1", "b2"]] = np.nan
+    found = score(discover(table, "site", model="latent"), new)
+    assert "1 value of 'a0'" in found.warnings[0] and "'latent:2' in 2 rows" in found.notes[-1]
+
+
+def test_the_identifier_is_the_column_that_tells_the_rows_apart(table, run):
+    new = table.rename(columns={"Respondent ID": "who"})
+    new.insert(0, "country_id", new.site)
+    assert list(score(run, new).table)[:3] == ["row", "who", "environment"]

@@ -9,7 +9,7 @@ gives it, below a comment that restores it.
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations, count
 from typing import NamedTuple
 
@@ -45,8 +45,8 @@ class _Term(NamedTuple):
     left: str
     operator: str
     right: str
-    modifier: str
-    formula: str
+    modifier: str = ""
+    formula: str = ""
 
     @property
     def value(self) -> float | None:
@@ -62,20 +62,22 @@ def render(graph: Graph) -> str:
             f" and {quoted(undirected.target)}. Choose another --format."
         )
     latents, names = named_latents(graph), _r_names(graph)
-    formulas: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for edge in graph.edges:
-        if edge.directed and edge.source not in latents:
-            formulas[edge.target, "~"].append(names[edge.source])
-        else:
-            formulas[edge.source, "=~" if edge.directed else "~~"].append(names[edge.target])
-    stated = {edge_ends(edge) for edge in graph.edges if edge.bidirected}
-    roots = [name for name in latents if all(x.target != name for x in graph.edges if x.directed)]
-    ends = [
-        x for x, y in formulas if y == "~" and all(x != z.source for z in graph.edges if z.directed)
+    # lavaan fixes a latent's first loading at 1, and may not converge if that is a weak one.
+    by_weight = sorted(graph.edges, key=lambda edge: edge.weight or 0, reverse=True)
+    markers = {edge.source: edge.target for edge in reversed(by_weight) if edge.directed}
+    terms = [
+        _Term(edge.target, "~", edge.source)
+        if edge.directed and edge.source not in latents
+        else _Term(edge.source, "=~" if edge.directed else "~~", edge.target)
+        for edge in graph.edges
     ]
-    for first, second in (*combinations(roots, 2), *combinations(ends, 2)):
-        if frozenset((first, second)) not in stated:
-            formulas[first, "~~"].append(f"0*{names[second]}")
+    stated = {edge_ends(edge) for edge in graph.edges if edge.bidirected}
+    pairs = _usually_correlated(graph.nodes, terms, latents) if latents else ()
+    terms += [_Term(x, "~~", y, "0*") for x, y in pairs if frozenset((x, y)) not in stated]
+    formulas: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for left, operator, right, modifier, _ in terms:
+        own, is_marker = formulas[left, operator], operator == "=~" and right == markers[left]
+        own.insert(0 if is_marker else len(own), modifier + names[right])
     lines = [
         f"# {own} is {json.dumps(name)}"
         for name, own in names.items()
@@ -85,6 +87,17 @@ def render(graph: Graph) -> str:
         f"{names[x]} {operator} {' + '.join(terms)}" for (x, operator), terms in formulas.items()
     ]
     return "".join(f"{line}\n" for line in lines or ["# The graph has no edges."])
+
+
+def _usually_correlated(
+    names: Collection[str], terms: Sequence[_Term], latents: Collection[str]
+) -> Iterator[tuple[str, str]]:
+    """The pairs of root latents, of covariates, and of outcomes that predict nothing."""
+    regressions = [term for term in terms if term.operator == "~"]
+    outcomes, predictors = {x.left for x in regressions}, {x.right for x in regressions}
+    indicators = {term.right for term in terms if term.operator == "=~"}
+    for group in ({*latents} - outcomes, predictors - outcomes - {*latents}, outcomes - predictors):
+        yield from combinations((x for x in names if x in group and x not in indicators), 2)
 
 
 def _r_names(graph: Graph) -> dict[str, str]:
@@ -117,18 +130,7 @@ def parse(text: str, label: str) -> Graph:
     edges += [correlation(x.left, x.right) for x in stated.values() if x.value != 0]
     names = dict.fromkeys(name for term in terms for name in (term.left, term.right))
     if latents:
-        causes, effects = (
-            {getattr(x, end) for x in edges if x.directed} for end in ("source", "target")
-        )
-        regressed = {x.left for x in terms if x.operator == "~"}
-        indicators = {x.right for x in terms if x.operator == "=~"}
-        predictors = {x.right for x in terms if x.operator == "~"}
-        groups = (
-            [name for name in latents if name not in effects],
-            [name for name in names if name in causes - effects and name not in latents],
-            [name for name in names if name in regressed - predictors - indicators],
-        )
-        pairs = (pair for group in groups for pair in combinations(group, 2))
+        pairs = _usually_correlated(names, terms, latents)
         edges += [correlation(*pair) for pair in pairs if frozenset(pair) not in stated]
 
     graph = Graph((*(name for name in names if name not in latents), *latents), tuple(edges))
@@ -173,8 +175,13 @@ def _terms(model: str, label: str) -> Iterator[_Term]:
 
 
 def _check_constraints(terms: list[_Term], latents: dict[str, None], label: str) -> None:
-    """Each latent may have one number, which only gives it a unit."""
-    labels, scaled = Counter(term.modifier for term in terms), set[str]()
+    """Each latent may have one number, which only gives it a unit.
+
+    Unless its first loading is freed or given a number, lavaan has fixed that one already.
+    """
+    labels = Counter(term.modifier for term in terms)
+    firsts = {term.left: term for term in reversed(terms) if term.operator == "=~"}
+    scaled = {x for x, term in firsts.items() if term.modifier != "NA" and term.value is None}
     for term in (term for term in terms if term.modifier not in ("", "NA")):
         if term.value is None:
             if not _FREE.fullmatch(term.modifier):
@@ -190,7 +197,8 @@ def _check_constraints(terms: list[_Term], latents: dict[str, None], label: str)
         ):
             scaled.add(term.left)
         else:
-            raise _unsupported(label, term.formula, f"a parameter that is fixed at {term.modifier}")
+            also = ", beside the first loading, which only NA* frees" * (term.left in scaled)
+            raise _unsupported(label, term.formula, f"a parameter fixed at {term.modifier}{also}")
 
 
 def _unsupported(label: str, formula: str, what: str) -> InputError:

@@ -129,7 +129,7 @@ def _trimmed(cells: pa.Array) -> pa.Array:
 
 
 def _find_identifier(part: Part, names: Sequence[str]) -> str | None:
-    """The first column that is named like one, or else in which the first rows all differ."""
+    """A column whose first rows all differ, at best one named like an id. Or else any so named."""
     names = [x for x in names if part.names.count(x) == 1 and not is_quantity(x)]
     if not names or (batch := next(part.batches(names), None)) is None:
         return None
@@ -153,4 +153,5 @@ def _find_identifier(part: Part, names: Sequence[str]) -> str | None:
         for x in names
         if not (pa.types.is_nested(own := batch.columns[x].type) or pa.types.is_binary(own))
     ]
-    return next(chain(filter(says_id, names), filter(tells_rows_apart, names)), None)
+    distinct = list(filter(tells_rows_apart, names))
+    return next(chain(filter(says_id, distinct), distinct, filter(says_id, names)), None)

@@ -19,11 +19,11 @@ from scipy.special import ndtr, ndtri
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.imputation import impute
+from dicd_cli.data.keying import find_reversals
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.learners.latent.polychoric import hermite_coefficients
-from dicd_cli.model.factors.keying import find_reversals
 from dicd_cli.model.gaps import with_draws
 from dicd_cli.wording import counted, listed
 

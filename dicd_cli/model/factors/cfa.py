@@ -158,7 +158,7 @@ class Solution:
         steps = (u @ self._precision @ self.residuals @ self._precision * v).sum(axis=1) / left
         misfit = self.misfit
         scaling = misfit.expected / misfit.df if misfit.df else 1
-        return parents, Estimates(steps, np.sqrt(scaling / left / self.sample.rows))
+        return parents, Estimates(steps.clip(-1, 1), np.sqrt(scaling / left / self.sample.rows))
 
     @cached_property
     def misfit(self) -> Misfit:
@@ -173,9 +173,8 @@ class Solution:
         baseline = sample.rows * (np.log(values.diagonal()).sum() - volume)
         expected, plain = float(df), float(pairs)
         if sandwich := self.sandwich:
-            expected = max(sandwich.weighted - float((inverse * sandwich.gradients).sum()), 0) * (
-                df > 0
-            )
+            absorbed = float((inverse * sandwich.gradients).sum())
+            expected = max(sandwich.weighted - absorbed, 0) if df else 0
             plain = sandwich.plain
         return Misfit(float(chi_square), df, expected, float(baseline), pairs, plain)
 
@@ -240,7 +239,9 @@ class Solution:
         moves = gradients @ inverse
         spread = moves @ self.sandwich.gradients if self.sandwich else gradients
         errors = np.sqrt((moves * spread).sum(axis=1).clip(0) / self.sample.rows)
-        lost = np.linalg.norm(gradients @ null, axis=1) / np.linalg.norm(gradients, axis=1)
+        lost = np.linalg.norm(gradients @ null, axis=1) / np.linalg.norm(gradients, axis=1).clip(
+            1e-300
+        )
         return np.where(lost < _UNIDENTIFIED, errors, np.nan)
 
 

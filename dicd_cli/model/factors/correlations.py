@@ -55,7 +55,7 @@ def correlate(cells: Floats, is_cut: Mask, environment_of_row: Places) -> Correl
     thresholds = thresholds_of(level_counts(levels, one_group)[0])
     means, shares = level_means(thresholds)
     places = np.nan_to_num(levels).astype(np.intp)
-    scores[:, is_cut] = means[np.arange(len(means)), places] + 0 * levels
+    scores[:, is_cut] = np.where(np.isnan(levels), np.nan, means[np.arange(len(means)), places])
     attenuation[is_cut] = np.sqrt(shares.clip(1e-9))
     gains = 1 / np.outer(attenuation, attenuation)
 

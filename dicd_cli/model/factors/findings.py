@@ -63,6 +63,7 @@ def describe(found: Measurement) -> Iterator[Note]:
     yield from _estimation(found)
     if len(found.environments) > 1:
         yield from _reversals(found)
+        yield from _constants(found)
         yield from _differences(found)
         yield from _comparability(found)
         yield from _means(found)
@@ -108,7 +109,7 @@ def _estimation(found: Measurement) -> Iterator[Note]:
         )
     # Where a loading is not identified, neither is the variance that it leaves.
     effects, count = pattern.ends[1], len(pattern.items)
-    noises = (found.whole or found).shared.model.variances[0].copy()
+    noises = found.of_graph.shared.model.variances[0].copy()
     noises[:count] = found.shared.model.variances[0, :count]
     improper = np.unique(effects[(noises[effects] <= LEAST_NOISE) & np.isfinite(errors)])
     if names := list(map(pattern.name, improper.tolist())):
@@ -135,6 +136,16 @@ def _reversals(found: Measurement) -> Iterator[Note]:
         )
 
 
+def _constants(found: Measurement) -> Iterator[Note]:
+    cells = [
+        (found.pattern.items[x], found.environments[y])
+        for y, x in np.argwhere(found.items.is_constant)
+    ]
+    if cases := [f"{quoted(item)} in {quoted(place)}" for item, place in cells]:
+        message = f"Stuck at one value, and so taken as gaps: {abridged(cases, '; ', _MOST_CASES)}."
+        yield warning("constant-items", message, dict(cells))
+
+
 def _loading_range(found: Measurement, item: int) -> str:
     values = found.own_loadings.values[:, found.main_edges[item]]
     if np.isfinite(values).sum() < 2:
@@ -148,7 +159,9 @@ def _loading_range(found: Measurement, item: int) -> str:
 
 def _differences(found: Measurement) -> Iterator[Note]:
     items, means = found.pattern.items, found.invariance.intercepts
-    loadings = (found.differs_in_loading & ~found.items.is_reversed).any(axis=0)
+    loadings = (found.differs_in_loading & ~found.items.is_reversed & ~found.items.is_constant).any(
+        axis=0
+    )
     if cases := [
         quoted(items[x]) + _loading_range(found, x) for x in np.flatnonzero(loadings).tolist()
     ]:

@@ -19,7 +19,7 @@ from scipy.special import ndtr, ndtri
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.model.factors.cfa import Estimates, Solution
-from dicd_cli.model.factors.items import Items
+from dicd_cli.model.factors.items import Items, Margins
 from dicd_cli.model.factors.pattern import Pattern
 from dicd_cli.model.shifts import LEAST_RATIO, LEVEL
 
@@ -38,6 +38,10 @@ _FEWEST_ROWS = 5
 
 # Of the variance that an estimate would have alone: with less left over, nothing can be tested.
 _UNTESTABLE = 1e-6
+
+# A latent's log deviation varies by about this between environments, until their own fits tell.
+_SCALE_SPREAD = 0.2
+_MEDIAN_VARIANCE = math.pi / 2  # over that of the mean
 
 _NO_EFFECT = 1e-12  # an allowance for rounding
 
@@ -69,47 +73,42 @@ def compare(
     pattern: Pattern, items: Items, shared: Solution, own: Mapping[int, Solution]
 ) -> Invariance:
     """`own` has the fits of the environments that are large enough for one."""
-    margins, rows = items.margins, np.bincount(items.dataset.environment_of_row)
-    means, deviations = margins.means / items.units, margins.deviations / items.units
-    causes, effects = (each[pattern.is_loading] for each in pattern.ends)
-
+    rows, (causes, effects) = items.rows, (each[pattern.is_loading] for each in pattern.ends)
+    is_child = effects[:, None] == np.arange(len(pattern.items))
+    # A covariate may differ as it likes.
+    bounds = np.where(is_child.any(axis=0), 1, np.inf)
     loadings, errors = np.full((2, len(rows), len(causes)), np.nan)
-    noises, noise_errors = np.full((2, *means.shape), np.nan)
+    noises, noise_errors = np.full((2, *items.is_reversed.shape), np.nan)
     for place, solution in own.items():
         is_known = np.where(solution.sample.is_known.any(axis=0), 1, np.nan)
         loadings[place], errors[place] = solution.loadings(causes, effects) * is_known[effects]
-        noises[place], noise_errors[place] = solution.log_noises() * np.where(
-            items.is_cut, np.nan, is_known
-        )
+        noises[place], noise_errors[place] = solution.log_noises() * is_known
+    margins = _with_binary_scales(pattern, items, shared, Estimates(noises, noise_errors))
+    means, deviations = margins.means / items.units, margins.deviations / items.units
+
     # Standardised loadings would differ wherever the noise does.
     spreads, scales = margins.log_deviation_variances, deviations[:, effects]
     variances = scales**2 * (errors**2 + loadings**2 * spreads[:, effects])
     design = shared.model.weights[0, causes, effects, None] * (causes[:, None] == pattern.factors)
-    of_loadings = find_departures(loadings * scales, variances, design, LEAST_LOADING, rows)
-    relative = loadings * scales / ((1 + of_loadings.own) @ design.T)
-    with np.errstate(divide="ignore"):
-        noises += np.log(deviations)
-    least = math.log(LEAST_RATIO)
-    of_noises = find_departures(
-        noises, noise_errors**2 + spreads, np.empty((means.shape[1], 0)), least, rows
+    of_loadings = find_departures(
+        loadings * scales, variances, design, LEAST_LOADING * bounds[effects], rows
     )
+    relative = loadings * scales / ((1 + of_loadings.own) @ design.T)
+
+    noises = np.where(items.is_cut, np.nan, noises + np.log(deviations.clip(1e-300)))
+    design, least = np.empty((len(bounds), 0)), math.log(LEAST_RATIO) * bounds
+    of_noises = find_departures(noises, noise_errors**2 + spreads, design, least, rows)
 
     # What the latents add to a mean's error moves all their items, as α does.
     common = (1 - shared.uniquenesses) * np.minimum(deviations, 1) ** 2 / rows[:, None]
-    variances = np.maximum(
-        deviations**2 * margins.mean_variances - common, shared.uniquenesses / margins.rows.clip(1)
-    )
+    variances = deviations**2 * margins.mean_variances - common
+    variances = np.maximum(variances, shared.uniquenesses / margins.rows.clip(1))
     # With another loading an item has no comparable intercept.
-    is_free = (
-        items.is_reversed
-        | (margins.rows < _FEWEST_ROWS)
-        | (of_loadings.departs @ (effects[:, None] == np.arange(means.shape[1])))
-    )
+    is_free = items.is_reversed | (margins.rows < _FEWEST_ROWS) | (of_loadings.departs @ is_child)
     moves = shared.effects[_movers(pattern)]
-    design = moves[:, : len(pattern.items)].T
-    of_means = find_departures(
-        means, np.where(is_free, np.nan, variances), design, LEAST_INTERCEPT, rows
-    )
+    design, variances = moves[:, : len(bounds)].T, np.where(is_free, np.nan, variances)
+    of_means = find_departures(means, variances, design, LEAST_INTERCEPT * bounds, rows)
+
     levels, moves = np.nan_to_num(of_means.own), moves[:, pattern.factors]
     is_unknown = np.isnan(of_means.own) @ (np.abs(moves) > _NO_EFFECT)
     variances = np.nan_to_num(of_means.own_variances) @ moves**2 + 1 / rows[:, None]
@@ -117,6 +116,42 @@ def compare(
     return Invariance(
         of_means, of_loadings, of_noises, means, levels @ design.T, relative, latent_means
     )
+
+
+def _with_binary_scales(
+    pattern: Pattern, items: Items, shared: Solution, noises: Estimates
+) -> Margins:
+    """Two levels do not show a response's deviation, so it follows from that of its latent.
+
+    With the same noise everywhere, each item's ratio of signal to noise gives that. Their median
+    counts. `noises` are the standardised ones, in logarithms.
+    """
+    margins, (causes, effects) = items.margins, (each[pattern.is_loading] for each in pattern.ends)
+    if not items.is_binary.any():
+        return margins
+    common = (1 - shared.uniquenesses).clip(1e-3)
+    own_common = (-np.expm1(2 * noises.values)).clip(1e-3)
+    log_scales = np.log(own_common / common * shared.uniquenesses) / 2 - noises.values
+    scales, doubts = np.zeros(log_scales.shape), np.full(log_scales.shape, _SCALE_SPREAD**2)
+    for children in (effects[causes == factor] for factor in pattern.factors):
+        known = np.isfinite(log_scales[:, children]).sum(axis=1) > 1
+        cells = np.ix_(known, children)
+        scales[cells] = np.nanmedian(log_scales[cells], axis=1, keepdims=True)
+        information = np.nansum((own_common / noises.errors.clip(1e-3))[cells] ** 2, axis=1)
+        doubts[cells] = _MEDIAN_VARIANCE / (information[:, None] + _SCALE_SPREAD**-2)
+    deviations = np.sqrt(shared.uniquenesses + common * np.exp(2 * scales))
+    doubts *= (1 - shared.uniquenesses / deviations**2) ** 2
+    cuts = np.zeros(len(common))
+    cuts[items.is_cut] = items.thresholds[:, 1]
+    above = margins.means - cuts
+    scaled = (
+        margins.rows,
+        cuts + deviations * above,
+        np.where(np.isnan(above), np.nan, deviations),
+        margins.mean_variances + doubts * above**2,
+        margins.log_deviation_variances,
+    )
+    return Margins(*np.where(items.is_binary, scaled, margins))
 
 
 def _movers(pattern: Pattern) -> Places:
@@ -127,12 +162,12 @@ def _movers(pattern: Pattern) -> Places:
 
 
 def find_departures(
-    values: Floats, variances: Floats, design: Floats, least: float, rows: Places
+    values: Floats, variances: Floats, design: Floats, least: Floats, rows: Places
 ) -> Departures:
     """From independent estimates, (environments, figures). `design` is (figures, latents).
 
     One with no variance is free from the start. Of two environments that disagree, the one with
-    fewer `rows` departs.
+    fewer `rows` departs. `least` is the size that each figure's δ must exceed.
     """
     from scipy.sparse.csgraph import connected_components
 
@@ -147,10 +182,12 @@ def find_departures(
     # Figures that share no latent have no bearing on one another.
     acts = np.abs(design) > _NO_EFFECT
     count, labels = connected_components(acts @ acts.T, directed=False)
-    for figures in (np.flatnonzero(labels == each) for each in range(count * bool(len(used)))):
+    for figures in (np.flatnonzero(labels == each) for each in range(count)):
+        if not len(used):
+            break
         latents, cells = np.flatnonzero(acts[figures].any(axis=0)), np.ix_(used, figures)
         block = _Block(values[cells], weights[cells], design[np.ix_(figures, latents)], rows[used])
-        sizes[cells], z[cells], departs[cells] = block.search(critical, least)
+        sizes[cells], z[cells], departs[cells] = block.search(critical, least[figures])
         shared[figures], own[np.ix_(used, latents)], own_variances[np.ix_(used, latents)] = (
             block.estimates()
         )
@@ -163,7 +200,7 @@ class _Block:
     def __init__(self, values: Floats, weights: Floats, design: Floats, rows: Places) -> None:
         self._values, self._weights, self._design, self._rows = values, weights, design, rows
 
-    def search(self, critical: float, least: float) -> tuple[Floats, Floats, Mask]:
+    def search(self, critical: float, least: Floats) -> tuple[Floats, Floats, Mask]:
         """The sizes, the z statistics, and which depart."""
         departs, earlier = np.zeros(self._values.shape, bool), np.zeros(self._values.shape)
         while True:

@@ -15,15 +15,18 @@ from scipy.special import ndtr, ndtri
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.data.keying import find_reversals
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
-from dicd_cli.model.factors.keying import find_reversals
 
 # With more levels an ordinal item counts as continuous: a pair's table would be mostly empty.
 MOST_LEVELS = 12
 
 # Stands for an infinite threshold.
 FAR = 8.0
+
+# An item is stuck in an environment if it has one value, where so many rows would have had others.
+_FEWEST_OTHERS = 20
 
 # A small environment may have one level only. These keep its estimates finite: rows that are
 # spread as the whole table is, and the precision of a prior on its log deviation.
@@ -63,9 +66,38 @@ class Items:
         return find_reversals(self.recorded, self.dataset.environment_of_row)
 
     @cached_property
+    def rows(self) -> Places:
+        """Of each environment."""
+        return np.bincount(self.dataset.environment_of_row)
+
+    @cached_property
+    def is_constant(self) -> Mask:
+        """(environments, items): where an item has one value, too often for chance."""
+        parts = [
+            self.recorded[rows] for rows in rows_by_environment(self.dataset.environment_of_row)
+        ]
+        lowest, highest = (
+            np.array([end.reduce(each) for each in parts]) for end in (np.fmin, np.fmax)
+        )
+        seen, found = np.array([(~np.isnan(each)).sum(axis=0) for each in parts]), lowest == highest
+        for place, item in np.argwhere(found & (seen > _FEWEST_OTHERS)):
+            column = self.recorded[:, item]
+            elsewhere = column[(self.dataset.environment_of_row != place) & ~np.isnan(column)]
+            share = np.count_nonzero(elsewhere != lowest[place, item]) / max(len(elsewhere), 1)
+            found[place, item] = share * seen[place, item] > _FEWEST_OTHERS
+        found &= seen > _FEWEST_OTHERS
+        return np.asarray(found & ((lowest < highest).any(axis=0)))
+
+    @cached_property
     def cells(self) -> Floats:
-        is_reversed = self.is_reversed[self.dataset.environment_of_row]
-        return coded(self.variables, self.recorded, is_reversed)
+        """As `coded` gives them, with gaps where an item is constant."""
+        environments = self.dataset.environment_of_row
+        cells = np.where(self.is_constant[environments], np.nan, self.recorded)
+        return coded(self.variables, cells, self.is_reversed[environments])
+
+    @cached_property
+    def is_binary(self) -> Mask:
+        return np.array([is_cut(each) and len(each.levels) == 2 for each in self.variables])
 
     @cached_property
     def is_cut(self) -> Mask:

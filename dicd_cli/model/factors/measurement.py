@@ -56,6 +56,10 @@ class Measurement:
     own: Mapping[int, Solution]  # by the place of the environment
     whole: "Measurement | None" = None  # of the graph itself, if here its factors correlate freely
 
+    @property
+    def of_graph(self) -> "Measurement":
+        return self.whole or self
+
     @cached_property
     def environments(self) -> tuple[str, ...]:
         return tuple(each.name for each in self.items.dataset.environments)
@@ -63,7 +67,7 @@ class Measurement:
     @cached_property
     def loadings(self) -> Estimates:
         """Of each of the pattern's edges."""
-        return self._loadings_in(self.shared, self.whole.shared if self.whole else self.shared)
+        return self._loadings_in(self.shared, self.of_graph.shared)
 
     @cached_property
     def own_loadings(self) -> Estimates:
@@ -74,7 +78,7 @@ class Measurement:
             signs = np.ones(len(self.pattern.adjacency))
             signs[: solution.items] = np.where(self.items.is_reversed[place], -1, 1)
             signs[np.flatnonzero(~solution.sample.is_known.any(axis=0))] = np.nan
-            found = self._loadings_in(solution, (self.whole or self).own[place])
+            found = self._loadings_in(solution, self.of_graph.own[place])
             factors = signs[causes] * signs[effects]
             values[place], errors[place] = found.values * factors, found.errors * np.abs(factors)
         return Estimates(values, errors)
@@ -88,17 +92,17 @@ class Measurement:
     @cached_property
     def correlations(self) -> Floats:
         """Of all nodes."""
-        found, factors = (self.whole or self).shared.correlations.copy(), self.pattern.factors
+        found, factors = self.of_graph.shared.correlations.copy(), self.pattern.factors
         found[np.ix_(factors, factors)] = self.shared.correlations[np.ix_(factors, factors)]
         return found
 
     @property
     def indices(self) -> Indices:
         """Of the graph."""
-        return (self.whole or self).own_indices
+        return self.of_graph.indices_as_fitted
 
     @cached_property
-    def own_indices(self) -> Indices:
+    def indices_as_fitted(self) -> Indices:
         is_configural = len(self.own) == len(self.environments)
         return fit_indices(list(self.own.values()) if is_configural else [self.shared])
 
@@ -142,7 +146,7 @@ class Measurement:
     def differs_in_loading(self) -> Mask:
         """(environments, items)"""
         departs: Mask = self.by_item(self.invariance.loadings.departs, np.logical_or)
-        return departs | self.items.is_reversed
+        return departs | self.items.is_reversed | self.items.is_constant
 
     def omegas(self) -> dict[str, float]:
         """McDonald's ω of the sum of each latent's standardised items, keyed alike."""

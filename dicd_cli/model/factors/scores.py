@@ -4,8 +4,9 @@ Every row has the same prior, so the same answers get the same score in any envi
 item that was found to work differently in one is corrected there.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.rescaling import Rescaling
 from dicd_cli.data.schema import Variable
-from dicd_cli.model.factors.cfa import Solution
+from dicd_cli.model.factors.cfa import LEAST_NOISE, Solution
 from dicd_cli.model.factors.invariance import Invariance
 from dicd_cli.model.factors.items import Items, coded, is_cut, level_means
 from dicd_cli.model.factors.pattern import Pattern
@@ -33,6 +34,7 @@ class Scorer:
     rescalings: tuple[Rescaling, ...]  # by which the table's values became the fit's
     latents: tuple[str, ...]
     environments: tuple[str, ...]
+    children: Mapping[str, Sequence[str]]  # the items of each latent that has any
     signs: Floats  # (environments + 1, items): -1 where the item is reflected first
     readings: Floats  # (cut items, levels). Any other item's is its value.
     units: Floats  # (items,), of the readings
@@ -55,12 +57,18 @@ class Scorer:
         parts = (slice(start, start + at_once) for start in range(0, len(cells), at_once))
         return np.vstack([self._scores(cells[own], environments[own]) for own in parts])
 
-    def _scores(self, cells: Floats, environments: Places) -> Floats:
+    def readings_of(self, cells: Floats, environments: Places) -> Floats:
+        """(rows, items), less their intercepts. The unit is near a standard deviation."""
         values = coded(self.variables, cells, self.signs[environments] < 0)
         cut, is_seen = np.flatnonzero(list(map(is_cut, self.variables))), np.isfinite(values)
         levels = np.nan_to_num(values[:, cut]).astype(np.intp)
         values[:, cut] = self.readings[np.arange(len(cut)), levels]
-        values = np.where(is_seen, values / self.units - self.intercepts[environments], 0)
+        is_seen &= self.gains[environments] != 0
+        return np.where(is_seen, values / self.units - self.intercepts[environments], np.nan)
+
+    def _scores(self, cells: Floats, environments: Places) -> Floats:
+        values = self.readings_of(cells, environments)
+        is_seen, values = ~np.isnan(values), np.nan_to_num(values)
         gains = self.gains[environments] * is_seen
         precisions = (gains**2 / self.noises)[:, None] * self.loadings.T @ self.loadings
         pulls = (values * gains / self.noises) @ self.loadings
@@ -74,24 +82,11 @@ class Scorer:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> "Scorer":
-        arrays = (
-            "signs",
-            "units",
-            "intercepts",
-            "gains",
-            "loadings",
-            "noises",
-            "weights",
-            "centres",
-        )
-        return cls(
-            variables=tuple(Variable(**restored(each)) for each in saved["variables"]),
-            rescalings=tuple(Rescaling(**restored(each)) for each in saved["rescalings"]),
-            latents=tuple(saved["latents"]),
-            environments=tuple(saved["environments"]),
-            readings=np.array(saved["readings"] or np.empty((0, 1)), float),
-            **{name: np.array(saved[name], float) for name in arrays},
-        )
+        variables = tuple(Variable(**restored(each)) for each in saved["variables"])
+        rescalings = tuple(Rescaling(**restored(each)) for each in saved["rescalings"])
+        own = {each.name: saved[each.name] for each in fields(cls)[3:]}
+        own["readings"] = own["readings"] or np.empty((0, 1))
+        return cls(variables, rescalings, tuple(saved["latents"]), **restored(own))
 
 
 def fit_scorer(
@@ -109,7 +104,7 @@ def fit_scorer(
     sources = np.flatnonzero(shared.model.structure.adjacency.any(axis=1))
     effects = np.sqrt(shared.model.variances[0, sources, None]) * shared.effects[sources]
     # An item that causes others has its noise among the ε, and so next to none beside it.
-    noises[sources[sources < count]] -= 0.99 * shared.uniquenesses[sources[sources < count]]
+    noises[sources[sources < count]] -= shared.uniquenesses[sources[sources < count]] - LEAST_NOISE
 
     latents, factors = np.arange(len(pattern.latents)) + count, pattern.factors
     weights = effects[:, latents]
@@ -117,16 +112,20 @@ def fit_scorer(
         among = whole.correlations[factors]
         weights = effects[:, factors] @ np.linalg.lstsq(among[:, factors], among[:, latents])[0]
 
-    gains = _gains(pattern, found)
+    gains = np.where(items.is_constant, 0, _gains(pattern, found))
     of_means = found.intercepts
     is_own = of_means.departs | items.is_reversed | (gains != 1)
     own = found.means - gains * found.from_latents
     intercepts = np.where(is_own & np.isfinite(own), own, of_means.shared)
+    children: dict[str, list[str]] = {}
+    for edge in compress(pattern.edges, pattern.is_loading):
+        children.setdefault(edge.source, []).append(edge.target)
     scorer = Scorer(
         items.variables,
         tuple(each for each in dataset.rescalings if each.column in pattern.items),
         pattern.latents,
         tuple(each.name for each in dataset.environments),
+        children=children,
         signs=np.vstack([np.where(items.is_reversed, -1.0, 1.0), np.ones(count)]),
         readings=means / shares[:, None],
         units=items.units,

@@ -105,7 +105,7 @@ def summary(found: Measurement) -> dict[str, Any]:
         if is_cut.any()
         else "pearson",
         "fit": asdict(found.indices),
-        "correlated_fit": asdict(found.own_indices) if found.whole else None,
+        "correlated_fit": asdict(found.indices_as_fitted) if found.whole else None,
         "omega": found.omegas(),
         "correlations": {
             name: dict(zip(pattern.latents, row, strict=True))
@@ -117,7 +117,7 @@ def summary(found: Measurement) -> dict[str, Any]:
         "differences": found.differences(),
         "means": {
             pattern.name(latent): {
-                name: {"mean": mean, "standard_error": error + 0 * mean}
+                name: {"mean": mean, "standard_error": math.nan if math.isnan(mean) else error}
                 for name, mean, error in zip(found.environments, *own, strict=True)
             }
             for latent, *own in zip(pattern.factors, means, errors, strict=True)

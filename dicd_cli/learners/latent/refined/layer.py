@@ -43,9 +43,10 @@ Names = Sequence[str]
 
 class ParentTest(NamedTuple):
     parents: tuple[int, ...]  # places in the clusters
-    statistic: float
-    df: int
-    critical: float
+    # The defaults are for parents that a factor model gave, and raise no doubt.
+    statistic: float = 0.0
+    df: int = 1
+    critical: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +110,7 @@ def _approximate_layer(nodes: Nodes, tree: Dendrogram, least_inflation: float) -
         shared = _Parents(nodes, clusters).of_other_nodes(inflation)
     if not shared:
         seconds = confirmation.second_parents(nodes, clusters)
-        shared = {node: ParentTest(parents, 0, 1, 1) for node, parents in seconds.items()}
+        shared = {node: ParentTest(parents) for node, parents in seconds.items()}
         clusters = [tuple(node for node in each if node not in shared) for each in clusters]
     return Layer(clusters, shared, inflation, False, tree.pairs, cosines)
 

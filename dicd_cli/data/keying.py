@@ -40,10 +40,14 @@ def find_reversals(cells: Floats, environment_of_row: Places) -> Mask:
             own[:, column] *= -1
         total = others + own
 
+    # Columns that are reversed together keep their correlations, so they are judged as one.
     correlations = _correlations(np.asarray(total))
-    rises = (correlations * np.abs(correlations)).sum(axis=1) > 1
-    odds = np.where(rises, _RISING_ODDS, 1 / _RISING_ODDS)
-    return np.asarray(found ^ (counts @ found > odds * (counts @ ~found)))
+    for pattern in np.unique(found[:, found.any(axis=0)], axis=1).T:
+        together = (pattern == found.T).all(axis=1)
+        links = correlations[np.ix_(together, ~together)]
+        odds = _RISING_ODDS ** np.sign((links * np.abs(links)).sum())
+        found[:, together] ^= counts @ pattern > odds * (counts @ ~pattern)
+    return found
 
 
 def _products(scores: Floats) -> Floats:
