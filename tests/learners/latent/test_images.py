@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 import torch
 
-from dicd_cli import InputError, discover, load_run, plot, read_table, root_cause
+from dicd_cli import InputError, discover, effect, load_run, plot, read_table, root_cause
 from dicd_cli.graph.graph import named_latents
 from dicd_cli.learners import contract
 from dicd_cli.learners.latent.images import training
@@ -92,6 +92,8 @@ def test_a_run_folder_gives_back_the_model_and_its_scores(result, tmp_path):
     assert scores.std(0) == pytest.approx(1, abs=1e-4)
     with pytest.raises(InputError, match="no mechanism for each pixel"):
         root_cause(tmp_path, TABLE)
+    with pytest.raises(InputError, match="no pixel causes another"):
+        effect(tmp_path, TABLE, cause="px30", on="px31")
 
 
 def test_scores_fill_gaps_from_the_other_pixels(result):
