@@ -147,12 +147,12 @@ class Networks:
 
     def noise(self, images: Floats) -> Floats:
         """The mean of q(ε | x). A gap is NaN, and takes what the other pixels imply for it."""
-        is_gap = np.isnan(images)
-        noise = self._encode(np.where(is_gap, self.mean_image, images))
-        if len(rows := np.flatnonzero(is_gap.any(1))):
+        noise, gappy = self._encode(images), np.flatnonzero(np.isnan(images).any(1))
+        for start in range(0, len(gappy), _ROWS_AT_ONCE):
+            own = images[rows := gappy[start : start + _ROWS_AT_ONCE]]
             for _ in range(_FILLING_ROUNDS):
                 implied = self.images(self.latents(noise[rows]))
-                noise[rows] = self._encode(np.where(is_gap[rows], implied, images[rows]))
+                noise[rows] = self._encode(np.where(np.isnan(own), implied, own))
         return noise
 
     def latents(self, noise: Floats, held: Floats | None = None) -> Floats:
@@ -169,8 +169,13 @@ class Networks:
         return _in_batches(lambda x: self.vae.decode(self._parts, x).sigmoid().flatten(1), latents)
 
     def _encode(self, images: Floats) -> Floats:
-        centred = (images - self.mean_image).reshape(-1, *self.vae.shape)
-        return _in_batches(lambda x: self.vae.encode(self._parts, x)[0], centred)
+        """A gap counts as the mean image's pixel."""
+
+        def encode(batch: Tensor) -> Tensor:
+            centred = (batch - _tensor(self.mean_image)).nan_to_num().view(-1, *self.vae.shape)
+            return self.vae.encode(self._parts, centred)[0]
+
+        return _in_batches(encode, images)
 
 
 def _tensor(values: Floats | Mask) -> Tensor:

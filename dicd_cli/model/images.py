@@ -106,8 +106,9 @@ class ImageModel:
 
 def to_unit_range(cells: Floats, limits: Floats) -> Floats:
     """Values beyond the limits count as at them. A gap stays NaN."""
-    images: Floats = np.clip((cells - limits[0]) / (limits[1] - limits[0]), 0, 1)
-    return images
+    images: Floats = cells - limits[0]
+    images /= limits[1] - limits[0]
+    return images.clip(0, 1, out=images)
 
 
 def spans(sizes: tuple[int, ...]) -> list[slice]:

@@ -11,7 +11,6 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.graph.graph import Edge
 from dicd_cli.learners.latent.hierarchy import Hierarchy
 from dicd_cli.learners.latent.images.effects import (
-    PROBE_ROWS,
     Effects,
     direct_effects,
     pixel_variances,
@@ -62,7 +61,7 @@ def find_structure(
     networks: Networks, is_alive: Mask, images: Floats, pixels: Sequence[str]
 ) -> Structure:
     """`is_alive` is of the lowest latents. The images must be in random order."""
-    effects = direct_effects(networks, images[:PROBE_ROWS])
+    effects = direct_effects(networks, images)
     to_pixels = _pixel_mask(effects[0].strengths, pixel_variances(images), is_alive)
     masks, used = compact([to_pixels, *networks.masks])
     layers = zip(spans(networks.vae.sizes), used[1:], strict=False)

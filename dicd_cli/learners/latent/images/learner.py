@@ -58,19 +58,20 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
     rng = np.random.default_rng(settings.seed)
     images = dataset.cells[(shuffled := rng.permutation(rows))[:, None], order]
     sizes = _layer_sizes(settings.latents, images)
-    images = to_unit_range(images, limits := _limits(images))
+    images = to_unit_range(images, limits := _limits(images)).astype(np.float32)
     held_out, training = np.split(images, [min(int(_HELD_OUT_SHARE * rows), _MOST_HELD_OUT)])
-    mean_image = np.nansum(images, 0) / np.maximum((~np.isnan(images)).sum(0), 1)
+    mean_image = np.nansum(images, 0, float) / np.maximum((~np.isnan(images)).sum(0), 1)
 
     with (
         working_on(settings.device, "keep fewer images with --sample") as device,
         torch.backends.cudnn.flags(enabled=True, deterministic=True),
     ):
         trainer = Trainer(ImageVae(shape, sizes), training, mean_image, rng, device)
-        networks = trainer.train(monitor)
+        networks, is_alive, steps = trainer.train(monitor), trainer.is_alive, trainer.steps
+        del trainer  # It holds a copy of the images.
 
     monitor.report(Progress("Measuring the latents"))
-    structure = find_structure(networks, trainer.is_alive, images, columns)
+    structure = find_structure(networks, is_alive, images[:PROBE_ROWS], columns)
     model, scores = _model(networks, structure, images, limits)
     edges = structure.edges(model.scales, float(np.ptp(limits)))
     hierarchy, children = structure.hierarchy, {edge.target for edge in edges}
@@ -81,7 +82,7 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
         "unplaced": [name for name in dataset.columns if name not in children],
         "sizes_allowed": list(sizes),
         "image": {
-            "steps": trainer.steps,
+            "steps": steps,
             "held_out_rows": len(held_out),
             "explained": [round(each, 4) for each in explained],
             "moved": dict(zip(hierarchy.latents, np.round(shares, 4).tolist(), strict=True)),

@@ -42,9 +42,9 @@ _NODE_RATE = 0.012
 _LOGIT_RATE = 0.03
 _LAST_RATE_SHARE = 0.05
 
-# Of a batch, the rows that only the upper layers encode. Tuned: with twice as many the lower noise
-# hardly shows in an image.
-_UPPER_ROWS = 16
+# Of a batch, the rows that only the upper layers encode. Tuned: with more the lower noise hardly
+# shows in an image, and with fewer the top holds less.
+_UPPER_ROWS = 24
 
 # The logits start to move once the networks have found a use for the edges. They are frozen, and
 # idle latents are cut off, while enough stages remain to mend the fit.
@@ -52,13 +52,13 @@ STAGES = 20
 _FIRST_MASK_STAGE = 2
 _FREEZING_STAGES = (10, 15)
 
-# λ: an edge must gain this many nats an image. Tuned: most latents keep one or two parents.
-_EDGE_PENALTY = 0.03
+# λ: an edge must gain this many nats an image. Tuned: a latent keeps about two parents.
+_EDGE_PENALTY = 0.02
 _FIRST_LOGIT = 2.0  # Every edge starts likely, for one that starts unlikely is never tried.
 _CERTAIN_LOGIT = 30.0  # No Gumbel draw outweighs it.
 
-# "Free bits", in nats. Without the floor most noise terms below the top end at their prior.
-_KL_FLOOR = 1.0
+# "Free bits", in nats. Tuned: at 1 a latent sometimes ends idle, and at 2 the top holds less.
+_KL_FLOOR = 1.5
 
 # The deviation of each entry of a distortion's affine map, where an image runs from −1 to 1: about
 # 6° of rotation or shear, 10% of size, and a shift by 5% of a side. Tuned.
