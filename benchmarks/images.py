@@ -26,6 +26,7 @@ from dicd_cli.learners.latent.images import training
 
 SHAPES = ("28x28", "8x8")
 SEEDS = 2
+SKIPPED_SEEDS = 10  # The first of the reported seeds had a say in the constants.
 FOLDS = 5
 
 
@@ -41,9 +42,10 @@ class Run(NamedTuple):
 def by_method(data: Path) -> Rows:
     yield ["Digits", "Scores", "Size", "Accuracy, %", "Range", "Seconds", "MB"]
     for shape in SHAPES:
-        table, seeds = data / "mnist" / f"mnist_{shape}.parquet", simulations.scope.seeds(SEEDS)
+        table = data / "mnist" / f"mnist_{shape}.parquet"
+        seeds = [SKIPPED_SEEDS + seed for seed in simulations.scope.seeds(SEEDS)]
         ours = [_command(table, shape, seed) for seed in seeds]
-        whole, top, *_ = ours[0].sizes
+        whole, top, *_ = max(run.sizes for run in ours)
         yield _row(shape, "dicd", ours)
         yield _row(shape, "Its top layer alone", ours, 1)
         yield _row(shape, "Its lowest layer alone", ours, -1)
