@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import pandas as pd
@@ -29,6 +29,9 @@ SEEDS = 2
 SKIPPED_SEEDS = 10  # The first of the reported seeds had a say in the constants.
 FOLDS = 5
 
+# With one layer, these leave the same networks the usual ELBO, with a Bernoulli likelihood.
+PLAIN = {"_KL_FLOOR": 0.0, "_LEAST_DISPERSION": 1.0}
+
 
 class Run(NamedTuple):
     """The lists have an entry for all scores together, and then for each layer from the top."""
@@ -49,12 +52,12 @@ def by_method(data: Path) -> Rows:
         yield _row(shape, "dicd", ours)
         yield _row(shape, "Its top layer alone", ours, 1)
         yield _row(shape, "Its lowest layer alone", ours, -1)
-        yield _row(
-            shape, "dicd without distortions", [_undistorted(table, shape, x) for x in seeds]
-        )
-        # With one layer there is no hierarchy and no distortion, and all else is the same.
-        plain = [_command(table, shape, seed, "--latents", str(whole)) for seed in seeds]
-        yield _row(shape, "Plain VAE", plain)
+        # The two ablations get one seed, to bound the time.
+        undistorted = _altered(table, shape, seeds[0], None, DISTORTION=0.0)
+        yield _row(shape, "dicd without distortions", [undistorted])
+        flat = _command(table, shape, seeds[0], "--latents", str(whole))
+        yield _row(shape, "dicd with one layer", [flat])
+        yield _row(shape, "Plain VAE", [_altered(table, shape, x, whole, **PLAIN) for x in seeds])
         for size in (whole, top):
             yield _row(shape, "PCA", [_principal_components(table, size)])
 
@@ -77,10 +80,12 @@ def _command(table: Path, shape: str, seed: int, *more: str) -> Run:
 
 
 @checkpointed
-def _undistorted(table: Path, shape: str, seed: int) -> Run:
+def _altered(table: Path, shape: str, seed: int, latents: int | None, **constants: Any) -> Run:
     started = time.perf_counter()
-    with patch.object(training, "DISTORTION", 0.0):
-        result = discover(table, model="latent", image_shape=shape, seed=seed, device="cpu")
+    with patch.multiple(training, **constants):
+        result = discover(
+            table, model="latent", image_shape=shape, latents=latents, seed=seed, device="cpu"
+        )
     return _judged(result, table, time.perf_counter() - started)
 
 
