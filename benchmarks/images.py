@@ -29,8 +29,8 @@ SEEDS = 2
 SKIPPED_SEEDS = 10  # The first of the reported seeds had a say in the constants.
 FOLDS = 5
 
-# With one layer, these leave the same networks the usual ELBO, with a Bernoulli likelihood.
-PLAIN = {"_KL_FLOOR": 0.0, "_LEAST_DISPERSION": 1.0}
+# With one layer, these leave the usual ELBO with a Bernoulli likelihood, and cut no idle latent.
+PLAIN = {"_KL_FLOOR": 0.0, "_LEAST_DISPERSION": 1.0, "_LEAST_MOVED_SHARE": 0.0}
 
 
 class Run(NamedTuple):
