@@ -17,6 +17,7 @@ from benchmarks import (
     effects,
     false_edges,
     identified,
+    images,
     latent,
     latent_speed,
     levels,
@@ -112,6 +113,7 @@ PUBLIC: dict[str, Callable[[Path], Rows]] = {
     "mlp-mnist": mlp.colored_mnist,
     "latent-real": latent.public_data,
     "lavaan": questionnaires.beside_lavaan,
+    "images": images.by_method,
 }
 PLOTS = {"peers": plots.sizes, "studies": plots.studies}
 

@@ -27,6 +27,7 @@ from dicd_cli.drawing.scene import (
 from dicd_cli.drawing.traversals import draw_traversals
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
+from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair, saved_run
 from dicd_cli.model.images import ImageModel
@@ -102,11 +103,15 @@ def make_picture(
         check_writable(out)
 
     if truth is None:
-        estimate = load_graph(graph, encoding=encoding)
-        scene = signed_scene(estimate, title)
+        loaded = [load_graph(graph, encoding=encoding)]
     else:
-        estimate, true_graph = load_pair(graph, truth, encoding)
-        scene = compared_scene(estimate, true_graph, title)
+        loaded = list(load_pair(graph, truth, encoding))
+    estimate, *true_graph = map(without_correlations, loaded)
+    scene = (
+        compared_scene(estimate, true_graph[0], title)
+        if true_graph
+        else signed_scene(estimate, title)
+    )
     if run := saved_run(graph):
         scene = with_hidden_causes(scene, run.hidden_edges(estimate.nodes))
         scene = replace(scene, assumption=footnote(run.report))
@@ -117,8 +122,8 @@ def make_picture(
         check_spares_inputs(out, *paths)
 
     def draw(scene: Scene, format: PictureFormat) -> Picture:
-        is_default = all(each is None for each in (truth, kind, shape))
-        if run and is_default and (model := saved_image_model(run)) and model.latents:
+        model = saved_image_model(run) if run and truth is None and kind is None else None
+        if model and model.latents and shape in (None, tuple(model.shape)):
             return _drawn_as_images(scene, estimate, model, format)
         if shape is not None:
             return _drawn_on_pixels(scene, estimate, shape, format)
@@ -139,7 +144,8 @@ def make_picture(
         picture = draw(scene, format)
     if out is not None:
         write_files({Path(out): picture.data})
-    return picture
+    told = (note("correlations", each) for each in correlation_notes(loaded, "drawn"))
+    return replace(picture, notes=[*picture.notes, *told])
 
 
 def _checked_shape(

@@ -275,12 +275,13 @@ def render_edge_table(graph: "Graph", measurement: Mapping[str, Any] | None = No
     }
     if latents:
         del cells["direction"]
+    if measurement:
         cells |= {x: partial(_loading, x) for x in ("weight", "low", "high")}
-        differences = measurement["differences"] if measurement else {}
+        differences = measurement["differences"]
         cells["across environments"] = lambda edge: _differences(differences.get(edge.target, {}))
     if not _has_weights(graph):
         del cells["weight"]
-    headings = {"weight": "loading"} if latents else {}
+    headings = {"weight": "loading"} if measurement else {}
     columns = [[headings.get(name, name), *map(cell, edges)] for name, cell in cells.items()]
     shown = (column for column in columns if any(column[1:]))
     lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)

@@ -37,7 +37,7 @@ from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
-from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.registry import LEARNERS
@@ -154,6 +154,11 @@ def evaluate_on_data(
     graph = stdin_first(graph, data)
     with opened(data, table) as source:
         run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
+        if run and IMAGE_MODEL in run.files:
+            raise InputError(
+                "The graph of a run with --image-shape only summarises its decoder, so a table"
+                " cannot test it. `dicd score` applies the run to other images."
+            )
         header = (
             [*source.columns, *source.left_out] if isinstance(source, Dataset) else source.header
         )

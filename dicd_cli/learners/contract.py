@@ -157,6 +157,5 @@ class Fit:
     converged: bool = True  # apart from the time limit
     directions: Directions | None = None
     conflicts: Sequence[Conflict] = ()
-    scores: Floats | None = None  # (the dataset's rows, the graph's latents)
     confounding: Confounding | None = None  # if hidden causes were sought
     image: ImageModel | None = None  # of a learner that takes images

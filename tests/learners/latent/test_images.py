@@ -9,7 +9,17 @@ import pandas as pd
 import pytest
 import torch
 
-from dicd_cli import InputError, discover, effect, load_run, plot, read_table, root_cause
+from dicd_cli import (
+    InputError,
+    discover,
+    effect,
+    evaluate_on_data,
+    load_run,
+    plot,
+    read_table,
+    root_cause,
+    score,
+)
 from dicd_cli.graph.graph import named_latents
 from dicd_cli.learners import contract
 from dicd_cli.learners.latent.images import training
@@ -126,7 +136,17 @@ def test_the_picture_has_a_grid_for_each_latent(result):
     assert page.count("<image") == 7 and "img-src data:" in page
     assert plot(result, format="pdf").startswith(b"%PDF")
     assert b"->" in plot(result, format="dot")
-    assert b"Overview" in plot(result, image_shape=SHAPE)
+    assert plot(result, image_shape=SHAPE) == plot(result)
+    assert b"Overview" in plot(result.graph, image_shape=SHAPE)
+
+
+def test_a_run_scores_other_images_and_is_not_tested_against_them(result):
+    found = score(result, TABLE[:3]).table
+    assert found.iloc[:, 2:].to_numpy() == pytest.approx(
+        result.latent_scores[:3].to_numpy(), abs=1e-4
+    )
+    with pytest.raises(InputError, match="only summarises its decoder"):
+        evaluate_on_data(result, TABLE)
 
 
 def test_units_column_order_and_other_columns_change_nothing(short):

@@ -56,7 +56,7 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
     order = row_by_row(dataset.columns, shape)
     columns = tuple(dataset.columns[place] for place in order)
     rng = np.random.default_rng(settings.seed)
-    images = dataset.cells[(shuffled := rng.permutation(rows))[:, None], order]
+    images = dataset.cells[rng.permutation(rows)[:, None], order]
     sizes = _layer_sizes(settings.latents, images)
     images = to_unit_range(images, limits := _limits(images)).astype(np.float32)
     held_out, training = np.split(images, [min(int(_HELD_OUT_SHARE * rows), _MOST_HELD_OUT)])
@@ -72,7 +72,7 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
 
     monitor.report(Progress("Measuring the latents"))
     structure = find_structure(networks, is_alive, images[:PROBE_ROWS], columns)
-    model, scores = _model(networks, structure, images, limits)
+    model = _model(networks, structure, images, limits)
     edges = structure.edges(model.scales, float(np.ptp(limits)))
     hierarchy, children = structure.hierarchy, {edge.target for edge in edges}
     explained = _explained(networks, held_out)[: len(hierarchy.masks)]
@@ -90,17 +90,15 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
     }
     graph = Graph(dataset.columns + hierarchy.latents, edges)
     notes = list(_notes(hierarchy, sizes, explained, monitor.timed_out))
-    return Fit(graph, str(device), details, notes, scores=scores[shuffled.argsort()], image=model)
+    return Fit(graph, str(device), details, notes, image=model)
 
 
-def _model(
-    networks: Networks, structure: Structure, images: Floats, limits: Floats
-) -> tuple[ImageModel, Floats]:
-    """With the scores of these images, by which it is standardised."""
+def _model(networks: Networks, structure: Structure, images: Floats, limits: Floats) -> ImageModel:
+    """Its scores are standardised on these images."""
     values = networks.latents(noise := networks.noise(images))[:, structure.places]
     centres, scales = values.mean(0), structure.signs() * values.std(0)
     scores = (values - centres) / scales
-    model = ImageModel(
+    return ImageModel(
         columns=structure.hierarchy.columns,
         latents=structure.hierarchy.latents,
         shape=networks.vae.shape,
@@ -116,7 +114,6 @@ def _model(
         percentiles=np.array(_PERCENTILES, float),
         levels=np.percentile(scores, _PERCENTILES, axis=0).T,
     )
-    return model, scores
 
 
 def _layer_sizes(given: tuple[int, ...] | None, images: Floats) -> tuple[int, ...]:
