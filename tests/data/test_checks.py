@@ -125,9 +125,9 @@ def test_tails_concern_only_the_fits_that_they_harm(frame):
     dataset = read_table(frame, "site")
     assert len(warnings_for(dataset, "linear", "refined")) == 3
     assert warnings_for(dataset, "mlp", "published") == dataset.warnings
-    for model in ("mlp", "latent"):
-        (warning,) = warnings_for(dataset, model, "refined")
-        assert "--na c=-999" in warning
+    (warning,) = warnings_for(dataset, "mlp", "refined")
+    assert "--na c=-999" in warning
+    assert " ".join(warnings_for(dataset, "latent", "refined")).count("but loadings and") == 2
 
 
 @pytest.mark.parametrize(("correlation", "steps"), [(0.6, range(3, 6)), (0.9, range(10, 21))])

@@ -71,7 +71,7 @@ def test_a_bare_graph_says_what_it_cannot_tell():
         (linear_run(GRAPH, "x"), "one environment"),
         (linear_run(Graph(("a",), ()), "xy"), "has no edges"),
         (Result(STRENGTHS_ONLY, report_of("xy", "mlp"), {}), "no single coefficient"),
-        (Result(Graph(("a",), ()), report_of("xy"), {SCORES: ""}), "latent model does not"),
+        (Result(Graph(("a",), ()), report_of("xy"), {SCORES: ""}), "has no loadings"),
         (Result(GRAPH, {"settings": 3, "environments": [1], "notes": None}, {}), "no effects.csv"),
     ],
 )
@@ -94,7 +94,7 @@ def test_a_latent_run_shows_shared_parents_in_the_order_of_its_groups(layered):
     page = sections(run)
     assert "=a c b =a c b 90 25 90 25" in page["shared-parents"]
     assert "model's assumption" in page["summary"]
-    assert "latent model does not compare" in page["shifts"]
+    assert "has no loadings to compare" in page["shifts"]
     assert "--bootstrap" in sections(replace(run, others={}))["shared-parents"]
 
 

@@ -14,11 +14,11 @@ def fit(is_resample, monitor=None):
     return learn(task, LatentSettings(), monitor or Monitor(None))
 
 
-def test_a_resample_has_the_same_edges_with_no_strengths_or_scores(brief):
+def test_a_resample_has_the_same_edges_with_no_strengths(brief):
     whole, resample = fit(False), fit(True)
     expected = [(edge.source, edge.target, 1) for edge in whole.graph.edges]
     assert [(edge.source, edge.target, edge.strength) for edge in resample.graph.edges] == expected
-    assert expected and resample.scores is None and resample.converged
+    assert expected and resample.converged
     fit(True, monitor := Monitor(1e-9))
     assert monitor.timed_out
 
