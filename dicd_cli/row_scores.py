@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from dicd_cli.arrays import Places
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import TableOptions
 from dicd_cli.data.schema import Variable
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 ScoringModel = Scorer | ImageModel
 
 _FAR = 8  # standard deviations
+
+# Of the pixels' range: new ones may exceed it by this share, and must fill as much.
+_OFF_SCALE = 0.2
+_PATTERN_SPREAD = 0.05  # A flatter mean image cannot show that others are inverted.
 
 _ID = "id"  # for an identifier whose own name is taken
 
@@ -50,14 +54,17 @@ def score_table(
     """In one pass, which keeps only the scores. With no model there are no latents."""
     reader = ResponseReader.of(table, _variables(model), env_col, options, identifier)
     parts, far, borrowed = [], Counter[str](), Counter[str]()
+    notes: list[Note] = []
     for batch in (_rescaled(model, each) for each in reader):
         parts.append(_scored(model, batch))
         if isinstance(model, Scorer):
             _count_doubts(model, batch, far, borrowed)
+        elif model and len(parts) == 1:
+            notes += _other_scale(model, batch.cells)
     if not parts:
         raise InputError(f"There are no rows in {table.label}.")
     labels, scores = _joined(parts, reader.rows, reader.identifier)
-    notes = list(_notes(model, reader, scores, labels[ENVIRONMENT])) if model else []
+    notes += _notes(model, reader, scores, labels[ENVIRONMENT]) if model else ()
     return Scored(labels, scores, reader.identifier, [*notes, *_doubt_notes(+far, +borrowed)])
 
 
@@ -113,6 +120,25 @@ def _doubt_notes(far: Counter[str], borrowed: Counter[str]) -> Iterator[Note]:
     if cases := [f"{quoted(name)} in {counted(rows, 'row')}" for name, rows in borrowed.items()]:
         message = "With none of its own items, a latent's score comes from the other latents"
         yield note("borrowed-scores", f"{message}: {abridged(cases)}.", borrowed)
+
+
+def _other_scale(model: ImageModel, cells: Floats) -> Iterator[Note]:
+    """Pixels beyond the run's limits are clipped, so another scale would go unseen."""
+    if not (is_seen := ~np.isnan(cells)).any():
+        return
+    (low, high), (least, most) = np.quantile(cells[is_seen], [0.001, 0.999]), model.limits
+    shares = np.array([low - least, most - high]) / (most - least)  # of the range, left unused
+    pattern = (model.mean_image - model.mean_image.mean()) * is_seen
+    is_inverted = (
+        np.nansum(pattern * (cells - np.nanmean(cells))) < 0 and pattern.std() > _PATTERN_SPREAD
+    )
+    if shares.min() < -_OFF_SCALE or shares.sum() > 1 - _OFF_SCALE:
+        fault = f"run from {low:.4g} to {high:.4g}, and the run's from {least:.4g} to {most:.4g}"
+    elif is_inverted:
+        fault = "are high where the run's are low, as if inverted"
+    else:
+        return
+    yield warning("other-scale", f"These pixels {fault}. Scores need the run's scale.")
 
 
 def _rescaled(model: ScoringModel | None, batch: Responses) -> Responses:

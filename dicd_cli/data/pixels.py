@@ -89,7 +89,7 @@ def find_image(columns: Sequence[str], shape: Cell) -> PixelGrid:
         raise InputError(
             f"{flag} has {counted(pixels, 'pixel')}, but the table has {len(series):,}, from"
             f" {quoted(series[0])} to {quoted(series[-1])}. Give the image's own height and width,"
-            " and leave no pixel out."
+            " leave no pixel out, and name any other column in --exclude."
         )
     if len(columns) != pixels:
         raise InputError(

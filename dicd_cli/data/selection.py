@@ -64,9 +64,9 @@ def singled_out(names: Sequence[str], patterns: Patterns) -> set[str]:
 def refuse_repeated_names(names: Sequence[str], label: str) -> None:
     repeated = [name for name, count in Counter(names).items() if name and count > 1]
     if repeated:
-        raise InputError(
-            f"More than one column of {label} is named {listed(repeated)}. Rename them."
-        )
+        is_data = all(name.replace(".", "", 1).isdigit() for name in repeated)
+        remedy = "If the first line is data, add a line of names." if is_data else "Rename them."
+        raise InputError(f"More than one column of {label} is named {listed(repeated)}. {remedy}")
 
 
 def _split(names: Sequence[str], patterns: Patterns) -> Iterator[str]:

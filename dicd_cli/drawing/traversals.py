@@ -91,7 +91,8 @@ def _heading(layer: int, latents: int, layers: int) -> str:
 
 def _parents(latent: str, edges: Sequence[Edge]) -> str:
     own = sorted((x for x in edges if x.target == latent), key=lambda x: -(x.strength or 0))
-    texts = [f"{x.source.removeprefix(LATENT_PREFIX)} ({x.strength or 0:.2f})" for x in own]
+    signed = ((x.source, math.copysign(x.strength or 0, x.weight or 0)) for x in own)
+    texts = [f"{name.removeprefix(LATENT_PREFIX)} ({size:+.2f})" for name, size in signed]
     return ", ".join(texts[:MOST_PARENTS] + ["…"] * (len(own) > MOST_PARENTS))
 
 
@@ -107,6 +108,6 @@ def _keys(model: ImageModel) -> list[Key]:
         f"Each row of a grid starts from one of {len(model.examples)} typical images. From left to"
         f" right, the latent is set to its percentiles {percentiles}. The latents below it follow,"
         " and all else stays. White is a high value. Beside a latent are its parents, with their"
-        " strengths: near 1, it mostly passes its parent on."
+        " strengths and signs: near ±1, it mostly passes its parent on."
     )
     return [{line: []} for line in page.wrapped(text, page.REMARK_COLUMNS)]

@@ -6,7 +6,7 @@ import json
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Unpack
 
-from dicd_cli.data.options import NOT_FOR_SCORES, EnvCol, TableOptions
+from dicd_cli.data.options import NOT_FOR_SCORES, EnvCol, Scope, TableOptions
 from dicd_cli.data.selection import as_texts
 from dicd_cli.discovery import saved_image_model, saved_scorer
 from dicd_cli.errors import InputError
@@ -20,6 +20,7 @@ from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.io.tables.sources import OpenTable, TableSource
 from dicd_cli.model.factors import findings
 from dicd_cli.model.factors.scores import Scorer
+from dicd_cli.model.images import ImageModel
 from dicd_cli.notes import Note, messages, note
 from dicd_cli.queries.new_table import FIXED, OF_OLD_ROWS, check_fixed
 from dicd_cli.row_scores import score_table
@@ -57,6 +58,10 @@ def score(
     run = stdin_first(run, data)
     saved, identifier = saved_run(run), None
     model = saved and (saved_scorer(saved) or saved_image_model(saved))
+    if model and not model.latents:
+        raise InputError("The run found no latent to score.")
+    if isinstance(model, ImageModel):
+        Scope(image_shape=model.shape).check(table)
     if saved and model:
         check_fixed(saved, table)
         identifier = saved.report.get("identifier")
@@ -93,7 +98,7 @@ def _fitted(graph: Graph, source: Inherited, table: OpenTable, notes: list[Note]
     )
     if isinstance(found := factor_model(graph, place_graph(graph, dataset), dataset), str):
         raise InputError(f"No scores can be given: {found}.")
-    message = "The graph has no saved loadings, so it was fitted to this table."
+    message = "The graph was fitted to this table. For a run's own scale, give its folder."
     fit = note("fitted-afresh", f"{message} {findings.fit_sentences(found.indices)}")
     notes += [
         *told,

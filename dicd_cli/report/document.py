@@ -21,7 +21,7 @@ from dicd_cli.drawing.page import render, shortened
 from dicd_cli.drawing.scene import Scene, has_coefficients
 from dicd_cli.graph.graph import Graph, marked_direction, named_latents, shows_directions
 from dicd_cli.graph.lags import earlier_values, variables_of
-from dicd_cli.io.run_folder import SCORES, SavedRun
+from dicd_cli.io.run_folder import IMAGE_MODEL, SCORES, SavedRun
 from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
 from dicd_cli.report.confounders import cause_table, weight_table
 from dicd_cli.report.dependence import dependence_summary
@@ -127,6 +127,8 @@ def _sought_latents(graph: Graph, run: SavedRun | None) -> bool:
 def _why_absent(graph: Graph, run: SavedRun | None, name: str) -> str:
     if run is None:
         return "this page was made from a graph alone. Plot the run's folder to include it."
+    if IMAGE_MODEL in run.files:
+        return "a run on images has none."
     if name == SHARED_PARENTS:
         return "it needs resampled fits. Run dicd discover with --bootstrap to include it."
     if _sought_latents(graph, run) and name not in run.files:

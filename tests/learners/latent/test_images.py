@@ -140,6 +140,17 @@ def test_the_picture_has_a_grid_for_each_latent(result):
     assert b"Overview" in plot(result.graph, image_shape=SHAPE)
 
 
+def test_images_on_another_scale_get_a_warning(result):
+    pixels = TABLE[list(result.report["columns"])]
+    assert not score(result, pixels[:5]).warnings
+    for other in (
+        pixels / 255,
+        pixels * 257,
+        pixels.max(axis=None) + pixels.min(axis=None) - pixels,
+    ):
+        assert "need the run's scale" in score(result, other).warnings[0]
+
+
 def test_a_run_scores_other_images_and_is_not_tested_against_them(result):
     found = score(result, TABLE[:3]).table
     assert found.iloc[:, 2:].to_numpy() == pytest.approx(

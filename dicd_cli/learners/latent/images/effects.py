@@ -51,11 +51,11 @@ def direct_effects(networks: Networks, images: Floats) -> list[Effects]:
     decoded = networks.images(latents)
     steps = np.roll(latents, 1, axis=0).T - latents.T
     layers = spans(networks.vae.sizes)
-    changes = (networks.images(other) - decoded for other in others[layers[0]])
-    effects = [_effects(steps[layers[0]], changes, pixel_variances(images))]
+    after = map(networks.images, others[layers[0]])
+    effects = [_effects(steps[layers[0]], decoded, after, pixel_variances(images))]
     for below, above in pairwise(layers):
-        changes = ((other - latents)[:, below] for other in others[above])
-        effects.append(_effects(steps[above], changes, latents[:, below].var(0)))
+        before, own = latents[:, below], (other[:, below] for other in others[above])
+        effects.append(_effects(steps[above], before, own, before.var(0)))
     return effects
 
 
@@ -67,11 +67,15 @@ def _swapped(
         yield networks.intervened(noise, latent, np.roll(latents[:, latent], 1))
 
 
-def _effects(steps: Floats, changes: Iterator[Floats], variances: Floats) -> Effects:
-    """For each parent: its own change in each image, and its children's."""
-    slopes, moved = np.empty((2, len(steps), len(variances)))
-    for parent, (step, change) in enumerate(zip(steps, changes, strict=True)):
-        slopes[parent] = step @ change / (step @ step or 1)
-        moved[parent] = np.square(change).mean(0) / 2
-    shares = moved / np.where(variances > 0, variances, np.inf)
+def _effects(steps: Floats, before: Floats, afters: Iterator[Floats], variances: Floats) -> Effects:
+    """For each parent: its own change in each image, and its children's values after that.
+
+    A swap can give latents that no image has, and so make a child vary more than it does in the
+    images. The share is then of that larger variance.
+    """
+    slopes, shares = np.empty((2, len(steps), len(variances)))
+    for parent, (step, after) in enumerate(zip(steps, afters, strict=True)):
+        slopes[parent] = step @ (after - before) / (step @ step or 1)
+        whole = np.where(variances > 0, np.maximum(variances, after.var(0)), np.inf)
+        shares[parent] = np.square(after - before).mean(0) / 2 / whole
     return Effects(slopes, np.sqrt(shares).clip(_LEAST_STRENGTH, 1))

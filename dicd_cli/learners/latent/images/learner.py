@@ -64,7 +64,7 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
 
     with (
         working_on(settings.device, "keep fewer images with --sample") as device,
-        torch.backends.cudnn.flags(enabled=True, deterministic=True),
+        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
     ):
         trainer = Trainer(ImageVae(shape, sizes), training, mean_image, rng, device)
         networks, is_alive, steps = trainer.train(monitor), trainer.is_alive, trainer.steps
@@ -187,8 +187,8 @@ def _notes(
     if unused := sum(sizes) - len(hierarchy.latents):
         yield note(
             "unused-latents",
-            f"Left out {unused} of the {sum(sizes)} latents, which moved no pixel or were left with"
-            " under two children.",
+            f"Left out {unused} of the {sum(sizes)} latents, which hardly moved the pixels or were"
+            " left with under two children.",
         )
     yield note(
         "pixel-edges",

@@ -125,7 +125,11 @@ class Trainer:
                 self._speeds[self._vae.size :] = is_learning * _LOGIT_RATE / _RATE
                 before = monitor.seconds_left
                 self._run_stage(loop, rates[stage])
-                stage += _stride(STAGES - 1 - stage, before, monitor.seconds_left)
+                # A GPU's first stage is mostly its libraries' start, and foretells nothing.
+                is_start = self._device.type == "cuda" and not stage
+                stage += (
+                    1 if is_start else _stride(STAGES - 1 - stage, before, monitor.seconds_left)
+                )
         monitor.timed_out |= self.steps < len(schedule)
         if len(freezes) == len(_FREEZING_STAGES):
             self._freeze()
