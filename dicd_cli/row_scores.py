@@ -36,7 +36,7 @@ _ID = "id"  # for an identifier whose own name is taken
 
 
 class Scored(NamedTuple):
-    """Both tables have a row for each of the table's."""
+    """Both are indexed by the rows' places. Only `scores` has the lines of bare separators."""
 
     labels: pd.DataFrame
     scores: pd.DataFrame
@@ -64,7 +64,7 @@ def score_table(
     if not parts:
         raise InputError(f"There are no rows in {table.label}.")
     labels, scores = _joined(parts, reader.rows, reader.identifier)
-    notes += _notes(model, reader, scores, labels[ENVIRONMENT]) if model else ()
+    notes += _notes(model, reader, scores.loc[labels.index], labels[ENVIRONMENT]) if model else ()
     return Scored(labels, scores, reader.identifier, [*notes, *_doubt_notes(+far, +borrowed)])
 
 
@@ -170,13 +170,14 @@ def _joined(
     """The labels and the scores."""
     import pandas as pd
 
-    scores, labels = pd.concat(parts).reindex(range(rows)), pd.DataFrame({ROW: np.arange(rows) + 1})
+    scores = pd.concat(parts).sort_index()
+    labels = pd.DataFrame({ROW: scores.index + 1}, scores.index)
     identifiers = scores.pop(_ID)
     if identifier is not None:
         is_taken = identifier in ("", ROW, ENVIRONMENT) or identifier.startswith(LATENT_PREFIX)
         labels[_ID if is_taken else identifier] = identifiers.astype("string")
     labels[ENVIRONMENT] = scores.pop(ENVIRONMENT).astype("string")
-    return labels, scores
+    return labels, scores.reindex(range(rows))
 
 
 def _notes(

@@ -31,7 +31,7 @@ def render_scores(scores: pd.DataFrame) -> bytes:
 
 
 def read_labels(data: bytes, label: str) -> pd.DataFrame:
-    """The columns before the latents."""
+    """The columns before the latents, by the rows' places."""
     import pandas as pd
 
     labels = pd.read_csv(
@@ -42,7 +42,8 @@ def read_labels(data: bytes, label: str) -> pd.DataFrame:
         na_values="",
     ).rename(columns=unguard_formula)
     texts = {x: labels[x].map(unguard_formula, na_action="ignore") for x in _text_columns(labels)}
-    return labels.assign(**texts).astype(dict.fromkeys(texts, "string") | {ROW: int})
+    labels = labels.assign(**texts).astype(dict.fromkeys(texts, "string") | {ROW: int})
+    return labels.set_axis(labels[ROW].to_numpy() - 1)
 
 
 def _text_columns(scores: pd.DataFrame) -> list[str]:

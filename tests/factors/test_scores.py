@@ -144,3 +144,12 @@ def test_the_identifier_is_the_column_that_tells_the_rows_apart(table, run):
     new = table.rename(columns={"Respondent ID": "who"})
     new.insert(0, "country_id", new.site)
     assert list(score(run, new).table)[:3] == ["row", "who", "environment"]
+
+
+def test_a_line_of_bare_separators_is_no_respondent(dicd, table):
+    header, *lines = table.to_csv(index=False).splitlines()
+    Path("data.csv").write_text("\n".join([header, lines[0], "," * 13, *lines[1:], "," * 13]))
+    discover("data.csv", "site", model="latent").save("run")
+    run = load_run("run")
+    assert run.scores.row.tolist() == [1, *range(3, 1002)] and run.scores.notna().all(axis=None)
+    pd.testing.assert_frame_equal(score(run, "data.csv").table, run.scores)
