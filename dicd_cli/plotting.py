@@ -71,7 +71,7 @@ def plot(
     of the pixels that it governs instead.
 
     A run that was fitted with `image_shape` is drawn as grids of the images that are decoded as
-    each latent varies, unless `kind`, `image_shape`, `truth` or DOT asks for its graph.
+    each latent varies, unless `kind`, `truth`, DOT or another `image_shape` asks for its graph.
 
     The format "html" is a self-contained page around the picture: a summary, a table of edges and,
     for a run folder or the result of a fit, what differs between the environments.

@@ -254,7 +254,7 @@ class _Narrator:
 
 def render_edge_table(graph: "Graph", measurement: Mapping[str, Any] | None = None) -> str:
     """The strongest edge first, latent by latent in a hierarchy, then the isolated variables."""
-    from dicd_cli.graph.graph import named_latents
+    from dicd_cli.graph.graph import joined_nodes, named_latents
     from dicd_cli.graph.lags import summary_graph
 
     latents = {name: place for place, name in enumerate(named_latents(graph))}
@@ -286,7 +286,7 @@ def render_edge_table(graph: "Graph", measurement: Mapping[str, Any] | None = No
     shown = (column for column in columns if any(column[1:]))
     lines = aligned(list(zip(*shown, strict=True)), _NUMERIC)
     summary = summary_graph(graph, self_edges=True)
-    joined = {name for edge in summary.edges for name in (edge.source, edge.target)}
+    joined = joined_nodes(summary)
     isolated = [printable(name) for name in summary.nodes if name not in joined]
     if isolated:
         lines.append(f"No edges: {', '.join(isolated)}")

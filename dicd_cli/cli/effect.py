@@ -8,9 +8,8 @@ import dicd_cli
 from dicd_cli.choices import DEFAULT_SEED
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
-from dicd_cli.cli.terminal import open_terminal
+from dicd_cli.cli.terminal import destination, open_terminal
 from dicd_cli.data.options import TableOptions
-from dicd_cli.files import STANDARD_STREAM, check_writable
 
 EXAMPLE = "Example: dicd effect run/ --data trial.csv --cause rx --on outcome"
 
@@ -56,8 +55,7 @@ def command(
         from dicd_cli.io.graphs.json import dump_versioned
         from dicd_cli.queries.effect_text import render
 
-        if out := None if out == STANDARD_STREAM else out:
-            check_writable(out)
+        if out := destination(out):
             format = format or ("json" if out.lower().endswith(".json") else None)
         found = dicd_cli.effect(
             graph,

@@ -7,9 +7,9 @@ import typer
 import dicd_cli
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
-from dicd_cli.cli.terminal import open_terminal
+from dicd_cli.cli.terminal import destination, open_terminal
 from dicd_cli.data.options import TableOptions
-from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format
+from dicd_cli.files import choose_format
 
 EXAMPLE = "Example: dicd score run/ --data new.csv --out scores.csv"
 
@@ -42,8 +42,7 @@ def command(
         from dicd_cli.io.graphs.json import dump_versioned
         from dicd_cli.io.scores import render_scores
 
-        if out := None if out == STANDARD_STREAM else out:
-            check_writable(out)
+        if out := destination(out):
             format = choose_format(format, out, _SUFFIXES)
         found = dicd_cli.score(run, data, env_col, **table)
         terminal.remark(found.notes, found.warnings)

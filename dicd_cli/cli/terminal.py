@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, TextIO
 import typer
 
 from dicd_cli.errors import DicdError, InputError
-from dicd_cli.files import PathLike, write_files
+from dicd_cli.files import STANDARD_STREAM, PathLike, check_writable, write_files
 from dicd_cli.wording import printable, quoted
 
 if TYPE_CHECKING:
@@ -62,6 +62,14 @@ class Terminal:
 
     def error(self, message: str) -> None:
         _labelled("error", "red", message)
+
+
+def destination(out: str | None) -> str | None:
+    """The file that `--out` names, checked before the work starts, or None for stdout."""
+    if not out or out == STANDARD_STREAM:
+        return None
+    check_writable(out)
+    return out
 
 
 @contextmanager

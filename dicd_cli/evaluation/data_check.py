@@ -195,11 +195,9 @@ def evaluate_on_data(
     if not held_out:
         lone = len(dataset.environments) == 1
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
-    factors = (
-        factor_model(graph, placed, dataset) if placed.has_latents else "the graph has no latent"
-    )
-    if isinstance(factors, str) and placed.has_latents:
-        unavailable["measurement"] = factors
+    measurement = factor_model(graph, placed, dataset) if placed.has_latents else None
+    if isinstance(measurement, str):
+        unavailable["measurement"], measurement = measurement, None
     if placed.obstacle:
         unavailable["unexplained"] = f"the graph {placed.obstacle}"
     elif placed.has_latents and any(each.kind == "nominal" for each in dataset.schema):
@@ -217,7 +215,6 @@ def evaluate_on_data(
         *unchecked,
         *_notes(placed, run, dataset),
     ]
-    measurement = None if isinstance(factors, str) else factors
     notes += findings.describe(measurement) if measurement else ()
     found = DataEvaluation(
         summary=(),

@@ -11,7 +11,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graph.baselines import with_baselines
 from dicd_cli.graph.factors import without_correlations
-from dicd_cli.graph.graph import Edge, Graph, latent_name, named_latents
+from dicd_cli.graph.graph import Edge, Graph, joined_nodes, latent_name, named_latents
 from dicd_cli.graph.lags import earlier_values
 from dicd_cli.model.confounders import CONFOUNDED_KINDS, as_gaussian, with_confounders
 from dicd_cli.model.factors.measurement import Measurement, measure
@@ -55,7 +55,7 @@ def among_contrasts(graph: Graph, recorded: Dataset, dataset: Dataset) -> tuple[
     """The part of a graph that the adjusted `dataset` can check, with the baselines' edges."""
     if not recorded.is_dependent:
         return graph, []
-    joined = {end for edge in graph.edges for end in (edge.source, edge.target)}
+    joined = joined_nodes(graph)
     absent = set(recorded.variables).difference(dataset.variables)
     absent |= set(earlier_values(graph)) - joined
     edges = tuple(edge for edge in graph.edges if absent.isdisjoint((edge.source, edge.target)))
@@ -86,7 +86,7 @@ def factor_model(graph: Graph, placed: Placed, dataset: Dataset) -> Measurement 
     if not placed.adjacency[placed.columns :, : placed.columns].any():
         return "no latent has a column below it"
     whole = as_placed(graph, placed, dataset)
-    joined = {end for edge in whole.edges for end in (edge.source, edge.target)}
+    joined = joined_nodes(whole)
     if nominal := [x.name for x in dataset.schema if x.kind == "nominal" and x.name in joined]:
         return f"a model of latents takes no nominal variable, such as {quoted(nominal[0])}"
     return measure(whole, dataset)

@@ -353,7 +353,8 @@ def _the_rest(count: int) -> list[str]:
 
 
 def _piped(rows: Cells) -> list[str]:
-    rule = ["--:" if name in _numeric(rows) else "---" for name in rows[0]]
+    numeric = _numeric(rows)
+    rule = ["--:" if name in numeric else "---" for name in rows[0]]
     return [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
 
 

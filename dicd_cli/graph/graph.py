@@ -207,6 +207,11 @@ def edge_ends(edge: Edge) -> frozenset[str]:
     return frozenset((edge.source, edge.target))
 
 
+def joined_nodes(graph: Graph) -> set[str]:
+    """Those that have an edge."""
+    return {end for edge in graph.edges for end in (edge.source, edge.target)}
+
+
 def _merge(first: Edge, second: Edge) -> Edge:
     """One edge for two between the same nodes. It keeps what they agree on."""
     agreed = dict(first.attributes().items() & second.attributes().items())

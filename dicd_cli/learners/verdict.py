@@ -6,7 +6,7 @@ from itertools import chain
 
 from dicd_cli.choices import Evidence
 from dicd_cli.data.options import FEWEST_FREE_ROWS
-from dicd_cli.graph.graph import Edge
+from dicd_cli.graph.graph import Edge, joined_nodes
 from dicd_cli.learners.contract import Fit, Task
 from dicd_cli.learners.evidence import Judgement, assumptions
 from dicd_cli.model.specification import Test
@@ -88,7 +88,7 @@ def _reason(edge: Edge, judged: Judgement) -> str | None:
 def _misfit_notes(judged: Judgement, fit: Fit) -> Iterator[Note]:
     """A warning if the model fails on the whole, since then the edges too are in doubt."""
     edges = judged.graph.edges
-    joined = {end for edge in edges for end in (edge.source, edge.target)}
+    joined = joined_nodes(judged.graph)
     # That a column with ties is not Gaussian needs no telling, unless that costs other arrows.
     withholds = not judged.model_holds or any(_reason(e, judged) == "misfit" for e in edges)
     misfits = sorted(judged.specification.misfits, key=lambda each: -each.share)

@@ -15,7 +15,15 @@ from typing import NamedTuple
 
 from dicd_cli.errors import InputError
 from dicd_cli.graph.factors import correlation, r_name
-from dicd_cli.graph.graph import Edge, Graph, assemble, edge_ends, named_latents, renamed
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    assemble,
+    edge_ends,
+    joined_nodes,
+    named_latents,
+    renamed,
+)
 from dicd_cli.wording import LATENT_PREFIX, quoted
 
 _NAME = r"(?:[^\W\d_]|\.(?!\d))[\w.]*"
@@ -102,7 +110,7 @@ def _usually_correlated(
 
 def _r_names(graph: Graph) -> dict[str, str]:
     """Of the nodes that have an edge. Each is distinct, and a valid name is kept."""
-    joined = {end for edge in graph.edges for end in (edge.source, edge.target)}
+    joined = joined_nodes(graph)
     taken, names = {name for name in graph.nodes if name == r_name(name)}, {}
     for name in (name for name in graph.nodes if name in joined):
         own = name.removeprefix(LATENT_PREFIX)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dicd_cli.data import gaps, steps
+from dicd_cli.data import steps
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.pixels import Cell, find_image, row_by_row
 from dicd_cli.data.sampling import random_rows
@@ -35,7 +35,7 @@ def choose_pixels(columns: Sequence[str], shape: Cell, notes: list[Note]) -> lis
 
 def as_images(scanned: Scanned, started: float) -> Dataset:
     """`started` is when the reading began, by `time.perf_counter`."""
-    dataset, plan = scanned.rows, scanned.tally.plan
+    plan = scanned.tally.plan
     if empty := plan.holding("empty"):
         raise InputError(
             f"There is no value in {listed(empty)}. Fill such a pixel with any number."
@@ -45,13 +45,7 @@ def as_images(scanned: Scanned, started: float) -> Dataset:
             f"--image-shape takes {listed(worded)} for pixels, but finds no numbers there. Choose"
             " the pixels with --columns or --exclude."
         )
-    if plan.keeps_gaps:
-        tallies = scanned.tally.environments.items()
-        unused = {name: each.rows - each.usable for name, each in tallies if name is not None}
-        dataset = gaps.drop_empty_rows(dataset, unused)
-    else:
-        dataset = gaps.drop_incomplete(dataset, plan.scope)
-    dataset = steps.thin(dataset, scanned.used)
+    dataset = steps.thin(scanned.usable(scanned.rows, plan), scanned.used)
     assert plan.scope.image_shape
     dataset = dataset.with_notes(*_check_width(dataset, plan.scope.image_shape))
     return replace(

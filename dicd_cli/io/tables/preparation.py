@@ -116,6 +116,14 @@ class Scanned:
         dropped = note("dropped-rows", f"Left out {counted(int((~is_kept).sum()), 'row')}.")
         return steps.keep_rows(dataset, is_kept, kept.tolist(), 0).with_notes(dropped)
 
+    def usable(self, dataset: Dataset, plan: Plan) -> Dataset:
+        """Without the incomplete rows or, if gaps are kept, without the empty ones."""
+        if not plan.keeps_gaps:
+            return gaps.drop_incomplete(dataset, plan.scope)
+        tallies = self.tally.environments.items()
+        empty = {name: each.rows - each.usable for name, each in tallies if name is not None}
+        return gaps.drop_empty_rows(dataset, empty)
+
     def _selected(self, plan: Plan) -> Dataset:
         """The rows and the columns that are used."""
         refuse_matrix(_only(self.rows, plan.numeric), self.label)
@@ -133,12 +141,7 @@ class Scanned:
         untaken = [name for name in reasons.get(NOT_TAKEN, ()) if name not in plan.group_of]
         _require_enough(dataset.with_notes(*_not_taken(plan, untaken)), self.label, self.tally.rows)
 
-        if plan.keeps_gaps:
-            tallies = self.tally.environments.items()
-            empty = {name: each.rows - each.usable for name, each in tallies if name is not None}
-            dataset = gaps.drop_empty_rows(dataset, empty)
-        else:
-            dataset = gaps.drop_incomplete(dataset, plan.scope)
+        dataset = self.usable(dataset, plan)
         incomplete = sum(each.rows_dropped for each in dataset.environments)
         incomplete *= self.options.get("missing") is None and not plan.keeps_gaps
         dataset = dataset.with_notes(*_not_taken(plan, untaken, incomplete))

@@ -35,7 +35,7 @@ _HELD_OUT_SHARE = 0.2
 # These bound time and memory. A fit's steps would not draw more training rows in any case.
 _MOST_TRAINING_ROWS = 200_000
 _MOST_EVALUATED_ROWS = 2000
-ROWS_AT_ONCE = 1000
+_ROWS_AT_ONCE = 1000
 
 # The linear start. Its noise is clear of the VAE's floor, so that the excess has a logarithm.
 _EM_ROUNDS = 100
@@ -189,7 +189,9 @@ class Trained(NamedTuple):
 
 
 def _chunks(rows: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    return zip(torch.split(rows, ROWS_AT_ONCE, 1), torch.split(draws, ROWS_AT_ONCE, 1), strict=True)
+    return zip(
+        torch.split(rows, _ROWS_AT_ONCE, 1), torch.split(draws, _ROWS_AT_ONCE, 1), strict=True
+    )
 
 
 def learning_rates(peak: float, steps: int, last_share: float) -> Floats:

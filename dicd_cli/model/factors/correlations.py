@@ -67,7 +67,8 @@ def correlate(cells: Floats, is_cut: Mask, environment_of_row: Places) -> Correl
     influences = None
     if is_cut.any() or not seen.all():
         some = random_rows(len(cells), max(_INFLUENCE_CELLS // values.size, _FEWEST_INFLUENCES))
-        influences = _pearson_influences(within[some], seen[some], pearson)
+        some_places, some_seen = places[some], seen[some]
+        influences = _pearson_influences(within[some], some_seen, pearson)
         influences *= gains
         # The first estimate is of all rows as one. What the environments' means add to it is taken
         # out again, as far as the scores show it.
@@ -77,8 +78,8 @@ def correlate(cells: Floats, is_cut: Mask, environment_of_row: Places) -> Correl
             a, b = cut[first], cut[second]
             found, moves = _polychoric(tables, thresholds[first], thresholds[second], pooled[a, b])
             values[a, b] = values[b, a] = values[a, b] + found - pooled[a, b]
-            own = moves[np.arange(len(a)), places[some][:, first], places[some][:, second]]
-            influences[:, a, b] = influences[:, b, a] = own * seen[some][:, a] * seen[some][:, b]
+            own = moves[np.arange(len(a)), some_places[:, first], some_places[:, second]]
+            influences[:, a, b] = influences[:, b, a] = own * some_seen[:, a] * some_seen[:, b]
         influences *= is_known * ~np.eye(len(values), dtype=bool) * len(cells) / together.clip(1)
     values = np.where(is_known, values.clip(-_MOST_CORRELATION, _MOST_CORRELATION), 0)
     np.fill_diagonal(values, 1)

@@ -78,7 +78,7 @@ def _loadings(found: Measurement) -> Iterator[Note]:
         (True, "On two latents"),
         (False, "These would load on a second latent too"),
     ):
-        if seconds := [each for each in found.second_loadings() if each.in_graph == in_graph]:
+        if seconds := [each for each in found.second_loadings if each.in_graph == in_graph]:
             cases = [
                 f"{quoted(x.item)} {' and '.join(_own_loadings(found, x.item))}"
                 if in_graph

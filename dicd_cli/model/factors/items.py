@@ -192,7 +192,9 @@ def _cut_normals(counts: Floats, thresholds: Floats) -> Floats:
     shares = np.diff(ndtr(thresholds))
     counts = counts + _PRIOR_ROWS * shares
     rows, is_binary = counts.sum(axis=2, keepdims=True), (shares > 0).sum(axis=1) <= 2
-    prior = np.stack([0 * is_binary + 1e-9, np.where(is_binary, 1e9, _PRIOR_PRECISION)], axis=1)
+    prior = np.stack(
+        [np.full(len(is_binary), 1e-9), np.where(is_binary, 1e9, _PRIOR_PRECISION)], axis=1
+    )
     found = np.zeros((*counts.shape[:2], 2))  # the mean, and the log deviation
     for _ in range(_STEPS):
         deviations = np.exp(found[..., 1:])

@@ -8,7 +8,7 @@ would bias their loadings. So its items are fitted with those latents correlatin
 Anderson and Gerbing's (1988) first step. Its upper loadings and its fit are those of the whole.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -162,21 +162,21 @@ class Measurement:
             found[self.pattern.name(latent)] = float(np.abs(loadings).sum() ** 2 / total)
         return found
 
-    def second_loadings(self) -> Iterator[SecondLoading]:
+    @cached_property
+    def second_loadings(self) -> list[SecondLoading]:
         """Each item's beyond its strongest: those of the graph, and salient ones that it lacks."""
-        pattern = self.pattern
-        for place, edge in enumerate(pattern.edges):
-            if pattern.is_loading[place] and place not in self.main_edges.values():
-                yield SecondLoading(
-                    edge.target, edge.source, float(self.loadings.values[place]), True
-                )
+        pattern, main = self.pattern, set(self.main_edges.values())
+        in_graph = [
+            SecondLoading(edge.target, edge.source, float(self.loadings.values[place]), True)
+            for place, edge in enumerate(pattern.edges)
+            if pattern.is_loading[place] and place not in main
+        ]
         parents, (values, errors) = self.shared.second_loadings(pattern.factors)
-        for item in np.flatnonzero(
-            np.abs(values) > np.maximum(SALIENT, _SECOND_LOADING_Z * errors)
-        ):
-            yield SecondLoading(
-                pattern.items[item], pattern.name(parents[item]), float(values[item]), False
-            )
+        is_salient = np.abs(values) > np.maximum(SALIENT, _SECOND_LOADING_Z * errors)
+        return in_graph + [
+            SecondLoading(pattern.items[x], pattern.name(parents[x]), float(values[x]), False)
+            for x in np.flatnonzero(is_salient)
+        ]
 
     def weak_items(self) -> list[str]:
         """Those with no salient loading."""

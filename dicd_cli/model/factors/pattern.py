@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from dicd_cli.arrays import Mask, Places
-from dicd_cli.graph.graph import Edge, Graph, named_latents
+from dicd_cli.graph.graph import Edge, Graph, joined_nodes, named_latents
 
 # So many latents may correlate freely. Their pairs are parameters, whose cube is the time.
 MOST_FREE_FACTORS = 40
@@ -30,7 +30,7 @@ class Pattern:
     def of(cls, graph: Graph, *, with_isolated: bool = False) -> "Pattern":
         """The graph has no undirected edge and no cycle."""
         latents = named_latents(graph)
-        joined = {end for edge in graph.edges for end in (edge.source, edge.target)}
+        joined = joined_nodes(graph)
         items = tuple(x for x in graph.nodes if (with_isolated or x in joined) and x not in latents)
         edges = tuple(edge for edge in graph.edges if edge.directed)
         adjacency = replace(graph, nodes=items + latents, edges=edges).weights() != 0

@@ -1,20 +1,18 @@
 """A factor model's figures as the tables and the report of a run hold them."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
+from dicd_cli.model.changes import Table
 from dicd_cli.model.factors.measurement import Measurement
 
 LOADINGS_COLUMNS = ("latent", "child", "loading", "standard_error")
 
 _INTERVAL = 1.96  # standard errors to each side, for 95% coverage
-
-Table = dict[str, Sequence[object]]
 
 
 def with_loadings(graph: Graph, found: Measurement) -> Graph:
@@ -38,9 +36,7 @@ def loadings_table(found: Measurement) -> Table:
 def effects_table(found: Measurement) -> Table:
     """Each edge's standardised loading in each environment."""
     edges, count = found.pattern.edges, len(found.environments)
-    rows = np.bincount(found.items.dataset.environment_of_row)[:, None].repeat(
-        len(found.pattern.adjacency), 1
-    )
+    rows = found.items.rows[:, None].repeat(len(found.pattern.adjacency), 1)
     rows[:, : len(found.pattern.items)] = found.items.margins.rows
     return {
         "source": [edge.source for edge in edges for _ in range(count)],
@@ -112,7 +108,7 @@ def summary(found: Measurement) -> dict[str, Any]:
             for name, row in zip(pattern.latents, correlations, strict=True)
         },
         "strongest": found.strongest,
-        "second_loadings": [each._asdict() for each in found.second_loadings()],
+        "second_loadings": [each._asdict() for each in found.second_loadings],
         "weak_items": found.weak_items(),
         "differences": found.differences(),
         "means": {

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.learners.latent.hierarchy import pure_children
 from dicd_cli.learners.latent.refined.clustering import Cluster, factor_scores, simple_structure
 from dicd_cli.learners.latent.refined.rank_tests import Nodes
 from dicd_cli.model.factors.cfa import Solution
@@ -90,7 +91,7 @@ def second_parents(nodes: Nodes, clusters: Sequence[Cluster]) -> dict[int, tuple
     # Each that is taken changes the others' figures.
     while True:
         parents, (steps, errors) = fit.second_loadings(count + np.arange(len(clusters)))
-        pure = mask & (mask.sum(axis=0) == 1)
+        pure = pure_children(mask)
         can_leave = pure[pure.sum(axis=1) > 2].any(axis=0)
         clear = np.where(
             can_leave & (np.abs(steps) - 2 * errors > _LEAST_LOADING),
