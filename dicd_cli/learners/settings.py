@@ -25,6 +25,7 @@ from dicd_cli.graph.knowledge import (
     parse_targets,
     parse_tiers,
 )
+from dicd_cli.learners.devices import check_device
 from dicd_cli.wording import counted, quoted
 
 # Of the refined linear search.
@@ -62,7 +63,7 @@ class Settings:
         for name, value in vars(self).items():
             if name in _RANGES and value is not None:
                 _RANGES[name](name, value)
-        _check_device(self.device)
+        check_device(self.device)
 
     def stated_knowledge(self) -> Knowledge:
         return Knowledge()
@@ -238,21 +239,3 @@ class ImageSettings(LayerSettings):
 
     def stated_image(self) -> Cell:
         return self.image_shape
-
-
-def _check_device(device: str) -> None:
-    if device in ("auto", "cpu"):
-        return
-    match = re.fullmatch(r"cuda(?::(0|[1-9][0-9]*))?", str(device))
-    if not match:
-        raise InputError(f"--device must be auto, cpu, cuda or cuda:N, not {quoted(device)}.")
-    import torch
-
-    # The count alone includes GPUs whose driver torch cannot use.
-    present = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if int(match[1] or 0) >= present:
-        found = f"only {counted(present, 'GPU')}" if present else "no CUDA GPU"
-        raise InputError(
-            f"--device {device} is absent: torch {torch.__version__} finds {found}. Use"
-            " --device cpu or --device auto."
-        )
