@@ -1,4 +1,4 @@
-"""How the search's inner loops, the kernels, are compiled and kept on disk between runs.
+"""How the search's inner loops, the kernels, are compiled.
 
 Kernels cannot allocate, so they cannot use numpy's array routines. The few that they need are at
 the end of this file, and work on the leading part of arrays that the caller provides.
@@ -6,17 +6,16 @@ the end of this file, and work on the leading part of arrays that the caller pro
 
 import contextlib
 import gc
-import hashlib
 import math
 from collections.abc import Callable, Iterator
 from functools import cache
-from pathlib import Path
 from typing import TypeVar, cast
 
 import numba
 from numba.core import event
 
 from dicd_cli.arrays import Floats
+from dicd_cli.learners.linear.refined.cache import CheckedCache
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -31,9 +30,6 @@ _OPTIONS = {
 }
 _INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
-_DIGEST = hashlib.sha256(_SOURCES).hexdigest()[:12]
-
 # A variable with less than this share of its variance left by those before it adds nothing.
 SINGULAR = 1e-13
 
@@ -44,11 +40,8 @@ _POINTERS: dict[object, object] = {}
 
 def entry(function: Function) -> Function:
     """A kernel that Python may call. Its machine code, with that of its callees, is cached."""
-    # numba names the cache after the function, and notices edits to the function's own file only.
-    function.__qualname__ += f"_{_DIGEST}"
     compiled = numba.njit(function, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile on every run.
-        compiled.enable_caching()
+    compiled._cache = CheckedCache(function)
     return cast(Function, compiled)
 
 

@@ -11,6 +11,7 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
 from dicd_cli.learners.linear.refined import directions
+from dicd_cli.learners.linear.refined.cache import unsaved_notes
 from dicd_cli.learners.linear.refined.mixed import MixedScorer
 from dicd_cli.learners.linear.refined.parents import Scorer
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
@@ -114,7 +115,7 @@ def learn(
         )
 
     notes = [CPU_NOTE] * settings.device.startswith("cuda") + [OFFSETS_NOTE] * centred
-    notes += [POOLED_NOTE] * is_pooled
+    notes += [POOLED_NOTE] * is_pooled + unsaved_notes()
     if rows < dataset.moments.counts.sum():
         message = f"With discrete variables, the search used a sample of {rows:,} rows."
         notes.append(note("rows-sampled", message))
