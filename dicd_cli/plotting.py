@@ -1,7 +1,7 @@
 """From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from dicd_cli.drawing.image_panels import draw_image_panels
 from dicd_cli.drawing.layout import can_lay_out
 from dicd_cli.drawing.matrix import draw_matrix
 from dicd_cli.drawing.node_link import draw_node_link
-from dicd_cli.drawing.page import beyond_font, render
+from dicd_cli.drawing.page import Drawing, beyond_font, render, render_parts
 from dicd_cli.drawing.scene import (
     Scene,
     as_node_link,
@@ -30,7 +30,7 @@ from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair, saved_run
-from dicd_cli.model.images import ImageModel
+from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
@@ -40,6 +40,22 @@ FORMAT_OF_SUFFIX: dict[str, PictureFormat] = {
 
 # Past this many nodes or edges the eye cannot follow an arrow, nor read the names on one page.
 MOST_READABLE = 150
+# The page can be zoomed and searched, so it draws arrows up to the sizes that take a few seconds.
+MOST_NODES_ON_PAGE = 500
+MOST_ARROWS_ON_PAGE = 1_500
+# With more nodes that have edges, it gives up the layers for a layout that fits a screen.
+MOST_LAYERED_ON_PAGE = 50
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A picture that is yet to be drawn. `names` are those that it shows."""
+
+    draw: Callable[[], Drawing]
+    names: Sequence[str] = ()
+    notes: Sequence[Note] = ()
+    remark: str = ""
+    shows_images: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,8 +89,8 @@ def plot(
     A run that was fitted with `image_shape` is drawn as grids of the images that are decoded as
     each latent varies, unless `kind`, `truth`, DOT or another `image_shape` asks for its graph.
 
-    The format "html" is a self-contained page around the picture: a summary, a table of edges and,
-    for a run folder or the result of a fit, what differs between the environments.
+    The format "html" is a self-contained page: the findings in plain words, the graph to search and
+    zoom, its edges and, for a run folder or the result of a fit, what differs between environments.
     """
     return make_picture(graph, out, truth, kind, format, title, image_shape, encoding).data
 
@@ -107,12 +123,13 @@ def make_picture(
     else:
         loaded = list(load_pair(graph, truth, encoding))
     estimate, *true_graph = map(without_correlations, loaded)
+    run = saved_run(graph)
     scene = (
         compared_scene(estimate, true_graph[0], title)
         if true_graph
-        else signed_scene(estimate, title)
+        else signed_scene(estimate, title, _falling_children(run) if run else None)
     )
-    if run := saved_run(graph):
+    if run:
         scene = with_hidden_causes(scene, run.hidden_edges(estimate.nodes))
         scene = replace(scene, assumption=footnote(run.report))
     if marks is not None:
@@ -121,31 +138,39 @@ def make_picture(
         paths = (source for source in (graph, truth) if isinstance(source, str | os.PathLike))
         check_spares_inputs(out, *paths)
 
-    def draw(scene: Scene, format: PictureFormat) -> Picture:
+    def plan(scene: Scene) -> _Plan:
         model = saved_image_model(run) if run and truth is None and kind is None else None
         if model and model.latents and shape in (None, tuple(model.shape)):
-            return _drawn_as_images(scene, estimate, model, format)
+            return _Plan(partial(draw_traversals, model, estimate.edges), shows_images=True)
         if shape is not None:
-            return _drawn_on_pixels(scene, estimate, shape, format)
-        return _drawn(scene, kind, format)
+            return _on_pixels(scene, estimate, shape)
+        return _as_graph_or_matrix(scene, kind, on_page=format == "html")
 
     if format == "dot":
         picture = Picture(dot_picture(scene).encode())
     elif format == "html":
         # Only the page needs pandas and the templates.
         from dicd_cli.report.document import report_page
+        from dicd_cli.report.subject import Subject
 
-        # The title heads the page instead.
-        svg = draw(replace(scene, title=None), "svg")
-        caption = _caption(svg.notes)
-        page = report_page(estimate, run, scene, svg.data, caption, compared=truth is not None)
-        picture = Picture(page, svg.notes)
+        planned = plan(replace(scene, has_footnotes=False))
+        subject = Subject(estimate, scene, run, compared=truth is not None)
+        parts, caption = render_parts(planned.draw), _caption(planned.notes)
+        picture = Picture(report_page(subject, parts, caption, planned.shows_images), planned.notes)
     else:
-        picture = draw(scene, format)
+        planned = plan(scene)
+        notes = [*planned.notes, *_font_warnings(planned.names, title, format)]
+        picture = Picture(render(planned.draw, format, title, planned.remark), notes)
     if out is not None:
         write_files({Path(out): picture.data})
     told = (note("correlations", each) for each in correlation_notes(loaded, "drawn"))
     return replace(picture, notes=[*picture.notes, *told])
+
+
+def _falling_children(run: SavedRun) -> dict[str, list[str]]:
+    falling = run.section("fit").get("falling_children")
+    lists = falling.items() if isinstance(falling, dict) else ()
+    return {latent: own for latent, own in lists if isinstance(own, list)}
 
 
 def _checked_shape(
@@ -160,11 +185,16 @@ def _checked_shape(
     return parse_shape(shape)
 
 
-def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Picture:
+def _as_graph_or_matrix(scene: Scene, kind: PictureKind | None, on_page: bool) -> _Plan:
     size = f"{counted(len(scene.nodes), 'node')} and {counted(len(scene.edges), 'edge')}"
     linked = as_node_link(scene)
     feasible = can_lay_out(linked.nodes, linked.arrows)
     readable = max(len(scene.nodes), len(scene.arrows)) <= MOST_READABLE
+    joined = {end for x in linked.arrows for end in (x.edge.source, x.edge.target)}
+    compact = on_page and len(joined) > MOST_LAYERED_ON_PAGE
+    compact &= len(scene.nodes) <= MOST_NODES_ON_PAGE and len(scene.arrows) <= MOST_ARROWS_ON_PAGE
+    if compact:
+        feasible = readable = True
     if kind == "graph" and not feasible:
         raise InputError(
             f"Laying out these {size} would take too long. Use --kind matrix, or --format dot"
@@ -177,20 +207,13 @@ def _drawn(scene: Scene, kind: PictureKind | None, format: PictureFormat) -> Pic
         way_back = " --kind graph draws arrows all the same." if feasible else ""
         message = f"Drew a matrix, since {size} are too many to read as arrows.{way_back}"
         notes.append(note("drew-matrix", message, flag=("--kind", "graph") if feasible else ()))
-    draw = partial(draw_matrix if kind == "matrix" else draw_node_link, scene)
-    data = render(draw, format, scene.title)
     names = [line for name in scene.nodes for line in scene.label(name)]
-    return Picture(data, notes + _font_warnings(names, scene.title, format))
+    if kind == "matrix":
+        return _Plan(partial(draw_matrix, scene), names, notes)
+    return _Plan(partial(draw_node_link, scene, compact), names)
 
 
-def _drawn_as_images(
-    scene: Scene, graph: Graph, model: ImageModel, format: PictureFormat
-) -> Picture:
-    data = render(partial(draw_traversals, model, graph.edges), format, scene.title)
-    return Picture(data, _font_warnings((), scene.title, format))
-
-
-def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFormat) -> Picture:
+def _on_pixels(scene: Scene, graph: Graph, shape: Cell) -> _Plan:
     if not (layers := scene.layers):
         raise InputError(
             "--image-shape shows the pixels under each latent, but no node is named like"
@@ -211,9 +234,8 @@ def _drawn_on_pixels(scene: Scene, graph: Graph, shape: Cell, format: PictureFor
         message = f"The graph has only {len(grid.cells):,} of the {pixels:,} pixels."
         notes.append(warning("few-pixels", f"{message} Check --image-shape."))
     # The picture travels without the terminal's lines, and `plot` returns nothing else.
-    remark = _caption(notes)
-    data = render(partial(draw_image_panels, scene, layers, grid), format, scene.title, remark)
-    return Picture(data, notes + _font_warnings((*layers.latents, *others), scene.title, format))
+    draw = partial(draw_image_panels, scene, layers, grid)
+    return _Plan(draw, (*layers.latents, *others), notes, _caption(notes))
 
 
 def _caption(notes: Sequence[Note]) -> str:

@@ -155,7 +155,7 @@ def _route(frame: _Frame, drawn: DrawnEdge, chain: _Chain, port: float | None) -
     spline = np.array(_arc(frame, *chain) if port is None else _descent(frame, chain, port))
     if drawn.edge.source != chain[0]:
         spline = spline[::-1]
-    if not drawn.edge.directed:
+    if drawn.edge.marks[1] != "arrow":
         return Route(spline, None)
     (x, y), along = spline[-1], spline[-1] - spline[-2]
     spline[-2:] -= along / np.hypot(*along) * arrowhead_length(drawn)

@@ -1,4 +1,4 @@
-"""Where the nodes and edges of a node-link picture go, by Graphviz's layered layout.
+"""Where the nodes and edges of a node-link picture go, by Graphviz's layered or spring layout.
 
 Graphviz sees only numbered boxes of given sizes, so neither names nor fonts can upset it.
 Lengths are in points, and y runs upwards.
@@ -50,13 +50,27 @@ PLACEMENT_ROUNDS = 5
 MOST_POINTS = 8_000
 MOST_EDGES = 3_000
 
+# Of the spring layout: an edge's length at rest, and the room that is kept clear around a box.
+SPRING_LENGTH = 95.0
+SPRING_CLEARANCE = 13.0
+# Its edges go round the boxes while boxes times edges are at most this, which takes seconds.
+MOST_ROUTED_AROUND = 60_000
+
 
 @dataclass(frozen=True)
 class Route:
-    """The control points of a cubic spline, and the tip of the arrowhead that continues it."""
+    """The control points of a cubic spline, and the tips of the arrowheads that continue it."""
 
     spline: Floats
     tip: Point | None
+    back_tip: Point | None = None
+
+    def with_back_head(self, length: float) -> "Route":
+        """The head takes its room from the start of the spline."""
+        spline, (x, y) = self.spline.copy(), self.spline[0]
+        along = self.at(np.array([min(length / (self.length or 1), 0.5)]))[0] - spline[0]
+        spline[:2] += along
+        return Route(spline, self.tip, (x, y))
 
     @property
     def length(self) -> float:
@@ -91,12 +105,18 @@ def can_lay_out(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> bool:
     return len(edges) <= MOST_EDGES and points <= MOST_POINTS
 
 
-def lay_out(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
-    """`boxes` gives each node's width and height, in causal order."""
+def lay_out(
+    boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], compact: bool = False
+) -> Layout:
+    """`boxes` gives each node's width and height, in causal order.
+
+    A `compact` layout gives up that order, and takes a fraction of the area for many nodes.
+    """
     ends = {name for drawn in edges for name in (drawn.edge.source, drawn.edge.target)}
     linked = {name: box for name, box in boxes.items() if name in ends}
     isolated = {name: box for name, box in boxes.items() if name not in ends}
-    return with_rows(_best_orientation(linked, edges), isolated, ISOLATED_GAP)
+    place = _by_springs if compact else _best_orientation
+    return with_rows(place(linked, edges), isolated, ISOLATED_GAP)
 
 
 def with_rows(above: Layout, boxes: Mapping[str, Point], gap: float) -> Layout:
@@ -149,7 +169,7 @@ def _links(nodes: Sequence[str], edges: Sequence[DrawnEdge]) -> list[tuple[int, 
 
 def _best_orientation(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
     """Left to right suits broad graphs and top to bottom deep ones, so try both."""
-    run = partial(_run_graphviz, boxes, edges)
+    run = partial(_in_layers, boxes, edges)
     across, down = run(rankdir="LR"), run(rankdir="TB")
     page_across, page_down = (max(each.width / PAGE_SHAPE, each.height) for each in (across, down))
     if page_across <= ACROSS_PREFERENCE * page_down:
@@ -159,23 +179,40 @@ def _best_orientation(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) ->
     return run(rankdir="TB", ratio=LEAST_DEPTH) if flat else down
 
 
-def _run_graphviz(
+def _in_layers(
     boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], rankdir: str, **attributes: object
 ) -> Layout:
-    names = list(boxes)
-    points, arrivals = _workload(names, edges)
+    points, arrivals = _workload(list(boxes), edges)
     room = QUESTION_ROOM if any(drawn.direction == "ambiguous" for drawn in edges) else 0.0
     tag_room, spread = TAG_ROOM[rankdir] if any(drawn.lags for drawn in edges) else (0.0, 1.0)
     room = max(room, tag_room)
-    graph = pygraphviz.AGraph(
-        directed=True,
-        strict=False,
+    return _run_graphviz(
+        "dot",
+        boxes,
+        edges,
         rankdir=rankdir,
         nodesep=spread * interpolated(NODE_GAP_BY_POINTS, points) / POINTS_PER_INCH,
         ranksep=(interpolated(LAYER_GAP_BY_ARRIVALS, arrivals) + room) / POINTS_PER_INCH,
         nslimit=PLACEMENT_ROUNDS,
         **attributes,
     )
+
+
+def _by_springs(boxes: Mapping[str, Point], edges: Sequence[DrawnEdge]) -> Layout:
+    """Stress majorisation, after which the boxes are moved just far enough to lie apart."""
+    apart = {"overlap": "vpsc", "sep": f"+{SPRING_CLEARANCE}", "esep": "+3", "pack": 8}
+    routed = len(boxes) * len(edges) <= MOST_ROUTED_AROUND
+    return _run_graphviz(
+        "neato", boxes, edges, splines=str(routed).lower(), ratio=1 / PAGE_SHAPE, **apart
+    )
+
+
+def _run_graphviz(
+    program: str, boxes: Mapping[str, Point], edges: Sequence[DrawnEdge], **attributes: object
+) -> Layout:
+    names = list(boxes)
+    graph = pygraphviz.AGraph(directed=True, strict=False, **attributes)
+    graph.edge_attr["len"] = SPRING_LENGTH / POINTS_PER_INCH
     graph.node_attr.update(shape="box", fixedsize="true", label="")
     for place, (width, height) in enumerate(boxes.values()):
         graph.add_node(place, width=width / POINTS_PER_INCH, height=height / POINTS_PER_INCH)
@@ -184,10 +221,10 @@ def _run_graphviz(
         direction = "forward" if names[link[0]] == drawn.edge.source else "back"
         graph.add_edge(
             *link,
-            dir=direction if drawn.edge.directed else "none",
+            dir=direction if drawn.edge.marks[1] == "arrow" else "none",
             arrowsize=arrowhead_length(drawn) / UNIT_ARROWHEAD,
         )
-    graph.layout("dot")
+    graph.layout(program)
     _, _, width, height = map(float, graph.graph_attr["bb"].split(","))
     return Layout(
         {name: _point(graph.get_node(place).attr["pos"]) for place, name in enumerate(names)},

@@ -3,22 +3,26 @@
 A known arrow has a filled head, an unknown one a hollow head, and an ambiguous one a question mark
 as well. Latents are ellipses, layer by layer, and the columns below them are a list of boxes.
 A hidden common cause is a dashed box.
+
+The parts of a node or an arrow have ids such as `node-3-0` and `arrow-3-5-0-1`, whose first numbers
+are places in `nodes_of(scene)`. The web page's script finds them by those.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.patches import Ellipse, FancyBboxPatch, Patch, PathPatch, Polygon
 from matplotlib.path import Path
+from matplotlib.text import Text
 
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, is_unknown
 from dicd_cli.drawing import lag_marks, page
 from dicd_cli.drawing.layer_layout import lay_out_layers
 from dicd_cli.drawing.layers import Layers
-from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, lay_out
+from dicd_cli.drawing.layout import SHORTEST_HOLLOW_HEAD, Layout, Route, arrowhead_length, lay_out
 from dicd_cli.drawing.page import Drawing, Key, Point
 from dicd_cli.drawing.scene import (
     HIDDEN,
@@ -69,10 +73,14 @@ SAMPLE_ROUTE = Route(np.linspace((0, 0), (SAMPLE_LINE, 0), 4), None)
 SAMPLE_NODE = (20.0, page.SAMPLE_HEIGHT)
 
 
-def draw_node_link(scene: Scene) -> Drawing:
+def nodes_of(scene: Scene) -> dict[str, int]:
+    return {name: place for place, name in enumerate(as_node_link(scene).nodes)}
+
+
+def draw_node_link(scene: Scene, compact: bool = False) -> Drawing:
     if scene.layers:
         return _draw_layers(scene, scene.layers)
-    scene = as_node_link(scene)
+    places, scene = nodes_of(scene), as_node_link(scene)
     labels = {
         name: page.wrapped(page.shortened(name, LONGEST_NAME), NAME_COLUMNS) for name in scene.nodes
     }
@@ -81,17 +89,18 @@ def draw_node_link(scene: Scene) -> Drawing:
     for drawn in sorted(bundled(x for x in scene.edges if x.is_self_lag), key=lambda x: x.lags):
         loops[drawn.edge.source].append(drawn)
     boxes = {name: _box_around(lines, BOX_PADDING, loops[name]) for name, lines in labels.items()}
-    layout = lay_out(boxes, scene.arrows)
-    axes = _axes_with_edges(scene.arrows, layout)
+    layout = lay_out(boxes, scene.arrows, compact)
+    axes = _axes_with_edges(scene.arrows, layout, places)
     for name in scene.nodes:
         shape = _dashed_box if name in scene.hidden else _rounded_box
         outline = shape(layout.centres[name], boxes[name], radius=5.0, linewidth=0.8)
         outline = _marked(outline) if name in (scene.marked or ()) else outline
         (x, y), row = layout.centres[name], lag_marks.LOOP_ROW
-        _draw_node(axes, outline, labels[name], (x, y + len(loops[name]) * row / 2))
+        parts = _node(outline, labels[name], (x, y + len(loops[name]) * row / 2))
         bottom = y - (boxes[name][1] - BOX_PADDING[1]) / 2
         for number, drawn in enumerate(reversed(loops[name])):
-            _add(axes, lag_marks.loop_row(drawn, (x, bottom + (number + 0.4) * row)))
+            parts += lag_marks.loop_row(drawn, (x, bottom + (number + 0.4) * row))
+        _add(axes, parts, f"node-{places[name]}")
     key = {
         f"hidden common cause ({len(scene.hidden):,})": [_dashed_box((0, 0), SAMPLE_NODE)],
         HIDDEN.name: _arrow(SAMPLE_ROUTE, HIDDEN, HIDDEN_ARROW_SIZE),
@@ -140,7 +149,8 @@ def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
     arrows = bundled(scene.edges)
     layout = lay_out_layers(layers, boxes, arrows)
 
-    axes, key = _axes_with_edges(arrows, layout), {}
+    places = nodes_of(scene)
+    axes, key = _axes_with_edges(arrows, layout, places), {}
     for meaning, names, shape in (
         ("latent", layers.latents, _ellipse),
         ("measured column", layers.columns, _rounded_box),
@@ -152,9 +162,10 @@ def _draw_layers(scene: Scene, layers: Layers) -> Drawing:
             outline = _marked(outline) if name in (scene.marked or ()) else outline
             if shape is _rounded_box:
                 start = x - (box[0] - COLUMN_PADDING[0]) / 2
-                _draw_node(axes, outline, labels[name], (start, y), align="left")
+                parts = _node(outline, labels[name], (start, y), align="left")
             else:
-                _draw_node(axes, outline, labels[name], (x, y))
+                parts = _node(outline, labels[name], (x, y))
+            _add(axes, parts, f"node-{places[name]}")
         if names:
             key[f"{meaning} ({len(names):,})"] = [shape((0, 0), SAMPLE_NODE)]
     _add_headings(axes, layers, layout, boxes)
@@ -199,31 +210,36 @@ def _dashed_box(centre: Point, box: Point, radius: float = 3.0, linewidth: float
     return outline
 
 
-def _draw_node(
-    axes: Axes, outline: Patch, lines: list[str], at: Point, align: str = "center"
-) -> None:
-    axes.add_artist(outline).set_clip_on(False)
+def _node(outline: Patch, lines: list[str], at: Point, align: str = "center") -> list[Artist]:
+    parts: list[Artist] = [outline]
     # One text a line: an SVG then aligns each, whatever font its viewer has.
     for number, line in enumerate(lines):
         rise = ((len(lines) - 1) / 2 - number) * LINE_SPACING - page.BASELINE_DROP
-        axes.text(at[0], at[1] + rise * NAME_TEXT, line, size=NAME_TEXT, ha=align, va="baseline")
+        y = at[1] + rise * NAME_TEXT
+        parts.append(Text(at[0], y, line, size=NAME_TEXT, ha=align, va="baseline"))
+    return parts
 
 
-def _axes_with_edges(arrows: Sequence[DrawnEdge], layout: Layout) -> Axes:
+def _axes_with_edges(
+    arrows: Sequence[DrawnEdge], layout: Layout, places: Mapping[str, int]
+) -> Axes:
     # A graph with no nodes still gets a page, for its legend.
     width, height = max(layout.width, 1.0), max(layout.height, 1.0)
     axes = page.new_axes(width, height)
     axes.set(xlim=(0, width), ylim=(0, height))
     axes.set_axis_off()
-    for drawn, route in zip(arrows, layout.routes, strict=True):
-        _add(axes, _arrow(route, drawn.style, drawn.size, drawn.direction))
-    _add(axes, lag_marks.tags(arrows, layout.routes))
+    for number, (drawn, route) in enumerate(zip(arrows, layout.routes, strict=True)):
+        edge = drawn.edge
+        route = route.with_back_head(arrowhead_length(drawn)) if edge.bidirected else route
+        name = f"arrow-{places[edge.source]}-{places[edge.target]}-{number}"
+        _add(axes, _arrow(route, drawn.style, drawn.size, drawn.direction), name)
+    _add(axes, lag_marks.tags(arrows, layout.routes), "tag")
     return axes
 
 
-def _add(axes: Axes, parts: Sequence[Artist]) -> None:
-    for part in parts:
-        axes.add_artist(part).set_clip_on(False)
+def _add(axes: Axes, parts: Sequence[Artist], name: str) -> None:
+    for number, part in enumerate(parts):
+        axes.add_artist(part).set(clip_on=False, gid=f"{name}-{number}")
 
 
 def _arrow(
@@ -234,8 +250,9 @@ def _arrow(
     line = PathPatch(curve, fill=False, edgecolor=style.colour)
     line.set(linewidth=line_width(size), linestyle=(0.0, style.line.value))
     parts: list[Patch] = [line]
-    if route.tip is not None:
-        parts.append(_head(route.spline[-1], route.tip, style.colour, direction))
+    for base, tip in ((route.spline[-1], route.tip), (route.spline[0], route.back_tip)):
+        if tip is not None:
+            parts.append(_head(base, tip, style.colour, direction))
     if direction == "ambiguous":
         parts += _badge(route.at(np.array([0.5]))[0], style.colour)
     return parts

@@ -7,7 +7,8 @@ below, and returns the saved bytes. Lengths are in points.
 import io
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, cast
@@ -54,6 +55,7 @@ TITLE_TEXT = 13.0
 TITLE_COLUMNS = 60
 ROW_GAP = 7.0
 MARGIN_INCHES = 0.15
+SWATCH_MARGIN_INCHES = 0.03
 SAMPLE_HEIGHT = 11.0
 REMARK_COLUMNS = 90
 # A larger drawing is seen scaled down, so its title and legend grow to stay readable.
@@ -91,25 +93,64 @@ class Drawing:
     scrolls: bool = False
 
 
+@dataclass(frozen=True)
+class Parts:
+    """An SVG picture, and apart from it the rows of its legend: each label's own SVG, if any."""
+
+    svg: bytes
+    keys: Sequence[Mapping[str, bytes | None]]
+
+
 def render(
     draw: Callable[[], Drawing], format: str, title: str | None = None, remark: str = ""
 ) -> bytes:
-    """`remark` goes under the legend. The caller's matplotlib settings are set aside meanwhile."""
+    """`remark` goes under the legend."""
+    with _our_settings():
+        drawing = draw()
+        figure = cast(Figure, drawing.axes.figure)
+        return _saved(figure, _add_title_and_legend(figure, drawing, title, remark), format)
+
+
+def render_parts(draw: Callable[[], Drawing]) -> Parts:
+    """For a web page, whose legend must wrap, and keep its size while the picture is zoomed."""
+
+    def swatch(sample: Sample) -> bytes:
+        figure = Figure(dpi=POINTS_PER_INCH)
+        area = _sample_area(sample, Affine2D().scale(1 / POINTS_PER_INCH) + figure.dpi_scale_trans)
+        anchor = {"bbox_to_anchor": (0, 0), "bbox_transform": figure.transFigure}
+        box = AnchoredOffsetbox("center", child=area, pad=0, frameon=False, **anchor)
+        extent = figure.add_artist(box).get_window_extent()
+        return _saved(figure, extent, "svg", SWATCH_MARGIN_INCHES)
+
+    with _our_settings():
+        drawing = draw()
+        figure = cast(Figure, drawing.axes.figure)
+        svg = _saved(figure, figure.get_tightbbox().transformed(figure.dpi_scale_trans), "svg")
+        rows = (
+            {label: swatch(x) if x else None for label, x in key.items()} for key in drawing.keys
+        )
+        return Parts(svg, [row for row in rows if row])
+
+
+@contextmanager
+def _our_settings() -> Iterator[None]:
+    """The caller's matplotlib settings are set aside meanwhile."""
     with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
         # The picture carries one warning that lists the names, in place of one for each glyph.
         warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
-        drawing = draw()
-        figure = cast(Figure, drawing.axes.figure)
-        taken = _add_title_and_legend(figure, drawing, title, remark)
-        page = taken.transformed(figure.dpi_scale_trans.inverted()).padded(MARGIN_INCHES)
-        output = io.BytesIO()
-        figure.savefig(
-            output,
-            format=format,
-            bbox_inches=page,
-            dpi=min(PRINT_DPI, MOST_PIXELS_A_SIDE / max(page.size)),
-            metadata=_NO_DATE.get(format),
-        )
+        yield
+
+
+def _saved(figure: Figure, extent: Bbox, format: str, margin: float = MARGIN_INCHES) -> bytes:
+    page = extent.transformed(figure.dpi_scale_trans.inverted()).padded(margin)
+    output = io.BytesIO()
+    figure.savefig(
+        output,
+        format=format,
+        bbox_inches=page,
+        dpi=min(PRINT_DPI, MOST_PIXELS_A_SIDE / max(page.size)),
+        metadata=_NO_DATE.get(format),
+    )
     return output.getvalue()
 
 
@@ -207,9 +248,13 @@ def _key_row(key: Key, em: float, scale: Transform) -> Artist:
     entries: list[Artist] = []
     for label, sample in key.items():
         text = TextArea(label, textprops={"size": em, "color": INK if sample else MUTED_INK})
-        area = AuxTransformBox(scale)
-        for artist in sample:
-            area.add_artist(artist)
-        entry = HPacker(children=[area, text], sep=em / 2, align="center")
+        entry = HPacker(children=[_sample_area(sample, scale), text], sep=em / 2, align="center")
         entries.append(entry if sample else text)
     return HPacker(children=entries, sep=1.4 * em, align="center")
+
+
+def _sample_area(sample: Sample, scale: Transform) -> AuxTransformBox:
+    area = AuxTransformBox(scale)
+    for artist in sample:
+        area.add_artist(artist)
+    return area

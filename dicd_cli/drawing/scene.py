@@ -77,6 +77,7 @@ class Style:
 POSITIVE = Style("positive direct effect", "#0072b2", Line.SOLID, "s")
 NEGATIVE = Style("negative direct effect", "#d55e00", Line.DASHED, "o")
 UNSIGNED = Style("no sign given", "#4d545e", Line.SOLID, "D")
+BIDIRECTED = Style("share a hidden cause", "#7a4fa3", Line.SHORT_DASHED, "P")
 HIDDEN = Style("from a hidden cause", "#8d949e", Line.SHORT_DASHED, "v")
 
 RIGHT = Style("right", "#56b4e9", Line.SOLID, "s")
@@ -138,6 +139,7 @@ class Scene:
     assumption: str = FOOTNOTE
     notes: Sequence[str] = ()
     marked: Collection[str] | None = None
+    has_footnotes: bool = True  # The web page says the same in its own text.
 
     def label(self, name: str) -> list[str]:
         return self.labels.get(name, [name])
@@ -174,7 +176,8 @@ class Scene:
         pairs = [f"{e.source}→{e.target}" for e in marked if e.evidence == "confounding"]
         doubt = "Confounding: a hidden cause of both ends fits as well as"
         confounded = [f"{doubt} {abridged(pairs, most=MOST_PAIRS)}."] if pairs else []
-        return [*self.notes, *confounded, self.assumption] if self.directions else [*self.notes]
+        assumed = [self.assumption] * ("identified" in self.directions.values())
+        return [*self.notes, *confounded, *assumed] if self.has_footnotes else []
 
 
 def with_hidden_causes(scene: Scene, edges: Sequence[Edge]) -> Scene:
@@ -213,7 +216,7 @@ def bundled(edges: Iterable[DrawnEdge]) -> tuple[DrawnEdge, ...]:
     """Edges that differ only in lag and size become one arrow, as wide as the strongest."""
     bundles: dict[object, list[DrawnEdge]] = {}
     for x in edges:
-        look = x.edge.directed, x.style, x.direction, x.is_self_lag
+        look = x.edge.marks, x.style, x.direction, x.is_self_lag
         bundles.setdefault((x.edge.source, x.edge.target, *look), []).append(x)
 
     def arrow(own: list[DrawnEdge]) -> DrawnEdge:
@@ -230,11 +233,20 @@ def lag_text(lags: Sequence[int]) -> str:
     return f"lag{'s' * (len(lags) > 1)} {', '.join(parts)}"
 
 
-def signed_scene(graph: Graph, title: str | None = None) -> Scene:
-    """One graph, with edges styled by sign."""
+def signed_scene(
+    graph: Graph, title: str | None = None, falling: Mapping[str, Collection[str]] | None = None
+) -> Scene:
+    """One graph, with edges styled by sign.
+
+    A latent run of release 0.1.0 has no signed weights, but lists each latent's `falling` children.
+    """
     signed = has_coefficients(graph)
 
     def style(edge: Edge) -> Style:
+        if edge.bidirected:
+            return BIDIRECTED
+        if falling and not signed:
+            return NEGATIVE if edge.target in falling.get(edge.source, ()) else POSITIVE
         if not (signed and edge.weight) or repeats_strength(edge):
             return UNSIGNED
         return POSITIVE if edge.weight > 0 else NEGATIVE
@@ -242,7 +254,8 @@ def signed_scene(graph: Graph, title: str | None = None) -> Scene:
     scale, graded = _scale_of(graph.edges, "graph"), shows_directions(graph)
     edges = tuple(_drawn(folded(edge), style(edge), scale, graded) for edge in graph.edges)
     counts = Counter(drawn.style for drawn in edges)
-    legend = {f"{s.name} ({counts[s]:,})": s for s in (POSITIVE, NEGATIVE, UNSIGNED) if counts[s]}
+    styles = (POSITIVE, NEGATIVE, UNSIGNED, BIDIRECTED)
+    legend = {f"{s.name} ({counts[s]:,})": s for s in styles if counts[s]}
     graph = _folded_graph(graph)
     if latents := named_latents(graph):
         layers = arrange(graph.nodes, graph.edges, heights(graph, latents))

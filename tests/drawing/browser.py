@@ -1,9 +1,14 @@
 """Headless Chromium, driven over the pipes of its DevTools protocol."""
 
+import base64
+import io
 import itertools
 import json
 import select
 import subprocess
+import unicodedata
+
+import pypdf
 
 FLAGS = (
     "--headless",
@@ -62,7 +67,9 @@ class Browser:
     def reported(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]
 
-    def open(self, path, width=1200):
+    def open(self, path, width=1200, scheme="light"):
+        preference = {"name": "prefers-color-scheme", "value": scheme}
+        self.send("Emulation.setEmulatedMedia", features=[preference])
         screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.send("Emulation.setDeviceMetricsOverride", **screen)
         self.events.clear()
@@ -81,17 +88,41 @@ class Browser:
         found = f"document.querySelectorAll({json.dumps(selector)})"
         return self.evaluate(f"Array.from({found}, element => element.textContent)")
 
+    def shown(self, selector):
+        """The words of those that are displayed."""
+        found = f"Array.from(document.querySelectorAll({json.dumps(selector)}))"
+        texts = f"{found}.filter(x => x.checkVisibility()).map(x => x.innerText ?? x.textContent)"
+        return [" ".join(text.split()) for text in self.evaluate(texts)]
+
+    def boxes(self, selector):
+        found = f"document.querySelectorAll({json.dumps(selector)})"
+        boxes = self.evaluate(f"Array.from({found}, x => x.getBoundingClientRect().toJSON())")
+        return [box for box in boxes if box["width"] or box["height"]]
+
+    def focus(self, selector):
+        self.evaluate(f"document.querySelector({json.dumps(selector)}).focus()")
+
+    def type(self, text):
+        self.send("Input.insertText", text=text)
+
+    def printed(self):
+        """The text of each A4 page."""
+        pdf = self.send("Page.printToPDF", paperWidth=8.27, paperHeight=11.69)["data"]
+        pages = pypdf.PdfReader(io.BytesIO(base64.b64decode(pdf))).pages
+        return [" ".join(unicodedata.normalize("NFKC", x.extract_text()).split()) for x in pages]
+
     def click(self, selector):
         box = self.evaluate(
             f"{{ const element = document.querySelector({json.dumps(selector)});"
-            " element.scrollIntoView(); element.getBoundingClientRect().toJSON() }"
+            " element.scrollIntoView({block: 'center'}); element.getBoundingClientRect().toJSON() }"
         )
         middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
         for kind in ("mousePressed", "mouseReleased"):
             self.send("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **middle)
 
     def press(self, key):
-        code, text = {"Tab": (9, ""), "Enter": (13, "\r"), " ": (32, " ")}[key]
+        named = {"Tab": (9, ""), "Enter": (13, "\r"), "Escape": (27, "")}
+        code, text = named.get(key) or (ord(key) if key == " " else 0, key)
         for kind in ("keyDown", "keyUp"):
             self.send(
                 "Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code, text=text

@@ -86,22 +86,27 @@ def test_a_truth_with_a_node_of_the_same_name_keeps_it():
     truth = Graph((*"abcd", "hidden:1"), (Edge("hidden:1", "a"),), lists_all_nodes=False)
     run = confounded_run(replace(GRAPH, lists_all_nodes=False), ["abc"])
     dot = plot(run, truth=truth, format="dot").decode()
-    assert dot.count("hidden:1") == 1 and "hidden common cause (" not in dot
+    assert "hidden:1" in parse_graph(dot.encode(), "the picture").nodes
+    assert "hidden common cause (" not in dot
 
 
 def test_the_page_lists_each_cause_its_variables_and_where_it_differs():
     page = sections(RUN)
-    for text in ("hidden:1 of 'c', 'b', 'a'", "For 1, with the evidence confounding", ASSUMES):
-        assert text in page["summary"]
+    for text in (
+        "hidden:1 acts on c, b and a",
+        "a hidden cause of both ends fits as well",
+        ASSUMES,
+    ):
+        assert text in page["findings"]
     for text in ("hidden:1 3 x (+1.2) z (×2)", "hidden:1 c −3.00 0.75 hidden:1 b 2.00 0.50"):
         assert text in page["hidden-causes"]
-    assert "Confounding: a hidden common cause" in page["edges"]
+    assert "ambiguous a hidden cause of both ends" in page["edges"]
 
 
 def test_the_page_says_whether_the_search_looked():
     searched = sections(confounded_run(GRAPH, []))
-    assert "found none" in searched["summary"] and "hidden-causes" not in searched
-    assert "found none" not in sections(linear_run(GRAPH, "xy"))["summary"]
+    assert "found none" in searched["findings"] and "hidden-causes" not in searched
+    assert "found none" not in sections(linear_run(GRAPH, "xy"))["findings"]
 
 
 def test_names_stay_text():
@@ -109,7 +114,7 @@ def test_names_stay_text():
     edges = (replace(GRAPH.edges[1], source=name, target=names[0]) for name in names[-4:])
     run = confounded_run(Graph(names, tuple(edges)), [names], sites=HOSTILE)
     page = plot(run, format="html").decode()
-    assert page.count("<script") == 1 and "<img" not in page
+    assert page.count("<script") == 2 and "<img" not in page
     assert set(parse_graph(plot(run, format="dot"), "the picture").nodes) == set(names)
 
 

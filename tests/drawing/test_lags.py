@@ -118,9 +118,9 @@ def test_the_page_tells_of_lags_and_of_the_rows_dependence():
     page = plot(run, format="html")
     assert HOSTILE[1].encode() not in page
     for phrase in (
-        *("3 variables, with 6 edges between them, 5 of which have a lag", "Cause Effect Lag"),
-        *("b a 3 −0.500 0.25 identified time order", "Time order sets the direction (5)"),
-        *("steps of 1 hour", "3 steps back", "12 clusters", "“size”", "a trend", "cycles: daily"),
+        *("6 edges among 3 variables", "Cause Effect Lag", "b lowers a , 3 steps later"),
+        *("b a 3 identified the cause comes earlier in time −0.500 0.25", "its own past acts on"),
+        *("steps of 1 hour", "3 steps back", "12 clusters", "size", "a trend", "a cycle (daily)"),
     ):
         assert phrase in words(page)
     odd = replace(run, report=run.report | {"dependence": dict.fromkeys(facts, 1.5)})

@@ -1,6 +1,8 @@
 import html
+import json
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -8,9 +10,9 @@ from dicd_cli import discover, plot
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.run_folder import SCORES
-from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS, read_sheet
-from dicd_cli.report.environments import effect_panels, shift_map
-from dicd_cli.report.tables import interval_text
+from dicd_cli.io.sheet import EFFECTS, SHARED_PARENTS, SHIFTS
+from dicd_cli.report import edges
+from dicd_cli.report.prose import remark
 from tests.drawing.runs import EFFECTS_HEADER, SHIFTS_HEADER, Result, linear_run, report_of
 from tests.model.mixed import world
 
@@ -27,30 +29,119 @@ GRAPH = Graph(
 STRENGTHS_ONLY = Graph(tuple("ab"), (Edge(*"ab", 0.8, 0.8),))
 
 
+ROOT = Path(__file__).parents[2]
+
+
+def plain(markup):
+    markup = re.sub("</?(bdi|b|a)( .*?)?>", "", markup)
+    return " ".join(html.unescape(re.sub("<.*?>", " ", markup)).split())
+
+
 def sections(source, **options):
-    """The words of each section, by its id."""
+    """The words of each section by its id, and as "settings" those that are folded away."""
     page = plot(source, format="html", **options).decode()
-    found = re.findall(r'<section id="(.*?)">(.*?)</section>', page, re.DOTALL)
-    return {name: " ".join(html.unescape(re.sub("<.*?>", " ", t)).split()) for name, t in found}
+    found = dict(re.findall(r'<section id="(.*?)">(.*?)</section>', page, re.DOTALL))
+    if "data" in found:
+        found["data"], found["settings"] = found["data"].split('<details id="settings">')
+    return {name: plain(markup) for name, markup in found.items()}
 
 
-def test_the_summary_comes_first_and_tells_of_the_run():
-    said = {"notes": ["A note."], "warnings": ["A warning."], "bootstrap": {"fits": 50}}
-    page = sections(linear_run(GRAPH, "xy", converged=False, **said))
-    assert list(page) == ["summary", "graph", "edges", "shifts", "effects", "run"]
-    for text in (
-        "1,000 rows in 2 environments",
-        "linear model",
-        "50 fits",
-        "1 identified Prior knowledge sets the direction (1)",
-        "1 ambiguous",
-        "0 untested",
-        "no hidden common cause",
-        "did not converge",
-        "A warning.",
-        "A note.",
-    ):
-        assert text in page["summary"]
+def figures(source):
+    page = plot(source, format="html").decode()
+    return json.loads(re.search('id="figures">(.*?)</script>', page)[1])
+
+
+def title(source, **options):
+    return plain(re.search("<h1>(.*)</h1>", plot(source, format="html", **options).decode())[1])
+
+
+def test_the_findings_come_first_and_say_what_is_decided_and_what_is_not():
+    decided = Edge(*"cd", -3.0, 0.6, direction="identified", evidence="score", margin=30.0)
+    graph = Graph(tuple("abcde"), (*GRAPH.edges, decided))
+    asked = [{"variable": "b", "neighbours": ["c"], "arrows": 1}]
+    said = {"notes": ["A note."], "warnings": ["A warning."]}
+    page = sections(linear_run(graph, "xy", directions={"cut": 7.25, "questions": asked}, **said))
+    assert next(iter(page)) == "findings"
+    known, unknown = page["findings"].split("What they do not decide")
+    for text in ("From 1,000 rows", "2 groups", "The direction of 1 of 3 edges", "c lowers d"):
+        assert text in known
+    assert "a raises b (direction given beforehand)" in known
+    for text in ("fits about as well: b – c", "whether c comes before b", "No edge was found at e"):
+        assert text in unknown
+    assert unknown.endswith("Warnings A warning.") and "A note." in page["data"]
+    assert " ".join(page.values()).count("no hidden common cause") == 1
+    assert "The cut-off is 7.25" in page["edges"] and "A negative margin means" in page["edges"]
+
+
+def test_a_fit_that_did_not_converge_says_so():
+    assert "did not converge" in sections(linear_run(GRAPH, "xy", converged=False))["findings"]
+
+
+def test_the_title_names_the_data():
+    assert title(linear_run(GRAPH, "xy", source="trial.csv")) == "Causal graph of trial.csv"
+    assert title(GRAPH) == "Causal graph of a, b, c"
+    assert title(GRAPH, title="Mine") == "Mine"
+
+
+@pytest.mark.parametrize(
+    ("message", "text"),
+    [
+        ("Skew in 'a'. Add --transform a=log", "Skew in a."),
+        ("There are few rows: narrow the table with --columns.", "There are few rows."),
+        ("They differ. A run's effects.csv has each. So it goes.", "They differ. So it goes."),
+        ("A weight is direct. `dicd effect` gives the total.", "A weight is direct."),
+        ("--time-limit stopped the fit.", "The time limit stopped the fit."),
+        ("--cluster changed nothing.", "The setting “cluster” changed nothing."),
+        ("Left out '--x. Y', 'a.csv' and 'it's'. Add --z", "Left out --x. Y, a.csv and it's."),
+        ("The sites' 'a->b' is the run's.", "The sites' a → b is the run's."),
+        ("Of '<b>' & <i>.", "Of <b> & <i>."),
+    ],
+)
+def test_a_note_loses_its_advice_but_neither_its_fact_nor_a_name(message, text):
+    assert plain(remark(message).text) == text
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"data": "greenhouse.csv", "env_col": "house"},
+        {"data": "greenhouse.csv", "env_col": "house", "na": -999, "transform": "rank", "thin": 2},
+        {"data": "survey.csv", "env_col": "region", "model": "latent"},
+    ],
+)
+def test_flags_and_file_names_stand_only_in_the_folded_advice(options):
+    result = discover(**options | {"data": ROOT / "sample_data" / options["data"]})
+    page = sections(result)
+    folded = page.pop("settings")
+    assert all(each in folded for each in result.warnings if "--" in each)
+    assert not re.search(r"--\w|\.csv|`", " ".join(page.values()))
+    assert page["findings"].count(" doubt on these findings") == bool(result.warnings)
+
+
+def test_a_latent_run_has_its_fit_and_signs_and_says_what_a_latent_is():
+    result = discover(ROOT / "sample_data/survey.csv", "region", model="latent")
+    page, fit = sections(result), result.report["measurement"]["fit"]
+    for text in ("A latent is something that was not measured", "fits well", "calm4 (reversed)"):
+        assert text in page["findings"]
+    assert f"SRMR {fit['srmr']:.3f} 0.08 or less" in page["fit"]
+    assert re.search(r"calm4 −0\.\d+ −0\.\d+ to −0\.\d+", page["edges"])
+    assert "Reliability" in page["latents"] and "south: warm2" in page["shifts"]
+    assert not re.search("identified|untested|Margin|Direct effect", " ".join(page.values()))
+
+
+def test_a_latent_run_of_the_first_release_shows_the_signs_that_it_lists():
+    page = sections(ROOT / "tests/released/format_1_latent")
+    assert "latent:1 x3 negative" in page["edges"] and "latent:1 x2 positive" in page["edges"]
+    assert "negative direct effect (2)" in page["graph"]
+    assert "no test of how well" in page["findings"] and not {"shifts", "effects"} & set(page)
+
+
+def test_a_network_run_speaks_only_of_what_it_can_tell():
+    graph = Graph(tuple("ab"), (replace(STRENGTHS_ONLY.edges[0], direction="untested"),))
+    run = Result(graph, report_of("xy", "mlp", directions={"cut": None}), {})
+    page = sections(run)
+    assert "gives it no sign" in page["findings"] and "no test of direction" in page["findings"]
+    assert not re.search("identified|ambiguous|assumes|Margin|Direct eff", " ".join(page.values()))
 
 
 def test_a_result_and_its_folder_give_the_same_bytes(tmp_path):
@@ -60,30 +151,47 @@ def test_a_result_and_its_folder_give_the_same_bytes(tmp_path):
 
 def test_a_bare_graph_says_what_it_cannot_tell():
     page = sections(Graph(tuple("ab"), (Edge(*"ab", 1.0),)))
-    assert "does not say how sure" in page["summary"]
+    assert list(page) == ["findings", "graph", "edges"]
+    assert "does not say how sure" in page["findings"] and "a graph alone" in page["findings"]
     assert page["edges"].endswith("Cause Effect a b")
-    assert all("from a graph alone" in page[name] for name in ("summary", "shifts", "effects"))
 
 
 @pytest.mark.parametrize(
-    ("run", "reason"),
+    "run",
     [
-        (linear_run(GRAPH, "x"), "one environment"),
-        (linear_run(Graph(("a",), ()), "xy"), "has no edges"),
-        (Result(STRENGTHS_ONLY, report_of("xy", "mlp"), {}), "no single coefficient"),
-        (Result(Graph(("a",), ()), report_of("xy"), {SCORES: ""}), "has no loadings"),
-        (Result(GRAPH, {"settings": 3, "environments": [1], "notes": None}, {}), "no effects.csv"),
+        linear_run(GRAPH, "x"),
+        linear_run(Graph(("a",), ()), "xy"),
+        Result(Graph((), ()), {}, {}),
+        Result(STRENGTHS_ONLY, report_of("xy", "mlp"), {}),
+        Result(Graph(("a",), ()), report_of("xy"), {SCORES: ""}),
     ],
 )
-def test_absent_effects_have_a_reason(run, reason):
-    assert reason in sections(run)["effects"]
+def test_no_section_is_empty(run):
+    page = sections(run)
+    assert "effects" not in page and ("edges" in page) == bool(run.graph.edges)
+
+
+@pytest.mark.parametrize("odd", [3, None, "text", [1, [2], {"a": None}], {"a": [1], "fit": 2}])
+def test_an_edited_report_still_gives_a_page(odd, layered):
+    inner = {
+        "directions": ("cut", "assumes", "misfits", "interventions", "questions"),
+        "measurement": ("fit", "omega", "correlations", "means"),
+        "fit": ("falling_children", "doubts", "conventions", "image"),
+        "knowledge": ("targeted",),
+        "bootstrap": ("fits", "absent_edges"),
+    }
+    outer = ("settings", "environments", "notes", "note_records", "source", "variables", *inner)
+    nested = {key: dict.fromkeys(own, odd) for key, own in inner.items()}
+    for report in (nested, dict.fromkeys(outer, odd)):
+        for graph in (GRAPH, layered("ab", {1: "ab"})):
+            assert "The graph has" in sections(Result(graph, report, {}))["findings"]
 
 
 def test_the_truth_adds_verdicts_but_none_of_its_numbers():
     truth = Graph(tuple("abc"), (Edge(*"ba", 7.0), Edge(*"ac", 9.0)))
     page = sections(GRAPH, truth=truth)
-    assert "right (0), reversed (1), extra (1), missing (1)" in page["summary"]
-    assert "a b reversed 2.00 0.80 identified" in page["edges"]
+    assert "right (0), reversed (1), extra (1), missing (1)" in page["findings"]
+    assert "a b reversed identified the direction was given beforehand 2.00 0.80" in page["edges"]
     assert "a c missing Direct effect" in page["edges"]
 
 
@@ -93,56 +201,69 @@ def test_a_latent_run_shows_shared_parents_in_the_order_of_its_groups(layered):
     run = Result(graph, report_of("xy", "latent"), {SHARED_PARENTS: shares})
     page = sections(run)
     assert "=a c b =a c b 90 25 90 25" in page["shared-parents"]
-    assert "model's assumption" in page["summary"]
-    assert "has no loadings to compare" in page["shifts"]
-    assert "--bootstrap" in sections(replace(run, others={}))["shared-parents"]
+    assert "because the model assumes so" in page["findings"]
+    assert "shared-parents" not in sections(replace(run, others={}))
 
 
-def test_the_map_gives_the_kind_and_size_of_each_shift():
+def test_shifts_read_by_environment_and_by_variable():
     rows = (
         "'=a,NA,9,true,true,false,false,-0.7,9,,0,1,\n"
         "'=a,01,9,true,false,true,true,0,0,0.2,1,0,0\n"
         "'=a,1,9,false,false,false,false,0.1,1,0,1,1,1\n"
         "'=a,tiny,1,false,false,false,false,,,,,,\n"
+        "b,NA,9,true,false,true,false,0,2,,1,0,\n"
     )
-    found = shift_map(read_sheet((SHIFTS_HEADER + rows).encode(), "the file", SHIFTS))
-    (row,) = found.rows
-    assert (row.variable, row.shifts, found.environments) == ("=a", 2, ("NA", "01", "1", "tiny"))
-    assert [(s.shade, s.symbols) for s in row.squares] == [(2, "↓"), (3, "σβ"), (0, ""), (None, "")]
-    assert [cells[1].text for cells in found.largest.rows] == ["01", "NA"]
+    run = Result(Graph(("=a", "b"), ()), {}, {SHIFTS: SHIFTS_HEADER + rows})
+    marks, by_environment, by_variable = re.split(r"By \w+", sections(run)["shifts"])
+    assert "NA 01 1 tiny =a ↓ σβ b σ" in marks
+    assert "NA: b and =a b: 2.0 times the usual noise =a: lower by 0.70 SD" in by_environment
+    assert "No shift was found in 1. Too few rows to test: tiny." in by_environment
+    assert "=a: 01 and NA 01: held constant; follows its causes differently" in by_variable
 
 
-def test_panels_draw_intervals_to_scale_and_start_with_the_least_invariant():
-    rows = "a,b,x,9,2,1,\na,b,y,9,,,\nb,c,x,9,1,0.5,0.001\nb,c,y,9,-1,0.25,0.001\n"
-    found = effect_panels(read_sheet((EFFECTS_HEADER + rows).encode(), "the file", EFFECTS), GRAPH)
-    first, second = found.panels
-    assert (found.tested, found.differing, first.edge.source, first.p) == (1, 1, "b", "0.0010")
-    x = first.intervals[0]
-    assert (x.high - x.middle) / (x.middle - first.zero) == pytest.approx(0.98, abs=0.01)
-    assert [each.text for each in second.intervals] == ["2.0 ± 2.0", "not estimated"]
+def differing_run(flagged, coefficients, p=1e-9):
+    """Of a -> b, whose effect's mechanism shifts at the `flagged` sites."""
+    flags = {site: str(site in flagged).lower() for site in coefficients}
+    shifts = (f"b,{s},9,{x},false,false,{x},0,1,0.5,1,1,0\n" for s, x in flags.items())
+    effects = (f"a,b,{site},9,{value},0.1,{p}\n" for site, value in coefficients.items())
+    files = {SHIFTS: SHIFTS_HEADER + "".join(shifts), EFFECTS: EFFECTS_HEADER + "".join(effects)}
+    return Result(GRAPH, report_of(coefficients), files)
 
 
 @pytest.mark.parametrize(
-    ("middle", "half_width", "text"),
-    [(-0.0003, 0.196, "0.00 ± 0.20"), (-2, 0, "−2.00 ± 0"), (51234.5, 980, "51,234 ± 980")],
+    ("flagged", "coefficients", "odd", "verdict"),
+    [
+        ("yz", {"w": 2, "x": 2, "y": 2.1, "z": 5}, [3], "differs in 1 environment"),
+        ("xy", {"x": 1, "y": 2}, [0, 1], "differs in 2 environments"),
+        ("y", {"w": 2, "x": "", "y": 2}, [], "no one environment stands out"),
+        ("", {"w": 2, "x": 2, "y": 3}, [], "too little to count"),
+    ],
 )
-def test_an_interval_shows_the_digits_that_it_can_vouch_for(middle, half_width, text):
-    assert interval_text(middle, half_width) == text
+def test_an_edge_differs_only_where_the_map_marks_its_effect(flagged, coefficients, odd, verdict):
+    run = differing_run(flagged, coefficients)
+    found, page = figures(run)["edges"][0]["effects"], sections(run)
+    assert found["odd"] == odd and verdict in found["verdict"]
+    assert ("effects" in page) == bool(flagged)
+    for site in (list(coefficients)[place] for place in odd):
+        assert f"{site}: follows a differently" in page["shifts"]
+        assert site in page["effects"].partition("Differs in")[2]
 
 
-def test_many_environments_are_ranked_and_the_map_says_what_it_leaves_out():
-    page = sections(linear_run(GRAPH, [f"s{number}" for number in range(300)]))
-    assert "30 of 300 environments" in page["shifts"]
-    assert page["effects"].count("Lowest:") == 2
+def test_the_page_says_what_it_leaves_out_of_many_environments(monkeypatch):
+    monkeypatch.setattr(edges, "MOST_INTERVALS", 300)
+    run = linear_run(GRAPH, [f"s{number}" for number in range(300)])
+    assert "30 environments with the most shifts" in sections(run)["shifts"]
+    first, second = (edge["effects"] for edge in figures(run)["edges"])
+    assert len(first["estimates"]) == 300 and second is None
 
 
 def test_a_large_run_keeps_every_edge_in_a_page_of_modest_size(random_graph):
     run = linear_run(random_graph(1000, 2000), [f"s{number}" for number in range(21)])
     page = plot(run, format="html").decode()
     assert len(page) < 4_000_000
-    assert re.search('<section id="edges">.*?</section>', page, re.DOTALL)[0].count("<tr>") == 2001
-    assert "60 of 1,000 variables" in page
-    assert "of 2,000 edges" in page
+    assert re.search('<section id="edges">.*?</section>', page, re.DOTALL)[0].count("<tr") == 2001
+    assert "The map has the 100 variables" in page
+    assert page.count('"estimates"') == 2000
 
 
 @pytest.mark.parametrize(
@@ -170,8 +291,11 @@ def test_a_mixed_run_shows_kinds_gaps_and_odds_ratios_and_no_sign_at_a_nominal_e
     table.loc[(table["site"] == 2) & (table.index % 2 == 0), "n"] = "q"
     result = discover(table, "site", root="a")
     page, (logistic, nominal) = sections(result), result.graph.edges
-    assert "y binary 0 < 1 400 0.25 1 n nominal <b>, q, r" in page["variables"]
+    assert "y two values 0 < 1 400 25% 1 n unordered levels <b>, q and r" in page["data"]
     assert "Odds ratio" in page["edges"] and f"{logistic.odds_ratio:.2f}" in page["edges"]
-    assert f"a n {nominal.strength:.2f} identified" in page["edges"]
+    assert (
+        f"a n identified the direction was given beforehand {nominal.strength:.2f}" in page["edges"]
+    )
     assert "positive direct effect (1)" in page["graph"] and "no sign given (1)" in page["graph"]
-    assert "↕" in page["shifts"].partition("its mean")[0] and "no one bar" in page["effects"]
+    assert "a raises the chance that y = 1" in page["findings"]
+    assert "its levels have other shares" in page["shifts"]

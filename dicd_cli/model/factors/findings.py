@@ -12,7 +12,7 @@ from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, listed, quoted
 
 # Hu and Bentler's (1999) bounds of a close fit, and the usual ones of an acceptable fit.
-_CLOSE_CFI, _CLOSE_RMSEA = 0.95, 0.06
+CLOSE_CFI, CLOSE_RMSEA = 0.95, 0.06
 _FAIR_CFI, _FAIR_RMSEA = 0.90, 0.08
 _LEVEL = 0.01
 
@@ -28,7 +28,7 @@ def is_rejected(indices: Indices) -> bool:
 
 
 def _is_close(indices: Indices) -> bool:
-    return indices.cfi >= _CLOSE_CFI and indices.rmsea <= _CLOSE_RMSEA
+    return indices.cfi >= CLOSE_CFI and indices.rmsea <= CLOSE_RMSEA
 
 
 def fit_sentences(indices: Indices) -> str:
