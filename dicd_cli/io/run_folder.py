@@ -5,16 +5,21 @@ The list is what makes a file ours. Nothing else in the folder is ever replaced 
 A new run is written to a hidden folder inside. One rename, to `_NEXT`, makes it the folder's run.
 The old files then go, and only after them the new ones move in, so the two are never seen together.
 If the process dies in between, readers follow the files into `_NEXT`, and the next writer finishes.
+
+Writers take turns, by a lock. Readers take none, since they may have no right to write there. The
+hashes show them a folder that changed as they read it, and they read it again.
 """
 
 import hashlib
 import os
 import shutil
 import uuid
-from collections.abc import Collection, Iterable, Mapping
+import warnings
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, decode, read_bytes, write_durably, writing
@@ -23,6 +28,8 @@ from dicd_cli.io.graphs import parse_graph, render_graph
 from dicd_cli.io.graphs.json import dump_versioned, load_versioned
 from dicd_cli.io.sheet import CONFOUNDERS, read_confounders
 from dicd_cli.wording import listed, quoted
+
+Found = TypeVar("Found")
 
 REPORT = "report.json"
 GRAPH_FILES = {
@@ -44,6 +51,9 @@ _FULL_GRAPH = "graph.graphml"
 
 _NEXT = ".dicd-next"
 _DRAFT_PREFIX = ".dicd-draft-"
+_LOCK = ".dicd-lock"
+
+SECONDS_TO_WAIT = 60  # for another writer, which holds the lock only while it writes its files
 
 _TO_READ = "Name one of the graph files instead of the folder."
 _TO_WRITE = "Choose another --out, or move the folder's files away."
@@ -119,7 +129,9 @@ class SavedRun:
 
 def check_run_folder(folder: PathLike, others: Iterable[str] = ()) -> None:
     """Refuse, before the work starts, a folder that `write_run` would refuse. Touches nothing."""
-    _check_replaceable(Path(folder), [*GRAPH_FILES, *others])
+    path, wanted = Path(folder), [*GRAPH_FILES, *others]
+    check_writable(path / REPORT)
+    _undisturbed(path, lambda: _check_replaceable(path, wanted))
 
 
 def write_run(
@@ -135,14 +147,15 @@ def write_run(
     hashes = {name: _hash(data) for name, data in files.items()}
     files[REPORT] = dump_versioned({**report, "files": hashes}).encode()
 
-    _check_replaceable(folder, hashes)
+    check_writable(folder / REPORT)
     draft = folder / f"{_DRAFT_PREFIX}{uuid.uuid4().hex}"
-    with writing(folder):
+    with writing(folder), _locked(folder):
+        _check_replaceable(folder, hashes)
         _move_in(folder)
         for abandoned in folder.glob(f"{_DRAFT_PREFIX}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
         try:
-            draft.mkdir(parents=True)
+            draft.mkdir()
             for name, data in files.items():
                 write_durably(draft / name, data)
             draft.replace(folder / _NEXT)
@@ -154,20 +167,74 @@ def write_run(
 
 def open_run(folder: PathLike) -> SavedRun:
     """The report, and the files that it lists, if they are as they were written."""
-    folder = Path(folder)
-    if not os.path.lexists(_place_of(REPORT, folder)):
-        raise InputError(f"{quoted(folder)} is not a run: it has no {REPORT}. {_TO_READ}")
-    files, label = _verified_files(folder, _TO_READ), quoted(folder / REPORT)
-    return SavedRun(load_versioned(decode(files[REPORT], label), label), files, folder)
+    path = Path(folder)
+
+    def read() -> dict[str, bytes]:
+        if not os.path.lexists(_place_of(REPORT, path)):
+            raise InputError(f"{quoted(path)} is not a run: it has no {REPORT}. {_TO_READ}")
+        return _verified_files(path, _TO_READ)
+
+    files, label = _undisturbed(path, read), quoted(path / REPORT)
+    return SavedRun(load_versioned(decode(files[REPORT], label), label), files, path)
 
 
 def belongs_to_run(path: PathLike) -> bool:
     """Whether a file is a run's report, or is listed in the report beside it."""
     target = Path(os.path.realpath(path))
+    folder = target.parent
     try:
-        return target.name in {REPORT, *_listed_hashes(target.parent / REPORT)}
+        hashes = _undisturbed(folder, lambda: _listed_hashes(_place_of(REPORT, folder)))
     except InputError:
         return False
+    return target.name in {REPORT, *hashes}
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock of a process that is killed."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / _LOCK, mode=0o666)  # Colleagues may share the folder.
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that a marker file stands in for flock
+            lock.acquire(SECONDS_TO_WAIT)
+    except Timeout as error:
+        raise InputError(
+            f"Another process has held {quoted(folder / _LOCK)} for {SECONDS_TO_WAIT} s. If no dicd"
+            " is writing there, delete that file. Or choose another --out."
+        ) from error
+    except OSError:
+        pass  # A file system that refuses locks can still take a run.
+    try:
+        yield
+    finally:
+        # Only the holder may remove it. filelock sees that the file is gone, and makes another.
+        with suppress(OSError):
+            (folder / _LOCK).unlink()
+        lock.release()
+
+
+def _undisturbed(folder: Path, read: Callable[[], Found]) -> Found:
+    """A failure counts only if no writer took a step meanwhile."""
+    while True:
+        before = _state(folder)
+        try:
+            return read()
+        except InputError:
+            if _state(folder) == before:
+                raise
+
+
+def _state(folder: Path) -> list[object]:
+    """In this order, so that a writer cannot finish unseen between the two looks."""
+    state: list[object] = []
+    with suppress(OSError):
+        state += sorted((folder / _NEXT).iterdir())
+    with suppress(OSError):
+        report = (folder / REPORT).lstat()
+        state += [report.st_ino, report.st_ctime_ns]
+    return state
 
 
 def _move_in(folder: Path) -> None:
@@ -194,7 +261,6 @@ def _place_of(name: str, folder: Path) -> Path:
 
 def _check_replaceable(folder: Path, wanted: Iterable[str]) -> None:
     """A new run must harm no files but the earlier run's."""
-    check_writable(folder / REPORT)
     earlier = set()
     if os.path.lexists(_place_of(REPORT, folder)):
         earlier = set(_verified_files(folder, _TO_WRITE))
@@ -214,7 +280,8 @@ def _check_replaceable(folder: Path, wanted: Iterable[str]) -> None:
 def _verified_files(folder: Path, remedy: str) -> dict[str, bytes]:
     """The listed files and then the report, by name, if the folder agrees with its list."""
     try:
-        hashes = _listed_hashes(_place_of(REPORT, folder))
+        report = _content(place := _place_of(REPORT, folder)) or b""
+        hashes = _parse_hashes(report, quoted(place))
     except InputError as error:
         raise InputError(f"{error} {remedy}") from error
     files = {}
@@ -226,12 +293,15 @@ def _verified_files(folder: Path, remedy: str) -> dict[str, bytes]:
                 f" {'is missing' if data is None else 'has changed'}. {remedy}"
             )
         files[name] = data
-    return files | {REPORT: read_bytes(_place_of(REPORT, folder))}
+    return files | {REPORT: report}
 
 
 def _listed_hashes(report: Path) -> dict[str, str]:
-    label = quoted(report)
-    match load_versioned(decode(_content(report) or b"", label), label):
+    return _parse_hashes(_content(report) or b"", quoted(report))
+
+
+def _parse_hashes(report: bytes, label: str) -> dict[str, str]:
+    match load_versioned(decode(report, label), label):
         case {"format_version": int(), "files": dict(hashes)}:
             if outside := [
                 name for name in hashes if name in ("", "..") or Path(name).name != name

@@ -4,13 +4,18 @@ import itertools
 import json
 import os
 import shutil
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from dicd_cli import load_graph
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
-from dicd_cli.io.run_folder import belongs_to_run, check_run_folder, write_run
+from dicd_cli.io import run_folder
+from dicd_cli.io.run_folder import belongs_to_run, check_run_folder, open_run, write_run
 
 FIRST = Graph(("a", "t:1", "alone"), (Edge("a", "t:1", -0.1, 0.3),))
 SECOND = Graph(("x", "y"), (Edge("y", "x", 2.0, 0.9),))
@@ -149,15 +154,15 @@ def test_a_kill_at_any_step_leaves_one_whole_run_and_no_mixture(run, tmp_path, m
     write_run(run, SECOND, {})
     monkeypatch.undo()
     new = snapshot(run)
-    assert [load_graph(each) for each in corpses] == [FIRST] * 5 + [SECOND] * 11
+    assert [load_graph(each) for each in corpses] == [FIRST] * 5 + [SECOND] * 12
     for folder in corpses:
-        visible = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        visible = {path.name: path.read_bytes() for path in folder.glob("[!.]*")}
         assert visible.items() <= old.items() or visible.items() <= new.items()
         write_run(folder, SECOND, {})
         assert snapshot(folder) == new
 
 
-@pytest.mark.parametrize("last_step", range(16))
+@pytest.mark.parametrize("last_step", range(17))
 def test_an_interrupt_at_any_step_leaves_one_tidy_run(run, monkeypatch, last_step):
     steps = itertools.count()
 
@@ -181,3 +186,80 @@ def test_a_full_disk_leaves_the_earlier_run(run, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         write_run(run, SECOND, {})
     assert snapshot(run) == before
+
+
+def test_of_two_runs_saved_at_once_one_remains_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    together = threading.Barrier(2)
+
+    def save(folder, graph):
+        together.wait()
+        check_run_folder(folder)
+        write_run(folder, graph, {"first": graph.nodes[0]}, {graph.nodes[0]: b""})
+
+    with ThreadPoolExecutor(2) as pool:
+        for number in range(100):
+            folder = tmp_path / str(number // 2)  # new, and then with a run
+            list(pool.map(save, [folder] * 2, [FIRST, SECOND]))
+            first = (saved := open_run(folder)).report["first"]
+            assert saved.graph().nodes[0] == first
+            assert set(snapshot(folder)) == {*NAMES, "report.json", first}
+
+
+@pytest.mark.parametrize("reads_before", range(5))
+@pytest.mark.parametrize("is_done", [True, False])
+def test_a_write_in_the_midst_of_a_read_gives_one_whole_run(
+    run, monkeypatch, reads_before, is_done
+):
+    def write_during(action):
+        reads, read_bytes = itertools.count(), run_folder.read_bytes
+
+        def read(path):
+            if next(reads) == reads_before:
+                with monkeypatch.context() as patch:
+                    if not is_done:
+                        patch.setattr(run_folder, "_move_in", lambda _: None)
+                    write_run(run, SECOND, {"converged": False})
+            return read_bytes(path)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(run_folder, "read_bytes", read)
+            return action(run)
+
+    saved = write_during(open_run)
+    assert saved.graph() == (FIRST if saved.report["converged"] else SECOND)
+    write_run(run, FIRST, {})
+    write_during(check_run_folder)
+    assert load_graph(run) == SECOND
+
+
+def test_only_writers_wait_for_the_lock_and_only_while_its_holder_lives(run, monkeypatch):
+    monkeypatch.setattr(run_folder, "SECONDS_TO_WAIT", 0.1)
+    hold = "import filelock, sys\nwith filelock.FileLock(sys.argv[1]): print(flush=True); input()"
+    command, before = [sys.executable, "-c", hold, run / ".dicd-lock"], set(snapshot(run))
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(InputError, match="Another process has held"):
+            write_run(run, SECOND, {})
+        check_run_folder(run)
+        assert load_graph(run) == FIRST and (run / ".dicd-lock").exists()
+        holder.kill()
+    write_run(run, SECOND, {})
+    assert load_graph(run) == SECOND and set(snapshot(run)) == before
+
+
+def test_reading_writes_nothing_so_a_folder_may_be_read_only(run):
+    os.utime(run, ns=(0, 0))
+    assert load_graph(run) == FIRST and belongs_to_run(run / "edges.csv")
+    assert run.stat().st_mtime_ns == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_file_system_with_no_locks_takes_a_run(run, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", refuse)
+    write_run(run, SECOND, {})
+    assert load_graph(run) == SECOND and set(snapshot(run)) == {*NAMES, "report.json"}
