@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
+from functools import partial
 from importlib import metadata
 from typing import Any, Protocol, Unpack
 
@@ -41,7 +42,7 @@ from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import OpenTable, TableSource
 from dicd_cli.io.targets import read_targets
 from dicd_cli.learners import evidence, verdict
-from dicd_cli.learners.bootstrap import Bootstrap
+from dicd_cli.learners.bootstrap import CUT_SHORT, Bootstrap, check_worker
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, Progress, ProgressCallback
 from dicd_cli.learners.registry import Learner, choose_learner
 from dicd_cli.learners.robust_edges import cluster_robust
@@ -146,7 +147,9 @@ def run_pipeline(
         if total > 1:
             progress(Progress("Reading", done, total))
 
-    with on_cluster(arguments["scheduler"]), ExitStack() as while_open:
+    with on_cluster(arguments["scheduler"]) as cluster, ExitStack() as while_open:
+        if cluster and settings.bootstrap:
+            cluster.check_workers(partial(check_worker, learner, settings))
         source = while_open.enter_context(opened(data, table))
         if observer:
             observer.opened(_files_of(learner, settings))
@@ -189,6 +192,14 @@ def _latent_names(
             " lavaan model, with lines such as f =~ x1 + x2 + x3."
         )
     return {name: set(own) for name, own in below.items()}
+
+
+def _version(library: str) -> str | None:
+    """None where it is not installed, as torch is not on an Intel Mac."""
+    try:
+        return metadata.version(library)
+    except metadata.PackageNotFoundError:
+        return None
 
 
 def _files_of(learner: Learner, settings: Settings) -> list[str]:
@@ -409,6 +420,10 @@ class _Run:
                 found = _Run(learner, settings, Tasks.of_one(task), monitor).finish()
                 edges = between.edges(found.graph, self._learner.weights == "model")
                 cut = cut or found.report["directions"]["cut"]
+                for each in found.note_records:
+                    if each.code in CUT_SHORT:
+                        self.notes.append(warning(each.code, f"Between clusters, {each.message}"))
+                        self._converged = False
             self.notes += between.notes(task is not None)
             model = between.completed(model, edges)
         graph = tasks.whole(replace(judged.graph, edges=(*judged.graph.edges, *edges)))
@@ -432,7 +447,7 @@ class _Run:
             "versions": {
                 "dicd": __version__,
                 "python": platform.python_version(),
-                **{library: metadata.version(library) for library in _LIBRARIES},
+                **{library: _version(library) for library in _LIBRARIES},
             },
             "columns": dataset.columns,
             "groups": dict(dataset.groups),

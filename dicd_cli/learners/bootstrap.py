@@ -1,9 +1,10 @@
 """`--bootstrap` and `--min-support`: fits on resampled rows, and what they agree on."""
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -12,11 +13,13 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.steps import resample
-from dicd_cli.errors import DicdError
+from dicd_cli.errors import FitError, InputError
 from dicd_cli.graph.graph import Edge, Graph, edge_ends, named_latents
 from dicd_cli.learners.contract import Confounding, Monitor, Progress, ProgressCallback, Task
+from dicd_cli.learners.devices import choose_device
 from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings
+from dicd_cli.model.torch_setup import require_torch
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.parallel import run_tasks
 from dicd_cli.wording import counted, listed
@@ -24,11 +27,16 @@ from dicd_cli.wording import counted, listed
 # By convention, an edge or a column's place is called stable from this share of the fits.
 STABLE = 0.9
 
+CUT_SHORT = ("bootstrap-time-limit", "bootstrap-failed")  # the codes of the warnings
+
+# A Dask worker runs tasks in threads, and torch records one CUDA graph at a time in a process.
+_GPU = threading.Lock()
+
 
 class Stability(NamedTuple):
     graph: Graph  # with each edge's support
     details: dict[str, Any]  # for the report
-    notes: list[Note]  # with a warning if the time ran out
+    notes: list[Note]  # with a warning if some fits are lacking
     shared_parents: Floats | None = None  # (columns, columns), of a hierarchy
 
 
@@ -42,8 +50,8 @@ class Bootstrap:
     def assess(
         self, graph: Graph, known: Confounding, on_gpu: bool, progress: ProgressCallback
     ) -> Stability:
-        """`graph` is the fit on all rows."""
-        graphs = self._fit_resamples(on_gpu, progress)
+        """`graph` is the fit on all rows. It is kept, however few of the resamples get done."""
+        graphs, failure = self._fit_resamples(on_gpu, progress)
         found = Stability(graph, {"fits": len(graphs)}, [])
         if graphs and isinstance(self.settings, ColumnGraphSettings):
             found = self._edge_support(graph, known, graphs, self.settings.min_support, progress)
@@ -52,26 +60,31 @@ class Bootstrap:
             shares = shared_parents(graphs, columns)
             found.notes.extend(_sibling_notes(graph, shares, columns, len(graphs)))
             found = found._replace(shared_parents=shares)
-        if len(graphs) < (wanted := self.settings.bootstrap):
-            cut = f"--time-limit stopped --bootstrap after {len(graphs):,} of {wanted:,} fits."
-            found.notes.append(
-                warning("bootstrap-time-limit", cut if graphs else f"{cut} No edge has a support.")
-            )
+        if len(graphs) < self.settings.bootstrap:
+            found.notes.append(self._shortfall(len(graphs), failure))
         return found
 
-    def _fit_resamples(self, on_gpu: bool, progress: ProgressCallback) -> list[Graph]:
-        count = self.settings.bootstrap
-        graphs: list[Graph] = []
+    def _fit_resamples(self, on_gpu: bool, progress: ProgressCallback) -> tuple[list[Graph], str]:
+        """Those that get done, and the failure that stopped the rest, if one did."""
+        count, failure = self.settings.bootstrap, ""
+        graphs: dict[int, Graph] = {}
         progress(Progress("Resampling", 0, count))
-        jobs = [(self, number) for number in range(count)]
+        jobs = [(number,) for number in range(count)]
         # Fits that share one GPU would only queue for it, and each would take its memory.
-        with closing(run_tasks(Bootstrap._fit_one, jobs, 1 if on_gpu else count)) as results:
-            for graph in filter(None, results):
-                graphs.append(graph)
-                progress(Progress("Resampling", len(graphs), count))
-        return graphs
+        workers = 1 if on_gpu else count
+        results = run_tasks(self._fit_one, jobs, workers, in_order=False, deadline=self.deadline)
+        try:
+            with closing(results):
+                for number, graph in filter(None, results):
+                    graphs[number] = graph
+                    progress(Progress("Resampling", len(graphs), count))
+        except FitError as error:
+            failure = str(error)
+        except MemoryError:
+            failure = "A resample ran out of memory. To need less, keep fewer rows with --sample."
+        return [graphs[number] for number in sorted(graphs)], failure
 
-    def _fit_one(self, number: int) -> Graph | None:
+    def _fit_one(self, number: int) -> tuple[int, Graph] | None:
         """Seeded by its number. None if the time runs out."""
         if time.time() >= self.deadline:
             return None
@@ -79,16 +92,29 @@ class Bootstrap:
         units, repeats = independent_units(self.task.dataset), self.learner.takes_repeated_rows
         dataset = resample(self.task.dataset, rng, repeats=repeats, units=units)
         if len(dataset.variables) < 2:
-            return Graph(dataset.variables, ())
-        settings = replace(self.settings, seed=int(rng.integers(2**31)))
-        monitor = Monitor(self.deadline - time.time())
+            return number, Graph(dataset.variables, ())
         task = Task(dataset, self.task.constraints.among(dataset.variables), is_resample=True)
-        try:
-            fit = learn(task, settings, monitor)
-        except DicdError as error:
-            cause = f"--bootstrap failed on a resample of {len(dataset.cells):,} rows."
-            raise type(error)(f"{cause} {error}") from error
-        return None if monitor.timed_out else fit.graph
+        with _device_for_resample(self.learner, self.settings) as device:
+            settings = replace(self.settings, seed=int(rng.integers(2**31)), device=device)
+            monitor = Monitor(self.deadline - time.time())
+            try:
+                fit = learn(task, settings, monitor)
+            except InputError as error:
+                cause = f"--bootstrap failed on a resample of {len(dataset.cells):,} rows."
+                raise InputError(f"{cause} {error}") from error
+        return None if monitor.timed_out else (number, fit.graph)
+
+    def _shortfall(self, fits: int, failure: str) -> Note:
+        count = f"after {fits:,} of {self.settings.bootstrap:,} fits."
+        if failure:
+            code, parts = "bootstrap-failed", [f"--bootstrap stopped {count}", failure]
+        else:
+            code, parts = "bootstrap-time-limit", [f"--time-limit stopped --bootstrap {count}"]
+        if not fits:
+            parts.append("No edge has a support.")
+        if isinstance(self.settings, ColumnGraphSettings) and self.settings.min_support:
+            parts.append(f"--min-support {'went by those fits' if fits else 'was not applied'}.")
+        return warning(code, " ".join(parts))
 
     def _edge_support(
         self,
@@ -115,6 +141,30 @@ class Bootstrap:
             done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
             notes.append(note("min-support", done))
         return Stability(graph, details, notes)
+
+
+def check_worker(learner: Learner, settings: Settings) -> None:
+    """Raises an error where this process could not fit a resample."""
+    if learner.torch == "needed":
+        require_torch(str(learner), "Or leave --scheduler out.")
+    with _device_for_resample(learner, settings):
+        pass
+
+
+@contextmanager
+def _device_for_resample(learner: Learner, settings: Settings) -> Iterator[str]:
+    """Its name in this process. A GPU is the caller's alone until the block ends."""
+    # A learner that can do without torch does so in a resample.
+    if settings.device != "cpu" and learner.torch == "needed":
+        with _GPU:  # Choosing tries a kernel, which would spoil another thread's recording.
+            try:
+                device = choose_device(settings.device).name
+            except InputError as error:  # The GPU has filled up, or this worker has just joined.
+                raise FitError(str(error)) from error
+            if device != "cpu":
+                yield device
+                return
+    yield "cpu"
 
 
 class _Votes:

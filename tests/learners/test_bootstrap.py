@@ -1,5 +1,9 @@
 import json
+import multiprocessing
+import os
+import signal
 from dataclasses import replace
+from importlib import metadata
 
 import joblib
 import networkx as nx
@@ -7,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import InputError, discover, read_table, simulate
+from dicd_cli import FitError, InputError, discover, read_table, simulate
 from dicd_cli.data.steps import resample
 from dicd_cli.learners.bootstrap import Bootstrap
 
@@ -42,6 +46,74 @@ def test_other_processes_give_the_same_support():
     spread = discover(table(), "site", bootstrap=6)
     with joblib.parallel_config(backend="sequential"):
         assert discover(table(), "site", bootstrap=6).graph == spread.graph
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core gets no workers")
+def test_a_killed_worker_costs_only_the_fits_to_come():
+    def kill_a_worker(status):
+        if (status.stage, status.done) == ("Resampling", 3):
+            workers = [x for x in multiprocessing.active_children() if "Loky" in x.name]
+            os.kill(workers[0].pid, signal.SIGKILL)
+
+    result = discover(table(), "site", bootstrap=5000, progress=kill_a_worker)
+    fits = result.report["bootstrap"]["fits"]
+    assert 3 <= fits < 5000 and not result.converged and by_pair(result)["ab"].support == 1
+    assert f"stopped after {fits:,} of 5,000 fits. A worker process died" in result.warnings[0]
+
+
+def fail_from(monkeypatch, first, failure):
+    fit_one = Bootstrap._fit_one
+
+    def fit_or_fail(bootstrap, number):
+        if number >= first:
+            raise failure
+        return fit_one(bootstrap, number)
+
+    monkeypatch.setattr(Bootstrap, "_fit_one", fit_or_fail)
+
+
+@pytest.mark.parametrize(
+    ("failure", "cause"),
+    [
+        (MemoryError(), "ran out of memory"),
+        (FitError("The GPU ran out of memory."), "The GPU ran out of memory."),
+        (OSError(12, "Cannot allocate memory"), "Cannot allocate memory"),
+    ],
+)
+def test_a_failure_leaves_the_support_of_the_fits_before_it(
+    in_this_process, monkeypatch, failure, cause
+):
+    expected = discover(table(), "site", bootstrap=8, min_support=0.95).graph
+    fail_from(monkeypatch, 8, failure)
+    result = discover(table(), "site", bootstrap=50, min_support=0.95)
+    assert result.graph == expected and not result.converged
+    [warned] = result.warnings
+    assert "after 8 of 50" in warned and cause in warned and "--min-support went by" in warned
+
+
+def test_with_no_resample_done_the_graph_is_that_of_the_fit(in_this_process, monkeypatch):
+    fail_from(monkeypatch, 0, MemoryError())
+    result = discover(table(), "site", bootstrap=50, min_support=0.95)
+    assert result.graph == discover(table(), "site").graph
+    assert result.warnings[0].endswith("No edge has a support. --min-support was not applied.")
+
+
+def test_the_search_between_clusters_tells_of_its_own_failure(in_this_process, monkeypatch):
+    rng, subject = np.random.default_rng(0), np.arange(400) // 4
+    (a, b), (c, d) = rng.normal(size=(2, 100))[:, subject], rng.normal(size=(2, 400))
+    frame = pd.DataFrame({"a": a, "b": a + b, "c": c, "d": c + d, "id": subject})
+    fail_from(monkeypatch, 1, MemoryError())
+    warnings = discover(frame, cluster="id", bootstrap=3).warnings
+    assert any(each.startswith("Between clusters, --bootstrap stopped") for each in warnings)
+
+
+def test_a_library_that_is_not_installed_has_no_version(monkeypatch):
+    def version(name, installed=metadata.version):
+        return installed("no-such-package" if name == "torch" else name)
+
+    monkeypatch.setattr(metadata, "version", version)
+    versions = discover(table(), "site").report["versions"]
+    assert versions["torch"] is None and versions["numpy"] == np.__version__
 
 
 def test_min_support_drops_all_but_required_edges(in_this_process):
