@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import typer
 
+from dicd_cli.cli.signals import interruptible
 from dicd_cli.errors import DicdError, InputError
 from dicd_cli.files import STANDARD_STREAM, PathLike, check_writable, write_files
 from dicd_cli.wording import printable, quoted
@@ -77,7 +78,8 @@ def open_terminal(quiet: bool, debug: bool) -> Iterator[Terminal]:
     """Run a subcommand's body, and turn its failure into one message and an exit code."""
     terminal = Terminal(quiet)
     try:
-        yield terminal
+        with interruptible():
+            yield terminal
     except typer.Exit:
         raise
     except KeyboardInterrupt:
