@@ -3,11 +3,13 @@
 import gzip
 import io
 import os
+import re
 import sys
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import BinaryIO, TextIO, TypeVar
 
@@ -22,15 +24,32 @@ DEFAULT_ENCODING = "UTF-8"
 BYTE_ORDER_MARK = "\ufeff"
 
 _GZIP_START = b"\x1f\x8b"
-# zip and xlsx, xls, bzip2, xz, zstd and Feather.
-_OTHER_STARTS = (
-    b"PK\3\4",
-    b"\xd0\xcf\x11\xe0",
-    b"BZh91AY",
-    b"\xfd7zXZ",
-    b"(\xb5/\xfd",
-    b"ARROW1\0",
-)
+
+
+class Binary(StrEnum):
+    """The formats that are not text, as messages call them."""
+
+    PARQUET = "a Parquet file"
+    FEATHER = "a Feather file"
+    ZIP = "a zip file or a workbook"
+    WORKBOOK = "a workbook"
+    STATA = "a Stata file"
+    SPSS = "an SPSS file"
+    OLD_ARROW = "an Arrow stream or a Feather file of version 1"
+    PACKED = "packed with bzip2, xz or zstd"
+
+
+# How each starts. A CSV header may start with the same letters, but text holds no zero byte.
+_STARTS = {
+    Binary.PARQUET: rb"PAR1(.*\0|\Z)",
+    Binary.FEATHER: rb"ARROW1\0",
+    Binary.ZIP: rb"PK(\x03\x04|\x05\x06)",
+    Binary.WORKBOOK: rb"\xd0\xcf\x11\xe0",
+    Binary.STATA: rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0",
+    Binary.SPSS: rb"\$FL[23].*\0",
+    Binary.OLD_ARROW: rb"FEA1.*\0|\xff{4}",
+    Binary.PACKED: rb"BZh[1-9]1AY|\xfd7zXZ|\(\xb5/\xfd",
+}
 
 
 def is_stdin(source: object) -> bool:
@@ -58,20 +77,22 @@ def check_encoding(encoding: str | None) -> str:
     return encoding or DEFAULT_ENCODING
 
 
+def binary_format(start: bytes) -> Binary | None:
+    """By a file's first kilobyte."""
+    return next((own for own, sign in _STARTS.items() if re.match(sign, start, re.DOTALL)), None)
+
+
 def is_parquet(start: bytes) -> bool:
-    """A CSV header may start with the magic letters too, but text holds no zero byte."""
-    return start.startswith(b"PAR1") and (b"\0" in start or len(start) == 4)
+    return binary_format(start) == Binary.PARQUET
 
 
 def open_text(file: BinaryIO, label: str, encoding: str) -> TextIO:
     """With its line ends as they are, and unzipped if it is gzip. Read it within `reading`."""
-    start = file.read(8)
+    start = file.read(1 << 10)
     file.seek(0)
-    if start.startswith(_OTHER_STARTS):
-        raise InputError(
-            f"Cannot read {label}: it is an archive, a workbook or a Feather file. Unpack it, or"
-            " save it as CSV."
-        )
+    if format := binary_format(start):
+        remedy = "Unpack it, or save" if format in (Binary.ZIP, Binary.PACKED) else "Save"
+        raise InputError(f"Cannot read {label}: it is {format}. {remedy} it as CSV.")
     stream = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_START) else file
     return io.TextIOWrapper(stream, encoding, newline="")
 

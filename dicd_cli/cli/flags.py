@@ -41,7 +41,8 @@ QUIET = OUTPUT.switch("Print only warnings and errors on stderr.", "--quiet", "-
 DEBUG = OUTPUT.switch("Show the traceback of an error.", "--debug")
 
 # How a table is read. Each defaults to None, and but for `--env-col` is a key of `TableOptions`.
-_TABLE, _ROWS, _TEXT = map(Panel, ("Table", "Rows that depend on one another", "Text files"))
+_TABLE, _ROWS = Panel("Table"), Panel("Rows that depend on one another")
+_TEXT = Panel("Text files and workbooks")
 
 ENV_COL = _TABLE.option(
     "NAME",
@@ -97,6 +98,11 @@ DECIMAL = _TEXT.option(".|,", "The decimal mark. The other may group thousands."
 SKIP_ROWS = _TEXT.option("N", "The lines above the header.", shown="detected")
 SKIP_LINES = _TEXT.option("LINES", "Leave out these lines, counted from 1, as in 2,7-9.")
 ENCODING = _TEXT.option("NAME", "Of the files that you name, such as cp1252.", shown="UTF-8")
+SHEET = _TEXT.option(
+    "NAMES",
+    "A workbook's sheet, by name or by its place from 1. Several, or '*', are read as files are.",
+    shown="the only one with data",
+)
 
 
 # The type and the declaration of each, in the order of `--help`.
@@ -120,6 +126,7 @@ _TABLE_FLAGS: dict[str, tuple[object, Any]] = {
     "skip_rows": (int | None, SKIP_ROWS),
     "skip_lines": (str | None, SKIP_LINES),
     "encoding": (str | None, ENCODING),
+    "sheet": (_Texts, SHEET),
 }
 
 # As the default of a command's parameter `table`, each names the flags that it stands for.

@@ -164,7 +164,9 @@ def drop_incomplete(dataset: Dataset, scope: Scope) -> Dataset:
         )
     gappy = sorted(dataset.gaps, key=lambda name: -dataset.gaps[name])
     lost = list(compress(names, complete == 0))
-    if kept < FEWEST_ROWS or (missing == "drop" and (lost or 2 * kept < total)):
+    # A lone row, such as one of totals, is no environment to give up columns for.
+    loses_site = ((complete == 0) & (rows > 1)).any()
+    if kept < FEWEST_ROWS or (missing == "drop" and (loses_site or 2 * kept < total)):
         none = f", and none of {listed(lost)}" * bool(lost and kept)
         anyway = " --missing force goes on with just those." * (kept >= FEWEST_ROWS)
         raise InputError(
@@ -211,7 +213,8 @@ def _exclusion_advice(
     sizes = np.bincount(environment, weights)
     gaps_in_row = sum(gaps.values(), np.zeros(len(environment), np.intp))
     names: list[str] = []
-    while (is_short := 2 * np.bincount(environment, weights * (gaps_in_row > 0)) > sizes).any():
+    most = np.where(sizes > 1, sizes / 2, np.inf)  # rows to lose; a lone one may go
+    while (is_short := np.bincount(environment, weights * (gaps_in_row > 0)) > most).any():
         # Greedily, by a column's share of each row that a short environment loses.
         loss = weights * is_short[environment] / sizes[environment] / np.maximum(gaps_in_row, 1)
         names.append(max(gaps, key=lambda name: loss @ gaps[name]))

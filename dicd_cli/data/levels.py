@@ -5,6 +5,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.dataset import number_text
 from dicd_cli.data.schema import Variable
+from dicd_cli.data.selection import caseless
 
 
 def in_codes_of(own: Variable, cells: Floats, theirs: Variable) -> tuple[Floats, list[str]]:
@@ -37,7 +38,7 @@ def in_codes_of(own: Variable, cells: Floats, theirs: Variable) -> tuple[Floats,
 
 def _meaning(level: str | float) -> str | float:
     """Numbers and truth values stand for themselves, and a word's case does not matter."""
-    word = str(level).casefold()
+    word = caseless(str(level))
     try:
         return float({"false": "0", "true": "1"}.get(word, word))
     except ValueError:

@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypedDict, cast, get_args
 
 from dicd_cli.choices import (
@@ -35,7 +36,8 @@ _LEAST_SAMPLE = 1000
 
 COPIES = "*"  # as `--cluster`: the rows that agree in every variable
 
-TEXT_OPTIONS = ("delimiter", "skip_rows", "encoding")  # which only a text file has
+# These say where a file's table is, and only text files or workbooks have them.
+TEXT_OPTIONS = ("delimiter", "skip_rows", "encoding", "sheet")
 
 # These choose among rows and columns, and every row is scored on the model's columns.
 NOT_FOR_SCORES = (
@@ -74,6 +76,7 @@ class TableOptions(TypedDict, total=False):
     skip_rows: int | None
     skip_lines: Lines | None
     encoding: str | None
+    sheet: str | int | Sequence[str | int] | None
     time: EnvCol
     lags: int | str | None
     cluster: EnvCol
@@ -98,6 +101,7 @@ class TableSettings:
     decimal: Mark | None = None
     skip_rows: int | None = None
     encoding: str | None = None
+    sheet: tuple[str, ...] = ()
 
     @property
     def dependence(self) -> list[str]:
@@ -183,13 +187,15 @@ EVERYTHING = Scope()
 
 @dataclass(frozen=True)
 class Dialect:
-    """What the user says of a text file. None leaves it to the content."""
+    """What the user says of a text file or a workbook. None leaves it to the content."""
 
     delimiter: str | None = None
     decimal: Mark | None = None
     skip_rows: int | None = None
     skip_lines: tuple[range, ...] = ()
     encoding: str = DEFAULT_ENCODING
+    sheet: tuple[str, ...] = ()
+    is_sheet_optional: bool = False  # as a run's is, for another workbook
 
     @classmethod
     def of(cls, options: TableOptions) -> "Dialect":
@@ -202,20 +208,25 @@ class Dialect:
         if (skip_rows := options.get("skip_rows")) is not None:
             check_count("skip_rows", skip_rows, 0)
         lines = tuple(_ranges(options.get("skip_lines")))
-        return cls(delimiter, decimal, skip_rows, lines, check_encoding(options.get("encoding")))
+        encoding = check_encoding(options.get("encoding"))
+        return cls(delimiter, decimal, skip_rows, lines, encoding, _sheets(options))
 
     def skips(self, line: int, count: int = 1) -> bool:
         """Whether it skips any of so many lines, from this one on."""
         return any(each.start < line + count and line < each.stop for each in self.skip_lines)
 
-    def check_applies(self, texts: int) -> None:
-        """To a table with so many text files. A column of any table may hold decimal commas."""
-        usual = asdict(Dialect(decimal=self.decimal))
-        for name, value in asdict(self).items():
-            if value != usual[name] and not texts:
-                raise InputError(f"{flag(name)} is for text files, and this is none. Leave it out.")
-        if self.skip_lines and texts > 1:
+    def check_applies(self, takers: Counter[str]) -> None:
+        """To a table where so many parts take each option. Any column may hold decimal commas."""
+        for name in (*TEXT_OPTIONS, "skip_lines"):
+            if getattr(self, name) != getattr(Dialect, name) and not takers[name]:
+                what = "workbooks" if name == "sheet" else "text files"
+                raise InputError(f"{flag(name)} is for {what}, and this is none. Leave it out.")
+        if self.skip_lines and takers["skip_lines"] > 1:
             raise InputError("--skip-lines counts the lines of one file, and there are several.")
+
+
+def _sheets(options: TableOptions) -> tuple[str, ...]:
+    return tuple(filter(None, as_texts(options.get("sheet"))))
 
 
 def _ranges(lines: Lines | None) -> Iterator[range]:
@@ -261,7 +272,8 @@ def check_settings(options: TableOptions) -> TableSettings:
         )
     chosen = na, transforms, int(thin), site_scale, missing, sample and int(sample), lines, types
     dialect = options.get("delimiter"), options.get("decimal"), options.get("skip_rows")
-    return TableSettings(*chosen, time, lags, cluster, *dialect, options.get("encoding"))
+    encoding, sheets = options.get("encoding"), _sheets(options)
+    return TableSettings(*chosen, time, lags, cluster, *dialect, encoding, sheets)
 
 
 def _parse_lags(lags: object) -> int | Literal["auto"] | None:

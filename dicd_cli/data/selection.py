@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from unicodedata import normalize
 
 from dicd_cli.errors import InputError
 from dicd_cli.wording import LATENT_PREFIX, listed, quoted, suggestion
@@ -23,6 +24,20 @@ def as_texts(given: object) -> tuple[str, ...]:
     return tuple(str(each).strip() for each in values)
 
 
+def composed(text: str) -> str:
+    """With each accent joined to its letter. macOS, among others, may store the two apart."""
+    return normalize("NFC", text)
+
+
+def caseless(name: str) -> str:
+    """What names share that differ only in letter case or in Unicode normalisation."""
+    return composed(name.casefold())
+
+
+def _fits(name: str, glob: str) -> bool:
+    return fnmatchcase(composed(name), composed(glob))
+
+
 def matching(
     names: Sequence[str], patterns: Patterns, flag: str, groups: Mapping[str, set[str]]
 ) -> set[str]:
@@ -32,7 +47,7 @@ def matching(
     for pattern in _split(known, patterns):
         if named := _named(known, pattern):
             found.update(groups.get(named[0], named))
-        elif matches := [name for name in names if fnmatchcase(name, pattern)]:
+        elif matches := [name for name in names if _fits(name, pattern)]:
             found.update(filter(None, matches))
         else:
             raise _no_such_column(known, pattern, flag)
@@ -47,7 +62,7 @@ def named_outright(names: Sequence[str], patterns: Patterns) -> set[str]:
 def matched(names: Sequence[str], patterns: Patterns) -> set[str]:
     """The names that any pattern matches. A pattern may match none."""
     globs = set(_split(names, patterns))
-    matches = {name for name in names if any(fnmatchcase(name, glob) for glob in globs)}
+    matches = {name for name in names if any(_fits(name, glob) for glob in globs)}
     return matches | named_outright(names, patterns)
 
 
@@ -81,7 +96,8 @@ def _named(names: Sequence[str], wanted: str) -> list[str]:
     wanted = wanted.strip()
     if wanted and wanted in names:
         return [wanted]
-    alike = [name for name in names if name and name.casefold() == wanted.casefold()]
+    folded = caseless(wanted)
+    alike = [name for name in names if name and caseless(name) == folded]
     return alike if len(alike) == 1 else []
 
 

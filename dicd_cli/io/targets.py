@@ -5,12 +5,13 @@ from collections.abc import Mapping
 
 from dicd_cli.data.identifiers import words_of
 from dicd_cli.data.options import Dialect
-from dicd_cli.data.selection import as_texts, refuse_repeated_names
+from dicd_cli.data.selection import as_texts, composed, refuse_repeated_names
 from dicd_cli.errors import InputError
 from dicd_cli.files import is_stdin
 from dicd_cli.graph.knowledge import TargetSource
 from dicd_cli.graph.targets import TargetList, Targets
 from dicd_cli.io.tables.cells import label_rows
+from dicd_cli.io.tables.recoding import recoded
 from dicd_cli.io.tables.sources import OpenTable, open_table
 from dicd_cli.wording import listed, quoted
 
@@ -24,13 +25,16 @@ def read_targets(source: TargetSource, env_col: object) -> Targets:
     if source in ("auto", "none"):
         return "auto" if source == "auto" else "none"
     if isinstance(source, Mapping):
-        return TargetList({name: as_texts(own) for name, own in source.items()}, "`targets`")
+        return TargetList(
+            {composed(name): as_texts(own) for name, own in source.items()}, "`targets`"
+        )
     if not os.path.lexists(source) and not is_stdin(source):
         raise InputError(f"--targets takes auto, none or a file, and there is no {quoted(source)}.")
     targets: dict[str, list[str]] = {}
     with open_table(source, Dialect()) as table:
         names = _choose_columns(table, ",".join(as_texts(env_col)))
-        for batch in (batch for part in table.parts for batch in part.batches(names)):
+        parts = recoded(table, names).parts
+        for batch in (batch for part in parts for batch in part.batches(names)):
             columns = (label_rows({name: batch.columns[name]}, None, 0) for name in names)
             cells = ([labels[place] for place in places] for labels, places in columns)
             for environment, target in zip(*cells, strict=True):

@@ -10,12 +10,15 @@ import pyarrow.compute as pc
 
 from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Mark
-from dicd_cli.data.selection import numeric_codes
+from dicd_cli.data.selection import composed, numeric_codes
 from dicd_cli.errors import InputError
 from dicd_cli.wording import quoted
 
 # In lower case. `none` may well be a dose, so it is a word.
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "\\n", "?", "."]
+_MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "?", "."]
+# Hive's nulls, in a file and in a folder's name. Unlike `NA`, they are the name of no site.
+_NULLS = ("\\N", "__HIVE_DEFAULT_PARTITION__")
+_MISSING += map(str.lower, _NULLS)
 BOOLEANS = ("false", "true")
 
 _FIRST_CELLS = 32  # These show most words to be no numbers. A cast is slow where it fails.
@@ -176,13 +179,16 @@ def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
 
 
 def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:
-    lowered = pc.utf8_lower(pc.utf8_trim_whitespace(cells))
-    is_named = pc.is_in(lowered, pa.array([code.lower() for code in codes], cells.type))
+    is_named = pc.is_in(_comparable(cells), _comparable(pa.array(codes, cells.type)))
     cells, values = folded(cells), np.full(len(cells), np.nan)
     for mark in marks if (numbers := numeric_codes(codes)) else ():
         read = to_numbers(pc.if_else(are_numbers(cells, mark), cells, None), mark)
         values = values if read is None else np.where(np.isnan(values), read, values)
     return pc.or_(is_named, np.isin(values, numbers))
+
+
+def _comparable(text: pa.Array) -> pa.Array:
+    return pc.utf8_normalize(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "NFD")
 
 
 def label_rows(
@@ -200,7 +206,7 @@ def label_rows(
         pairs, places = np.unique(places * len(own) + own_places, return_inverse=True)
         parts = ((labels[pair // len(own)], own[pair % len(own)]) for pair in pairs.tolist())
         labels = [f"{first}/{_escaped(last)}" if first and last else None for first, last in parts]
-    # Cells that differ only in their padding have one label.
+    # Cells that differ only in their padding or their Unicode normalisation have one label.
     place_of = {label: place for place, label in enumerate(dict.fromkeys(labels))}
     return list(place_of), np.array([place_of[label] for label in labels], np.intp)[places]
 
@@ -220,7 +226,7 @@ def _labels(cells: pa.Array, name: str, flag: str) -> tuple[list[str | None], Pl
         ) from error
     is_absent = values.is_null(nan_is_null=True).to_pylist()
     labels = [
-        None if absent else text.strip() or None
+        None if absent or text.strip() in _NULLS else composed(text.strip()) or None
         for text, absent in zip(texts, is_absent, strict=True)
     ]
     return labels, (is_present.cumsum() - 1)[codes]

@@ -18,7 +18,7 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.identifiers import says_id
 from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS, MOST_LEVELS, Stated
 from dicd_cli.data.scales import order_of_bands
-from dicd_cli.data.selection import numeric_codes
+from dicd_cli.data.selection import composed, numeric_codes
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import (
     BOOLEANS,
@@ -149,7 +149,7 @@ def _type_of_text(column: Sequence[Cells], stated: Stated | None) -> tuple[Colum
     )
     if len(levels) in (1, 2) and not (reason or is_sparse or keeps_case):
         own = tuple(sorted(levels.to_pylist()))
-        if len(own) == 2:
+        if len(set(map(composed, own))) == 2:
             return ColumnType("two words", own, _spellings(own, text)), levels
         if len(only := spelled(text).drop_null().unique()) == 1:
             return ColumnType("one word", (only[0].as_py(),), reason="constant"), levels

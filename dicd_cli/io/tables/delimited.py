@@ -31,7 +31,7 @@ from dicd_cli.files import BYTE_ORDER_MARK
 from dicd_cli.io.tables.uneven import describe_uneven, find_damage
 from dicd_cli.wording import counted
 
-DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|\x01"  # The last is Hive's.
 
 _BLOCK_CHARACTERS = 1 << 22
 
@@ -62,6 +62,7 @@ class Layout(NamedTuple):
     mark: Mark  # of decimals
     lines_above: int  # that hold a title or comments
     last_header_line: int
+    first_row: Sequence[str]
     allows_short: bool = True  # lines, whose last cells are then empty
 
 
@@ -95,6 +96,8 @@ class Batch(NamedTuple):
     end: int  # the places taken so far
     lines: Places | None = None  # of a text file, from 1
     short_lines: Sequence[int] = ()  # those that lack their last cells
+    ending: Sequence[pa.Array] = ()  # of a file's last batch: all columns that were read
+    totals: Sequence[str] = ()  # the words of the rows of totals that were taken out
 
 
 def read_cells(text: str, label: str, is_header: HeaderTest | None = None) -> pa.Table:
@@ -121,7 +124,7 @@ def read_layout(
     start = "".join("\n" if dialect.skips(number) else line for number, line in lines)
     if "\0" in start[: start.find("\n")]:
         raise InputError(
-            f"Cannot read {label}: it is neither Parquet nor {dialect.encoding} text. If it is"
+            f"Cannot read {label}: it is in no known format, nor {dialect.encoding} text. If it is"
             " text, name its --encoding, such as utf-16-le."
         )
     parses = (
@@ -136,7 +139,8 @@ def read_layout(
     header, rows = best.records[best.above], best.records[best.above + 1 :]
     names, mark = _names(header, rows, best.width), _decimal_mark(rows, best.delimiter)
     width = max(best.width, len(names))
-    return Layout(best.delimiter, names, width, mark, best.above, skipped + header.last_line)
+    line, first_row = skipped + header.last_line, rows[0].cells if rows else ()
+    return Layout(best.delimiter, names, width, mark, best.above, line, first_row)
 
 
 def _parse(start: str, delimiter: str, at_top: bool, is_header: HeaderTest | None) -> _Parse | None:
@@ -253,7 +257,8 @@ def read_batches(
         if len(kept := _rows_with_text(columns, layout)) < len(numbers):
             columns = [column.take(kept) for column in columns]
         named = {name: columns[index] for name, index in wanted.items()}
-        yield Batch(named, places[kept], place, numbers[kept], short)
+        is_last = sum(map(len, lines)) < _BLOCK_CHARACTERS
+        yield Batch(named, places[kept], place, numbers[kept], short, columns * is_last)
 
 
 def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:

@@ -21,7 +21,7 @@ from dicd_cli.data.options import (
 )
 from dicd_cli.errors import InputError
 from dicd_cli.io.run_folder import SavedRun
-from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
+from dicd_cli.io.tables.sources import OpenTable, TableSource, open_table
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import listed, pasteable
 
@@ -63,8 +63,8 @@ def opened_like(
     }
     dialect = Dialect.of(cast(TableOptions, taken | options))
     with open_table(data, dialect, Dialect.of(own)) as table:
-        if not any(isinstance(part, TextPart) for part in table.parts):
-            taken = {k: v for k, v in taken.items() if k not in (*TEXT_OPTIONS, "skip_lines")}
+        idle = {*TEXT_OPTIONS, "skip_lines"} - table.takes.keys()
+        taken = {key: value for key, value in taken.items() if key not in idle}
         taken, notes = _suited(taken, table.header)
         words = [x for k, v in taken.items() for y in _texts(v) for x in (flag(k), y)]
         told = (

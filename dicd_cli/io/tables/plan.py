@@ -15,7 +15,8 @@ from dicd_cli.io.tables.cells import Cells, label_rows
 from dicd_cli.io.tables.column_types import ColumnType, Content, why_no_levels
 from dicd_cli.io.tables.delimited import Batch
 from dicd_cli.io.tables.keys import Keys
-from dicd_cli.io.tables.sources import OpenTable, Part
+from dicd_cli.io.tables.parts import Part
+from dicd_cli.io.tables.sources import OpenTable
 from dicd_cli.io.tables.vocabulary import Vocabulary
 from dicd_cli.wording import quoted
 

@@ -172,7 +172,9 @@ class Scanned:
         """With its kinds, the flags that change values, and all warnings."""
         vocabularies, selected = self.tally.vocabularies, dataset
         stated = {
-            name: own if own.is_flag else own._replace(order=vocabularies[name].order)
+            name: own._replace(order=own.order or vocabularies[name].order)
+            if own.kind == "ordinal" and name in vocabularies
+            else own
             for name, own in plan.stated.items()
         }
         typed = {name: own.kind for name, own in stated.items() if own.is_flag}

@@ -31,11 +31,20 @@ from dicd_cli.data.options import (
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.images import as_images, choose_pixels
 from dicd_cli.io.tables.keys import Keys
+from dicd_cli.io.tables.parts import TextPart
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.preparation import Scanned
+from dicd_cli.io.tables.recoding import (
+    describe_readings,
+    equal_as_numbers,
+    labelled_columns,
+    na_with_labels,
+    recoded,
+)
 from dicd_cli.io.tables.scan import OnProgress, scan
-from dicd_cli.io.tables.sources import OpenTable, TableSource, TextPart, open_table
+from dicd_cli.io.tables.sources import OpenTable, TableSource, open_table
 from dicd_cli.io.tables.tally import Tally
+from dicd_cli.io.tables.value_labels import Reading, choose_readings
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.parallel import on_cluster
 from dicd_cli.wording import LATENT_PREFIX, counted, listed, quoted
@@ -50,7 +59,7 @@ def read_table(
     scheduler: str | None = None,
     **options: Unpack[TableOptions],
 ) -> Dataset:
-    """Read and check a CSV or Parquet file, a list or folder of them, stdin (`-`) or a DataFrame.
+    """Read and check a table's file, a list or folder of them, stdin (`-`) or a DataFrame.
 
     `env_col` names the column that tells each row's environment, and a list or `a,b` crosses
     several. Without it each file is an environment. The other arguments are the flags of
@@ -156,7 +165,16 @@ def _scanned(
     codes = selection.codes_by_column(settings.na, header, measured, list(roles))
     barred = {name: f"it is part of the group {quoted(group)}" for name, group in group_of.items()}
     barred |= roles
-    stated = _declared(table) | types_by_column(settings.type, header, barred) | {**(known or {})}
+    flagged = types_by_column(settings.type, header, barred)
+    labelled = labelled_columns(table, measured)
+    if known is None:
+        readings = choose_readings(labelled, codes, flagged, scope)
+    else:
+        readings = {name: Reading(name in known, is_ordered=True) for name in labelled}
+    notes += describe_readings(labelled, readings, known is None and "nominal" in scope.kinds)
+    table = recoded(table, [*env_cols, *keys.cluster_cols], readings)
+    codes = na_with_labels(table, codes)
+    stated = _declared(table) | flagged | {**(known or {})}
     typed = [names for names, _ in map(split_type, settings.type) if names != "*"]
     patterns = [*selection.as_texts(columns), *chain.from_iterable(groups.values())]
     named = selection.named_outright(header, patterns)
@@ -185,7 +203,7 @@ def _choose_keys(table: OpenTable, settings: TableSettings) -> Keys:
 
 
 def _declared(table: OpenTable) -> dict[str, Stated]:
-    """The categories of Parquet files and DataFrames."""
+    """The categories of files and DataFrames, and columns of value labels."""
     return {
         name: Stated("ordinal" if is_ordered else "nominal", is_flag=False)
         for part in table.parts
@@ -204,8 +222,16 @@ def choose_env_columns(table: OpenTable, env_col: str | None, notes: list[Note])
             raise InputError(f"{error} If line {line} is no header, give --skip-rows.") from error
     shared = (key for key in table.parts[0].keys if all(key in part.keys for part in table.parts))
     keys = [key for key in shared if len({part.keys[key] for part in table.parts}) > 1]
-    each = f"folder of {listed(keys)}" if keys else f"of the {len(table.parts):,} files"
+    parts, sites = len(table.parts), len({part.site for part in table.parts})
+    are_sheets = all(part.sheet for part in table.parts) and table.takes["sheet"]
+    each = f"of the {parts:,} {'sheets' if are_sheets else 'files'}"
+    if keys:
+        each = f"folder of {listed(keys)}"
+    elif sites < parts:
+        each = f"of the {sites:,} tables, with all its shards,"
     message = f"No --env-col was given, so each {each} is an environment."
+    if not keys and sites == 1:
+        message = f"By their names, the {parts:,} files are the shards of one table."
     notes.append(note("file-environments", message))
     return keys
 
@@ -225,19 +251,37 @@ def _check_header(
         raise InputError(
             f"The prefix {quoted(LATENT_PREFIX)} marks latent variables. Rename {listed(reserved)}."
         )
+    if len(table.parts) > 1:
+        _refuse_headless(table)
     if "" in names:
         unnamed = counted(names.count(""), "column")
         yield note("unnamed-columns", f"Left out {unnamed} with no name.")
-    numbers = list(filter(_NUMBER.fullmatch, names))
-    # Such as pandas' own names, years or wavelengths.
-    is_series = all(map(str.isdigit, numbers)) and numbers == sorted(numbers, key=int)
-    if len(numbers) > len(names) / 2 and not is_series:
+    if numbers := _values_among(names, len(names)):
         yield warning(
             "no-header",
             f"The column names are numbers: {listed(names)}. If {table.label} has no header, its"
             " first row was taken for one. Add a line of names.",
             numbers,
         )
+
+
+def _values_among(names: Sequence[str], columns: int) -> list[str]:
+    """The names that are numbers, if they are those of most columns and look like a row."""
+    numbers = list(filter(_NUMBER.fullmatch, names))
+    # Such as pandas' own names, years or wavelengths.
+    is_series = all(map(str.isdigit, numbers)) and numbers == sorted(numbers, key=int)
+    return numbers if len(numbers) > columns / 2 and not is_series else []
+
+
+def _refuse_headless(table: OpenTable) -> None:
+    """Files whose first rows differ and are mostly numbers, as Hive and Spark write by default."""
+    for part in table.parts:
+        other = set(table.parts[part is table.parts[0]].names)
+        if _values_among([name for name in part.names if name not in other], len(part.names)):
+            raise InputError(
+                f"{part.label} seems to have no header: it starts with {listed(part.names[:3])}."
+                " Write each file with a line of names, or as Parquet."
+            )
 
 
 def _check_rows(table: OpenTable, tally: Tally) -> Iterator[Note]:
@@ -249,6 +293,18 @@ def _check_rows(table: OpenTable, tally: Tally) -> Iterator[Note]:
     if empty := [part.label for part in table.parts if not tally.file_rows.get(part.number)]:
         others = f" or {counted(len(empty) - 1, 'other file')}" * (len(empty) > 1)
         yield warning("empty-file", f"There are no rows in {empty[0]}{others}.")
+    if tally.totals:
+        rows, words = counted(len(tally.totals), "row"), listed(dict.fromkeys(tally.totals))
+        yield note("total-rows", f"Left out {rows} of totals or other summaries: {words}.")
+    respelled = [x for x in plan.env_cols if all(x in part.recoders for part in table.parts)]
+    if respelled and table.parts[1:] and (alike := equal_as_numbers(tally.environments)):
+        yield warning(
+            "alike-labels",
+            f"{listed(alike)} are different environments, though equal as numbers. The files store"
+            f" {listed(respelled)} in different types, so some may have lost its zeros. If so, save"
+            " it as text in all.",
+            respelled,
+        )
     if tally.short_lines:
         file, line = min(tally.first_short_line.items())
         lines = counted(tally.short_lines.total(), "line")

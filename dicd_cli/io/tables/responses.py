@@ -19,9 +19,12 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import Cells, as_floats, as_text, label_rows, spelled
 from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.parts import Part
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.reader import choose_env_columns
-from dicd_cli.io.tables.sources import OpenTable, Part
+from dicd_cli.io.tables.recoding import na_with_labels, recoded
+from dicd_cli.io.tables.sources import OpenTable
+from dicd_cli.io.tables.value_labels import Reading
 from dicd_cli.wording import listed
 
 _LONGEST_IDENTIFIER = 64  # in characters; longer texts are comments
@@ -63,6 +66,8 @@ class ResponseReader:
         codes = selection.codes_by_column(
             settings.na, table.header, [*spelling.values()], [*env_cols]
         )
+        readings = {spelling[x.name]: Reading(x.is_worded) for x in variables if x.name in spelling}
+        table, codes = recoded(table, env_cols, readings), na_with_labels(table, codes)
         decimal, several = Dialect.of(options).decimal, len(table.parts) > 1
         plan = Plan(env_cols, codes, settings, decimal, several, (), {}, {}, EVERYTHING)
         others = [x for x in table.header if x not in {*spelling.values(), *env_cols}]
@@ -103,8 +108,8 @@ class ResponseReader:
 def spellings(table: OpenTable, names: Sequence[str]) -> dict[str, str]:
     """The header's name for each of these that it has, in any letter case."""
     header = set(table.header)
-    others = {name.casefold(): name for name in table.header if name not in names}
-    found = {x: x if x in header else others.get(x.casefold(), "") for x in names}
+    others = {selection.caseless(name): name for name in table.header if name not in names}
+    found = {x: x if x in header else others.get(selection.caseless(x), "") for x in names}
     if not (found := {name: own for name, own in found.items() if own}):
         raise InputError(
             f"None of the run's columns is in {table.label}. The run has"

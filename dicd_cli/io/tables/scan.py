@@ -17,8 +17,9 @@ import pyarrow as pa
 
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.column_types import ColumnType, infer_types
+from dicd_cli.io.tables.parts import Part
 from dicd_cli.io.tables.plan import Plan, Runs, first_batches, read_start, with_first_cells
-from dicd_cli.io.tables.sources import OpenTable, Part
+from dicd_cli.io.tables.sources import OpenTable
 from dicd_cli.io.tables.tally import Tally
 from dicd_cli.io.tables.vocabulary import Vocabulary
 from dicd_cli.parallel import run_tasks

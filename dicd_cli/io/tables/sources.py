@@ -1,35 +1,41 @@
-"""Opening what the user names as a table: files, folders, stdin or a DataFrame.
+"""Opening what the user names as a table: files, folders, archives, stdin or a DataFrame.
 
-A table is one or more parts under one header, and each part gives batches of named cells. A file's
-part holds no open handle, so it can be sent to another machine.
+A table is one or more parts under one header. A file's content tells its format.
 """
 
 from __future__ import annotations
 
-import base64
 import os
 import shutil
 import sys
 import tempfile
-from abc import ABC, abstractmethod
+import zipfile
+import zlib
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO, TypeAlias
-from urllib.parse import unquote
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as parquet
-
-from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
+from dicd_cli.data.selection import caseless
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, describe, is_parquet, is_stdin, open_text, reading
-from dicd_cli.io.tables.delimited import Batch, Layout, read_batches, read_layout, unguard_formula
-from dicd_cli.notes import Note, note
+from dicd_cli.files import Binary, PathLike, binary_format, describe, is_stdin, reading
+from dicd_cli.io.tables import folders
+from dicd_cli.io.tables.lakehouses import check_data_files
+from dicd_cli.io.tables.loaded import Allowance, check_bytes, open_spss, open_stata
+from dicd_cli.io.tables.parts import (
+    Part,
+    TextPart,
+    decoding,
+    open_delimited,
+    open_feather,
+    open_frame,
+    open_parquet,
+)
+from dicd_cli.io.tables.workbooks import open_workbook
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed, printable, quoted
 
 if TYPE_CHECKING:
@@ -37,113 +43,10 @@ if TYPE_CHECKING:
 
 TableSource: TypeAlias = "PathLike | Sequence[PathLike] | pd.DataFrame"
 
-_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", ".parquet", ".parq", ".pq")
+_MOST_UNZIPPED_BYTES = 20 * 10**9
 
-# A read-me may have these too, so they count only in a folder that has none of the above.
-_DOUBTFUL_SUFFIXES = (".txt", "")
-
-# Hidden files, and Excel's locks.
-_IGNORED_STARTS = (".", "~$")
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
-
-# A batch stays near the processor's cache, and still has rows enough to pay for each call.
-_BATCH_CELLS = 1 << 20
-_BATCH_ROWS = (1 << 11, 1 << 16)
-
-# Row groups are read in pieces of about this many cells, which can go to different cores.
-_PIECE_CELLS = 1 << 25
-_BUFFER_BYTES = 1 << 16
-
-# How pandas names a stored index that has no name of its own.
-_UNNAMED_INDEX_PREFIX = "__index_level_"
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Part(ABC):
-    label: str  # what messages call it
-    names: Sequence[str]  # trimmed; empty for a column that has none
-    number: int = 0  # its place among the table's files
-    site: str | None = None  # its environment, where each file is one
-    keys: Mapping[str, str | None] = field(default_factory=dict)  # of its Hive folders
-    index: Sequence[str] = ()  # the names of a stored pandas index
-    categories: Mapping[str, bool] = field(default_factory=dict)  # whether each is ordered
-    mark: Mark = "."  # the decimal mark of its first rows
-    rows: int | None = None  # where it is known before reading
-    is_local: bool = False  # whether only this process can read it
-
-    def batches(self, wanted: Sequence[str]) -> Iterator[Batch]:
-        """With those of the wanted columns that this part has."""
-        chosen = set(wanted)
-        places = {name: place for place, name in enumerate(self.names) if name in chosen}
-        keys = {key: self.keys[key] for key in wanted if key in self.keys and key not in places}
-        for batch in self._read(places):
-            for key, value in keys.items():
-                batch.columns[key] = pa.repeat(pa.scalar(value, pa.string()), len(batch.places))
-            yield batch
-
-    def pieces(self) -> list[Part]:
-        """Consecutive runs of its rows that can be read apart."""
-        return [self]
-
-    @abstractmethod
-    def _read(self, places: Mapping[str, int]) -> Iterator[Batch]: ...
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class TextPart(Part):
-    path: Path
-    dialect: Dialect
-    layout: Layout
-
-    def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
-        with _text(self.path, self.label, self.dialect) as text:
-            yield from read_batches(text, self.label, self.layout, self.dialect, places)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _ParquetPart(Part):
-    path: Path
-    stored_names: Sequence[str]
-    text_names: Sequence[str]  # as stored; these are read as dictionaries, which is quicker
-    group_rows: Mapping[int, int]  # by the row groups' numbers
-    first_place: int = 0
-
-    def pieces(self) -> list[Part]:
-        pieces: list[Part] = []
-        groups: dict[int, int] = {}
-        place = 0
-        for group, rows in self.group_rows.items():
-            groups[group] = rows
-            size = sum(groups.values())
-            if size * len(self.names) >= _PIECE_CELLS or group == len(self.group_rows) - 1:
-                pieces.append(replace(self, group_rows=groups, first_place=place, rows=size))
-                groups, place = {}, place + size
-        return pieces
-
-    def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
-        stored = {name: self.stored_names[place] for name, place in places.items()}
-        start, size = self.first_place, _batch_rows(len(places))
-        with _parquet(self.path, self.label, self.text_names) as file:
-            groups = list(self.group_rows)
-            for batch in file.iter_batches(size, groups, list(stored.values()), use_threads=False):
-                end = start + batch.num_rows
-                columns = {name: batch[own] for name, own in stored.items()}
-                yield Batch(columns, np.arange(start, end), end)
-                start = end
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _FramePart(Part):
-    frame: pd.DataFrame
-
-    def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
-        size = _batch_rows(len(places))
-        for start in range(0, len(self.frame), size):
-            rows = [column for _, column in self.frame.iloc[start : start + size].items()]
-            end = start + len(rows[0])
-            columns = {name: _from_pandas(rows[place]) for name, place in places.items()}
-            yield Batch(columns, np.arange(start, end), end)
+# A zip file with one of these is a workbook.
+_WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +55,11 @@ class OpenTable:
     header: list[str]  # the names of all parts, and then the Hive keys
     label: str
     notes: list[Note]
+
+    @property
+    def takes(self) -> Counter[str]:
+        """The options of a `Dialect` that bear on it, and on how many parts."""
+        return Counter(name for part in self.parts for name in part.takes)
 
 
 @contextmanager
@@ -162,51 +70,185 @@ def open_table(
 
     If the user `stated` only part of the dialect, the rest need not apply.
     """
-    notes: list[Note] = []
+    stated = stated or dialect
     with ExitStack() as cleanup:
+        opener = _Opener(replace(dialect, is_sheet_optional=not stated.sheet), cleanup)
         paths: Sequence[Any] = source if isinstance(source, list | tuple) else [source]
         if paths and all(isinstance(path, str | os.PathLike) for path in paths):
-            parts = _open_files(paths, dialect, notes, cleanup)
+            parts = opener.open_all(paths)
             label = describe(paths[0]) if len(paths) == 1 else f"the {len(parts):,} files"
         else:
-            parts, label = [_open_frame(source)], "the DataFrame"
-        (stated or dialect).check_applies(texts=sum(isinstance(part, TextPart) for part in parts))
+            parts = [open_frame(source, label := "the DataFrame")]
         if titled := [p.label for p in parts if isinstance(p, TextPart) and p.layout.lines_above]:
             where = titled[0] if len(titled) == 1 else counted(len(titled), "file")
             skipped = f"Skipped the title or comments above the header of {where}."
-            notes.append(note("skipped-title", skipped))
-        yield OpenTable(*_under_one_header(parts), label, notes)
+            opener.notes.append(note("skipped-title", skipped))
+        table = OpenTable(*_under_one_header(parts), label, opener.notes)
+        stated.check_applies(table.takes)
+        yield table
 
 
-def _open_files(
-    sources: Sequence[PathLike], dialect: Dialect, notes: list[Note], cleanup: ExitStack
-) -> list[Part]:
-    # Stdin comes first: the command that feeds it may still be writing the other files.
-    copies = {
-        Path(s): _copy(s, cleanup) for s in sorted(sources, key=is_stdin)[::-1] if _is_pipe(s)
-    }
-    files: list[Path] = []
-    for path in map(Path, sources):
-        # Unlike `Path.is_dir`, this leaves a path that the system refuses to `_open_file`.
-        is_folder = path not in copies and os.path.isdir(path)  # noqa: PTH112
-        tables, others = list_tables(path) if is_folder else ([path], [])
-        files += tables
+class _File(NamedTuple):
+    path: Path  # where it can be read
+    shown: Path  # as the user knows it; within an archive, that is a folder
+    label: str
+    is_local: bool = False  # whether it is a temporary copy
+    is_unzipped: bool = False
+
+    def member(self, path: Path) -> _File:
+        """Of this folder."""
+        shown = self.shown / path.relative_to(self.path)
+        return self._replace(path=path, shown=shown, label=quoted(shown))
+
+
+_Opened = list[tuple[Path, Part]]  # each with the path that names its site and its keys
+
+
+class _Opener:
+    """Opens the files of one table. Their temporary copies last until `cleanup` ends."""
+
+    def __init__(self, dialect: Dialect, cleanup: ExitStack) -> None:
+        self._dialect, self._cleanup, self._allowance = dialect, cleanup, Allowance()
+        self._parquet: list[Path] = []
+        self.notes: list[Note] = []
+
+    def open_all(self, sources: Sequence[PathLike]) -> list[Part]:
+        # Stdin comes first: the command that feeds it may still be writing the other files.
+        pipes = filter(_is_pipe, sorted(sources, key=is_stdin)[::-1])
+        copies = {Path(pipe): self._copy(pipe) for pipe in pipes}
+        opened: _Opened = []
+        for source, path in zip(sources, map(Path, sources), strict=True):
+            file = _File(copies.get(path, path), path, describe(source), path in copies)
+            # Unlike `Path.is_dir`, this leaves a path that the system refuses to `_open_file`.
+            is_folder = os.path.isdir(file.path)  # noqa: PTH112
+            opened += self._open_folder(file) if is_folder else self._open_file(file)
+        paths = [path for path, _ in opened]
+        counts = Counter(map(os.path.realpath, paths))
+        if twice := [path for path in paths if counts[os.path.realpath(path)] > 1]:
+            raise InputError(f"{quoted(twice[0])} is given twice. Name each file once.")
+        is_alone = paths == [Path(sources[0])]
+        self.notes += check_data_files(self._parquet, is_alone)
+        sites = folders.site_names(paths)
+        return [
+            replace(
+                part, number=number, site=site, keys={} if is_alone else folders.hive_keys(path)
+            )
+            for number, ((path, part), site) in enumerate(zip(opened, sites, strict=True))
+        ]
+
+    def _open_folder(self, folder: _File) -> _Opened:
+        tables, doubtful, others = folders.list_tables(folder.path, folder.shown)
+        opened = [each for path in tables for each in self._open_file(folder.member(path))]
+        headers = [{*map(caseless, part.names)} - {""} for _, part in opened]
+        stems = {path.parent / folders.stem_of(path) for path in tables}
+        for path in doubtful:
+            file, stem = folder.member(path), path.parent / folders.stem_of(path)
+            if stem in stems:
+                message = f"Passed over {file.label}, taken for a copy of the table of that name."
+                self.notes.append(note("skipped-files", message))
+            elif (own := self._open_if_alike(file, headers)) is None:
+                others.append(path)
+            elif own:
+                opened += own
+                stems.add(stem)
         if others:
-            passed = f"Passed over {listed(others)}, which by the name is no table."
-            notes.append(note("skipped-files", passed))
-    counts = Counter(map(os.path.realpath, files))
-    if twice := [file for file in files if counts[os.path.realpath(file)] > 1]:
-        raise InputError(f"{quoted(twice[0])} is given twice. Name each file once.")
+            names = listed(folder.member(path).shown for path in sorted(others))
+            message = f"Passed over {names}, which seems to be no part of the table."
+            self.notes.append(note("skipped-files", message))
+        return sorted(opened, key=lambda each: each[0]) if doubtful else opened
 
-    sites = _short_names(files) if len(files) > 1 else [None]
-    has_keys = len(files) > 1 or files[0] != Path(sources[0])
-    parts = []
-    for number, (file, site) in enumerate(zip(files, sites, strict=True)):
-        label = describe(str(file)) if file in copies else quoted(file)
-        part = _open_file(copies.get(file, file.absolute()), label, dialect)
-        keys = _hive_keys(file) if has_keys else {}
-        parts.append(replace(part, number=number, site=site, keys=keys, is_local=file in copies))
-    return parts
+    def _open_if_alike(self, file: _File, headers: Sequence[set[str]]) -> _Opened | None:
+        """Its parts, if they have one of these headers. None if it is nothing like them."""
+        told = len(self.notes)
+        try:
+            opened = self._open_file(file)
+        except InputError as error:
+            if folders.suffix_of(file.path) not in folders.OTHER_FORMATS:
+                return None
+            why = str(error)
+        else:
+            own = [{*map(caseless, part.names)} - {""} for _, part in opened]
+            if all(names in headers for names in own):
+                return opened
+            shares_some = any(len(names & header) > 1 for names in own for header in headers)
+            why = "It has other columns. To read it too, name each file." * shares_some
+        self.notes[told:] = [warning("skipped-files", f"Passed over {file.label}. {why}")] * bool(
+            why
+        )
+        return [] if why else None
+
+    def _open_file(self, file: _File) -> _Opened:
+        path, label = file.path.absolute(), file.label
+        with reading(label), path.open("rb") as stream:
+            format = binary_format(stream.read(1 << 10))
+        if format == Binary.ZIP:
+            with _archive(path, label) as archive:
+                if _WORKBOOK_MEMBERS.isdisjoint(archive.namelist()):
+                    return self._open_archive(archive, file)
+                check_bytes(label, sum(each.file_size for each in archive.infolist()))
+        match format:
+            case Binary.ZIP | Binary.WORKBOOK:
+                parts = open_workbook(path, label, self._dialect, self._allowance, self.notes)
+            case Binary.PARQUET:
+                parts = [open_parquet(path, label)]
+                self._parquet += [file.path] * (not file.is_local)
+            case Binary.FEATHER:
+                parts = [open_feather(path, label)]
+            case Binary.STATA:
+                parts = [open_stata(path, label, self._allowance)]
+            case Binary.SPSS:
+                parts = [open_spss(path, label, self._allowance)]
+            case _:
+                parts = [open_delimited(path, label, self._dialect)]
+        # Several sheets are like the files of a folder.
+        return [
+            (
+                file.shown / f"{part.sheet}.sheet" if parts[1:] else file.shown,
+                replace(part, is_local=part.is_local or file.is_local),
+            )
+            for part in parts
+        ]
+
+    def _open_archive(self, archive: zipfile.ZipFile, file: _File) -> _Opened:
+        """As the folder that it holds."""
+        size = sum(each.file_size for each in archive.infolist())
+        if file.is_unzipped:
+            raise InputError(
+                f"Cannot read {file.label}: it is an archive in an archive. Unpack it."
+            )
+        if size > _MOST_UNZIPPED_BYTES:
+            raise InputError(
+                f"Cannot read {file.label}: it holds {size / 1e9:,.1f} GB, and the limit for a zip"
+                f" file is {_MOST_UNZIPPED_BYTES / 1e9:g} GB. Unpack it, or use gzip."
+            )
+        with self._temporary_folder(file.label) as folder:
+            try:
+                archive.extractall(folder)
+            except RuntimeError as error:  # A password, or a rare kind of compression.
+                cause = "it has a password" if "password" in str(error) else printable(str(error))
+                raise InputError(f"Cannot read {file.label}: {cause}. Unpack it.") from error
+        opened = self._open_folder(_File(folder, file.shown, file.label, True, True))
+        return opened if opened[1:] else [(file.shown, opened[0][1])]
+
+    def _copy(self, pipe: PathLike) -> Path:
+        with (
+            self._temporary_folder(describe(pipe)) as folder,
+            (folder / "table").open("wb") as file,
+        ):
+            stream = None if is_stdin(pipe) else self._cleanup.enter_context(Path(pipe).open("rb"))  # noqa: SIM115
+            shutil.copyfileobj(stream or sys.stdin.buffer, file)
+        return folder / "table"
+
+    @contextmanager
+    def _temporary_folder(self, label: str) -> Iterator[Path]:
+        """Explains a failure to fill it."""
+        try:
+            yield Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dicd-")))
+        except OSError as error:
+            raise InputError(
+                f"Cannot copy {label} to a temporary file: {error.strerror or error}. Name a plain"
+                " file instead, or set TMPDIR to a folder with room."
+            ) from error
 
 
 def _is_pipe(source: PathLike) -> bool:
@@ -214,188 +256,28 @@ def _is_pipe(source: PathLike) -> bool:
         return is_stdin(source) or Path(source).is_fifo() or Path(source).is_socket()
 
 
-def _copy(source: PathLike, cleanup: ExitStack) -> Path:
-    try:
-        copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dicd-")), "table")
-        with copy.open("wb") as file:
-            pipe = None if is_stdin(source) else cleanup.enter_context(Path(source).open("rb"))  # noqa: SIM115
-            shutil.copyfileobj(pipe or sys.stdin.buffer, file)
-    except OSError as error:
-        raise InputError(
-            f"Cannot copy {describe(source)} to a temporary file: {error.strerror}. Name a file"
-            " instead, or set TMPDIR to a folder with room."
-        ) from error
-    return copy
+@contextmanager
+def _archive(path: Path, label: str) -> Iterator[zipfile.ZipFile]:
+    with decoding(path, label, "zip file or workbook", zipfile.BadZipFile, zlib.error, EOFError):
+        try:  # macOS writes its names in UTF-8, and does not say so.
+            archive = zipfile.ZipFile(path, metadata_encoding="utf-8")
+        except UnicodeDecodeError:
+            archive = zipfile.ZipFile(path)
+        with archive:
+            yield archive
 
 
 def _under_one_header(parts: Sequence[Part]) -> tuple[list[Part], list[str]]:
-    """A name that differs from an earlier part's only in letter case takes that spelling."""
+    """A name that differs from an earlier part's only in letter case takes that spelling.
+
+    So does one that differs only in its Unicode normalisation.
+    """
     header, renamed = list(parts[0].names), [parts[0]]
     for part in parts[1:]:
         own, known = set(part.names), set(header)
-        spelling = {name.casefold(): name for name in header if name not in own}
-        names = [n if n in known else spelling.pop(n.casefold(), n) for n in part.names]
-        renamed.append(replace(part, names=names))
+        spelling = {caseless(name): name for name in header if name not in own}
+        names = [n if n in known else spelling.pop(caseless(n), n) for n in part.names]
+        renamed.append(part.renamed(names))
         header += [name for name in dict.fromkeys(names) if name not in known]
-    keys = dict.fromkeys(key for part in parts for key in part.keys)
+    keys = dict.fromkeys(key for part in renamed for key in part.keys)
     return renamed, header + [key for key in keys if key not in header]
-
-
-def _open_file(path: Path, label: str, dialect: Dialect) -> Part:
-    """The content tells Parquet from text."""
-    with reading(label), path.open("rb") as file:
-        start = file.read(1 << 10)
-    if not is_parquet(start):
-        with _text(path, label, dialect) as text:
-            layout = read_layout(text, label, dialect)
-        names = [unguard_formula(name) for name in layout.names]
-        if len(names) == 1 and " " in names[0]:
-            raise InputError(
-                f"{label} seems to have one column, {quoted(names[0][:40])}. Below a long title,"
-                " give --skip-rows. If spaces separate the cells, add --delimiter space"
-            )
-        return TextPart(
-            label=label, names=names, path=path, dialect=dialect, layout=layout, mark=layout.mark
-        )
-    with _parquet(path, label) as file:
-        schema, metadata = file.schema_arrow, file.metadata
-        index = (schema.pandas_metadata or {}).get("index_columns", ())
-        # Only the schema that was written tells of a dictionary of numbers.
-        written = (metadata.metadata or {}).get(b"ARROW:schema")
-        fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))) if written else schema
-    categories = {n.name.strip(): n.type.ordered for n in fields if pa.types.is_dictionary(n.type)}
-    return _ParquetPart(
-        label=label,
-        names=["" if n.startswith(_UNNAMED_INDEX_PREFIX) else n.strip() for n in schema.names],
-        index=[name.strip() for name in index if isinstance(name, str)],
-        categories=categories,
-        rows=metadata.num_rows,
-        path=path,
-        stored_names=schema.names,
-        text_names=[each.name for each in schema if each.type in (pa.string(), pa.large_string())],
-        group_rows={n: metadata.row_group(n).num_rows for n in range(metadata.num_row_groups)},
-    )
-
-
-def _open_frame(frame: Any) -> Part:
-    import pandas as pd
-
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a DataFrame or paths, not {type(frame).__name__}.")
-    # A named index is a column, as it is once the frame is saved.
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
-    return _FramePart(
-        label="the DataFrame",
-        names=[str(name).strip() for name in frame.columns],
-        index=[str(name).strip() for name in levels],
-        categories={
-            str(name).strip(): bool(dtype.ordered)
-            for name, dtype in frame.dtypes.items()
-            if isinstance(dtype, pd.CategoricalDtype)
-        },
-        rows=len(frame),
-        is_local=True,
-        frame=frame,
-    )
-
-
-def _from_pandas(column: pd.Series) -> pa.Array:
-    if column.dtype == "category" and column.cat.categories.inferred_type == "interval":
-        column = column.cat.rename_categories(str)
-    # Object columns may mix types. As text they get the treatment of a CSV's cells.
-    try:
-        cells = pa.array(column.astype("string") if column.dtype == object else column)
-    except pa.ArrowException:  # Complex and sparse numbers.
-        cells = pa.array(column.astype(object).astype("string"))
-    return cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-
-
-def _batch_rows(columns: int) -> int:
-    return int(np.clip(_BATCH_CELLS // max(columns, 1), *_BATCH_ROWS))
-
-
-@contextmanager
-def _text(path: Path, label: str, dialect: Dialect) -> Iterator[TextIO]:
-    with reading(label, dialect.encoding), path.open("rb") as file:
-        yield open_text(file, label, dialect.encoding)
-
-
-@contextmanager
-def _parquet(path: Path, label: str, coded: Sequence[str] = ()) -> Iterator[parquet.ParquetFile]:
-    """Pages are read as they are needed, so a row group of any size takes little memory."""
-    try:
-        with parquet.ParquetFile(
-            path,
-            read_dictionary=coded,
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        ) as file:
-            yield file
-    except FileNotFoundError as error:
-        raise InputError(f"Cannot read {label}: it is not at {printable(str(path))}.") from error
-    except (pa.ArrowException, OSError, ValueError) as error:
-        cause = printable(str(error).strip())
-        raise InputError(
-            f"Cannot read {label}: the Parquet file is damaged or cut short ({cause})"
-        ) from error
-
-
-def list_tables(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The tables at any depth, and the other files. The folders of earlier runs are passed over."""
-    files: list[Path] = []
-    entered: set[str] = set()
-    for parent, folders, names in os.walk(folder, onerror=_refuse, followlinks=True):
-        is_run = {"report.json", "graph.graphml"} <= set(names)
-        if is_run and not entered:
-            raise InputError(
-                f"The folder {quoted(folder)} holds the results of a run. Name the tables' files"
-                " themselves."
-            )
-        is_new = os.path.realpath(parent) not in entered  # A link may lead back up.
-        entered.add(os.path.realpath(parent))
-        folders[:] = sorted(n for n in folders if is_new and ("=" in n or _is_visible(n)))
-        if is_new and not is_run:
-            files += (Path(parent, name) for name in names if _is_visible(name))
-    for suffixes in (_SUFFIXES, _DOUBTFUL_SUFFIXES):
-        if tables := {file for file in files if _unzipped(file).suffix.lower() in suffixes}:
-            return sorted(tables), sorted(set(files) - tables)
-    raise InputError(
-        f"The folder {quoted(folder)} holds no table: no file ends in {listed(_SUFFIXES)}. Name the"
-        " files themselves."
-    )
-
-
-def _hive_keys(path: Path) -> dict[str, str | None]:
-    """From folders named as in `site=north`."""
-    pairs = (name.split("=", 1) for name in path.parent.parts if "=" in name[1:])
-    return {unquote(key): None if value == _HIVE_NULL else unquote(value) for key, value in pairs}
-
-
-def _short_names(paths: Sequence[Path]) -> list[str]:
-    """The names without suffixes, or as much more of the paths as tells them apart."""
-    common = os.path.commonpath([path.absolute() for path in paths])
-    relative = [path.absolute().relative_to(common) for path in paths]
-    for names in (
-        [_unzipped(path).stem for path in relative],
-        [path.parent.as_posix() for path in relative],
-        [_unzipped(path).with_suffix("").as_posix() for path in relative],
-    ):
-        if len(set(names)) == len(names):
-            return names
-    return [path.as_posix() for path in relative]
-
-
-def _unzipped(path: Path) -> Path:
-    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
-
-
-def _is_visible(name: str) -> bool:
-    if name.startswith("_"):  # Spark's markers have no suffix.
-        return _unzipped(Path(name)).suffix.lower() in _SUFFIXES
-    return not name.startswith(_IGNORED_STARTS)
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"Cannot read {quoted(error.filename)}: {error.strerror}.") from error

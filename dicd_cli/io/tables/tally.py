@@ -17,8 +17,8 @@ from dicd_cli.data.sampling import NO_ENVIRONMENT, StreamSampler, rows_by_enviro
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import Cells, label_rows
 from dicd_cli.io.tables.delimited import Batch
+from dicd_cli.io.tables.parts import Part
 from dicd_cli.io.tables.plan import Plan, Runs
-from dicd_cli.io.tables.sources import Part
 from dicd_cli.io.tables.vocabulary import Vocabulary
 from dicd_cli.wording import counted, quoted
 
@@ -74,6 +74,7 @@ class Tally:
         self.blanked: Counter[str] = Counter()  # by `--na`
         self.short_lines: Counter[int] = Counter()  # by file
         self.first_short_line: dict[int, int] = {}
+        self.totals: list[str] = []  # the words of the rows of totals
         self.file_rows: dict[int, int] = {}  # the places that each file's rows take
         self._sampler = StreamSampler(sample_rows)
         self._sample: list[Rows] = []
@@ -109,6 +110,7 @@ class Tally:
         if len(numbers) < len(converted):
             return {name: [cells[name]] for name in converted if name not in numbers}
         self.file_rows[part.number] = batch.end
+        self.totals += batch.totals
         if batch.short_lines:
             self.short_lines[part.number] += len(batch.short_lines)
             self.first_short_line.setdefault(part.number, batch.short_lines[0])
@@ -149,6 +151,7 @@ class Tally:
         self.blanked += later.blanked
         self.short_lines += later.short_lines
         self.first_short_line |= later.first_short_line
+        self.totals += later.totals
         self.file_rows |= later.file_rows
         strata = np.ravel([(2 * each.number, 2 * each.number + 1) for each in tallies])
         for rows in later._first:

@@ -154,8 +154,8 @@ def test_a_stray_cell_among_measurements_is_an_error(frame, rng, cell, flag):
 
 
 def test_a_row_of_totals_is_not_hidden_by_its_identifier(frame):
-    with pytest.raises(InputError, match="'Total'"):
-        read_table(frame.assign(id=[*map(str, range(1, ROWS)), "Total"]), "site")
+    with pytest.raises(InputError, match="'Overall'"):
+        read_table(frame.assign(id=[*map(str, range(1, ROWS)), "Overall"]), "site")
 
 
 def test_numbers_that_restart_in_each_file(frame, tmp_path):
@@ -166,7 +166,7 @@ def test_numbers_that_restart_in_each_file(frame, tmp_path):
 
 def test_a_long_table_with_late_letters(monkeypatch, rng, tmp_path):
     monkeypatch.setattr("dicd_cli.io.tables.plan._FIRST_CELLS", 1000)
-    monkeypatch.setattr("dicd_cli.io.tables.sources._BATCH_ROWS", (2000, 2000))
+    monkeypatch.setattr("dicd_cli.io.tables.parts._BATCH_ROWS", (2000, 2000))
     table = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["a", "b"])
     table["k"] = [*(str(row // 3) for row in range(19_999)), "17B"]
     table["ward_id"] = table.index // 2500

@@ -326,9 +326,11 @@ def test_a_missing_header_is_a_warning(frame, read_text):
     assert "no header" in read_text(frame.to_csv(index=False, header=False), None).warnings[0]
 
 
-def test_a_row_of_totals_is_a_warning(frame):
-    frame.loc[40] = [*frame.sum(numeric_only=True), "Total"]
-    assert "Only one row has 'Total' in 'site'" in read_table(frame, "site").warnings[0]
+@pytest.mark.parametrize("missing", ["keep", "drop"])
+def test_a_site_of_one_row_is_a_warning_and_costs_no_column(frame, missing):
+    frame.loc[40] = [frame["a"].sum(), np.nan, 1.0, "All sites"]
+    dataset = read_table(frame, "site", missing=missing)
+    assert "'All sites'" in dataset.warnings[0] and "--exclude" not in dataset.warnings[0]
 
 
 def test_a_name_may_be_typed_in_another_case_unless_that_is_ambiguous(frame):

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, read_table, simulate
-from dicd_cli.io.tables.sources import list_tables
+from dicd_cli.io.tables.folders import list_tables
 
 
 @pytest.fixture(scope="module")

@@ -7,14 +7,14 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, evaluate, read_table, simulate
-from dicd_cli.io.tables import delimited, plan, scan, sources
+from dicd_cli.io.tables import delimited, parts, plan, scan
 from dicd_cli.learners.registry import LEARNERS
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(sources, "_BATCH_ROWS", (300, 300))
-    monkeypatch.setattr(sources, "_PIECE_CELLS", 5000)
+    monkeypatch.setattr(parts, "_BATCH_ROWS", (300, 300))
+    monkeypatch.setattr(parts, "_PIECE_CELLS", 5000)
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 20_000)
     monkeypatch.setattr(plan, "_FIRST_CELLS", 1000)
 
