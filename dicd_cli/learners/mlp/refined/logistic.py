@@ -140,6 +140,7 @@ def _maximise(
     successes, trials = envs.masked(successes), envs.masked(trials)
     slopes = torch.zeros_like(inputs[:, None, :, 0])
     prior = SLOPE_PRECISION * torch.eye(inputs.shape[1], dtype=torch.float64, device=inputs.device)
+    moves = torch.ones_like(log_odds[:, :1])  # Each stops by itself, whatever else is in its batch.
     for _ in range(MAX_STEPS):
         chances = log_odds.sigmoid()
         errors, information = successes - trials * chances, trials * chances * (1 - chances)
@@ -150,7 +151,9 @@ def _maximise(
         step = torch.linalg.solve_ex(hessian, gradient.double())[0].mT.to(inputs.dtype)
         shifts = errors @ envs.membership.T / working.counts.clamp(min=1)
         change = (step @ centred)[:, 0] + envs.by_row(shifts)
-        slopes, log_odds = slopes + step, log_odds + change
-        if (working.masked(change.square()).sum(1) / envs.rows).max() < TOLERANCE:
+        slopes, log_odds = slopes + step * moves[:, None], log_odds.addcmul(change, moves)
+        moves *= (working.masked(change.square()).sum(1) / envs.rows >= TOLERANCE)[:, None]
+        if not moves.any():
             break
-    return _Fit(log_odds, slopes, information)
+    chances = log_odds.sigmoid()
+    return _Fit(log_odds, slopes, trials * chances * (1 - chances))
