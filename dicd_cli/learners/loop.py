@@ -10,15 +10,14 @@ from torch import Tensor
 
 from dicd_cli.errors import FitError
 from dicd_cli.learners.contract import Monitor, Progress
+from dicd_cli.learners.devices import choose_device
+from dicd_cli.learners.memory import explaining_memory
+from dicd_cli.model.torch_setup import full_precision
+from dicd_cli.notes import Note
 
 # Takes one row of each table and returns the loss. It must not wait for the device, and only the
 # contents of its tensors may differ from call to call: a CUDA graph replays the first recording.
 Block = Callable[..., Tensor]
-
-
-# Only torch's own GPU allocator has an exception class. The driver, cuBLAS and the host do not.
-_GPU_IS_FULL = ("CUDA error: out of memory", "_STATUS_ALLOC_FAILED")
-_HOST_IS_FULL = ("DefaultCPUAllocator", "Storage size calculation overflowed")
 
 
 class Loop:
@@ -76,22 +75,17 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 @contextmanager
-def working_on(name: str, smaller: str) -> Iterator[torch.device]:
-    """Make the device current, and explain a lack of memory. `smaller` says how to need less."""
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
-    try:
-        current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
-        with current, torch.inference_mode(False):
-            yield device
-    except RuntimeError as error:
-        if isinstance(error, torch.cuda.OutOfMemoryError) or _says(error, _GPU_IS_FULL):
-            raise FitError(f"The GPU ran out of memory. Use --device cpu, or {smaller}.") from error
-        if _says(error, _HOST_IS_FULL):
-            raise FitError(f"The machine ran out of memory. To need less, {smaller}.") from error
-        raise
+def working_on(name: str, advice: str) -> Iterator[tuple[torch.device, tuple[Note, ...]]]:
+    """Make current the device that `--device` stands for, and give it with the notes on its choice.
 
-
-def _says(error: RuntimeError, phrases: tuple[str, ...]) -> bool:
-    return any(phrase in str(error) for phrase in phrases)
+    Inside, the caller's torch settings change nothing, and `advice` follows a lack of memory.
+    """
+    chosen = choose_device(name)
+    device = torch.device(chosen.name)
+    with (
+        explaining_memory(advice),
+        torch.cuda.device(device) if device.type == "cuda" else nullcontext(),
+        full_precision(device.type),
+        torch.inference_mode(False),
+    ):
+        yield device, chosen.notes

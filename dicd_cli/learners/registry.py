@@ -15,6 +15,8 @@ from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
 from dicd_cli.learners.contract import Confounding, Fit, Monitor, ProgressCallback, Task
+from dicd_cli.learners.devices import choose_device
+from dicd_cli.model.torch_setup import require_torch
 from dicd_cli.notes import Note
 
 Learn = Callable[[Task, Any, Monitor], Fit]
@@ -57,6 +59,7 @@ class Learner:
     takes_dependence: bool = False  # `--time`, `--lags` and `--cluster`
     takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
     tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
+    torch: Literal["needed", "optional", "unused"] = "needed"
 
     # What it returns.
     finds_latents: bool = False  # if so, no edge joins two of the table's variables
@@ -117,7 +120,16 @@ class Learner:
         }
         for name in given:
             self.check_takes(name)
-        return self.settings_type(**given)
+        chosen = self.settings_type(**given)
+        self._check_machine(chosen.device)
+        return chosen
+
+    def _check_machine(self, device: str) -> None:
+        if self.torch == "needed":
+            user = "--image-shape" if self.gives_image_model else str(self)
+            require_torch(user, "The default model and method do without it.")
+        if self.torch != "unused" and device != "auto":
+            choose_device(device)
 
     def interpret(self, notes: Iterable[Note]) -> list[Note]:
         """The reader's notes that concern this learner, each with what it means for the graph."""
@@ -184,6 +196,7 @@ LEARNERS = {
             "linear.confounders.learner",
             most_variables=MOST_COLUMNS,
             takes_dependence=True,
+            torch="unused",
             weights="model",
         ),
         Learner(
@@ -210,6 +223,7 @@ LEARNERS = {
             settings.LatentSettings,
             "latent.refined.learner",
             kinds=("continuous", "binary", "ordinal", "count"),
+            torch="optional",
         ),
         _latent("published", settings.PublishedLatentSettings, "latent.published", **_PUBLISHED),
     )

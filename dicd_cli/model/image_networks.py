@@ -25,6 +25,7 @@ from dicd_cli.model.node_networks import (
     node_shapes,
     split_views,
 )
+from dicd_cli.model.torch_setup import full_precision
 
 # Tuned for accuracy against time: the channels after each convolution, the units of the dense
 # layer beside them, and those of a latent's own network. A saved model depends on all three.
@@ -185,4 +186,5 @@ def _tensor(values: Floats | Mask) -> Tensor:
 def _in_batches(function: Callable[..., Tensor], *arrays: Floats) -> Floats:
     starts = range(0, len(arrays[0]), _ROWS_AT_ONCE)
     batches = ([_tensor(each[at : at + _ROWS_AT_ONCE]) for each in arrays] for at in starts)
-    return np.concatenate([function(*batch).numpy() for batch in batches], dtype=float)
+    with full_precision():
+        return np.concatenate([function(*batch).numpy() for batch in batches], dtype=float)

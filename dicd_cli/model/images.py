@@ -12,6 +12,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.errors import InputError
+from dicd_cli.model.torch_setup import require_torch
 
 if TYPE_CHECKING:
     from dicd_cli.model.image_networks import Networks
@@ -77,6 +78,7 @@ class ImageModel:
 
     @cached_property
     def _networks(self) -> "Networks":
+        require_torch("Scoring or drawing the images of a run with --image-shape")
         from dicd_cli.model.image_networks import ImageVae, Networks
 
         if (vae := ImageVae(self.shape, self.sizes)).size != len(self.parameters):

@@ -1,10 +1,14 @@
-"""Loading torch, which not every platform has."""
+"""Loading torch, which not every platform has, and holding its global settings while we use it."""
 
 import platform
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from dicd_cli.errors import InputError
 
-OLDEST_TORCH = "2.4"  # as in pyproject.toml, which does not hold for Intel Macs
+OLDEST_TORCH = "2.4"  # as in pyproject.toml, which leaves an Intel Mac any torch that it has
 
 
 def why_no_torch() -> str | None:
@@ -19,11 +23,77 @@ def why_no_torch() -> str | None:
         is_absent = isinstance(error, ModuleNotFoundError) and error.name in ("torch", None)
         fault = "which is not installed" if is_absent else f"which does not load ({error})"
     if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
-        return f"{fault}. No torch {OLDEST_TORCH} or later is built for Intel Macs."
-    return f"{fault}. Install it with: pip install 'torch>={OLDEST_TORCH}'"
+        return f"{fault}. PyPI has no torch {OLDEST_TORCH} or later for Intel Macs."
+    return f"{fault}. Run `pip install 'torch>={OLDEST_TORCH}'`."
 
 
-def require_torch(user: str) -> None:
-    """`user` is what needs it, as the subject of a sentence."""
+def require_torch(user: str, otherwise: str = "") -> None:
+    """`user` is what needs it, as the subject of a sentence. `otherwise` is a way round."""
     if cause := why_no_torch():
-        raise InputError(f"{user} needs torch, {cause}")
+        raise InputError(f"{user} needs torch, {cause} {otherwise}".strip())
+
+
+class _Pin:
+    """The settings are the process's, so they go back only when the last thread is done."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo = _pin_settings()
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+_PIN = _Pin()
+
+
+@contextmanager
+def full_precision(device_type: str = "cpu") -> Iterator[None]:
+    """Inside, float32 has all its 24 bits, and convolutions repeat, whatever the caller has set.
+
+    TF32 keeps 11 bits and bfloat16 keeps 8, too few for the differences of scores.
+    """
+    import torch
+
+    with _PIN, torch.autocast("cpu", enabled=False), torch.autocast(device_type, enabled=False):
+        yield
+
+
+def _pin_settings() -> ExitStack:
+    """Closing the result restores them."""
+    import torch
+
+    backends: Any = torch.backends
+    cudnn, mkldnn, products = backends.cudnn, backends.mkldnn, []
+    with ExitStack() as undo:
+
+        def pin(owner: object, name: str, value: object) -> None:
+            if (before := getattr(owner, name)) != value:
+                undo.callback(setattr, owner, name, before)
+                setattr(owner, name, value)
+
+        pin(cudnn, "deterministic", True)
+        pin(cudnn, "benchmark", False)
+        if hasattr(backends, "fp32_precision"):
+            # Newer releases have a tree of settings, in which one that is unset reads as its
+            # parent. From the root down, only those that the caller has set are touched.
+            products = [(x, x.fp32_precision) for x in (backends.cuda.matmul, mkldnn.matmul)]
+            for owner in (backends, cudnn, cudnn.conv, mkldnn.conv, *dict(products)):
+                pin(owner, "fp32_precision", "ieee")
+        else:
+            pin(cudnn, "allow_tf32", False)
+        # The older switch must agree with the tree, or torch raises an error on reading it.
+        if (precision := torch.get_float32_matmul_precision()) != "highest":
+            for owner, value in products:  # Setting the switch overwrites these.
+                undo.callback(setattr, owner, "fp32_precision", value)
+            undo.callback(torch.set_float32_matmul_precision, precision)
+            torch.set_float32_matmul_precision("highest")
+        return undo.pop_all()

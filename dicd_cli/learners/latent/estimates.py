@@ -7,15 +7,12 @@ import numpy as np
 import torch
 
 from dicd_cli.arrays import Floats, Mask
-from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy
+from dicd_cli.learners.latent.hierarchy import LEAST_STRENGTH, Estimates, Hierarchy
 from dicd_cli.learners.latent.ranks import standardised
 from dicd_cli.learners.latent.training import Trained
 
 # Posterior draws over the training rows. They leave a strength a sampling error of about 0.01.
 _DRAWS = 6000
-
-# An edge list may not hold a weight of 0, which means no edge.
-_LEAST_STRENGTH = 0.001
 
 # Of the linear spline of a child on a parent, in the parent's deviations: near its quintiles.
 _KNOTS = np.array([-1.0, -0.3, 0.3, 1.0])
@@ -59,7 +56,7 @@ def _strengths(
             without = _residual_variance(values, [splines[each] for each in own if each != parent])
             removed = without - with_all
             share = removed / max(without - added[child], removed) if removed > 0 else 0
-            strengths[parent, child] = max(np.sqrt(share), _LEAST_STRENGTH)
+            strengths[parent, child] = max(np.sqrt(share), LEAST_STRENGTH)
     return strengths
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import compress, count
+from itertools import compress, count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,17 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.graph.graph import Edge, Graph, latent_name
 from dicd_cli.learners.contract import Fit
 from dicd_cli.learners.latent.ranks import RankedTable
+from dicd_cli.learners.linear.conversion import parent_strengths
+from dicd_cli.model.images import spans
+from dicd_cli.model.latent import fit_latent_model
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import counted, listed, quoted
 
 # No rank constraint holds among fewer nodes, so they can only get one parent.
 FEWEST_TESTABLE = 4
+
+# An edge list may not hold a weight of 0, which means no edge.
+LEAST_STRENGTH = 0.001
 
 # A parent of this strength explains 4% of its child, too little to say whose child it is.
 _WEAK = 0.2
@@ -75,6 +81,15 @@ class Hierarchy:
         return Graph(self.columns + self.latents, tuple(edges))
 
 
+def adjacency_of(masks: Sequence[Mask], columns: int) -> Mask:
+    """Over the columns and then each layer's latents. Row is parent."""
+    ends = np.cumsum([0, columns, *map(len, masks)])
+    adjacency = np.zeros((ends[-1], ends[-1]), bool)
+    for mask, low, middle, high in zip(masks, ends, ends[1:], ends[2:], strict=False):
+        adjacency[middle:high, low:middle] = mask
+    return adjacency
+
+
 def pure_children(mask: Mask) -> Mask:
     """The edges into nodes that have no other parent. Part 1 of Condition 1 wants two a row."""
     pure: Mask = mask & (mask.sum(0) == 1)
@@ -85,7 +100,21 @@ class Estimates(NamedTuple):
     """What a trained VAE adds to a hierarchy."""
 
     strengths: Sequence[Floats]  # in the shapes of the masks
-    held_out: Mapping[str, Any]
+    held_out: Mapping[str, Any] | None
+
+
+def linear_estimates(hierarchy: Hierarchy, table: RankedTable) -> Estimates:
+    """Without a VAE: the strengths of the linear model of normal scores, from which it starts."""
+    adjacency = adjacency_of(hierarchy.masks, len(hierarchy.columns))
+    covariance = np.cov(table.normal_scores()[:, table.kept_rows])
+    (effects,) = fit_latent_model(covariance, adjacency).total_effects()
+    strengths = np.zeros(adjacency.shape)
+    for child in np.flatnonzero(adjacency.any(0)):
+        family = effects[:, [*np.flatnonzero(adjacency[:, child]), child]]
+        strengths[adjacency[:, child], child] = parent_strengths(family.T @ family)
+    strengths = strengths.clip(LEAST_STRENGTH)
+    layers = spans((len(hierarchy.columns), *hierarchy.sizes))
+    return Estimates([strengths[above, below] for below, above in pairwise(layers)], None)
 
 
 def summarise(

@@ -68,8 +68,8 @@ def learn(task: Task, settings: PublishedLatentSettings, monitor: Monitor) -> Fi
     values = ranked.disattenuated()
     dependent = find_dependent(standardised(values[:, ranked.kept_rows]), ranked.free_rows)
     table = training.dequantise(values, ranked)
-    smaller = f"{training.IF_OUT_OF_MEMORY}, smaller layers with --latents or fewer --restarts"
-    with working_on(settings.device, smaller) as device:
+    advice = f"{training.IF_OUT_OF_MEMORY} Half the --restarts need about half."
+    with working_on(settings.device, advice) as (device, device_notes):
         vae = Vae((columns, *sizes), 1 + settings.restarts, _HIDDEN)
         trainer = training.Trainer(vae, table, settings.seed, device, monitor)
         run = _Restarts(trainer, settings.l1, dependent)
@@ -100,7 +100,7 @@ def learn(task: Task, settings: PublishedLatentSettings, monitor: Monitor) -> Fi
         "restart_losses": sorted(round(float(loss), 4) for loss in losses),
         "restarts_agreeing": agreeing,
     }
-    notes = [*_notes(settings, sizes, repairs), *fit.notes]
+    notes = [*device_notes, *_notes(settings, sizes, repairs), *fit.notes]
     return replace(fit, device=str(device), details=details, notes=notes)
 
 

@@ -15,14 +15,15 @@ from torch import Tensor
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.contract import Monitor, OutOfTime
-from dicd_cli.learners.latent.hierarchy import Hierarchy
+from dicd_cli.learners.latent.hierarchy import Hierarchy, adjacency_of
 from dicd_cli.learners.latent.ranks import RankedTable, row_groups
 from dicd_cli.learners.latent.vae import LEAST_DEVIATION, Vae
 from dicd_cli.learners.loop import Loop
+from dicd_cli.learners.memory import batch_size
 from dicd_cli.model.latent import fit_latent_model
 from dicd_cli.model.sem import Sem
 
-IF_OUT_OF_MEMORY = "choose fewer columns with --columns"
+IF_OUT_OF_MEMORY = "Half the columns with --columns need half the memory, or less."
 
 STEPS_IN_A_BLOCK = 10
 
@@ -126,10 +127,7 @@ class Trainer:
         """The hierarchy with linear links, fitted to the training rows with their jitter."""
         rows = self.training.cpu().numpy().astype(float)
         covariance = rows @ rows.T / rows.shape[1] + np.diag(self.table.deviations**2)
-        ends = np.cumsum([0, len(rows), *map(len, masks)])
-        adjacency = np.zeros((ends[-1], ends[-1]), bool)
-        for mask, low, middle, high in zip(masks, ends, ends[1:], ends[2:], strict=False):
-            adjacency[middle:high, low:middle] = mask
+        adjacency = adjacency_of(masks, len(rows))
         return fit_latent_model(covariance, adjacency, rounds=_EM_ROUNDS, least_noise=_LEAST_NOISE)
 
     def train(
@@ -151,10 +149,14 @@ class Trainer:
         parts = [picks.to(self.device), *noises, *tables]
         self.loop.run(block, [torch.unflatten(part, 0, (-1, STEPS_IN_A_BLOCK)) for part in parts])
 
+    def chunks(self, rows: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+        size = batch_size(self.device, _ROWS_AT_ONCE, self.vae.bytes_a_row)
+        return zip(torch.split(rows, size, 1), torch.split(draws, size, 1), strict=True)
+
     def mean_elbo(self, flat: Tensor, masks: Sequence[Tensor], rows: Tensor) -> Floats:
         """Each restart's, by the same draws at every call."""
         rows = self.for_evaluation(rows)
-        chunks = _chunks(rows, self._evaluation_draws[:, : rows.shape[1]])
+        chunks = self.chunks(rows, self._evaluation_draws[:, : rows.shape[1]])
         elbo = torch.cat([self.vae.run(flat, masks, *chunk).elbo for chunk in chunks], 1)
         return elbo.double().mean(1).cpu().numpy()
 
@@ -176,7 +178,7 @@ class Trained(NamedTuple):
         vae = self.trainer.vae
         if draws is None:
             draws = rows.new_zeros(vae.latents, rows.shape[1])
-        chunks = _chunks(rows, draws)
+        chunks = self.trainer.chunks(rows, draws)
         passes = [vae.run(self.flat, self.masks, *chunk, predict_all=True) for chunk in chunks]
 
         def joined(parts: Sequence[list[Tensor]]) -> list[Floats]:
@@ -186,12 +188,6 @@ class Trained(NamedTuple):
             ]
 
         return joined([one.values for one in passes]), joined([one.predictions for one in passes])
-
-
-def _chunks(rows: Tensor, draws: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
-    return zip(
-        torch.split(rows, _ROWS_AT_ONCE, 1), torch.split(draws, _ROWS_AT_ONCE, 1), strict=True
-    )
 
 
 def learning_rates(peak: float, steps: int, last_share: float) -> Floats:

@@ -63,6 +63,8 @@ class Vae:
             shapes += node_shapes(n, p, hidden)
         self._shapes = [(restarts, *shape) for shape in shapes]
         self.size = sum(map(math.prod, self._shapes))
+        # Of a pass without gradients, which holds a layer's units before and after tanh.
+        self.bytes_a_row = 4 * 2 * restarts * sum(sizes) * hidden
 
     def parts(self, flat: Tensor) -> tuple[Encoder, list[NodeNetworks]]:
         views = split_views(flat, self._shapes)

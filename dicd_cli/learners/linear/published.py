@@ -24,6 +24,7 @@ from dicd_cli.learners.contract import Fit, Monitor, Progress, Task
 from dicd_cli.learners.lagrangian import ROUNDS, conclude, multipliers
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
 from dicd_cli.learners.loop import working_on
+from dicd_cli.learners.memory import batch_size
 from dicd_cli.learners.settings import PublishedSettings, RefinedSettings
 
 # |a| is taken as sqrt(a² + this²), which has a gradient at 0 and differs by no more than this.
@@ -37,12 +38,15 @@ MOST_HALVINGS = 30
 # loss. Against the whole objective, one large column would end the solve for all the others.
 RELATIVE_GAIN = 1e-5
 
-# Columns are solved in batches of about this many matrix entries, which bounds the memory.
+# Columns are solved in batches of at most this many matrix entries.
 BATCH_ENTRIES = 1 << 23
 
 # Added to the unit diagonal, so that rounding cannot make a block indefinite.
 _RIDGE = 1e-12
 
+IF_OUT_OF_MEMORY = (
+    "Half the variables with --columns need a quarter of the memory. Fewer rows save none."
+)
 NOT_FINITE = (
     "The loss is not finite. The published method works in raw units: rescale the largest"
     " columns, lower --invariance or --l1, or use --method refined."
@@ -52,7 +56,7 @@ NOT_FINITE = (
 def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
     columns = sort_columns(task, settings.seed)
     moments, constraints = task.dataset.moments.reordered(columns.order), columns.constraints
-    with working_on(settings.device, "choose fewer variables with --columns") as device:
+    with working_on(settings.device, IF_OUT_OF_MEMORY) as (device, notes):
         scales = torch.as_tensor(moments.scales, device=device)
         covariances = torch.as_tensor(moments.covariances, device=device) * scales.outer(scales)
         point = _minimise(covariances, constraints, settings, monitor)
@@ -82,7 +86,7 @@ def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
         converged=outcome.converged,
         device=str(device),
         details={"objective": point.value, **outcome.details},
-        notes=outcome.notes,
+        notes=(*notes, *outcome.notes),
         conflicts=conflicts,
     )
 
@@ -220,7 +224,8 @@ def _newton_direction(objective: Objective, point: Point, allowed: Tensor) -> Te
     normal = point.cyclicity_gradient()
     sides = torch.stack([objective.gradient(point).T, normal.T], dim=2)  # (effects, causes, 2)
     size = len(normal)
-    batch = max(1, BATCH_ENTRIES // size**2)
+    # A column has up to four matrices of doubles at once.
+    batch = batch_size(normal.device, BATCH_ENTRIES // size**2, 4 * 8 * size**2)
     spans = [slice(first, first + batch) for first in range(0, size, batch)]
     solved = [
         _solve_allowed(objective.curvatures(point, span), sides[span], allowed.T[span])

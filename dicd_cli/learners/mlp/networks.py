@@ -56,6 +56,17 @@ class Architecture:
         size = self.networks * sum(map(math.prod, self._shapes()))
         return torch.zeros(size, dtype=torch.float32, device=device)
 
+    def training_bytes(self, rows: int, penalty_rows: int, penalty_parts: int) -> int:
+        """About the peak memory of a step. The penalty's rows are in so many parts, or none.
+
+        The factors are measured: the copies of each tensor that Adam and autograd hold at once.
+        """
+        units, first = sum(self.hidden), self.hidden[0] * self.inputs
+        floats = 9 * sum(map(math.prod, self._shapes())) + 2 * units * rows
+        if penalty_parts:
+            floats += 2 * penalty_parts * first + 6 * units * penalty_rows
+        return 4 * self.networks * floats
+
     def layers(self, flat: Tensor) -> Layers:
         shapes = [(self.networks, *shape) for shape in self._shapes()]
         parts = torch.split(flat, [math.prod(shape) for shape in shapes])

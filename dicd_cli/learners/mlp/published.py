@@ -21,6 +21,7 @@ from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.contract import Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.lagrangian import ROUNDS, conclude, multipliers
 from dicd_cli.learners.loop import Loop, working_on
+from dicd_cli.learners.memory import check_fits
 from dicd_cli.learners.mlp import networks
 from dicd_cli.learners.mlp.refined import edges
 from dicd_cli.learners.mlp.refined.families import Parents, Scorer
@@ -60,7 +61,7 @@ NOT_FINITE = (
 
 def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
     loop = Loop(monitor, NOT_FINITE)
-    with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
+    with working_on(settings.device, IF_OUT_OF_MEMORY) as (device, notes):
         sample = draw_sample(task, settings.seed, device, as_numbers=True)
         constraints, names = sample.constraints, sample.constraints.variables
         batches = Batches(task.dataset, constraints, settings.seed, device)
@@ -86,7 +87,7 @@ def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
         converged=outcome.converged,
         device=str(device),
         details={"rows_sampled": batches.rows_sampled, "lengths": lengths, **outcome.details},
-        notes=outcome.notes,
+        notes=(*notes, *outcome.notes),
         conflicts=conflicts,
     )
 
@@ -159,6 +160,7 @@ class Batches:
         # From sums over a batch's environments, and over their parts, to sums over all.
         self.penalty_factor = len(counts) / self._drawn
         self.loss_factor = self.penalty_factor / self._parts
+        self.penalty_parts = self._drawn * self._parts
 
         self._full_batch: networks.PenaltyBatch | None = None
         if is_full:
@@ -205,6 +207,8 @@ class Objective:
         self.architecture = networks.Architecture(
             len(widths), 1 + sum(widths), settings.hidden, networks.SIGMOID, max(widths)
         )
+        parts = batches.penalty_parts if settings.invariance else 0
+        check_fits(device, self.architecture.training_bytes(batches.rows, batches.rows, parts))
         self.parameters = self.architecture.zeros(device)
         self._first = self.architecture.layers(self.parameters).first
         self._workspace = networks.Workspace(self.architecture, self.parameters, batches.rows)

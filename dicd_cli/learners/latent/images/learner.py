@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import numpy as np
-import torch
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.pixels import row_by_row
@@ -62,10 +61,8 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
     held_out, training = np.split(images, [min(int(_HELD_OUT_SHARE * rows), _MOST_HELD_OUT)])
     mean_image = np.nansum(images, 0, float) / np.maximum((~np.isnan(images)).sum(0), 1)
 
-    with (
-        working_on(settings.device, "keep fewer images with --sample") as device,
-        torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
-    ):
+    advice = "Keep fewer images with --sample, or scale them down."
+    with working_on(settings.device, advice) as (device, device_notes):
         trainer = Trainer(ImageVae(shape, sizes), training, mean_image, rng, device)
         networks, is_alive, steps = trainer.train(monitor), trainer.is_alive, trainer.steps
         del trainer  # It holds a copy of the images.
@@ -89,7 +86,7 @@ def learn(task: Task, settings: ImageSettings, monitor: Monitor) -> Fit:
         },
     }
     graph = Graph(dataset.columns + hierarchy.latents, edges)
-    notes = list(_notes(hierarchy, sizes, explained, monitor.timed_out))
+    notes = [*device_notes, *_notes(hierarchy, sizes, explained, monitor.timed_out)]
     return Fit(graph, str(device), details, notes, image=model)
 
 

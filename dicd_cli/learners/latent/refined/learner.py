@@ -7,13 +7,15 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.contract import Fit, Monitor, Task
+from dicd_cli.learners.devices import Device
 from dicd_cli.learners.latent import polychoric, ranks
 from dicd_cli.learners.latent.dependence import are_correlated, find_dependent
-from dicd_cli.learners.latent.hierarchy import Hierarchy, summarise
+from dicd_cli.learners.latent.hierarchy import Estimates, Hierarchy, linear_estimates, summarise
 from dicd_cli.learners.latent.refined.clustering import factor_scores
 from dicd_cli.learners.latent.refined.layer import Layer, find_caveats, find_layer
 from dicd_cli.learners.latent.refined.rank_tests import Nodes
 from dicd_cli.learners.settings import LatentSettings
+from dicd_cli.model.torch_setup import why_no_torch
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import listed
 
@@ -44,19 +46,7 @@ def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
         # Where --latents divides what the data would not, more rows would be no help.
         is_divided = bool(layers) and (layers[0].unforced or np.inf) < len(layers[0].clusters)
         stability = None if is_divided else _stability(ranked, hierarchy, settings, monitor)
-    with monitor.setup():
-        from dicd_cli.learners.latent import training
-        from dicd_cli.learners.latent.estimates import estimate
-        from dicd_cli.learners.loop import working_on
-    with (
-        working_on(settings.device, training.IF_OUT_OF_MEMORY) as device,
-        monitor.stage("vae", str(device)),
-    ):
-        estimates = None
-        if layers:
-            table = training.dequantise(ranked.normal_scores(), ranked)
-            trained = training.fit_fixed_graph(hierarchy, table, settings.seed, device, monitor)
-            estimates = estimate(trained, hierarchy)
+    estimates, device = _estimate(hierarchy, ranked, settings, monitor)
     fit = summarise(hierarchy, estimates, ranked, caveats)
     rows, exact = len(ranked.kept_rows), all(layer.exact for layer in layers)
     is_stable = stability is None or stability >= _STABLE
@@ -67,11 +57,37 @@ def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
         "stability": stability,
         "cut_scales": [round(layer.inflation, 2) for layer in layers],
     }
-    notes = [*fit.notes, *_notes(exact or not is_stable, rows, settings)]
+    notes = [*device.notes, *fit.notes, *_notes(exact or not is_stable, rows, settings)]
     if stability is not None and not is_stable:
         notes = [x for x in notes if x.code != "few-rows-for-latents"]
         notes.append(_too_few_rows(rows, stability))
-    return replace(fit, device=str(device), details=details, notes=notes)
+    return replace(fit, device=device.name, details=details, notes=notes)
+
+
+def _estimate(
+    hierarchy: Hierarchy, ranked: ranks.RankedTable, settings: LatentSettings, monitor: Monitor
+) -> tuple[Estimates | None, Device]:
+    with monitor.setup():
+        cause = why_no_torch()
+    if cause and not hierarchy.masks:
+        return None, Device("cpu")
+    if cause:
+        message = f"The strengths are those of linear links. The VAE needs torch, {cause}"
+        return linear_estimates(hierarchy, ranked), Device("cpu", (note("no-vae", message),))
+    with monitor.setup():
+        from dicd_cli.learners.latent import training
+        from dicd_cli.learners.latent.estimates import estimate
+        from dicd_cli.learners.loop import working_on
+    with (
+        working_on(settings.device, training.IF_OUT_OF_MEMORY) as (device, notes),
+        monitor.stage("vae", str(device)),
+    ):
+        estimates = None
+        if hierarchy.masks:
+            table = training.dequantise(ranked.normal_scores(), ranked)
+            trained = training.fit_fixed_graph(hierarchy, table, settings.seed, device, monitor)
+            estimates = estimate(trained, hierarchy)
+    return estimates, Device(str(device), notes)
 
 
 def _stability(

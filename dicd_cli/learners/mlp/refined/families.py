@@ -16,14 +16,21 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.loop import Loop
+from dicd_cli.learners.memory import batch_size
 from dicd_cli.learners.mlp.refined.likelihood import GaussianRegressions
 from dicd_cli.learners.mlp.refined.logistic import CountRegressions, LogisticRegressions
 from dicd_cli.learners.mlp.refined.regressions import Regressions, repeat_folds
 from dicd_cli.learners.mlp.refined.sample import ROWS_PER_CANDIDATE, Sample
-from dicd_cli.learners.mlp.refined.training import BATCH_ROWS, Design, Training, TrainingConfig
+from dicd_cli.learners.mlp.refined.training import (
+    BATCH_ROWS,
+    Design,
+    Training,
+    TrainingConfig,
+    network_bytes,
+)
 
 # The most entries in a tensor of hidden units, in training and in scoring, by kind of device.
-# A CPU works best on what fits its cache, and a GPU on as much as its memory allows.
+# A CPU works best on what fits its cache, and a GPU on far more. `batch_size` may allow fewer.
 TRAINING_ENTRIES = {"cpu": 1 << 18, "cuda": 1 << 25}
 SCORING_ENTRIES = {"cpu": 1 << 20, "cuda": 1 << 27}
 
@@ -130,8 +137,8 @@ class Scorer:
             outputs = enumerate(sample.outputs[family.child])
             regressions += [_Regression(family, each, inputs + own[:i]) for i, each in outputs]
         regressions.sort(key=lambda each: len(each.inputs))  # Like sizes waste least on padding.
-        entries = config.folds * max(config.training.hidden) * BATCH_ROWS
-        batches = _batches(len(regressions), TRAINING_ENTRIES[sample.values.device.type] // entries)
+        widest = max((len(each.inputs) for each in regressions), default=0)
+        batches = _batches(len(regressions), self._trained_at_once(widest))
         self.loop.begin(stage, len(batches) * config.training.blocks)
         results: dict[Family, list[_Result]] = {}
         for batch in batches:
@@ -139,6 +146,21 @@ class Scorer:
                 results.setdefault(regression.family, []).append(result)
         self.fits |= {family: self._combine(family, own) for family, own in results.items()}
         return [self.fits[family] for family in families]
+
+    def _trained_at_once(self, inputs: int) -> int:
+        """The most regressions, of so many inputs."""
+        sample, config, device = self.sample, self.config, self.sample.values.device
+        entries = config.folds * max(config.training.hidden) * BATCH_ROWS
+        size = config.folds * network_bytes(sample, config.training, 1 + inputs)
+        return batch_size(device, TRAINING_ENTRIES[device.type] // entries, size)
+
+    def _scored_at_once(self, inputs: int) -> int:
+        """The factors in the size are measured, on counts, which take the most."""
+        hidden, folds = self.config.training.hidden, self.config.folds
+        rows, device = self._head.rows, self.sample.values.device
+        entries = folds * (max(hidden) + inputs) * rows
+        size = 4 * rows * (folds * (3 * sum(hidden) + 4 * inputs) + 16 * inputs + 24)
+        return batch_size(device, SCORING_ENTRIES[device.type] // entries, size)
 
     def _combine(self, family: Family, results: Sequence[_Result]) -> FamilyFit:
         """Importances add up over a chain. A group's is its largest, and each channel pays."""
@@ -171,11 +193,10 @@ class Scorer:
         children = sample.indices([each.output for each in batch])
         padding = (sample.padding,) * max(widths)
         inputs = sample.indices([(0, *(each.inputs + padding)[: len(padding)]) for each in batch])
-        entries = folds * (max(config.training.hidden) + len(padding)) * head.rows
-        parts, start = [], 0
+        parts, start, most = [], 0, self._scored_at_once(len(padding))
         for likelihood, alike in groupby(map(self._likelihood, batch)):
             count = len(list(alike))
-            for span in _batches(count, SCORING_ENTRIES[inputs.device.type] // entries, start):
+            for span in _batches(count, most, start):
                 own = inputs[span, : 1 + max(widths[span])]
                 parts.append((span, likelihood(head, children[span], own, folds)))
             start += count
@@ -220,6 +241,6 @@ class Scorer:
 
 
 def _batches(count: int, most: int, first: int = 0) -> list[slice]:
-    """As few as hold at most `most` each, or one, and of like size."""
-    ends = np.linspace(0, count, -(-count // max(1, most)) + 1).round().astype(int).tolist()
+    """As few as hold at most `most` each, and of like size."""
+    ends = np.linspace(0, count, -(-count // most) + 1).round().astype(int).tolist()
     return [slice(first + start, first + end) for start, end in pairwise(ends)]

@@ -49,7 +49,10 @@ CENTRING_MARGIN = 0.03
 # A variable's candidates, by initial edge size, if the time runs out before the search starts.
 FALLBACK_PARENTS = 8
 
-IF_OUT_OF_MEMORY = "choose fewer variables with --columns or narrower layers with --hidden"
+IF_OUT_OF_MEMORY = (
+    "Half the width with --hidden needs about half the memory, and half the variables with"
+    " --columns need half or less. Fewer rows save little."
+)
 NOT_FINITE = "Lower --invariance, or look for extreme values in the table."
 
 
@@ -95,7 +98,7 @@ def stage_configs(rows: int, settings: RefinedMlpSettings, row_weight: float = 1
 
 def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
     loop = Loop(monitor, NOT_FINITE)
-    with working_on(settings.device, IF_OUT_OF_MEMORY) as device:
+    with working_on(settings.device, IF_OUT_OF_MEMORY) as (device, notes):
         sample = drawn = draw_sample(task, settings.seed, device)
         configs = stage_configs(sample.rows, settings, task.dataset.row_weight)
         with suppress(OutOfTime):
@@ -125,7 +128,7 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
             "search_rounds": search.rounds,
             "families_fitted": len(search.scorer.fits),
         },
-        notes=tuple(_notes(task.dataset, sample, is_centred=sample is not drawn)),
+        notes=(*notes, *_notes(task.dataset, sample, is_centred=sample is not drawn)),
         conflicts=conflicts,
     )
 

@@ -16,6 +16,7 @@ from torch import Tensor
 from dicd_cli.arrays import Places
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.loop import Loop
+from dicd_cli.learners.memory import check_fits
 from dicd_cli.learners.mlp import networks
 from dicd_cli.learners.mlp.refined.likelihood import noise_variances
 from dicd_cli.learners.mlp.refined.sample import Sample
@@ -69,6 +70,20 @@ def training_rows(count: int, rows: Tensor, folds: int) -> Tensor:
     return (offsets % folds != 0) | (folds == 1)
 
 
+def network_bytes(sample: Sample, config: TrainingConfig, inputs: int) -> int:
+    """About the peak memory of a `Training`, for each network with so many inputs."""
+    environments = len(sample.membership)
+    one = networks.Architecture(1, inputs, config.hidden, networks.TANH, environments=environments)
+    parts = 2 * min(environments, PENALTY_ENVIRONMENTS) * _is_penalised(sample, config)
+    # Beside the step: its inputs, and a few values for each row of a block and of the sample.
+    floats = inputs * BATCH_ROWS + 6 * BLOCK_STEPS * BATCH_ROWS + 5 * sample.rows
+    return one.training_bytes(BATCH_ROWS, parts * PENALTY_ROWS, parts) + 4 * floats
+
+
+def _is_penalised(sample: Sample, config: TrainingConfig) -> bool:
+    return bool(config.invariance) and len(sample.membership) > 1
+
+
 class Training:
     def __init__(
         self, sample: Sample, design: Design, config: TrainingConfig, regulariser: Regulariser
@@ -81,6 +96,7 @@ class Training:
         self._architecture = networks.Architecture(
             count, inputs, config.hidden, networks.TANH, environments=len(envs.counts)
         )
+        check_fits(sample.values.device, count * network_bytes(sample, config, inputs))
         self._parameters = self._architecture.zeros(sample.values.device)
         self.layers = self._architecture.layers(self._parameters)
         self._initialise_weights()
@@ -129,7 +145,7 @@ class Training:
         # The rate warms up for two blocks, and falls to 0 over the second half.
         rates = self._config.rate * np.minimum(np.minimum(shares * blocks / 2, 1), 2 * (1 - shares))
         tables = [sample.indices(rows), sample.floats(rates), sample.floats(shares)]
-        if self._config.invariance and len(sample.membership) > 1:
+        if _is_penalised(sample, self._config):
             tables.append(sample.indices(self._draw_penalty_rows()))
         loop.run(self._block, tables)
 
