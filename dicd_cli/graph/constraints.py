@@ -18,7 +18,7 @@ from dicd_cli.data.selection import Patterns, matching, named_outright
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import descendants, find_cycle, order_allowing
 from dicd_cli.graph.graph import Graph
-from dicd_cli.graph.knowledge import ARROW, Knowledge, Names, Rule
+from dicd_cli.graph.knowledge import ARROW, Knowledge, Rule, Tier
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, printable, quoted, split_lag, suggestion
 
@@ -138,6 +138,7 @@ def resolve(
     bans = [
         *(_block(rule, variables) for rule in knowledge.forbidden),
         *_against_orders(knowledge.orders, variables),
+        *(x for tiers in knowledge.orders for x in _against_settings(tiers, variables)),
     ]
     demands = [_block(rule, variables) for rule in knowledge.required]
     for causes, effects, statement in demands:
@@ -158,7 +159,7 @@ def resolve(
     targeted = _targeted(knowledge, variables, environments)
     exogenous = np.zeros(len(variables), bool)
     for rule, block in zip(knowledge.forbidden, bans, strict=False):
-        exogenous[block.effects] |= (rule.causes,) == _REST
+        exogenous[block.effects] |= rule.causes == _REST
     return Constraints(tuple(variables), forbidden, required, targeted, exogenous)
 
 
@@ -237,7 +238,7 @@ def _block(rule: Rule, variables: Sequence[str]) -> _Block:
     return _Block(causes, effects, str(rule))
 
 
-def _against_orders(orders: Sequence[Sequence[Names]], variables: Sequence[str]) -> list[_Block]:
+def _against_orders(orders: Sequence[Sequence[Tier]], variables: Sequence[str]) -> list[_Block]:
     """Orders join up: with a before b in one and b before c in another, a is before c."""
     blocks = [block for tiers in orders for block in _against_tiers(tiers, variables)]
     if sum(map(bool, orders)) < 2:
@@ -249,7 +250,7 @@ def _against_orders(orders: Sequence[Sequence[Names]], variables: Sequence[str])
     return blocks + [_Block([late], own, "the tiers together") for late, own in enumerate(earlier)]
 
 
-def _against_tiers(tiers: Sequence[Names], variables: Sequence[str]) -> Iterator[_Block]:
+def _members(tiers: Sequence[Tier], variables: Sequence[str]) -> list[list[int]]:
     """A tier that is just * holds all that the others do not."""
     members = [_places(tier.patterns, variables, f"{tier.place}:") for tier in tiers]
     named = {
@@ -258,6 +259,21 @@ def _against_tiers(tiers: Sequence[Names], variables: Sequence[str]) -> Iterator
     for tier, own in zip(tiers, members, strict=True):
         if tier.patterns == _REST:
             own[:] = sorted(set(own) - named)
+    return members
+
+
+def _against_settings(tiers: Sequence[Tier], variables: Sequence[str]) -> Iterator[_Block]:
+    members = _members(tiers, variables)
+    for place, (tier, own) in enumerate(zip(tiers, members, strict=True)):
+        if tier.forbids_within:
+            yield _Block(own, own, f"{tier.place} has no edges within it")
+        if tier.causes_only_next:
+            beyond = list(itertools.chain(*members[place + 2 :]))
+            yield _Block(own, beyond, f"{tier.place} causes only the next")
+
+
+def _against_tiers(tiers: Sequence[Tier], variables: Sequence[str]) -> Iterator[_Block]:
+    members = _members(tiers, variables)
     for early, late in itertools.combinations(range(len(tiers)), 2):
         if both := sorted(set(members[early]) & set(members[late])):
             raise InputError(

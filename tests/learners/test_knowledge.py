@@ -6,6 +6,8 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, discover, simulate
+from dicd_cli.graph.constraints import resolve
+from dicd_cli.graph.knowledge import gather_knowledge
 from dicd_cli.learners.mlp import published as learner
 
 LEARNERS = [(model, method) for model in ("linear", "mlp") for method in ("refined", "published")]
@@ -146,6 +148,10 @@ def test_a_target_is_not_explained_where_it_is_set(method):
         ({"knowledge": {"forbiden_edges": []}}, "Did you mean 'forbidden_edges'"),
         ({"knowledge": {"targets": {"wel": ["dose"]}}}, "Did you mean 'well'"),
         ({"knowledge": {"targets": {"*": ["dose"]}}}, "in every environment"),
+        ({"knowledge": {"tier_settings": {"forbid_within": True}}}, "'forbid_within_tiers'"),
+        ({"knowledge": {"tier_settings": {"forbid_within_tiers": "no"}}}, "true, false or a list"),
+        ({"knowledge": {"required_groups": [["age"], ["dose"]]}}, "with any of cause, effect"),
+        ({"knowledge": {"required_groups": [{"cause": ["age"]}]}}, "effect must be a list"),
         ({"knowledge": "absent.json"}, "absent.json"),
         ({"root": "age", "model": "latent"}, "--root"),
     ],
@@ -162,3 +168,69 @@ def test_a_path_against_the_tiers_gets_a_warning():
     found = {each.code: each for each in discover(table, tiers="end < a").note_records}
     assert found["path-against-tiers"].columns == ("middle",)
     assert not discover(table, tiers=[table.columns[:2], ["end"]]).warnings
+
+
+def filed(text, tmp_path):
+    (tmp_path / "rules").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    return gather_knowledge((), (), (), (), (), tmp_path / "rules")
+
+
+def masks(knowledge, names="abcde"):
+    found = resolve(knowledge, list(names), ["site"])
+    return [
+        {names[a] + names[b] for a, b in np.argwhere(mask)}
+        for mask in (found.forbidden, found.required)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "forbidden", "required"),
+    [
+        ("addtemporal\n\n1 a\n2 b c\n", "ba ca", ""),
+        ("addtemporal\n1  b\n0  a // first\n1  c\n\nforbiddirect\n\nrequiredirect", "ba ca", ""),
+        ("addtemporal\n1* a b\n2 c d\n", "ab ba ca cb da db", ""),
+        ("addtemporal\n1- a\n2 b\n3 c\n4 d\n", "ac ad ba ca da cb db dc", ""),
+        ("addtemporal\n1*- a b\n30 c\n", "ab ba ac bc ca cb", ""),
+        ("forbiddirect\na\tb\n\nrequiredirect\nc d\n", "ab dc", "cd"),
+        ("forbiddengroup\na b\nc d\n\nrequiredgroup\nc\ne\n", "ac ad bc bd ec", "ce"),
+    ],
+)
+def test_tetrads_knowledge(text, forbidden, required, tmp_path):
+    knowledge = filed(f"// from Tetrad\n/knowledge\n{text}", tmp_path)
+    assert masks(knowledge) == [set(forbidden.split()), set(required.split())]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("/knowledge\n1 a\n", "line 2, '1 a', needs a heading"),
+        ("/knowledge\naddtemporal\n1 a\nforbid\n", "line 4, 'forbid', needs a tier's number"),
+        ("/knowledge\nforbiddirect\na b c\n", "needs two names"),
+        ("/knowledge\nrequiredgroup\na b\n", "a line of effects"),
+        ("a < b", "not valid JSON .* nor Tetrad's text"),
+    ],
+)
+def test_a_bad_line_of_tetrads_knowledge_is_named(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        filed(text, tmp_path)
+
+
+def test_benchpresss_knowledge(tmp_path):
+    rules = {
+        "tiers": [[1], ["2", "3"], ["4"]],
+        "tier_settings": {"forbid_within_tiers": True, "can_only_cause_next_tier": True},
+        "forbidden_groups": [{"cause": ["5"], "effect": ["2", "3"]}, {"cause": [], "effect": []}],
+        "required_groups": [{"cause": ["1", "4"], "effect": ["5"]}],
+        "context_all": [],
+        "context_tier": ["2"],
+    }
+    knowledge = filed(json.dumps(rules), tmp_path)
+    forbidden = {"21", "31", "41", "42", "43", "23", "32", "14", "52", "53", "51", "54"}
+    assert masks(knowledge, "12345") == [forbidden, {"15", "45"}]
+    assert [(x.columns, x.is_warning) for x in knowledge.notes] == [(("2",), True)]
+
+
+def test_a_fit_obeys_tetrads_knowledge(tmp_path):
+    (tmp_path / "rules.txt").write_text("/knowledge\naddtemporal\n1 death\n2* level dose\n3 age\n")
+    found = arrows(discover(chain(), "site", knowledge=tmp_path / "rules.txt"))
+    assert {"death->level", "dose->age"} <= found and not found & {"level->dose", "dose->level"}
