@@ -53,7 +53,7 @@ _LAG_FONT = {"fontname": "Helvetica", "fontsize": "10"}
 def dot_picture(scene: Scene) -> str:
     """The title and legend are the graph's label, so that a reader finds no nodes in them."""
     scene = as_node_link(scene)
-    ids = {name: f"n{place}" for place, name in enumerate(scene.nodes)}
+    ids = dot.node_ids(scene.nodes)
     labels = {name: dot.dot_label("\n".join(scene.label(name))) for name in scene.nodes}
     looks = _LOOKS_WITH_DIRECTIONS if scene.directions else _LOOKS
     legend = _legend(scene, looks)
@@ -78,7 +78,7 @@ def dot_picture(scene: Scene) -> str:
             for e in scene.edges
         ),
     ]
-    return "digraph dicd {\n" + "".join(f"  {statement};\n" for statement in statements) + "}\n"
+    return "digraph {\n" + "".join(f"  {statement};\n" for statement in statements) + "}\n"
 
 
 def _ranks(layers: Layers, ids: dict[str, str]) -> list[str]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
+from dicd_cli.notes import Note
 from dicd_cli.wording import HIDDEN_PREFIX, LATENT_PREFIX, listed, quoted
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 LEAST_WEIGHT = float(np.finfo(float).tiny)
 
 EndMark = Literal["tail", "arrow"]
+Circles = Literal["o-o", "o->"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Edge:
 
     `lag` is the steps of time from cause to effect, in a graph that has earlier values. Unless it
     is 0, the source is such a value, with a name like `x[t-1]`.
+
+    `circles` are the marks of an edge from a partial ancestral graph, which is not directed and may
+    stand for a hidden cause. `o->` adds that the target does not cause the source.
     """
 
     source: str
@@ -64,6 +69,7 @@ class Edge:
     high: float | None = None
     odds_ratio: float | None = None
     lag: int | None = None
+    circles: Circles | None = None
 
     def __post_init__(self) -> None:
         if self.directed and self.bidirected:
@@ -74,7 +80,7 @@ class Edge:
 
     @property
     def marks(self) -> tuple[EndMark, EndMark]:
-        """At the source's end, and at the target's."""
+        """At the source's end, and at the target's. An edge with `circles` counts as undirected."""
         if self.bidirected:
             return "arrow", "arrow"
         return "tail", "arrow" if self.directed else "tail"
@@ -84,8 +90,8 @@ class Edge:
         return {key: value for key in ATTRIBUTES if (value := getattr(self, key)) is not None}
 
 
-_STRUCTURE = ("source", "target", "directed", "bidirected")
-ATTRIBUTES = tuple(field.name for field in fields(Edge) if field.name not in _STRUCTURE)
+_STRUCTURE = ("source", "target", "directed", "bidirected", "circles")
+ATTRIBUTES = tuple(each.name for each in fields(Edge) if each.name not in _STRUCTURE)
 
 
 @dataclass(frozen=True)
@@ -94,11 +100,13 @@ class Graph:
 
     `lists_all_nodes` is false for a graph read from an edge list, which omits isolated nodes.
     No matrix or `DiGraph` can hold a bidirected edge, so asking for one is then an `InputError`.
+    `notes` tell of choices that were made in reading it.
     """
 
     nodes: tuple[str, ...]
     edges: tuple[Edge, ...]
     lists_all_nodes: bool = True
+    notes: tuple[Note, ...] = field(default=(), compare=False, repr=False)
 
     @classmethod
     def from_weights(
@@ -154,14 +162,17 @@ def arcs(graph: Graph) -> Iterator[tuple[str, str, Edge]]:
             yield edge.target, edge.source, edge
 
 
+def without_bidirected(graph: Graph) -> Graph:
+    return replace(graph, edges=tuple(edge for edge in graph.edges if not edge.bidirected))
+
+
 def refuse_bidirected(graph: Graph, subject: str) -> None:
     """For whatever knows only directed and undirected edges. `subject` starts the message."""
     for edge in graph.edges:
         if edge.bidirected:
             raise InputError(
                 f"{subject} cannot take the bidirected edge {quoted(edge.source)} <->"
-                f" {quoted(edge.target)}. Remove it, or make its hidden cause a node. JSON, GraphML"
-                " and an edge list can hold it."
+                f" {quoted(edge.target)}. Remove it, or make its hidden cause a node."
             )
 
 
@@ -216,16 +227,15 @@ def _merge(first: Edge, second: Edge) -> Edge:
     """One edge for two between the same nodes. It keeps what they agree on."""
     agreed = dict(first.attributes().items() & second.attributes().items())
     directed = first.directed and second.directed and first.source == second.source
+    if first.circles and second.circles:
+        is_same = (first.circles, first.source) == (second.circles, second.source)
+        agreed["circles"] = first.circles if is_same else "o-o"
     ends = first.source, first.target
     return Edge(*ends, directed=directed, bidirected=first.bidirected, **agreed)
 
 
 def shows_directions(graph: Graph) -> bool:
-    """The arrows of a hierarchy point down by the model's assumption, so none is singled out.
-
-    Every picture asks this first, so it refuses the edges that none can draw.
-    """
-    refuse_bidirected(graph, "A picture or a DOT file")
+    """The arrows of a hierarchy point down by the model's assumption, so none is singled out."""
     stated = {edge.direction for edge in graph.edges if edge.directed} - {None}
     return bool(stated - {"untested"} if named_latents(graph) else stated)
 

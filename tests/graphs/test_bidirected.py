@@ -3,11 +3,9 @@ import pickle
 from dataclasses import replace
 
 import networkx as nx
-import numpy as np
-import pandas as pd
 import pytest
 
-from dicd_cli import Edge, Graph, InputError, evaluate, evaluate_on_data, plot
+from dicd_cli import Edge, Graph, InputError
 from dicd_cli.graph.algorithms import marks_of
 from dicd_cli.graph.graph import distances_to_columns
 from dicd_cli.io.graphs import parse_graph, render_graph
@@ -16,7 +14,6 @@ ARROW = Edge("a", "b", 0.5)
 CONFOUNDED = Edge("a", "b", -0.25, directed=False, bidirected=True)
 PLAIN = Graph(("a", "b", "c"), (ARROW, Edge("b", "c", directed=False)))
 MIXED = replace(PLAIN, edges=(*PLAIN.edges, CONFOUNDED))
-TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 3)), columns=list("abc"))
 
 
 def test_the_marks_follow_the_kind_of_edge():
@@ -42,7 +39,7 @@ def test_edges_survive_pickling_even_without_the_last_field():
     assert {pickle.loads(pickle.dumps(released))} == {ARROW}
 
 
-@pytest.mark.parametrize("format", ["json", "edges", "graphml"])
+@pytest.mark.parametrize("format", ["json", "edges", "graphml", "gml", "dot"])
 @pytest.mark.parametrize("graph", [MIXED, Graph(("a", "b"), (CONFOUNDED,))])
 def test_a_bidirected_edge_survives_alone_or_beside_an_arrow(format, graph):
     found = parse_graph(render_graph(graph, format).encode(), "the file")
@@ -61,11 +58,6 @@ def test_how_the_formats_hold_a_bidirected_edge():
     assert [(source, target) for source, target, both in arcs if both] == [("a", "b"), ("b", "a")]
 
 
-def test_two_heads_in_dot_are_an_undirected_edge():
-    graph = parse_graph(b"digraph { a -> b [dir=both, bidirected=true] }", "the file")
-    assert graph.edges == (Edge("a", "b", directed=False),)
-
-
 @pytest.mark.parametrize(
     "use",
     [
@@ -74,14 +66,6 @@ def test_two_heads_in_dot_are_an_undirected_edge():
         Graph.to_networkx,
         lambda graph: marks_of(graph, graph.nodes),
         lambda graph: render_graph(graph, "adjacency"),
-        lambda graph: render_graph(graph, "dot"),
-        lambda graph: evaluate(graph, PLAIN),
-        lambda graph: evaluate(PLAIN, graph),
-        lambda graph: evaluate_on_data(graph, TABLE),
-        lambda graph: plot(graph),
-        lambda graph: plot(graph, format="dot"),
-        lambda graph: plot(graph, format="html", kind="matrix"),
-        lambda graph: plot(PLAIN, truth=graph),
     ],
 )
 def test_what_cannot_hold_a_bidirected_edge_names_it(use):

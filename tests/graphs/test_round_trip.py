@@ -10,19 +10,35 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dicd_cli import load_graph
+from dicd_cli import load_graph, plot
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import format_of, parse_graph, render_graph
 from dicd_cli.io.graphs.dot import dot_label
 from dicd_cli.io.run_folder import write_run
+from dicd_cli.wording import quoted
 
-FORMATS = ["adjacency", "edges", "graphml", "dot", "json"]
+FORMATS = ["adjacency", "edges", "graphml", "dot", "json", "gml"]
 AWKWARD = [
     *["t:1", "t:2", "node", "Edge", "digraph", 'say "hi"', '"', "back\\", "a\\nb", "\\N"],
     *["two\nlines", "a\r\nb", "a\tb", "<b>", "=cmd()", "'=x", "-1", "[red]", "NA", "01", "1"],
     *["source", "target", "größe", "温度", "a,b", "a;b;c;d", "a|b", "&amp;", "%3", "_0", "n0"],
     *["esc\x1b[31m", "_x001B_", "{x}", "#", "latent:1", "TRUE", "a b"],
+    *[
+        "#x",
+        "x",
+        "# of kids",
+        "()",
+        "[]",
+        "(u)",
+        "graph",
+        'a\\"b',
+        "_3",
+        "__3",
+        "[a]",
+        "dag {",
+        "a->b",
+    ],
 ]
 LAYERED = Graph(
     ("x", "y", "alone", "latent:1", "latent:10"),
@@ -134,6 +150,43 @@ def test_an_interval_survives(format):
     assert_survives(Graph(("a", "b", "c"), edges), format)
 
 
+def assert_kept_or_refused(name, format):
+    """These formats hold only the marks. Returns whether the name was kept."""
+    edges = Edge(name, "z"), Edge("zz", name), Edge(name, "z", directed=False, bidirected=True)
+    graph = Graph((name, "z", "zz", "alone"), edges)
+    try:
+        text = render_graph(graph, format)
+    except InputError as refusal:
+        assert f"cannot hold the name {quoted(name)}" in str(refusal)
+        return False
+    assert parse_graph(text.encode(), "the file") == graph
+    return True
+
+
+def test_the_names_that_dagitty_and_tetrad_refuse():
+    dagitty, tetrad = (
+        {name for name in AWKWARD if not assert_kept_or_refused(name, format)}
+        for format in ("dagitty", "tetrad")
+    )
+    controls = {name for name in AWKWARD if not name.isprintable()}
+    assert dagitty == {"node", "graph", "back\\", *controls}
+    assert tetrad == {"()", "(u)", *controls, *(x for x in AWKWARD if {*" ,;"} & {*x})}
+
+
+@pytest.mark.parametrize("format", ["dagitty", "tetrad"])
+@given(name=names.filter(lambda name: name not in ("z", "zz", "alone")))
+def test_any_name_is_kept_or_refused(format, name):
+    assert_kept_or_refused(name, format)
+
+
+def test_dot_ids_are_the_names_wherever_dot_allows():
+    graph = Graph(("%0", "_0", *(name for name in AWKWARD if name != "_0")), ())
+    for text in (render_graph(graph, "dot"), plot(graph, format="dot").decode()):
+        ids = set(pygraphviz.AGraph().from_string(text).nodes())
+        assert len(ids) == len(graph.nodes) and text.startswith("digraph {")
+        assert set(graph.nodes) - ids == {"%0", "%3", "back\\", 'a\\"b', "a\r\nb", "esc\x1b[31m"}
+
+
 def test_csv_layouts():
     graph = Graph(("=a", "b"), (Edge("=a", "b", -0.5, 0.25),))
     assert render_graph(graph, "adjacency") == ",'=a,b\n'=a,0,-0.5\nb,0,0\n"
@@ -163,7 +216,20 @@ def test_graphviz_shows_a_label_as_it_is(text):
 
 def test_format_names():
     suffixes = ["a.CSV", "a.graphml", "a.dot", "a.gv", "a.json", "a.svg", "-"]
-    expected = ["edges", "graphml", "dot", "dot", "json", None, None]
+    suffixes += ["a.gml", "a.dagitty", "a.tetrad.txt", "a.txt"]
+    expected = [
+        "edges",
+        "graphml",
+        "dot",
+        "dot",
+        "json",
+        None,
+        None,
+        "gml",
+        "dagitty",
+        "tetrad",
+        None,
+    ]
     assert [format_of(path) for path in suffixes] == expected
     with pytest.raises(InputError, match="Did you mean 'graphml'"):
         render_graph(Graph((), ()), "grapml")

@@ -7,7 +7,7 @@ from pathlib import Path
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, decode, is_parquet
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.graphs import dot, graphml, json, lavaan, tabular
+from dicd_cli.io.graphs import bnlearn, dagitty, dot, gml, graphml, json, lavaan, tabular, tetrad
 from dicd_cli.wording import quoted, suggestion
 
 _RENDERERS: dict[str, Callable[[Graph, Mapping[str, object]], str]] = {
@@ -17,14 +17,23 @@ _RENDERERS: dict[str, Callable[[Graph, Mapping[str, object]], str]] = {
     "dot": dot.render,
     "json": json.render,
     "lavaan": lambda graph, _: lavaan.render(graph),
+    "dagitty": lambda graph, _: dagitty.render(graph),
+    "tetrad": lambda graph, _: tetrad.render(graph),
+    "gml": lambda graph, _: gml.render(graph),
 }
-_SUFFIXES = {
+SUFFIXES = {
     ".csv": "edges",
     ".graphml": "graphml",
     ".dot": "dot",
     ".gv": "dot",
     ".json": "json",
     ".lav": "lavaan",
+    ".gml": "gml",
+    ".dagitty": "dagitty",
+    ".tetrad": "tetrad",
+    # DoWhy and Tetrad open only a .txt file.
+    ".dagitty.txt": "dagitty",
+    ".tetrad.txt": "tetrad",
 }
 
 # One character is too little to go by: a CSV header may start with a name such as `<b>`.
@@ -36,9 +45,20 @@ _DOT_START = re.compile(
     re.VERBOSE | re.DOTALL | re.IGNORECASE,
 )
 
+_PARSERS = (
+    (_XML_START, graphml.parse),
+    (_JSON_START, json.parse),
+    (gml.START, gml.parse),
+    (tetrad.START, tetrad.parse),
+    (_DOT_START, dot.parse),  # The two above also start with the word graph.
+    (dagitty.START, dagitty.parse),
+    (bnlearn.START, bnlearn.parse),
+    (lavaan.START, lavaan.parse),
+)
+
 
 def render_graph(graph: Graph, format: str, report: Mapping[str, object] | None = None) -> str:
-    """The text of a file in one of the formats: adjacency, edges, graphml, dot, json or lavaan.
+    """The text of a file in one of the formats that `discover --format` names.
 
     With the `report` of its run, JSON gains the hidden causes, and DOT's legend the assumptions.
     """
@@ -50,23 +70,24 @@ def render_graph(graph: Graph, format: str, report: Mapping[str, object] | None 
 
 def format_of(path: PathLike) -> str | None:
     """The format that a file's suffix asks for, if any."""
-    return _SUFFIXES.get(Path(path).suffix.lower())
+    name = Path(path).name.lower()
+    return next((format for suffix, format in SUFFIXES.items() if name.endswith(suffix)), None)
 
 
-def parse_graph(data: bytes, label: str, encoding: str | None = None) -> Graph:
-    """Read any of the formats, told apart by content. `label` is the file's name in messages."""
+def parse_graph(
+    data: bytes, label: str, encoding: str | None = None, min_strength: float | None = None
+) -> Graph:
+    """Read any of the formats, told apart by content. `label` is the file's name in messages.
+
+    `min_strength` is only for a table of bootstrap strengths, which is no graph without a cut.
+    """
     if is_parquet(data):
         raise InputError(
             f"Cannot read {label}: it is a Parquet table, not a graph file. Save a graph as CSV,"
             " or learn one from a data table with `dicd discover`."
         )
     text = decode(data, label, encoding)
-    if _XML_START.match(text):
-        return graphml.parse(text, label)
-    if _JSON_START.match(text):
-        return json.parse(text, label)
-    if _DOT_START.match(text):
-        return dot.parse(text, label)
-    if lavaan.START.match(text):
-        return lavaan.parse(text, label)
-    return tabular.parse(text, label)
+    for start, parse in _PARSERS:
+        if start.match(text):
+            return parse(text, label)
+    return tabular.parse(text, label, min_strength)

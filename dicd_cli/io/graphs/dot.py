@@ -4,7 +4,7 @@ import html
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import IO, Any
 
@@ -18,12 +18,23 @@ from dicd_cli.graph.graph import (
     shows_directions,
 )
 from dicd_cli.graph.lags import assemble_with_lags
-from dicd_cli.io.graphs.tabular import attribute_texts, parse_edge
+from dicd_cli.io.graphs.fields import attribute_texts, joined_ends, mark_of, parse_edge
 from dicd_cli.wording import printable, quoted
 
-_PLAIN_ID = re.compile(
-    r"(?!(node|edge|graph|digraph|subgraph|strict)$)[a-z]\w*", re.ASCII | re.IGNORECASE
-)
+# A quoted id has only the escape \", and Graphviz keeps those that start with % for itself.
+_NO_ID = re.compile(r'\A%|\\("|\n|\Z)|[\x00-\x08\x0b-\x1f\x7f]')
+
+# The shapes that point, among them those of our pictures and the T of an inhibition.
+_ARROWHEAD = re.compile(r"(o?[lr]?(normal|vee|diamond|tee)|empty|(half)?open|ediamond)+")
+_ENDS = {"": ">", "none": "-", "odot": "o"}
+
+_MARK_ATTRIBUTES = {
+    "-->": {},
+    "---": {"dir": "none"},
+    "<->": {"dir": "both"},
+    "o->": {"dir": "both", "arrowtail": "odot"},
+    "o-o": {"dir": "both", "arrowtail": "odot", "arrowhead": "odot"},
+}
 
 # Graphviz expands both backslash escapes and HTML entities in a label.
 _ESCAPES = {code: f"&#{code};" for code in range(1, 32)} | str.maketrans(
@@ -49,13 +60,26 @@ def dot_label(text: str) -> str:
     return f'"{text.translate(_ESCAPES)}"'
 
 
+def node_ids(names: Sequence[str]) -> dict[str, str]:
+    """Each quoted id is the name wherever DOT allows, since other tools take ids for names."""
+    ids, taken = {}, set(names)
+    for place, name in enumerate(names):
+        own = name
+        if _NO_ID.search(name):
+            own = f"_{place}"
+            while own in taken:
+                own = f"_{own}"
+        ids[name] = '"' + own.replace('"', '\\"') + '"'
+    return ids
+
+
 def edge_attributes(edge: Edge) -> dict[str, str]:
     """The literals that `parse` reads an edge back from. DOT's `weight` is a hint for layout."""
     known = {
         "coefficient" if key == "weight" else key: f'"{text}"'
         for key, text in attribute_texts(edge).items()
     }
-    return known if edge.directed else {**known, "dir": "none"}
+    return known | _MARK_ATTRIBUTES[mark_of(edge)]
 
 
 def direction_attributes(direction: Direction | None) -> dict[str, str]:
@@ -68,12 +92,8 @@ def direction_attributes(direction: Direction | None) -> dict[str, str]:
 def render(graph: Graph, report: Mapping[str, object]) -> str:
     import pydot
 
-    # An id such as `t:1` or `node` means something else in DOT, so such a node gets a made-up one.
-    ids = {
-        name: name if _PLAIN_ID.fullmatch(name) else f"_{place}"
-        for place, name in enumerate(graph.nodes)
-    }
-    document = pydot.Dot("dicd", graph_type="digraph")
+    ids = node_ids(graph.nodes)
+    document = pydot.Dot("", graph_type="digraph")  # DoWhy takes only a nameless one as a string.
     latents = set(named_latents(graph))
     for name, node_id in ids.items():
         node = pydot.Node(node_id, label=dot_label(name))
@@ -161,16 +181,18 @@ def _shown_text(node: Any) -> str:
 
 
 def _edge(tail: str, head: str, values: dict[str, str], in_digraph: bool, label: str) -> Edge:
-    """The edge as it is drawn. With no arrowhead, or with two, it is undirected."""
-    direction = values.get("dir") or ("forward" if in_digraph else "none")
-    at_head = values.get("arrowhead", "") if direction in ("forward", "both") else "none"
-    at_tail = values.get("arrowtail", "") if direction in ("back", "both") else "none"
-    if "odot" in (at_head, at_tail):
+    """The edge as it is drawn. A circle counts even where `dir` would hide it."""
+    head_shape, tail_shape = values.get("arrowhead", ""), values.get("arrowtail", "")
+    usual = "both" if tail_shape == "odot" else "forward" if in_digraph else "none"
+    if (direction := values.get("dir") or usual) not in ("forward", "back", "both", "none"):
         raise InputError(
-            f"Cannot read {label}: the edge between {quoted(tail)} and {quoted(head)} ends in a"
-            " circle, as in a partial ancestral graph. Make it an arrow, or give it `dir=none`."
+            f"Cannot read {label}: the `dir` of {quoted(tail)} -> {quoted(head)} is"
+            f" {quoted(direction)}. Write forward, back, both or none."
         )
-    forward, backward = at_head != "none", at_tail != "none"
-    source, target = (head, tail) if backward and not forward else (tail, head)
-    fields = {**values, "weight": values.get("coefficient"), "bidirected": False}
-    return parse_edge(source, target, fields, directed=forward != backward, label=label)
+    shapes = (
+        tail_shape if direction in ("back", "both") else "none",
+        head_shape if direction in ("forward", "both") else "none",
+    )
+    # A shape that has no known meaning keeps its name, and so is refused by it.
+    mark = joined_ends(*(">" if _ARROWHEAD.fullmatch(x) else _ENDS.get(x, x) for x in shapes))
+    return parse_edge(tail, head, {**values, "weight": values.get("coefficient")}, mark, label)

@@ -5,9 +5,16 @@ import re
 from xml.etree import ElementTree
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph, arcs, named_latents
+from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.lags import assemble_with_lags
-from dicd_cli.io.graphs.tabular import parse_edge
+from dicd_cli.io.graphs.fields import (
+    DIRECTED,
+    UNDIRECTED,
+    as_arcs,
+    joined_ends,
+    numbered_names,
+    parse_edge,
+)
 from dicd_cli.wording import counted
 
 # XML cannot hold most control characters in any form. They are written `_x001B_`, as Office
@@ -15,26 +22,22 @@ from dicd_cli.wording import counted
 _NEEDS_CODE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-F]{4})")
 _CODE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
-# igraph, yEd and Gephi number their nodes, and keep the names in an attribute.
-_NUMBERED_ID = re.compile(r"n?\d+")
+_YED_LABEL = "NodeLabel"
+
+# What yEd's arrowheads mean. The T is that of an inhibition.
+_YED_ENDS = {
+    **dict.fromkeys(("standard", "delta", "white_delta", "plain", "short"), ">"),
+    **dict.fromkeys(("concave", "convex", "t_shape"), ">"),
+    **{"none": "-", "transparent_circle": "o"},
+}
 
 
 def render(graph: Graph) -> str:
-    """An edge that is not directed is two arcs, since networkx refuses a file with both kinds."""
     import networkx as nx
 
     ids = {name: _NEEDS_CODE.sub(lambda m: f"_x{ord(m[0]):04X}_", name) for name in graph.nodes}
-    if any(edge.bidirected for edge in graph.edges):
-        digraph = nx.MultiDiGraph()
-        digraph.add_nodes_from(graph.nodes)
-        for key, (source, target, edge) in enumerate(arcs(graph)):
-            digraph.add_edge(source, target, key, **edge.attributes(), bidirected=edge.bidirected)
-    else:
-        digraph = graph.to_networkx()
-    if latents := set(named_latents(graph)):
-        nx.set_node_attributes(digraph, {name: name in latents for name in graph.nodes}, "latent")
     buffer = io.BytesIO()
-    nx.write_graphml_xml(nx.relabel_nodes(digraph, ids), buffer, named_key_ids=True)
+    nx.write_graphml_xml(nx.relabel_nodes(as_arcs(graph), ids), buffer, named_key_ids=True)
     return buffer.getvalue().decode()
 
 
@@ -55,22 +58,36 @@ def parse(text: str, label: str) -> Graph:
     keys = {key.get("id"): key.get("attr.name", "") for key in root.iterfind("{*}key")}
 
     def attributes(element: ElementTree.Element) -> dict[str, str]:
-        return {keys.get(d.get("key"), ""): d.text or "" for d in element.iterfind("{*}data")}
+        own = {keys.get(d.get("key"), ""): d.text or "" for d in element.iterfind("{*}data")}
+        shown = ((x.text or "").strip() for x in element.iterfind(f"{{*}}data//{{*}}{_YED_LABEL}"))
+        return own | {_YED_LABEL: next(filter(None, shown), "")}
 
-    nodes = [(node.get("id", ""), attributes(node)) for node in graph.iterfind(".//{*}node")]
-    names = _names(nodes)
+    links = [(x.get("source", ""), x.get("target", ""), x) for x in graph.iterfind(".//{*}edge")]
+    joined = {end for link in links for end in link[:2]}
+    nodes = [
+        (node.get("id", ""), attributes(node))
+        for node in graph.iterfind(".//{*}node")
+        if node.find("{*}graph") is None or node.get("id") in joined  # A group is only a frame.
+    ]
+    names = numbered_names(nodes) or {
+        node: own.get(_YED_LABEL) or _CODE.sub(lambda m: chr(int(m[1], 16)), node)
+        for node, own in nodes
+    }
     default = "false" if graph.get("edgedefault") == "undirected" else "true"
-    edges = []
-    for edge in graph.iterfind(".//{*}edge"):
-        source, target = (names.get(i, i) for i in (edge.get("source", ""), edge.get("target", "")))
-        directed = edge.get("directed", default) in ("true", "1")
-        edges.append(parse_edge(source, target, attributes(edge), directed=directed, label=label))
+    edges = (
+        parse_edge(names.get(a, a), names.get(b, b), attributes(x), _mark(x, default), label)
+        for a, b, x in links
+    )
     return assemble_with_lags((names[node_id] for node_id, _ in nodes), edges, label)
 
 
-def _names(nodes: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
-    """Each node's name, by its id."""
-    for key in ("name", "label"):
-        if all(_NUMBERED_ID.fullmatch(node_id) and key in values for node_id, values in nodes):
-            return {node_id: values[key] for node_id, values in nodes}
-    return {node_id: _CODE.sub(lambda m: chr(int(m[1], 16)), node_id) for node_id, _ in nodes}
+def _mark(edge: ElementTree.Element, directed: str) -> str:
+    """yEd calls every edge directed, so its arrowheads decide."""
+    if (arrows := edge.find("{*}data//{*}Arrows")) is not None:
+        return yed_mark(arrows.get("source", "none"), arrows.get("target", "none"))
+    return DIRECTED if edge.get("directed", directed) in ("true", "1") else UNDIRECTED
+
+
+def yed_mark(at_source: str, at_target: str) -> str:
+    """An arrowhead that has no known meaning keeps its name, and so is refused by it."""
+    return joined_ends(*(_YED_ENDS.get(end, end) for end in (at_source, at_target)))
