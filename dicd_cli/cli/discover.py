@@ -35,7 +35,11 @@ if TYPE_CHECKING:
 
 EXAMPLE = "Example: dicd discover data.parquet --env-col site --out run/"
 
-Format = Literal["table", "adjacency", "edges", "graphml", "dot", "json", "lavaan"]
+Format = Literal[
+    "table", "adjacency", "edges", "graphml", "dot", "json", "lavaan", "dagitty", "tetrad", "gml"
+]
+
+_STRICT_ON_NAMES = ("dagitty", "tetrad")
 
 _DIRECT = (
     "A weight is a direct effect, with the other causes held fixed. `dicd effect` gives the total."
@@ -111,7 +115,9 @@ def command(
         "An order: no edge leads to an earlier tier. Globs work, and * is all the rest.",
     ),
     knowledge: str | None = _KNOWLEDGE.option(
-        "FILE", "JSON with forbidden_edges, required_edges, tiers and targets."
+        "FILE",
+        "JSON with forbidden_edges, required_edges, tiers and targets, or a knowledge file of"
+        " Tetrad or Benchpress.",
     ),
     targets: str | None = _KNOWLEDGE.option(
         "auto|none|FILE",
@@ -169,7 +175,7 @@ def command(
 
         _check_names_a_folder(out)
         with ExitStack() as bar:
-            narrator = _Narrator(terminal, out, bar)
+            narrator = _Narrator(terminal, out, format, bar)
             result = run_pipeline(arguments, table, narrator.progress, narrator)
         narrator.finished(result)
 
@@ -205,6 +211,7 @@ class _Narrator:
 
     terminal: Terminal
     out: str | None
+    format: Format | None
     bar: ExitStack  # holds the progress bar, which is closed while messages are printed
     show: "ProgressCallback" = lambda _: None
     told: Sequence[Note] = ()
@@ -220,7 +227,12 @@ class _Narrator:
         self.show = self.bar.enter_context(show_progress(self.terminal))
 
     def read(self, dataset: "Dataset", notes: Sequence[Note]) -> None:
+        from dicd_cli.graph.graph import Graph
+        from dicd_cli.io.graphs import render_graph
+
         self.bar.close()
+        if self.format in _STRICT_ON_NAMES:  # A refusal after the fit would cost the user the fit.
+            render_graph(Graph(dataset.variables, ()), self.format)
         variables = len(dataset.variables) - len(dataset.given)
         self.terminal.say(
             f"Read {counted(dataset.rows_used, 'row')} of {variables:,} variables in"

@@ -8,6 +8,7 @@ import dicd_cli
 from dicd_cli.choices import DEFAULT_SEED
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.suffixes import REPORT_SUFFIXES, format_by_suffix
 from dicd_cli.cli.terminal import destination, open_terminal
 from dicd_cli.data.options import TableOptions
 
@@ -41,6 +42,9 @@ def command(
     seed: int = _QUESTION.option(
         "N", "Seeds the folds of the cross-fitting.", default=DEFAULT_SEED
     ),
+    transpose: Literal["graph"] | None = _QUESTION.choice(
+        "The graph is a matrix with the effect in its row, as pcalg and LiNGAM write."
+    ),
     env_col: list[str] | None = flags.ENV_COL,
     table: TableOptions = flags.TABLE,
     format: Literal["table", "json"] | None = OUTPUT.choice(
@@ -55,8 +59,8 @@ def command(
         from dicd_cli.io.graphs.json import dump_versioned
         from dicd_cli.queries.effect_text import render
 
-        if out := destination(out):
-            format = format or ("json" if out.lower().endswith(".json") else None)
+        out = destination(out)
+        kind = format or format_by_suffix(terminal, "--out", out, REPORT_SUFFIXES, "table")
         found = dicd_cli.effect(
             graph,
             data,
@@ -66,8 +70,9 @@ def command(
             reference=reference,
             treated=treated,
             seed=seed,
+            transpose=transpose,
             **table,
         )
         terminal.remark(found.notes, found.warnings)
-        text = dump_versioned(found.to_dict()) if format == "json" else render(found)
+        text = dump_versioned(found.to_dict()) if kind == "json" else render(found)
         terminal.deliver(text, out, graph, *data)

@@ -10,26 +10,34 @@ import dicd_cli
 from dicd_cli.choices import CheckedModel, check_count, check_share, flag
 from dicd_cli.cli import flags
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.suffixes import REPORT_SUFFIXES, format_by_suffix
 from dicd_cli.cli.terminal import EXIT_GATE_MISSED, open_terminal
 from dicd_cli.data.options import TableOptions
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable
+from dicd_cli.graph.transposition import Transpose
 
 EXAMPLE = "Example: dicd evaluate run/ --truth truth.csv --max-shd 5"
 
 Format = Literal["table", "json", "markdown"]
 
-_SUFFIXES: dict[str, Format] = {".json": "json", ".md": "markdown"}
+_SUFFIXES = {**REPORT_SUFFIXES, ".md": "markdown"}
 
-_TRUTH, _DATA = Panel("Against the truth"), Panel("Against a table")
+_GRAPH, _TRUTH, _DATA = Panel("Graph"), Panel("Against the truth"), Panel("Against a table")
 
 
 @flags.with_table_flags
 def command(
     graph: str = typer.Argument(
         metavar="GRAPH",
-        help="The estimate: a run folder, or an adjacency CSV, edge list, GraphML, DOT,"
-        " JSON or lavaan file. - is stdin.",
+        help="The estimate: a run folder, or a matrix, edge list, GraphML, GML, DOT, JSON, DAGitty,"
+        " Tetrad, bnlearn or lavaan file. - is stdin.",
+    ),
+    min_strength: float | None = _GRAPH.option(
+        "X", "Leave out the estimate's weaker edges first, with no new fit. Required ones stay."
+    ),
+    transpose: Transpose | None = _GRAPH.choice(
+        "Which has a matrix with the effect in its row, as pcalg and LiNGAM write."
     ),
     truth: str | None = _TRUTH.option("FILE", "The true graph, in any of the same forms."),
     max_shd: int | None = _TRUTH.option("N", "Exit with code 3 if the SHD is above N."),
@@ -56,23 +64,37 @@ def command(
         target = None if out is None or out == STANDARD_STREAM else Path(out)
         if target:
             check_writable(target)
-            format = format or _SUFFIXES.get(target.suffix.lower())
+        kind = format or format_by_suffix(terminal, "--out", out, _SUFFIXES, "table")
 
         if truth is not None and data is None:
             _refuse({"model": model, "env_col": env_col, **table, "encoding": None}, needs="--data")
             check_count("max_shd", max_shd or 0, least=0)
             check_share("min_f1", min_f1 or 0)
-            scores = dicd_cli.evaluate(graph, truth, encoding=table["encoding"])
+            scores = dicd_cli.evaluate(
+                graph,
+                truth,
+                encoding=table["encoding"],
+                transpose=transpose,
+                min_strength=min_strength,
+            )
             terminal.remark(scores.notes, scores.warnings)
-            terminal.deliver(render_scores(scores, format), target, graph, truth)
+            terminal.deliver(render_scores(scores, kind), target, graph, truth)
             if missed := " ".join(_missed_gates(scores, max_shd, min_f1)):
                 terminal.error(missed)
                 raise typer.Exit(EXIT_GATE_MISSED)
         elif data is not None and truth is None:
             _refuse({"max_shd": max_shd, "min_f1": min_f1}, needs="--truth")
-            found = dicd_cli.evaluate_on_data(graph, data, env_col, model=model, **table)
+            found = dicd_cli.evaluate_on_data(
+                graph,
+                data,
+                env_col,
+                model=model,
+                transpose=transpose,
+                min_strength=min_strength,
+                **table,
+            )
             terminal.remark(found.notes, found.warnings)
-            terminal.deliver(render_check(found, format), target, graph, *data)
+            terminal.deliver(render_check(found, kind), target, graph, *data)
         else:
             raise InputError(
                 "Give either --truth, to score the graph against the true one, or --data, to check"

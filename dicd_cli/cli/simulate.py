@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from dicd_cli import choices
 from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
+from dicd_cli.cli.suffixes import format_by_suffix
 from dicd_cli.cli.terminal import open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM, check_writable, choose_format, write_files
@@ -25,6 +26,7 @@ EXAMPLE = "Example: dicd simulate --variables 20 --out data.parquet --truth trut
 Format = Literal["csv", "parquet"]
 
 _SUFFIXES: dict[str, Format] = {".csv": "csv", ".parquet": "parquet", ".pq": "parquet"}
+_SHEET = {".csv": "csv"}
 
 _SCM, _LATENT, _SITES = Panel("Causal model"), Panel("With --model latent"), Panel("Environments")
 _SERIES, _CLUSTERS, _GAPS = Panel("Time series"), Panel("Clusters"), Panel("Missing cells")
@@ -168,7 +170,9 @@ def command(
         "The table's format.", shown="the suffix of --out, or csv"
     ),
     truth: str | None = OUTPUT.option(
-        "FILE", "Write the true graph: an edge list, or .graphml, .dot or .json."
+        "FILE",
+        "Write the true graph: an edge list, or by its suffix .graphml, .gml, .dot, .json,"
+        " .dagitty, .tetrad or .lav.",
     ),
     truth_confounders: str | None = OUTPUT.option(
         "FILE", "Write the hidden causes' true effects, as CSV."
@@ -179,7 +183,7 @@ def command(
     """Draw a table, with its environments in the column `site`, from a known graph."""
     flags = dict(locals())
     with open_terminal(quiet, debug) as terminal:
-        from dicd_cli.io.graphs import format_of, render_graph
+        from dicd_cli.io.graphs import SUFFIXES, render_graph
         from dicd_cli.io.loading import check_spares_inputs
         from dicd_cli.io.sheet import render_sheet
         from dicd_cli.simulation.sampling import simulate
@@ -199,8 +203,10 @@ def command(
         table = _render_table(drawn.data, format)
         files = {} if out is None else {Path(out): table}
         if truth is not None:
-            files[Path(truth)] = render_graph(drawn.graph, format_of(truth) or "edges").encode()
+            kind = format_by_suffix(terminal, "--truth", truth, SUFFIXES, "edges")
+            files[Path(truth)] = render_graph(drawn.graph, kind).encode()
         if truth_confounders is not None:
+            format_by_suffix(terminal, "--truth-confounders", truth_confounders, _SHEET, "csv")
             files[Path(truth_confounders)] = render_sheet(
                 drawn.confounders.to_dict("list")
             ).encode()

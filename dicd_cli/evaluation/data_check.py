@@ -23,6 +23,7 @@ from dicd_cli.data.options import (
 )
 from dicd_cli.data.selection import parse_groups
 from dicd_cli.errors import InputError
+from dicd_cli.evaluation.mixed_graphs import covering_dag, unexplained_beyond
 from dicd_cli.evaluation.placement import (
     Placed,
     among_contrasts,
@@ -35,8 +36,9 @@ from dicd_cli.evaluation.placement import (
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
+from dicd_cli.graph.transposition import Transpose
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
+from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first, transposes_alone
 from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
@@ -59,7 +61,7 @@ from dicd_cli.model.shifts import LEAST_SHIFT
 from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.wording import counted, pasteable
 
-# The chance that a right graph has any column's coefficients said to differ.
+# The chance that a right graph fails any one family of tests.
 _LEVEL = 0.01
 
 
@@ -139,21 +141,24 @@ def evaluate_on_data(
     env_col: EnvCol = None,
     *,
     model: CheckedModel | None = None,
+    transpose: Transpose | None = None,
+    min_strength: float | None = None,
     **table: Unpack[TableOptions],
 ) -> DataEvaluation:
     """Check a graph against a table, with no true graph.
 
-    `graph` is as in `evaluate`, and the rest as in `discover`. `model` is by default that of the
-    run which made the graph, or else linear. Raises `InputError` if the graph has a node
-    that is neither a column nor a latent. A run's hidden common causes are fitted afresh, and the
-    tests allow for them.
+    `graph`, `transpose` and `min_strength` are as in `evaluate`, and the rest as in `discover`.
+    `model` is by default that of the run which made the graph, or else linear. Raises `InputError`
+    if the graph has a node that is neither a column nor a latent. A run's hidden common causes are
+    fitted afresh, and the tests allow for them, as they do for bidirected edges.
     """
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
-    graph = stdin_first(graph, data)
+    turned, graph = transposes_alone(transpose), stdin_first(graph, data)
     with opened(data, table) as source:
-        run, graph = saved_run(graph), load_graph(graph, encoding=table.get("encoding"))
+        run, encoding = saved_run(graph), table.get("encoding")
+        graph = load_graph(graph, encoding=encoding, transpose=turned, min_strength=min_strength)
         if run and IMAGE_MODEL in run.files:
             raise InputError(
                 "The graph of a run with --image-shape only summarises its decoder, so a table"
@@ -205,12 +210,15 @@ def evaluate_on_data(
     elif placed.has_latents:
         whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
         unexplained = independence.unexplained_by_latents(dataset, whole.adjacency)
+    elif placed.bidirected.any():
+        unexplained = _unexplained_in_mixed(dataset, placed, learner.links)
     else:
         tests = [fit.test for fit in fits.values()]
         unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
     notes = [
         *reader.interpret(dataset.note_records),
+        *graph.notes,
         *renaming,
         *unchecked,
         *_notes(placed, run, dataset),
@@ -234,6 +242,15 @@ def evaluate_on_data(
     )
     count = len(without_correlations(without_baselines(graph, dataset)).edges)
     return replace(found, summary=tuple(summarise_check(found, count, measurement)))
+
+
+def _unexplained_in_mixed(
+    dataset: Dataset, placed: Placed, links: Links
+) -> Iterator[independence.Dependence]:
+    dag = covering_dag(placed.adjacency, placed.bidirected)
+    tests = [x.test for x in _fit_columns(dataset, replace(placed, adjacency=dag), links).values()]
+    yield from independence.unexplained_among_columns(dataset, dag, tests)
+    yield from unexplained_beyond(dataset, dag, placed.adjacency, placed.bidirected, tests, _LEVEL)
 
 
 def _loadings(found: Measurement) -> Iterator[Loading]:
@@ -353,6 +370,13 @@ def _notes(placed: Placed, run: SavedRun | None, dataset: Dataset) -> Iterator[N
             f"Directed {counted(placed.undirected.sum() // 2, 'undirected edge')} with no new"
             " v-structure. Another such choice explains the same dependences with other"
             " coefficients, so those at their ends are not tested.",
+        )
+    if placed.bidirected.any():
+        yield note(
+            "bidirected-edges",
+            "The tests of independence allow for a hidden cause behind"
+            f" {counted(placed.bidirected.sum() // 2, 'bidirected edge')}. It may bias the"
+            " coefficients at the two ends, so those are not tested.",
         )
     if run and (flags := _flags_left_out(run, dataset)):
         cause = "The run read its table in another way."

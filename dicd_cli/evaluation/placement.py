@@ -10,8 +10,14 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import ARROW, LINE, extension, marks_of, obstacle
 from dicd_cli.graph.baselines import with_baselines
-from dicd_cli.graph.factors import without_correlations
-from dicd_cli.graph.graph import Edge, Graph, joined_nodes, latent_name, named_latents
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    joined_nodes,
+    latent_name,
+    named_latents,
+    without_bidirected,
+)
 from dicd_cli.graph.lags import earlier_values
 from dicd_cli.model.confounders import CONFOUNDED_KINDS, as_gaussian, with_confounders
 from dicd_cli.model.factors.measurement import Measurement, measure
@@ -27,6 +33,7 @@ class Placed:
     columns: int
     obstacle: str | None  # why no acyclic graph fits it; an undirected edge then fills both cells
     undirected: Mask  # the edges that were given no direction, in both of their cells
+    bidirected: Mask  # likewise; none in a graph with latents, whose factor model fits them
 
     @property
     def has_latents(self) -> bool:
@@ -34,8 +41,8 @@ class Placed:
 
     @property
     def causal(self) -> list[bool]:
-        """By column, whether its predictors are known to be just its parents."""
-        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected])
+        """By column, whether its predictors are known to be all of its causes."""
+        doubtful = np.vstack([self.adjacency[self.columns :], self.undirected, self.bidirected])
         return [not column.any() for column in doubtful.T[: self.columns]]
 
     @property
@@ -66,16 +73,23 @@ def among_contrasts(graph: Graph, recorded: Dataset, dataset: Dataset) -> tuple[
 
 
 def place_graph(graph: Graph, dataset: Dataset) -> Placed:
-    """A column that the graph lacks is isolated."""
+    """A column that the graph lacks is isolated.
+
+    An arrow in the place of `o->` leaves the independences as they are (Zhang, 2008).
+    """
     _check_names(graph, dataset)
-    nodes = (*dataset.columns, *named_latents(graph))
-    marks = marks_of(without_correlations(graph), nodes)
+    nodes, latents = (*dataset.columns, *named_latents(graph)), named_latents(graph)
+    plain = without_bidirected(graph)
+    arrows = tuple(Edge(x.source, x.target) if x.circles == "o->" else x for x in plain.edges)
+    marks = marks_of(replace(plain, edges=arrows), nodes)
     directed = extension(marks)
+    pairs = (Edge(x.source, x.target, directed=False) for x in graph.edges if x.bidirected)
     return Placed(
         marks != 0 if directed is None else directed == ARROW,
         len(dataset.columns),
         obstacle(marks, nodes) if directed is None else None,
-        marks == LINE,
+        marks_of(plain, nodes) == LINE,
+        marks_of(Graph(nodes, () if latents else tuple(pairs)), nodes) == LINE,
     )
 
 

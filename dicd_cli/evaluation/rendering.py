@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from dicd_cli.io.graphs.fields import BIDIRECTED, DIRECTED, SHORT_MARKS
 from dicd_cli.io.graphs.json import dump_versioned
 from dicd_cli.model.factors.findings import fit_sentences, is_rejected
 from dicd_cli.wording import aligned, counted, listed, printable, quoted
@@ -153,8 +154,14 @@ def _lists(evaluation: Evaluation, show: Show) -> dict[str, list[str]]:
         "Extra latents": [show(name) for name in evaluation.extra_latents],
     }
     for key, title in _EDGE_LISTS.items():
-        joint = "--" if key == "undirected" else "->"
-        lists[title] = [f"{show(a)} {joint} {show(b)}" for a, b in getattr(evaluation, key)]
+        pairs = getattr(evaluation, key)
+        marks = evaluation.marks.get(key, [DIRECTED] * len(pairs))
+        if BIDIRECTED in marks:
+            title = title.replace("Undirected", "Undirected or bidirected")
+        lists[title] = [
+            f"{show(a)} {SHORT_MARKS.get(mark, mark)} {show(b)}"
+            for (a, b), mark in zip(pairs, marks, strict=True)
+        ]
     return {title: items for title, items in lists.items() if items}
 
 

@@ -6,8 +6,8 @@ them.
 """
 
 import json
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import gadjid
@@ -15,17 +15,27 @@ import numpy as np
 
 from dicd_cli.graph.algorithms import LINE, Marks, cpdag, marks_of, obstacle
 from dicd_cli.graph.comparison import Comparison, Timing, compare, compare_summaries
-from dicd_cli.graph.graph import Edge, Graph, edge_ends, latent_name, named_latents
+from dicd_cli.graph.graph import (
+    Edge,
+    Graph,
+    edge_ends,
+    latent_name,
+    named_latents,
+    without_bidirected,
+)
 from dicd_cli.graph.lags import folded, variables_of
+from dicd_cli.graph.transposition import Transpose, reversal_warnings
+from dicd_cli.io.graphs.fields import BIDIRECTED, DIRECTED, UNDIRECTED, mark_of
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphSource, load_pair
+from dicd_cli.notes import messages
 from dicd_cli.wording import listed
 
 Pairs = tuple[tuple[str, str], ...]
 
 _DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
 # JSON has these keys only where they apply.
-_OF_LAGS = ("compared_as", "between_variables", "summary")
+_OPTIONAL = ("compared_as", "between_variables", "summary", "marks")
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,7 @@ class Evaluation(Scores):
 
     A distance that these graphs do not have is None, and `unavailable` gives the reason by its
     name. Edges are (source, target): `missing` as the truth has them, the rest as the estimate.
+    If not all in such a list are arrows, `marks` gives each one's mark under the list's name.
 
     `matches` gives the true latent for an estimated one, whose name it takes in the edges.
     `missing_latents` gives the other true latents, by their names in the edges. `placed_right` is
@@ -101,23 +112,32 @@ class Evaluation(Scores):
     between_variables: Scores | None = None
     summary: Scores | None = None
     notes: tuple[str, ...] = ()
+    marks: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
         """What `dicd evaluate --format json` prints."""
-        own = {key: x for key, x in asdict(self).items() if x or key not in _OF_LAGS}
+        own = {key: x for key, x in asdict(self).items() if x or key not in _OPTIONAL}
         # Through JSON, tuples become lists.
         return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(own))}
 
 
 def evaluate(
-    estimate: GraphSource, truth: GraphSource, *, encoding: str | None = None
+    estimate: GraphSource,
+    truth: GraphSource,
+    *,
+    encoding: str | None = None,
+    transpose: Transpose | None = None,
+    min_strength: float | None = None,
 ) -> Evaluation:
     """Score an estimate against the true graph, matching columns by name, latents by edges.
 
     Each is a Graph, the result of `discover` or `simulate`, a run folder or a graph file.
+    `transpose` names those whose matrix has the effect in its row, the estimate as "graph".
+    `min_strength` leaves out the estimate's weaker edges first.
     """
-    graphs = load_pair(estimate, truth, encoding)
+    graphs = load_pair(estimate, truth, encoding, transpose, min_strength)
     found = compare(*graphs)
+    told = [*graphs[0].notes, *graphs[1].notes, *reversal_warnings(found, transpose)]
     between_variables = summary = None
     if found.compared_as == "lagged":
         between_variables = _scores(found, lambda edge: folded(edge).source != edge.target)
@@ -155,11 +175,12 @@ def evaluate(
         matches=dict(found.matches),
         missing_latents=dict(found.unmatched),
         extra_latents=tuple(name for name in latents if name not in found.matches),
-        warnings=tuple(_warnings(found)),
+        warnings=(*_warnings(found), *messages(told, warnings=True)),
         compared_as=found.compared_as,
         between_variables=between_variables,
         summary=summary,
-        notes=found.notes,
+        notes=(*messages(told, warnings=False), *found.notes),
+        marks=_marks(found),
     )
 
 
@@ -167,6 +188,22 @@ def _scores(found: Comparison, counts: Callable[[Edge], bool] = lambda edge: Tru
     groups = found.right, found.reversed + found.undirected, found.extra, found.missing
     right, wrong, extra, missing = (sum(map(counts, edges)) for edges in groups)
     return Scores.of(right, right + wrong + extra, right + wrong + missing, wrong + extra + missing)
+
+
+def _marks(found: Comparison) -> dict[str, tuple[str, ...]]:
+    graphs = found.estimate, found.truth
+    own, true = ({edge_ends(x) for x in graph.edges if x.bidirected} for graph in graphs)
+    in_one = own ^ true
+    marks = {
+        "missing": tuple(map(mark_of, _in_order(found.missing))),
+        "extra": tuple(map(mark_of, _in_order(found.extra))),
+        "reversed": tuple(map(mark_of, _in_order(found.reversed))),
+        "undirected": tuple(
+            BIDIRECTED if edge_ends(x) in in_one else UNDIRECTED
+            for x in _in_order(found.undirected)
+        ),
+    }
+    return {name: each for name, each in marks.items() if set(each) - {DIRECTED}}
 
 
 def _skeleton_scores(found: Comparison) -> Scores:
@@ -216,7 +253,9 @@ def _structure(
     graph: Graph, nodes: tuple[str, ...], role: str
 ) -> tuple[Marks, Marks | None, dict[str, str]]:
     """The graph's marks, its CPDAG, and the reason for each distance that it rules out."""
-    marks = marks_of(graph, nodes)
+    marks = marks_of(without_bidirected(graph), nodes)
+    if any(edge.bidirected or edge.circles == "o->" for edge in graph.edges):
+        return marks, None, dict.fromkeys(_DISTANCES, f"{role} has edges for hidden causes")
     completed = cpdag(marks)
     if completed is None:
         return marks, None, dict.fromkeys(_DISTANCES, f"{role} {obstacle(marks, nodes)}")
@@ -248,6 +287,10 @@ def _warnings(found: Comparison) -> Iterator[str]:
         )
 
 
-def _pairs(edges: tuple[Edge, ...]) -> Pairs:
-    """Sorted, so that the result does not depend on the order of a file's lines."""
-    return tuple(sorted((edge.source, edge.target) for edge in edges))
+def _pairs(edges: Iterable[Edge]) -> Pairs:
+    return tuple((edge.source, edge.target) for edge in _in_order(edges))
+
+
+def _in_order(edges: Iterable[Edge]) -> list[Edge]:
+    """So that the result does not depend on the order of a file's lines."""
+    return sorted(edges, key=lambda edge: (edge.source, edge.target, edge.bidirected))

@@ -75,17 +75,23 @@ def find_orientations(
     tried = list(islice(every, MOST_ORIENTATIONS))
     if not (are_all := next(every, None) is None):
         for end in ("source", "target"):  # all of them into the cause, and all out of it
-            turned = (x for x in question.at_cause if getattr(x, end) == cause and not x.lag)
+            turned = (
+                x for x in question.at_cause if getattr(x, end) == cause and _is_reversible(x)
+            )
             tried.append(frozenset((edge, "reversed") for edge in turned))
     found = {changes: own for changes in tried if (own := question.adjustment(changes))}
     return Orientations(found, are_all)
 
 
+def _is_reversible(edge: Edge) -> bool:
+    return not edge.lag and edge.circles != "o->"
+
+
 def _changes(arrows: Sequence[Edge]) -> Iterator[Changes]:
     def own(edge: Edge) -> Iterator[tuple[Edge, Change]]:
-        if not edge.lag:
+        if _is_reversible(edge):
             yield edge, "reversed"
-        if edge.evidence == "confounding":
+        if edge.evidence == "confounding" or edge.circles:
             yield edge, "confounded"
 
     subsets = chain.from_iterable(combinations(arrows, size) for size in range(len(arrows) + 1))
@@ -134,7 +140,7 @@ class _Question:
         drawn = known.copy()
         drawn.add_edges_from((edge.source, edge.target) for edge in self._elsewhere)
         possible = drawn.copy()
-        possible.add_edges_from((x.target, x.source) for x in self._elsewhere if not x.lag)
+        possible.add_edges_from((x.target, x.source) for x in self._elsewhere if _is_reversible(x))
         # With no path, a weak edge may have been dropped. But not one that is explained otherwise.
         is_explained = any(
             change == "confounded" and outcome in (edge.source, edge.target)
@@ -146,7 +152,9 @@ class _Question:
         if not safe.back_doors:
             return safe
         own = self._around_outcome(drawn, earlier)[0]
-        doubts = (x for x in self._elsewhere if {x.source, x.target} <= region and not x.lag)
+        doubts = (
+            x for x in self._elsewhere if {x.source, x.target} <= region and _is_reversible(x)
+        )
         return own if own.back_doors else own._replace(doubts=tuple(doubts))
 
     def _later(self, arcs: nx.DiGraph, earlier: set[str], *starts: str) -> set[str]:

@@ -15,8 +15,8 @@ from dicd_cli.graph.graph import (
     edge_ends,
     latent_name,
     named_latents,
-    refuse_bidirected,
     renamed,
+    without_bidirected,
 )
 from dicd_cli.graph.lags import earlier_values, folded, is_lagged, summary_graph, without_lags
 from dicd_cli.graph.matching import match_latents
@@ -32,7 +32,8 @@ class Comparison:
     """Every pair of nodes that either graph joins is in exactly one of the five groups.
 
     `missing` holds the truth's edges, and the other four the estimate's. An edge is `undirected`
-    when just one of the graphs gives it a direction; undirected in both, it is `right`.
+    when the two graphs give it different marks, short of opposite arrows: just one directs it, or
+    just one has it bidirected. A pair with a bidirected edge and another counts once for each.
 
     A true latent goes by the name of the estimated latent that it is matched with. `latents` holds
     those of both graphs, and `matches` gives a matched one's name in the truth. `unmatched` does
@@ -97,24 +98,29 @@ def _overlaid(estimate: Graph, truth: Graph) -> Comparison:
     latents, true_latents = named_latents(estimate), _true_latents(estimate, truth)
     _check_names(estimate, truth, {*latents, *true_latents})
 
-    matches = match_latents(estimate, truth, latents, true_latents)
+    matches = match_latents(
+        without_bidirected(estimate), without_bidirected(truth), latents, true_latents
+    )
     unmatched = _name_apart([n for n in true_latents if n not in matches.values()], estimate, truth)
     truth = renamed(truth, {old: new for new, old in (matches | unmatched).items()})
     two_way = _two_way_pairs(estimate) | _two_way_pairs(truth)
 
-    def place(edge: Edge) -> tuple[frozenset[str], str | None]:
-        return edge_ends(edge), edge.source if edge_ends(edge) in two_way else None
+    def place(edge: Edge) -> tuple[frozenset[str], str | None, bool]:
+        is_two_way = edge_ends(edge) in two_way and not edge.bidirected
+        return edge_ends(edge), edge.source if is_two_way else None, edge.bidirected
 
     unseen = {place(edge): edge for edge in truth.edges}
+    # Like is matched with like first, and then a bidirected edge with what its pair has left.
+    alike = [unseen.pop(place(edge), None) for edge in estimate.edges]
 
     right, backwards, undirected, extra = [], [], [], []
-    for edge in estimate.edges:
-        true_edge = unseen.pop(place(edge), None)
+    for edge, true_edge in zip(estimate.edges, alike, strict=True):
+        true_edge = true_edge or unseen.pop((edge_ends(edge), None, not edge.bidirected), None)
         if true_edge is None:
             extra.append(edge)
-        elif edge.marks != true_edge.marks:
+        elif _kind(edge) != _kind(true_edge):
             undirected.append(edge)
-        elif edge.directed and edge.source != true_edge.source:
+        elif (edge.directed or edge.circles == "o->") and edge.source != true_edge.source:
             backwards.append(edge)
         else:
             right.append(edge)
@@ -135,12 +141,17 @@ def _overlaid(estimate: Graph, truth: Graph) -> Comparison:
 
 def _two_way_pairs(graph: Graph) -> set[frozenset[str]]:
     """Only a summary graph has any."""
-    return {ends for ends, edges in Counter(map(edge_ends, graph.edges)).items() if edges > 1}
+    pairs = Counter(edge_ends(edge) for edge in graph.edges if not edge.bidirected)
+    return {ends for ends, edges in pairs.items() if edges > 1}
+
+
+def _kind(edge: Edge) -> object:
+    """Two circles say as little of the direction as two tails."""
+    return edge.marks, edge.circles == "o->"
 
 
 def _assembled(graph: Graph, label: str) -> Graph:
     """A graph built in Python has not been through a reader, and may hold a pair both ways."""
-    refuse_bidirected(graph, "A comparison of two graphs")
     return assemble(graph.nodes, graph.edges, label, lists_all_nodes=graph.lists_all_nodes)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from itertools import combinations
 
-from dicd_cli.graph.graph import Edge, Graph, named_latents, renamed
+from dicd_cli.graph.graph import Edge, Graph, named_latents, renamed, without_bidirected
 from dicd_cli.notes import Note, note
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
 
@@ -60,9 +60,7 @@ def in_terms_of(graph: Graph, header: Collection[str]) -> tuple[Graph, list[Note
 
 def without_correlations(graph: Graph) -> Graph:
     """A graph with latents loses its bidirected edges. Any other is left as it is."""
-    if not named_latents(graph):
-        return graph
-    return replace(graph, edges=tuple(edge for edge in graph.edges if not edge.bidirected))
+    return without_bidirected(graph) if named_latents(graph) else graph
 
 
 def correlation_notes(graphs: Iterable[Graph], fate: str) -> list[str]:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, arcs, assemble
+from dicd_cli.graph.graph import Edge, Graph, arcs, assemble, without_bidirected
 from dicd_cli.wording import lagged_name, quoted, split_lag
 
 # The most that the name of an earlier value can hold.
@@ -91,9 +91,12 @@ def folded(edge: Edge) -> Edge:
 
 
 def arrows_by_pair(graph: Graph) -> dict[tuple[str, str], list[Edge]]:
-    """The folded edges from each variable to each. An undirected one is an arrow each way."""
+    """The folded edges from each variable to each. An undirected one is an arrow each way.
+
+    A bidirected edge is no arrow.
+    """
     arrows: dict[tuple[str, str], list[Edge]] = {}
-    for source, target, edge in arcs(graph):
+    for source, target, edge in arcs(without_bidirected(graph)):
         arrow = folded(replace(edge, source=source, target=target, directed=True))
         arrows.setdefault((arrow.source, target), []).append(arrow)
     return arrows
@@ -102,7 +105,8 @@ def arrows_by_pair(graph: Graph) -> dict[tuple[str, str], list[Edge]]:
 def summary_graph(graph: Graph, *, self_edges: bool) -> Graph:
     """An arrow wherever one variable acts on another at any lag. A pair may have one each way."""
     edges = (Edge(a, b) for a, b in arrows_by_pair(graph) if self_edges or a != b)
-    return replace(graph, nodes=variables_of(graph), edges=tuple(edges))
+    bidirected = (replace(edge, lag=None) for edge in graph.edges if edge.bidirected)
+    return replace(graph, nodes=variables_of(graph), edges=(*edges, *bidirected))
 
 
 def _names_earlier_values(graph: Graph) -> bool:

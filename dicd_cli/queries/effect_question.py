@@ -91,7 +91,10 @@ class _Context:
         self._groups = run.section("groups") if run else {}
         # A latent's arrows point down by the model's assumption, and so are not in doubt.
         latents, hidden = set(named_latents(graph)), run.hidden_edges(graph.nodes) if run else ()
-        edges = tuple(Edge(x.source, x.target) if x.source in latents else x for x in graph.edges)
+        edges = tuple(
+            Edge(x.source, x.target) if x.directed and x.source in latents else x
+            for x in graph.edges
+        )
         self._whole = replace(graph, edges=(*edges, *hidden))
         self._is_lagged = is_lagged(graph)
         if self._is_lagged:

@@ -88,6 +88,7 @@ def score(
 
 def _fitted(graph: Graph, source: Inherited, table: OpenTable, notes: list[Note]) -> Scorer:
     graph, told = in_terms_of(graph, table.header)
+    notes += graph.notes
     if not named_latents(graph):
         raise InputError(
             "The graph has no latent to score. Use a run of `dicd discover --model latent` that"

@@ -15,7 +15,8 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.adjustment import MOST_ORIENTATIONS, Adjustment, Changes
 from dicd_cli.graph.graph import Edge
 from dicd_cli.graph.knowledge import ARROW
-from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
+from dicd_cli.graph.transposition import Transpose
+from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first, transposes_alone
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.inherited import opened_like
 from dicd_cli.io.tables.sources import TableSource
@@ -53,6 +54,7 @@ def effect(
     reference: str | float | None = None,
     treated: bool = False,
     seed: int = DEFAULT_SEED,
+    transpose: Transpose | None = None,
     **table: Unpack[TableOptions],
 ) -> Effect:
     """Estimate what changing `cause` does to the variable `on`, through all paths.
@@ -64,15 +66,15 @@ def effect(
     check_count("seed", seed, 0)
     if table.get("group"):
         raise InputError("An effect takes its groups from the run. Leave --group out.")
-    graph = stdin_first(graph, data)
+    turned, graph = transposes_alone(transpose), stdin_first(graph, data)
     run, notes = saved_run(graph), list(without_hidden_causes(graph))
     if run and IMAGE_MODEL in run.files:
         raise InputError(
             "In a run with --image-shape no pixel causes another, and the graph omits most of their"
             " common causes. To see what a latent does, use `dicd plot`."
         )
-    loaded = load_graph(graph, encoding=table.get("encoding"))
-    notes += without_directions(loaded)
+    loaded = load_graph(graph, encoding=table.get("encoding"), transpose=turned)
+    notes += [*loaded.notes, *without_directions(loaded)]
     with opened_like(run, data, env_col, table) as source:
         question = pose(loaded, run, source, str(cause), str(on))
     levels = _levels(question.cause, reference, treated)
