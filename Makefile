@@ -43,10 +43,13 @@ docs: .venv/.installed
 # DATA is the folder of public data sets, and QUICK=1 runs a small subset: see docs/benchmarks.md.
 benchmarks: .venv/.installed
 	$(INSTALL) --editable '.[benchmarks]'
-	$(INSTALL) --no-deps dowhy lingam pygam
+	$(INSTALL) --no-deps lingam pygam
 	$(BIN)/python -m benchmarks $(if $(DATA),--data '$(DATA)') $(if $(QUICK),--quick)
 
+# The tests load our graph files in pgmpy and DoWhy. DoWhy pins an old scipy, so it comes without
+# its dependencies, and causal-learn and pgmpy bring those that it imports.
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --editable '.[dev]' causal-learn pgmpy
+	$(INSTALL) --no-deps dowhy
 	touch $@
