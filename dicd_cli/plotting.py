@@ -27,9 +27,18 @@ from dicd_cli.drawing.scene import (
 from dicd_cli.drawing.traversals import draw_traversals
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
+from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import Graph
-from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, load_pair, saved_run
+from dicd_cli.graph.transposition import Transpose, reversal_warnings
+from dicd_cli.io.loading import (
+    GraphSource,
+    check_spares_inputs,
+    load_graph,
+    load_pair,
+    saved_run,
+    transposes_alone,
+)
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
@@ -74,12 +83,17 @@ def plot(
     title: str | None = None,
     image_shape: ImageShape | None = None,
     encoding: str | None = None,
+    min_strength: float | None = None,
+    transpose: Transpose | None = None,
 ) -> bytes:
     """Draw a graph, return the picture, and write it to `out` if that is given.
 
     Edges show their sign and strength, or with `truth` whether they are right, reversed, extra or
     missing. `kind` defaults to "graph", and to "matrix" for a graph too large to read that way.
     `format` defaults to the suffix of `out`, and without `out` to "svg".
+
+    `min_strength` leaves out the weaker edges, with no new fit. `transpose` names the file whose
+    matrix has the effect in its row: "graph", "truth" or "both".
 
     A run's hidden common causes are dashed boxes, or the first rows of a matrix.
 
@@ -92,7 +106,8 @@ def plot(
     The format "html" is a self-contained page: the findings in plain words, the graph to search and
     zoom, its edges and, for a run folder or the result of a fit, what differs between environments.
     """
-    return make_picture(graph, out, truth, kind, format, title, image_shape, encoding).data
+    options = truth, kind, format, title, image_shape, encoding, min_strength, transpose
+    return make_picture(graph, out, *options).data
 
 
 def make_picture(
@@ -104,6 +119,8 @@ def make_picture(
     title: str | None = None,
     image_shape: ImageShape | None = None,
     encoding: str | None = None,
+    min_strength: float | None = None,
+    transpose: Transpose | None = None,
     marks: Mapping[str, str] | None = None,
 ) -> Picture:
     """`plot`, with what the command has to say. `marks` say how some variables have changed."""
@@ -119,19 +136,29 @@ def make_picture(
         check_writable(out)
 
     if truth is None:
-        loaded = [load_graph(graph, encoding=encoding)]
+        is_turned = transposes_alone(transpose)
+        loaded = [
+            load_graph(graph, encoding=encoding, transpose=is_turned, min_strength=min_strength)
+        ]
     else:
-        loaded = list(load_pair(graph, truth, encoding))
+        loaded = list(load_pair(graph, truth, encoding, transpose, min_strength))
+    told = [x for each in loaded for x in each.notes]
+    told += (note("correlations", each) for each in correlation_notes(loaded, "drawn"))
     estimate, *true_graph = map(without_correlations, loaded)
     run = saved_run(graph)
-    scene = (
-        compared_scene(estimate, true_graph[0], title)
-        if true_graph
-        else signed_scene(estimate, title, _falling_children(run) if run else None)
-    )
+    if true_graph:
+        comparison = compare(estimate, true_graph[0])
+        scene = compared_scene(estimate, true_graph[0], title, comparison)
+        told += reversal_warnings(comparison, transpose)
+    else:
+        scene = signed_scene(estimate, title, _falling_children(run) if run else None)
     if run:
-        scene = with_hidden_causes(scene, run.hidden_edges(estimate.nodes))
         scene = replace(scene, assumption=footnote(run.report))
+    # Beside a truth with bidirected edges, the hidden causes have become such edges.
+    if run and not any(edge.bidirected for edge in estimate.edges):
+        least = min_strength or 0
+        hidden = [x for x in run.hidden_edges(estimate.nodes) if (x.strength or least) >= least]
+        scene = with_hidden_causes(scene, hidden)
     if marks is not None:
         scene = with_marks(scene, marks)
     if out is not None:
@@ -154,7 +181,7 @@ def make_picture(
         from dicd_cli.report.subject import Subject
 
         planned = plan(replace(scene, has_footnotes=False))
-        subject = Subject(estimate, scene, run, compared=truth is not None)
+        subject = Subject(estimate, scene, run, truth is not None, min_strength)
         parts, caption = render_parts(planned.draw), _caption(planned.notes)
         picture = Picture(report_page(subject, parts, caption, planned.shows_images), planned.notes)
     else:
@@ -163,7 +190,6 @@ def make_picture(
         picture = Picture(render(planned.draw, format, title, planned.remark), notes)
     if out is not None:
         write_files({Path(out): picture.data})
-    told = (note("correlations", each) for each in correlation_notes(loaded, "drawn"))
     return replace(picture, notes=[*picture.notes, *told])
 
 

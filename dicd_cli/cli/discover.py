@@ -61,7 +61,8 @@ _GRADIENT = Panel("Gradient fits: --model mlp or --method published")
 @flags.with_table_flags
 def command(
     data: list[str] = typer.Argument(
-        metavar="DATA...", help="CSV or Parquet files, or a folder. - is stdin."
+        metavar="DATA...",
+        help="CSV, Parquet, Excel, Feather, Stata, SPSS or zip files, or a folder. - is stdin.",
     ),
     env_col: list[str] | None = flags.ENV_COL,
     table: TableOptions = flags.TABLE_WITH_GROUPS,

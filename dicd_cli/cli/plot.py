@@ -10,6 +10,7 @@ from dicd_cli.cli.flags import DEBUG, OUTPUT, QUIET, Panel
 from dicd_cli.cli.terminal import open_terminal
 from dicd_cli.errors import InputError
 from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.graph.transposition import Transpose
 from dicd_cli.notes import messages
 from dicd_cli.wording import quoted
 
@@ -31,6 +32,12 @@ def command(
     ),
     image_shape: str | None = _PICTURE.option(
         "HxW", "The columns are an image's pixels, as in 8x8: show which each latent governs."
+    ),
+    min_strength: float | None = _PICTURE.option(
+        "X", "Leave out the weaker edges, with no new fit. Required ones stay."
+    ),
+    transpose: Transpose | None = _PICTURE.choice(
+        "Which has a matrix with the effect in its row, as pcalg and LiNGAM write."
     ),
     title: str | None = _PICTURE.option("TEXT", "A heading for the picture or page."),
     encoding: str | None = flags.ENCODING,
@@ -54,7 +61,9 @@ def command(
 
         from dicd_cli.plotting import make_picture
 
-        picture = make_picture(graph, out, truth, kind, format, title, image_shape, encoding)
+        picture = make_picture(
+            graph, out, truth, kind, format, title, image_shape, encoding, min_strength, transpose
+        )
         notes = picture.notes
         terminal.remark(messages(notes, warnings=False), messages(notes, warnings=True))
         if out is None:

@@ -117,7 +117,7 @@ def render_parts(draw: Callable[[], Drawing]) -> Parts:
     def swatch(sample: Sample) -> bytes:
         figure = Figure(dpi=POINTS_PER_INCH)
         area = _sample_area(sample, Affine2D().scale(1 / POINTS_PER_INCH) + figure.dpi_scale_trans)
-        anchor = {"bbox_to_anchor": (0, 0), "bbox_transform": figure.transFigure}
+        anchor: dict[str, Any] = {"bbox_to_anchor": (0, 0), "bbox_transform": figure.transFigure}
         box = AnchoredOffsetbox("center", child=area, pad=0, frameon=False, **anchor)
         extent = figure.add_artist(box).get_window_extent()
         return _saved(figure, extent, "svg", SWATCH_MARGIN_INCHES)

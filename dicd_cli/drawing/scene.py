@@ -20,7 +20,7 @@ import networkx as nx
 
 from dicd_cli.choices import FOOTNOTE, MEANINGS, Direction
 from dicd_cli.drawing.layers import Layers, arrange
-from dicd_cli.graph.comparison import compare
+from dicd_cli.graph.comparison import Comparison, compare
 from dicd_cli.graph.graph import (
     LEAST_WEIGHT,
     Edge,
@@ -265,12 +265,14 @@ def signed_scene(
     return Scene(_causal_order(nodes, graph.edges), edges, legend, scale, title)
 
 
-def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> Scene:
+def compared_scene(
+    estimate: Graph, truth: Graph, title: str | None = None, comparison: Comparison | None = None
+) -> Scene:
     """Both graphs at once, with edges styled by verdict and nodes in the truth's order.
 
     An arrow of a summary graph is drawn as the edges behind it, so that their lags show.
     """
-    comparison = compare(estimate, truth)
+    comparison = comparison or compare(estimate, truth)
     verdicts = {
         RIGHT: comparison.right,
         REVERSED: comparison.reversed,
@@ -286,7 +288,8 @@ def compared_scene(estimate: Graph, truth: Graph, title: str | None = None) -> S
         if comparison.compared_as != "summary":
             return list(map(folded, members))
         arrows = arrows_by_pair(graph)
-        return [x for edge in members for x in arrows.get((edge.source, edge.target), [edge])]
+        found = (None if x.bidirected else arrows.get((x.source, x.target)) for x in members)
+        return [x for edge, own in zip(members, found, strict=True) for x in own or [edge]]
 
     edges = tuple(
         DrawnEdge(edge, style, None) if style is MISSING else _drawn(edge, style, scale, graded)

@@ -242,6 +242,10 @@ def report_sections(judged: Judgement, fit: Fit, task: Task) -> dict[str, Any]:
         "knowledge": {
             "forbidden": int(constraints.forbidden.sum()),
             "required": int(constraints.required.sum()),
+            "required_edges": [
+                [constraints.variables[end] for end in pair]
+                for pair in np.argwhere(constraints.required)
+            ],
             "targets": int(constraints.targeted.sum()),
             "targeted": targets_by_environment(constraints.targeted, task.dataset),
             "resisted": [each._asdict() for each in _conflicts(fit)],

@@ -52,7 +52,7 @@ class Tasks:
             constraints = with_earlier(constraints, general, named, dataset.given)
         own = adjusted.dataset.with_notes(*check_contrasts(adjusted.dataset))
         searched = Task(own, for_contrasts(constraints, own), latent_names=latent_names)
-        return cls(dataset, stated, searched, adjusted, general, notes)
+        return cls(dataset, stated, searched, adjusted, general, [*notes, *knowledge.notes])
 
     @classmethod
     def of_one(cls, task: Task) -> "Tasks":

@@ -37,6 +37,10 @@ _REASONS: dict[tuple[str | None, str | None], str] = {
     ("untested", "two-valued"): "the test is unreliable at a two-valued variable",
 }
 _SIGNS = {POSITIVE: "positive", NEGATIVE: "negative"}
+_CIRCLES: dict[str | None, str] = {
+    "o-o": "either way, or a hidden cause of both",
+    "o->": "this way, or a hidden cause of both",
+}
 _BY_TIME = "the cause comes earlier in time"
 _VARIES = "It varies, but no one environment stands out."
 
@@ -198,7 +202,7 @@ class Edges:
         if edge.bidirected:
             return Cell("neither", detail="the two share a hidden cause")
         if not edge.directed:
-            return Cell("undirected", is_doubtful=True)
+            return Cell("undirected", detail=_CIRCLES.get(edge.circles, ""), is_doubtful=True)
         if drawn.direction is None:
             return None
         why = reason(drawn)

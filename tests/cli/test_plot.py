@@ -137,3 +137,20 @@ def test_a_damaged_table_stops_the_page_but_not_the_picture(dicd):
     assert "Cannot read 'run/shifts.csv'" in result.stderr
     assert not Path("report.html").exists()
     assert dicd("plot", "run", "--out", "g.svg").exit_code == 0
+
+
+def test_min_strength_cuts_a_finished_graph_and_the_page_says_so(dicd):
+    edges = "source,target,weight,strength\na,b,2,0.8\nb,c,1,0.1\n"
+    result = dicd("plot", "-", "--format", "dot", "--min-strength", "0.3", stdin=edges)
+    assert '"a" -> "b"' in result.stdout and '"b" -> "c"' not in result.stdout
+    assert "left out 1 of 2 edges" in result.stderr
+    page = dicd("plot", "-", "--format", "html", "--min-strength", "0.3", stdin=edges).stdout
+    assert "1 edge among 3 variables" in page and "a strength under 0.3" in page
+
+
+def test_a_matrix_whose_row_is_the_effect_can_be_transposed(dicd):
+    Path("truth.csv").write_text("source,target\na,b\nb,c\n")
+    matrix = ",a,b,c\na,0,0,0\nb,1,0,0\nc,0,1,0\n"
+    command = ("plot", "-", "--truth", "truth.csv", "--format", "dot")
+    assert "--transpose graph" in dicd(*command, stdin=matrix).stderr
+    assert "right (2)" in dicd(*command, "--transpose", "graph", stdin=matrix).stdout

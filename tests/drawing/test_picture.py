@@ -7,6 +7,7 @@ import pygraphviz
 import pytest
 
 from dicd_cli import plot
+from dicd_cli.drawing.scene import BIDIRECTED
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.loading import load_graph
@@ -99,3 +100,15 @@ def test_a_layout_that_would_not_finish_is_refused(random_graph):
 def test_an_unknown_choice_is_refused(awkward, choice):
     with pytest.raises(InputError, match="cannot be"):
         plot(awkward, **choice)
+
+
+@pytest.mark.parametrize("cause", ["a", "latent:1"])
+def test_a_bidirected_edge_has_two_heads_unless_it_is_a_correlation(cause):
+    graph = Graph(
+        (cause, "b"), (Edge(cause, "b"), Edge(cause, "b", None, None, False, bidirected=True))
+    )
+    svg = plot(graph)
+    heads = svg.count(b"fill: " + BIDIRECTED.colour.encode())
+    assert (heads, "share a hidden cause (1)" in texts(svg)) == (
+        (2, True) if cause == "a" else (0, False)
+    )
