@@ -1,13 +1,17 @@
 """The `dicd` command. Nothing heavy is imported until a subcommand runs."""
 
+import glob
+import os
 from typing import Any
 
 import typer
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from dicd_cli.cli import discover, effect, evaluate, plot, root_cause, score, simulate
 from dicd_cli.cli.flags import Panel
 from dicd_cli.version import __version__
+
+_SHELL_EXPANDS = os.name != "nt"
 
 
 class _PlainHelp:
@@ -20,11 +24,25 @@ class _PlainHelp:
 
 
 class _Group(_PlainHelp, TyperGroup):
-    pass
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        return super().main(*arguments, **{**options, "windows_expand_args": False})
 
 
 class _Command(_PlainHelp, TyperCommand):
-    pass
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, args if _SHELL_EXPANDS else self._expanded(args))
+
+    def _expanded(self, words: list[str]) -> list[str]:
+        """On Windows, typer would expand a flag's value too, and give `--cluster *` file names."""
+        options = (x for x in self.params if isinstance(x, TyperOption) and not x.is_flag)
+        take_values = {name for option in options for name in option.opts}
+        expanded = []
+        for before, word in zip(["", *words], words, strict=False):
+            if word.startswith(("~/", "~\\")):
+                word = os.path.expanduser(word)  # noqa: PTH111
+            files = [] if before in take_values else glob.glob(word, recursive=True)  # noqa: PTH207
+            expanded += sorted(files) or [word]
+        return expanded
 
 
 app = typer.Typer(
