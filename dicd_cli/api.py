@@ -6,6 +6,7 @@ The pipeline knows a learner only by what its entry in the registry declares.
 """
 
 import json
+import os
 import platform
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +14,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, replace
 from functools import partial
 from importlib import metadata
+from pathlib import Path
 from typing import Any, Protocol, Unpack
 
 from dicd_cli.choices import DEFAULT_SEED, Confounders, Method, Model, Units
@@ -22,7 +24,7 @@ from dicd_cli.data.pixels import ImageShape
 from dicd_cli.data.selection import Patterns, parse_groups
 from dicd_cli.discovery import Discovery
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike
+from dicd_cli.files import PathLike, is_stdin
 from dicd_cli.graph.constraints import paths_against_tiers
 from dicd_cli.graph.factors import in_terms_of
 from dicd_cli.graph.graph import Graph, distances_to_columns, named_latents
@@ -59,7 +61,7 @@ from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.parallel import on_cluster
 from dicd_cli.row_scores import Scored, ScoringModel, score_dataset, score_table
 from dicd_cli.version import __version__
-from dicd_cli.wording import quoted
+from dicd_cli.wording import abridged, printable, quoted
 
 _LIBRARIES = ("numba", "numpy", "pandas", "pyarrow", "scipy", "torch")
 
@@ -110,7 +112,7 @@ def discover(
     progress: ProgressCallback | None = None,
     **table: Unpack[TableOptions],
 ) -> Discovery:
-    """Learn a causal graph from a DataFrame, CSV or Parquet files, or the result of `read_table`.
+    """Learn a causal graph from a DataFrame, files or a folder, or the result of `read_table`.
 
     The arguments are the flags of `dicd discover`, and None takes the method's default.
     `table` holds the keyword arguments of `read_table`. `progress` is called now and then during
@@ -167,7 +169,7 @@ def run_pipeline(
         with monitor.stage("read"):
             tasks = Tasks.of(dataset, knowledge, targets, latent_names)
         monitor.seconds["read"] += dataset.seconds_to_read
-        run = _Run(learner, settings, tasks, monitor)
+        run = _Run(learner, settings, tasks, monitor, _name_of(data))
         if observer:
             observer.read(dataset, run.notes)
         if not learner.finds_latents:
@@ -175,6 +177,15 @@ def run_pipeline(
         if isinstance(source, Dataset):
             return run.finish_latents(lambda model: score_dataset(model, dataset))
         return run.finish_latents(lambda model: score_table(model, source, dataset.env_col, table))
+
+
+def _name_of(data: "TableSource | Dataset") -> str | None:
+    """Enough to tell the table by, in a report that is handed on: not the whole path."""
+    given = data if isinstance(data, list | tuple) else [data]
+    files = (x for x in given if isinstance(x, str | os.PathLike) and not is_stdin(x))
+    paths = [path for path in map(Path, files) if path.name and not path.is_fifo()]
+    ends = [[x for x in path.parts[-2:] if x not in (path.anchor, "..")] for path in paths]
+    return printable(abridged(list(map("/".join, ends)), most=2)) or None
 
 
 def _latent_names(
@@ -216,14 +227,19 @@ class _Run:
     """The stages after reading, and what they have gathered so far."""
 
     def __init__(
-        self, learner: Learner, settings: Settings, tasks: Tasks, monitor: Monitor
+        self,
+        learner: Learner,
+        settings: Settings,
+        tasks: Tasks,
+        monitor: Monitor,
+        source: str | None = None,
     ) -> None:
         self._learner, self._settings, self._monitor = learner, settings, monitor
         self._tasks, self._task = tasks, tasks.searched
         self.notes = learner.interpret(self._task.dataset.note_records) + tasks.notes
         self._converged = True
         self._sheets: dict[str, Sheet] = {}
-        self._sections: dict[str, Any] = {}  # of the report
+        self._sections: dict[str, Any] = {"source": source}  # of the report
 
     def finish(self) -> Discovery:
         """Of a learner whose edges join the table's variables."""

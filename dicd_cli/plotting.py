@@ -26,7 +26,7 @@ from dicd_cli.drawing.scene import (
 )
 from dicd_cli.drawing.traversals import draw_traversals
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, check_writable, choose_format, write_files
+from dicd_cli.files import PathLike, check_writable, choose_format, is_stdin, write_files
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import Graph
@@ -36,6 +36,7 @@ from dicd_cli.io.loading import (
     check_spares_inputs,
     load_graph,
     load_pair,
+    opened_once,
     saved_run,
     transposes_alone,
 )
@@ -135,6 +136,9 @@ def make_picture(
     if out is not None:
         check_writable(out)
 
+    paths = [source for source in (graph, truth) if isinstance(source, str | os.PathLike)]
+    if not is_stdin(truth):  # or the command that feeds it may still be writing the folder
+        graph = opened_once(graph)
     if truth is None:
         is_turned = transposes_alone(transpose)
         loaded = [
@@ -162,7 +166,6 @@ def make_picture(
     if marks is not None:
         scene = with_marks(scene, marks)
     if out is not None:
-        paths = (source for source in (graph, truth) if isinstance(source, str | os.PathLike))
         check_spares_inputs(out, *paths)
 
     def plan(scene: Scene) -> _Plan:

@@ -46,7 +46,7 @@ class Piped:
     data: bytes
 
 
-GraphSource = Graph | PathLike | HasGraph | Piped
+GraphSource = Graph | PathLike | HasGraph | Piped | SavedRun
 
 
 def load_graph(
@@ -65,9 +65,10 @@ def load_graph(
     out the weaker edges, as in `discover`. The graph's `notes` tell of what was left out.
     """
     check_share("min_strength", min_strength or 0)
-    graph = _as_given(source, check_encoding(encoding), min_strength)
+    encoding, source = check_encoding(encoding), opened_once(source)
+    graph = _as_given(source, encoding, min_strength)
     graph = transposed(graph) if transpose else graph
-    if isinstance(source, str | os.PathLike | Piped) and not _is_folder(source):
+    if isinstance(source, str | os.PathLike | Piped):
         graph = with_named_lags(graph)
     if min_strength is None or any(each.code == bnlearn.CUT_CODE for each in graph.notes):
         return graph
@@ -79,8 +80,8 @@ def load_graph(
 
 
 def _as_given(source: GraphSource, encoding: str, min_strength: float | None) -> Graph:
-    if _is_folder(source):
-        return open_run(source).graph()
+    if isinstance(source, SavedRun):
+        return source.graph()
     if isinstance(source, Piped):
         return parse_graph(source.data, describe(STANDARD_STREAM), None, min_strength)
     if isinstance(source, str | os.PathLike):
@@ -117,7 +118,7 @@ def load_pair(
     )
     piped = load_truth() if is_stdin(truth) else None
     graph = load_graph(
-        estimate,
+        estimate := opened_once(estimate),
         # An estimate on stdin is taken to come from `dicd discover`, which writes UTF-8.
         encoding=None if is_stdin(estimate) else encoding,
         transpose=is_transposed("graph", transpose),
@@ -174,11 +175,16 @@ def check_spares_inputs(out: PathLike, *inputs: PathLike, flag: str = "--out") -
         raise InputError(f"{quoted(out)} is one of a run's own files. Choose another {flag}.")
 
 
+def opened_once(source: GraphSource) -> GraphSource:
+    """A folder as it is now, so that its graph and report are of one run, whoever writes next."""
+    return open_run(source) if _is_folder(source) else source
+
+
 def saved_run(source: GraphSource) -> SavedRun | None:
     """None for a bare graph."""
-    if isinstance(source, Result):
-        return SavedRun(source.report, source.files())
-    return open_run(source) if _is_folder(source) else None
+    if isinstance(source := opened_once(source), SavedRun):
+        return source
+    return SavedRun(source.report, source.files()) if isinstance(source, Result) else None
 
 
 def _is_folder(source: object) -> TypeGuard[PathLike]:

@@ -14,7 +14,7 @@ from dicd_cli.evaluation.placement import factor_model, measured_nodes, place_gr
 from dicd_cli.graph.factors import in_terms_of
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first
+from dicd_cli.io.loading import GraphSource, load_graph, opened_once, saved_run, stdin_first
 from dicd_cli.io.tables.inherited import Inherited, opened_like
 from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.io.tables.sources import OpenTable, TableSource
@@ -55,7 +55,7 @@ def score(
     """
     for name in (name for name in NOT_FOR_SCORES if table.get(name) is not None):
         raise InputError(f"score takes no `{name}`: every row is scored, on the model's columns.")
-    run = stdin_first(run, data)
+    run = opened_once(stdin_first(run, data))
     saved, identifier = saved_run(run), None
     model = saved and (saved_scorer(saved) or saved_image_model(saved))
     if model and not model.latents:

@@ -10,7 +10,7 @@ from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
-from dicd_cli.io.loading import check_spares_inputs, load_graph, saved_run
+from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, opened_once, saved_run
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
@@ -45,7 +45,7 @@ def root_cause(
         check_amount("max_shift", max_shift)
     if out is not None:
         _check_picture(out, data)
-    if not (saved := saved_run(run)):
+    if not (saved := saved_run(source := opened_once(run))):
         what = quoted(run) if isinstance(run, str | Path) else f"A {type(run).__name__}"
         raise InputError(
             f"{what} is no run folder, and a graph alone does not say what is usual. Make one with"
@@ -62,14 +62,14 @@ def root_cause(
             " `dicd discover` on that table again."
         )
     new = read_like(saved, model, norms, data, env_col, table)
-    ranking, notes = rank(graph := load_graph(run), model, norms, new)
+    ranking, notes = rank(graph := load_graph(source), model, norms, new)
     notes = [*new.notes, *notes]
     if not ranking:
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
     least = min(NOTABLE_SIZE, NOTABLE_SIZE if max_shift is None else max_shift)
     changed = [each for each in ranking if each.size > least or each.kind == "new-level"]
     if out is not None:
-        notes += _draw(run, out, changed)
+        notes += _draw(source, out, changed)
     return RootCause(
         summary=tuple(_summary(ranking, changed, least, graph, len(new.names) > 1)),
         size=ranking[0].size,
@@ -95,7 +95,7 @@ def _check_picture(out: PathLike, data: TableSource) -> None:
     check_spares_inputs(out, *(each for each in paths if isinstance(each, str | Path)))
 
 
-def _draw(run: "Discovery | PathLike", out: PathLike, changed: Sequence[Origin]) -> Sequence[Note]:
+def _draw(run: GraphSource, out: PathLike, changed: Sequence[Origin]) -> Sequence[Note]:
     from dicd_cli.plotting import make_picture
 
     marks = {each.variable: f"{each.kind} {_size(each.size)}" for each in reversed(changed)}

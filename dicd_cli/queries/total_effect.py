@@ -16,7 +16,14 @@ from dicd_cli.graph.adjustment import MOST_ORIENTATIONS, Adjustment, Changes
 from dicd_cli.graph.graph import Edge
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.transposition import Transpose
-from dicd_cli.io.loading import GraphSource, load_graph, saved_run, stdin_first, transposes_alone
+from dicd_cli.io.loading import (
+    GraphSource,
+    load_graph,
+    opened_once,
+    saved_run,
+    stdin_first,
+    transposes_alone,
+)
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.inherited import opened_like
 from dicd_cli.io.tables.sources import TableSource
@@ -67,7 +74,7 @@ def effect(
     if table.get("group"):
         raise InputError("An effect takes its groups from the run. Leave --group out.")
     turned, graph = transposes_alone(transpose), stdin_first(graph, data)
-    run, notes = saved_run(graph), list(without_hidden_causes(graph))
+    run, notes = saved_run(graph := opened_once(graph)), list(without_hidden_causes(graph))
     if run and IMAGE_MODEL in run.files:
         raise InputError(
             "In a run with --image-shape no pixel causes another, and the graph omits most of their"

@@ -79,6 +79,8 @@ def test_a_fit_that_did_not_converge_says_so():
 
 def test_the_title_names_the_data():
     assert title(linear_run(GRAPH, "xy", source="trial.csv")) == "Causal graph of trial.csv"
+    result = discover(ROOT / "sample_data/data.csv", "site")
+    assert title(result) == "Causal graph of sample_data/data.csv"
     assert title(GRAPH) == "Causal graph of a, b, c"
     assert title(GRAPH, title="Mine") == "Mine"
 

@@ -1,4 +1,4 @@
-"""One pass over a table of any length, in bounded memory, as joblib tasks.
+"""One pass over a table of any length, in bounded memory, as parallel tasks.
 
 Each task keeps a tally of its rows: counts, running moments and a sample. The tasks depend on the
 files alone and are merged in their order, so any number of cores or machines gives the same result.
@@ -131,7 +131,7 @@ def _known_rows(pieces: Sequence[Part]) -> int | None:
 def _scan_task(
     pieces: Sequence[Part], plan: Plan, sample: int, with_moments: bool
 ) -> Tally | Runs | InputError:
-    """An error is returned, for joblib would raise the quickest task's and not the first one's."""
+    """An error is returned, for a pool would raise the quickest task's and not the first one's."""
     tally = Tally(plan, sample, with_moments)
     wanted = [name for name, own in plan.types.items() if own.is_checked]
     wanted += [*plan.holding("labels"), *plan.env_cols, *plan.keys.columns]
