@@ -88,12 +88,16 @@ def is_parquet(start: bytes) -> bool:
 
 def open_text(file: BinaryIO, label: str, encoding: str) -> TextIO:
     """With its line ends as they are, and unzipped if it is gzip. Read it within `reading`."""
-    start = file.read(1 << 10)
+    is_gzip = file.read(len(_GZIP_START)) == _GZIP_START
     file.seek(0)
-    if format := binary_format(start):
+    stream = gzip.GzipFile(fileobj=file) if is_gzip else file
+    format = binary_format(stream.read(1 << 10))
+    stream.seek(0)
+    if format and is_gzip:
+        raise InputError(f"Cannot read {label}: it is {format}, gzipped. Unpack it.")
+    if format:
         remedy = "Unpack it, or save" if format in (Binary.ZIP, Binary.PACKED) else "Save"
         raise InputError(f"Cannot read {label}: it is {format}. {remedy} it as CSV.")
-    stream = gzip.GzipFile(fileobj=file) if start.startswith(_GZIP_START) else file
     return io.TextIOWrapper(stream, encoding, newline="")
 
 

@@ -121,7 +121,8 @@ def _tiers(order: Sequence[object], source: str, settings: object = None) -> tup
     chosen = []
     for key, value in _entries(settings or {}, _TIER_SETTINGS, place).items():
         own = numbers if value is True else value or ()
-        if not isinstance(own, list | tuple | range) or any(each not in numbers for each in own):
+        is_listed = isinstance(own, list | tuple | range)
+        if not is_listed or any(each not in numbers or each is True for each in own):
             raise InputError(f"{place} takes true, false or a list of tiers' numbers for {key}.")
         chosen.append(own)
     return tuple(

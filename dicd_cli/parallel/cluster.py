@@ -156,7 +156,9 @@ def connect(address: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError("--scheduler needs Dask: pip install 'dicd-cli[cluster]'") from error
+        raise InputError(
+            "--scheduler needs Dask: pip install '.[cluster]', in the source folder."
+        ) from error
     # With an empty address, Dask would start a cluster or use a configured one.
     if not address.strip():
         raise InputError("--scheduler needs an address, such as tcp://10.0.0.5:8786.")

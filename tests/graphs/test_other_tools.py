@@ -138,6 +138,11 @@ def graphml(body):
         "from to\na b\nb c\n",
         "from;to;type\na;b;-->\nc;b;<--\n",
         "A chain -> of three\nDrawn in May\nsource,target,data\na,b,{}\nb,c,{}\n",
+        "from,relation,to\na,-->,b\nc,<--,b\n",
+        "source,arrow,target\na,>,b\nc,<,b\n",
+        "source,target,type,p,note\na,b,linear,<0.001,--\nb,c,inhibits,0.2,\n",
+        "source,target,strength,direction\na,b,0.3,1\nb,c,0.8,1\n",
+        "dag{ a -> b [beta=1e-3] b -> c }",
         "from,to,type,edge\na,b,activation,e1\nc,b,Reversed,e2\n",
         yed(("n0", "n1::n0", "none", "standard"), ("n2", "n1::n0", "delta", "none")),
         YED_GML,
@@ -173,6 +178,7 @@ def test_undirected_edges(text):
 @pytest.mark.parametrize(
     "text",
     [
+        "from,to,type,op\nb,a,positive,<--\na,b,positive,<->\nb,c,,---\nd,c,,<-o\nd,e,,o-o\n",
         "from,to,type\nb,a,<--\na,b,<->\nb,c,---\nd,c,<-o\nd,e,o-o\n",
         "pag { b <- a <-> b -- c @-> d @-@ e }",
         "Graph Nodes:\na;b;c;d;e\nGraph Edges:\n1. a --> b\n2. a <-> b\n3. b --o c\n4. c o-> d\n"
@@ -241,10 +247,10 @@ RELEASED = "source,target,weight,strength,direction,evidence,margin,invariance_p
         ('source,target\n"# as Excel, saves",\n#x,\na,b\n', {"a>b"}, []),
         ('source,target\n"#a",b\na,b\n', {"#a>b", "a>b"}, []),
         ("source,target\n# of kids,b\na,# of kids\n", {"# of kids>b", "a># of kids"}, []),
-        ("source,target\n#x,b\n", {"#x>b"}, ["hash-names"]),
+        ("source,target\na,b\n#old,edges\n", {"a>b"}, ["comment-lines"]),
         ("id,source,target\n#1,a,b\n", {"a>b"}, []),
         (RELEASED + "# of kids,b,1.0,0.5,untested,,,\n", {"# of kids>b"}, []),
-        (RELEASED + "#a,a,1.0,0.5,untested,,,\n", {"#a>a"}, ["hash-names"]),
+        (RELEASED + "#a,a,1.0,0.5,untested,,,\n", {"#a>a"}, []),
     ],
 )
 def test_a_comment_is_told_from_a_name_that_starts_with_a_hash(text, expected, codes):
@@ -311,6 +317,10 @@ def test_a_strength_on_another_scale_is_dropped():
         ("digraph { a -> b [arrowhead=crow] }", "the mark of 'a' -> 'b' is '--crow'"),
         ("digraph { a -> b [dir=sideways] }", "'sideways'"),
         ("from,to,type\na,b,~~>\n", "the type of 'a' -> 'b' is '~~>'"),
+        ("from,to,kind\na,b,->\nb,c,-\n", "the kind of 'b' -> 'c' is '-'"),
+        ("from,to,arrow\na,b,⇄\n", "is '⇄'"),
+        ("from,to,direction\na,b,both\n", "is 'both'"),
+        ("from,to,type,edge\na,b,---,<->\n", "`type` disagrees"),
         ("from,to,type\na,b,confounded\n", "rename it"),
         ("from,to,edge\na,b,*-*\n", "'*-*'"),
         ("from,to,directed\na,b,maybe\n", "true or false"),

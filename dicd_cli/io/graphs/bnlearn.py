@@ -44,7 +44,11 @@ def parse(text: str, label: str) -> Graph:
 def are_strengths(rows: Sequence[Mapping[str, str]]) -> bool:
     """Whether an edge list gives the shares of resamples that have each edge, and its direction."""
     shares = (finite_number(row.get(key)) for row in rows for key in ("strength", "direction"))
-    return bool(rows) and all(share is not None and 0 <= share <= 1 for share in shares)
+    return (
+        bool(rows)
+        and "from" in rows[0]
+        and all(share is not None and 0 <= share <= 1 for share in shares)
+    )
 
 
 def averaged(

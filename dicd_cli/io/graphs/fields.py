@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from dicd_cli.choices import Direction, Evidence
@@ -32,17 +32,26 @@ _WORDS = {"direction": get_args(Direction), "evidence": get_args(Evidence)}
 # DAGitty has @ for a circle, and leaves out the middle where it can.
 _MARK = re.compile(r"[<o-]-[>o-]")
 _SPELLINGS = {
-    **dict.fromkeys(("->", "→", "directed", "forward", "causal", "causes"), DIRECTED),
-    **dict.fromkeys(("activation", "inhibition", "positive", "negative"), DIRECTED),
-    **dict.fromkeys(("<-", "←", "back", "backward", "reverse", "reversed"), "<--"),
+    **dict.fromkeys(
+        ("->", ">", "→", "directed", "direct", "forward", "causal", "causes"), DIRECTED
+    ),
+    **dict.fromkeys(("activation", "activates", "inhibition", "inhibits"), DIRECTED),
+    **dict.fromkeys(("positive", "negative", "linear", "nonlinear"), DIRECTED),
+    **dict.fromkeys(("<-", "<", "←", "back", "backward", "reverse", "reversed"), "<--"),
     **dict.fromkeys(("--", "undirected"), UNDIRECTED),
     **dict.fromkeys(("<-->", "↔", "bidirected"), BIDIRECTED),
 }
 
-# The first hold a mark. The others may hold something else, such as an id or our `direction`.
-_MARK_FIELDS = ("type", "mark", "edge_type")
+# These hold marks by their names. Any other does if one of its values can be nothing else.
+_MARK_FIELDS = ("type", "mark", "edge_type", "edge type")
+_SURE_MARK = re.compile(
+    r"[-=~?*@|ox]*[<>←-⇿⟵-⟿][-=~?*@|ox<>]*|[o@]-+[o@-]?|-+[o@]|(un|bi)-?direct(ed|ional)"
+)
+# The ends, and text that is only drawn.
+_NEVER_MARKS = ("source", "target", "from", "to", "label")
+# In these, so does a bare line or a word for a direction, where they may also hold ids or signs.
 _LIKELY_MARK_FIELDS = ("edge", "e", "arrow", "interaction", "direction")
-_LOOKS_LIKE_MARK = re.compile(r"[<>ox*@|=~-]{2,}")
+_LIKELY_MARK = re.compile(r"[ox*@|=~-]{2,}|both|none|unknown|back(ward)?|reversed?")
 
 # igraph, yEd and Gephi number their nodes, and keep the names in an attribute.
 _NUMBERED_ID = re.compile(r"n?\d+(::n\d+)*")
@@ -58,12 +67,30 @@ def joined_ends(at_source: str, at_target: str) -> str:
     return f"{at_source.replace('>', '<')}-{at_target}"
 
 
+def mark_fields(rows: Iterable[Mapping[str, object]]) -> list[str]:
+    """The fields, in lower case, that give these edges' marks."""
+    cells = {(key.lower(), str(x).strip().lower()): None for row in rows for key, x in row.items()}
+    keys = (
+        key
+        for key, text in cells
+        if key in _MARK_FIELDS
+        or _SURE_MARK.fullmatch(text)
+        or (key in _LIKELY_MARK_FIELDS and _LIKELY_MARK.fullmatch(text))
+    )
+    return [key for key in dict.fromkeys(keys) if key not in _NEVER_MARKS]
+
+
 def parse_edge(
-    source: str, target: str, fields: Mapping[str, object], mark: str, label: str
+    source: str,
+    target: str,
+    fields: Mapping[str, object],
+    mark: str,
+    label: str,
+    marked: Sequence[str] | None = None,
 ) -> Edge:
     """An edge from a file's fields, which may override the `mark` that its format gives it.
 
-    `label` is the file's name in messages.
+    `label` is the file's name in messages. A table gives the `marked` fields of all its rows.
     """
 
     def refusal(what: str, value: object, remedy: str) -> InputError:
@@ -72,7 +99,9 @@ def parse_edge(
             f" {quoted(value)}. {remedy}"
         )
 
-    mark, known = _stated_mark(fields, mark, refusal), _attributes(fields, refusal)
+    stated = {key.lower(): str(value) for key, value in fields.items() if value not in _ABSENT}
+    marked = mark_fields([stated]) if marked is None else marked
+    mark, known = _stated_mark(stated, marked, mark, refusal), _attributes(fields, refusal)
     if mark in ("<--", "<-o"):
         source, target, mark = target, source, mark[::-1].replace("<", ">")
     if mark in ("o->", "o-o"):
@@ -83,19 +112,24 @@ def parse_edge(
 _Refusal = Callable[[str, object, str], InputError]
 
 
-def _stated_mark(fields: Mapping[str, object], usual: str, refusal: _Refusal) -> str:
-    texts = {key.lower(): str(value) for key, value in fields.items() if value not in _ABSENT}
-    marks = [(key, texts[key]) for key in _MARK_FIELDS if key in texts]
-    marks += [
-        (key, text)
-        for key in _LIKELY_MARK_FIELDS
-        if (text := texts.get(key, "")).lower() in _SPELLINGS or _LOOKS_LIKE_MARK.fullmatch(text)
-    ]
-    key, text = marks[0] if marks else ("mark", usual)
-    mark = _SPELLINGS.get(text.strip().lower(), text.strip().replace("@", "o"))
-    if not _MARK.fullmatch(mark):
-        rename = f" If `{key}` is not the kind of edge, rename it." * bool(marks)
-        raise refusal(key, text, f"The marks that dicd knows are --> <-- <-> --- o-> o-o.{rename}")
+def _stated_mark(
+    texts: Mapping[str, str], marked: Sequence[str], usual: str, refusal: _Refusal
+) -> str:
+    def understood(key: str, text: str) -> str:
+        mark = _SPELLINGS.get(text.strip().lower(), text.strip().replace("@", "o"))
+        if not _MARK.fullmatch(mark):
+            rename = f" If `{key}` is not the kind of edge, rename it." if key in texts else ""
+            raise refusal(
+                key, text, f"The marks that dicd knows are --> <-- <-> --- o-> o-o.{rename}"
+            )
+        return mark
+
+    marks = {understood(key, texts[key]): key for key in marked if key in texts}
+    # A word such as "activation" is directed only for want of another mark.
+    telling = [each for each in marks if each != DIRECTED]
+    if len(telling) > 1:
+        raise refusal(key := marks[telling[1]], texts[key], f"`{marks[telling[0]]}` disagrees.")
+    mark = telling[0] if telling else DIRECTED if marks else understood("mark", usual)
 
     def flag(key: str) -> bool | None:
         if key not in texts:
@@ -179,7 +213,7 @@ def as_arcs(graph: Graph) -> nx.DiGraph:
 
 def numbered_names(nodes: Sequence[tuple[object, Mapping[str, object]]]) -> dict[Any, str]:
     """From each node's id and fields, its name by its id. Empty if the ids are the names."""
-    for key in ("name", "label"):
+    for key in ("name", "label", "_nx_name", "igraphnxname"):
         if all(_NUMBERED_ID.fullmatch(str(node)) and key in fields for node, fields in nodes):
             return {node: str(fields[key]) for node, fields in nodes}
     return {}

@@ -1,7 +1,7 @@
 """Graphs as tables: an edge list, which cannot hold isolated nodes, or an adjacency matrix."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -15,10 +15,11 @@ from dicd_cli.io.graphs.fields import (
     INTERVAL,
     attribute_text,
     attribute_texts,
+    mark_fields,
     parse_edge,
 )
 from dicd_cli.io.tables.delimited import DELIMITERS, guard_formula, read_cells, unguard_formula
-from dicd_cli.notes import Note, note, warning
+from dicd_cli.notes import Note, note
 from dicd_cli.wording import listed, quoted
 
 Row = dict[str, str]
@@ -38,7 +39,7 @@ _FIT_COLUMNS = (*_FIRST_COLUMNS, *INTERVAL, "odds_ratio", "lag")
 
 _ARROWS = re.compile(rf"(?=[^{DELIMITERS}]*+\Z).*?(->|<-).*", re.DOTALL)
 _QUOTED_HASH = re.compile(r'"(#(?:[^"]|"")*+)"')
-_HASH_NAME = re.compile(r'#[^\s"#]+')
+_ROW_NUMBER = re.compile(r"#\d+")
 
 
 def name_cell(name: str) -> str:
@@ -116,7 +117,7 @@ def _parse_edge_list(
             f"Cannot read {label}: more than one column is named {listed(repeated)}. Keep one."
         )
     rows, notes = _without_comments(table.rename_columns(header).to_pylist(), ends, text, label)
-    edges = []
+    edges, marked = [], [key for key in mark_fields(rows) if key not in ends]
     for row in rows:
         source, target = (unguard_formula(row[key]) for key in ends)
         if not source or not target:
@@ -124,7 +125,7 @@ def _parse_edge_list(
                 f"Cannot read {label}: the edge {quoted(source)} -> {quoted(target)} lacks an"
                 " end. Name both, or remove the line: an edge list omits isolated nodes."
             )
-        edges.append(parse_edge(source, target, row, DIRECTED, label))
+        edges.append(parse_edge(source, target, row, DIRECTED, label, marked))
 
     nodes = tuple(dict.fromkeys(unguard_formula(row[key]) for row in rows for key in ends))
     if bnlearn.are_strengths(rows):
@@ -139,50 +140,24 @@ def _parse_edge_list(
 def _without_comments(
     rows: list[Row], ends: Sequence[str], text: str, label: str
 ) -> tuple[list[Row], list[Note]]:
-    """A line that starts with # is a comment, unless a variable has that name.
-
-    It surely has if the name is in quotes, or stands at the other end of an edge, or if release
-    0.1.0 wrote the file, which quoted none. It probably has if it is one word, and without its # is
-    no other node.
-    """
+    """A line that starts with # is a comment, unless that is plainly a variable or an edge's id."""
     if not rows:
         return rows, []
-    header = list(rows[0])
-    first, others = header[0], [key for key in ends if key != header[0]]
-    is_unquoted = header[2:8] == list(_FIRST_COLUMNS) and "lag" not in header
-    sure = {name.replace('""', '"') for name in _QUOTED_HASH.findall(text)}
-    sure |= {row[key] for row in rows for key in others}
-    nodes = {row[key] for row in rows for key in ends}
-    kept, skipped, guessed = [], [], []
-    for row in rows:
-        name = row[first]
-        if not name.startswith("#"):
-            kept.append(row)
-        elif not all(row[key] for key in ends):
-            continue
-        elif name in sure:
-            kept.append(row)
-        elif is_unquoted and row["strength"]:
-            kept.append(row)
-            guessed += [name] * (name[1:].strip() in nodes)
-        elif _HASH_NAME.fullmatch(name) and name[1:] not in nodes:
-            kept.append(row)
-            guessed += [name] * (first in ends)
-        else:
-            skipped.append(name)
-    return kept, list(_comment_notes(skipped, guessed, label))
+    first, *others = header = list(rows[0])
+    names = {name.replace('""', '"') for name in _QUOTED_HASH.findall(text)}
+    names |= {row[key] for row in rows for key in ends if key in others}
+    # Release 0.1.0 quoted no such name.
+    is_released = header[2:8] == list(_FIRST_COLUMNS) and "lag" not in header
 
+    def is_comment(row: Row) -> bool:
+        is_id = first not in ends and _ROW_NUMBER.fullmatch(row[first])
+        is_edge = row[first] in names or is_id or (is_released and row["strength"])
+        return row[first].startswith("#") and not (is_edge and all(row[key] for key in ends))
 
-def _comment_notes(skipped: Sequence[str], guessed: Sequence[str], label: str) -> Iterator[Note]:
-    if skipped:
-        yield note(
-            "comment-lines",
-            f"In {label}, a line that starts with {listed(dict.fromkeys(skipped))} is skipped as a"
-            " comment. If that is a variable, put it in double quotes.",
-        )
-    if guessed:
-        yield warning(
-            "hash-names",
-            f"In {label}, {listed(dict.fromkeys(guessed))} is read as a variable. If its line is a"
-            " comment, remove it. If not, put the name in double quotes.",
-        )
+    kept = [row for row in rows if not is_comment(row)]
+    skipped = dict.fromkeys(x[first] for x in rows if is_comment(x) and all(x[key] for key in ends))
+    message = (
+        f"In {label}, a line that starts with {listed(skipped)} is skipped as a comment. If that"
+        " is a variable, put it in double quotes."
+    )
+    return kept, [note("comment-lines", message)] if skipped else []

@@ -28,7 +28,7 @@ _IGNORED_STARTS = (".", "~$")
 # The name of a piece into which a program cut a table, with no suffix. It may follow the table's.
 _UUID = r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _SHARD = re.compile(
-    r"00\d{4}_\d+(_copy_\d+)?"  # Hive
+    r"000\d{3}_\d+(_copy_\d+)?"  # Hive
     r"|\d+\.part"  # Dask's CSV files
     rf"|\d{{8}}_\d{{6}}_\d{{5}}_\w{{5}}[-_].+|\d{{5}}-\d+-{_UUID}.*"  # Trino and Athena
     r"|00\d\d_part_\d\d|data_\d_\d_\d+"  # Redshift and Snowflake
@@ -37,9 +37,10 @@ _SHARD = re.compile(
     r"|\d{5}-of-\d{5}(-[0-9a-f]+)?"  # Beam and Hugging Face
     r"|0{8}\d{4})"  # BigQuery
 )
-# People name their own text files so too.
-_PARQUET_SHARD = re.compile(rf"{_UUID}([-_]\d+)?|00000[0-9a-f]{{3}}")  # pyarrow and Polars
-_DUCKDB_SHARD = re.compile(r"data_\d+\.parquet")  # if one of them is data_0
+# Those of pyarrow, Polars and DuckDB. People name their own text files so too.
+_PARQUET_SHARD = re.compile(rf"{_UUID}([-_]\d+)?|00000[0-9a-f]{{3}}|data_\d+")
+# These are shards only beside a number 0, since people count from 1.
+_SHORT_NUMBER = re.compile(r"(data_|(.*[-_.])?part[-.])(?P<number>\d{1,4})")
 _CODEC = re.compile(r"\.(snappy|zstd|lz4|gz|gzip|brotli)$")
 
 
@@ -101,8 +102,9 @@ def site_names(paths: Sequence[Path]) -> list[str | None]:
     The shards of one table share a name, and there is none if that leaves just one.
     """
     paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
-    of_duckdb = {path.parent for path in paths if path.name == "data_0.parquet"}
-    wholes = [_whole_of(path, path.parent in of_duckdb) for path in paths]
+    numbered = ((path, _SHORT_NUMBER.fullmatch(stem_of(path))) for path in paths)
+    from_zero = {path.parent for path, match in numbered if match and not int(match["number"])}
+    wholes = [_whole_of(path, path.parent in from_zero) for path in paths]
     if len(distinct := list(dict.fromkeys(wholes))) == 1:
         return [None] * len(paths)
     common = os.path.commonpath(distinct)
@@ -118,14 +120,15 @@ def site_names(paths: Sequence[Path]) -> list[str | None]:
     return [name_of[whole] for whole in wholes]
 
 
-def _whole_of(path: Path, is_duckdb: bool) -> Path:
+def _whole_of(path: Path, counts_from_zero: bool) -> Path:
     """The file that a shard would be part of, had its table been saved whole."""
     name = _CODEC.sub("", path.name if _is_bare_shard(path) else stem_of(path))
     is_parquet = suffix_of(path) in (".parquet", ".parq", ".pq")
+    if _SHORT_NUMBER.fullmatch(name) and not counts_from_zero:
+        return path
     if (shard := _SHARD.fullmatch(name)) and shard["table"]:
         return path.with_name(f"{shard['table']}.table")
-    shard = shard or (_PARQUET_SHARD.fullmatch(name) if is_parquet else None)
-    if not (shard or (is_duckdb and _DUCKDB_SHARD.fullmatch(path.name))):
+    if not (shard or (is_parquet and _PARQUET_SHARD.fullmatch(name))):
         return path
     folder = path.parent  # Spark's own is named as in north.parquet.
     has_suffix = folder.suffix.lower() in (*_SUFFIXES, ".zip")

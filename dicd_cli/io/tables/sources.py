@@ -149,6 +149,11 @@ class _Opener:
             elif (own := self._open_if_alike(file, headers)) is None:
                 others.append(path)
             elif own:
+                message = (
+                    f"Read {file.label} with the folder's other tables, since it has their columns."
+                    " If it is a copy of their rows, name the files that you want."
+                )
+                self.notes.append(warning("other-format", message))
                 opened += own
                 stems.add(stem)
         if others:

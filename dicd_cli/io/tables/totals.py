@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from dicd_cli.arrays import Places
 from dicd_cli.io.tables.cells import are_numbers, folded, is_text, plain
 from dicd_cli.io.tables.delimited import Batch
 
-_TOTAL = (
+_SUM = (
     r"(grand |column )?totals?|total g[eé]n[eé]ral|totale|totaal|sum|summe|somme|suma"
-    r"|gesamt(summe|ergebnis)?|итого|合計|合计|总计|(overall |grand )?(mean|average)|avg|mittelwert"
+    r"|gesamt(summe|ergebnis)?|итого|合計|合计|总计"
 )
+_MEAN = r"(overall |grand )?(mean|average)|avg|mittelwert"
+_TOTAL = f"{_SUM}|{_MEAN}"
 # These are rows of summaries only beside one of the above.
 _OTHER_SUMMARY = r"median|sd|std\.? ?(dev)?|stdev|se|variance|min(imum)?|max(imum)?|count|n"
 _SUBTOTAL = r"^(sub-?total|.+ total|total .+)$"
@@ -31,12 +35,14 @@ def without_totals(batch: Batch) -> Batch:
     if not named:
         return batch
     words = {row: columns[place][row].as_py() for row, place, _ in summaries}
+    closing = [word.strip().lower() for word in words.values()]
     for cells in (columns[place] for place in named):
         subtotals = cells.filter(pc.match_substring_regex(folded(cells), _SUBTOTAL))
         # A label that repeats may be that of a site.
         once = [x["values"] for x in subtotals.value_counts().to_pylist() if x["counts"] == 1]
         is_subtotal = pc.is_in(cells, pa.array(once, cells.type))
         is_subtotal = pc.or_kleene(is_subtotal, pc.equal(folded(cells), "subtotal"))
+        is_subtotal = pc.or_kleene(is_subtotal, pc.is_in(folded(cells), pa.array(closing)))
         words |= {row: cells[row].as_py() for row in pc.indices_nonzero(is_subtotal).to_pylist()}
     kept = np.delete(np.arange(len(batch.places)), list(words))
     return batch._replace(
@@ -59,7 +65,7 @@ def _mentions_total(columns: Sequence[pa.Array]) -> bool:
 def _summaries(columns: Sequence[pa.Array]) -> Iterator[tuple[int, int, str]]:
     """From the last row up to the first that is data: the row, and its word's column and text.
 
-    The word is the row's first cell or its only word, and is nowhere else in its column.
+    The word is the row's first cell or, if it is no rating such as "average", its only word.
     """
     rows = len(columns[0])
     first = max(rows - _LAST_ROWS, 0)
@@ -74,10 +80,26 @@ def _summaries(columns: Sequence[pa.Array]) -> Iterator[tuple[int, int, str]]:
         if not words or len(words) == len(filled) or (len(words) > 1 and min(filled) not in words):
             return
         word = words[place := min(words)]
-        is_alone = pc.equal(folded(columns[place]), word).true_count == 1
-        if not (is_alone and re.fullmatch(f"{_TOTAL}|{_OTHER_SUMMARY}", word.rstrip(": "))):
+        has_gap, is_first = len(filled) < len(columns), place == min(filled)
+        # A full row that has a site of the table's is data, whatever it is called.
+        has_label = any(_rows_of(x, columns[n]).size > 1 for n, x in words.items() if n != place)
+        kinds = f"{_TOTAL}|{_OTHER_SUMMARY}" if is_first or has_gap else _SUM
+        if not re.fullmatch(kinds, word.rstrip(": ")) or (has_label and not has_gap):
+            return
+        if not _only_closes(word, columns[place]):
             return
         yield row, place, word.rstrip(": ")
+
+
+def _rows_of(word: str, cells: pa.Array) -> Places:
+    return np.asarray(pc.indices_nonzero(pc.equal(folded(cells), word)), np.intp)
+
+
+def _only_closes(word: str, cells: pa.Array) -> bool:
+    """Whether it stands once in its column, or else below each run of another label."""
+    ends = _rows_of(word, cells).tolist()
+    runs = (cells[start + 1 : end] for start, end in pairwise([-1, *ends]))
+    return len(ends) == 1 or all(len(x) > 1 and pc.count_distinct(x).as_py() == 1 for x in runs)
 
 
 def _last_cells(cells: pa.Array) -> list[str | None]:

@@ -51,6 +51,10 @@ class ValueLabels:
         uses = Counter(given.values())
         distinct = {x: f"{own} ({_text(x)})" if uses[own] > 1 else own for x, own in given.items()}
         absent = {code for code, own in given.items() if _NO_ANSWER.fullmatch(own)}
+        # These are also Denmark and North America, whose codes follow on from the others'.
+        rest = {code for code in given.keys() - absent if not isinstance(code, str)}
+        following = {code + step for code in rest for step in (-1, 1)}
+        absent -= {code for code in absent & following if given[code].lower() in ("dk", "na")}
         answers, values = given.keys() - absent, set(values) - {""}
         # Between two answers, "don't know" is the middle of a scale. Beside only one, "refused"
         # is an outcome.

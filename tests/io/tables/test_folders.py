@@ -182,3 +182,35 @@ def test_a_folder_of_other_metadata_is_no_iceberg_table(clean, assert_same, tmp_
     (tmp_path / "metadata").mkdir()
     (tmp_path / "metadata" / "all.metadata.json").write_text("{}")
     assert_same(read_table(tmp_path, "site"), clean)
+
+
+@pytest.mark.parametrize("name", ["part-{}.csv", "site-part-{}.csv", "00120{}_1.csv"])
+def test_files_that_people_number_from_1_are_environments(clean, tmp_path, name):
+    for number in (1, 2):
+        rows = clean.drop(columns="site")[number - 1 :: 2]
+        rows.to_csv(tmp_path / name.format(number), index=False)
+    assert len(read_table(tmp_path).environments) == 2
+
+
+def test_a_workbook_that_joins_a_folders_tables_is_named(clean, tmp_path):
+    clean[:30].to_csv(tmp_path / "clean.csv", index=False)
+    clean[30:].to_excel(tmp_path / "raw.xlsx", index=False)
+    dataset = read_table(tmp_path, "site")
+    assert dataset.rows_used == 60 and "raw.xlsx" in dataset.warnings[0]
+
+
+def test_a_gzipped_stata_file_is_called_one(clean, tmp_path):
+    clean.to_stata(tmp_path / "data.dta.gz")
+    with pytest.raises(InputError, match=r"Stata.*gzipped"):
+        read_table(tmp_path / "data.dta.gz", "site")
+
+
+def test_denmark_is_an_answer_but_dk_off_the_scale_is_none(clean, tmp_path):
+    codes = {"land": [1, 2, 3, 4] * 15, "vote": [1, 2, 3, 8] * 15}
+    labels = {
+        name: dict(zip(own, ("SE", "NO", "FI", "DK"), strict=False)) for name, own in codes.items()
+    }
+    codes["vote"] = sorted(codes["vote"])
+    clean.assign(**codes).to_stata(tmp_path / "data.dta", write_index=False, value_labels=labels)
+    levels = {x.name: x.levels for x in read_table(tmp_path / "data.dta", "site").schema}
+    assert "DK" in levels["land"] and "DK" not in levels["vote"]

@@ -62,7 +62,7 @@ def test_another_format_joins_a_folder_if_it_has_its_columns(clean, assert_same,
     assert_same(dataset := read_table(tmp_path), clean)
     for name in ("north.xlsx", "south.sav", "backup.zip", "codebook.xlsx"):
         assert any("Passed over" in each and name in each for each in dataset.notes)
-    assert "pooled.feather'. It has other columns" in dataset.warnings[0]
+    assert "pooled.feather'. It has other columns" in dataset.warnings[-1]
 
 
 @pytest.mark.parametrize("suffix", WRITERS)

@@ -43,6 +43,24 @@ def test_excels_subtotals_go_with_their_total(clean, assert_same, tmp_path):
     assert_same(read_table(tmp_path / "data.csv", "site"), clean)
 
 
+@pytest.mark.parametrize("total", ["Total,1,,\n", "Total,1,2,3\n"])
+def test_a_total_below_each_site_is_no_site(clean, assert_same, tmp_path, total):
+    text = clean.to_csv(index=False).replace("south", f"{total}south", 1)
+    (tmp_path / "data.csv").write_text(text + total)
+    assert_same(read_table(tmp_path / "data.csv", "site"), clean)
+
+
+def test_a_full_row_at_a_site_is_data_whatever_its_name(clean):
+    clean = clean.copy()
+    clean.insert(0, "name", [*(f"p{number}" for number in range(59)), "Suma"])
+    assert read_table(clean, "site").rows_used == 60
+
+
+def test_a_last_rating_of_average_is_data(clean):
+    table = clean.drop(columns="site").assign(quality=["good", "poor"] * 29 + ["good", "average"])
+    assert read_table(table).rows_used == 60
+
+
 @pytest.mark.parametrize(
     "columns",
     [
