@@ -123,8 +123,12 @@ def make_picture(
     min_strength: float | None = None,
     transpose: Transpose | None = None,
     marks: Mapping[str, str] | None = None,
+    changes: Sequence[str] = (),
 ) -> Picture:
-    """`plot`, with what the command has to say. `marks` say how some variables have changed."""
+    """`plot`, with what the command has to say.
+
+    `marks` say how some variables have changed, and `changes` tell of that in sentences.
+    """
     if format is not None:
         check_choice("format", format, PictureFormat)
     format = (format or "svg") if out is None else choose_format(format, out, FORMAT_OF_SUFFIX)
@@ -184,7 +188,7 @@ def make_picture(
         from dicd_cli.report.subject import Subject
 
         planned = plan(replace(scene, has_footnotes=False))
-        subject = Subject(estimate, scene, run, truth is not None, min_strength)
+        subject = Subject(estimate, scene, run, truth is not None, min_strength, told, changes)
         parts, caption = render_parts(planned.draw), _caption(planned.notes)
         picture = Picture(report_page(subject, parts, caption, planned.shows_images), planned.notes)
     else:

@@ -68,10 +68,11 @@ def root_cause(
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
     least = min(NOTABLE_SIZE, NOTABLE_SIZE if max_shift is None else max_shift)
     changed = [each for each in ranking if each.size > least or each.kind == "new-level"]
+    summary = tuple(_summary(ranking, changed, least, graph, len(new.names) > 1))
     if out is not None:
-        notes += _draw(source, out, changed)
+        notes += _draw(source, out, changed, summary)
     return RootCause(
-        summary=tuple(_summary(ranking, changed, least, graph, len(new.names) > 1)),
+        summary=summary,
         size=ranking[0].size,
         passed=None if max_shift is None else ranking[0].size <= max_shift,
         ranking=tuple(ranking),
@@ -95,11 +96,13 @@ def _check_picture(out: PathLike, data: TableSource) -> None:
     check_spares_inputs(out, *(each for each in paths if isinstance(each, str | Path)))
 
 
-def _draw(run: GraphSource, out: PathLike, changed: Sequence[Origin]) -> Sequence[Note]:
+def _draw(
+    run: GraphSource, out: PathLike, changed: Sequence[Origin], summary: Sequence[str]
+) -> Sequence[Note]:
     from dicd_cli.plotting import make_picture
 
     marks = {each.variable: f"{each.kind} {_size(each.size)}" for each in reversed(changed)}
-    return make_picture(run, out, marks=dict(reversed(marks.items()))).notes
+    return make_picture(run, out, marks=dict(reversed(marks.items())), changes=summary).notes
 
 
 def _summary(

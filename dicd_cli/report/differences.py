@@ -30,6 +30,8 @@ MOST_LISTED = 3_000
 SHADE_STEPS = (0.5, 1.5)
 
 _CLEAR_ERRORS = NormalDist().inv_cdf(1 - LEVEL / 2)
+# Of an edge's weight. Below it, the edge is said not to act in that way there.
+_LEAST_SHARE = 0.1
 
 Ends = tuple[str, str]
 
@@ -44,6 +46,11 @@ class Effects:
     p: float
     odd: Sequence[str]  # the environments in which it stands out
     differs: bool
+
+    def holds_everywhere(self, weight: float) -> bool:
+        """Unless somewhere it is clearly far nearer to 0, or has the other sign."""
+        is_apart = np.abs(self.coefficients - weight) > _CLEAR_ERRORS * self.errors
+        return not (is_apart & (self.coefficients / weight < _LEAST_SHARE)).any()
 
 
 @dataclass(frozen=True)
@@ -154,7 +161,9 @@ def _shifts(table: pd.DataFrame, effects: Mapping[Ends, Effects], subject: Subje
     every = table.environment.unique().tolist()
     columns = every
     if len(every) > MOST_ENVIRONMENTS:
-        chosen = {group.name for group in environments[:MOST_ENVIRONMENTS]}
+        odd = {name for own in effects.values() for name in own.odd}
+        ranked = sorted((group.name for group in environments), key=lambda name: name not in odd)
+        chosen = set(ranked[:MOST_ENVIRONMENTS])
         columns = [name for name in every if name in chosen]
     is_mapped = table.variable.isin([group.name for group in variables[:MOST_VARIABLES]])
     mapped = table[is_mapped & table.environment.isin(columns)]

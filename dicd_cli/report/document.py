@@ -36,7 +36,7 @@ def report_page(subject: Subject, picture: Parts, caption: str, shows_images: bo
     """`caption` has the picture's notes and warnings."""
     run, scene = subject.run, subject.scene
     effects, shifts = differences(subject)
-    edges, remarks = Edges(subject, effects), remarks_of(run)
+    edges, remarks = Edges(subject, effects), remarks_of(run, subject.told)
     measurement, shares = run.section("measurement"), subject.sheet(SHARED_PARENTS)
     warnings = [each.text for each in remarks if each.is_warning]
     if run.report.get("converged") is False and not warnings:

@@ -1,7 +1,7 @@
 """The edges: their table, why each points as it does, and the figures that the script draws."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from dicd_cli.choices import is_unknown
@@ -95,7 +95,7 @@ class Edges:
             Edge(x.edge.source, x.edge.target) if x.style is MISSING else x.edge for x in self.drawn
         ]
         ends = [(lagged_name(x.source, x.lag or 0), x.target) for x in self._own]
-        self._effects = [
+        self.effects = [
             None if x.style is MISSING else effects.get(y)
             for x, y in zip(self.drawn, ends, strict=True)
         ]
@@ -128,20 +128,20 @@ class Edges:
                 _STRENGTH: [edge.strength for edge in own],
                 self._margin_column(): [edge.margin for edge in own],
                 _SUPPORT: list(map(_support, own)),
-                _DIFFERS: list(map(_where, self._effects)),
+                _DIFFERS: list(map(_where, self.effects)),
             },
-            range(len(own)),
+            self._joins(range(len(own))),
         )
 
     @property
     def differing(self) -> dict[int, Effects]:
         """By number, those with the clearest difference first."""
-        found = [(n, x) for n, x in enumerate(self._effects) if x and x.differs]
+        found = [(n, x) for n, x in enumerate(self.effects) if x and x.differs]
         return dict(sorted(found, key=lambda pair: 1 if math.isnan(pair[1].p) else pair[1].p))
 
     @property
     def tested(self) -> int:
-        return sum(bool(x and (x.odd or not math.isnan(x.p))) for x in self._effects)
+        return sum(bool(x and (x.odd or not math.isnan(x.p))) for x in self.effects)
 
     def differing_table(self) -> Table:
         differing = self.differing
@@ -153,14 +153,14 @@ class Edges:
                 _LAG: [self._own[n].lag for n in differing],
                 Column("Differs in", "name"): [names(x.odd) or _VARIES for x in differing.values()],
             },
-            list(differing),
+            self._joins(differing),
         )
 
     def for_script(self) -> dict[str, Any]:
         """The arrows of hidden causes come last, and have no row in the table."""
         scene = self._subject.scene
         places, differing = nodes_of(scene), self.differing
-        compared = differing | {n: x for n, x in enumerate(self._effects) if x}
+        compared = differing | {n: x for n, x in enumerate(self.effects) if x}
         every = list(dict.fromkeys(name for x in compared.values() for name in x.environments))
         room = max(MOST_INTERVALS // max(len(every), 1), 1)
 
@@ -188,6 +188,9 @@ class Edges:
             "edges": arrows + [arrow(x, x.edge.weight) for x in scene.hidden_edges],
             "isLatent": self._subject.is_latent,
         }
+
+    def _joins(self, numbers: Iterable[int]) -> list[tuple[int, str]]:
+        return [(n, "–→↔"[self.drawn[n].edge.marks.count("arrow")]) for n in numbers]
 
     def _label(self, drawn: DrawnEdge, weight: float | None) -> str:
         if self._subject.compared:

@@ -14,7 +14,16 @@ from dicd_cli.graph.lags import variables_of
 from dicd_cli.report.differences import Shifts
 from dicd_cli.report.edges import Edges, reason
 from dicd_cli.report.latents import children_of
-from dicd_cli.report.prose import Remark, joined, named, names, remark, sentence, with_codes
+from dicd_cli.report.prose import (
+    Remark,
+    joined,
+    named,
+    names,
+    quotable,
+    remark,
+    sentence,
+    with_codes,
+)
 from dicd_cli.report.subject import Subject, mapping, number, records, texts
 from dicd_cli.wording import abridged, counted, printable
 
@@ -49,6 +58,7 @@ _DIFFERENCES = {
 _RETOLD = {
     *("changed-mechanisms", "directions", "factor-fit", "kinds", "negative-loadings", "no-shifts"),
     *("pixel-edges", "questions", "shifts", "strongest-items", "support", "latent-layers"),
+    "cut",
 }
 
 
@@ -80,33 +90,45 @@ def opening(subject: Subject) -> Iterator[str]:
     yield Markup(" ").join(_what_was_found(subject))
     if subject.saved is None:
         yield "This page was made from a graph alone, so it cannot tell of the data or the fit."
+        yield from (
+            remark(x.message).text for x in subject.told if not x.is_warning and x.code != "cut"
+        )
     elif facts := list(_how(subject)):
         yield Markup(" ").join(facts)
     if subject.compared:
         verdicts = ", ".join(subject.scene.legend)
         yield " ".join([f"Edges against the true graph: {verdicts}.", *subject.scene.notes])
-    if (marked := subject.scene.marked) is not None:
-        changed = [sentence("{} ({})", named(x), subject.scene.label(x)[-1]) for x in marked]
-        yield sentence("In a later table, a change starts at {}.", joined(changed) or "no variable")
+    if subject.changes:
+        known = quotable(subject.run)
+        yield sentence(
+            "<b>A later table was compared with this one.</b> {} The graph marks each variable"
+            " that changed, with the kind of change and its size. All else on this page is of the"
+            " earlier table.",
+            Markup(" ").join(remark(each, known=known).text for each in subject.changes),
+        )
 
 
 def blocks(
     subject: Subject, edges: Edges, shifts: Shifts | None, remarks: Sequence[Remark]
 ) -> Iterator[Block]:
-    whose = "the data" if subject.saved else "the graph"
-    doubts = [*with_codes(remarks, _DOUBTS), *(remark(x).text for x in _fit_doubts(subject))]
+    doubts = with_codes(remarks, _DOUBTS)
+    doubts += filter(
+        None, (remark(x, known=quotable(subject.run)).text for x in _fit_doubts(subject))
+    )
     if subject.is_latent:
         decided, undecided = _of_latents(subject, remarks)
         claims = _latent_claims(subject)
     else:
         own = [x for x in edges.drawn if x.style is not MISSING]
-        decided, undecided = list(_decided(subject, own)), list(_undecided(subject, own))
+        decided, undecided = list(_decided(subject, own, remarks)), list(_undecided(subject, own))
         claims = _claims(subject, edges)
-    does, do_not = ("decide", "they do not") if subject.saved else ("decides", "it does not")
+    does, does_not = (
+        ("data decide", "data do not") if subject.saved else ("graph says", "graph does not")
+    )
     if decided:
-        yield Block(f"What {whose} {does}", decided, claims)
+        yield Block(f"What the {does}", decided, claims)
     if undecided or doubts:
-        yield Block(f"What {do_not if decided else f'{whose} does not'} decide", undecided + doubts)
+        yield Block(f"What the {does_not} decide", undecided + doubts)
     differences = [*_differences(subject, edges, shifts), *with_codes(remarks, _DIFFERENCES)]
     if differences:
         yield Block("What differs between environments", differences)
@@ -115,7 +137,8 @@ def blocks(
 def other_notes(subject: Subject, remarks: Sequence[Remark]) -> list[Markup]:
     """Those that the findings do not hold."""
     told, doubts = _DOUBTS | _DIFFERENCES | _RETOLD, _fit_doubts(subject)
-    return [x.text for x in remarks if not (x.is_warning or x.code in told or x.message in doubts)]
+    others = (x for x in remarks if x.text and not x.is_warning and x.code not in told)
+    return [x.text for x in others if x.message.removeprefix("In doubt: ") not in doubts]
 
 
 def advice(remarks: Sequence[Remark]) -> list[str]:
@@ -146,11 +169,16 @@ def _what_was_found(subject: Subject) -> Iterator[str]:
             f" of {noun}s that move together."
         )
     else:
-        found = counted(len(graph.edges), "edge") if graph.edges else "no edges"
+        total = run.count("edges") if subject.min_strength else None
+        found = counted(count, "edge") if (count := total or len(graph.edges)) else "no edges"
         yield f"{start} {found} among {columns}."
         yield "An edge is an arrow which says that one variable acts directly on another."
     if subject.min_strength:
-        yield f"This page leaves out the edges with a strength under {subject.min_strength:g}."
+        yield sentence(
+            "<b>This page shows and counts only {}</b>, and leaves out those with a strength"
+            " under {:g}.",
+            *(counted(len(graph.edges), "edge"), subject.min_strength),
+        )
 
 
 def _how(subject: Subject) -> Iterator[str]:
@@ -183,8 +211,8 @@ def _how(subject: Subject) -> Iterator[str]:
 def _claims(subject: Subject, edges: Edges) -> list[str]:
     """The strongest arrows that are known."""
     known = [
-        (drawn.edge, weight)
-        for drawn, weight in zip(edges.drawn, edges.weights, strict=True)
+        (drawn.edge, weight, effects)
+        for drawn, weight, effects in zip(edges.drawn, edges.weights, edges.effects, strict=True)
         if drawn.direction == "identified" and not drawn.is_self_lag
     ]
     later = {name: own[-1] for name, kind, own in subject.run.variables if kind == "binary" and own}
@@ -194,10 +222,13 @@ def _claims(subject: Subject, edges: Edges) -> list[str]:
         return sentence(form, named(name), named(later[name])) if name in later else named(name)
 
     claims: list[str] = []
-    for edge, weight in known[:MOST_CLAIMS]:
+    for edge, weight, effects in known[:MOST_CLAIMS]:
         verb = "acts on" if not weight else "raises" if weight > 0 else "lowers"
         more = f", {counted(edge.lag, 'step')} later" if edge.lag else ""
         more = more or " (direction given beforehand)" * (edge.evidence == "knowledge")
+        if weight and effects and effects.differs:
+            is_general = effects.holds_everywhere(weight)
+            more += ", by differing amounts" if is_general else ", but only in some environments"
         cause = end(edge.source, "{} = {}" if weight else "{}")
         effect = end(edge.target, "the chance that {} = {}" if weight else "{}")
         claims.append(sentence("{} {} {}{}", cause, verb, effect, more))
@@ -211,7 +242,9 @@ def _claims(subject: Subject, edges: Edges) -> list[str]:
     return claims
 
 
-def _decided(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
+def _decided(
+    subject: Subject, own: Sequence[DrawnEdge], remarks: Sequence[Remark]
+) -> Iterator[str]:
     known = [x for x in own if x.direction == "identified"]
     given = sum(x.edge.evidence == "knowledge" and not x.edge.lag for x in known)
     if known and len(known) > given:
@@ -220,7 +253,9 @@ def _decided(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
         yield sentence("<b>The direction of {}.</b>{}", share, more)
     elif own and subject.saved:
         more = f" Prior knowledge sets {given:,}." * bool(given)
-        yield sentence("<b>Which variables are linked, but no direction.</b>{}", more)
+        is_doubted = any(each.is_warning for each in remarks)
+        found = "No direction." if is_doubted else "Which variables are linked, but no direction."
+        yield sentence("<b>{}</b>{}", found, more)
     reasons = Counter(reason(x) for x in known if x.edge.lag or x.edge.evidence != "knowledge")
     parts = [
         f"{_for(count, reasons.total())}, {why}." for why, count in reasons.most_common() if why
@@ -230,12 +265,12 @@ def _decided(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
         for ours, plain in _ASSUMPTIONS_IN_WORDS.items():
             assumes = assumes.replace(ours, plain)
         yield " ".join([*parts, f"This assumes {assumes}. Otherwise an arrow can be wrong."])
-    yield from _hidden_causes(subject)
-    if subject.saved:
+    yield from _hidden_causes(subject, remarks)
+    if subject.saved and not subject.min_strength:
         yield from _stability(subject, own)
 
 
-def _hidden_causes(subject: Subject) -> Iterator[str]:
+def _hidden_causes(subject: Subject, remarks: Sequence[Remark]) -> Iterator[str]:
     confounders = subject.run.section("confounders")
     if hidden := subject.scene.hidden:
         causes = [
@@ -249,7 +284,9 @@ def _hidden_causes(subject: Subject) -> Iterator[str]:
             " The edges allow for that.",
             Markup("; ").join(causes),
         )
-    elif confounders.get("searched") and not confounders.get("count"):
+    elif isinstance(count := confounders.get("count"), int) and count:
+        yield f"The edges allow for {counted(count, 'hidden common cause')}, not shown here."
+    elif confounders.get("searched") and all(x.code != "confounders-cut-short" for x in remarks):
         yield "A search for hidden common causes found none."
     if pairs := [x for x in subject.scene.edges if x.edge.bidirected and x.style is not MISSING]:
         yield sentence("These share a hidden cause: {}.", _pairs(pairs))
@@ -265,8 +302,8 @@ def _stability(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
             yield f"Every edge that was tried came back in all of {tried} to resampled rows."
         else:
             yield sentence(
-                "Of {} to resampled rows, {:.0%} had the least stable edge, {}.",
-                *(tried, least, _pairs([weakest])),
+                "The least stable edge, {}, came back in {:.0%} of {} to resampled rows.",
+                *(_pairs([weakest]), least, tried),
             )
 
 
@@ -307,7 +344,7 @@ def _undecided(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
         )
     ]:
         yield sentence("It would settle the most to know {}.", Markup("; or ").join(asked))
-    if subject.saved:
+    if subject.saved and not subject.min_strength:
         linked = joined_nodes(subject.graph) | {x.edge.target for x in subject.scene.hidden_edges}
         linked |= {x.edge.source for x in own}
         alone = [x for x in variables_of(subject.graph) if x not in linked]
@@ -319,7 +356,7 @@ def _undecided(subject: Subject, own: Sequence[DrawnEdge]) -> Iterator[str]:
 
 
 def _for(count: int, total: int) -> str:
-    return f"For {count:,}" if count < total else "For each" if count > 1 else "For it"
+    return f"For {count:,}" if count < total else "For each" if count > 1 else "Here"
 
 
 def _pairs(edges: Sequence[DrawnEdge]) -> Markup:
@@ -358,7 +395,9 @@ def _latent_claims(subject: Subject) -> list[str]:
     if subject.is_of_images:
         return []
     children = children_of(subject, MOST_CLAIMS)
-    claims: list[str] = [sentence("{} lies behind {}", named(x), y) for x, y in children.items()]
+    claims: list[str] = [
+        sentence("{} lies behind {}", named(x), y) for x, y in children.items() if y
+    ]
     if (rest := len(claims) - 2 * MOST_CLAIMS) > 0:
         claims[-rest:] = [sentence('<a href="#latents">and {}</a>', counted(rest, "more latent"))]
     return claims
@@ -384,10 +423,10 @@ def _differences(subject: Subject, edges: Edges, shifts: Shifts | None) -> Itera
         return
     if differing := edges.differing:
         yield sentence(
-            '<b>{:,} of {}</b> <a href="#effects">{} in size between environments</a>, so one'
+            '<b>{:,} of {}</b> <a href="#effects">{} between environments</a>, so one'
             " figure does not describe them all.",
             *(len(differing), counted(edges.tested, "direct effect")),
             "differs" if len(differing) == 1 else "differ",
         )
     else:
-        yield "No direct effect is shown to differ in size between environments."
+        yield "No direct effect is shown to differ between environments."

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from markupsafe import Markup, escape
 
 from dicd_cli.io.run_folder import SavedRun
+from dicd_cli.notes import Note
 from dicd_cli.report.subject import records, texts
 from dicd_cli.wording import printable
 
@@ -19,16 +20,25 @@ SMALLEST_P = 1e-4
 MOST_NAMES = 8
 
 # A name as `wording.quoted` gives it. An apostrophe within a word is no quotation mark.
-_QUOTED = r"(?<![\w'])'(.+?)'(?![\w'])"
-_FLAG = r"(?<![\w-])--([a-z][a-z0-9-]*)"
-_FOR_THE_PROMPT = re.compile(rf"{_FLAG}|`|\b[a-z_]+\.(?:csv|json|parquet)\b|\(\)|^First mend")
+_QUOTED = r"(?<![\w'])'({}.+?)'(?![\w'])"
+_FOR_THE_PROMPT = re.compile(r"(?<![\w-])--[a-z]|`|\b[a-z_]+\.(?:csv|json|parquet)\b|^First mend")
 
-# For a note that opens with its flag. Any other is called "the setting".
-_FLAGS_IN_WORDS = {
-    "--lags auto": "the search for the number of lags",
-    "--na": "the stated codes",
-    "--thin": "thinning by",
-    "--time-limit": "the time limit",
+# The phrases of notes that have a flag in their very fact, or that only the terminal explains.
+_IN_WORDS = {
+    r"No --env-col was given": "No column was named as the environment",
+    r"No --latents was given": "No number of latents was stated",
+    r"(these )?--latents(?= (puts|gives|does))": "the stated number of latents",
+    r"--confounders fixed the number": "the number of hidden causes was fixed",
+    r"--lags auto": "the search for the number of lags",
+    r"--time-limit(?= stopped)": "the time limit",
+    r"--bootstrap(?= (stopped|after|before))": "the resampling",
+    r"--min-support(?= \w+ed)": "the least support asked for",
+    r"--na(?= marked)": "the stated codes",
+    r"--thin(?= \d+ kept)": "thinning by",
+    r"--time(?= \0\d+\0 repeats)": "the time",
+    r"--transform log(?= left)": "taking logarithms",
+    r"the [a-z-]+ warning about": "what another warning says of",
+    r"its score identifies no arrow": "no direction is taken from how well it fits",
 }
 
 # The notes of release 0.1.0 have no codes. These are those that the page tells in its own way.
@@ -69,7 +79,7 @@ def p_text(value: float) -> str:
 
 @dataclass(frozen=True)
 class Remark:
-    """A note or a warning. `text` is for any reader, and `message` is what the command said."""
+    """A note or a warning. `text`, which may be empty, is for any reader."""
 
     code: str
     message: str
@@ -78,21 +88,35 @@ class Remark:
     has_advice: bool
 
 
-def remarks_of(run: SavedRun) -> list[Remark]:
+def remarks_of(run: SavedRun, told: Iterable[Note] = ()) -> list[Remark]:
+    """The run's, and then those that were `told` of the picture."""
     codes = dict(records(run.report.get("note_records"), message=str, code=str))
-    return [
-        remark(message, codes.get(message) or _guessed_code(message), key == "warnings")
+    own = [
+        Note(codes.get(message) or _guessed_code(message), message, is_warning=key == "warnings")
         for key in ("warnings", "notes")
         for message in dict.fromkeys(texts(run.report.get(key)))
     ]
+    known = quotable(run)
+    return [remark(x.message, x.code, x.is_warning, known) for x in (*own, *told)]
+
+
+def quotable(run: SavedRun) -> list[str]:
+    """The run's names that have a quotation mark of their own."""
+    own = [*texts(run.report.get("columns")), *(name for name, _, _ in run.environments)]
+    own += (text for name, _, levels in run.variables for text in (name, *levels))
+    return [printable(name) for name in own if "'" in name]
 
 
 def with_codes(remarks: Iterable[Remark], codes: Collection[str]) -> list[Markup]:
     """A warning has its own place, whatever its code."""
-    return [each.text for each in remarks if each.code in codes and not each.is_warning]
+    return [
+        each.text for each in remarks if each.text and each.code in codes and not each.is_warning
+    ]
 
 
-def remark(message: str, code: str = "", is_warning: bool = False) -> Remark:
+def remark(
+    message: str, code: str = "", is_warning: bool = False, known: Iterable[str] = ()
+) -> Remark:
     # A user's name may hold a full stop or look like a flag, so it is set aside meanwhile.
     quoted: list[str] = []
 
@@ -100,15 +124,22 @@ def remark(message: str, code: str = "", is_warning: bool = False) -> Remark:
         quoted.append(match[1])
         return f"\0{len(quoted) - 1}\0"
 
-    bare = re.sub(_QUOTED, set_aside, printable(message))
+    whole = "".join(f"{re.escape(name)}|" for name in sorted(known, key=len, reverse=True))
+    bare = re.sub(_QUOTED.format(whole), set_aside, printable(message))
+    has_advice = bool(_FOR_THE_PROMPT.search(bare))
+    for phrase, words in _IN_WORDS.items():
+        bare = re.sub(f"^{phrase}", words[0].upper() + words[1:], bare)
+        bare = re.sub(phrase, words, bare)
     first, *rest = re.split(r"(?<=[.?]) (?=[^a-z])|(?<=[.?]) (?=\S+\.csv)", bare)
-    kept = " ".join([_without_advice(first), *(x for x in rest if not _FOR_THE_PROMPT.search(x))])
+    # A warning is never lost, even if it cannot be put in other words.
+    fact = _without_advice(first) or (first if is_warning else "")
+    kept = " ".join([fact, *(x for x in rest if not _FOR_THE_PROMPT.search(x))]) if fact else ""
     pieces = kept.split("\0")
     text = Markup().join(
         _name_or_arrow(quoted[int(piece)]) if place % 2 else escape(piece)
         for place, piece in enumerate(pieces)
     )
-    return Remark(code, message, text, is_warning, bool(_FOR_THE_PROMPT.search(bare)))
+    return Remark(code, message, text, is_warning, has_advice)
 
 
 def _guessed_code(message: str) -> str:
@@ -119,14 +150,8 @@ def _without_advice(opening: str) -> str:
     """A note's first sentence has its fact, so at most its last clauses can go."""
     if not (found := _FOR_THE_PROMPT.search(opening)):
         return opening
-    if fact := re.match(r"(.*)(?:[:;]|, (?:and|so|or)) ", opening[: found.start()]):
-        return f"{fact[1]}."
-
-    def in_words(flag: re.Match[str]) -> str:
-        words = _FLAGS_IN_WORDS.get(flag[0]) or f"the setting “{flag[0][2:].replace('-', ' ')}”"
-        return words if flag.start() else words[0].upper() + words[1:]
-
-    return re.sub(f"--lags auto|{_FLAG}", in_words, opening)
+    fact = re.match(r"(.*)(?:[:;]|, (?:and|so|or)) ", opening[: found.start()])
+    return f"{fact[1]}." if fact else ""
 
 
 def _name_or_arrow(name: str) -> Markup:

@@ -3,7 +3,7 @@
 No hash covers a run's report, so any of its keys may be absent or odd.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,18 +14,24 @@ from dicd_cli.drawing.scene import Scene
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.io.run_folder import IMAGE_MODEL, SCORES, SavedRun
 from dicd_cli.io.sheet import SHARED_PARENTS, read_sheet
+from dicd_cli.notes import Note
 from dicd_cli.wording import split_lag
 
 
 @dataclass(frozen=True)
 class Subject:
-    """The scene is `compared` with a true graph, and the graph was cut at `min_strength`."""
+    """The scene is `compared` with a true graph, and the graph was cut at `min_strength`.
+
+    `told` are the notes on drawing it, and `changes` the sentences of a search for a root cause.
+    """
 
     graph: Graph
     scene: Scene
     saved: SavedRun | None = None
     compared: bool = False
     min_strength: float | None = None
+    told: Sequence[Note] = ()
+    changes: Sequence[str] = ()
 
     @cached_property
     def run(self) -> SavedRun:

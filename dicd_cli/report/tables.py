@@ -53,14 +53,16 @@ class Cell:
 
 @dataclass(frozen=True)
 class Table:
-    """`edges`, if there are any, number the edge that each row opens."""
+    """`edges`, if there are any, are the number and the arrow of the edge that each row opens."""
 
     columns: tuple[Column, ...]
     rows: tuple[tuple[Cell, ...], ...]
-    edges: Sequence[int] = ()
+    edges: Sequence[tuple[int, str]] = ()
 
 
-def tabulate(values: Mapping[Column, Sequence[Any]], edges: Sequence[int] = ()) -> Table:
+def tabulate(
+    values: Mapping[Column, Sequence[Any]], edges: Sequence[tuple[int, str]] = ()
+) -> Table:
     """None and NaN are empty cells, and a column of nothing else is left out."""
     cells = {column: [cell(v, column.kind) for v in below] for column, below in values.items()}
     kept = {column: below for column, below in cells.items() if any(c.text for c in below)}

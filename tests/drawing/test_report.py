@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from dicd_cli import discover, plot
+from dicd_cli import discover, plot, root_cause
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.run_folder import SCORES
@@ -62,7 +62,7 @@ def test_the_findings_come_first_and_say_what_is_decided_and_what_is_not():
     said = {"notes": ["A note."], "warnings": ["A warning."]}
     page = sections(linear_run(graph, "xy", directions={"cut": 7.25, "questions": asked}, **said))
     assert next(iter(page)) == "findings"
-    known, unknown = page["findings"].split("What they do not decide")
+    known, unknown = page["findings"].split("What the data do not decide")
     for text in ("From 1,000 rows", "2 groups", "The direction of 1 of 3 edges", "c lowers d"):
         assert text in known
     assert "a raises b (direction given beforehand)" in known
@@ -93,14 +93,18 @@ def test_the_title_names_the_data():
         ("They differ. A run's effects.csv has each. So it goes.", "They differ. So it goes."),
         ("A weight is direct. `dicd effect` gives the total.", "A weight is direct."),
         ("--time-limit stopped the fit.", "The time limit stopped the fit."),
-        ("--cluster changed nothing.", "The setting “cluster” changed nothing."),
+        ("--cluster changed nothing. So be it.", ""),
+        ("No --env-col was given, so it is.", "No column was named as the environment, so it is."),
+        ("Only --latents gives a parent.", "Only the stated number of latents gives a parent."),
+        ("Skew in 'kids' age', 'b'.", "Skew in kids' age, b."),
         ("Left out '--x. Y', 'a.csv' and 'it's'. Add --z", "Left out --x. Y, a.csv and it's."),
         ("The sites' 'a->b' is the run's.", "The sites' a → b is the run's."),
         ("Of '<b>' & <i>.", "Of <b> & <i>."),
     ],
 )
 def test_a_note_loses_its_advice_but_neither_its_fact_nor_a_name(message, text):
-    assert plain(remark(message).text) == text
+    assert plain(remark(message, known=["kids' age"]).text) == text
+    assert remark(message, is_warning=True).text
 
 
 @pytest.mark.parametrize(
@@ -108,6 +112,7 @@ def test_a_note_loses_its_advice_but_neither_its_fact_nor_a_name(message, text):
     [
         {"data": "greenhouse.csv", "env_col": "house"},
         {"data": "greenhouse.csv", "env_col": "house", "na": -999, "transform": "rank", "thin": 2},
+        {"data": "latent.parquet", "model": "latent", "latents": 2, "bootstrap": 2},
         {"data": "survey.csv", "env_col": "region", "model": "latent"},
     ],
 )
@@ -249,6 +254,39 @@ def test_an_edge_differs_only_where_the_map_marks_its_effect(flagged, coefficien
     for site in (list(coefficients)[place] for place in odd):
         assert f"{site}: follows a differently" in page["shifts"]
         assert site in page["effects"].partition("Differs in")[2]
+
+
+@pytest.mark.parametrize(
+    ("value", "claim"), [(5, "by differing amounts"), (0, "only in some"), (-2, "only in some")]
+)
+def test_a_finding_says_if_its_sign_does_not_hold_everywhere(value, claim):
+    assert claim in sections(differing_run("z", {"x": 2, "y": 2, "z": value}))["findings"]
+
+
+def test_a_cut_page_does_not_say_that_the_run_found_less():
+    page = sections(linear_run(GRAPH, "xy", edges=2), min_strength=0.5)["findings"]
+    assert "found 2 edges" in page and "only 1 edge" in page and "No edge was found" not in page
+
+
+def test_a_warning_withholds_the_claim_that_variables_are_linked():
+    graph = Graph(GRAPH.nodes, GRAPH.edges[1:])
+    assert "are linked" in sections(linear_run(graph, "xy"))["findings"]
+    assert "are linked" not in sections(linear_run(graph, "xy", warnings=["Trend."]))["findings"]
+
+
+def test_the_pictures_own_warnings_are_on_the_page():
+    backwards = Graph(tuple("abc"), (Edge(*"ba"), Edge(*"cb")))
+    assert (
+        "arrows that both graphs have are reversed" in sections(backwards, truth=GRAPH)["findings"]
+    )
+
+
+def test_the_page_of_a_root_cause_tells_it_in_words(tmp_path):
+    run = discover(ROOT / "sample_data/greenhouse.csv", "house", na=-999)
+    root_cause(run, ROOT / "sample_data/greenhouse_later.csv", out=tmp_path / "page.html")
+    assert "The likeliest origin is moisture in south" in plain(
+        (tmp_path / "page.html").read_text()
+    )
 
 
 def test_the_page_says_what_it_leaves_out_of_many_environments(monkeypatch):

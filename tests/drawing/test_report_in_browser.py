@@ -181,6 +181,13 @@ def test_a_phone_shows_every_cell_of_an_edge(browser, large):
     assert any(text.startswith("ambiguous") for text in browser.shown("#edges td"))
 
 
+def test_a_phone_shows_no_arrow_where_an_edge_has_none(browser, tmp_path):
+    plot(Graph(tuple("ab"), (Edge(*"ab", directed=False),)), tmp_path / "page.html")
+    browser.open(tmp_path / "page.html", width=390)
+    between = "getComputedStyle(document.querySelector('tbody td + td'), '::before').content"
+    assert "–" in browser.evaluate(between)
+
+
 def test_dark_mode_darkens_the_page_and_its_picture(browser, large):
     def brightness(part):
         colour = browser.evaluate(f"getComputedStyle(document.body).{part}")

@@ -211,7 +211,7 @@ function makeExplorable(figure) {
   });
   search.addEventListener("input", find);
   search.addEventListener("keydown", (event) => event.key === "Enter" && found.length && narrow(found[0]));
-  figure.addEventListener("keydown", (event) => event.key === "Escape" && !narrowed.hidden && widen());
+  figure.addEventListener("keydown", (event) => event.key === "Escape" && (narrowed.hidden ? find() : widen()));
 
   const controls = figure.querySelector(".controls");
   controls.prepend(search, back);
