@@ -108,6 +108,20 @@ def test_the_loss_of_the_cluster_keeps_the_fits_so_far(monkeypatch, lost, cause,
     assert {edge.support is not None for edge in result.graph.edges} == {after > 0}
 
 
+def test_a_worker_that_is_paused_for_memory_is_no_worker(monkeypatch):
+    monkeypatch.setattr("dicd_cli.parallel.cluster.SECONDS_TO_RECOVER", 1)
+    # Without this, the worker would see that it has memory enough, and go on.
+    steady = dask.config.set({"distributed.worker.memory.pause": False})
+    with steady, local_cluster(1) as cluster, on_cluster(cluster.scheduler_address):
+
+        async def pause():
+            cluster.workers[0].status = distributed.core.Status.paused
+
+        cluster.sync(pause)
+        with pytest.raises(FitError, match="paused for lack of memory"):
+            list(run_tasks(abs, [(1,)], 1))
+
+
 def test_the_deadline_ends_a_wait_for_workers():
     with local_cluster(1) as cluster, on_cluster(cluster.scheduler_address):
         cluster.sync(cluster.workers[0].close)

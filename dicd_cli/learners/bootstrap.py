@@ -13,7 +13,7 @@ import numpy as np
 from dicd_cli.arrays import Floats
 from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.steps import resample
-from dicd_cli.errors import FitError, InputError
+from dicd_cli.errors import DicdError, FitError, InputError
 from dicd_cli.graph.graph import Edge, Graph, edge_ends, named_latents
 from dicd_cli.learners.contract import Confounding, Monitor, Progress, ProgressCallback, Task
 from dicd_cli.learners.devices import choose_device
@@ -21,8 +21,8 @@ from dicd_cli.learners.registry import Learner
 from dicd_cli.learners.settings import ColumnGraphSettings, Settings
 from dicd_cli.model.torch_setup import require_torch
 from dicd_cli.notes import Note, note, warning
-from dicd_cli.parallel import run_tasks
-from dicd_cli.wording import counted, listed
+from dicd_cli.parallel import Result, run_tasks
+from dicd_cli.wording import counted, listed, printable
 
 # By convention, an edge or a column's place is called stable from this share of the fits.
 STABLE = 0.9
@@ -73,15 +73,13 @@ class Bootstrap:
         # Fits that share one GPU would only queue for it, and each would take its memory.
         workers = 1 if on_gpu else count
         results = run_tasks(self._fit_one, jobs, workers, in_order=False, deadline=self.deadline)
-        try:
-            with closing(results):
-                for number, graph in filter(None, results):
-                    graphs[number] = graph
-                    progress(Progress("Resampling", len(graphs), count))
-        except FitError as error:
-            failure = str(error)
-        except MemoryError:
-            failure = "A resample ran out of memory. To need less, keep fewer rows with --sample."
+        with closing(results):
+            for result in filter(None, _until_failure(results)):
+                if isinstance(result, str):
+                    failure = result
+                    break
+                graphs[result[0]] = result[1]
+                progress(Progress("Resampling", len(graphs), count))
         return [graphs[number] for number in sorted(graphs)], failure
 
     def _fit_one(self, number: int) -> tuple[int, Graph] | None:
@@ -100,8 +98,8 @@ class Bootstrap:
             try:
                 fit = learn(task, settings, monitor)
             except InputError as error:
-                cause = f"--bootstrap failed on a resample of {len(dataset.cells):,} rows."
-                raise InputError(f"{cause} {error}") from error
+                cause = f"A resample of {len(dataset.cells):,} rows could not be fitted."
+                raise FitError(f"{cause} {error}") from error
         return None if monitor.timed_out else (number, fit.graph)
 
     def _shortfall(self, fits: int, failure: str) -> Note:
@@ -141,6 +139,18 @@ class Bootstrap:
             done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
             notes.append(note("min-support", done))
         return Stability(graph, details, notes)
+
+
+def _until_failure(results: Iterator[Result]) -> Iterator[Result | str]:
+    """And then its cause. Whatever goes wrong in a resample, the main fit is worth keeping."""
+    try:
+        yield from results
+    except DicdError as error:
+        yield str(error)
+    except MemoryError:
+        yield "A resample ran out of memory. To need less, keep fewer rows with --sample."
+    except Exception as error:
+        yield f"A resample met an unexpected {type(error).__name__}: {printable(str(error))}"
 
 
 def check_worker(learner: Learner, settings: Settings) -> None:

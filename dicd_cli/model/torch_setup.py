@@ -3,7 +3,7 @@
 import platform
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from dicd_cli.errors import InputError
@@ -86,6 +86,12 @@ def _pin_settings() -> ExitStack:
             # Newer releases have a tree of settings, in which one that is unset reads as its
             # parent. From the root down, only those that the caller has set are touched.
             products = [(x, x.fp32_precision) for x in (backends.cuda.matmul, mkldnn.matmul)]
+            # cuDNN's older switch must agree with the tree too. It cannot be read if it does not.
+            with suppress(RuntimeError):
+                if cudnn.allow_tf32:
+                    for owner in (cudnn.conv, cudnn.rnn):  # Setting it overwrites these.
+                        undo.callback(setattr, owner, "fp32_precision", owner.fp32_precision)
+                    pin(cudnn, "allow_tf32", False)
             for owner in (backends, cudnn, cudnn.conv, mkldnn.conv, *dict(products)):
                 pin(owner, "fp32_precision", "ieee")
         else:

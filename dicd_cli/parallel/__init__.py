@@ -1,6 +1,7 @@
 """Running tasks on this machine's cores, or on a Dask cluster."""
 
 import math
+import multiprocessing
 import os
 import signal
 import threading
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _SECONDS_BETWEEN_LOOKS = 0.2  # of a worker, at its parent
+_SECONDS_TO_STOP = 5  # for a task that has noticed the deadline itself
 _FEWER = "Set LOKY_MAX_CPU_COUNT to start fewer."
 
 _cluster: ContextVar["Cluster | None"] = ContextVar("cluster", default=None)
@@ -40,7 +42,8 @@ def run_tasks(
     """The results in the jobs' order, or else as they come. Closing the generator cancels the rest.
 
     `most_workers` and `in_threads` concern this machine, which `here` insists on. A cluster is sent
-    `work` once, so bind to it what the jobs share. It is awaited until `deadline`, a `time.time`.
+    `work` once, so bind to it what the jobs share. Workers that give no result by `deadline`, a
+    `time.time`, are given up.
     Raises `FitError` if the workers are lost.
     """
     if (cluster := _cluster.get()) and not here:
@@ -56,6 +59,7 @@ def run_tasks(
         min(joblib.cpu_count(), workers),
         return_as="generator" if in_order else "generator_unordered",
         require="sharedmem" if in_threads else None,
+        timeout=None if math.isinf(deadline) else max(deadline - time.time(), 0) + _SECONDS_TO_STOP,
         initializer=_follow_parent,
         initargs=(os.getpid(),),
     )
@@ -64,6 +68,8 @@ def run_tasks(
         warnings.filterwarnings("ignore", module="joblib")  # of tasks that are cancelled
         try:
             yield from parallel(joblib.delayed(work)(*job) for job in jobs)
+        except multiprocessing.TimeoutError:
+            return
         except BrokenExecutor as error:
             raise FitError(
                 f"A worker process died, perhaps for lack of memory. {_FEWER}"

@@ -23,6 +23,7 @@ Result = TypeVar("Result")
 
 SECONDS_TO_CONNECT = 5
 SECONDS_TO_RECOVER = 20  # Dask takes a few to restart a worker.
+_SECONDS_TO_ANSWER = 20  # of a scheduler
 _SECONDS_TO_CHECK = 120  # A worker may have to import torch from a network disk.
 _SECONDS_TO_CLOSE = 1
 _SECONDS_BETWEEN_LOOKS = 0.5
@@ -49,9 +50,7 @@ class Cluster:
             raise InputError(f"{scheduler} has no workers. Start some.")
         versions = {f"The worker {quoted(name)}": version for name, version in workers.items()}
         with self._explaining_losses():  # It unpickles the tasks too.
-            versions[scheduler] = self._client.sync(
-                self._client.run_on_scheduler, installed_version, callback_timeout=_SECONDS_TO_CHECK
-            )
+            versions[scheduler] = self._on_scheduler(installed_version, _SECONDS_TO_CHECK)
         for place, version in versions.items():
             if version != __version__:
                 found = "no dicd" if version is None else f"dicd {printable(str(version))}"
@@ -104,23 +103,33 @@ class Cluster:
         while time.time() < deadline:
             if done := wait(awaited, _SECONDS_BETWEEN_LOOKS, FIRST_COMPLETED).done:
                 return done
-            patience = min(max(deadline - time.time(), 0), SECONDS_TO_RECOVER)
+            patience = min(max(deadline - time.time(), 0), _SECONDS_TO_ANSWER)
             try:
-                if self._client.nthreads(callback_timeout=patience):
+                if self._on_scheduler(_has_active_worker, patience):
                     last_seen = time.time()
             except TimeoutError:
-                if patience == SECONDS_TO_RECOVER:
+                if patience == _SECONDS_TO_ANSWER:
                     raise
             if time.time() > last_seen + SECONDS_TO_RECOVER:
-                raise self._failure("has no workers left")
+                raise self._failure("has no workers left, or all are paused for lack of memory")
         return wait(awaited, 0).done
+
+    def _on_scheduler(self, function: Callable[..., object], seconds: float) -> object:
+        return self._client.sync(self._client.run_on_scheduler, function, callback_timeout=seconds)
 
     def _on_each_worker(self, function: Callable[[], object]) -> dict[str, object]:
         """Its value or error, of those that live. A thread leaves the worker free to answer."""
         with self._explaining_losses():
-            outcomes = self._client.run(
-                asyncio.to_thread, function, on_error="return", callback_timeout=_SECONDS_TO_CHECK
-            )
+            try:
+                outcomes = self._client.run(
+                    asyncio.to_thread,
+                    function,
+                    on_error="return",
+                    callback_timeout=_SECONDS_TO_CHECK,
+                )
+            except TimeoutError as error:
+                silent = f"has a worker that did not answer in {_SECONDS_TO_CHECK} s. Restart it"
+                raise self._failure(silent) from error
         return {name: each for name, each in outcomes.items() if not isinstance(each, OSError)}
 
     @contextmanager
@@ -140,6 +149,12 @@ class Cluster:
 
     def _failure(self, what: str) -> FitError:
         return FitError(f"The cluster at {quoted(self._address)} {what}.")
+
+
+def _has_active_worker(dask_scheduler: Any) -> bool:
+    """One that Dask has paused takes no task, but may still finish one and so recover."""
+    workers = dask_scheduler.workers.values()
+    return any(each in dask_scheduler.running or each.executing for each in workers)
 
 
 def _itself(value: Result) -> Result:

@@ -29,7 +29,7 @@ _IN_WORDS = {
     r"No --latents was given": "No number of latents was stated",
     r"(these )?--latents(?= (puts|gives|does))": "the stated number of latents",
     r"--confounders fixed the number": "the number of hidden causes was fixed",
-    r"--lags auto": "the search for the number of lags",
+    r"--lags auto(?= chose)": "the search for the number of lags",
     r"--time-limit(?= stopped)": "the time limit",
     r"--bootstrap(?= (stopped|after|before))": "the resampling",
     r"--min-support(?= \w+ed)": "the least support asked for",
@@ -37,8 +37,7 @@ _IN_WORDS = {
     r"--thin(?= \d+ kept)": "thinning by",
     r"--time(?= \0\d+\0 repeats)": "the time",
     r"--transform log(?= left)": "taking logarithms",
-    r"the [a-z-]+ warning about": "what another warning says of",
-    r"its score identifies no arrow": "no direction is taken from how well it fits",
+    r"the [a-z-]+ warning about": "the fault warned of in",
 }
 
 # The notes of release 0.1.0 have no codes. These are those that the page tells in its own way.
@@ -126,11 +125,11 @@ def remark(
 
     whole = "".join(f"{re.escape(name)}|" for name in sorted(known, key=len, reverse=True))
     bare = re.sub(_QUOTED.format(whole), set_aside, printable(message))
+    bare = bare.replace("its score identifies no arrow", "no direction is taken from its fit")
     has_advice = bool(_FOR_THE_PROMPT.search(bare))
-    for phrase, words in _IN_WORDS.items():
-        bare = re.sub(f"^{phrase}", words[0].upper() + words[1:], bare)
-        bare = re.sub(phrase, words, bare)
     first, *rest = re.split(r"(?<=[.?]) (?=[^a-z])|(?<=[.?]) (?=\S+\.csv)", bare)
+    for phrase, words in _IN_WORDS.items():
+        first = re.sub(phrase, words, re.sub(f"^{phrase}", words[0].upper() + words[1:], first))
     # A warning is never lost, even if it cannot be put in other words.
     fact = _without_advice(first) or (first if is_warning else "")
     kept = " ".join([fact, *(x for x in rest if not _FOR_THE_PROMPT.search(x))]) if fact else ""

@@ -79,8 +79,12 @@ def test_sigterm_ends_the_workers(tmp_path):
     simulate(variables=4).data.to_csv(path := tmp_path / "t.csv", index=False)
     arguments = [*DISCOVER, "--bootstrap", "100000"]
     with path.open() as table, started(arguments, tmp_path, table) as process:
-        children = psutil.Process(process.pid).children
-        until(lambda: sum("LokyProcess" in str(each.cmdline()) for each in children()) > 1)
+
+        def workers():
+            every = (each.info for each in psutil.process_iter(["ppid", "cmdline"]))
+            return sum(x["ppid"] == process.pid and "LokyProcess" in str(x) for x in every)
+
+        until(lambda: workers() > 1)
         process.terminate()
         assert ending(process) == INTERRUPTED
     assert list(tmp_path.iterdir()) == [path]

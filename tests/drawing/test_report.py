@@ -96,6 +96,7 @@ def test_the_title_names_the_data():
         ("--cluster changed nothing. So be it.", ""),
         ("No --env-col was given, so it is.", "No column was named as the environment, so it is."),
         ("Only --latents gives a parent.", "Only the stated number of latents gives a parent."),
+        ("They drift. To allow for that, add --lags auto", "They drift."),
         ("Skew in 'kids' age', 'b'.", "Skew in kids' age, b."),
         ("Left out '--x. Y', 'a.csv' and 'it's'. Add --z", "Left out --x. Y, a.csv and it's."),
         ("The sites' 'a->b' is the run's.", "The sites' a → b is the run's."),

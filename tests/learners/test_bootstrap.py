@@ -2,6 +2,7 @@ import json
 import multiprocessing
 import os
 import signal
+import time
 from dataclasses import replace
 from importlib import metadata
 
@@ -13,7 +14,11 @@ import pytest
 
 from dicd_cli import FitError, InputError, discover, read_table, simulate
 from dicd_cli.data.steps import resample
+from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.learners.bootstrap import Bootstrap
+from dicd_cli.learners.contract import Fit
+from dicd_cli.learners.registry import Learner
+from dicd_cli.parallel import run_tasks
 
 
 @pytest.fixture
@@ -164,3 +169,23 @@ def test_columns_under_one_latent_keep_sharing_it(in_this_process, dicd, tmp_pat
     parent = {edge.target: edge.source for edge in world.graph.edges}
     assert shares.to_dict() == {a: {b: parent[a] == parent[b] for b in shares} for a in shares}
     assert json.loads((tmp_path / "r/report.json").read_text())["bootstrap"] == {"fits": 5}
+
+
+@pytest.mark.parametrize("error", [InputError("Too few."), RuntimeError("Too few.")])
+def test_any_failure_of_a_resample_keeps_the_fit(monkeypatch, error):
+    def learn(task, settings, monitor):
+        if task.is_resample:
+            raise error
+        return Fit(Graph(task.dataset.variables, (Edge("x1", "x2", 1.0, 0.5),)))
+
+    monkeypatch.setattr(Learner, "load", lambda _: learn)
+    result = discover(simulate(variables=3).data, "site", model="mlp", bootstrap=1)
+    assert len(result.graph.edges) == 1 and not result.converged
+    assert any("after 0 of 1 fits" in x and "Too few." in x for x in result.warnings)
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="One core starts no workers")
+def test_a_stuck_worker_is_given_up_after_the_deadline(monkeypatch):
+    monkeypatch.setattr("dicd_cli.parallel._SECONDS_TO_STOP", 0.1)
+    jobs = [(999,), (999,)]
+    assert list(run_tasks(time.sleep, jobs, 2, in_order=False, deadline=time.time())) == []
