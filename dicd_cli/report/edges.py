@@ -278,7 +278,7 @@ def _where(effects: Effects | None) -> Cell | None:
     if effects is None or not effects.differs:
         return None
     count = len(effects.odd)
-    return Cell(counted(count, "environment") if count else "varies", count)
+    return Cell(f"{count:,} of {len(effects.environments):,}" if count else "varies", count)
 
 
 def _verdict(effects: Effects) -> str:

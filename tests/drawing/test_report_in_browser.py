@@ -223,15 +223,16 @@ def test_nothing_is_requested_and_the_policy_forbids_it(browser, hostile_page):
     assert browser.evaluate("fetch('data:,').then(() => 'allowed', () => 'refused')") == "refused"
 
 
-@pytest.mark.parametrize("width", [320, 700, 1000])
+@pytest.mark.parametrize("width", [320, 700, 1100])
 def test_long_names_never_make_the_page_scroll_sideways(browser, tmp_path, width):
     names = tuple(letter * 120 for letter in "abc")
     figures = {"margin": 1e4, "support": 1.0, "direction_support": 1.0, "low": -2e5, "high": 3e5}
+    figures |= {"odds_ratio": 0.00123, "lag": 0}
     edges = tuple(
         Edge(*p, 2.0, 0.5, True, "ambiguous", "score", **figures) for p in pairwise(names)
     )
     run = linear_run(Graph(names, edges), names, warnings=names, source=names[0])
-    plot(run, tmp_path / "page.html")
+    plot(run, tmp_path / "page.html", truth=run.graph)
     browser.open(tmp_path / "page.html", width)
     browser.click("#graph [data-node='1']")
     assert browser.shown(".chosen") == [names[1]]
