@@ -78,7 +78,8 @@ def list_tables(folder: Path, shown: Path | None = None) -> Listing:
         sizes = Counter[str]()
         for file in sorted(doubtful):
             sizes[suffix_of(file)] += file.stat().st_size
-        tables = {file for file in doubtful if suffix_of(file) == sizes.most_common(1)[0][0]}
+        largest = sizes.most_common(1)[0][0]
+        tables = {file for file in doubtful if suffix_of(file) == largest}
     if not tables:
         refuse_lakehouse(folder.parent, shown.parent)  # A glob names its log too.
         raise InputError(
@@ -102,7 +103,7 @@ def site_names(paths: Sequence[Path]) -> list[str | None]:
     The shards of one table share a name, and there is none if that leaves just one.
     """
     paths = [Path(os.path.abspath(path)) for path in paths]  # noqa: PTH100
-    numbered = ((path, _SHORT_NUMBER.fullmatch(stem_of(path))) for path in paths)
+    numbered = ((path, _SHORT_NUMBER.fullmatch(_bare_name(path))) for path in paths)
     from_zero = {path.parent for path, match in numbered if match and not int(match["number"])}
     wholes = [_whole_of(path, path.parent in from_zero) for path in paths]
     if len(distinct := list(dict.fromkeys(wholes))) == 1:
@@ -122,7 +123,7 @@ def site_names(paths: Sequence[Path]) -> list[str | None]:
 
 def _whole_of(path: Path, counts_from_zero: bool) -> Path:
     """The file that a shard would be part of, had its table been saved whole."""
-    name = _CODEC.sub("", path.name if _is_bare_shard(path) else stem_of(path))
+    name = _bare_name(path)
     is_parquet = suffix_of(path) in (".parquet", ".parq", ".pq")
     if _SHORT_NUMBER.fullmatch(name) and not counts_from_zero:
         return path
@@ -133,6 +134,11 @@ def _whole_of(path: Path, counts_from_zero: bool) -> Path:
     folder = path.parent  # Spark's own is named as in north.parquet.
     has_suffix = folder.suffix.lower() in (*_SUFFIXES, ".zip")
     return folder if has_suffix else folder.parent / f"{folder.name}.table"
+
+
+def _bare_name(path: Path) -> str:
+    """With no suffix or codec."""
+    return _CODEC.sub("", path.name if _is_bare_shard(path) else stem_of(path))
 
 
 def _is_bare_shard(path: Path) -> bool:

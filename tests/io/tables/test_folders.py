@@ -19,6 +19,7 @@ SHARDS = [
     "part.{}.parquet",
     "{}.part",
     "part-{}.parquet",
+    "part-{}.snappy.parquet",
     f"{UUID.hex}-{{}}.parquet",
     "data_{}.parquet",
     "0000000{}.parquet",
