@@ -140,6 +140,12 @@ def choose_format(format: Format | None, out: PathLike, suffixes: Mapping[str, F
     )
 
 
+def format_by_ending(path: PathLike, endings: Mapping[str, Format]) -> Format | None:
+    """That of the first ending that the file's name has. One may span several suffixes."""
+    name = Path(path).name.lower()
+    return next((format for ending, format in endings.items() if name.endswith(ending)), None)
+
+
 def check_writable(path: PathLike) -> None:
     """Refuse a file's destination before the work starts. Touches nothing."""
     target = Path(path)

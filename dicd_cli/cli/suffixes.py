@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from dicd_cli.cli.terminal import Terminal
-from dicd_cli.files import STANDARD_STREAM
+from dicd_cli.files import STANDARD_STREAM, format_by_ending
 from dicd_cli.wording import quoted
 
 REPORT_SUFFIXES = {".json": "json", ".txt": "table", ".log": "table"}
@@ -15,9 +15,8 @@ def format_by_suffix(
 ) -> str:
     """A name with no suffix promises nothing, and gets the `usual` format in silence."""
     name = Path(path or STANDARD_STREAM)
-    for suffix, format in suffixes.items():
-        if name.name.lower().endswith(suffix):
-            return format
+    if format := format_by_ending(name, suffixes):
+        return format
     if name.suffix:
         message = (
             f"{flag} {quoted(path)} is written in the format {quoted(usual)}, since the suffix"

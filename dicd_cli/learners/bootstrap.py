@@ -167,10 +167,7 @@ def _device_for_resample(learner: Learner, settings: Settings) -> Iterator[str]:
     # A learner that can do without torch does so in a resample.
     if settings.device != "cpu" and learner.torch == "needed":
         with _GPU:  # Choosing tries a kernel, which would spoil another thread's recording.
-            try:
-                device = choose_device(settings.device).name
-            except InputError as error:  # The GPU has filled up, or this worker has just joined.
-                raise FitError(str(error)) from error
+            device = choose_device(settings.device).name
             if device != "cpu":
                 yield device
                 return

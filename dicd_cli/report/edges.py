@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from dicd_cli.choices import is_unknown
@@ -113,6 +114,7 @@ class Edges:
         subject, own = self._subject, self._own
         tail, head = self._ends
         verdicts = [x.style.name if subject.compared else None for x in self.drawn]
+        signs = [_SIGNS.get(x.style) for x in self.drawn]
         return tabulate(
             {
                 Column(tail, "name"): [edge.source for edge in own],
@@ -121,9 +123,7 @@ class Edges:
                 Column("Against the truth", "word"): verdicts,
                 Column("Direction", "word"): list(map(self._direction, self.drawn)),
                 self._weight_column(): list(map(_with_interval, self.weights, own)),
-                Column("Sign", "word"): [
-                    None if any(self.weights) else _SIGNS.get(x.style) for x in self.drawn
-                ],
+                Column("Sign", "word"): [None] * len(signs) if any(self.weights) else signs,
                 _ODDS: [edge.odds_ratio for edge in own],
                 _STRENGTH: [edge.strength for edge in own],
                 self._margin_column(): [edge.margin for edge in own],
@@ -133,13 +133,13 @@ class Edges:
             self._joins(range(len(own))),
         )
 
-    @property
+    @cached_property
     def differing(self) -> dict[int, Effects]:
         """By number, those with the clearest difference first."""
         found = [(n, x) for n, x in enumerate(self.effects) if x and x.differs]
         return dict(sorted(found, key=lambda pair: 1 if math.isnan(pair[1].p) else pair[1].p))
 
-    @property
+    @cached_property
     def tested(self) -> int:
         return sum(bool(x and (x.odd or not math.isnan(x.p))) for x in self.effects)
 

@@ -112,9 +112,8 @@ def blocks(
     subject: Subject, edges: Edges, shifts: Shifts | None, remarks: Sequence[Remark]
 ) -> Iterator[Block]:
     doubts = with_codes(remarks, _DOUBTS)
-    doubts += filter(
-        None, (remark(x, known=quotable(subject.run)).text for x in _fit_doubts(subject))
-    )
+    known = quotable(subject.run)
+    doubts += filter(None, (remark(x, known=known).text for x in _fit_doubts(subject)))
     if subject.is_latent:
         decided, undecided = _of_latents(subject, remarks)
         claims = _latent_claims(subject)

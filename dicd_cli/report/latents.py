@@ -1,7 +1,7 @@
 """The page's tables of latents: what each lies behind, how the model fits, and how they relate."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from markupsafe import Markup
@@ -79,7 +79,7 @@ def fit_table(measurement: Mapping[str, Any]) -> Table:
         meaning = "A test that it fits exactly, which most models fail on many rows"
         rows.append(("Chi-square", test, "p over 0.05", meaning))
     headings = ("Index", "Value", "A close fit has", "What it measures")
-    return tabulate({Column(x, "word"): [row[n] for row in rows] for n, x in enumerate(headings)})
+    return _from_rows([Column(heading, "word") for heading in headings], rows)
 
 
 def correlation_table(measurement: Mapping[str, Any]) -> Table:
@@ -93,7 +93,7 @@ def correlation_table(measurement: Mapping[str, Any]) -> Table:
     ]
     pairs.sort(key=lambda pair: -abs(pair[2]))
     columns = Column("Latent", "name"), Column("With", "name"), Column("Correlation", "share")
-    return tabulate({column: [x[n] for x in pairs] for n, column in enumerate(columns)})
+    return _from_rows(columns, pairs)
 
 
 def mean_table(measurement: Mapping[str, Any]) -> Table:
@@ -105,4 +105,8 @@ def mean_table(measurement: Mapping[str, Any]) -> Table:
                     text = cell(mean, "share").text
                     rows.append((latent, environment, Cell(text, mean, f"± {error:.2f}")))
     columns = Column("Latent", "name"), Column("Environment", "name"), _MEAN
-    return tabulate({column: [x[n] for x in rows] for n, column in enumerate(columns)})
+    return _from_rows(columns, rows)
+
+
+def _from_rows(columns: Sequence[Column], rows: Sequence[Sequence[Any]]) -> Table:
+    return tabulate({column: [row[n] for row in rows] for n, column in enumerate(columns)})

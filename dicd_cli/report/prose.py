@@ -54,10 +54,10 @@ def sentence(form: str, *parts: object) -> Markup:
     return Markup(form).format(*parts)
 
 
-def joined(parts: Sequence[str], most: int = MOST_NAMES, joint: str = ", ") -> Markup:
+def joined(parts: Sequence[str], most: int = MOST_NAMES) -> Markup:
     """As in "a, b and c", or "a, b and 3 more"."""
     shown = [*parts[:most], f"{len(parts) - most:,} more"] if len(parts) > most + 1 else parts
-    head = Markup(joint).join(shown[:-1])
+    head = Markup(", ").join(shown[:-1])
     return sentence("{} and {}", head, shown[-1]) if head else Markup().join(shown)
 
 

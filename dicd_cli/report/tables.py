@@ -9,10 +9,10 @@ from typing import Any, Literal
 from markupsafe import Markup
 
 from dicd_cli.io.run_folder import SavedRun
-from dicd_cli.report.prose import joined, named, names, number_text, p_text
+from dicd_cli.report.prose import joined, named, names, number_text
 from dicd_cli.report.subject import mapping, records, texts
 
-Kind = Literal["name", "word", "number", "share", "p"]
+Kind = Literal["name", "word", "number", "share"]
 
 _KINDS_IN_WORDS = {
     "continuous": "a measurement",
@@ -80,7 +80,7 @@ def cell(value: Any, kind: Kind) -> Cell:
         return Cell(f"{value:,}", value)
     if kind == "share":
         return Cell(f"{value:z.2f}".replace("-", "−"), float(value))
-    return Cell(p_text(value) if kind == "p" else number_text(value), float(value))
+    return Cell(number_text(value), float(value))
 
 
 def environment_table(run: SavedRun) -> Table:

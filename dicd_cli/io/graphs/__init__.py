@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, decode, is_parquet
+from dicd_cli.files import PathLike, decode, format_by_ending, is_parquet
 from dicd_cli.graph.graph import Graph
 from dicd_cli.io.graphs import bnlearn, dagitty, dot, gml, graphml, json, lavaan, tabular, tetrad
 from dicd_cli.wording import quoted, suggestion
@@ -70,8 +69,7 @@ def render_graph(graph: Graph, format: str, report: Mapping[str, object] | None 
 
 def format_of(path: PathLike) -> str | None:
     """The format that a file's suffix asks for, if any."""
-    name = Path(path).name.lower()
-    return next((format for suffix, format in SUFFIXES.items() if name.endswith(suffix)), None)
+    return format_by_ending(path, SUFFIXES)
 
 
 def parse_graph(

@@ -36,7 +36,8 @@ def _lines(text: str) -> list[str]:
 def split(text: str) -> Rows | None:
     """The cells of each line. None if the text has a delimiter of CSV, or a single column."""
     lines = _lines(text)
-    if any(each in _OPAQUE.sub("", line) for line in lines for each in DELIMITERS):
+    exposed = (_OPAQUE.sub("", line) for line in lines)
+    if any(each in line for line in exposed for each in DELIMITERS):
         return None
     rows = [
         [bare or re.sub(r'\\(.)|"(")', r"\1\2", own) for own, bare in _CELL.findall(line)]

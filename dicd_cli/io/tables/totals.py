@@ -35,14 +35,13 @@ def without_totals(batch: Batch) -> Batch:
     if not named:
         return batch
     words = {row: columns[place][row].as_py() for row, place, _ in summaries}
-    closing = [word.strip().lower() for word in words.values()]
+    anywhere = pa.array(["subtotal", *(word.strip().lower() for word in words.values())])
     for cells in (columns[place] for place in named):
         subtotals = cells.filter(pc.match_substring_regex(folded(cells), _SUBTOTAL))
         # A label that repeats may be that of a site.
         once = [x["values"] for x in subtotals.value_counts().to_pylist() if x["counts"] == 1]
         is_subtotal = pc.is_in(cells, pa.array(once, cells.type))
-        is_subtotal = pc.or_kleene(is_subtotal, pc.equal(folded(cells), "subtotal"))
-        is_subtotal = pc.or_kleene(is_subtotal, pc.is_in(folded(cells), pa.array(closing)))
+        is_subtotal = pc.or_kleene(is_subtotal, pc.is_in(folded(cells), anywhere))
         words |= {row: cells[row].as_py() for row in pc.indices_nonzero(is_subtotal).to_pylist()}
     kept = np.delete(np.arange(len(batch.places)), list(words))
     return batch._replace(

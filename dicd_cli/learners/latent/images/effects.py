@@ -11,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.learners.latent.hierarchy import LEAST_STRENGTH
 from dicd_cli.model.image_networks import Networks
 from dicd_cli.model.images import spans
 
 # These images leave a strength a sampling error of about 0.02.
 PROBE_ROWS = 1000
-
-# An edge list may not hold a weight of 0, which means no edge.
-_LEAST_STRENGTH = 0.001
 
 
 class Effects(NamedTuple):
@@ -78,4 +76,4 @@ def _effects(steps: Floats, before: Floats, afters: Iterator[Floats], variances:
         slopes[parent] = step @ (after - before) / (step @ step or 1)
         whole = np.where(variances > 0, np.maximum(variances, after.var(0)), np.inf)
         shares[parent] = np.square(after - before).mean(0) / 2 / whole
-    return Effects(slopes, np.sqrt(shares).clip(_LEAST_STRENGTH, 1))
+    return Effects(slopes, np.sqrt(shares).clip(LEAST_STRENGTH, 1))

@@ -4,16 +4,15 @@ The slides name a convolutional encoder and decoder and no more, so this design 
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.pixels import row_by_row
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners.contract import Fit, Monitor, Progress, Task
-from dicd_cli.learners.latent.hierarchy import Hierarchy
+from dicd_cli.learners.latent.hierarchy import Hierarchy, adjacency_of
 from dicd_cli.learners.latent.images.edges import Structure, find_structure
 from dicd_cli.learners.latent.images.effects import PROBE_ROWS, moved_shares
 from dicd_cli.learners.latent.images.training import Trainer
@@ -103,7 +102,7 @@ def _model(networks: Networks, structure: Structure, images: Floats, limits: Flo
         limits=limits,
         mean_image=networks.mean_image,
         parameters=networks.parameters,
-        adjacency=_adjacency(networks),
+        adjacency=adjacency_of(networks.masks, networks.vae.sizes[0]),
         places=structure.places,
         centres=centres,
         scales=scales,
@@ -131,14 +130,6 @@ def _limits(images: Floats) -> Floats:
     """One range for all pixels, which keeps the background flat."""
     limits: Floats = np.nanquantile(images[:PROBE_ROWS], [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE])
     return limits if limits[0] < limits[1] else np.array([np.nanmin(images), np.nanmax(images)])
-
-
-def _adjacency(networks: Networks) -> Mask:
-    adjacency = np.zeros((networks.vae.latents,) * 2, bool)
-    layers = pairwise(spans(networks.vae.sizes))
-    for mask, (below, above) in zip(networks.masks, layers, strict=True):
-        adjacency[above, below] = mask
-    return adjacency
 
 
 def _typical_rows(networks: Networks, images: Floats, noise: Floats) -> Places:
