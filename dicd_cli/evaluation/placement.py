@@ -78,8 +78,8 @@ def place_graph(graph: Graph, dataset: Dataset) -> Placed:
     An arrow in the place of `o->` leaves the independences as they are (Zhang, 2008).
     """
     _check_names(graph, dataset)
-    nodes, latents = (*dataset.columns, *named_latents(graph)), named_latents(graph)
-    plain = without_bidirected(graph)
+    latents = named_latents(graph)
+    nodes, plain = (*dataset.columns, *latents), without_bidirected(graph)
     arrows = tuple(Edge(x.source, x.target) if x.circles == "o->" else x for x in plain.edges)
     marks = marks_of(replace(plain, edges=arrows), nodes)
     directed = extension(marks)

@@ -72,7 +72,8 @@ def load_graph(
         graph = with_named_lags(graph)
     if min_strength is None or any(each.code == bnlearn.CUT_CODE for each in graph.notes):
         return graph
-    if run := saved_run(source):
+    if isinstance(source, SavedRun | Result):
+        run = SavedRun(source.report, {})  # A result's files need not be rendered for this.
         return cut_at_strength(
             graph, min_strength, run.section("settings"), run.section("knowledge")
         )

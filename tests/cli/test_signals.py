@@ -8,13 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import joblib
+import psutil
 import pytest
 import typer
 
 from dicd_cli import discover, simulate
 from dicd_cli.cli.terminal import open_terminal
-
-psutil = pytest.importorskip("psutil")
 
 DISCOVER = ["-m", "dicd_cli", "discover", "-", "--env-col", "site", "--quiet"]
 INTERRUPTED = (130, "error: Interrupted.\n")

@@ -7,11 +7,11 @@ import re
 from itertools import product
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble, named_latents, renamed
+from dicd_cli.graph.graph import Edge, Graph, named_latents
 from dicd_cli.io.graphs.fields import (
     SHORT_MARKS,
     UNDIRECTED,
-    as_latent,
+    assemble_with_latents,
     check_names,
     mark_of,
     parse_edge,
@@ -61,8 +61,7 @@ def parse(text: str, label: str) -> Graph:
         nodes = parser.model()
     except RecursionError as error:
         raise InputError(f"Cannot read {label}: its braces are nested too deeply.") from error
-    graph = renamed(Graph(nodes, tuple(parser.edges)), {x: as_latent(x) for x in parser.latents})
-    return assemble(graph.nodes, graph.edges, label)
+    return assemble_with_latents(nodes, parser.edges, parser.latents, label)
 
 
 class _Parser:

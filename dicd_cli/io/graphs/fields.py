@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 from dicd_cli.choices import Direction, Evidence
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, arcs, named_latents
+from dicd_cli.graph.graph import Edge, Graph, arcs, assemble, named_latents, renamed
 from dicd_cli.graph.lags import LONGEST_LAG
 from dicd_cli.wording import LATENT_PREFIX, listed, quoted
 
@@ -219,9 +219,13 @@ def numbered_names(nodes: Sequence[tuple[object, Mapping[str, object]]]) -> dict
     return {}
 
 
-def as_latent(name: str) -> str:
-    """Of a node that its file marks as unobserved."""
-    return LATENT_PREFIX + name.removeprefix(LATENT_PREFIX)
+def assemble_with_latents(
+    nodes: Iterable[str], edges: Iterable[Edge], latents: Iterable[str], label: str
+) -> Graph:
+    """`latents` are the nodes that the file marks as unobserved. They get our prefix."""
+    names = {name: LATENT_PREFIX + name.removeprefix(LATENT_PREFIX) for name in latents}
+    graph = renamed(Graph(tuple(nodes), tuple(edges)), names)
+    return assemble(graph.nodes, graph.edges, label)
 
 
 def check_names(graph: Graph, unfit: re.Pattern[str], format: str, rule: str) -> None:

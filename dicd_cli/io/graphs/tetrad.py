@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph, assemble, named_latents, renamed
-from dicd_cli.io.graphs.fields import as_latent, check_names, mark_of, parse_edge
+from dicd_cli.graph.graph import Edge, Graph, assemble, named_latents
+from dicd_cli.io.graphs.fields import assemble_with_latents, check_names, mark_of, parse_edge
 from dicd_cli.wording import quoted
 
 START = re.compile(r"\s*Graph Nodes:")
@@ -44,9 +44,8 @@ def parse(text: str, label: str) -> Graph:
     matches = [(name, _LATENT.fullmatch(name)) for name in listing]
     nodes = assemble((match[1] if match else name for name, match in matches), (), label).nodes
     known = set(nodes)
-    edges = tuple(_edge(line, known, label) for line in sections["Graph Edges:"])
-    graph = renamed(Graph(nodes, edges), {x[1]: as_latent(x[1]) for _, x in matches if x})
-    return assemble(graph.nodes, graph.edges, label)
+    edges = (_edge(line, known, label) for line in sections["Graph Edges:"])
+    return assemble_with_latents(nodes, edges, (x[1] for _, x in matches if x), label)
 
 
 def _edge(line: str, nodes: Collection[str], label: str) -> Edge:

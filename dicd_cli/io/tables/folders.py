@@ -13,7 +13,8 @@ from dicd_cli.errors import InputError
 from dicd_cli.io.tables.lakehouses import refuse_lakehouse
 from dicd_cli.wording import listed, quoted
 
-_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", ".parquet", ".parq", ".pq")
+_PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+_SUFFIXES = (".csv", ".tsv", ".tab", ".psv", ".data", ".dat", *_PARQUET_SUFFIXES)
 
 # Beside the above, such a file is as likely a codebook, a read-me or a copy.
 OTHER_FORMATS = (
@@ -124,7 +125,7 @@ def site_names(paths: Sequence[Path]) -> list[str | None]:
 def _whole_of(path: Path, counts_from_zero: bool) -> Path:
     """The file that a shard would be part of, had its table been saved whole."""
     name = _bare_name(path)
-    is_parquet = suffix_of(path) in (".parquet", ".parq", ".pq")
+    is_parquet = suffix_of(path) in _PARQUET_SUFFIXES
     if _SHORT_NUMBER.fullmatch(name) and not counts_from_zero:
         return path
     if (shard := _SHARD.fullmatch(name)) and shard["table"]:

@@ -11,7 +11,7 @@ from functools import partial
 import pyarrow as pa
 
 from dicd_cli.data.selection import numeric_codes
-from dicd_cli.io.tables.cells import is_text, label_rows, plain, to_numbers
+from dicd_cli.io.tables.cells import BOOLEANS, is_text, label_rows, plain, to_numbers
 from dicd_cli.io.tables.parts import Part
 from dicd_cli.io.tables.sources import OpenTable
 from dicd_cli.io.tables.value_labels import Reading, ValueLabels
@@ -120,8 +120,6 @@ def _shortest(label: str) -> str:
         return label.removesuffix(whole[1] or "")
     if time := _TIME.fullmatch(label):
         return f"{time[1]} {time[2]}".removesuffix(" 00:00:00")
-    return (
-        label.lower()
-        if label.lower() in ("true", "false")
-        else re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", label)
-    )
+    if label.lower() in BOOLEANS:
+        return label.lower()
+    return re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", label)

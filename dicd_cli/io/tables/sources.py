@@ -139,16 +139,16 @@ class _Opener:
     def _open_folder(self, folder: _File) -> _Opened:
         tables, doubtful, others = folders.list_tables(folder.path, folder.shown)
         opened = [each for path in tables for each in self._open_file(folder.member(path))]
-        headers = [{*map(caseless, part.names)} - {""} for _, part in opened]
+        headers = _headers(opened)
         stems = {path.parent / folders.stem_of(path) for path in tables}
         for path in doubtful:
             file, stem = folder.member(path), path.parent / folders.stem_of(path)
             if stem in stems:
                 message = f"Passed over {file.label}, taken for a copy of the table of that name."
                 self.notes.append(note("skipped-files", message))
-            elif (own := self._open_if_alike(file, headers)) is None:
-                others.append(path)
-            elif own:
+                continue
+            own, why_not = self._open_if_alike(file, headers)
+            if own:
                 message = (
                     f"Read {file.label} with the folder's other tables, since it has their columns."
                     " If it is a copy of their rows, name the files that you want."
@@ -156,31 +156,33 @@ class _Opener:
                 self.notes.append(warning("other-format", message))
                 opened += own
                 stems.add(stem)
+            elif why_not:
+                self.notes.append(warning("skipped-files", f"Passed over {file.label}. {why_not}"))
+            else:
+                others.append(path)
         if others:
             names = listed(folder.member(path).shown for path in sorted(others))
             message = f"Passed over {names}, which seems to be no part of the table."
             self.notes.append(note("skipped-files", message))
         return sorted(opened, key=lambda each: each[0]) if doubtful else opened
 
-    def _open_if_alike(self, file: _File, headers: Sequence[set[str]]) -> _Opened | None:
-        """Its parts, if they have one of these headers. None if it is nothing like them."""
+    def _open_if_alike(self, file: _File, headers: Sequence[set[str]]) -> tuple[_Opened, str]:
+        """Its parts, if they have one of these headers. Or why not, unless it is nothing alike."""
         told = len(self.notes)
         try:
             opened = self._open_file(file)
         except InputError as error:
             if folders.suffix_of(file.path) not in folders.OTHER_FORMATS:
-                return None
+                return [], ""
             why = str(error)
         else:
-            own = [{*map(caseless, part.names)} - {""} for _, part in opened]
+            own = _headers(opened)
             if all(names in headers for names in own):
-                return opened
+                return opened, ""
             shares_some = any(len(names & header) > 1 for names in own for header in headers)
             why = "It has other columns. To read it too, name each file." * shares_some
-        self.notes[told:] = [warning("skipped-files", f"Passed over {file.label}. {why}")] * bool(
-            why
-        )
-        return [] if why else None
+        del self.notes[told:]
+        return [], why
 
     def _open_file(self, file: _File) -> _Opened:
         path, label = file.path.absolute(), file.label
@@ -254,6 +256,10 @@ class _Opener:
                 f"Cannot copy {label} to a temporary file: {error.strerror or error}. Name a plain"
                 " file instead, or set TMPDIR to a folder with room."
             ) from error
+
+
+def _headers(opened: _Opened) -> list[set[str]]:
+    return [{*map(caseless, part.names)} - {""} for _, part in opened]
 
 
 def _is_pipe(source: PathLike) -> bool:

@@ -83,10 +83,10 @@ class Hierarchy:
 
 def adjacency_of(masks: Sequence[Mask], columns: int) -> Mask:
     """Over the columns and then each layer's latents. Row is parent."""
-    ends = np.cumsum([0, columns, *map(len, masks)])
-    adjacency = np.zeros((ends[-1], ends[-1]), bool)
-    for mask, low, middle, high in zip(masks, ends, ends[1:], ends[2:], strict=False):
-        adjacency[middle:high, low:middle] = mask
+    sizes = (columns, *map(len, masks))
+    adjacency = np.zeros((sum(sizes),) * 2, bool)
+    for mask, (below, above) in zip(masks, pairwise(spans(sizes)), strict=True):
+        adjacency[above, below] = mask
     return adjacency
 
 
