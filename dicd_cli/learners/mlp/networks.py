@@ -26,7 +26,18 @@ class Activation(NamedTuple):
     chain: Callable[..., Tensor]  # multiplies a gradient by the derivative, given the output
 
 
-TANH = Activation(Tensor.tanh_, torch.ops.aten.tanh_backward.grad_input)
+def _tanh(values: Tensor) -> Tensor:
+    """On a CPU as 2σ(2x) − 1: MKL's tanh takes ten times as long as a sigmoid on AMD's processors."""
+    if values.is_cuda:
+        return values.tanh_()
+    halves = values.mul_(2).sigmoid_()
+    # Autograd needs the sigmoid's output as it is.
+    out = None if values.requires_grad else values
+    return torch.add(_MINUS_ONE, halves, alpha=2, out=out)
+
+
+_MINUS_ONE = torch.tensor(-1.0, dtype=torch.float32, device="cpu")
+TANH = Activation(_tanh, torch.ops.aten.tanh_backward.grad_input)
 SIGMOID = Activation(Tensor.sigmoid_, torch.ops.aten.sigmoid_backward.grad_input)
 
 

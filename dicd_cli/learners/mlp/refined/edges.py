@@ -1,7 +1,7 @@
-"""Assessing a graph's edges by refits: pruning, strengths, and conflicts with the constraints."""
+"""Assessing a graph's edges by refits: their strengths, and conflicts with the constraints."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -13,23 +13,6 @@ from dicd_cli.learners.contract import Conflict, OutOfTime, Task
 from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
 from dicd_cli.learners.mlp.refined.sample import Sample
 
-# Tuned for time: the rounds of pruning, and the parents of a family that a round refits without.
-PRUNING_ROUNDS = 5
-REFITS = 3
-
-# The three shares are tuned for missed edges against false ones.
-# Cross-validation understates a weak parent, since the error of its weights counts against it. So
-# one that the search has selected need only reach this share of the edge penalty.
-SELECTED_SHARE = 0.1
-
-# A parent stays if the refit without it is worse by this share of its importance, or the penalty.
-CONFIRMED_SHARE = 0.2
-
-# Each parent of a hub explains little, and less than two fits differ by. With this many from the
-# search, they have a share of the penalty and no refits.
-HUB_PARENTS = 16
-HUB_SHARE = 0.25
-
 # An edge that explains nothing still needs a weight, since 0 stands for no edge.
 MIN_STRENGTH = 0.001
 
@@ -37,61 +20,6 @@ MIN_STRENGTH = 0.001
 # breaking it saves the first, or if it requires a parent whose importance is below the second.
 CONFLICT_SAVING = 3.0
 NO_EFFECT = 0.05
-
-
-def prune(
-    scorer: Scorer, selected: Parents, screened: Parents
-) -> Iterator[tuple[Parents, list[FamilyFit]]]:
-    """Backward elimination on held-out rows. Yields the graph and its fits after each round.
-
-    A parent must be important enough. A weak one must also be missed by a refit without it, since
-    a network puts weight on a mere correlate of a true parent too.
-    """
-    parents = Parents(map(set.union, selected, screened))
-    fits: list[FamilyFit] = []
-    for number in range(1, PRUNING_ROUNDS + 1):
-        families = parents.families()
-        refits = [
-            family.without(parent)
-            for family, earlier in zip(families, fits, strict=False)  # none in the first round
-            if len(selected[family.child]) < HUB_PARENTS
-            for parent in _weakest(family, earlier)
-        ]
-        fits = scorer.fit(families + refits, f"Pruning, round {number}")[: len(families)]
-        parents = Parents(
-            _kept(family, own, scorer.fits, pruning_penalty(own, scorer.config))
-            for family, own in zip(families, selected, strict=True)
-        )
-        yield parents, fits
-
-
-def pruning_penalty(selected: set[int], config: ScoringConfig) -> float:
-    return config.edge_penalty * (HUB_SHARE if len(selected) >= HUB_PARENTS else 1)
-
-
-def _weakest(family: Family, fit: FamilyFit) -> list[int]:
-    """Never the strongest, which has no other to stand in for it."""
-    others = sorted(family.parents, key=fit.importances.__getitem__)[:-1]
-    return [parent for parent in others if parent not in fit.required][:REFITS]
-
-
-def _kept(
-    family: Family, selected: set[int], fits: Mapping[Family, FamilyFit], penalty: float
-) -> set[int]:
-    fit = fits[family]
-    kept = fit.parents_above(penalty) | fit.parents_above(SELECTED_SHARE * penalty) & selected
-    if len(kept) < len(family.parents):
-        return kept
-
-    def margin(parent: int) -> float:
-        importance, own = fit.importances[parent], penalty * fit.multiples[parent]
-        worsening = fits[family.without(parent)].score - fit.score + min(importance, own)
-        return worsening - min(CONFIRMED_SHARE * importance, own)
-
-    # Of two parents that can stand in for each other, only one may go.
-    refitted = [p for p in family.parents if p not in fit.required and family.without(p) in fits]
-    worst = min(refitted, key=margin, default=None)
-    return kept if worst is None or margin(worst) > 0 else kept - {worst}
 
 
 def fit_graph(scorer: Scorer, parents: Parents) -> list[FamilyFit]:

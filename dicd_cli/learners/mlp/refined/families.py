@@ -6,7 +6,7 @@ its importance and its edge's penalty. That approximates the penalised loss of t
 its unimportant parents.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from torch import Tensor
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.memory import batch_size
+from dicd_cli.learners.mlp.refined import score_tests
 from dicd_cli.learners.mlp.refined.likelihood import GaussianRegressions
 from dicd_cli.learners.mlp.refined.logistic import CountRegressions, LogisticRegressions
 from dicd_cli.learners.mlp.refined.regressions import Regressions, repeat_folds
@@ -56,8 +57,6 @@ class Family(NamedTuple):
     def of(cls, child: int, parents: Iterable[int]) -> "Family":
         return cls(int(child), tuple(sorted(map(int, parents))))
 
-    def without(self, parent: int) -> "Family":
-        return Family.of(self.child, set(self.parents) - {parent})
 
 
 class Parents(list[set[int]]):
@@ -82,6 +81,7 @@ class FamilyFit(NamedTuple):
     importances: Mapping[int, float]  # by parent
     multiples: Mapping[int, float]  # by parent, of the edge penalty: for its gaps and its levels
     required: frozenset[int]  # the parents that stay, whatever their importance
+    evidence: Mapping[int, float]  # −2 log p, by other variable that was tested as a parent
 
     def parents_above(self, penalty: float) -> set[int]:
         passing = {p for p, own in self.importances.items() if own > penalty * self.multiples[p]}
@@ -94,7 +94,7 @@ class ScoringConfig(NamedTuple):
     training: TrainingConfig
     rows: int  # the most that a fit is scored on
     folds: int  # of cross-validation; 1 scores a fit on its training rows
-    edge_penalty: float
+    edge_penalty: float = 0.0
     nonlinearity_penalty: float = 0.0  # for a network in place of a linear fit
     change_penalty: float = 0.0  # the cap of `likelihood.change_penalty`
 
@@ -108,6 +108,7 @@ class _Regression(NamedTuple):
     family: Family
     output: int
     inputs: tuple[int, ...]
+    tested: tuple[int, ...]  # variables
 
 
 class _Result(NamedTuple):
@@ -116,6 +117,7 @@ class _Result(NamedTuple):
     loss: float
     importances: Floats
     shares: Floats
+    statistics: Floats
 
 
 class Scorer:
@@ -126,16 +128,31 @@ class Scorer:
         self._head = sample.head(min(sample.rows, config.rows) // config.folds * config.folds)
         self.fits: dict[Family, FamilyFit] = {}
 
+    @property
+    def rows(self) -> float:
+        """The independent rows that a fit is scored on."""
+        return self._head.rows * self.sample.row_weight
+
     def fit(self, families: Sequence[Family], stage: str) -> list[FamilyFit]:
         """In the order of `families`, or `OutOfTime`. `stage` names the work in the display."""
-        sample, config = self.sample, self.config
+        self.test(dict.fromkeys(families, frozenset()), stage)
+        return [self.fits[family] for family in families]
+
+    def test(self, candidates: Mapping[Family, Set[int]], stage: str) -> list[FamilyFit]:
+        """As `fit`, with the evidence that each family lacks each of its candidates."""
+        sample, config, known = self.sample, self.config, self.fits
         regressions = []
-        for family in sorted(set(families) - self.fits.keys()):
+        for family, tested in sorted(candidates.items()):
+            if family in known and known[family].evidence.keys() >= tested:
+                continue
             inputs = tuple(each for parent in family.parents for each in sample.channels[parent])
             is_discrete = sample.variables[family.child].is_discrete
             own = () if is_discrete else sample.channels[family.child]
             outputs = enumerate(sample.outputs[family.child])
-            regressions += [_Regression(family, each, inputs + own[:i]) for i, each in outputs]
+            regressions += [
+                _Regression(family, each, inputs + own[:i], tuple(sorted(tested)))
+                for i, each in outputs
+            ]
         regressions.sort(key=lambda each: len(each.inputs))  # Like sizes waste least on padding.
         widest = max((len(each.inputs) for each in regressions), default=0)
         batches = _batches(len(regressions), self._trained_at_once(widest))
@@ -144,8 +161,9 @@ class Scorer:
         for batch in batches:
             for regression, result in self._fit_batch(regressions[batch]):
                 results.setdefault(regression.family, []).append(result)
-        self.fits |= {family: self._combine(family, own) for family, own in results.items()}
-        return [self.fits[family] for family in families]
+        for family, parts in results.items():
+            known[family] = self._combine(family, sorted(candidates[family]), parts)
+        return [known[family] for family in candidates]
 
     def _trained_at_once(self, inputs: int) -> int:
         """The most regressions, of so many inputs."""
@@ -154,15 +172,16 @@ class Scorer:
         size = config.folds * network_bytes(sample, config.training, 1 + inputs)
         return batch_size(device, TRAINING_ENTRIES[device.type] // entries, size)
 
-    def _scored_at_once(self, inputs: int) -> int:
+    def _scored_at_once(self, inputs: int, candidates: int) -> int:
         """The factors in the size are measured, on counts, which take the most."""
         hidden, folds = self.config.training.hidden, self.config.folds
         rows, device = self._head.rows, self.sample.values.device
-        entries = folds * (max(hidden) + inputs) * rows
-        size = 4 * rows * (folds * (3 * sum(hidden) + 4 * inputs) + 16 * inputs + 24)
+        terms = score_tests.TERMS * candidates
+        entries = (folds * (max(hidden) + inputs) + terms) * rows
+        size = 4 * rows * (folds * (4 * sum(hidden) + 4 * inputs) + 16 * inputs + 3 * terms + 24)
         return batch_size(device, SCORING_ENTRIES[device.type] // entries, size)
 
-    def _combine(self, family: Family, results: Sequence[_Result]) -> FamilyFit:
+    def _combine(self, family: Family, tested: list[int], results: Sequence[_Result]) -> FamilyFit:
         """Importances add up over a chain. A group's is its largest, and each channel pays."""
         sample, child = self.sample, self.sample.variables[family.child]
         owners = np.array([p for p in family.parents for _ in sample.channels[p]], np.intp)
@@ -182,7 +201,18 @@ class Scorer:
             {parent: float(by_output[:, owners == parent].max()) for parent in family.parents},
             dict(zip(owners.tolist(), multiples.tolist(), strict=True)),
             frozenset(required),
+            self._evidence(tested, results),
         )
+
+    def _evidence(self, tested: list[int], results: Sequence[_Result]) -> dict[int, float]:
+        """A variable's is that of its best channel, with Bonferroni's correction."""
+        if not tested:
+            return {}
+        widths = np.array([len(self.sample.channels[each]) for each in tested])
+        statistics = np.array([each.statistics[: widths.sum()] for each in results])
+        statistics[..., :2] *= self.sample.row_weight
+        best = np.maximum.reduceat(score_tests.evidence(statistics), widths.cumsum() - widths)
+        return dict(zip(tested, (best - 2 * np.log(widths)).tolist(), strict=True))
 
     def _fit_batch(self, batch: Sequence[_Regression]) -> Iterator[tuple[_Regression, _Result]]:
         """They train together, and are scored in parts that share a likelihood."""
@@ -191,9 +221,9 @@ class Scorer:
         batch = sorted(batch, key=lambda each: self._likelihood(each).__name__)
         widths = [max(1, len(each.inputs)) for each in batch]
         children = sample.indices([each.output for each in batch])
-        padding = (sample.padding,) * max(widths)
-        inputs = sample.indices([(0, *(each.inputs + padding)[: len(padding)]) for each in batch])
-        parts, start, most = [], 0, self._scored_at_once(len(padding))
+        inputs = sample.padded([(0, *(each.inputs or [sample.padding])) for each in batch])
+        tested = [[c for other in each.tested for c in sample.channels[other]] for each in batch]
+        parts, start, most = [], 0, self._scored_at_once(max(widths), max(map(len, tested)))
         for likelihood, alike in groupby(map(self._likelihood, batch)):
             count = len(list(alike))
             for span in _batches(count, most, start):
@@ -216,13 +246,12 @@ class Scorer:
         for span, part in parts:
             layers = training.layers.select(slice(span.start * folds, span.stop * folds))
             complete = None if rows is None else rows[span, : head.rows]
-            scores = part.score(
-                layers, complete, config.nonlinearity_penalty, config.change_penalty
-            )
-            losses, importances, shares = (each.cpu().double().numpy() for each in scores)
-            self.loop.check_finite(losses.sum() + importances.sum())
+            penalties = config.nonlinearity_penalty, config.change_penalty
+            scores = part.score(layers, complete, *penalties, sample.padded(tested[span]))
+            arrays = [each.cpu().double().numpy() for each in scores]
+            self.loop.check_finite(sum(each.sum() for each in arrays))
             self.loop.monitor.check_time()
-            yield from zip(batch[span], map(_Result, losses, importances, shares), strict=True)
+            yield from zip(batch[span], map(_Result, *arrays), strict=True)
 
     def _likelihood(self, regression: _Regression) -> type[Regressions]:
         kind = self.sample.variables[regression.family.child].kind

@@ -16,6 +16,7 @@ from dicd_cli.graph.algorithms import edges_to_cut, order_allowing
 from dicd_cli.learners.contract import OFFSETS_NOTE, Fit, Monitor, OutOfTime, Task
 from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.mlp.refined import edges
+from dicd_cli.learners.mlp.refined.selection import Selected, select
 from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
 from dicd_cli.learners.mlp.refined.sample import FOLDS, REFERENCE_ROWS, Sample, draw_sample
 from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, screen
@@ -30,13 +31,10 @@ SEARCH_ROWS = 4_000  # The search scores its hundreds of fits on at most this ma
 
 # In units of log(N) / N, the BIC's penalty for one parameter. Tuned for false edges against missed.
 SEARCH_EDGE_PARAMETERS = 4.5
-PRUNING_EDGE_PARAMETERS = 3.0
 NETWORK_PARAMETERS = 15.0
 
-# Floors of the edge penalties. Two short fits of one family differ by about the first. The second
-# is a strength of 0.05: with enough rows, any slight misfit would pass for an edge.
+# The floor of the edge penalty. Two short fits of one family differ by about this.
 MIN_SEARCH_PENALTY = 0.015
-MIN_PRUNING_PENALTY = 0.05**2
 
 # Tuned, far above the BIC's, to outweigh the noise of a fit and a slightly wrong model.
 CHANGE_PENALTY = 0.06
@@ -60,7 +58,8 @@ class StageConfigs(NamedTuple):
     ordering: TrainingConfig
     screening: ScoringConfig
     search: ScoringConfig
-    pruning: ScoringConfig
+    selection: ScoringConfig
+    strengths: ScoringConfig
 
 
 def stage_configs(rows: int, settings: RefinedMlpSettings, row_weight: float = 1.0) -> StageConfigs:
@@ -77,7 +76,7 @@ def stage_configs(rows: int, settings: RefinedMlpSettings, row_weight: float = 1
         return TrainingConfig(hidden, blocks, rate, lasso, invariance, seed)
 
     search_rows = min(rows, SEARCH_ROWS)
-    search_bic, pruning_bic = (math.log(n) / (n * row_weight) for n in (search_rows, rows))
+    search_bic, bic = (math.log(n) / (n * row_weight) for n in (search_rows, rows))
     search = ScoringConfig(
         training(blocks=20, rate=0.1, lasso=0.009)._replace(invariance=0.0),
         rows=search_rows,
@@ -87,13 +86,10 @@ def stage_configs(rows: int, settings: RefinedMlpSettings, row_weight: float = 1
         change_penalty=CHANGE_PENALTY,
     )
     screening = search._replace(training=training(blocks=50, rate=0.05, lasso=0.017))
-    pruning = ScoringConfig(
-        training(blocks=45, rate=0.08, lasso=0.008),
-        rows=rows,
-        folds=FOLDS,
-        edge_penalty=max(PRUNING_EDGE_PARAMETERS * pruning_bic, MIN_PRUNING_PENALTY),
-    )
-    return StageConfigs(training(blocks=220, rate=0.025, lasso=0.007), screening, search, pruning)
+    strengths = ScoringConfig(training(blocks=45, rate=0.08, lasso=0.008), rows, FOLDS)
+    selection = strengths._replace(folds=1, nonlinearity_penalty=NETWORK_PARAMETERS * bic)
+    ordering = training(blocks=220, rate=0.025, lasso=0.007)
+    return StageConfigs(ordering, screening, search, selection, strengths)
 
 
 def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
@@ -106,10 +102,12 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
         sizes = initial_edge_sizes(sample, configs.ordering, loop)
         loop.check_finite(sizes.sum())
         search = Search(Scorer(sample, configs.search, loop))
-        rounds: list[tuple[Parents, list[FamilyFit]]] = []  # those of pruning that ended in time
+        rounds: list[Selected] = []  # those that ended in time
         with suppress(OutOfTime):
-            screened = _search(search, sizes, configs)
-            rounds += edges.prune(Scorer(sample, configs.pruning, loop), search.parents(), screened)
+            _search(search, sizes, configs)
+            rounds += select(Scorer(sample, configs.selection, loop), search.parents())
+            parents, scorer = rounds[-1].parents, Scorer(sample, configs.strengths, loop)
+            rounds.append(Selected(parents, scorer.fit(parents.families(), "Measuring strengths")))
         parents, fits = rounds[-1] if rounds else _unpruned(search, sizes)
         if settings.min_strength:
             least = edges.importance_of(settings.min_strength)
@@ -158,11 +156,8 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
     return centred if explained(centred) > bar else sample
 
 
-def _search(search: Search, sizes: Floats, configs: StageConfigs) -> Parents:
-    """Screen and search, twice, since a better order has other candidates.
-
-    Returns the screened parents that the final order allows, for pruning to consider as well.
-    """
+def _search(search: Search, sizes: Floats, configs: StageConfigs) -> None:
+    """Screen and search, twice, since a better order has other candidates."""
     sample, loop = search.scorer.sample, search.scorer.loop
     order = order_allowing(_acyclic(sizes), sample.given_first(range(len(sizes))))
     for _ in range(2):
@@ -172,11 +167,6 @@ def _search(search: Search, sizes: Floats, configs: StageConfigs) -> Parents:
         if search.add_candidates(candidates):
             search.descend()
         order = order_allowing(search.parents().adjacency(), order)
-    penalties = [edges.pruning_penalty(own, configs.pruning) for own in search.parents()]
-    return Parents(
-        fit.parents_above(penalties[child]) & set(order[: order.index(child)])
-        for child, fit in enumerate(screened)
-    )
 
 
 def _unpruned(search: Search, sizes: Floats) -> tuple[Parents, list[FamilyFit]]:

@@ -87,6 +87,11 @@ class GaussianRegressions(Regressions):
     def _unique(self, predictions: Tensor, envs: Environments, same: Tensor) -> Tensor:
         return residualise(self._sample.centred[self._inputs[:, 1:]], same)
 
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
+        noise = fit_noise(self._targets, predictions, self._varies, envs)
+        weights = noise.precisions * noise.gains
+        return weights * noise.residuals, weights * noise.gains
+
     def _importances(
         self, predictions: Tensor, envs: Environments, contributions: Tensor, seen: Tensor
     ) -> Tensor:

@@ -86,6 +86,11 @@ class LogisticRegressions(Regressions):
         inputs = envs.weighted(information).centred(self._sample.centred[self._inputs[:, 1:]])
         return residualise(inputs, same, information)
 
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
+        fit = self._with_intercepts(predictions, envs)
+        errors = self._successes - self._trials * fit.log_odds.sigmoid()
+        return errors * self._weights(envs), fit.information
+
     def _importances(
         self, predictions: Tensor, envs: Environments, contributions: Tensor, seen: Tensor
     ) -> Tensor:

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from dicd_cli.learners.mlp.networks import TANH, Layers, last_hidden_layer, preactivations
 from dicd_cli.learners.mlp.refined.sample import Environments, Sample
+from dicd_cli.learners.mlp.refined.score_tests import score_statistics
 
 
 class Scores(NamedTuple):
@@ -22,6 +23,7 @@ class Scores(NamedTuple):
     losses: Tensor  # (N,)
     importances: Tensor  # (N, K − 1); a nominal parent's is at its first input
     shares: Tensor  # (N, K − 1), of the rows: those on which the importance was measured
+    statistics: Tensor  # (N, C, 3), see `score_tests.score_statistics`
 
 
 class Regressions(ABC):
@@ -59,13 +61,23 @@ class Regressions(ABC):
     ) -> Tensor:
         """(N, K − 1), from what each input adds to the predictions, on the rows `seen` for it."""
 
+    @abstractmethod
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
+        """(N, B) each: the log-likelihood's derivative in the predictions, and its information."""
+
     def score(
-        self, layers: Layers, complete: Tensor | None, penalty: float, change_cap: float
+        self,
+        layers: Layers,
+        complete: Tensor | None,
+        penalty: float,
+        change_cap: float,
+        candidates: Tensor,
     ) -> Scores:
         """`layers` has a network for each fold of each, trained on the `complete` rows, (N, B).
 
         A linear skip connection is fitted beside each network, to recover parents that the lasso
         removed. A linear fit replaces a network that does not save the nonlinearity `penalty`.
+        The channels in `candidates`, (N, C), are tested as further inputs, which needs one fold.
         """
         sample, folds, every = self._sample, self._folds, self._sample.environments
         envs = every if complete is None else every.weighted(complete)
@@ -73,7 +85,8 @@ class Regressions(ABC):
         inputs = split_folds(sample.values[self._inputs[:, 1:]], folds)
         sums = preactivations(first, repeat_folds(sample.values[self._inputs], folds))
         last = layers.last * repeat_folds(self.scales, folds)[:, None, None]
-        outputs = last @ last_hidden_layer(sums.clone(), layers.middle, TANH)
+        units = last_hidden_layer(sums.clone(), layers.middle, TANH)
+        outputs = last @ units
         skip_slopes = self._slopes(outputs[:, 0], envs)
         linear_slopes = self._slopes(torch.zeros_like(outputs[:, 0]), every)
         sums, outputs = (held_out(x, folds).flatten(0, 1).contiguous() for x in (sums, outputs))
@@ -103,7 +116,18 @@ class Regressions(ABC):
             network, sums, outputs * by_fold, slopes, unique, repeat_folds(same, folds)
         )
         importances = self._importances(predictions, envs, join_folds(contributions, folds), seen)
-        return Scores(losses, importances, seen.mean(2).expand_as(importances))
+        statistics = inputs.new_empty(len(losses), 0, 3)
+        if candidates.shape[1]:
+            errors, information = self._derivatives(predictions, envs)
+            statistics = score_statistics(
+                errors,
+                envs.weighted(information),
+                basis=torch.cat([inputs, units], 1),
+                slopes=(1 - units.square()) * layers.last.mT,
+                candidates=sample.values[candidates],
+                seen=sample.seen[candidates],
+            )
+        return Scores(losses, importances, seen.mean(2).expand_as(importances), statistics)
 
     def _training_weights(self, weights: Tensor) -> Tensor:
         """(N × folds, B), from (N, B): 0 on each fold's own rows."""

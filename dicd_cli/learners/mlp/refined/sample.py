@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -111,6 +111,7 @@ class Sample:
     is_tied: Tensor  # (channels,), see TIED_SHARE
     logit_scales: Tensor  # (channels,): a discrete output's standard unit, and 0 for any other
     duplicates: int  # the number of rows that were left out for repeating another
+    row_weight: float  # the dataset's
     constraints: Constraints
 
     @property
@@ -179,6 +180,13 @@ class Sample:
     def indices(self, values: object) -> Tensor:
         return torch.as_tensor(values, dtype=torch.int64, device=self.values.device)
 
+    def padded(self, lists: Sequence[Sequence[int]]) -> Tensor:
+        """Lists of channels, as the rows of a matrix."""
+        matrix = np.full((len(lists), max(map(len, lists))), self.padding)
+        for row, channels in zip(matrix, lists, strict=True):
+            row[: len(channels)] = channels
+        return self.indices(matrix)
+
 
 def draw_sample(task: Task, seed: int, device: torch.device, as_numbers: bool = False) -> Sample:
     """`as_numbers` takes every variable for continuous."""
@@ -228,6 +236,7 @@ def draw_sample(task: Task, seed: int, device: torch.device, as_numbers: bool = 
         is_tied=torch.as_tensor(is_tied, device=device),
         logit_scales=torch.as_tensor(logit_scales, dtype=torch.float32, device=device),
         duplicates=len(drawn) - len(rows),
+        row_weight=dataset.row_weight,
         constraints=constraints,
     )
 
