@@ -201,17 +201,18 @@ class Scorer:
             {parent: float(by_output[:, owners == parent].max()) for parent in family.parents},
             dict(zip(owners.tolist(), multiples.tolist(), strict=True)),
             frozenset(required),
-            self._evidence(tested, results),
+            self._evidence(family, tested, results),
         )
 
-    def _evidence(self, tested: list[int], results: Sequence[_Result]) -> dict[int, float]:
+    def _evidence(self, family: Family, tested: list[int], results: Sequence[_Result]) -> dict[int, float]:
         """A variable's is that of its best channel, with Bonferroni's correction."""
         if not tested:
             return {}
         widths = np.array([len(self.sample.channels[each]) for each in tested])
         statistics = np.array([each.statistics[: widths.sum()] for each in results])
         statistics[..., :2] *= self.sample.row_weight
-        best = np.maximum.reduceat(score_tests.evidence(statistics), widths.cumsum() - widths)
+        evidence = score_tests.evidence(statistics, self.rows, len(family.parents))
+        best = np.maximum.reduceat(evidence, widths.cumsum() - widths)
         return dict(zip(tested, (best - 2 * np.log(widths)).tolist(), strict=True))
 
     def _fit_batch(self, batch: Sequence[_Regression]) -> Iterator[tuple[_Regression, _Result]]:

@@ -116,7 +116,7 @@ class Regressions(ABC):
             network, sums, outputs * by_fold, slopes, unique, repeat_folds(same, folds)
         )
         importances = self._importances(predictions, envs, join_folds(contributions, folds), seen)
-        statistics = inputs.new_empty(len(losses), 0, 3)
+        statistics = inputs.new_empty(len(losses), 0, 4)
         if candidates.shape[1]:
             errors, information = self._derivatives(predictions, envs)
             statistics = score_statistics(

@@ -15,13 +15,15 @@ from torch import Tensor
 
 from dicd_cli.arrays import Floats
 from dicd_cli.learners.mlp.networks import TANH
-from dicd_cli.learners.mlp.refined.sample import Environments
+from dicd_cli.learners.mlp.refined.sample import REFERENCE_ROWS, Environments
 
 # The units' slopes are alike, so this many principal components stand for them. More gain nothing.
 SLOPE_COMPONENTS = 8
 
 # In standard deviations: where the curves bend. Together they can form a U or an S.
 KNOTS = (-1.0, 0.0, 1.0)
+
+MISFIT = 0.08
 
 TERMS = 1 + len(KNOTS) + SLOPE_COMPONENTS
 
@@ -39,16 +41,24 @@ def score_statistics(
     `envs` are its information. `basis` holds the inputs and the units, and `slopes` the units'
     derivatives. `candidates` and `seen` are (N, C, B).
     """
-    curves = [TANH.apply(2 * (candidates - knot)) for knot in KNOTS]
-    basis, terms = envs.centred(basis), envs.centred(torch.cat([candidates, *curves], 1))
+    basis = envs.centred(basis)
     weighted = envs.masked(basis)
     gram = (weighted @ basis.mT).double()
     # A ridge of one row's worth, since units may be alike and inputs padded.
     gram.diagonal(dim1=1, dim2=2).add_(envs.rows[:, None] / errors.shape[1])
-    sides = torch.cat([basis @ errors[:, :, None], weighted @ terms.mT], 2)
-    fitted = torch.linalg.solve_ex(gram, sides.double())[0].mT.to(basis.dtype)
-    errors = errors[:, None] - fitted[:, :1] @ weighted
-    terms.baddbmm_(fitted[:, 1:], basis, alpha=-1)
+    inverse = torch.linalg.inv_ex(gram)[0]
+
+    def coefficients(values: Tensor, regressors: Tensor) -> Tensor:
+        return ((values @ regressors.mT).double() @ inverse).to(basis.dtype)
+
+    def unexplained(values: Tensor) -> Tensor:
+        values = envs.centred(values)
+        return values.baddbmm_(coefficients(values, weighted), basis, alpha=-1)
+
+    errors = errors[:, None] - coefficients(errors[:, None], basis) @ weighted
+    unique = unexplained(candidates)
+    curves = [TANH.apply(2 * (candidates - k)) - TANH.apply(2 * (candidates - unique - k)) for k in KNOTS]
+    terms = torch.cat([unique, unexplained(torch.cat(curves, 1))], 1)
 
     # Each row's share of each score, as (N, C, T, B).
     shares = errors.new_empty(*candidates.shape[:2], TERMS, errors.shape[2])
@@ -61,7 +71,9 @@ def score_statistics(
     inverse = torch.linalg.inv_ex(covariance + ridge * identity)[0]
     line = scores[..., 0].square() / (covariance[..., 0, 0] + ridge[..., 0, 0])
     joint = (scores[..., None] * inverse * scores[..., None, :]).sum((2, 3))
-    return torch.stack([line, joint - line, (inverse * covariance).sum((2, 3)) - 1], 2)
+    freedom = (inverse * covariance).sum((2, 3)) - 1
+    left, whole = (envs.masked(x.square()).sum(2) for x in (unique, envs.centred(candidates)))
+    return torch.stack([line, joint - line, freedom, 1 - left / whole.clamp(min=1e-30)], 2)
 
 
 def _components(slopes: Tensor) -> Tensor:
@@ -73,16 +85,18 @@ def _components(slopes: Tensor) -> Tensor:
     return torch.nn.functional.pad(whitening, (0, 0, lacking, 0)) @ centred
 
 
-def evidence(statistics: Floats) -> Floats:
+def evidence(statistics: Floats, rows: float, parents: int) -> Floats:
     """(C,): −2 log p, from the statistics of each of a child's outputs, (outputs, C, 3).
 
     The line has a test of its own, since it is often all that a weak parent shows. The tests are
     independent, and are combined by Fisher's method.
     """
-    line, others, freedom = np.moveaxis(statistics.clip(min=0), 2, 0)
+    line, others, freedom, explained = np.moveaxis(statistics.clip(min=0), 2, 0)
     has_others = freedom > 0.5
     total = _minus_two_log_p(line, np.ones(1)) + _minus_two_log_p(others, freedom) * has_others
-    return _minus_two_log_p(total.sum(0), 2.0 * (1 + has_others).sum(0))
+    combined = _minus_two_log_p(total.sum(0), 2.0 * (1 + has_others).sum(0))
+    floor = MISFIT * explained.max(0) / (parents + 1)
+    return np.asarray(combined * (combined > floor * (rows - REFERENCE_ROWS)))
 
 
 def _minus_two_log_p(squares: Floats, freedom: Floats) -> Floats:

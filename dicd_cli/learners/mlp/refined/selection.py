@@ -24,9 +24,6 @@ ADDING_ROUNDS = 7
 LEVEL = 0.002
 MAX_LEVEL = 0.1
 
-# With enough rows any slight misfit would pass for an edge, so it needs about this strength.
-MIN_STRENGTH = 0.05
-
 # The weakest parents are in doubt, as many as have this importance together. They are dealt over
 # so many refits. Tuned: a correlate of the parents can seem this important.
 DOUBTED_IMPORTANCE = 0.4
@@ -57,7 +54,7 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
 
         offers = []
         for child, (own, fit) in enumerate(zip(parents, fits, strict=True)):
-            bars = (_bar(len(own) + more, len(possible[child]), scorer) for more in (0, 1))
+            bars = (_bar(len(own) + more, len(possible[child])) for more in (0, 1))
             own -= _failing(refits[child], scorer, next(bars))
             best = sorted(absent[child], key=fit.evidence.__getitem__, reverse=True)
             bar, most = next(bars), 1 + len(own) // PARENTS_AN_ADDITION
@@ -71,17 +68,17 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
             return
 
 
-def _bar(parents: int, possible: int, scorer: Scorer) -> float:
+def _bar(parents: int, possible: int) -> float:
     """The −2 log p that the last of so many parents needs."""
     level = min(LEVEL * max(parents, 1) ** 2 / max(possible + 1 - parents, 1), MAX_LEVEL)
-    return max(-2 * math.log(level), MIN_STRENGTH**2 * scorer.rows)
+    return -2 * math.log(level)
 
 
 def _refits(family: Family, fit: FamilyFit) -> dict[Family, set[int]]:
     """The family without each set of its doubted parents, with that set."""
     ranked = sorted(set(family.parents) - fit.required, key=fit.importances.__getitem__)
     totals = np.cumsum([max(fit.importances[parent], 0) for parent in ranked])
-    doubted = ranked[: totals.searchsorted(DOUBTED_IMPORTANCE)]
+    doubted = ranked[: max(REFITS, totals.searchsorted(DOUBTED_IMPORTANCE))]
     sets = (set(doubted[first::REFITS]) for first in range(min(REFITS, len(doubted))))
     return {Family.of(family.child, set(family.parents) - own): own for own in sets}
 
