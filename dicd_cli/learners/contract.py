@@ -78,6 +78,7 @@ class Monitor:
     def __init__(self, time_limit: float | None, report: ProgressCallback = lambda _: None) -> None:
         self.report = report
         self.timed_out = False  # whether some work was cut short
+        self.notes: list[Note] = []  # on how the work went, as against what it found
         self.seconds: dict[str, float] = {"setup": 0.0}
         self.devices: dict[str, str] = {}
         self._deadline = monotonic() + (math.inf if time_limit is None else time_limit)

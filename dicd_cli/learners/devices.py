@@ -78,11 +78,17 @@ def _fault(gpu: str) -> str | None:
             ones = torch.ones(2, 2, dtype=torch.float32, device=gpu)
             (ones @ ones).sum().item()  # A kernel's failure may show only at this wait.
     except Exception as error:  # torch has several classes for these, with no common base.
-        first_sentence = re.split(r"\.(?:\s|$)|\n", str(error).strip())[0]
-        if "no kernel image" in first_sentence:
+        if "no kernel image" in str(error):
             return (
                 f"torch {torch.__version__} has no kernels for it. pytorch.org lists builds for"
                 " other GPUs."
             )
-        return f'torch {torch.__version__} says "{first_sentence}".'
+        return torch_says(error)
     return None
+
+
+def torch_says(error: Exception) -> str:
+    import torch
+
+    first_sentence = re.split(r"\.(?:\s|$)|\n", str(error).strip())[0]
+    return f'torch {torch.__version__} says "{first_sentence}".'

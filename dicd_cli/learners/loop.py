@@ -4,20 +4,23 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache
+from itertools import starmap
 
 import torch
 from torch import Tensor
 
 from dicd_cli.errors import FitError
 from dicd_cli.learners.contract import Monitor, Progress
-from dicd_cli.learners.devices import choose_device
+from dicd_cli.learners.devices import choose_device, torch_says
 from dicd_cli.learners.memory import explaining_memory
 from dicd_cli.model.torch_setup import full_precision
-from dicd_cli.notes import Note
+from dicd_cli.notes import Note, note
 
 # Takes one row of each table and returns the loss. It must not wait for the device, and only the
 # contents of its tensors may differ from call to call: a CUDA graph replays the first recording.
 Block = Callable[..., Tensor]
+
+_UNCAPTURED = "gpu-uncaptured"
 
 
 class Loop:
@@ -36,7 +39,9 @@ class Loop:
     def run(self, block: Block, tables: Sequence[Tensor]) -> None:
         """Call `block` on each row of the tables, which are on its device."""
         rows = zip(*tables, strict=True)
-        losses = _replayed(block, rows) if tables[0].is_cuda else (block(*row) for row in rows)
+        has_failed = any(each.code == _UNCAPTURED for each in self.monitor.notes)
+        records = _can_record(tables[0].device) and not has_failed
+        losses = _replayed(block, rows, self.monitor) if records else starmap(block, rows)
         for loss in map(float, losses):
             self.check_finite(loss)
             self._done = min(self._done + 1, self._total)
@@ -48,24 +53,58 @@ class Loop:
             raise FitError(f"The loss is not finite. {self._advice}")
 
 
-def _replayed(block: Block, rows: Iterator[tuple[Tensor, ...]]) -> Iterator[Tensor]:
+def _can_record(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+def _replayed(
+    block: Block, rows: Iterator[tuple[Tensor, ...]], monitor: Monitor
+) -> Iterator[Tensor]:
     """Run the first row as it is, record the block once, and replay that for the other rows."""
     arguments = [each.clone() for each in next(rows)]
     # Libraries set up their workspaces on a stream's first use, which a recording may not hold.
-    stream = _side_stream(arguments[0].device)
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
+    with _on_side_stream(arguments[0].device):
         loss = block(*arguments)
-    torch.cuda.current_stream().wait_stream(stream)
     yield loss
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, stream=stream):
-        loss = block(*arguments)
+    try:
+        replay, loss = _record(block, arguments)
+    except RuntimeError as error:  # A recording runs nothing, so the tensors are as they were.
+        monitor.notes.append(note(_UNCAPTURED, _uncaptured_message(error)))
+        yield from starmap(block, rows)
+        return
     for row in rows:
         for argument, value in zip(arguments, row, strict=True):
             argument.copy_(value)
-        graph.replay()
+        replay()
         yield loss
+
+
+def _record(block: Block, arguments: Sequence[Tensor]) -> tuple[Callable[[], None], Tensor]:
+    """What replays the block, and the tensor that each replay leaves its loss in."""
+    graph = torch.cuda.CUDAGraph()
+    # A failed recording does not give the caller's stream back, so the outer context does.
+    with (
+        _on_side_stream(arguments[0].device) as stream,
+        torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
+    ):
+        loss = block(*arguments)
+    return graph.replay, loss
+
+
+def _uncaptured_message(error: RuntimeError) -> str:
+    return (
+        "The training steps could not be captured as a CUDA graph, so they ran one by one, which is"
+        f" slower and gives the same result. {torch_says(error)}"
+    )
+
+
+@contextmanager
+def _on_side_stream(device: torch.device) -> Iterator[torch.cuda.Stream]:
+    stream = _side_stream(device)
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        yield stream
+    torch.cuda.current_stream().wait_stream(stream)
 
 
 @cache

@@ -147,7 +147,8 @@ class Learner:
             if len(task.dataset.variables) < 2:  # Only one varies within clusters.
                 return Fit(Graph(task.dataset.variables, ()))
             fit = learn(task, chosen, monitor)
-            return replace(fit, graph=without_baselines(fit.graph, task.dataset))
+            graph = without_baselines(fit.graph, task.dataset)
+            return replace(fit, graph=graph, notes=(*fit.notes, *monitor.notes))
 
         return learn_own
 

@@ -1,11 +1,13 @@
 import itertools
+from contextlib import nullcontext
 
 import networkx as nx
 import pytest
 import torch
 
 from dicd_cli import FitError, discover, evaluate, simulate
-from dicd_cli.learners import contract
+from dicd_cli.learners import contract, loop
+from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.mlp.networks import Workspace
 
 METHODS = ["refined", "published"]
@@ -37,6 +39,42 @@ def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
     assert cuda.graph == again.graph and cuda.report["devices"]["fit"] == "cuda"
 
 
+def test_steps_that_cannot_be_recorded_run_as_they_are(curved, monkeypatch):
+    tries = []
+
+    def refuse(*_):
+        tries.append(1)
+        raise RuntimeError("CUDA error: operation not permitted when stream is capturing\nMore.")
+
+    plain = discover(curved(120), "site", model="mlp", device="cpu")
+    monkeypatch.setattr(loop, "_can_record", lambda _: True)
+    monkeypatch.setattr(loop, "_on_side_stream", nullcontext)
+    monkeypatch.setattr(loop, "_record", refuse)
+    again = discover(curved(120), "site", model="mlp", device="cpu")
+    assert plain.graph.edges and again.graph == plain.graph and len(tries) == 1
+    (said,) = (each for each in again.notes if each not in plain.notes)
+    assert "CUDA graph" in said and said.endswith('when stream is capturing".')
+
+
+@needs_gpu
+def test_a_gpu_goes_on_after_a_failed_recording(curved, monkeypatch):
+    def fit():
+        return discover(curved(120), "site", model="mlp", device="cuda")
+
+    def waiting(self, gradient, rates):
+        gradient.sum().item()
+        step(self, gradient, rates)
+
+    plain, step, stream = fit(), Adam.step, torch.cuda.current_stream()
+    with monkeypatch.context() as patch:
+        patch.setattr(Adam, "step", waiting)
+        uncaptured = fit()
+    assert uncaptured.graph == plain.graph and torch.cuda.current_stream() == stream
+    assert any("CUDA graph" in each for each in uncaptured.notes)
+    later = fit()
+    assert later.graph == plain.graph and later.notes == plain.notes
+
+
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     "error", [torch.cuda.OutOfMemoryError(), RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED")]
@@ -56,7 +94,7 @@ def test_running_out_of_gpu_memory_is_explained(curved, monkeypatch, method, err
         ("published", "Fitting"),
         ("published", "Measuring strengths"),
         *itertools.product(
-            ["refined"], ["Ordering", "Screening", "Searching, round 1", "Pruning, round 1"]
+            ["refined"], ["Ordering", "Screening", "Searching, round 1", "Selecting, round 1"]
         ),
     ],
 )
