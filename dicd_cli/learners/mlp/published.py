@@ -76,7 +76,7 @@ def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
         # The paper has no strengths or constraint conflicts, so the refined method gives them.
         parents = Parents.of(outcome.adjacency)
         configs = stage_configs(sample.rows, RefinedMlpSettings(seed=settings.seed, invariance=0))
-        fits = edges.fit_graph(Scorer(sample, configs.pruning, loop), parents)
+        fits = edges.fit_graph(Scorer(sample, configs.strengths, loop), parents)
         conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
     lengths = [
         {"source": names[cause], "target": names[effect], "length": float(norms[cause, effect])}

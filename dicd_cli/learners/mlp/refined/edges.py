@@ -63,12 +63,10 @@ def _conflicts(scorer: Scorer, parents: Parents) -> Iterator[Conflict]:
         each & is_own & is_own[:, None]
         for each in (sample.constraints.forbidden, sample.constraints.required)
     )
-    adjacency, associations = parents.adjacency(), sample.associations()
+    adjacency = parents.adjacency()
     reaches = descendants(adjacency)
-    wider = [
-        Family.of(child, parents[child].union(sample.shortlist(extra, associations[child])))
-        for child, extra in enumerate(Parents.of(forbidden & ~reaches.T))
-    ]
+    extra = sample.shortlist(forbidden & ~reaches.T, sample.associations)
+    wider = Parents.of(adjacency | extra).families()
     reversals = {
         (cause, effect): _both_directions(cause, effect, parents)
         for cause, effect in np.argwhere(adjacency & forbidden.T & ~(reaches @ adjacency)).tolist()

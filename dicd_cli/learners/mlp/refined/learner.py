@@ -46,6 +46,7 @@ CENTRING_MARGIN = 0.03
 
 # A variable's candidates, by initial edge size, if the time runs out before the search starts.
 FALLBACK_PARENTS = 8
+PASSES = 2
 
 IF_OUT_OF_MEMORY = (
     "Half the width with --hidden needs about half the memory, and half the variables with"
@@ -144,9 +145,8 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
     config = config._replace(change_penalty=0.0)  # It would always favour centring.
 
     def explained(version: Sample) -> float:
-        variables, associations = set(range(len(version.channels))), version.associations()
-        rows = ((c, row) for c, row in enumerate(associations) if not version.variables[c].is_given)
-        full = [Family.of(c, version.shortlist(variables - {c}, row)) for c, row in rows]
+        others = version.shortlist(~np.eye(len(sample.channels), dtype=bool), version.associations)
+        full = [x for x in Parents.of(others).families() if not sample.variables[x.child].is_given]
         empty = [Family(each.child, ()) for each in full]
         fits = Scorer(version, config, loop).fit(empty + full, "Checking for batch offsets")
         return sum(fits[x].score - fits[len(empty) + x].score for x in range(len(empty)))
@@ -160,7 +160,7 @@ def _search(search: Search, sizes: Floats, configs: StageConfigs) -> None:
     """Screen and search, twice, since a better order has other candidates."""
     sample, loop = search.scorer.sample, search.scorer.loop
     order = order_allowing(_acyclic(sizes), sample.given_first(range(len(sizes))))
-    for _ in range(2):
+    for _ in range(PASSES):
         screened = screen(Scorer(sample, configs.screening, loop), order, sizes + sizes.T)
         # Screening is lenient, since the search can drop a candidate but seldom finds one.
         candidates = Parents(fit.parents_above(configs.search.edge_penalty / 2) for fit in screened)

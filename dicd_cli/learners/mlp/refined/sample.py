@@ -133,6 +133,12 @@ class Sample:
         return [each for variable, own in pairs if not variable.is_discrete for each in own]
 
     @cached_property
+    def is_allowed(self) -> Mask:
+        """By cause and effect: the edges that the constraints leave possible."""
+        is_barred = self.constraints.forbidden | self.constraints.is_given
+        return ~(is_barred | np.eye(len(is_barred), dtype=bool))
+
+    @cached_property
     def leads(self) -> Tensor:
         """(channels,): a nominal variable's inputs act together, and its first stands for all."""
         leads = np.arange(len(self.values))
@@ -149,15 +155,32 @@ class Sample:
         """`values`, less their means in each environment."""
         return self.environments.centred(self.values)
 
+    @cached_property
     def associations(self) -> Floats:
-        """The sizes of the within-environment cross-products of the variables' first channels."""
-        firsts = self.centred[[channels[0] for channels in self.channels]]
-        return np.asarray((firsts @ firsts.T).abs().cpu().numpy())
+        """Of the variables' first channels within environments, from 0 to 1.
 
-    def shortlist(self, candidates: Iterable[int], associations: Floats) -> list[int]:
-        """The most associated candidate parents, as many as these rows can support."""
+        It is the geometric mean of the sizes of a pair's plain and partial correlations. Most pairs
+        without an edge lack one of the two.
+        """
+        firsts = self.centred[[channels[0] for channels in self.channels]]
+        covariance = firsts @ firsts.T / self.rows
+        # A ridge of a row for each variable keeps the inverse stable, however few the rows.
+        covariance.diagonal().add_(max(len(firsts) / self.rows, 0.01))
+        plain, partial = (
+            each.abs() * each.diagonal().rsqrt().outer(each.diagonal().rsqrt())
+            for each in (covariance, torch.cholesky_inverse(torch.linalg.cholesky(covariance)))
+        )
+        return np.asarray((plain * partial).sqrt().fill_diagonal_(0).cpu().numpy())
+
+    def shortlist(self, is_candidate: Mask, associations: Floats) -> Mask:
+        """For each child, the most associated of its candidates that these rows can support."""
         count = min(MAX_CANDIDATES, max(1, self.rows // ROWS_PER_CANDIDATE))
-        return sorted(candidates, key=associations.__getitem__, reverse=True)[:count]
+        if count >= len(is_candidate):
+            return is_candidate
+        best = np.argpartition(np.where(is_candidate, -associations, np.inf), count, axis=0)[:count]
+        is_best = np.zeros_like(is_candidate)
+        np.put_along_axis(is_best, best, True, axis=0)
+        return is_best & is_candidate
 
     def given_first(self, order: Iterable[int]) -> list[int]:
         return sorted(order, key=lambda place: not self.variables[place].is_given)

@@ -26,6 +26,9 @@ ACYCLICITY_WEIGHTS = (0.003, 1.0)
 # h then counts cycles of up to 2³ + 1 edges. The greedy cut afterwards breaks any longer ones.
 SQUARINGS = 3
 
+# With more variables, each network of the ordering reads a shortlist, so time grows as d, not d².
+MOST_SHARED_INPUTS = 250
+
 # Tuned for time against accuracy: the most neighbours that a move passes, and the most rounds.
 MAX_PASSED = 4
 MAX_ROUNDS = 16
@@ -45,39 +48,51 @@ Move = tuple[Family, ...]
 def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Floats:
     """From 0 to 1, by cause and effect. Few cycles are left, unless the time ran out.
 
-    Every network reads every other variable, under a group lasso and a growing weight on h.
+    Each network reads the other variables, under a group lasso and a growing weight on h.
     """
     variables = np.arange(len(sample.channels))
     owners = np.repeat(variables, [len(each) for each in sample.channels])
     predicted = np.repeat(variables, [len(each) for each in sample.outputs])
-    belongs, predicts = (sample.floats(np.equal.outer(x, variables)) for x in (owners, predicted))
     children = np.concatenate(sample.outputs)
     is_continuous = np.isin(children, sample.continuous)[:, None]
     # An output reads the other variables, and in a group the earlier channels of its own.
     is_earlier = is_continuous & np.greater.outer(children, 1 + np.arange(len(owners)))
     reads = np.not_equal.outer(predicted, owners) | is_earlier
     reads &= ~sample.constraints.forbidden.T[np.ix_(predicted, owners)]
+    columns = np.arange(len(owners))[None]  # Networks that share their inputs are the quickest.
+    if len(variables) > MOST_SHARED_INPUTS:
+        shortlist = sample.shortlist(sample.is_allowed, sample.associations) | np.eye(len(variables), dtype=bool)
+        reads &= shortlist.T[np.ix_(predicted, owners)]
+        columns = np.argsort(~reads, axis=1, kind="stable")[:, : reads.sum(1).max(initial=1)]
+    places = sample.indices(columns).expand(len(children), -1)
     design = Design(
-        inputs=sample.indices([range(1 + len(owners))]),
-        mask=sample.floats(np.column_stack([np.ones(len(children)), reads])),
+        inputs=sample.indices(np.pad(1 + columns, ((0, 0), (1, 0)))),
+        mask=sample.floats(np.column_stack([np.ones(len(children)), np.take_along_axis(reads, columns, 1)])),
         children=sample.indices(children),
         targets=sample.floats(np.eye(len(sample.values))[children] * is_continuous),
         rows=sample.seen[sample.indices(children)].float() if sample.has_gaps else None,
     )
     off_diagonal = sample.floats(1 - np.eye(len(sample.channels)))
 
+    predicts, belongs = (
+        None if len(each) == len(variables) else sample.floats(np.equal.outer(variables, each))
+        for each in (predicted, owners)
+    )
+    effects, causes = sample.indices(predicted[:, None]), sample.indices(owners[columns])
+
     def edges(norms: Tensor) -> tuple[Tensor, Tensor]:
         """By effect and cause: the norm W of the weights between two variables, and W / (1 + W).
 
         The bound keeps a strong cycle from counting far more in h than the fit that it brings.
         """
-        joint = (predicts.T @ norms.square() @ belongs).sqrt()
+        squares = norms.new_zeros(len(children), len(owners)).scatter_(1, places, norms.square())
+        joint = _by_variable(_by_variable(squares, predicts).T, belongs).T.sqrt().clamp(min=1e-9)
         return joint, off_diagonal * joint / (1 + joint)
 
     def regulariser(norms: Tensor, share: Tensor) -> Tensor:
         joint, sizes = edges(norms)
         dh_dsizes = matrix_expm1(sizes, SQUARINGS).T * off_diagonal
-        dh_dnorms = norms * (predicts @ (dh_dsizes / (1 + joint).square() / joint) @ belongs.T)
+        dh_dnorms = norms * (dh_dsizes / (1 + joint).square() / joint)[effects, causes]
         first, last = ACYCLICITY_WEIGHTS
         return config.lasso + first * torch.exp(share * np.log(last / first)) * dh_dnorms
 
@@ -86,18 +101,22 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
     with suppress(OutOfTime):
         training.run(loop)
     sizes = np.asarray(edges(training.input_norms())[1].T.cpu().numpy(), float)
+    if loop.monitor.timed_out:  # The weights may still be as random as they began.
+        sizes *= sample.associations
     return np.where(sample.constraints.required, 1.0, sizes * ~sample.constraints.forbidden)
+
+
+def _by_variable(rows: Tensor, members: Tensor | None) -> Tensor:
+    """The sums of each variable's rows. None stands for one row each."""
+    return rows if members is None else members @ rows
 
 
 def screen(scorer: Scorer, order: Sequence[int], associations: Floats) -> list[FamilyFit]:
     """By child: its fit on a shortlist of the variables before it, and on its required parents."""
-    sample, constraints = scorer.sample, scorer.sample.constraints
-    candidates = Parents()
-    for child in range(len(order)):
-        allowed = [p for p in order[: order.index(child)] if not constraints.forbidden[p, child]]
-        required = {p for p in allowed if constraints.required[p, child]}
-        candidates.append(required.union(sample.shortlist(allowed, associations[child])))
-    return scorer.fit(candidates.families(), "Screening")
+    sample, places = scorer.sample, np.argsort(order)
+    is_earlier = np.less.outer(places, places) & sample.is_allowed
+    candidates = sample.shortlist(is_earlier, associations) | is_earlier & sample.constraints.required
+    return scorer.fit(Parents.of(candidates).families(), "Screening")
 
 
 class Search:

@@ -40,13 +40,13 @@ class Selected(NamedTuple):
 
 def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
     """Yields the graph after each round's drops."""
-    constraints = scorer.sample.constraints
+    is_allowed = scorer.sample.is_allowed
     parents = Parents(map(set, start))
-    is_untried = ~constraints.forbidden & ~constraints.is_given & ~np.eye(len(parents), dtype=bool)
+    is_untried = is_allowed.copy()
     for number in range(1, ROUNDS + 1):
         stage, families = f"Selecting, round {number}", parents.families()
         reaches = descendants(parents.adjacency())
-        possible = Parents.of(~constraints.forbidden & ~reaches.T & ~np.eye(len(parents), dtype=bool))
+        possible = (is_allowed & ~reaches.T).sum(0)
         absent = Parents.of(is_untried & ~reaches.T & ~parents.adjacency() & (number <= ADDING_ROUNDS))
         fits = scorer.test(dict(zip(families, absent, strict=True)), stage)
         refits = [_refits(*each) for each in zip(families, fits, strict=True)]
@@ -54,7 +54,7 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
 
         offers = []
         for child, (own, fit) in enumerate(zip(parents, fits, strict=True)):
-            bars = (_bar(len(own) + more, len(possible[child])) for more in (0, 1))
+            bars = (_bar(len(own) + more, possible[child]) for more in (0, 1))
             own -= _failing(refits[child], scorer, next(bars))
             best = sorted(absent[child], key=fit.evidence.__getitem__, reverse=True)
             bar, most = next(bars), 1 + len(own) // PARENTS_AN_ADDITION

@@ -66,8 +66,8 @@ class Design(NamedTuple):
 
 def training_rows(count: int, rows: Tensor, folds: int) -> Tensor:
     """(count, rows): network n holds row r out if n = r modulo `folds`, unless that is 1."""
-    offsets = torch.arange(count, device=rows.device)[:, None] - rows
-    return (offsets % folds != 0) | (folds == 1)
+    by_fold = (torch.arange(folds, device=rows.device)[:, None] != rows % folds) | (folds == 1)
+    return by_fold.float().repeat(count // folds, 1)
 
 
 def network_bytes(sample: Sample, config: TrainingConfig, inputs: int) -> int:
@@ -102,6 +102,7 @@ class Training:
         self._initialise_weights()
         self._workspace = networks.Workspace(self._architecture, self._parameters, BATCH_ROWS)
         self._adam = Adam(self._parameters)
+        self._by_row = sample.values.T.contiguous()  # Whole rows are the quickest to gather.
         self._inputs = sample.values.new_empty(len(design.inputs), inputs, BATCH_ROWS)
 
         self._rates = torch.full_like(self._parameters, LATER_RATE)
@@ -175,15 +176,15 @@ class Training:
 
         squares = residuals.transpose(0, 1).flatten(1).square() * allowed
         self._squares.addmm_(squares, membership.T, beta=VARIANCE_DECAY)
-        self._seen.addmm_(allowed.to(squares.dtype), membership.T, beta=VARIANCE_DECAY)
+        self._seen.addmm_(allowed, membership.T, beta=VARIANCE_DECAY)
         return (squares.mean(1) + 1e-30).log().mean() / 2
 
     def _gather(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The rows' values and environments, and which networks may train on them."""
         allowed = training_rows(len(self._design.children), rows, self._design.folds)
         if self._rows is not None:
-            allowed = allowed * self._rows[:, rows]
-        return self._sample.values[:, rows], self._sample.membership[:, rows], allowed
+            allowed *= self._rows.index_select(1, rows)
+        return self._by_row.index_select(0, rows).T, self._sample.membership[:, rows], allowed
 
     def _outcomes(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """(N, B) successes and trials. They mean nothing for a continuous output."""
@@ -252,4 +253,4 @@ class Training:
 
 def _by_step(matrix: Tensor) -> Tensor:
     """(steps, n, B), from a block's (n, steps × B)."""
-    return matrix.view(len(matrix), BLOCK_STEPS, BATCH_ROWS).transpose(0, 1).contiguous()
+    return torch.unflatten(matrix, 1, (BLOCK_STEPS, BATCH_ROWS)).transpose(0, 1).contiguous()
