@@ -34,6 +34,7 @@ docs: .venv/.installed
 	$(BIN)/python -m scripts.greenhouse > sample_data/greenhouse.csv
 	$(BIN)/python -m scripts.greenhouse --later > sample_data/greenhouse_later.csv
 	$(BIN)/python -m scripts.cohort > sample_data/cohort.csv
+	$(BIN)/python -m scripts.cohort --later > sample_data/cohort_later.csv
 	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
 	$(BIN)/python -m scripts.survey > sample_data/survey.csv
 	run="$$(mktemp -d)" && trap 'rm -rf "$$run"' EXIT \

@@ -1,4 +1,4 @@
-"""Print the made-up table `sample_data/cohort.csv`, or with --truth its true graph."""
+"""Print the made-up table `sample_data/cohort.csv`, that of a later year, or their true graph."""
 
 import argparse
 
@@ -20,8 +20,9 @@ CAUSES = {
 }
 
 
-def table() -> pd.DataFrame:
-    rng, rows = np.random.default_rng(0), len(SITES)
+def table(later: bool = False) -> pd.DataFrame:
+    """In the later year blood pressure is higher at Clyde, so it has more treatment and strokes."""
+    rng, rows = np.random.default_rng(int(later)), len(SITES)
 
     def noise(deviation: float) -> np.ndarray:
         return rng.normal(0, deviation, rows)
@@ -40,6 +41,7 @@ def table() -> pd.DataFrame:
     bmi = 28 + 1.8 * male - 2 * activity + 1.5 * (SITES == "Humber") + noise(3)
     ldl = 3.4 + 0.1 * (bmi - 27) + noise(0.7)
     sbp = 134 + 0.7 * (age - 62) + 8 * smoker + 1.6 * (bmi - 27) + noise(11)
+    sbp += 15 * later * (SITES == "Clyde")
     treated = level(0.07 * (sbp - 140) + 1.2 * (SITES == "Avon"), 0.6)
     usual_visits = np.exp(0.6 + 0.025 * (age - 62) + 0.7 * treated)
     visits = rng.negative_binomial(4, 4 / (4 + usual_visits))
@@ -47,7 +49,7 @@ def table() -> pd.DataFrame:
 
     answers = np.array(["no", "yes"])
     columns = {
-        "patient_id": [f"P{number:04}" for number in range(1, rows + 1)],
+        "patient_id": [f"P{number + later * rows:04}" for number in range(1, rows + 1)],
         "site": SITES,
         "age": age.astype(int),
         "sex": np.where(male, "male", "female"),
@@ -78,6 +80,8 @@ def truth() -> pd.DataFrame:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser("python -m scripts.cohort", description=__doc__)
+    parser.add_argument("--later", action="store_true")
     parser.add_argument("--truth", action="store_true")
-    shown = truth() if parser.parse_args().truth else table()
+    flags = parser.parse_args()
+    shown = truth() if flags.truth else table(flags.later)
     print(shown.to_csv(index=False, lineterminator="\n"), end="")

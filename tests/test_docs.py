@@ -70,6 +70,7 @@ def test_the_generated_files_are_current():
     assert read("docs/reference.md") == reference.page(), "Run `make docs`."
     scripts = {"greenhouse": greenhouse.table, "cohort": cohort.table, "cohort_truth": cohort.truth}
     scripts["greenhouse_later"] = lambda: greenhouse.table(later=True)
+    scripts["cohort_later"] = lambda: cohort.table(later=True)
     for name, table in (scripts | {"survey": survey.table}).items():
         assert read(f"sample_data/{name}.csv") == table().to_csv(index=False, lineterminator="\n")
 
