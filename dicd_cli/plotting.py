@@ -1,6 +1,5 @@
 """From a graph to the bytes of its picture: the choice of kind and format, and their checks."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -26,20 +25,12 @@ from dicd_cli.drawing.scene import (
 )
 from dicd_cli.drawing.traversals import draw_traversals
 from dicd_cli.errors import InputError
-from dicd_cli.files import PathLike, check_writable, choose_format, is_stdin, write_files
+from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.factors import correlation_notes, without_correlations
 from dicd_cli.graph.graph import Graph
 from dicd_cli.graph.transposition import Transpose, reversal_warnings
-from dicd_cli.io.loading import (
-    GraphSource,
-    check_spares_inputs,
-    load_graph,
-    load_pair,
-    opened_once,
-    saved_run,
-    transposes_alone,
-)
+from dicd_cli.io.loading import GraphInput, GraphSource, check_spares_inputs, load_pair
 from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import LATENT_PREFIX, counted, listed
@@ -108,11 +99,11 @@ def plot(
     zoom, its edges and, for a run folder or the result of a fit, what differs between environments.
     """
     options = truth, kind, format, title, image_shape, encoding, min_strength, transpose
-    return make_picture(graph, out, *options).data
+    return make_picture(GraphInput(graph, beside=truth), out, *options).data
 
 
 def make_picture(
-    graph: GraphSource,
+    source: GraphInput,
     out: PathLike | None,
     truth: GraphSource | None = None,
     kind: PictureKind | None = None,
@@ -140,20 +131,14 @@ def make_picture(
     if out is not None:
         check_writable(out)
 
-    paths = [source for source in (graph, truth) if isinstance(source, str | os.PathLike)]
-    if not is_stdin(truth):  # or the command that feeds it may still be writing the folder
-        graph = opened_once(graph)
     if truth is None:
-        is_turned = transposes_alone(transpose)
-        loaded = [
-            load_graph(graph, encoding=encoding, transpose=is_turned, min_strength=min_strength)
-        ]
+        loaded = [source.graph(encoding, transpose, min_strength)]
     else:
-        loaded = list(load_pair(graph, truth, encoding, transpose, min_strength))
+        loaded = list(load_pair(source, truth, encoding, transpose, min_strength))
     told = [x for each in loaded for x in each.notes]
     told += (note("correlations", each) for each in correlation_notes(loaded, "drawn"))
     estimate, *true_graph = map(without_correlations, loaded)
-    run = saved_run(graph)
+    run = source.run
     if true_graph:
         comparison = compare(estimate, true_graph[0])
         scene = compared_scene(estimate, true_graph[0], title, comparison)
@@ -170,7 +155,7 @@ def make_picture(
     if marks is not None:
         scene = with_marks(scene, marks)
     if out is not None:
-        check_spares_inputs(out, *paths)
+        check_spares_inputs(out, source.path, truth)
 
     def plan(scene: Scene) -> _Plan:
         model = saved_image_model(run) if run and truth is None and kind is None else None

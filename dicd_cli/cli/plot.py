@@ -59,10 +59,12 @@ def command(
                 " or redirect stdout."
             )
 
+        from dicd_cli.io.loading import GraphInput
         from dicd_cli.plotting import make_picture
 
+        source = GraphInput(graph, beside=truth)
         picture = make_picture(
-            graph, out, truth, kind, format, title, image_shape, encoding, min_strength, transpose
+            source, out, truth, kind, format, title, image_shape, encoding, min_strength, transpose
         )
         notes = picture.notes
         terminal.remark(messages(notes, warnings=False), messages(notes, warnings=True))

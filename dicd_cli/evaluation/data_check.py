@@ -38,14 +38,7 @@ from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
 from dicd_cli.graph.transposition import Transpose
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import (
-    GraphSource,
-    load_graph,
-    opened_once,
-    saved_run,
-    stdin_first,
-    transposes_alone,
-)
+from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
 from dicd_cli.io.tables.sources import TableSource
@@ -162,10 +155,9 @@ def evaluate_on_data(
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
-    turned, graph = transposes_alone(transpose), stdin_first(graph, data)
+    given = GraphInput(graph, beside=data)
     with opened(data, table) as source:
-        run, encoding = saved_run(graph := opened_once(graph)), table.get("encoding")
-        graph = load_graph(graph, encoding=encoding, transpose=turned, min_strength=min_strength)
+        run, graph = given.run, given.graph(table.get("encoding"), transpose, min_strength)
         if run and IMAGE_MODEL in run.files:
             raise InputError(
                 "The graph of a run with --image-shape only summarises its decoder, so a table"

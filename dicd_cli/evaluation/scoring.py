@@ -27,7 +27,7 @@ from dicd_cli.graph.lags import folded, variables_of
 from dicd_cli.graph.transposition import Transpose, reversal_warnings
 from dicd_cli.io.graphs.fields import BIDIRECTED, DIRECTED, UNDIRECTED, mark_of
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_pair
+from dicd_cli.io.loading import GraphInput, GraphSource, load_pair
 from dicd_cli.notes import messages
 from dicd_cli.wording import listed
 
@@ -135,7 +135,7 @@ def evaluate(
     `transpose` names those whose matrix has the effect in its row, the estimate as "graph".
     `min_strength` leaves out the estimate's weaker edges first.
     """
-    graphs = load_pair(estimate, truth, encoding, transpose, min_strength)
+    graphs = load_pair(GraphInput(estimate, truth), truth, encoding, transpose, min_strength)
     found = compare(*graphs)
     told = [*graphs[0].notes, *graphs[1].notes, *reversal_warnings(found, transpose)]
     between_variables = summary = None

@@ -30,10 +30,6 @@ def transposed(graph: Graph) -> Graph:
     return replace(graph, edges=tuple(edges))
 
 
-def is_transposed(side: Literal["graph", "truth"], transpose: Transpose | None) -> bool:
-    return transpose in (side, "both")
-
-
 def reversal_warnings(found: Comparison, transpose: Transpose | None = None) -> list[Note]:
     """One that names the flag, if nearly all arrows are reversed. `transpose` is the flag given."""
     backwards = len(found.reversed)

@@ -1,6 +1,7 @@
 """The question that `effect` is asked: its graph, its two ends, and the columns that it needs."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,11 +14,11 @@ from dicd_cli.data.options import Scope
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import named_outright
 from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike
 from dicd_cli.graph.adjustment import Orientations, find_orientations
 from dicd_cli.graph.graph import Edge, Graph, named_latents
 from dicd_cli.graph.lags import folded, is_lagged, unrolled, variables_of
-from dicd_cli.io.loading import GraphSource, saved_run
-from dicd_cli.io.run_folder import SavedRun, belongs_to_run
+from dicd_cli.io.run_folder import SavedRun, belongs_to_run, open_run
 from dicd_cli.io.tables.inherited import Inherited
 from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.notes import Note, note, warning
@@ -48,7 +49,9 @@ class Question:
         return [name for name in names if name in self.dataset.variables]
 
 
-def pose(graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str) -> Question:
+def read_question(
+    graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str
+) -> Question:
     """Reads the table. A node that it lacks is an unmeasured variable."""
     source, cause, on = table.table, cause.strip(), on.strip()
     header = [*source.variables, *source.left_out] if isinstance(source, Dataset) else source.header
@@ -236,8 +239,13 @@ def _of_delays(graph: Graph, cause: str, on: str) -> Iterator[Note]:
         yield note("same-step", f"{message} {pasteable(flag)}", [cause], flag)
 
 
-def without_directions(graph: Graph) -> Iterator[Note]:
-    """A warning if it looks like a learned matrix, which cannot say what arrows are known."""
+def source_warnings(path: PathLike | None, graph: Graph) -> Iterator[Note]:
+    """Of what a graph file has lost: its run's hidden causes, or which arrows are identified."""
+    if path and Path(path).is_file() and belongs_to_run(path):
+        with suppress(InputError):  # The file was edited, and so is the user's own graph.
+            if open_run(Path(path).parent).section("confounders").get("count"):
+                message = "This file lacks the hidden causes that its run found."
+                yield warning("hidden-causes-lost", f"{message} Name the run's folder.")
     is_learned = graph.lists_all_nodes and any(
         edge.weight not in (None, 1.0) for edge in graph.edges
     )
@@ -247,15 +255,3 @@ def without_directions(graph: Graph) -> Iterator[Note]:
             "The graph does not say which arrows are identified, so all are taken as known. If it"
             " was learned, give the run's folder, or pipe `dicd discover --format edges`.",
         )
-
-
-def without_hidden_causes(source: GraphSource) -> Iterator[Note]:
-    """A warning if it is one file of a run that found some."""
-    if isinstance(source, str | Path) and Path(source).is_file() and belongs_to_run(source):
-        try:
-            run = saved_run(Path(source).parent)
-        except InputError:  # The file was edited, and so is the user's own graph.
-            return
-        if run and run.section("confounders").get("count"):
-            message = "This file lacks the hidden causes that its run found. Name the run's folder."
-            yield warning("hidden-causes-lost", message)

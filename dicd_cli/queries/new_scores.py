@@ -14,7 +14,7 @@ from dicd_cli.evaluation.placement import factor_model, measured_nodes, place_gr
 from dicd_cli.graph.factors import in_terms_of
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_graph, opened_once, saved_run, stdin_first
+from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.tables.inherited import Inherited, opened_like
 from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.io.tables.sources import OpenTable, TableSource
@@ -55,8 +55,8 @@ def score(
     """
     for name in (name for name in NOT_FOR_SCORES if table.get(name) is not None):
         raise InputError(f"score takes no `{name}`: every row is scored, on the model's columns.")
-    run = opened_once(stdin_first(run, data))
-    saved, identifier = saved_run(run), None
+    given = GraphInput(run, beside=data)
+    saved, identifier = given.run, None
     model = saved and (saved_scorer(saved) or saved_image_model(saved))
     if model and not model.latents:
         raise InputError("The run found no latent to score.")
@@ -73,9 +73,7 @@ def score(
             raise InputError("Give score the table itself, not the result of read_table.")
         notes = list(source.notes)
         if not model:
-            model = _fitted(
-                load_graph(run, encoding=table.get("encoding")), source, source.table, notes
-            )
+            model = _fitted(given.graph(table.get("encoding")), source, source.table, notes)
         env_col = None if source.env_col is None else ",".join(as_texts(source.env_col))
         found = score_table(model, source.table, env_col, source.options, identifier)
     notes += [*source.table.notes, *found.notes]

@@ -10,7 +10,7 @@ from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
-from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, opened_once, saved_run
+from dicd_cli.io.loading import GraphInput, check_spares_inputs
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
@@ -45,7 +45,7 @@ def root_cause(
         check_amount("max_shift", max_shift)
     if out is not None:
         _check_picture(out, data)
-    if not (saved := saved_run(source := opened_once(run))):
+    if not (saved := (source := GraphInput(run, beside=data)).run):
         what = quoted(run) if isinstance(run, str | Path) else f"A {type(run).__name__}"
         raise InputError(
             f"{what} is no run folder, and a graph alone does not say what is usual. Make one with"
@@ -62,7 +62,7 @@ def root_cause(
             " `dicd discover` on that table again."
         )
     new = read_like(saved, model, norms, data, env_col, table)
-    ranking, notes = rank(graph := load_graph(source), model, norms, new)
+    ranking, notes = rank(graph := source.graph(), model, norms, new)
     notes = [*new.notes, *notes]
     if not ranking:
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
@@ -92,12 +92,11 @@ def _check_picture(out: PathLike, data: TableSource) -> None:
             " goes to stdout."
         )
     check_writable(out)
-    paths = data if isinstance(data, list | tuple) else [data]
-    check_spares_inputs(out, *(each for each in paths if isinstance(each, str | Path)))
+    check_spares_inputs(out, *(data if isinstance(data, list | tuple) else [data]))
 
 
 def _draw(
-    run: GraphSource, out: PathLike, changed: Sequence[Origin], summary: Sequence[str]
+    run: GraphInput, out: PathLike, changed: Sequence[Origin], summary: Sequence[str]
 ) -> Sequence[Note]:
     from dicd_cli.plotting import make_picture
 

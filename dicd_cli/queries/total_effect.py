@@ -16,14 +16,7 @@ from dicd_cli.graph.adjustment import MOST_ORIENTATIONS, Adjustment, Changes
 from dicd_cli.graph.graph import Edge
 from dicd_cli.graph.knowledge import ARROW
 from dicd_cli.graph.transposition import Transpose
-from dicd_cli.io.loading import (
-    GraphSource,
-    load_graph,
-    opened_once,
-    saved_run,
-    stdin_first,
-    transposes_alone,
-)
+from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.inherited import opened_like
 from dicd_cli.io.tables.sources import TableSource
@@ -31,12 +24,7 @@ from dicd_cli.model import treatment
 from dicd_cli.model.studies import Design
 from dicd_cli.model.treatment import Estimate, Estimates, Findings
 from dicd_cli.notes import Note, messages, note, warning
-from dicd_cli.queries.effect_question import (
-    Question,
-    pose,
-    without_directions,
-    without_hidden_causes,
-)
+from dicd_cli.queries.effect_question import Question, read_question, source_warnings
 from dicd_cli.queries.effect_result import Alternative, Contrast, Effect, EnvironmentEffect, Status
 from dicd_cli.queries.effect_text import summarise
 from dicd_cli.wording import counted, listed, quoted, suggestion
@@ -73,17 +61,16 @@ def effect(
     check_count("seed", seed, 0)
     if table.get("group"):
         raise InputError("An effect takes its groups from the run. Leave --group out.")
-    turned, graph = transposes_alone(transpose), stdin_first(graph, data)
-    run, notes = saved_run(graph := opened_once(graph)), list(without_hidden_causes(graph))
-    if run and IMAGE_MODEL in run.files:
+    given = GraphInput(graph, beside=data)
+    if given.run and IMAGE_MODEL in given.run.files:
         raise InputError(
             "In a run with --image-shape no pixel causes another, and the graph omits most of their"
             " common causes. To see what a latent does, use `dicd plot`."
         )
-    loaded = load_graph(graph, encoding=table.get("encoding"), transpose=turned)
-    notes += [*loaded.notes, *without_directions(loaded)]
-    with opened_like(run, data, env_col, table) as source:
-        question = pose(loaded, run, source, str(cause), str(on))
+    with opened_like(given.run, data, env_col, table) as source:
+        loaded = given.graph(table.get("encoding"), transpose)
+        notes = [*source_warnings(given.path, loaded), *loaded.notes]
+        question = read_question(loaded, given.run, source, str(cause), str(on))
     levels = _levels(question.cause, reference, treated)
     if treated and reference is None and question.cause.is_worded:
         first = quoted(question.cause.levels[0])

@@ -6,7 +6,7 @@ import pytest
 from dicd_cli.errors import InputError
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.io.graphs import render_graph
-from dicd_cli.io.loading import load_graph, load_pair
+from dicd_cli.io.loading import GraphInput, load_graph, load_pair
 from dicd_cli.io.run_folder import write_run
 
 GRAPH = Graph(("a", "b", "c"), (Edge("a", "b", 0.5, 0.25),))
@@ -23,8 +23,8 @@ def test_what_is_not_a_source(tmp_path):
         load_graph(GRAPH.to_networkx())
     with pytest.raises(InputError, match="No such file"):
         load_graph(tmp_path / "absent.csv")
-    with pytest.raises(InputError, match="Only one graph"):
-        load_pair("-", "-")
+    with pytest.raises(InputError, match="Only one input"):
+        GraphInput("-", beside="-")
 
 
 @pytest.mark.parametrize("step", [1, -1])
@@ -34,4 +34,5 @@ def test_the_other_file_need_not_exist_until_stdin_ends(tmp_path, monkeypatch, s
         return render_graph(Graph(("x",), ()), "json").encode()
 
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=SimpleNamespace(read=read)))
-    assert load_pair(*("-", tmp_path / "late")[::step]) == (Graph(("x",), ()), GRAPH)[::step]
+    estimate, truth = ("-", tmp_path / "late")[::step]
+    assert load_pair(GraphInput(estimate, truth), truth) == (Graph(("x",), ()), GRAPH)[::step]

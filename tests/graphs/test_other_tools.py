@@ -231,8 +231,8 @@ def test_bootstrap_strengths_are_read_at_a_stated_cut(tmp_path, cut, expected):
     assert [edge.source + edge.target for edge in graph.edges] == expected
     assert [edge.directed for edge in graph.edges] == [pair != "bc" for pair in expected]
     assert graph.nodes == tuple("abcd") and graph.lists_all_nodes
-    (told,) = graph.notes
-    assert f"at least {0.5 if cut is None else cut}," in told.message
+    stated = "at least 0.5," if cut is None else f"{cut} left out {3 - len(expected)} of 3 edges."
+    assert stated in graph.notes[-1].message
 
 
 RELEASED = "source,target,weight,strength,direction,evidence,margin,invariance_p\n"

@@ -1,4 +1,6 @@
+import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -384,3 +386,14 @@ def test_real_trials(public_data):
     graph = all_confound(list(table.columns[1:-2]), "treat", "re78")
     found = effect(graph, table, "sample", cause="treat", on="re78", treated=True)
     assert found.poor_overlap and found.effects[0].estimate == pytest.approx(1794, abs=300)
+
+
+def test_the_graph_file_need_not_exist_until_a_piped_table_starts(tmp_path, monkeypatch, rng):
+    class Pipe(io.BytesIO):
+        def read(self, *size):
+            (tmp_path / "truth.csv").write_text("source,target\nz,x\nz,y\nx,y\n")
+            return super().read(*size)
+
+    text = confounded(rng, rows=200).to_csv(index=False)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=Pipe(text.encode())))
+    assert ask(tmp_path / "truth.csv", "-").adjusted_for == ("z",)

@@ -72,12 +72,10 @@ def format_of(path: PathLike) -> str | None:
     return format_by_ending(path, SUFFIXES)
 
 
-def parse_graph(
-    data: bytes, label: str, encoding: str | None = None, min_strength: float | None = None
-) -> Graph:
+def parse_graph(data: bytes, label: str, encoding: str | None = None, cuts: bool = True) -> Graph:
     """Read any of the formats, told apart by content. `label` is the file's name in messages.
 
-    `min_strength` is only for a table of bootstrap strengths, which is no graph without a cut.
+    A table of bootstrap strengths is no graph without a cut. Unless this `cuts`, the caller must.
     """
     if is_parquet(data):
         raise InputError(
@@ -88,4 +86,4 @@ def parse_graph(
     for start, parse in _PARSERS:
         if start.match(text):
             return parse(text, label)
-    return tabular.parse(text, label, min_strength)
+    return tabular.parse(text, label, cuts)

@@ -24,8 +24,7 @@ START = re.compile(
 _NO_MODEL = ("", "[partially directed graph]", "[undirected graph]")
 
 # The share of resamples that must have an edge, where no --min-strength is given: the majority.
-USUAL_CUT = 0.5
-CUT_CODE = "bootstrap-strengths"  # of the note that states the cut
+_USUAL_CUT = 0.5
 
 
 def parse(text: str, label: str) -> Graph:
@@ -56,13 +55,13 @@ def averaged(
     edges: Sequence[Edge],
     rows: Sequence[Mapping[str, str]],
     label: str,
-    min_strength: float | None,
+    cuts: bool,
 ) -> Graph:
     """The arrows that enough resamples have, as most of those direct them. A tie is undirected.
 
     Each pair has a row each way, and all pairs are listed, so no node is left out.
     """
-    cut = USUAL_CUT if min_strength is None else min_strength
+    cut = _USUAL_CUT * cuts
     present = (
         edge
         for edge, row in zip(edges, rows, strict=True)
@@ -70,9 +69,10 @@ def averaged(
     )
     is_whole = len(rows) == len(nodes) * (len(nodes) - 1)
     graph = assemble(nodes, present, label, lists_all_nodes=is_whole)
+    bound = f"of at least {cut:g}" if cut else "above 0"
     message = (
         f"{label} holds bootstrap strengths, as bnlearn writes them. It is read as the"
-        f" {counted(len(graph.edges), 'edge')} with a strength of at least {cut:g}, each in its"
-        " more frequent direction."
+        f" {counted(len(graph.edges), 'edge')} with a strength {bound}, each in its more"
+        " frequent direction."
     )
-    return replace(graph, notes=(note(CUT_CODE, message),))
+    return replace(graph, notes=(note("bootstrap-strengths", message),))

@@ -78,11 +78,8 @@ def render_adjacency(graph: Graph) -> str:
     return "".join(",".join(row) + "\n" for row in rows)
 
 
-def parse(text: str, label: str, min_strength: float | None = None) -> Graph:
-    """An edge list if the header names an edge's ends, other than as two nodes of a matrix.
-
-    `min_strength` is the cut for a table of bootstrap strengths.
-    """
+def parse(text: str, label: str, cuts: bool) -> Graph:
+    """An edge list if the header names an edge's ends, other than as two nodes of a matrix."""
     rows = spaced.split(text)
     is_headed = rows and _end_columns(rows[0])
     if not is_headed and (graph := spaced.bare_edges(text, rows, label)):
@@ -99,7 +96,7 @@ def parse(text: str, label: str, min_strength: float | None = None) -> Graph:
     if ends := _end_columns(table.column_names):
         corner, *names = table.column_names
         if corner.lower() in ends or set(table.column(0).to_pylist()) != set(names):
-            return _parse_edge_list(table, ends, text, label, min_strength)
+            return _parse_edge_list(table, ends, text, label, cuts)
     return adjacency.parse(table, label)
 
 
@@ -109,7 +106,7 @@ def _end_columns(names: Sequence[str]) -> tuple[str, ...] | None:
 
 
 def _parse_edge_list(
-    table: pa.Table, ends: Sequence[str], text: str, label: str, min_strength: float | None
+    table: pa.Table, ends: Sequence[str], text: str, label: str, cuts: bool
 ) -> Graph:
     header = [name.lower() for name in table.column_names]
     if repeated := [key for key in (*ends, *ATTRIBUTES) if header.count(key) > 1]:
@@ -129,7 +126,7 @@ def _parse_edge_list(
 
     nodes = tuple(dict.fromkeys(unguard_formula(row[key]) for row in rows for key in ends))
     if bnlearn.are_strengths(rows):
-        graph = bnlearn.averaged(nodes, edges, rows, label, min_strength)
+        graph = bnlearn.averaged(nodes, edges, rows, label, cuts)
     else:
         # A matrix in long form has a line for every pair, with weight 0 where there is no edge.
         present = (edge for edge in edges if edge.weight != 0)
