@@ -86,6 +86,13 @@ def select_rows(dataset: Dataset, rows: Places) -> Dataset:
     )
 
 
+# The reasons of `Dataset.left_out` for a column that does not vary.
+CONSTANT, CONSTANT_IN_SAMPLE = "constant", "constant in the sample"
+CONSTANT_WITHIN = (
+    "constant within each environment, so its effect cannot be told from the environment's"
+)
+
+
 def drop_constant(dataset: Dataset) -> Dataset:
     """Columns that vary within no environment. In a group, constants are usual and get no note."""
     columns, varies = dataset.by_column(), _varies(dataset)
@@ -95,13 +102,9 @@ def drop_constant(dataset: Dataset) -> Dataset:
     dataset = leave_out(
         dataset,
         [name for name in flat if name not in differing and name not in grouped],
-        "constant" + " in the sample" * dataset.is_sampled,
+        CONSTANT_IN_SAMPLE if dataset.is_sampled else CONSTANT,
     )
-    dataset = leave_out(
-        dataset,
-        differing,
-        "constant within each environment, so its effect cannot be told from the environment's",
-    )
+    dataset = leave_out(dataset, differing, CONSTANT_WITHIN)
     return keep_columns(dataset, varies)
 
 

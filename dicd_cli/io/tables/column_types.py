@@ -19,6 +19,7 @@ from dicd_cli.data.identifiers import says_id
 from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS, MOST_LEVELS, Stated
 from dicd_cli.data.scales import order_of_bands
 from dicd_cli.data.selection import composed, numeric_codes
+from dicd_cli.data.steps import CONSTANT
 from dicd_cli.errors import InputError
 from dicd_cli.io.tables.cells import (
     BOOLEANS,
@@ -152,7 +153,7 @@ def _type_of_text(column: Sequence[Cells], stated: Stated | None) -> tuple[Colum
         if len(set(map(composed, own))) == 2:
             return ColumnType("two words", own, _spellings(own, text)), levels
         if len(only := spelled(text).drop_null().unique()) == 1:
-            return ColumnType("one word", (only[0].as_py(),), reason="constant"), levels
+            return ColumnType("one word", (only[0].as_py(),), reason=CONSTANT), levels
     content: Content = "labels" if is_typed or len(levels) <= MOST_LABELS else "text"
     return ColumnType(content, reason=reason, is_sparse=is_sparse and not is_typed), levels
 
