@@ -13,6 +13,7 @@ from dicd_cli.data.indicators import indicators_of
 from dicd_cli.data.options import Scope
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import named_outright
+from dicd_cli.data.steps import CONSTANT, CONSTANT_IN_SAMPLE, CONSTANT_WITHIN
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike
 from dicd_cli.graph.adjustment import Orientations, find_orientations
@@ -25,15 +26,13 @@ from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import lagged_name, listed, pasteable, quoted, split_lag, suggestion
 
 # The reader's notes that bear only on the search for a graph, or that `effect` puts in its words.
-_BESIDE_THE_POINT = (
+_IGNORED_NOTES = (
     *("one-environment", "some-small-environments", "small-environments", "held-constant"),
     *("kinds", "coded-words", "recoded", "gaps", "seldom-together", "lags", "few-rows"),
     *("skew", "piled-values", "computed-column", "no-effect", "sampled"),
 )
 
 _OFTEN_SEEN = 0.7  # A variable that fewer rows have is adjusted for only if it must be.
-
-_CONSTANT = "constant"  # how the reason starts for which such a column is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,14 +204,16 @@ def _lags_by_arrow(graph: Graph) -> nx.DiGraph:
 
 
 def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> None:
-    reason = dataset.left_out.get(name, "")
-    if not is_end and (reason.startswith(_CONSTANT) or "it tells" in reason):
-        return
-    if name in dataset.constants and not is_end:  # Its earlier values are its present one.
+    """What is constant, or places the rows, is adjusted for as it is."""
+    reason, settings = dataset.left_out.get(name, ""), dataset.settings
+    keys = dataset.env_col, settings.time, settings.cluster
+    is_key = [name in named_outright(list(dataset.left_out), each or ()) for each in keys]
+    is_constant = reason in (CONSTANT, CONSTANT_IN_SAMPLE, CONSTANT_WITHIN)
+    if not is_end and (any(is_key) or is_constant or name in dataset.constants):
         return
     if name in dataset.variables:
         raise InputError(f"The effect needs {quoted(node)}. Read the table with more lags.")
-    if "environment" in reason:
+    if is_key[0] or reason == CONSTANT_WITHIN:
         remedy = " To compare across environments, add --env-col ''"
     else:
         flags = (x.flag for x in dataset.note_records if x.code == "left-out" and name in x.columns)
@@ -226,7 +227,7 @@ def _of_table(dataset: Dataset, used: set[str]) -> Iterator[Note]:
         yield note("sampled", f"The estimate uses {sample}. --sample N keeps more.")
     others = set(dataset.columns) - used
     for each in dataset.note_records:
-        if each.code not in _BESIDE_THE_POINT and not (each.columns and {*each.columns} <= others):
+        if each.code not in _IGNORED_NOTES and not (each.columns and {*each.columns} <= others):
             yield each
 
 

@@ -397,3 +397,21 @@ def test_the_graph_file_need_not_exist_until_a_piped_table_starts(tmp_path, monk
     text = confounded(rng, rows=200).to_csv(index=False)
     monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=Pipe(text.encode())))
     assert ask(tmp_path / "truth.csv", "-").adjusted_for == ("z",)
+
+
+def test_a_column_name_in_the_reason_for_leaving_one_out_decides_nothing(rng):
+    table = confounded(rng, rows=200)
+    table["it tells"] = table["environment"] = table["z"]
+    for group in ("it tells", "environment"):
+        dataset = read_table(table[["x", "y", "z", group]], group={group: ["z", group]})
+        with pytest.raises(InputError, match=rf"needs 'z', .* group '{group}'\.$"):
+            ask(SIMPLE, dataset)
+
+
+def test_a_confounder_that_tells_the_environments_is_adjusted_for_as_they_are(rng):
+    table = confounded(rng).assign(site=np.tile([0, 1], ROWS // 2))
+    table[["x", "y"]] += 3 * table[["site"]].to_numpy()
+    found = ask(all_confound(["z", "site"], "x", "y"), table, "site")
+    assert holds(found.effects[0], 1, 0.1)
+    with pytest.raises(InputError, match=r"tells the environments.*--env-col ''"):
+        ask(graph_of("site>y", "x>y"), table, "site", cause="site")
