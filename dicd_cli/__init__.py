@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from dicd_cli.queries.effect_result import Effect as Effect
     from dicd_cli.queries.new_scores import Scores as Scores
     from dicd_cli.queries.new_scores import score as score
-    from dicd_cli.queries.origins import root_cause as root_cause
-    from dicd_cli.queries.origins_result import RootCause as RootCause
+    from dicd_cli.queries.root_cause import RootCause as RootCause
+    from dicd_cli.queries.root_cause import root_cause as root_cause
     from dicd_cli.queries.total_effect import effect as effect
     from dicd_cli.simulation.sampling import Simulation as Simulation
     from dicd_cli.simulation.sampling import simulate as simulate
@@ -53,8 +53,7 @@ _NAMES = {
     "plotting": ["plot"],
     "queries.effect_result": ["Effect"],
     "queries.new_scores": ["Scores", "score"],
-    "queries.origins": ["root_cause"],
-    "queries.origins_result": ["RootCause"],
+    "queries.root_cause": ["RootCause", "root_cause"],
     "queries.total_effect": ["effect"],
     "simulation.sampling": ["Simulation", "simulate"],
 }

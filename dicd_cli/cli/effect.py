@@ -57,7 +57,7 @@ def command(
     """Estimate the total effect of one variable on another, adjusting for what the graph says."""
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs.json import dump_versioned
-        from dicd_cli.queries.effect_text import render
+        from dicd_cli.queries.effect_result import render
 
         out = destination(out)
         kind = format or format_by_suffix(terminal, "--out", out, REPORT_SUFFIXES, "table")

@@ -44,7 +44,7 @@ def command(
     """Rank the variables of a new table by how much their own mechanisms have changed."""
     with open_terminal(quiet, debug) as terminal:
         from dicd_cli.io.graphs.json import dump_versioned
-        from dicd_cli.queries.origins import render
+        from dicd_cli.queries.root_cause import render
 
         found = dicd_cli.root_cause(run, data, env_col, max_shift=max_shift, out=out, **table)
         terminal.remark(found.notes, found.warnings)

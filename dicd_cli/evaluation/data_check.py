@@ -1,6 +1,5 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -37,7 +36,7 @@ from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
 from dicd_cli.graph.transposition import Transpose
-from dicd_cli.io.graphs.json import FORMAT_VERSION
+from dicd_cli.io.graphs.json import Document
 from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
 from dicd_cli.io.tables.reader import as_dataset, opened
@@ -108,7 +107,7 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class DataEvaluation:
+class DataEvaluation(Document):
     """`held_out_r2` is the mean over the columns that have predictors, each taken as 0 or more.
 
     A result that this graph or table does not have is None, and `unavailable` gives the reason by
@@ -129,10 +128,6 @@ class DataEvaluation:
     confounders: tuple[str, ...] = ()  # the run's hidden common causes
     measurement: dict[str, Any] | None = None  # of a graph with latents, as in a run's report
     loadings: tuple[Loading, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `dicd evaluate --data FILE --format json` prints."""
-        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
 
 
 def evaluate_on_data(

@@ -5,9 +5,8 @@ adjustment identification distance (AID) depend on what a graph implies, and not
 them.
 """
 
-import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import gadjid
@@ -26,7 +25,7 @@ from dicd_cli.graph.graph import (
 from dicd_cli.graph.lags import folded, variables_of
 from dicd_cli.graph.transposition import Transpose, reversal_warnings
 from dicd_cli.io.graphs.fields import BIDIRECTED, DIRECTED, UNDIRECTED, mark_of
-from dicd_cli.io.graphs.json import FORMAT_VERSION
+from dicd_cli.io.graphs.json import Document
 from dicd_cli.io.loading import GraphInput, GraphSource, load_pair
 from dicd_cli.notes import messages
 from dicd_cli.wording import listed
@@ -77,7 +76,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Evaluation(Scores):
+class Evaluation(Scores, Document):
     """A missing, extra, reversed or undirected edge costs 1 in `shd`; only right ones are hits.
 
     A distance that these graphs do not have is None, and `unavailable` gives the reason by its
@@ -115,10 +114,7 @@ class Evaluation(Scores):
     marks: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `dicd evaluate --format json` prints."""
-        own = {key: x for key, x in asdict(self).items() if x or key not in _OPTIONAL}
-        # Through JSON, tuples become lists.
-        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(own))}
+        return {key: x for key, x in super().to_dict().items() if x or key not in _OPTIONAL}
 
 
 def evaluate(

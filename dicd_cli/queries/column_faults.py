@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Literal
 
 import numpy as np
 from scipy.special import ndtr, rel_entr
@@ -10,7 +11,9 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.model.drift import Change
 from dicd_cli.model.norms import Norms
 from dicd_cli.queries.new_table import NewTable
-from dicd_cli.queries.origins_result import Kind
+
+# Of a change. `ranking.py` measures the first three.
+Kind = Literal["level", "spread", "slope", "gaps", "new-level", "stuck", "absent"]
 
 # A column with no value is absent if its usual gaps give that less often. One empty cell never is.
 _ABSENT_BY_CHANCE = 1e-6
@@ -29,7 +32,7 @@ class ColumnFaults:
     def shares(self, columns: Sequence[str]) -> dict[Kind, Change]:
         """Of the rows with a gap, and with a new level. A group's are those of its worst column."""
         column = max(columns, key=lambda name: self._gaps(name).sum())
-        usual, rows = self._usual_gaps(column), self._norms.rates[column].rows
+        usual, rows = self.usual_gaps(column), self._norms.rates[column].rows
         found: dict[Kind, Change] = {
             "gaps": _rise(self._gaps(column), self._rows, usual, rows[self._table.known])
         }
@@ -39,18 +42,18 @@ class ColumnFaults:
             found["new-level"] = own._replace(size=np.maximum(own.size, _LEAST_SIZE) * (counts > 0))
         return found
 
-    def absence(self, columns: Sequence[str]) -> Floats:
+    def chance_absent(self, columns: Sequence[str]) -> Floats:
         """The chance of it where a column has no value though it usually does, and elsewhere 1."""
         found = np.ones(len(self._rows))
         for name in columns:
-            usual = self._usual_gaps(name)
+            usual = self.usual_gaps(name)
             chance = np.maximum(usual, 1 / self._norms.rates[name].rows[-1]) ** self._rows
             chance *= (usual == 1) | (name not in self._table.absent)
             is_absent = (self._gaps(name) == self._rows) & (chance < _ABSENT_BY_CHANCE)
             found = np.where(is_absent, np.minimum(found, chance), found)
         return found
 
-    def stillness(self, columns: Sequence[str]) -> Floats:
+    def chance_stuck(self, columns: Sequence[str]) -> Floats:
         """The chance of it where every column keeps one value, and elsewhere 1."""
         table, found = self._table, np.zeros(len(self._rows))
         starts = (self._rows.cumsum() - self._rows).astype(np.intp)
@@ -73,7 +76,7 @@ class ColumnFaults:
         is_gap, new = np.isnan(self._table.columns[column]), self._table.new_levels.get(column)
         return self._counts(is_gap & ~new[0] if new else is_gap)
 
-    def _usual_gaps(self, column: str) -> Floats:
+    def usual_gaps(self, column: str) -> Floats:
         """Their share. An environment that the run did not have may have as many as any."""
         rates = self._norms.rates[column]
         shares = rates.gaps / np.maximum(rates.rows, 1)

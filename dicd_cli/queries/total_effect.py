@@ -25,8 +25,14 @@ from dicd_cli.model.studies import Design
 from dicd_cli.model.treatment import Estimate, Estimates, Findings
 from dicd_cli.notes import Note, messages, note, warning
 from dicd_cli.queries.effect_question import Question, read_question, source_warnings
-from dicd_cli.queries.effect_result import Alternative, Contrast, Effect, EnvironmentEffect, Status
-from dicd_cli.queries.effect_text import summarise
+from dicd_cli.queries.effect_result import (
+    Alternative,
+    Contrast,
+    Effect,
+    EnvironmentEffect,
+    Status,
+    summarise,
+)
 from dicd_cli.wording import counted, listed, quoted, suggestion
 
 # So many adjustment sets are estimated in full, or the second number in a table of more rows.

@@ -385,3 +385,14 @@ def test_a_real_process(public_data):
         found = root_cause(run, folder / f"fault_{fault}.parquet")
         assert expected in [each.variable for each in found.ranking[:2]]
         assert healthy < found.size / 2
+
+
+def test_a_site_that_never_measured_a_column_gets_no_warning_of_it():
+    def two_sites(seed):
+        table = chain(seed=seed).assign(site=np.tile(["x", "y"], 500))
+        return table.assign(d=table["d"].where(table.index % 4 == 0))
+
+    run, new = discover(two_sites(0), "site", tiers=ORDER), two_sites(1)
+    assert root_cause(run, new).warnings == ()
+    lone = new[:2].assign(d=np.nan)
+    assert "for want of values: 'd'" in root_cause(run, lone).warnings[0]

@@ -13,6 +13,15 @@ from dicd_cli.io.graphs.fields import DIRECTED, UNDIRECTED, numbered_names, pars
 FORMAT_VERSION = 1
 
 
+class Document:
+    """For the dataclass that a command returns."""
+
+    def to_dict(self: Any) -> dict[str, Any]:
+        """What the command prints with `--format json`."""
+        # Through JSON, tuples become lists.
+        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
+
+
 def render(graph: Graph, report: Mapping[str, object]) -> str:
     """Only a bidirected edge has the key `bidirected`, and only one with circles has `mark`."""
     edges = [asdict(edge) for edge in graph.edges]

@@ -1,6 +1,7 @@
 """`root_cause`: where a change between a run's table and a new one started."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -10,19 +11,40 @@ from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
+from dicd_cli.io.graphs.json import Document
 from dicd_cli.io.loading import GraphInput, check_spares_inputs
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
 from dicd_cli.queries.new_table import read_like
-from dicd_cli.queries.origins_ranking import rank
-from dicd_cli.queries.origins_result import NOTABLE_SIZE, Origin, RootCause
+from dicd_cli.queries.ranking import Origin, rank
 from dicd_cli.wording import aligned, counted, listed, printable, quoted
 
 if TYPE_CHECKING:
     from dicd_cli.discovery import Discovery
 
 _MOST_LINES = 10
+
+# A change of this size is told of and marked. Healthy stretches of a process may differ by less.
+NOTABLE_SIZE = 0.5
+
+
+@dataclass(frozen=True)
+class RootCause(Document):
+    """`ranking` has every variable in every environment, the likeliest origin first.
+
+    `size` is the largest of theirs, and `passed` whether that is within `max_shift`, if one was
+    given. The notes and warnings include those of the table.
+    """
+
+    summary: tuple[str, ...]
+    size: float
+    passed: bool | None
+    ranking: tuple[Origin, ...]
+    rows: int
+    environments: tuple[str, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 def root_cause(

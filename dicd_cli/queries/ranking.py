@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,13 @@ from dicd_cli.model.norms import Norms
 from dicd_cli.model.reversals import reversible_edges, sparsest
 from dicd_cli.model.scoring import Scorer
 from dicd_cli.notes import Note, warning
-from dicd_cli.queries.column_faults import ColumnFaults
+from dicd_cli.queries.column_faults import ColumnFaults, Kind
 from dicd_cli.queries.new_table import NewTable
-from dicd_cli.queries.origins_result import LARGEST_SIZE, Kind, Origin
 from dicd_cli.wording import listed
+
+# The size of a column that is absent or stuck. Its divergence is infinite, and JSON has no word
+# for that. No size is larger.
+LARGEST_SIZE = 1000.0
 
 _FALSE_ALARMS = 0.05  # the chance that a table like the run's has any size above 0
 _TESTS_PER_NODE = 3  # level, slope and spread
@@ -30,6 +33,26 @@ _TIGHT = 0.995
 _NEARLY_NONE = 0.01  # of the usual noise
 
 _FAULTS = {"absent": "has no values", "stuck": "has one value throughout"}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How much a variable's own mechanism has changed in one environment of the new table.
+
+    `size` is the shift of level, in deviations of its noise, that would be as easy to see, less
+    what chance could give. `kind` is its largest part, and `p` tests for any change. `detail` says
+    it in words. `together_with` are the variables that it copies or nearly determines, or that do
+    so to it.
+    """
+
+    variable: str
+    environment: str
+    kind: Kind
+    size: float
+    p: float
+    rows: int
+    detail: str
+    together_with: tuple[str, ...] = ()
 
 
 class _Entry(NamedTuple):
@@ -101,11 +124,16 @@ class _Changes:
             if fault := next((x for x in faults if faults[x][place] < 1), None):
                 kind, size, p, detail = fault, LARGEST_SIZE, faults[fault][place], _FAULTS[fault]
             elif not (count or size):
-                self._unjudged.append(name)
+                self._unjudged += [name] * self._had_values(name, place)
                 continue
             size, p = min(size, LARGEST_SIZE), float(np.clip(p, LEAST_P, 1))
             origin = Origin(name, environment, kind, round(size, 4), p, count, detail)
             yield _Entry((size, bool(fault), totals[place], -p), origin)
+
+    def _had_values(self, name: str, place: int) -> bool:
+        """Whether the run did in this environment. If not, their lack is no news."""
+        columns = self._variables[name].columns if name in self._variables else ()
+        return any(self._faults.usual_gaps(column)[place] < 1 for column in columns)
 
     def _drift(self, name: str) -> Drift | None:
         """None if the run had too few rows of it."""
@@ -128,12 +156,12 @@ class _Changes:
         """Each is 1 where it is not found."""
         if not (variable := self._variables.get(name)):
             return {}
-        still = self._faults.stillness(variable.columns)
-        is_stuck = still < self._level
+        stuck = self._faults.chance_stuck(variable.columns)
+        is_stuck = stuck < self._level
         if found and variable.is_discrete:  # Parents that moved far may rightly hold it still.
             is_stuck &= found.level.p < self._level
-        absent = self._faults.absence(variable.columns)
-        return {"absent": absent, "stuck": np.where(is_stuck, still, 1)}
+        absent = self._faults.chance_absent(variable.columns)
+        return {"absent": absent, "stuck": np.where(is_stuck, stuck, 1)}
 
     def _detail(self, name: str, kind: Kind, amount: float) -> str:
         variable = self._variables.get(name)
@@ -166,7 +194,7 @@ class _Changes:
                 " inherited."
             )
             yield warning("causes-lacking", message, self._partial)
-        if names := [x for x in dict.fromkeys(self._unjudged) if x in self._variables]:
+        if names := list(dict.fromkeys(self._unjudged)):
             where = " in some environments" * (self._count > 1)
             yield warning(
                 "not-judged", f"Not judged{where}, for want of values: {listed(names)}.", names
