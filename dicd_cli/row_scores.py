@@ -55,12 +55,15 @@ def score_table(
     reader = ResponseReader.of(table, _variables(model), env_col, options, identifier)
     parts, far, borrowed = [], Counter[str](), Counter[str]()
     notes: list[Note] = []
-    for batch in (_rescaled(model, each) for each in reader):
-        parts.append(_scored(model, batch))
+    for batch in reader:
         if isinstance(model, Scorer):
-            _count_doubts(model, batch, far, borrowed)
-        elif model and len(parts) == 1:
+            known_as, places = match_environments(batch.environments, model.environments)
+            _rescale(model, batch, known_as)
+            readings = model.readings_of(batch.cells, places[batch.environment_of_row])
+            _count_doubts(model, readings, far, borrowed)
+        elif model and not parts:
             notes += _other_scale(model, batch.cells)
+        parts.append(_scored(model, batch))
     if not parts:
         raise InputError(f"There are no rows in {table.label}.")
     labels, scores = _joined(parts, reader.rows, reader.identifier)
@@ -82,24 +85,22 @@ def _variables(model: ScoringModel | None) -> Sequence[Variable]:
     return model.variables if model else ()
 
 
-def _known_as(model: Scorer, batch: Responses) -> list[str]:
-    """A lone environment is the only norm there is, whatever the new ones are called."""
-    fitted = model.environments
-    return [fitted[0] if len(fitted) == 1 else name or "" for name in batch.environments]
+def match_environments(
+    names: Sequence[str | None], fitted: Sequence[str]
+) -> tuple[list[str], Places]:
+    """For each environment of a new table, its name in a run and its place there, or -1.
 
-
-def _places(model: Scorer, batch: Responses) -> Places:
-    """Of each row's environment among the model's, or -1."""
-    places = {name: place for place, name in enumerate(model.environments)}
-    known = np.array([places.get(name, -1) for name in _known_as(model, batch)])
-    return np.asarray(known[batch.environment_of_row])
+    A lone environment is the only norm there is, whatever the new ones are called.
+    """
+    known_as = [fitted[0] if len(fitted) == 1 else name or "" for name in names]
+    places = {name: place for place, name in enumerate(fitted)}
+    return known_as, np.array([places.get(name, -1) for name in known_as])
 
 
 def _count_doubts(
-    model: Scorer, batch: Responses, far: Counter[str], borrowed: Counter[str]
+    model: Scorer, readings: Floats, far: Counter[str], borrowed: Counter[str]
 ) -> None:
     """By item, the values that are far out. By latent, the scored rows that lack all its items."""
-    readings = model.readings_of(batch.cells, _places(model, batch))
     names, is_seen = [each.name for each in model.variables], ~np.isnan(readings)
     is_far = (np.abs(readings) > _FAR) & [not each.levels for each in model.variables]
     far.update(dict(zip(names, is_far.sum(axis=0).tolist(), strict=True)))
@@ -141,13 +142,10 @@ def _other_scale(model: ImageModel, cells: Floats) -> Iterator[Note]:
     yield warning("other-scale", f"These pixels {fault}. Scores need the run's scale.")
 
 
-def _rescaled(model: ScoringModel | None, batch: Responses) -> Responses:
-    if isinstance(model, Scorer):
-        columns = dict(zip((each.name for each in model.variables), batch.cells.T, strict=True))
-        for each in model.rescalings:
-            cells = columns[each.column]
-            cells[:] = each(cells, batch.environment_of_row, _known_as(model, batch))
-    return batch
+def _rescale(model: Scorer, batch: Responses, known_as: Sequence[str]) -> None:
+    columns = dict(zip((each.name for each in model.variables), batch.cells.T, strict=True))
+    for each in model.rescalings:
+        columns[each.column][:] = each(columns[each.column], batch.environment_of_row, known_as)
 
 
 def _scored(model: ScoringModel | None, batch: Responses) -> pd.DataFrame:
@@ -155,7 +153,8 @@ def _scored(model: ScoringModel | None, batch: Responses) -> pd.DataFrame:
     import pandas as pd
 
     if isinstance(model, Scorer):
-        scores = model.scores(batch.cells, _places(model, batch))
+        places = match_environments(batch.environments, model.environments)[1]
+        scores = model.scores(batch.cells, places[batch.environment_of_row])
     else:
         scores = model.scores(batch.cells) if model else batch.cells
     part = pd.DataFrame(scores, batch.places, list(model.latents if model else ()))

@@ -1,7 +1,7 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack, get_args
@@ -13,7 +13,6 @@ from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.baselines import adjust
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import (
-    COPIES,
     FEWEST_ROWS,
     TEXT_OPTIONS,
     EnvCol,
@@ -39,7 +38,8 @@ from dicd_cli.graph.transposition import Transpose
 from dicd_cli.io.graphs.json import Document
 from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
-from dicd_cli.io.tables.reader import as_dataset, opened
+from dicd_cli.io.tables.inherited import opened_like
+from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
@@ -62,6 +62,9 @@ from dicd_cli.wording import counted, pasteable
 
 # The chance that a right graph fails any one family of tests.
 _LEVEL = 0.01
+
+# Only the run's time and cluster are taken. A warning names whichever of its flags are lacking.
+_NOT_INHERITED = {"env_col", *asdict(TableSettings())} - {"time", "cluster"}
 
 
 @dataclass(frozen=True)
@@ -151,8 +154,10 @@ def evaluate_on_data(
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
     given = GraphInput(graph, beside=data)
-    with opened(data, table) as source:
-        run, graph = given.run, given.graph(table.get("encoding"), transpose, min_strength)
+    run = given.run
+    with opened_like(run, data, env_col, table, but=_NOT_INHERITED) as inherited:
+        source, env_col, table, told = inherited
+        graph = given.graph(table.get("encoding"), transpose, min_strength)
         if run and IMAGE_MODEL in run.files:
             raise InputError(
                 "The graph of a run with --image-shape only summarises its decoder, so a table"
@@ -165,8 +170,8 @@ def evaluate_on_data(
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = measured_nodes(graph) if graph.lists_all_nodes else None
         lags = max((edge.lag or 0 for edge in graph.edges), default=0)
-        if not isinstance(source, Dataset):
-            table = _with_dependence(table, source.header, run, lags)
+        if lags and not isinstance(source, Dataset) and table.get("lags") in (None, "auto"):
+            table["lags"] = lags
         recorded = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
     dataset = adjust(recorded).dataset
     graph, unchecked = among_contrasts(graph, recorded, dataset)
@@ -211,6 +216,7 @@ def evaluate_on_data(
         unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
     notes = [
+        *(each for each in told if not each.is_warning),
         *reader.interpret(dataset.note_records),
         *graph.notes,
         *renaming,
@@ -261,20 +267,6 @@ def _loadings(found: Measurement) -> Iterator[Loading]:
             if not math.isnan(y)
         }
         yield Loading(edge.source, edge.target, round(value, 6), known(error), by_environment)
-
-
-def _with_dependence(
-    table: TableOptions, header: Sequence[str], run: SavedRun | None, lags: int
-) -> TableOptions:
-    """With the graph's lags, and the run's time and cluster if the table has their columns."""
-    fitted, table = run.section("settings") if run else {}, table.copy()
-    for key in ("time", "cluster"):
-        names = str(fitted.get(key) or "")
-        if not table.get(key) and names and {*names.split(",")} <= {*header, COPIES}:
-            table[key] = names
-    if lags and table.get("lags") in (None, "auto"):
-        table["lags"] = lags
-    return table
 
 
 class _ColumnFit(NamedTuple):

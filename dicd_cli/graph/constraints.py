@@ -132,13 +132,17 @@ class _Block(NamedTuple):
     statement: str
 
 
+_Order = Mapping[Tier, list[int]]  # each tier's variables, the earliest tier first
+
+
 def resolve(
     knowledge: Knowledge, variables: Sequence[str], environments: Sequence[str]
 ) -> Constraints:
+    orders = [_members(tiers, variables) for tiers in knowledge.orders]
     bans = [
         *(_block(rule, variables) for rule in knowledge.forbidden),
-        *_against_orders(knowledge.orders, variables),
-        *(x for tiers in knowledge.orders for x in _against_settings(tiers, variables)),
+        *_against_orders(orders, variables),
+        *itertools.chain(*map(_against_settings, orders)),
     ]
     demands = [_block(rule, variables) for rule in knowledge.required]
     for causes, effects, statement in demands:
@@ -205,7 +209,8 @@ def paths_against_tiers(
     if not any(knowledge.orders):
         return
     graph = Graph(tuple(variables), tuple(edge for edge in graph.edges if not edge.lag))
-    follows = _mask(_against_orders(knowledge.orders, graph.nodes), len(graph.nodes))
+    orders = [_members(tiers, variables) for tiers in knowledge.orders]
+    follows = _mask(_against_orders(orders, variables), len(variables))
     leads_to = descendants(graph.weights() != 0)
     if (backward := leads_to & follows).any():
         late, early = np.argwhere(backward)[0]
@@ -238,7 +243,7 @@ def _block(rule: Rule, variables: Sequence[str]) -> _Block:
     return _Block(causes, effects, str(rule))
 
 
-def _against_orders(orders: Sequence[Sequence[Tier]], variables: Sequence[str]) -> list[_Block]:
+def _against_orders(orders: Sequence[_Order], variables: Sequence[str]) -> list[_Block]:
     """Orders join up: with a before b in one and b before c in another, a is before c."""
     blocks = [block for tiers in orders for block in _against_tiers(tiers, variables)]
     if sum(map(bool, orders)) < 2:
@@ -250,38 +255,31 @@ def _against_orders(orders: Sequence[Sequence[Tier]], variables: Sequence[str]) 
     return blocks + [_Block([late], own, "the tiers together") for late, own in enumerate(earlier)]
 
 
-def _members(tiers: Sequence[Tier], variables: Sequence[str]) -> list[list[int]]:
+def _members(tiers: Sequence[Tier], variables: Sequence[str]) -> _Order:
     """A tier that is just * holds all that the others do not."""
-    members = [_places(tier.patterns, variables, f"{tier.place}:") for tier in tiers]
-    named = {
-        p for tier, own in zip(tiers, members, strict=True) if tier.patterns != _REST for p in own
-    }
-    for tier, own in zip(tiers, members, strict=True):
-        if tier.patterns == _REST:
-            own[:] = sorted(set(own) - named)
-    return members
+    members = {tier: _places(tier.patterns, variables, f"{tier.place}:") for tier in tiers}
+    named = {place for tier in tiers if tier.patterns != _REST for place in members[tier]}
+    rest = sorted(set(range(len(variables))) - named)
+    return {tier: rest if tier.patterns == _REST else own for tier, own in members.items()}
 
 
-def _against_settings(tiers: Sequence[Tier], variables: Sequence[str]) -> Iterator[_Block]:
-    members = _members(tiers, variables)
-    for place, (tier, own) in enumerate(zip(tiers, members, strict=True)):
+def _against_settings(order: _Order) -> Iterator[_Block]:
+    for number, (tier, own) in enumerate(order.items()):
         if tier.forbids_within:
             yield _Block(own, own, f"{tier.place} has no edges within it")
         if tier.causes_only_next:
-            beyond = list(itertools.chain(*members[place + 2 :]))
+            beyond = list(itertools.chain(*list(order.values())[number + 2 :]))
             yield _Block(own, beyond, f"{tier.place} causes only the next")
 
 
-def _against_tiers(tiers: Sequence[Tier], variables: Sequence[str]) -> Iterator[_Block]:
-    members = _members(tiers, variables)
-    for early, late in itertools.combinations(range(len(tiers)), 2):
-        if both := sorted(set(members[early]) & set(members[late])):
+def _against_tiers(order: _Order, variables: Sequence[str]) -> Iterator[_Block]:
+    for (first, early), (second, late) in itertools.combinations(enumerate(order, 1), 2):
+        if both := sorted({*order[early]} & {*order[late]}):
             raise InputError(
-                f"{tiers[early].place} and tier {late + 1} both hold"
+                f"{early.place} and tier {second} both hold"
                 f" {listed(variables[place] for place in both)}. Keep a variable in one tier."
             )
-        statement = f"{tiers[late].place} comes after tier {early + 1}"
-        yield _Block(members[late], members[early], statement)
+        yield _Block(order[late], order[early], f"{late.place} comes after tier {first}")
 
 
 def _mask(blocks: Sequence[_Block], size: int) -> Mask:
@@ -305,10 +303,13 @@ def _targeted(knowledge: Knowledge, variables: Sequence[str], environments: Sequ
             remedy = suggestion(pattern, environments) if len(chosen) > 1 else "Give --env-col."
             raise InputError(f"{names.place}s name no environment by {quoted(pattern)}. {remedy}")
         targeted[_places(names.patterns, variables, names.place)] |= chosen
-    if always := [name for name, row in zip(variables, targeted, strict=True) if row.all()]:
-        raise InputError(
-            f"The targets of --knowledge have {listed(always)} in every environment, so no row"
-            " shows the usual mechanism. For a variable that is always set from outside, use"
-            " --root."
-        )
+    check_targets(targeted, variables, "The targets of --knowledge have")
     return targeted
+
+
+def check_targets(targeted: Mask, variables: Sequence[str], subject: str) -> None:
+    if always := list(itertools.compress(variables, targeted.all(axis=1).ravel())):
+        raise InputError(
+            f"{subject} {listed(always)} in every environment, so no row shows the usual mechanism."
+            " For a variable that is always set from outside, use --root."
+        )

@@ -1,6 +1,6 @@
 """The variables that each environment intervenes on, by its name or by the user's list.
 
-A name is only a hint, since a site may share a word with a column. So the variable must also move
+A name is weak evidence, since a site may share a word with a column. So the variable must also move
 there, in its mean or its spread.
 """
 
@@ -17,7 +17,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.mentions import mentions, names_control, unambiguous
 from dicd_cli.data.moments import Moments
 from dicd_cli.errors import InputError
-from dicd_cli.graph.constraints import Constraints
+from dicd_cli.graph.constraints import Constraints, check_targets
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, counted, listed, quoted, suggestion
 
@@ -106,11 +106,7 @@ def _with_listed(
             elif not names_control(target):
                 unmeasured.append(target)
     targeted = constraints.targeted | found
-    if always := list(compress(dataset.variables, targeted.all(axis=1).ravel())):
-        raise InputError(
-            f"--targets has {listed(always)} in every environment, so no row shows the usual"
-            " mechanism. For a variable that is always set from outside, use --root."
-        )
+    check_targets(targeted, dataset.variables, "--targets has")
 
     message = f"By {given.label}, {_summary(found, dataset)}."
     if unmeasured:

@@ -24,6 +24,7 @@ from dicd_cli.io.tables.sources import OpenTable, TableSource
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.norms import Norms
 from dicd_cli.notes import Note, note, warning
+from dicd_cli.row_scores import match_environments
 from dicd_cli.wording import counted, listed, quoted, split_lag
 
 # The model was fitted with these, so the saved ones hold.
@@ -76,14 +77,11 @@ def read_like(
         dataset = as_recorded(table, source.env_col, options, worded)
     dataset = _in_order(dataset, norms)
     sites = [each.name for each in dataset.environments]
-    known, fitted = model.places_of(dataset), model.environments
-    if len(fitted) == 1:  # It is the only norm there is, whatever the new ones are called.
-        known[:] = 0
+    known_as, known = match_environments(sites, fitted := model.environments)
 
     columns, new_levels = _recoded(dataset, variables, spelling)
     for each in norms.rescalings:
-        own = sites if len(fitted) > 1 else [*fitted] * len(sites)
-        columns[each.column] = each(columns[each.column], dataset.environment_of_row, own)
+        columns[each.column] = each(columns[each.column], dataset.environment_of_row, known_as)
     columns |= _earlier_values(dataset, model, columns)
     columns |= {name: np.full(len(dataset.cells), x) for name, x in norms.baselines.items()}
     times = dataset.times if _has_times(dataset, norms) else None

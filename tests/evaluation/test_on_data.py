@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from dicd_cli import Edge, Graph, InputError, discover, evaluate_on_data, simulate
+from dicd_cli.io.run_folder import write_run
 
 
 def graph(*arrows, nodes="abcd"):
@@ -150,3 +151,15 @@ def test_the_command_puts_the_summary_first(dicd, tmp_path, format):
 def test_a_flag_of_the_other_mode_is_refused(dicd, flags, message):
     run = dicd("evaluate", "graph.csv", *flags)
     assert run.exit_code == 2 and message in run.stderr
+
+
+def test_only_the_time_and_the_cluster_of_a_run_are_taken_and_can_be_cleared(tmp_path):
+    table = chain()
+    table["subject"] = table.index // 4
+    settings = {"env_col": "site", "cluster": "subject"}
+    write_run(tmp_path, Graph(("a", "b"), (Edge("a", "b"),)), {"settings": settings})
+    found = evaluate_on_data(tmp_path, table)
+    assert found.notes[0] == "Took from the run: --cluster subject"
+    assert found.warnings[-1].endswith("add --env-col site")
+    cleared = evaluate_on_data(tmp_path, table, "site", cluster="")
+    assert "Took from" not in " ".join(cleared.notes)
