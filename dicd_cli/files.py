@@ -127,7 +127,7 @@ def reading(label: str, encoding: str | None = None) -> Iterator[None]:
 
 def choose_format(format: Format | None, out: PathLike, suffixes: Mapping[str, Format]) -> Format:
     """The format of a file to write: the one given, or else the one that its suffix stands for."""
-    by_suffix = suffixes.get(Path(out).suffix.lower())
+    by_suffix = format_by_ending(out, suffixes)
     if format and by_suffix and format != by_suffix:
         raise InputError(
             f"--format {format} disagrees with the suffix of {quoted(out)}. Change one of them."

@@ -53,7 +53,8 @@ def score_table(
 ) -> Scored:
     """In one pass, which keeps only the scores. With no model there are no latents."""
     reader = ResponseReader.of(table, _variables(model), env_col, options, identifier)
-    parts, far, borrowed = [], Counter[str](), Counter[str]()
+    parts: list[pd.DataFrame] = []
+    far, borrowed = Counter[str](), Counter[str]()
     notes: list[Note] = []
     for batch in reader:
         if isinstance(model, Scorer):

@@ -8,7 +8,8 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
+from typing import TypeVar
 
 import networkx as nx
 import numpy as np
@@ -66,6 +67,7 @@ ABSENT = _Look(to_rgb("#b4b8be"), "x")
 # Each sign's size, as a share of its cell's side, and its colour.
 SIGNS = {"_": (0.42, page.INK), ".": (0.2, page.MUTED_INK), "x": (0.42, page.MUTED_INK)}
 
+_Item = TypeVar("_Item")
 _Looks = dict[Cell, _Look]
 # The path strength from each latent to each pixel below it.
 _Governed = Mapping[str, Mapping[Cell, float]]
@@ -89,41 +91,51 @@ def draw_image_panels(scene: Scene, layers: Layers, grid: PixelGrid) -> Drawing:
     placed = {cell for cells in governed.values() for cell in cells}
     ground = dict.fromkeys(np.ndindex(grid.shape), ABSENT)
     ground |= {cell: BLANK if cell in placed else UNPLACED for cell in grid.cells.values()}
-    by_height = {
-        height: [
+    by_heading = {
+        f"Layer {height}: {counted(len(latents), 'latent')}": [
             *([_overview(latents, governed)] if len(latents) > 1 else []),
             *(_latent_panel(latent, governed[latent], layers) for latent in latents),
         ]
         for height, latents in layers.by_height.items()
     }
 
-    count = sum(map(len, by_height.values()))
-    across = min(max(USUAL_ROW, math.ceil(math.sqrt(count))), max(map(len, by_height.values())))
-    cell = PANEL_SIDE / max(grid.shape)
-    pitch = (PANEL_SIDE + PANEL_GAP, cell * grid.shape[0] + PANEL_HEADING + PANEL_GAP)
-    rows = {height: math.ceil(len(panels) / across) for height, panels in by_height.items()}
-    width = across * pitch[0] - PANEL_GAP
-    depth = sum(rows.values()) * pitch[1] + len(rows) * LAYER_HEADING - PANEL_GAP / 2
-    axes = page.new_axes(width, depth)
-    axes.set(xlim=(0, width), ylim=(depth, 0))
-    axes.set_axis_off()
-
+    count = sum(map(len, by_heading.values()))
+    across = max(USUAL_ROW, math.ceil(math.sqrt(count)))
+    side = PANEL_SIDE / max(grid.shape)
+    pitch = (PANEL_SIDE + PANEL_GAP, side * grid.shape[0] + PANEL_HEADING + PANEL_GAP)
+    axes, corners = in_layers(by_heading, across, pitch, PANEL_HEADING, trim=PANEL_GAP / 2)
     raster = count * math.prod(grid.shape) > page.MOST_VECTOR_SHAPES
-    top = 0.0
-    for height, panels in by_height.items():
-        heading = f"Layer {height}: {counted(len(layers.by_height[height]), 'latent')}"
-        draw_layer_heading(axes, heading, top, width)
-        for place, panel in enumerate(panels):
-            row, column = divmod(place, across)
-            corner = (column * pitch[0], top + LAYER_HEADING + PANEL_HEADING + row * pitch[1])
-            _draw_panel(axes, panel, ground, corner, raster)
-        top += LAYER_HEADING + rows[height] * pitch[1]
+    for panel, corner in corners:
+        _draw_panel(axes, panel, ground, corner, raster)
     return Drawing(axes, _keys(scene, governed, ground), scrolls=True)
 
 
-def draw_layer_heading(axes: Axes, heading: str, top: float, width: float) -> None:
-    axes.text(0, top + NAME_TEXT, heading, size=NAME_TEXT, weight="bold")
-    axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=page.RULE, linewidth=0.6)
+def in_layers(
+    layers: Mapping[str, Sequence[_Item]],
+    across: int,
+    pitch: Point,
+    heading: float,
+    trim: float = 0,
+) -> tuple[Axes, list[tuple[_Item, Point]]]:
+    """A page with each layer's heading, and each panel's top left corner below its own `heading`.
+
+    A row has at most `across` panels, and `pitch` is the step from one to the next.
+    """
+    across = min(across, max(map(len, layers.values())))
+    depths = [LAYER_HEADING + math.ceil(len(x) / across) * pitch[1] for x in layers.values()]
+    width, depth = across * pitch[0] - PANEL_GAP, sum(depths) - trim
+    axes, corners = page.new_axes(width, depth), []
+    axes.set(xlim=(0, width), ylim=(depth, 0))
+    axes.set_axis_off()
+    for (title, panels), top in zip(layers.items(), accumulate(depths, initial=0), strict=False):
+        axes.text(0, top + NAME_TEXT, title, size=NAME_TEXT, weight="bold")
+        axes.plot([0, width], [top + 1.6 * NAME_TEXT] * 2, color=page.RULE, linewidth=0.6)
+        for place, panel in enumerate(panels):
+            row, column = divmod(place, across)
+            corners.append(
+                (panel, (column * pitch[0], top + LAYER_HEADING + heading + row * pitch[1]))
+            )
+    return axes, corners
 
 
 def path_strengths(scene: Scene, layers: Layers) -> dict[str, dict[str, float]]:

@@ -8,13 +8,7 @@ from matplotlib.axes import Axes
 
 from dicd_cli.arrays import Floats
 from dicd_cli.drawing import page
-from dicd_cli.drawing.image_panels import (
-    LAYER_HEADING,
-    NAME_TEXT,
-    PANEL_GAP,
-    SMALL_TEXT,
-    draw_layer_heading,
-)
+from dicd_cli.drawing.image_panels import NAME_TEXT, PANEL_GAP, SMALL_TEXT, in_layers
 from dicd_cli.drawing.page import Drawing, Key, Point
 from dicd_cli.graph.graph import Edge
 from dicd_cli.model.images import ImageModel
@@ -46,32 +40,13 @@ def draw_traversals(model: ImageModel, edges: Sequence[Edge]) -> Drawing:
     size = (scale * width, scale * height)
     pitch = (wide + PANEL_GAP, size[1] + GRID_HEADING + PANEL_GAP / 2)
     across = max(USUAL_ROW, round(math.sqrt(len(grids) * pitch[1] / pitch[0])))
-    across = min(across, max(map(len, layers.values())))
-    rows = {layer: math.ceil(len(latents) / across) for layer, latents in layers.items()}
-    whole = across * pitch[0] - PANEL_GAP
-    depth = sum(rows.values()) * pitch[1] + len(rows) * LAYER_HEADING
-    axes = page.new_axes(whole, depth)
-    axes.set_axis_off()
-
-    top = 0.0
-    for layer, latents in layers.items():
-        draw_layer_heading(axes, _heading(layer, len(latents), len(layers)), top, whole)
-        for place, latent in enumerate(latents):
-            row, column = divmod(place, across)
-            left, upper = column * pitch[0], top + LAYER_HEADING + GRID_HEADING + row * pitch[1]
-            _draw_names(axes, latent, _parents(latent, edges), (left, upper), wide)
-            extent = (left, left + size[0], upper + size[1], upper)
-            axes.imshow(
-                mosaics[latent],
-                "gray",
-                vmin=0,
-                vmax=1,
-                extent=extent,
-                aspect="auto",
-                interpolation="none",
-            )
-        top += LAYER_HEADING + rows[layer] * pitch[1]
-    axes.set(xlim=(0, whole), ylim=(depth, 0))
+    headed = {_heading(layer, len(own), len(layers)): own for layer, own in layers.items()}
+    axes, corners = in_layers(headed, across, pitch, GRID_HEADING)
+    for latent, (left, top) in corners:
+        _draw_names(axes, latent, _parents(latent, edges), (left, top), wide)
+        extent = (left, left + size[0], top + size[1], top)
+        image = axes.imshow(mosaics[latent], "gray", aspect="auto", extent=extent)
+        image.set(clim=(0, 1), interpolation="none")
     return Drawing(axes, _keys(model), scrolls=True)
 
 
