@@ -28,7 +28,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable, choose_format, write_files
 from dicd_cli.graph.comparison import compare
 from dicd_cli.graph.factors import correlation_notes, without_correlations
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, measured_nodes
 from dicd_cli.graph.transposition import Transpose, reversal_warnings
 from dicd_cli.io.loading import GraphInput, GraphSource, check_spares_inputs, load_pair
 from dicd_cli.io.run_folder import SavedRun
@@ -237,8 +237,7 @@ def _on_pixels(scene: Scene, graph: Graph, shape: Cell) -> _Plan:
             "--image-shape shows the pixels under each latent, but no node is named like"
             f" '{LATENT_PREFIX}1'. Fit with `dicd discover --model latent`, or drop --image-shape."
         )
-    latents = set(layers.latents)
-    columns = [name for name in graph.nodes if name not in latents]
+    columns = measured_nodes(graph)
     grid = place_pixels(columns, shape, in_table_order=graph.lists_all_nodes)
 
     notes = [grid.caveat] if grid.caveat else []

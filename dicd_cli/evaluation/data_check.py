@@ -1,7 +1,7 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack, get_args
@@ -27,13 +27,13 @@ from dicd_cli.evaluation.placement import (
     among_contrasts,
     as_placed,
     factor_model,
-    measured_nodes,
     place_graph,
     with_hidden_causes,
 )
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
+from dicd_cli.graph.graph import Graph, measured_nodes
 from dicd_cli.graph.transposition import Transpose
 from dicd_cli.io.graphs.json import Document
 from dicd_cli.io.loading import GraphInput, GraphSource
@@ -195,25 +195,16 @@ def evaluate_on_data(
         if edge.source in measured and edge.source not in baselines
     )
     held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
-    unavailable, unexplained = {}, None
+    unavailable = {}
     if not held_out:
         lone = len(dataset.environments) == 1
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
     measurement = factor_model(graph, placed, dataset) if placed.has_latents else None
     if isinstance(measurement, str):
         unavailable["measurement"], measurement = measurement, None
-    if placed.obstacle:
-        unavailable["unexplained"] = f"the graph {placed.obstacle}"
-    elif placed.has_latents and any(each.kind == "nominal" for each in dataset.schema):
-        unavailable["unexplained"] = "a model of latents takes no nominal variable"
-    elif placed.has_latents:
-        whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
-        unexplained = independence.unexplained_by_latents(dataset, whole.adjacency)
-    elif placed.bidirected.any():
-        unexplained = _unexplained_in_mixed(dataset, placed, learner.links)
-    else:
-        tests = [fit.test for fit in fits.values()]
-        unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
+    unexplained = _unexplained(graph, placed, completed, fits, learner.links)
+    if isinstance(unexplained, str):
+        unavailable["unexplained"] = unexplained
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
     notes = [
         *(each for each in told if not each.is_warning),
@@ -232,7 +223,7 @@ def evaluate_on_data(
         held_out_r2=fmean(max(each, 0) for each in held_out) if held_out else None,
         variables=variables,
         edges=edges,
-        unexplained=None if unexplained is None else tuple(unexplained),
+        unexplained=None if isinstance(unexplained, str) else tuple(unexplained),
         unavailable=unavailable,
         notes=messages(notes, warnings=False),
         warnings=messages(notes, warnings=True),
@@ -244,13 +235,24 @@ def evaluate_on_data(
     return replace(found, summary=tuple(summarise_check(found, count, measurement)))
 
 
-def _unexplained_in_mixed(
-    dataset: Dataset, placed: Placed, links: Links
-) -> Iterator[independence.Dependence]:
-    dag = covering_dag(placed.adjacency, placed.bidirected)
-    tests = [x.test for x in _fit_columns(dataset, replace(placed, adjacency=dag), links).values()]
-    yield from independence.unexplained_among_columns(dataset, dag, tests)
-    yield from unexplained_beyond(dataset, dag, placed.adjacency, placed.bidirected, tests, _LEVEL)
+def _unexplained(
+    graph: Graph, placed: Placed, dataset: Dataset, fits: "Mapping[str, _ColumnFit]", links: Links
+) -> Sequence[independence.Dependence] | str:
+    """The dependences that the graph rules out, or else the reason why none can be sought."""
+    if placed.obstacle:
+        return f"the graph {placed.obstacle}"
+    if placed.has_latents:
+        if any(each.kind == "nominal" for each in dataset.schema):
+            return "a model of latents takes no nominal variable"
+        whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
+        return [*independence.unexplained_by_latents(dataset, whole.adjacency)]
+    dag = arrows = placed.adjacency
+    if placed.bidirected.any():
+        dag = covering_dag(arrows, placed.bidirected)
+        fits = _fit_columns(dataset, replace(placed, adjacency=dag), links)
+    tests = [fit.test for fit in fits.values()]
+    found = independence.unexplained_among_columns(dataset, dag, tests)
+    return [*found, *unexplained_beyond(dataset, dag, arrows, placed.bidirected, tests, _LEVEL)]
 
 
 def _loadings(found: Measurement) -> Iterator[Loading]:

@@ -50,6 +50,8 @@ def unexplained_beyond(
 
     If that holds the other end, no set separates the two.
     """
+    if not bidirected.any():
+        return
     names, is_shown = dataset.columns, [not each.baseline_of for each in dataset.schema]
     leads_to = descendants(arrows) | np.eye(len(names), dtype=bool)
     others: dict[tuple[int, tuple[int, ...]], list[int]] = defaultdict(list)

@@ -15,6 +15,7 @@ from dicd_cli.graph.graph import (
     Graph,
     joined_nodes,
     latent_name,
+    measured_nodes,
     named_latents,
     without_bidirected,
 )
@@ -51,11 +52,6 @@ class Placed:
         children = self.adjacency[self.columns :, : self.columns]
         parents = self.adjacency[: self.columns, : self.columns]
         return (parents | children.T @ children) & ~np.eye(self.columns, dtype=bool)
-
-
-def measured_nodes(graph: Graph) -> list[str]:
-    latents = set(named_latents(graph))
-    return [name for name in graph.nodes if name not in latents]
 
 
 def among_contrasts(graph: Graph, recorded: Dataset, dataset: Dataset) -> tuple[Graph, list[Note]]:

@@ -32,6 +32,7 @@ from dicd_cli.wording import listed
 
 Pairs = tuple[tuple[str, str], ...]
 
+_WRONG = ("missing", "extra", "reversed", "undirected")
 _DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
 # JSON has these keys only where they apply.
 _OPTIONAL = ("compared_as", "between_variables", "summary", "marks")
@@ -142,6 +143,8 @@ def evaluate(
     backwards, undirected = len(found.reversed), len(found.undirected)
     shared = right + backwards + undirected
     estimated, true = shared + extra, shared + missing
+    wrong = {name: _in_order(getattr(found, name)) for name in _WRONG}
+    pairs: Any = {name: tuple((x.source, x.target) for x in wrong[name]) for name in wrong}
     distances, unavailable = _distances(found)
     latents = [name for name in found.latents if name not in found.unmatched]
     return Evaluation(
@@ -164,10 +167,7 @@ def evaluate(
             estimated_latents=len(latents),
             true_latents=len(found.matches) + len(found.unmatched),
         ),
-        missing=_pairs(found.missing),
-        extra=_pairs(found.extra),
-        reversed=_pairs(found.reversed),
-        undirected=_pairs(found.undirected),
+        **pairs,
         matches=dict(found.matches),
         missing_latents=dict(found.unmatched),
         extra_latents=tuple(name for name in latents if name not in found.matches),
@@ -176,7 +176,7 @@ def evaluate(
         between_variables=between_variables,
         summary=summary,
         notes=(*messages(told, warnings=False), *found.notes),
-        marks=_marks(found),
+        marks=_marks(found, wrong),
     )
 
 
@@ -186,19 +186,14 @@ def _scores(found: Comparison, counts: Callable[[Edge], bool] = lambda edge: Tru
     return Scores.of(right, right + wrong + extra, right + wrong + missing, wrong + extra + missing)
 
 
-def _marks(found: Comparison) -> dict[str, tuple[str, ...]]:
+def _marks(found: Comparison, wrong: dict[str, list[Edge]]) -> dict[str, tuple[str, ...]]:
     graphs = found.estimate, found.truth
     own, true = ({edge_ends(x) for x in graph.edges if x.bidirected} for graph in graphs)
     in_one = own ^ true
-    marks = {
-        "missing": tuple(map(mark_of, _in_order(found.missing))),
-        "extra": tuple(map(mark_of, _in_order(found.extra))),
-        "reversed": tuple(map(mark_of, _in_order(found.reversed))),
-        "undirected": tuple(
-            BIDIRECTED if edge_ends(x) in in_one else UNDIRECTED
-            for x in _in_order(found.undirected)
-        ),
-    }
+    marks = {name: tuple(map(mark_of, edges)) for name, edges in wrong.items()}
+    marks["undirected"] = tuple(
+        BIDIRECTED if edge_ends(x) in in_one else UNDIRECTED for x in wrong["undirected"]
+    )
     return {name: each for name, each in marks.items() if set(each) - {DIRECTED}}
 
 
@@ -281,10 +276,6 @@ def _warnings(found: Comparison) -> Iterator[str]:
             "The truth has latents and the estimate has none. Fit with --model latent, or name"
             f" the estimate's latents {latent_name(1)}, {latent_name(2)} and so on."
         )
-
-
-def _pairs(edges: Iterable[Edge]) -> Pairs:
-    return tuple((edge.source, edge.target) for edge in _in_order(edges))
 
 
 def _in_order(edges: Iterable[Edge]) -> list[Edge]:

@@ -245,6 +245,11 @@ def marked_direction(edge: Edge) -> Direction | None:
     return (edge.direction or "untested") if edge.directed else None
 
 
+def grounds(edge: Edge) -> Evidence | Literal["time order"] | None:
+    """Its `evidence`, but for the order of time, which files record as knowledge."""
+    return "time order" if edge.lag and edge.evidence in (None, "knowledge") else edge.evidence
+
+
 def latent_name(number: int) -> str:
     return f"{LATENT_PREFIX}{number}"
 
@@ -252,6 +257,10 @@ def latent_name(number: int) -> str:
 def named_latents(graph: Graph) -> tuple[str, ...]:
     """The nodes whose names mark them as latent."""
     return tuple(name for name in graph.nodes if name.startswith(LATENT_PREFIX))
+
+
+def measured_nodes(graph: Graph) -> list[str]:
+    return [name for name in graph.nodes if not name.startswith(LATENT_PREFIX)]
 
 
 def hidden_name(number: int) -> str:

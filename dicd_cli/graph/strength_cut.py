@@ -7,7 +7,7 @@ from typing import Any
 
 from dicd_cli.data.selection import matched
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Edge, Graph
+from dicd_cli.graph.graph import Edge, Graph, grounds
 from dicd_cli.graph.knowledge import ARROW, parse_arrows
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import counted, listed
@@ -67,7 +67,7 @@ def _already_cut(least: float, settings: Section) -> Iterator[Note]:
 
 
 def _perhaps_required(cut: Sequence[Edge]) -> Iterator[Note]:
-    if edges := [x for x in cut if x.evidence == "knowledge" and not x.lag]:
+    if edges := [x for x in cut if grounds(x) == "knowledge"]:
         yield warning(
             "perhaps-required",
             f"Prior knowledge bears on {listed(x.source + ARROW + x.target for x in edges)}, which"

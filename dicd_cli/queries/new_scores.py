@@ -10,9 +10,9 @@ from dicd_cli.data.options import NOT_FOR_SCORES, EnvCol, Scope, TableOptions
 from dicd_cli.data.selection import as_texts
 from dicd_cli.discovery import saved_image_model, saved_scorer
 from dicd_cli.errors import InputError
-from dicd_cli.evaluation.placement import factor_model, measured_nodes, place_graph
+from dicd_cli.evaluation.placement import factor_model, place_graph
 from dicd_cli.graph.factors import in_terms_of
-from dicd_cli.graph.graph import Graph, named_latents
+from dicd_cli.graph.graph import Graph, measured_nodes, named_latents
 from dicd_cli.io.graphs.json import FORMAT_VERSION
 from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.tables.inherited import Inherited, opened_like

@@ -23,7 +23,7 @@ from dicd_cli.report import findings, latents
 from dicd_cli.report.confounders import cause_table, weight_table
 from dicd_cli.report.differences import SHADE_STEPS, differences
 from dicd_cli.report.edges import Edges
-from dicd_cli.report.prose import named, names, remark, remarks_of
+from dicd_cli.report.prose import named, names, remarks_of, reworded
 from dicd_cli.report.subject import Subject
 from dicd_cli.report.tables import environment_table, variable_table
 from dicd_cli.version import __version__
@@ -36,7 +36,7 @@ def report_page(subject: Subject, picture: Parts, caption: str, shows_images: bo
     """`caption` has the picture's notes and warnings."""
     run, scene = subject.run, subject.scene
     effects, shifts = differences(subject)
-    edges, remarks = Edges(subject, effects), remarks_of(run, subject.told)
+    edges, remarks = Edges(subject, effects), remarks_of(subject)
     measurement, shares = run.section("measurement"), subject.sheet(SHARED_PARENTS)
     warnings = [each.text for each in remarks if each.is_warning]
     if run.report.get("converged") is False and not warnings:
@@ -58,7 +58,7 @@ def report_page(subject: Subject, picture: Parts, caption: str, shows_images: bo
         advice=findings.advice(remarks),
         picture=picture,
         shows_images=shows_images,
-        caption=caption and remark(caption).text,
+        caption=reworded(caption, subject),
         edges=edges,
         shifts=shifts,
         hidden_causes=cause_table(scene, run),

@@ -16,7 +16,7 @@ from dicd_cli.drawing.scene import (
     line_width,
     repeats_strength,
 )
-from dicd_cli.graph.graph import Edge
+from dicd_cli.graph.graph import Edge, grounds
 from dicd_cli.model.shifts import LEVEL
 from dicd_cli.report.differences import Effects, Ends
 from dicd_cli.report.prose import named, names, number_text, p_text, sentence
@@ -32,6 +32,7 @@ _REASONS: dict[tuple[str | None, str | None], str] = {
     ("identified", "score"): "the reverse fits clearly worse",
     ("identified", "intervention"): "the effect follows when an environment moves the cause",
     ("identified", "knowledge"): "the direction was given beforehand",
+    ("identified", "time order"): "the cause comes earlier in time",
     ("ambiguous", "score"): "the reverse fits about as well",
     ("ambiguous", "confounding"): "a hidden cause of both ends fits as well",
     ("untested", "misfit"): "the model may not hold",
@@ -42,7 +43,6 @@ _CIRCLES: dict[str | None, str] = {
     "o-o": "either way, or a hidden cause of both",
     "o->": "this way, or a hidden cause of both",
 }
-_BY_TIME = "the cause comes earlier in time"
 _VARIES = "It varies, but no one environment stands out."
 
 _STRENGTH = Column(
@@ -72,13 +72,7 @@ _DIFFERS = Column(
 
 def reason(drawn: DrawnEdge) -> str:
     """Empty where the method made no test."""
-    edge = drawn.edge
-    return _BY_TIME if edge.lag else _REASONS.get((edge.direction, edge.evidence), "")
-
-
-def coefficient(edge: Edge) -> float | None:
-    """Of a graph that has coefficients."""
-    return None if repeats_strength(edge) else edge.weight
+    return _REASONS.get((drawn.edge.direction, grounds(drawn.edge)), "")
 
 
 class Edges:
@@ -101,7 +95,7 @@ class Edges:
             for x, y in zip(self.drawn, ends, strict=True)
         ]
         signed = has_coefficients(subject.graph)
-        self.weights = [coefficient(edge) if signed else None for edge in self._own]
+        self.weights = [x.weight if signed and not repeats_strength(x) else None for x in self._own]
         moved = run.section("directions").get("interventions")
         self._movers = {
             (source, target): environment

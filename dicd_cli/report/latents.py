@@ -1,4 +1,4 @@
-"""The page's tables of latents: what each lies behind, how the model fits, and how they relate."""
+"""The findings and tables of latents: what each lies behind, the fit, and how they relate."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -9,9 +9,10 @@ from markupsafe import Markup
 from dicd_cli.drawing.scene import MISSING, NEGATIVE
 from dicd_cli.graph.graph import heights, named_latents
 from dicd_cli.model.factors.findings import CLOSE_CFI, CLOSE_RMSEA
-from dicd_cli.report.prose import joined, named, p_text, sentence
+from dicd_cli.report.prose import MOST_CLAIMS, Remark, joined, named, p_text, sentence, with_codes
 from dicd_cli.report.subject import Subject, mapping, number
 from dicd_cli.report.tables import Cell, Column, Table, cell, tabulate
+from dicd_cli.wording import counted
 
 # Hu and Bentler's (1999) bound, as are the other two.
 _CLOSE_SRMR = 0.08
@@ -31,7 +32,47 @@ _MEAN = Column(
 )
 
 
-def children_of(subject: Subject, most: int) -> dict[str, Markup]:
+def findings(subject: Subject, remarks: Sequence[Remark]) -> tuple[list[str], list[str]]:
+    """The paragraphs on what the data decide, and those on what they do not."""
+    if not named_latents(subject.graph):
+        return [], ["The columns may share causes that are too weak for these rows to show."]
+    undecided = [
+        sentence(
+            "<b>What a latent stands for.</b> That is for you to judge from {}.",
+            "its pictures below" if subject.is_of_images else "its columns",
+        ),
+        "Arrows point from latents to columns because the model assumes so. That is not tested.",
+    ]
+    if subject.is_of_images:
+        explained = mapping(subject.run.section("fit").get("image")).get("explained")
+        share = number(explained[0]) if isinstance(explained, list) and explained else None
+        found = (
+            "<b>The latents hold {:.0%} of the variation</b> of images that the fit did not see."
+        )
+        return [] if share is None else [sentence(found, max(share, 0))], undecided
+    decided: list[str] = [sentence("<b>Which columns belong together.</b>")]
+    for each in remarks:
+        if each.code == "factor-fit":
+            verdict = each.message.partition(": chi-square")[0].rstrip(".")
+            decided.append(sentence('{}. <a href="#fit">See the fit</a>.', verdict))
+    if subject.saved and len(decided) == 1:
+        undecided.append("This run holds no test of how well the model fits.")
+    return decided + with_codes(remarks, {"support"}), undecided
+
+
+def claims(subject: Subject) -> list[str]:
+    if subject.is_of_images:
+        return []
+    children = _children_of(subject, MOST_CLAIMS)
+    found: list[str] = [
+        sentence("{} lies behind {}", named(x), y) for x, y in children.items() if y
+    ]
+    if (rest := len(found) - 2 * MOST_CLAIMS) > 0:
+        found[-rest:] = [sentence('<a href="#latents">and {}</a>', counted(rest, "more latent"))]
+    return found
+
+
+def _children_of(subject: Subject, most: int) -> dict[str, Markup]:
     """Of each latent, the strongest first, with a word on those that fall as it rises."""
     found = defaultdict(list)
     own = (drawn for drawn in subject.scene.edges if drawn.style is not MISSING)
@@ -47,7 +88,7 @@ def latent_table(subject: Subject) -> Table:
     layers = heights(subject.graph, own)
     omega = mapping(run.section("measurement").get("omega"))
     moved = mapping(mapping(run.section("fit").get("image")).get("moved"))
-    behind = {} if subject.is_of_images else children_of(subject, most=len(subject.graph.nodes))
+    behind = {} if subject.is_of_images else _children_of(subject, most=len(subject.graph.nodes))
     return tabulate(
         {
             Column("Latent", "name"): own,

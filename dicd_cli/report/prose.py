@@ -10,14 +10,16 @@ from dataclasses import dataclass
 
 from markupsafe import Markup, escape
 
-from dicd_cli.io.run_folder import SavedRun
 from dicd_cli.notes import Note
-from dicd_cli.report.subject import records, texts
+from dicd_cli.report.subject import Subject, records, texts
 from dicd_cli.wording import printable
 
 # Smaller p-values differ only by how far the test's assumptions are trusted.
 SMALLEST_P = 1e-4
 MOST_NAMES = 8
+# Of a list in the findings. The later sections have the rest.
+MOST_CLAIMS = 6
+MOST_IN_A_SENTENCE = 4
 
 # A name as `wording.quoted` gives it. An apostrophe within a word is no quotation mark.
 _QUOTED = r"(?<![\w'])'({}.+?)'(?![\w'])"
@@ -38,6 +40,7 @@ _IN_WORDS = {
     r"--time(?= \0\d+\0 repeats)": "the time",
     r"--transform log(?= left)": "taking logarithms",
     r"the [a-z-]+ warning about": "the fault warned of in",
+    r"its score identifies no arrow": "no direction is taken from its fit",
 }
 
 # The notes of release 0.1.0 have no codes. These are those that the page tells in its own way.
@@ -87,21 +90,26 @@ class Remark:
     has_advice: bool
 
 
-def remarks_of(run: SavedRun, told: Iterable[Note] = ()) -> list[Remark]:
-    """The run's, and then those that were `told` of the picture."""
+def remarks_of(subject: Subject) -> list[Remark]:
+    """The run's, and then those of the picture."""
+    run, known = subject.run, _quotable(subject)
     codes = dict(records(run.report.get("note_records"), message=str, code=str))
     own = [
         Note(codes.get(message) or _guessed_code(message), message, is_warning=key == "warnings")
         for key in ("warnings", "notes")
         for message in dict.fromkeys(texts(run.report.get(key)))
     ]
-    known = quotable(run)
-    return [remark(x.message, x.code, x.is_warning, known) for x in (*own, *told)]
+    return [remark(x.message, x.code, x.is_warning, known) for x in (*own, *subject.told)]
 
 
-def quotable(run: SavedRun) -> list[str]:
-    """The run's names that have a quotation mark of their own."""
-    own = [*texts(run.report.get("columns")), *(name for name, _, _ in run.environments)]
+def reworded(message: str, subject: Subject) -> Markup:
+    return remark(message, known=_quotable(subject)).text
+
+
+def _quotable(subject: Subject) -> list[str]:
+    """The names that have a quotation mark of their own."""
+    run, own = subject.run, list(subject.graph.nodes)
+    own += (*texts(run.report.get("columns")), *(name for name, _, _ in run.environments))
     own += (text for name, _, levels in run.variables for text in (name, *levels))
     return [printable(name) for name in own if "'" in name]
 
@@ -125,11 +133,8 @@ def remark(
 
     whole = "".join(f"{re.escape(name)}|" for name in sorted(known, key=len, reverse=True))
     bare = re.sub(_QUOTED.format(whole), set_aside, printable(message))
-    bare = bare.replace("its score identifies no arrow", "no direction is taken from its fit")
     has_advice = bool(_FOR_THE_PROMPT.search(bare))
-    first, *rest = re.split(r"(?<=[.?]) (?=[^a-z])|(?<=[.?]) (?=\S+\.csv)", bare)
-    for phrase, words in _IN_WORDS.items():
-        first = re.sub(phrase, words, re.sub(f"^{phrase}", words[0].upper() + words[1:], first))
+    first, *rest = map(_in_words, re.split(r"(?<=[.?]) (?=[^a-z])|(?<=[.?]) (?=\S+\.csv)", bare))
     # A warning is never lost, even if it cannot be put in other words.
     fact = _without_advice(first) or (first if is_warning else "")
     kept = " ".join([fact, *(x for x in rest if not _FOR_THE_PROMPT.search(x))]) if fact else ""
@@ -139,6 +144,12 @@ def remark(
         for place, piece in enumerate(pieces)
     )
     return Remark(code, message, text, is_warning, has_advice)
+
+
+def _in_words(text: str) -> str:
+    for phrase, words in _IN_WORDS.items():
+        text = re.sub(phrase, words, re.sub(f"^{phrase}", words[0].upper() + words[1:], text))
+    return text
 
 
 def _guessed_code(message: str) -> str:

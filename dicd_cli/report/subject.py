@@ -12,10 +12,11 @@ import pandas as pd
 
 from dicd_cli.drawing.scene import Scene
 from dicd_cli.graph.graph import Graph, named_latents
+from dicd_cli.graph.lags import variables_of
 from dicd_cli.io.run_folder import IMAGE_MODEL, SCORES, SavedRun
 from dicd_cli.io.sheet import SHARED_PARENTS, read_sheet
 from dicd_cli.notes import Note
-from dicd_cli.wording import split_lag
+from dicd_cli.wording import LATENT_PREFIX, split_lag
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,11 @@ class Subject:
     def is_latent(self) -> bool:
         """A search for latents leaves its files even if it finds none."""
         return bool(named_latents(self.graph) or {SCORES, SHARED_PARENTS} & self.run.files.keys())
+
+    @property
+    def columns(self) -> list[str]:
+        """The nodes that are neither latents nor earlier values."""
+        return [x for x in variables_of(self.graph) if not x.startswith(LATENT_PREFIX)]
 
     @property
     def is_of_images(self) -> bool:

@@ -340,3 +340,13 @@ def test_a_mixed_run_shows_kinds_gaps_and_odds_ratios_and_no_sign_at_a_nominal_e
     assert "positive direct effect (1)" in page["graph"] and "no sign given (1)" in page["graph"]
     assert "a raises the chance that y = 1" in page["findings"]
     assert "its levels have other shares" in page["shifts"]
+
+
+def test_time_is_no_reason_for_a_lagged_edge_that_a_hidden_cause_may_explain():
+    lagged = (
+        Edge("a[t-1]", "b", 1.0, 0.5, direction="ambiguous", evidence="confounding", lag=1),
+        Edge("b[t-1]", "c", 1.0, 0.5, direction="identified", evidence="knowledge", lag=1),
+    )
+    page = sections(Graph((*"abc", "a[t-1]", "b[t-1]"), lagged))
+    assert "a hidden cause of both ends fits as well: a" in page["findings"]
+    assert page["findings"].count("earlier in time") == page["edges"].count("earlier in time") == 1
