@@ -333,8 +333,8 @@ def _share(value: float | None) -> str:
 
 
 def _direction(edge: "Edge") -> str:
-    if edge.lag and edge.evidence == "knowledge":
-        return f"{edge.direction} (time order)"
+    from dicd_cli.graph.graph import grounds
+
     if edge.evidence in ("score", None) and edge.margin is not None:
         return f"{edge.direction} (margin {edge.margin:.1f})"
-    return f"{edge.direction} ({edge.evidence})" if edge.evidence else edge.direction or ""
+    return f"{edge.direction} ({grounds(edge)})" if edge.evidence else edge.direction or ""

@@ -6,7 +6,7 @@ from itertools import chain
 
 from dicd_cli.choices import Evidence
 from dicd_cli.data.options import FEWEST_FREE_ROWS
-from dicd_cli.graph.graph import Edge, joined_nodes
+from dicd_cli.graph.graph import Edge, grounds, joined_nodes
 from dicd_cli.learners.contract import Fit, Task
 from dicd_cli.learners.evidence import Judgement, assumptions
 from dicd_cli.model.specification import Test
@@ -36,7 +36,7 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
     counts = Counter(_reason(edge, judged) for edge in edges if edge.direction != "ambiguous")
     decided = counts["score"] + counts["intervention"]
     known = f", and your knowledge {counts['knowledge']:,}" * bool(counts["knowledge"])
-    timed = f", the order of time {counts['time']:,}" * bool(counts["time"])
+    timed = f", the order of time {counts['time order']:,}" * bool(counts["time order"])
     yield f"The data decide {decided:,} of {counted(len(edges), 'arrow')}{timed}{known}."
     if moved := listed(dict.fromkeys(cause for cause, _ in judged.environments)):
         followed = counts["intervention"]
@@ -78,11 +78,9 @@ def _tally(judged: Judgement, fit: Fit, task: Task, timed_out: bool) -> Iterator
 
 
 def _reason(edge: Edge, judged: Judgement) -> str | None:
-    if edge.lag:
-        return "time"
     if edge.evidence is None and edge.source in judged.constants:
         return "cluster"
-    return "coarsened" if (edge.source, edge.target) in judged.coarsened else edge.evidence
+    return "coarsened" if (edge.source, edge.target) in judged.coarsened else grounds(edge)
 
 
 def _misfit_notes(judged: Judgement, fit: Fit) -> Iterator[Note]:
