@@ -101,6 +101,7 @@ def test_the_sample_data_comes_from_the_commands_that_its_readme_gives(dicd):
         "greenhouse.csv",
         "greenhouse_later.csv",
         "cohort.csv",
+        "cohort_later.csv",
         "cohort_truth.csv",
         "survey.csv",
         "survey.lav",
