@@ -171,6 +171,8 @@ def _with_ends(
         if graph.lists_all_nodes or name not in header:
             twins: Mapping[str, list[str]] = run.section("computed") if run else {}
             advice = suggestion(name, known)
+            if name in header:
+                advice = "The table has it, but the graph was made without it as a variable."
             if name in twins:
                 advice = f"It is computed from {listed(twins[name])}, so ask about those."
             for group, columns in run.section("groups").items() if run else ():

@@ -415,3 +415,8 @@ def test_a_confounder_that_tells_the_environments_is_adjusted_for_as_they_are(rn
     assert holds(found.effects[0], 1, 0.1)
     with pytest.raises(InputError, match=r"tells the environments.*--env-col ''"):
         ask(graph_of("site>y", "x>y"), table, "site", cause="site")
+
+
+def test_a_column_that_the_graph_lacks_is_not_taken_for_a_typing_error(rng):
+    with pytest.raises(InputError, match=r"'zz' is no variable of the graph\. The table has it"):
+        ask(SIMPLE, confounded(rng, rows=50).assign(zz=0), "zz", cause="zz")
