@@ -244,7 +244,9 @@ class _Figures:
 def render(effect: Effect) -> str:
     lines = list(effect.summary)
     if len(effect.environments) > 1 and effect.rows:
-        rows = [_row(x.environment, own) for x in effect.environments for own in x.effects]
+        # One number of decimals for all, so that the columns align.
+        show = _Figures(max(effect.effects, key=lambda each: each.rows))
+        rows = [_row(x.environment, own, show) for x in effect.environments for own in x.effects]
         table = [["environment", "contrast", "effect", "low", "high", "rows"], *rows[:_MOST_LINES]]
         if effect.effects[0].outcome_level is not None:
             table[0][2] = "points"
@@ -256,9 +258,9 @@ def render(effect: Effect) -> str:
     return "".join(f"{line}\n" for line in lines)
 
 
-def _row(environment: str, own: Contrast) -> list[str]:
+def _row(environment: str, own: Contrast, show: _Figures) -> list[str]:
     names = [printable(environment), printable(own.contrast)]
     if own.estimate is None:
         return [*names, "no comparison", "", "", ""]
-    figures = (_Figures(own)(each, "+") for each in (own.estimate, own.low, own.high))
+    figures = (show(each, "+") for each in (own.estimate, own.low, own.high))
     return [*names, *figures, f"{own.rows:,}"]

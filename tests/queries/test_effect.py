@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.effects import all_confound, curved_confounding
 from dicd_cli import Edge, Graph, InputError, discover, effect, read_table, simulate
+from dicd_cli.queries.effect_result import render
 
 ROWS = 1500
 SIMPLE = all_confound(["z"], "x", "y")
@@ -420,3 +421,9 @@ def test_a_confounder_that_tells_the_environments_is_adjusted_for_as_they_are(rn
 def test_a_column_that_the_graph_lacks_is_not_taken_for_a_typing_error(rng):
     with pytest.raises(InputError, match=r"'zz' is no variable of the graph\. The table has it"):
         ask(SIMPLE, confounded(rng, rows=50).assign(zz=0), "zz", cause="zz")
+
+
+def test_the_table_by_environment_has_one_number_of_decimals(rng):
+    table = confounded(rng).assign(site=np.repeat(["large", "small"], [ROWS - 30, 30]))
+    lines = render(ask(SIMPLE, table, "site")).splitlines()[-2:]
+    assert len({len(x.partition(".")[2]) for line in lines for x in line.split()[1:4]}) == 1
