@@ -1,8 +1,7 @@
 """`evaluate_on_data`: every check of one graph against one table."""
 
-import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple, Unpack, get_args
@@ -14,7 +13,6 @@ from dicd_cli.choices import CheckedModel, Links, check_choice, flag
 from dicd_cli.data.baselines import adjust
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import (
-    COPIES,
     FEWEST_ROWS,
     TEXT_OPTIONS,
     EnvCol,
@@ -29,25 +27,19 @@ from dicd_cli.evaluation.placement import (
     among_contrasts,
     as_placed,
     factor_model,
-    measured_nodes,
     place_graph,
     with_hidden_causes,
 )
 from dicd_cli.evaluation.rendering import summarise_check
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.factors import in_terms_of, without_correlations
+from dicd_cli.graph.graph import Graph, measured_nodes
 from dicd_cli.graph.transposition import Transpose
-from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import (
-    GraphSource,
-    load_graph,
-    opened_once,
-    saved_run,
-    stdin_first,
-    transposes_alone,
-)
+from dicd_cli.io.graphs.json import Document
+from dicd_cli.io.loading import GraphInput, GraphSource
 from dicd_cli.io.run_folder import IMAGE_MODEL, SavedRun
-from dicd_cli.io.tables.reader import as_dataset, opened
+from dicd_cli.io.tables.inherited import opened_like
+from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.learners.registry import LEARNERS
 from dicd_cli.model import independence
@@ -70,6 +62,9 @@ from dicd_cli.wording import counted, pasteable
 
 # The chance that a right graph fails any one family of tests.
 _LEVEL = 0.01
+
+# Only the run's time and cluster are taken. A warning names whichever of its flags are lacking.
+_NOT_INHERITED = {"env_col", *asdict(TableSettings())} - {"time", "cluster"}
 
 
 @dataclass(frozen=True)
@@ -115,7 +110,7 @@ class Loading:
 
 
 @dataclass(frozen=True)
-class DataEvaluation:
+class DataEvaluation(Document):
     """`held_out_r2` is the mean over the columns that have predictors, each taken as 0 or more.
 
     A result that this graph or table does not have is None, and `unavailable` gives the reason by
@@ -136,10 +131,6 @@ class DataEvaluation:
     confounders: tuple[str, ...] = ()  # the run's hidden common causes
     measurement: dict[str, Any] | None = None  # of a graph with latents, as in a run's report
     loadings: tuple[Loading, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `dicd evaluate --data FILE --format json` prints."""
-        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(asdict(self)))}
 
 
 def evaluate_on_data(
@@ -162,10 +153,11 @@ def evaluate_on_data(
     check_choice("model", model or "linear", CheckedModel)
     if parse_groups(table.get("group")) or (isinstance(data, Dataset) and data.groups):
         raise InputError("A graph is checked column by column. Read the table without groups.")
-    turned, graph = transposes_alone(transpose), stdin_first(graph, data)
-    with opened(data, table) as source:
-        run, encoding = saved_run(graph := opened_once(graph)), table.get("encoding")
-        graph = load_graph(graph, encoding=encoding, transpose=turned, min_strength=min_strength)
+    given = GraphInput(graph, beside=data)
+    run = given.run
+    with opened_like(run, data, env_col, table, but=_NOT_INHERITED) as inherited:
+        source, env_col, table, told = inherited
+        graph = given.graph(table.get("encoding"), transpose, min_strength)
         if run and IMAGE_MODEL in run.files:
             raise InputError(
                 "The graph of a run with --image-shape only summarises its decoder, so a table"
@@ -178,8 +170,8 @@ def evaluate_on_data(
         # An edge list omits its isolated nodes, so it speaks of every column.
         only = measured_nodes(graph) if graph.lists_all_nodes else None
         lags = max((edge.lag or 0 for edge in graph.edges), default=0)
-        if not isinstance(source, Dataset):
-            table = _with_dependence(table, source.header, run, lags)
+        if lags and not isinstance(source, Dataset) and table.get("lags") in (None, "auto"):
+            table["lags"] = lags
         recorded = as_dataset(source, env_col, table, only=only, apart=graph.nodes)
     dataset = adjust(recorded).dataset
     graph, unchecked = among_contrasts(graph, recorded, dataset)
@@ -203,27 +195,19 @@ def evaluate_on_data(
         if edge.source in measured and edge.source not in baselines
     )
     held_out = [v.held_out_r2 for v in variables if v.predictors and v.held_out_r2 is not None]
-    unavailable, unexplained = {}, None
+    unavailable = {}
     if not held_out:
         lone = len(dataset.environments) == 1
         unavailable["held_out_r2"] = "there is only one" if lone else "the graph has no edges"
     measurement = factor_model(graph, placed, dataset) if placed.has_latents else None
     if isinstance(measurement, str):
         unavailable["measurement"], measurement = measurement, None
-    if placed.obstacle:
-        unavailable["unexplained"] = f"the graph {placed.obstacle}"
-    elif placed.has_latents and any(each.kind == "nominal" for each in dataset.schema):
-        unavailable["unexplained"] = "a model of latents takes no nominal variable"
-    elif placed.has_latents:
-        whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
-        unexplained = independence.unexplained_by_latents(dataset, whole.adjacency)
-    elif placed.bidirected.any():
-        unexplained = _unexplained_in_mixed(dataset, placed, learner.links)
-    else:
-        tests = [fit.test for fit in fits.values()]
-        unexplained = independence.unexplained_among_columns(completed, placed.adjacency, tests)
+    unexplained = _unexplained(graph, placed, completed, fits, learner.links)
+    if isinstance(unexplained, str):
+        unavailable["unexplained"] = unexplained
     reader = LEARNERS["latent", "refined"] if placed.has_latents else learner
     notes = [
+        *(each for each in told if not each.is_warning),
         *reader.interpret(dataset.note_records),
         *graph.notes,
         *renaming,
@@ -239,7 +223,7 @@ def evaluate_on_data(
         held_out_r2=fmean(max(each, 0) for each in held_out) if held_out else None,
         variables=variables,
         edges=edges,
-        unexplained=None if unexplained is None else tuple(unexplained),
+        unexplained=None if isinstance(unexplained, str) else tuple(unexplained),
         unavailable=unavailable,
         notes=messages(notes, warnings=False),
         warnings=messages(notes, warnings=True),
@@ -251,13 +235,24 @@ def evaluate_on_data(
     return replace(found, summary=tuple(summarise_check(found, count, measurement)))
 
 
-def _unexplained_in_mixed(
-    dataset: Dataset, placed: Placed, links: Links
-) -> Iterator[independence.Dependence]:
-    dag = covering_dag(placed.adjacency, placed.bidirected)
-    tests = [x.test for x in _fit_columns(dataset, replace(placed, adjacency=dag), links).values()]
-    yield from independence.unexplained_among_columns(dataset, dag, tests)
-    yield from unexplained_beyond(dataset, dag, placed.adjacency, placed.bidirected, tests, _LEVEL)
+def _unexplained(
+    graph: Graph, placed: Placed, dataset: Dataset, fits: "Mapping[str, _ColumnFit]", links: Links
+) -> Sequence[independence.Dependence] | str:
+    """The dependences that the graph rules out, or else the reason why none can be sought."""
+    if placed.obstacle:
+        return f"the graph {placed.obstacle}"
+    if placed.has_latents:
+        if any(each.kind == "nominal" for each in dataset.schema):
+            return "a model of latents takes no nominal variable"
+        whole = Pattern.of(as_placed(graph, placed, dataset), with_isolated=True)
+        return [*independence.unexplained_by_latents(dataset, whole.adjacency)]
+    dag = arrows = placed.adjacency
+    if placed.bidirected.any():
+        dag = covering_dag(arrows, placed.bidirected)
+        fits = _fit_columns(dataset, replace(placed, adjacency=dag), links)
+    tests = [fit.test for fit in fits.values()]
+    found = independence.unexplained_among_columns(dataset, dag, tests)
+    return [*found, *unexplained_beyond(dataset, dag, arrows, placed.bidirected, tests, _LEVEL)]
 
 
 def _loadings(found: Measurement) -> Iterator[Loading]:
@@ -274,20 +269,6 @@ def _loadings(found: Measurement) -> Iterator[Loading]:
             if not math.isnan(y)
         }
         yield Loading(edge.source, edge.target, round(value, 6), known(error), by_environment)
-
-
-def _with_dependence(
-    table: TableOptions, header: Sequence[str], run: SavedRun | None, lags: int
-) -> TableOptions:
-    """With the graph's lags, and the run's time and cluster if the table has their columns."""
-    fitted, table = run.section("settings") if run else {}, table.copy()
-    for key in ("time", "cluster"):
-        names = str(fitted.get(key) or "")
-        if not table.get(key) and names and {*names.split(",")} <= {*header, COPIES}:
-            table[key] = names
-    if lags and table.get("lags") in (None, "auto"):
-        table["lags"] = lags
-    return table
 
 
 class _ColumnFit(NamedTuple):

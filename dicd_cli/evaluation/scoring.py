@@ -5,9 +5,8 @@ adjustment identification distance (AID) depend on what a graph implies, and not
 them.
 """
 
-import json
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 import gadjid
@@ -26,13 +25,14 @@ from dicd_cli.graph.graph import (
 from dicd_cli.graph.lags import folded, variables_of
 from dicd_cli.graph.transposition import Transpose, reversal_warnings
 from dicd_cli.io.graphs.fields import BIDIRECTED, DIRECTED, UNDIRECTED, mark_of
-from dicd_cli.io.graphs.json import FORMAT_VERSION
-from dicd_cli.io.loading import GraphSource, load_pair
+from dicd_cli.io.graphs.json import Document
+from dicd_cli.io.loading import GraphInput, GraphSource, load_pair
 from dicd_cli.notes import messages
 from dicd_cli.wording import listed
 
 Pairs = tuple[tuple[str, str], ...]
 
+_WRONG = ("missing", "extra", "reversed", "undirected")
 _DISTANCES = ("cpdag_shd", "sid", "ancestor_aid")
 # JSON has these keys only where they apply.
 _OPTIONAL = ("compared_as", "between_variables", "summary", "marks")
@@ -77,7 +77,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Evaluation(Scores):
+class Evaluation(Scores, Document):
     """A missing, extra, reversed or undirected edge costs 1 in `shd`; only right ones are hits.
 
     A distance that these graphs do not have is None, and `unavailable` gives the reason by its
@@ -115,10 +115,7 @@ class Evaluation(Scores):
     marks: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `dicd evaluate --format json` prints."""
-        own = {key: x for key, x in asdict(self).items() if x or key not in _OPTIONAL}
-        # Through JSON, tuples become lists.
-        return {"format_version": FORMAT_VERSION, **json.loads(json.dumps(own))}
+        return {key: x for key, x in super().to_dict().items() if x or key not in _OPTIONAL}
 
 
 def evaluate(
@@ -135,7 +132,7 @@ def evaluate(
     `transpose` names those whose matrix has the effect in its row, the estimate as "graph".
     `min_strength` leaves out the estimate's weaker edges first.
     """
-    graphs = load_pair(estimate, truth, encoding, transpose, min_strength)
+    graphs = load_pair(GraphInput(estimate, truth), truth, encoding, transpose, min_strength)
     found = compare(*graphs)
     told = [*graphs[0].notes, *graphs[1].notes, *reversal_warnings(found, transpose)]
     between_variables = summary = None
@@ -146,6 +143,8 @@ def evaluate(
     backwards, undirected = len(found.reversed), len(found.undirected)
     shared = right + backwards + undirected
     estimated, true = shared + extra, shared + missing
+    wrong = {name: _in_order(getattr(found, name)) for name in _WRONG}
+    pairs: Any = {name: tuple((x.source, x.target) for x in wrong[name]) for name in wrong}
     distances, unavailable = _distances(found)
     latents = [name for name in found.latents if name not in found.unmatched]
     return Evaluation(
@@ -168,10 +167,7 @@ def evaluate(
             estimated_latents=len(latents),
             true_latents=len(found.matches) + len(found.unmatched),
         ),
-        missing=_pairs(found.missing),
-        extra=_pairs(found.extra),
-        reversed=_pairs(found.reversed),
-        undirected=_pairs(found.undirected),
+        **pairs,
         matches=dict(found.matches),
         missing_latents=dict(found.unmatched),
         extra_latents=tuple(name for name in latents if name not in found.matches),
@@ -180,7 +176,7 @@ def evaluate(
         between_variables=between_variables,
         summary=summary,
         notes=(*messages(told, warnings=False), *found.notes),
-        marks=_marks(found),
+        marks=_marks(found, wrong),
     )
 
 
@@ -190,19 +186,14 @@ def _scores(found: Comparison, counts: Callable[[Edge], bool] = lambda edge: Tru
     return Scores.of(right, right + wrong + extra, right + wrong + missing, wrong + extra + missing)
 
 
-def _marks(found: Comparison) -> dict[str, tuple[str, ...]]:
+def _marks(found: Comparison, wrong: dict[str, list[Edge]]) -> dict[str, tuple[str, ...]]:
     graphs = found.estimate, found.truth
     own, true = ({edge_ends(x) for x in graph.edges if x.bidirected} for graph in graphs)
     in_one = own ^ true
-    marks = {
-        "missing": tuple(map(mark_of, _in_order(found.missing))),
-        "extra": tuple(map(mark_of, _in_order(found.extra))),
-        "reversed": tuple(map(mark_of, _in_order(found.reversed))),
-        "undirected": tuple(
-            BIDIRECTED if edge_ends(x) in in_one else UNDIRECTED
-            for x in _in_order(found.undirected)
-        ),
-    }
+    marks = {name: tuple(map(mark_of, edges)) for name, edges in wrong.items()}
+    marks["undirected"] = tuple(
+        BIDIRECTED if edge_ends(x) in in_one else UNDIRECTED for x in wrong["undirected"]
+    )
     return {name: each for name, each in marks.items() if set(each) - {DIRECTED}}
 
 
@@ -285,10 +276,6 @@ def _warnings(found: Comparison) -> Iterator[str]:
             "The truth has latents and the estimate has none. Fit with --model latent, or name"
             f" the estimate's latents {latent_name(1)}, {latent_name(2)} and so on."
         )
-
-
-def _pairs(edges: Iterable[Edge]) -> Pairs:
-    return tuple((edge.source, edge.target) for edge in _in_order(edges))
 
 
 def _in_order(edges: Iterable[Edge]) -> list[Edge]:

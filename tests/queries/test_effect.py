@@ -1,4 +1,6 @@
+import io
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -6,6 +8,7 @@ import pytest
 
 from benchmarks.effects import all_confound, curved_confounding
 from dicd_cli import Edge, Graph, InputError, discover, effect, read_table, simulate
+from dicd_cli.queries.effect_result import render
 
 ROWS = 1500
 SIMPLE = all_confound(["z"], "x", "y")
@@ -384,3 +387,43 @@ def test_real_trials(public_data):
     graph = all_confound(list(table.columns[1:-2]), "treat", "re78")
     found = effect(graph, table, "sample", cause="treat", on="re78", treated=True)
     assert found.poor_overlap and found.effects[0].estimate == pytest.approx(1794, abs=300)
+
+
+def test_the_graph_file_need_not_exist_until_a_piped_table_starts(tmp_path, monkeypatch, rng):
+    class Pipe(io.BytesIO):
+        def read(self, *size):
+            (tmp_path / "truth.csv").write_text("source,target\nz,x\nz,y\nx,y\n")
+            return super().read(*size)
+
+    text = confounded(rng, rows=200).to_csv(index=False)
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=Pipe(text.encode())))
+    assert ask(tmp_path / "truth.csv", "-").adjusted_for == ("z",)
+
+
+def test_a_column_name_in_the_reason_for_leaving_one_out_decides_nothing(rng):
+    table = confounded(rng, rows=200)
+    table["it tells"] = table["environment"] = table["z"]
+    for group in ("it tells", "environment"):
+        dataset = read_table(table[["x", "y", "z", group]], group={group: ["z", group]})
+        with pytest.raises(InputError, match=rf"needs 'z', .* group '{group}'\.$"):
+            ask(SIMPLE, dataset)
+
+
+def test_a_confounder_that_tells_the_environments_is_adjusted_for_as_they_are(rng):
+    table = confounded(rng).assign(site=np.tile([0, 1], ROWS // 2))
+    table[["x", "y"]] += 3 * table[["site"]].to_numpy()
+    found = ask(all_confound(["z", "site"], "x", "y"), table, "site")
+    assert holds(found.effects[0], 1, 0.1)
+    with pytest.raises(InputError, match=r"tells the environments.*--env-col ''"):
+        ask(graph_of("site>y", "x>y"), table, "site", cause="site")
+
+
+def test_a_column_that_the_graph_lacks_is_not_taken_for_a_typing_error(rng):
+    with pytest.raises(InputError, match=r"'zz' is no variable of the graph\. The table has it"):
+        ask(SIMPLE, confounded(rng, rows=50).assign(zz=0), "zz", cause="zz")
+
+
+def test_the_table_by_environment_has_one_number_of_decimals(rng):
+    table = confounded(rng).assign(site=np.repeat(["large", "small"], [ROWS - 30, 30]))
+    lines = render(ask(SIMPLE, table, "site")).splitlines()[-2:]
+    assert len({len(x.partition(".")[2]) for line in lines for x in line.split()[1:4]}) == 1
