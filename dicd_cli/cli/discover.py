@@ -143,7 +143,8 @@ def command(
     ),
     invariance: float | None = _GRADIENT.option(
         "X",
-        "The weight of the DICD penalty. With published, 0 gives NOTEARS.",
+        "The weight of the DICD penalty on edges whose effect differs between environments. With"
+        " published, 0 gives NOTEARS.",
         shown=f"{RefinedMlpSettings.invariance:g}; published {PublishedSettings.invariance:g} for"
         f" linear and {PublishedMlpSettings.invariance:g} for mlp",
     ),

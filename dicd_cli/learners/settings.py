@@ -165,7 +165,6 @@ class MlpSettings(ColumnGraphSettings):
 @dataclass(frozen=True)
 class RefinedMlpSettings(MlpSettings):
     hidden: tuple[int, ...] = (24,)
-    invariance: float = 1.0
     min_strength: float = 0.0  # The edge penalties have floors of their own.
 
 

@@ -23,6 +23,7 @@ from dicd_cli.learners.lagrangian import ROUNDS, conclude, multipliers
 from dicd_cli.learners.loop import Loop, working_on
 from dicd_cli.learners.memory import check_fits
 from dicd_cli.learners.mlp import networks
+from dicd_cli.learners.mlp.penalty import PenaltyBatch, draw_from_environments, penalty_gradient
 from dicd_cli.learners.mlp.refined import edges
 from dicd_cli.learners.mlp.refined.families import Parents, Scorer
 from dicd_cli.learners.mlp.refined.learner import IF_OUT_OF_MEMORY, stage_configs
@@ -75,7 +76,7 @@ def learn(task: Task, settings: PublishedMlpSettings, monitor: Monitor) -> Fit:
 
         # The paper has no strengths or constraint conflicts, so the refined method gives them.
         parents = Parents.of(outcome.adjacency)
-        configs = stage_configs(sample.rows, RefinedMlpSettings(seed=settings.seed, invariance=0))
+        configs = stage_configs(sample.rows, RefinedMlpSettings(seed=settings.seed))
         fits = edges.fit_graph(Scorer(sample, configs.strengths, loop), parents)
         conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
     lengths = [
@@ -162,7 +163,7 @@ class Batches:
         self.loss_factor = self.penalty_factor / self._parts
         self.penalty_parts = self._drawn * self._parts
 
-        self._full_batch: networks.PenaltyBatch | None = None
+        self._full_batch: PenaltyBatch | None = None
         if is_full:
             members = rows_by_environment(self._environment_of_row)
             rows = np.concatenate([np.pad(own, (0, size - len(own)), "edge") for own in members])
@@ -177,16 +178,14 @@ class Batches:
             for _ in range(blocks * steps)
         ]
         size = self.rows // self._drawn
-        rows = networks.draw_from_environments(
-            self._environment_of_row, np.array(drawn), size, self._rng
-        )
+        rows = draw_from_environments(self._environment_of_row, np.array(drawn), size, self._rng)
         return torch.as_tensor(rows.reshape(blocks, steps, -1), device=self._values.device)
 
-    def batch(self, rows: Tensor) -> networks.PenaltyBatch:
+    def batch(self, rows: Tensor) -> PenaltyBatch:
         if self._full_batch is not None:
             return self._full_batch
         values = self._values.index_select(1, rows)
-        return networks.PenaltyBatch(
+        return PenaltyBatch(
             inputs=values[None],
             membership=values[:1],  # The paper's environments share one intercept.
             targets=values[self._outputs],
@@ -283,5 +282,5 @@ class Objective:
         self._first_gradient.addcmul_(self._first, decay[:, None].float())
         if invariance is not None:
             factor = invariance.float() * batches.penalty_factor
-            gradient += networks.penalty_gradient(self.architecture, self.parameters, batch, factor)
+            gradient += penalty_gradient(self.architecture, self.parameters, batch, factor)
         return gradient, (errors * residuals).sum() / 2

@@ -2,16 +2,8 @@ import pytest
 import torch
 
 from dicd_cli.learners.adam import MOMENTUM, SQUARE_MOMENTUM, Adam
-from dicd_cli.learners.mlp.networks import (
-    SIGMOID,
-    TANH,
-    Architecture,
-    PenaltyBatch,
-    Workspace,
-    invariance_penalty,
-    matrix_expm1,
-    penalty_gradient,
-)
+from dicd_cli.learners.mlp.networks import SIGMOID, TANH, Architecture, Workspace, matrix_expm1
+from dicd_cli.learners.mlp.penalty import PenaltyBatch, invariance_penalty, penalty_gradient
 
 NETWORKS, INPUTS, ENVIRONMENTS, ROWS = 3, 5, 2, 7
 

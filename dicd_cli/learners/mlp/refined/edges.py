@@ -11,6 +11,7 @@ from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners.contract import Conflict, OutOfTime, Task
 from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer, ScoringConfig
+from dicd_cli.learners.mlp.refined.regressions import Penalties
 from dicd_cli.learners.mlp.refined.sample import Sample
 
 # An edge that explains nothing still needs a weight, since 0 stands for no edge.
@@ -28,7 +29,7 @@ def fit_graph(scorer: Scorer, parents: Parents) -> list[FamilyFit]:
     with suppress(OutOfTime):
         return scorer.fit(families, stage)
     untrained = scorer.config.training._replace(hidden=(1,), blocks=0)
-    linear = ScoringConfig(untrained, 1_000, folds=1, edge_penalty=0, nonlinearity_penalty=math.inf)
+    linear = ScoringConfig(untrained, 1_000, folds=1, penalties=Penalties(nonlinearity=math.inf))
     return Scorer(scorer.sample, linear, scorer.loop.without_limit()).fit(families, stage)
 
 

@@ -20,7 +20,7 @@ from dicd_cli.learners.memory import batch_size
 from dicd_cli.learners.mlp.refined import score_tests
 from dicd_cli.learners.mlp.refined.likelihood import GaussianRegressions
 from dicd_cli.learners.mlp.refined.logistic import CountRegressions, LogisticRegressions
-from dicd_cli.learners.mlp.refined.regressions import Regressions, repeat_folds
+from dicd_cli.learners.mlp.refined.regressions import Penalties, Regressions, repeat_folds
 from dicd_cli.learners.mlp.refined.sample import ROWS_PER_CANDIDATE, Sample
 from dicd_cli.learners.mlp.refined.training import (
     BATCH_ROWS,
@@ -58,7 +58,6 @@ class Family(NamedTuple):
         return cls(int(child), tuple(sorted(map(int, parents))))
 
 
-
 class Parents(list[set[int]]):
     """A graph, as each variable's parents. In its matrix, row is cause and column is effect."""
 
@@ -82,6 +81,7 @@ class FamilyFit(NamedTuple):
     multiples: Mapping[int, float]  # by parent, of the edge penalty: for its gaps and its levels
     required: frozenset[int]  # the parents that stay, whatever their importance
     evidence: Mapping[int, float]  # −2 log p, by other variable that was tested as a parent
+    unstable: frozenset[int]  # the parents that save less than their invariance penalty
 
     def parents_above(self, penalty: float) -> set[int]:
         passing = {p for p, own in self.importances.items() if own > penalty * self.multiples[p]}
@@ -95,8 +95,7 @@ class ScoringConfig(NamedTuple):
     rows: int  # the most that a fit is scored on
     folds: int  # of cross-validation; 1 scores a fit on its training rows
     edge_penalty: float = 0.0
-    nonlinearity_penalty: float = 0.0  # for a network in place of a linear fit
-    change_penalty: float = 0.0  # the cap of `likelihood.change_penalty`
+    penalties: Penalties = Penalties()
 
 
 class _Regression(NamedTuple):
@@ -117,6 +116,7 @@ class _Result(NamedTuple):
     loss: float
     importances: Floats
     shares: Floats
+    savings: Floats
     statistics: Floats
 
 
@@ -196,15 +196,19 @@ class Scorer:
         multiples = multiples / np.maximum(shares, 1 / self._head.rows)
         penalties = np.minimum(by_output, self.config.edge_penalty * multiples)
         required = (p for p in family.parents if sample.constraints.required[p, family.child])
+        savings = np.sum([each.savings[places] for each in results], axis=0)
         return FamilyFit(
             float(sum(each.loss for each in results) + penalties.sum()),
             {parent: float(by_output[:, owners == parent].max()) for parent in family.parents},
             dict(zip(owners.tolist(), multiples.tolist(), strict=True)),
             frozenset(required),
             self._evidence(family, tested, results),
+            frozenset(p for p in family.parents if savings[owners == p].sum() < 0),
         )
 
-    def _evidence(self, family: Family, tested: list[int], results: Sequence[_Result]) -> dict[int, float]:
+    def _evidence(
+        self, family: Family, tested: list[int], results: Sequence[_Result]
+    ) -> dict[int, float]:
         """A variable's is that of its best channel, with Bonferroni's correction."""
         if not tested:
             return {}
@@ -247,8 +251,7 @@ class Scorer:
         for span, part in parts:
             layers = training.layers.select(slice(span.start * folds, span.stop * folds))
             complete = None if rows is None else rows[span, : head.rows]
-            penalties = config.nonlinearity_penalty, config.change_penalty
-            scores = part.score(layers, complete, *penalties, sample.padded(tested[span]))
+            scores = part.score(layers, complete, config.penalties, sample.padded(tested[span]))
             arrays = [each.cpu().double().numpy() for each in scores]
             self.loop.check_finite(sum(each.sum() for each in arrays))
             self.loop.monitor.check_time()

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dicd_cli.learners.mlp.refined.regressions import Regressions, repeat_folds
+from dicd_cli.learners.mlp.refined.regressions import Derivatives, Regressions, repeat_folds
 from dicd_cli.learners.mlp.refined.sample import Environments, Sample
 
 # An environment's variance is shrunk toward the pooled one, by a prior worth this many rows.
@@ -87,10 +87,9 @@ class GaussianRegressions(Regressions):
     def _unique(self, predictions: Tensor, envs: Environments, same: Tensor) -> Tensor:
         return residualise(self._sample.centred[self._inputs[:, 1:]], same)
 
-    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> Derivatives:
         noise = fit_noise(self._targets, predictions, self._varies, envs)
-        weights = noise.precisions * noise.gains
-        return weights * noise.residuals, weights * noise.gains
+        return Derivatives(noise.precisions * noise.residuals, noise.precisions, noise.gains)
 
     def _importances(
         self, predictions: Tensor, envs: Environments, contributions: Tensor, seen: Tensor

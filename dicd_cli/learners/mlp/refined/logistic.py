@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from dicd_cli.learners.mlp.refined.likelihood import change_penalty, residualise
-from dicd_cli.learners.mlp.refined.regressions import Regressions, repeat_folds
+from dicd_cli.learners.mlp.refined.regressions import Derivatives, Regressions, repeat_folds
 from dicd_cli.learners.mlp.refined.sample import Environments, Sample
 
 # Of a Gaussian prior on the slope of a standardised input. It keeps a perfect separation finite.
@@ -86,10 +86,10 @@ class LogisticRegressions(Regressions):
         inputs = envs.weighted(information).centred(self._sample.centred[self._inputs[:, 1:]])
         return residualise(inputs, same, information)
 
-    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> Derivatives:
         fit = self._with_intercepts(predictions, envs)
         errors = self._successes - self._trials * fit.log_odds.sigmoid()
-        return errors * self._weights(envs), fit.information
+        return Derivatives(errors * self._weights(envs), fit.information, torch.ones_like(errors))
 
     def _importances(
         self, predictions: Tensor, envs: Environments, contributions: Tensor, seen: Tensor

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from dicd_cli.learners.mlp.networks import TANH, Layers, last_hidden_layer, preactivations
+from dicd_cli.learners.mlp.refined.invariance import penalised_savings
 from dicd_cli.learners.mlp.refined.sample import Environments, Sample
 from dicd_cli.learners.mlp.refined.score_tests import score_statistics
 
@@ -23,7 +24,22 @@ class Scores(NamedTuple):
     losses: Tensor  # (N,)
     importances: Tensor  # (N, K − 1); a nominal parent's is at its first input
     shares: Tensor  # (N, K − 1), of the rows: those on which the importance was measured
-    statistics: Tensor  # (N, C, 3), see `score_tests.score_statistics`
+    savings: Tensor  # (N, K − 1), see `invariance.penalised_savings`; 0 with no penalty
+    statistics: Tensor  # (N, C, 4), see `score_tests.score_statistics`
+
+
+class Penalties(NamedTuple):
+    nonlinearity: float = 0.0  # for a network in place of a linear fit
+    change: float = 0.0  # the cap of `likelihood.change_penalty`
+    invariance: float = 0.0  # the weight of the DICD penalty
+
+
+class Derivatives(NamedTuple):
+    """Of the log-likelihood, in the predictions times their gains. Each is (N, B)."""
+
+    errors: Tensor
+    information: Tensor
+    gains: Tensor  # the factor on the predictions in each row's environment
 
 
 class Regressions(ABC):
@@ -62,21 +78,15 @@ class Regressions(ABC):
         """(N, K − 1), from what each input adds to the predictions, on the rows `seen` for it."""
 
     @abstractmethod
-    def _derivatives(self, predictions: Tensor, envs: Environments) -> tuple[Tensor, Tensor]:
-        """(N, B) each: the log-likelihood's derivative in the predictions, and its information."""
+    def _derivatives(self, predictions: Tensor, envs: Environments) -> Derivatives: ...
 
     def score(
-        self,
-        layers: Layers,
-        complete: Tensor | None,
-        penalty: float,
-        change_cap: float,
-        candidates: Tensor,
+        self, layers: Layers, complete: Tensor | None, penalties: Penalties, candidates: Tensor
     ) -> Scores:
         """`layers` has a network for each fold of each, trained on the `complete` rows, (N, B).
 
         A linear skip connection is fitted beside each network, to recover parents that the lasso
-        removed. A linear fit replaces a network that does not save the nonlinearity `penalty`.
+        removed. A linear fit replaces a network that does not save its penalty.
         The channels in `candidates`, (N, C), are tested as further inputs, which needs one fold.
         """
         sample, folds, every = self._sample, self._folds, self._sample.environments
@@ -95,10 +105,12 @@ class Regressions(ABC):
         linear = join_folds(linear_slopes @ inputs, folds)[:, 0]
         linear_loss = self._loss(linear, envs)
         saving = linear_loss - self._loss(curved, envs)
-        is_curved = saving * envs.rows / sample.rows > penalty
+        is_curved = saving * envs.rows / sample.rows > penalties.nonlinearity
         predictions = torch.where(is_curved[:, None], curved, linear)
         losses = linear_loss if complete is None else self._loss(linear, every)
-        losses = losses - saving * is_curved + self._corrections(predictions, envs, change_cap)
+        losses = (
+            losses - saving * is_curved + self._corrections(predictions, envs, penalties.change)
+        )
 
         seen = inputs.new_ones(1, 1, sample.rows)
         if complete is not None:
@@ -115,19 +127,28 @@ class Regressions(ABC):
         contributions = _contributions(
             network, sums, outputs * by_fold, slopes, unique, repeat_folds(same, folds)
         )
-        importances = self._importances(predictions, envs, join_folds(contributions, folds), seen)
-        statistics = inputs.new_empty(len(losses), 0, 4)
+        contributions = join_folds(contributions, folds)
+        importances = self._importances(predictions, envs, contributions, seen)
+        savings, statistics = torch.zeros_like(importances), inputs.new_empty(len(losses), 0, 4)
+        if penalties.invariance:
+            errors, information, gains = self._derivatives(predictions, envs)
+            # A known intervention may change any edge.
+            kept = envs.by_row((~sample.targeted[self._children]).float())
+            untargeted = envs.weighted(information * kept)
+            savings = penalised_savings(
+                contributions, errors * kept, gains, untargeted, penalties.invariance
+            )
         if candidates.shape[1]:
-            errors, information = self._derivatives(predictions, envs)
+            errors, information, gains = self._derivatives(predictions, envs)
             statistics = score_statistics(
-                errors,
-                envs.weighted(information),
+                errors * gains,
+                envs.weighted(information * gains.square()),
                 basis=torch.cat([inputs, units], 1),
                 slopes=(1 - units.square()) * layers.last.mT,
                 candidates=sample.values[candidates],
                 seen=sample.seen[candidates],
             )
-        return Scores(losses, importances, seen.mean(2).expand_as(importances), statistics)
+        return Scores(losses, importances, seen.mean(2).expand_as(importances), savings, statistics)
 
     def _training_weights(self, weights: Tensor) -> Tensor:
         """(N × folds, B), from (N, B): 0 on each fold's own rows."""

@@ -23,6 +23,9 @@ SLOPE_COMPONENTS = 8
 # In standard deviations: where the curves bend. Together they can form a U or an S.
 KNOTS = (-1.0, 0.0, 1.0)
 
+# No network fits exactly, and with enough rows a correlate of the parents would be significant for
+# the little that it mends. So beyond REFERENCE_ROWS the evidence must also exceed this much a row,
+# times the share of the candidate that the parents explain, over their number plus one. Tuned.
 MISFIT = 0.08
 
 TERMS = 1 + len(KNOTS) + SLOPE_COMPONENTS
@@ -33,9 +36,14 @@ _RIDGE = 1e-5
 
 
 def score_statistics(
-    errors: Tensor, envs: Environments, basis: Tensor, slopes: Tensor, candidates: Tensor, seen: Tensor
+    errors: Tensor,
+    envs: Environments,
+    basis: Tensor,
+    slopes: Tensor,
+    candidates: Tensor,
+    seen: Tensor,
 ) -> Tensor:
-    """(N, C, 3): the χ² of the line, that of the other terms beside it, and their degrees of freedom.
+    """(N, C, 4): the line's χ², the other terms' χ² and degrees of freedom, and the candidate's R².
 
     `errors`, (N, B), is the log-likelihood's derivative in the predictions, and the weights of
     `envs` are its information. `basis` holds the inputs and the units, and `slopes` the units'
@@ -57,7 +65,9 @@ def score_statistics(
 
     errors = errors[:, None] - coefficients(errors[:, None], basis) @ weighted
     unique = unexplained(candidates)
-    curves = [TANH.apply(2 * (candidates - k)) - TANH.apply(2 * (candidates - unique - k)) for k in KNOTS]
+    curves = [
+        TANH.apply(2 * (candidates - k)) - TANH.apply(2 * (candidates - unique - k)) for k in KNOTS
+    ]
     terms = torch.cat([unique, unexplained(torch.cat(curves, 1))], 1)
 
     # Each row's share of each score, as (N, C, T, B).
@@ -86,7 +96,7 @@ def _components(slopes: Tensor) -> Tensor:
 
 
 def evidence(statistics: Floats, rows: float, parents: int) -> Floats:
-    """(C,): −2 log p, from the statistics of each of a child's outputs, (outputs, C, 3).
+    """(C,): −2 log p, from the statistics of each of a child's outputs, (outputs, C, 4).
 
     The line has a test of its own, since it is often all that a weak parent shows. The tests are
     independent, and are combined by Fisher's method.

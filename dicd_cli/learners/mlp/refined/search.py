@@ -61,13 +61,17 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
     reads &= ~sample.constraints.forbidden.T[np.ix_(predicted, owners)]
     columns = np.arange(len(owners))[None]  # Networks that share their inputs are the quickest.
     if len(variables) > MOST_SHARED_INPUTS:
-        shortlist = sample.shortlist(sample.is_allowed, sample.associations) | np.eye(len(variables), dtype=bool)
+        shortlist = sample.shortlist(sample.is_allowed, sample.associations) | np.eye(
+            len(variables), dtype=bool
+        )
         reads &= shortlist.T[np.ix_(predicted, owners)]
         columns = np.argsort(~reads, axis=1, kind="stable")[:, : reads.sum(1).max(initial=1)]
     places = sample.indices(columns).expand(len(children), -1)
     design = Design(
         inputs=sample.indices(np.pad(1 + columns, ((0, 0), (1, 0)))),
-        mask=sample.floats(np.column_stack([np.ones(len(children)), np.take_along_axis(reads, columns, 1)])),
+        mask=sample.floats(
+            np.column_stack([np.ones(len(children)), np.take_along_axis(reads, columns, 1)])
+        ),
         children=sample.indices(children),
         targets=sample.floats(np.eye(len(sample.values))[children] * is_continuous),
         rows=sample.seen[sample.indices(children)].float() if sample.has_gaps else None,
@@ -115,7 +119,9 @@ def screen(scorer: Scorer, order: Sequence[int], associations: Floats) -> list[F
     """By child: its fit on a shortlist of the variables before it, and on its required parents."""
     sample, places = scorer.sample, np.argsort(order)
     is_earlier = np.less.outer(places, places) & sample.is_allowed
-    candidates = sample.shortlist(is_earlier, associations) | is_earlier & sample.constraints.required
+    candidates = (
+        sample.shortlist(is_earlier, associations) | is_earlier & sample.constraints.required
+    )
     return scorer.fit(Parents.of(candidates).families(), "Screening")
 
 
@@ -135,14 +141,9 @@ class Search:
     def parents(self) -> Parents:
         return Parents(fit.parents_above(self._penalty) for fit in self.fits())
 
-    def add_candidates(self, candidates: Parents) -> bool:
-        """Start from these parents, or add those that improve the graph. Say if any did."""
-        if self._families:
-            wider = Parents(map(set.union, candidates, self.parents())).families()
-            return self._apply(self._rank([(family,) for family in wider]), MIN_IMPROVEMENT)
+    def start(self, candidates: Parents) -> None:
         self._fit(candidates.families())
         self._families = dict(enumerate(candidates.families()))
-        return True
 
     def descend(self) -> None:
         """Move while that improves the score, then try sideways moves. Keep the best graph seen."""

@@ -5,7 +5,7 @@ is dropped if a fit without it does not.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,10 +32,14 @@ REFITS = 6
 # A round adds one parent to a family, and one more for so many that it has.
 PARENTS_AN_ADDITION = 4
 
+# A parent is marginal with less than so many times the evidence that it needed.
+MARGINAL_EVIDENCE = 3.0
+
 
 class Selected(NamedTuple):
     parents: Parents
     fits: list[FamilyFit]  # by child, of a family with at least those parents
+    marginal: Sequence[int] = ()  # by child, the number of its parents that only just passed
 
 
 def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
@@ -47,19 +51,26 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
         stage, families = f"Selecting, round {number}", parents.families()
         reaches = descendants(parents.adjacency())
         possible = (is_allowed & ~reaches.T).sum(0)
-        absent = Parents.of(is_untried & ~reaches.T & ~parents.adjacency() & (number <= ADDING_ROUNDS))
+        absent = Parents.of(
+            is_untried & ~reaches.T & ~parents.adjacency() & (number <= ADDING_ROUNDS)
+        )
         fits = scorer.test(dict(zip(families, absent, strict=True)), stage)
         refits = [_refits(*each) for each in zip(families, fits, strict=True)]
         scorer.test({family: own for each in refits for family, own in each.items()}, stage)
 
-        offers = []
+        offers, marginal = [], []
         for child, (own, fit) in enumerate(zip(parents, fits, strict=True)):
-            bars = (_bar(len(own) + more, possible[child]) for more in (0, 1))
-            own -= _failing(refits[child], scorer, next(bars))
+            to_stay, to_join = (_bar(len(own) + more, possible[child]) for more in (0, 1))
+            tested = [{p: scorer.fits[f].evidence[p] for p in x} for f, x in refits[child].items()]
+            # Only one refit drops its parents, since two may stand in for each other.
+            worst = min(tested, key=lambda each: min(each.values()), default={})
+            own -= {parent for parent, evidence in worst.items() if evidence <= to_stay}
+            doubted = (each[parent] for each in tested for parent in own & each.keys())
+            marginal.append(sum(evidence < MARGINAL_EVIDENCE * to_stay for evidence in doubted))
             best = sorted(absent[child], key=fit.evidence.__getitem__, reverse=True)
-            bar, most = next(bars), 1 + len(own) // PARENTS_AN_ADDITION
-            offers += [(fit.evidence[p], p, child) for p in best[:most] if fit.evidence[p] > bar]
-        yield Selected(Parents(map(set, parents)), fits)
+            best = best[: 1 + len(own) // PARENTS_AN_ADDITION]
+            offers += [(fit.evidence[p], p, child) for p in best if fit.evidence[p] > to_join]
+        yield Selected(Parents(map(set, parents)), fits, marginal)
         for _, parent, child in sorted(offers, reverse=True):
             if _join(reaches, parent, child):
                 parents[child].add(parent)
@@ -81,13 +92,6 @@ def _refits(family: Family, fit: FamilyFit) -> dict[Family, set[int]]:
     doubted = ranked[: max(REFITS, totals.searchsorted(DOUBTED_IMPORTANCE))]
     sets = (set(doubted[first::REFITS]) for first in range(min(REFITS, len(doubted))))
     return {Family.of(family.child, set(family.parents) - own): own for own in sets}
-
-
-def _failing(refits: dict[Family, set[int]], scorer: Scorer, bar: float) -> set[int]:
-    """From the refit with the least evidence alone: two parents may stand in for each other."""
-    tested = [{p: scorer.fits[family].evidence[p] for p in own} for family, own in refits.items()]
-    worst = min(tested, key=lambda each: min(each.values()), default={})
-    return {parent for parent, evidence in worst.items() if evidence <= bar}
 
 
 def _join(reaches: Mask, cause: int, effect: int) -> bool:

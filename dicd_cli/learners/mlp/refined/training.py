@@ -1,4 +1,4 @@
-"""Minimising the networks' loss with the DICD penalty, by minibatch Adam.
+"""Minimising the networks' loss by minibatch Adam.
 
 Each environment has its own intercept and noise variance. Steps come in blocks. Within a block
 the variances are fixed, and each term on the weights is replaced by the ridge that has its gradient
@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.arrays import Places
 from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.memory import check_fits
@@ -21,12 +20,9 @@ from dicd_cli.learners.mlp import networks
 from dicd_cli.learners.mlp.refined.likelihood import noise_variances
 from dicd_cli.learners.mlp.refined.sample import Sample
 
-# These sizes are tuned for speed against the gradient's noise. Once in a block, the DICD penalty
-# is taken on two batches from each of a few environments.
+# These sizes are tuned for speed against the gradient's noise.
 BLOCK_STEPS = 10
 BATCH_ROWS = 128
-PENALTY_ENVIRONMENTS = 4
-PENALTY_ROWS = 32
 
 # Tuned. Later layers learn at this share of the first's rate, whose weights must grow large to fit
 # a steep function. They have a Gaussian prior of this precision, against overfitting.
@@ -49,7 +45,6 @@ class TrainingConfig(NamedTuple):
     blocks: int
     rate: float
     lasso: float  # on the norm of each input's weights
-    invariance: float
     seed: int
 
 
@@ -74,14 +69,9 @@ def network_bytes(sample: Sample, config: TrainingConfig, inputs: int) -> int:
     """About the peak memory of a `Training`, for each network with so many inputs."""
     environments = len(sample.membership)
     one = networks.Architecture(1, inputs, config.hidden, networks.TANH, environments=environments)
-    parts = 2 * min(environments, PENALTY_ENVIRONMENTS) * _is_penalised(sample, config)
     # Beside the step: its inputs, and a few values for each row of a block and of the sample.
     floats = inputs * BATCH_ROWS + 6 * BLOCK_STEPS * BATCH_ROWS + 5 * sample.rows
-    return one.training_bytes(BATCH_ROWS, parts * PENALTY_ROWS, parts) + 4 * floats
-
-
-def _is_penalised(sample: Sample, config: TrainingConfig) -> bool:
-    return bool(config.invariance) and len(sample.membership) > 1
+    return one.training_bytes(BATCH_ROWS) + 4 * floats
 
 
 class Training:
@@ -145,18 +135,13 @@ class Training:
         shares = (np.arange(blocks) + 0.5) / blocks
         # The rate warms up for two blocks, and falls to 0 over the second half.
         rates = self._config.rate * np.minimum(np.minimum(shares * blocks / 2, 1), 2 * (1 - shares))
-        tables = [sample.indices(rows), sample.floats(rates), sample.floats(shares)]
-        if _is_penalised(sample, self._config):
-            tables.append(sample.indices(self._draw_penalty_rows()))
-        loop.run(self._block, tables)
+        loop.run(self._block, [sample.indices(rows), sample.floats(rates), sample.floats(shares)])
 
     def input_norms(self) -> Tensor:
         """(N, K − 1): of each input's weights, smoothed so that a lasso's ridge is finite at 0."""
         return (self.layers.first[:, :, 1:].square().sum(1) + 1e-4).sqrt()
 
-    def _block(
-        self, rows: Tensor, rate: Tensor, share: Tensor, penalty_rows: Tensor | None = None
-    ) -> Tensor:
+    def _block(self, rows: Tensor, rate: Tensor, share: Tensor) -> Tensor:
         norms = self.input_norms()
         self._input_decay.copy_((self._regulariser(norms, share) / norms)[:, None])
         rates = self._rates * rate
@@ -164,27 +149,19 @@ class Training:
         variances = noise_variances(mean_squares, self._counts * self._varies)
         precisions = self._varies / variances.masked_fill(self._is_discrete, 1)
 
-        values, membership, allowed = self._gather(rows)
+        values, membership = self._by_row.index_select(0, rows).T, self._sample.membership[:, rows]
+        allowed = training_rows(len(self._design.children), rows, self._design.folds)
+        if self._rows is not None:
+            allowed *= self._rows.index_select(1, rows)
         weights = (precisions * self._boosts) @ membership * allowed / BATCH_ROWS
         residuals = _by_step(-self._design.targets @ values)
-        steps = zip(*map(_by_step, (values, membership, weights)), residuals, strict=True)
-        for step, batch in enumerate(steps):
-            gradient = self._gradient(*batch)
-            if step == 0 and penalty_rows is not None:
-                gradient += BLOCK_STEPS * self._penalty_gradient(penalty_rows, precisions)
-            self._adam.step(gradient, rates)
+        for batch in zip(*map(_by_step, (values, membership, weights)), residuals, strict=True):
+            self._adam.step(self._gradient(*batch), rates)
 
         squares = residuals.transpose(0, 1).flatten(1).square() * allowed
         self._squares.addmm_(squares, membership.T, beta=VARIANCE_DECAY)
         self._seen.addmm_(allowed, membership.T, beta=VARIANCE_DECAY)
         return (squares.mean(1) + 1e-30).log().mean() / 2
-
-    def _gather(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The rows' values and environments, and which networks may train on them."""
-        allowed = training_rows(len(self._design.children), rows, self._design.folds)
-        if self._rows is not None:
-            allowed *= self._rows.index_select(1, rows)
-        return self._by_row.index_select(0, rows).T, self._sample.membership[:, rows], allowed
 
     def _outcomes(self, values: Tensor) -> tuple[Tensor, Tensor]:
         """(N, B) successes and trials. They mean nothing for a continuous output."""
@@ -209,31 +186,6 @@ class Training:
         errors = self._linked(values, residuals) * weights
         self._workspace.backward(inputs, membership, errors[:, None])
         return self._workspace.gradient.addcmul_(self._parameters, self._decay)
-
-    def _penalty_gradient(self, rows: Tensor, precisions: Tensor) -> Tensor:
-        """The DICD penalty is multiplied by the noise variance, to scale as the loss does."""
-        values, membership, allowed = self._gather(rows.view(-1))
-        batch = networks.PenaltyBatch(
-            inputs=values[self._design.inputs],
-            membership=membership,
-            targets=(self._design.targets @ values)[:, None],
-            weights=(precisions @ membership * allowed)[:, None] / PENALTY_ROWS,
-            environments=len(rows),
-            parts=2,
-            link=lambda residuals: self._linked(values, residuals[:, 0])[:, None],
-        )
-        variances = self._counts.sum(-1) / (precisions * self._counts).sum(1).clamp(min=1)
-        factors = self._config.invariance / len(rows) * variances
-        return networks.penalty_gradient(self._architecture, self._parameters, batch, factors)
-
-    def _draw_penalty_rows(self) -> Places:
-        """(blocks, environments, rows). Environments are drawn in proportion to their rows."""
-        environment_of_row = self._sample.membership.argmax(0).cpu().numpy()
-        count = min(len(self._sample.membership), PENALTY_ENVIRONMENTS)
-        drawn = self._rng.choice(environment_of_row, (self._config.blocks, count))
-        return networks.draw_from_environments(
-            environment_of_row, drawn, 2 * PENALTY_ROWS, self._rng
-        )
 
     def _initialise_weights(self) -> None:
         """Common random numbers: a channel starts alike in every network, so fits compare well."""
