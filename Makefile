@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-install lint docs benchmarks
+.PHONY: demo test test-install test-gpu lint docs benchmarks
 
 demo: .venv/.installed
 	rm -rf demo
@@ -23,6 +23,12 @@ test-install:
 	&& bin/dicd discover "$$checkout/sample_data/data.csv" --env-col site --out run > /dev/null \
 	&& bin/dicd evaluate run --truth "$$checkout/sample_data/truth.csv" --max-shd 0 \
 	&& bin/dicd plot run --out graph.png
+
+# Every test that needs a GPU, and then its timings beside the CPU's. It fails if there is none.
+test-gpu: .venv/.installed
+	$(BIN)/python -c "import torch; print(torch.cuda.get_device_name(), torch.__version__)"
+	$(BIN)/python -m pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -8,8 +8,6 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from benchmarks.checkpoints import checkpointed
 from dicd_cli import Graph, Simulation, evaluate
 
@@ -28,10 +26,6 @@ class Run(NamedTuple):
     command: float
     megabytes: float
     shd: int
-
-
-def devices() -> tuple[str, ...]:
-    return ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",)
 
 
 @checkpointed

@@ -4,12 +4,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import simulations
+from benchmarks import simulations, spurious
 from benchmarks.accuracy import SIZES, mean_shd
 from benchmarks.real_data import DATA_SETS, mean_shd_on_authors_tables
 from benchmarks.tables import Rows
 from dicd_cli import Simulation, discover, evaluate, simulate
-from dicd_cli.learners.settings import RefinedMlpSettings
 
 # DICD's rows in Tables 4 and 7 of the paper, and NOTEARS-MLP's in Table 4.
 PAPER_SHD = {"er": (19.2, 40.3, 84.4, 226.6), "sf": (16.2, 37.9, 99.3, 228.0)}
@@ -21,6 +20,12 @@ FEWER_SEEDS = 3
 SUMS = {"model": "mlp", "mechanism": "sums", "variables": 20}
 NETWORKS = {"model": "mlp", "variables": 20}
 
+WEIGHTS = (0, 10)  # of the invariance penalty: the default, and the one that the docs suggest
+
+SPURIOUS = {
+    "Hidden causes whose size differs by site": spurious.hidden_sizes,
+    "Hidden causes whose sign differs by site": spurious.hidden_signs,
+}
 SCENARIOS: dict[str, dict[str, Any]] = {
     "`paper-mlp`, ER4": {"preset": "paper-mlp", "variables": 20, "rescale": True},
     "Sines, squares and steps": SUMS,
@@ -32,7 +37,7 @@ SCENARIOS: dict[str, dict[str, Any]] = {
 
 METHODS: dict[str, dict[str, Any]] = {
     "Default": {},
-    "`--invariance 0`": {"invariance": 0},
+    "`--invariance 10`": {"invariance": 10},
     "Published": {"method": "published"},
     "Published, `--invariance 0`": {"method": "published", "invariance": 0},
 }
@@ -48,11 +53,12 @@ def paper_protocol() -> Rows:
 
 
 def penalty() -> Rows:
-    weights = (0, RefinedMlpSettings.invariance)
-    yield ["Mean SHD", *(f"`--invariance {weight:g}`" for weight in weights)]
-    for name, arguments in SCENARIOS.items():
-        sample = simulations.draw(SEEDS, **arguments)
-        yield [name, *(mean_shd(sample, model="mlp", invariance=weight) for weight in weights)]
+    yield ["Mean SHD", *(f"`--invariance {weight:g}`" for weight in WEIGHTS)]
+    seeds = simulations.scope.seeds(FEWER_SEEDS)
+    samples = {name: list(map(draw, seeds)) for name, draw in SPURIOUS.items()}
+    samples |= {name: simulations.draw(FEWER_SEEDS, **how) for name, how in SCENARIOS.items()}
+    for name, sample in samples.items():
+        yield [name, *(mean_shd(sample, model="mlp", invariance=weight) for weight in WEIGHTS)]
 
 
 def published_method() -> Rows:
@@ -68,10 +74,10 @@ def published_method() -> Rows:
 
 
 def real_data(folder: Path) -> Rows:
-    yield ["SHD / F1", "Default", "`--invariance 0`"]
+    yield ["SHD / F1", *(f"`--invariance {weight:g}`" for weight in WEIGHTS)]
     for name, (file, env_col, truth) in DATA_SETS.items():
         row, path = [f"`{name}`"], folder / name / file
-        for weight in (None, 0):
+        for weight in WEIGHTS:
             fits = (
                 discover(path, env_col, model="mlp", targets="none", invariance=weight, seed=seed)
                 for seed in range(FEWER_SEEDS)

@@ -1,7 +1,7 @@
 """The MLP model's time and memory, for the whole command. Run it on an idle machine."""
 
 from benchmarks import peers, simulations
-from benchmarks.command import devices, run_discover
+from benchmarks.command import run_discover
 from benchmarks.methods import peer
 from benchmarks.tables import Rows
 from dicd_cli import Simulation
@@ -14,14 +14,12 @@ DAGMA_TIME_FACTOR = 32
 
 
 def by_size() -> Rows:
-    yield ["d", "Rows", "Device", "Fit, s", "Command, s", "Peak memory, MB", "SHD"]
+    yield ["d", "Rows", "Fit, s", "Command, s", "Peak memory, MB", "SHD"]
     for variables, rows in SHAPES:
         simulation = _draw(variables, rows)
-        for device in devices():
-            run = run_discover(simulation, "mlp", device)
-            fit = run.seconds["fit"]
-            figures = (f"{fit:.1f}", f"{run.command:.1f}", f"{run.megabytes:.0f}", run.shd)
-            yield [variables, f"{len(simulation.data):,}", device, *figures]
+        run = run_discover(simulation, "mlp", "cpu")
+        figures = (f"{run.seconds['fit']:.1f}", f"{run.command:.1f}", f"{run.megabytes:.0f}")
+        yield [variables, f"{len(simulation.data):,}", *figures, run.shd]
 
 
 def against_dagma() -> Rows:

@@ -10,6 +10,11 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("there is no GPU")
+
+
 @pytest.fixture
 def dicd(tmp_path, monkeypatch):
     """Run the command in an empty folder. The result has `exit_code`, `stdout` and `stderr`."""

@@ -71,7 +71,9 @@ def command(
         "Our best solver, or the paper's objective as written.", default="refined"
     ),
     device: str = _FIT.option(
-        "auto|cpu|cuda[:N]", "Where torch runs. The searches use the CPU.", default="auto"
+        "auto|cpu|cuda[:N]",
+        "Where torch runs: auto takes a GPU for larger fits. The searches use the CPU.",
+        default="auto",
     ),
     time_limit: float | None = _FIT.option("SECONDS", "Stop then, with the best graph so far."),
     scheduler: str | None = _FIT.option(

@@ -44,11 +44,17 @@ def edges_to_cut(weights: Floats) -> Mask:
     reaches = np.eye(len(weights), dtype=bool)
     edges = np.argwhere(weights)
     for cause, effect in edges[np.argsort(-np.abs(weights[weights != 0]), kind="stable")]:
-        if reaches[effect, cause]:
-            cut[cause, effect] = True
-        elif not reaches[cause, effect]:
-            reaches[reaches[:, cause]] |= reaches[effect]
+        cut[cause, effect] = not join(reaches, cause, effect)
     return cut
+
+
+def join(reaches: Mask, cause: int, effect: int) -> bool:
+    """Add an edge to a reflexive transitive closure, unless it would close a cycle."""
+    if reaches[effect, cause]:
+        return False
+    if not reaches[cause, effect]:
+        reaches[reaches[:, cause] & ~reaches[:, effect]] |= reaches[effect]
+    return True
 
 
 def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:

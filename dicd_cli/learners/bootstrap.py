@@ -92,8 +92,9 @@ class Bootstrap:
         if len(dataset.variables) < 2:
             return number, Graph(dataset.variables, ())
         task = Task(dataset, self.task.constraints.among(dataset.variables), is_resample=True)
-        with _device_for_resample(self.learner, self.settings) as device:
-            settings = replace(self.settings, seed=int(rng.integers(2**31)), device=device)
+        settings = self.learner.placed(self.settings, task)
+        with _device_for_resample(self.learner, settings) as device:
+            settings = replace(settings, seed=int(rng.integers(2**31)), device=device)
             monitor = Monitor(self.deadline - time.time())
             try:
                 fit = learn(task, settings, monitor)

@@ -60,6 +60,7 @@ class Learner:
     takes_repeated_rows: bool = True  # They would fool held-out rows and χ² tests.
     tolerates: tuple[str, ...] = ()  # the codes of the reader's warnings that do it no harm
     torch: Literal["needed", "optional", "unused"] = "needed"
+    gpu_from: int = 0  # With fewer columns, a CPU is done before a GPU has made up for its start.
 
     # What it returns.
     finds_latents: bool = False  # if so, no edge joins two of the table's variables
@@ -131,6 +132,11 @@ class Learner:
         if self.torch != "unused" and device != "auto":
             choose_device(device)
 
+    def placed(self, chosen: settings.Settings, task: Task) -> settings.Settings:
+        """With `--device auto` settled as the CPU, where that is the quicker."""
+        is_small = len(task.dataset.columns) < self.gpu_from
+        return replace(chosen, device="cpu") if is_small and chosen.device == "auto" else chosen
+
     def interpret(self, notes: Iterable[Note]) -> list[Note]:
         """The reader's notes that concern this learner, each with what it means for the graph."""
         return [
@@ -146,7 +152,7 @@ class Learner:
         def learn_own(task: Task, chosen: settings.Settings, monitor: Monitor) -> Fit:
             if len(task.dataset.variables) < 2:  # Only one varies within clusters.
                 return Fit(Graph(task.dataset.variables, ()))
-            fit = learn(task, chosen, monitor)
+            fit = learn(task, self.placed(chosen, task), monitor)
             graph = without_baselines(fit.graph, task.dataset)
             return replace(fit, graph=graph, notes=(*fit.notes, *monitor.notes))
 
@@ -205,6 +211,7 @@ LEARNERS = {
             "published",
             settings.PublishedSettings,
             "linear.published",
+            gpu_from=60,
             is_final=True,
             **_PUBLISHED,
         ),
@@ -215,6 +222,7 @@ LEARNERS = {
             takes_dependence=True,
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
+            gpu_from=30,
         ),
         _mlp(
             "published", settings.PublishedMlpSettings, "mlp.published", is_final=True, **_PUBLISHED
@@ -225,6 +233,7 @@ LEARNERS = {
             "latent.refined.learner",
             kinds=("continuous", "binary", "ordinal", "count"),
             torch="optional",
+            gpu_from=100,
         ),
         _latent("published", settings.PublishedLatentSettings, "latent.published", **_PUBLISHED),
     )

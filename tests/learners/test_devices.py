@@ -10,6 +10,7 @@ import torch
 from dicd_cli import InputError, discover, simulate
 from dicd_cli.learners import loop
 from dicd_cli.learners.devices import choose_device
+from dicd_cli.learners.registry import Learner
 from dicd_cli.model.torch_setup import full_precision
 
 NO_KERNELS = RuntimeError(
@@ -77,7 +78,8 @@ def test_an_unusable_gpu_is_passed_over_or_refused_with_its_cause(gpus, error, c
     ],
     ids=str,
 )
-def test_every_learner_says_so_or_refuses_before_reading(gpus, arguments):
+def test_every_learner_says_so_or_refuses_before_reading(gpus, monkeypatch, arguments):
+    monkeypatch.setattr(Learner, "placed", lambda self, chosen, task: chosen)
     gpus(NO_KERNELS)
     table = simulate(model="latent", shape="6", rows=60).data.drop(columns="site")
     result = discover(table, time_limit=1e-9, **arguments)
@@ -85,6 +87,14 @@ def test_every_learner_says_so_or_refuses_before_reading(gpus, arguments):
     assert set(result.report["devices"].values()) == {"cpu"}
     with pytest.raises(InputError, match="no kernels"):
         discover("absent.csv", device="cuda", **arguments)
+
+
+@pytest.mark.parametrize(("variables", "tries"), [(4, 0), (40, 1)])
+def test_auto_tries_a_gpu_only_for_a_larger_fit(gpus, variables, tries):
+    gpus(NO_KERNELS)
+    table = simulate(variables=variables, degree=1).data
+    result = discover(table, "site", model="mlp", time_limit=1e-9)
+    assert [each.code for each in result.note_records].count("gpu-unusable") == tries
 
 
 def test_the_default_model_never_tries_a_gpu(gpus):

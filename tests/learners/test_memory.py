@@ -36,7 +36,7 @@ def peak_bytes(work):
 
 
 def scores(sample, blocks):
-    config = stage_configs(sample.rows, RefinedMlpSettings()).pruning
+    config = stage_configs(sample.rows, RefinedMlpSettings()).strengths
     config = config._replace(training=config.training._replace(blocks=blocks))
     places = range(len(sample.variables))
     wanted = [families.Family.of(c, set(places[: 2 + c % 3]) - {c}) for c in places]

@@ -202,7 +202,7 @@ def test_the_callers_torch_settings_change_nothing(short):
         torch.set_default_dtype(torch.float32)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.gpu
 def test_a_gpu_fits_well_and_repeats_itself():
     cuda, again = (
         discover(TABLE, model="latent", image_shape=SHAPE, device="cuda") for _ in range(2)

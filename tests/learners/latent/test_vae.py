@@ -113,7 +113,7 @@ def test_a_recorded_block_replays_to_the_same_result(small, brief, replay_blocks
     assert again.report["fit"] == plain.report["fit"]
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.gpu
 @pytest.mark.parametrize("method", METHODS)
 def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
     truth = simulate(model="latent", shape="2,2", link="linear")

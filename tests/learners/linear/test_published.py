@@ -181,7 +181,7 @@ def test_a_loss_that_overflows_is_a_failed_fit(factor):
         discover(data, "site", method="published")
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.gpu
 def test_cuda_agrees_with_the_cpu():
     data = simulate(preset="paper-linear", degree=1).data
     cpu, cuda = (discover(data, "site", method="published", device=d) for d in ("cpu", "cuda"))

@@ -11,7 +11,6 @@ from dicd_cli.learners.adam import Adam
 from dicd_cli.learners.mlp.networks import Workspace
 
 METHODS = ["refined", "published"]
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -27,7 +26,7 @@ def test_a_recorded_block_replays_to_the_same_graph(
     assert again.report["fit"] == plain.report["fit"]
 
 
-@needs_gpu
+@pytest.mark.gpu
 @pytest.mark.parametrize("method", METHODS)
 def test_a_gpu_is_as_accurate_as_the_cpu_and_repeats_itself(method):
     simulation = simulate(preset="paper-mlp")
@@ -56,7 +55,7 @@ def test_steps_that_cannot_be_recorded_run_as_they_are(curved, monkeypatch):
     assert "CUDA graph" in said and said.endswith('when stream is capturing".')
 
 
-@needs_gpu
+@pytest.mark.gpu
 def test_a_gpu_goes_on_after_a_failed_recording(curved, monkeypatch):
     def fit():
         return discover(curved(120), "site", model="mlp", device="cuda")

@@ -11,6 +11,7 @@ from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Task
 from dicd_cli.learners.loop import Loop
 from dicd_cli.learners.mlp.refined.families import Family, Scorer, ScoringConfig
+from dicd_cli.learners.mlp.refined.regressions import Penalties
 from dicd_cli.learners.mlp.refined.sample import draw_sample
 from dicd_cli.learners.mlp.refined.training import TrainingConfig
 
@@ -44,7 +45,7 @@ def linear_fits(table, kinds, *families):
     """Of variables numbered in the order of their names."""
     dataset = read_table(table, type=kinds)
     sample = draw_sample(Task(dataset, Constraints.none(dataset.variables, 1)), 0, "cpu")
-    config = ScoringConfig(TrainingConfig((1,), 0, 0, 0, 0, 0), len(table), 1, 0, torch.inf)
+    config = ScoringConfig(TrainingConfig((1,), 0, 0, 0, 0), len(table), 1, 0, Penalties(torch.inf))
     return Scorer(sample, config, Loop(Monitor(None), "")).fit(families, "")
 
 

@@ -7,7 +7,7 @@ from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Task
-from dicd_cli.learners.mlp.refined import sample
+from dicd_cli.learners.mlp.refined import sample, search
 from dicd_cli.learners.mlp.refined.families import Parents
 from dicd_cli.learners.mlp.refined.search import moves_in
 
@@ -18,7 +18,7 @@ def fit(table, **settings):
     return discover(table, "site", model="mlp", **settings)
 
 
-@pytest.mark.parametrize("settings", [{}, {"invariance": 0}, {"hidden": np.array([12, 8])}])
+@pytest.mark.parametrize("settings", [{}, {"invariance": 10}, {"hidden": np.array([12, 8])}])
 def test_it_finds_edges_that_no_line_shows(curved, edges, settings):
     result = fit(curved(), **settings)
     assert edges(result) == CHAIN
@@ -36,10 +36,40 @@ def test_units_and_the_order_of_columns_change_nothing(curved):
     assert set(fit(other).graph.edges) == set(fit(table).graph.edges) != set()
 
 
-def test_the_seed_and_the_penalty_both_reach_the_fit(curved):
-    table = curved(200)
-    graphs = [fit(table, **settings).graph for settings in ({}, {}, {"seed": 1}, {"invariance": 0})]
-    assert graphs[0] == graphs[1] and len(set(graphs)) == 3
+def test_the_seed_reaches_the_fit(curved):
+    graphs = [fit(curved(200), seed=seed).graph for seed in (0, 0, 1)]
+    assert graphs[0] == graphs[1] != graphs[2]
+
+
+@pytest.fixture
+def confounded():
+    """a -> b, and a hidden cause of b and c, whose effect on c turns round from site to site."""
+    rng = np.random.default_rng(0)
+    site = np.arange(1500) % 3
+    a, hidden, first, second = rng.standard_normal((4, 1500))
+    c = np.array([-0.3, 0.5, 1.5])[site] * hidden + second
+    return pd.DataFrame({"site": site, "a": a, "b": 2 * np.cos(a) + hidden + first / 2, "c": c})
+
+
+def test_the_invariance_penalty_removes_an_unstable_edge_and_says_so(confounded, edges):
+    assert edges(fit(confounded)) > {"ab"}
+    result = fit(confounded, invariance=10)
+    assert edges(result) == {"ab"}
+    assert any("invariance penalty removed" in each and "'c'" in each for each in result.notes)
+
+
+def test_a_known_intervention_makes_no_edge_unstable(curved, edges):
+    table = curved()
+    table.loc[table.site == 1, "c"] = np.random.default_rng(0).standard_normal(200)
+    assert edges(fit(table, invariance=10)) == {"ab"}
+    assert edges(fit(table, invariance=10, targets={"1": ["c"]})) == CHAIN
+
+
+def test_a_wide_table_is_ordered_from_shortlists(monkeypatch):
+    simulation = simulate(model="mlp", variables=12, degree=1, rows=200, seed=0)
+    monkeypatch.setattr(search, "MOST_SHARED_INPUTS", 5)
+    monkeypatch.setattr(sample, "MAX_CANDIDATES", 6)
+    assert evaluate(fit(simulation.data), simulation).shd <= 2
 
 
 def test_a_straight_edges_strength_is_its_partial_correlation():
@@ -62,11 +92,19 @@ def test_independent_columns_get_no_edge_whatever_the_sites_do(sites, rows):
 def test_a_hub_keeps_its_weak_parents():
     rng = np.random.default_rng(0)
     causes = rng.uniform(-(3**0.5), 3**0.5, (2000, 22))
-    # The last four explain under 1% of what the others leave, which is below the usual penalty.
-    effect = causes @ np.repeat([0.5, 0.09], [18, 4]) + rng.standard_normal(2000)
-    table = pd.DataFrame(causes).add_prefix("x").assign(hub=effect, site=0)
-    found = fit(table).graph.edges
-    assert len(found) >= 21 and {edge.target for edge in found} == {"hub"}
+    # The last four explain under 1% of what the others leave.
+    effect = causes @ np.repeat([0.5, 0.07], [18, 4]) + rng.standard_normal(2000)
+    result = fit(pd.DataFrame(causes).add_prefix("x").assign(hub=effect, site=0))
+    assert len(result.graph.edges) >= 21 and {x.target for x in result.graph.edges} == {"hub"}
+
+
+def test_a_note_tells_where_weak_parents_are_likely_missing():
+    rng = np.random.default_rng(0)
+    causes = rng.uniform(-(3**0.5), 3**0.5, (1000, 16))
+    effect = causes @ np.geomspace(0.3, 0.04, 16) + rng.standard_normal(1000)
+    result = fit(pd.DataFrame(causes).add_prefix("x").assign(hub=effect, site=0))
+    assert len(result.graph.edges) < 16
+    assert any("at 'hub', so weaker ones are likely missing" in each for each in result.notes)
 
 
 def test_repeated_rows_make_no_edges():
@@ -166,4 +204,4 @@ def test_no_move_closes_a_cycle_and_each_reverses_an_edge(seed):
 def test_the_light_tunnel(public_data):
     folder = public_data / "chamber_lt"
     result = discover(folder / "data.parquet", "experiment", model="mlp")
-    assert evaluate(result, folder / "truth.csv").f1 >= 0.65
+    assert evaluate(result, folder / "truth.csv").f1 >= 0.75

@@ -159,6 +159,7 @@ def _without_batch_offsets(sample: Sample, config: ScoringConfig, loop: Loop) ->
 
 def _search(search: Search, sizes: Floats, configs: StageConfigs) -> None:
     sample, loop = search.scorer.sample, search.scorer.loop
+    loop.monitor.check_time()
     order = order_allowing(_acyclic(sizes), sample.given_first(range(len(sizes))))
     screened = screen(Scorer(sample, configs.screening, loop), order, sizes + sizes.T)
     # Screening is lenient, since the search can drop a candidate but seldom finds one.

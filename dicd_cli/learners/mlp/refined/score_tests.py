@@ -54,7 +54,7 @@ def score_statistics(
     gram = (weighted @ basis.mT).double()
     # A ridge of one row's worth, since units may be alike and inputs padded.
     gram.diagonal(dim1=1, dim2=2).add_(envs.rows[:, None] / errors.shape[1])
-    inverse = torch.linalg.inv_ex(gram)[0]
+    inverse: Tensor = torch.linalg.inv_ex(gram)[0]
 
     def coefficients(values: Tensor, regressors: Tensor) -> Tensor:
         return ((values @ regressors.mT).double() @ inverse).to(basis.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.graph.algorithms import find_cycle, order_allowing
 from dicd_cli.learners.contract import OutOfTime
 from dicd_cli.learners.loop import Loop
@@ -59,19 +59,11 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
     is_earlier = is_continuous & np.greater.outer(children, 1 + np.arange(len(owners)))
     reads = np.not_equal.outer(predicted, owners) | is_earlier
     reads &= ~sample.constraints.forbidden.T[np.ix_(predicted, owners)]
-    columns = np.arange(len(owners))[None]  # Networks that share their inputs are the quickest.
-    if len(variables) > MOST_SHARED_INPUTS:
-        shortlist = sample.shortlist(sample.is_allowed, sample.associations) | np.eye(
-            len(variables), dtype=bool
-        )
-        reads &= shortlist.T[np.ix_(predicted, owners)]
-        columns = np.argsort(~reads, axis=1, kind="stable")[:, : reads.sum(1).max(initial=1)]
+    columns, is_read = _inputs(sample, reads, predicted, owners)
     places = sample.indices(columns).expand(len(children), -1)
     design = Design(
         inputs=sample.indices(np.pad(1 + columns, ((0, 0), (1, 0)))),
-        mask=sample.floats(
-            np.column_stack([np.ones(len(children)), np.take_along_axis(reads, columns, 1)])
-        ),
+        mask=sample.floats(np.column_stack([np.ones(len(children)), is_read])),
         children=sample.indices(children),
         targets=sample.floats(np.eye(len(sample.values))[children] * is_continuous),
         rows=sample.seen[sample.indices(children)].float() if sample.has_gaps else None,
@@ -90,7 +82,7 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
         The bound keeps a strong cycle from counting far more in h than the fit that it brings.
         """
         squares = norms.new_zeros(len(children), len(owners)).scatter_(1, places, norms.square())
-        joint = _by_variable(_by_variable(squares, predicts).T, belongs).T.sqrt().clamp(min=1e-9)
+        joint = _by_variable(_by_variable(squares, predicts).T, belongs).T.sqrt()
         return joint, off_diagonal * joint / (1 + joint)
 
     def regulariser(norms: Tensor, share: Tensor) -> Tensor:
@@ -110,6 +102,16 @@ def initial_edge_sizes(sample: Sample, config: TrainingConfig, loop: Loop) -> Fl
     return np.where(sample.constraints.required, 1.0, sizes * ~sample.constraints.forbidden)
 
 
+def _inputs(sample: Sample, reads: Mask, predicted: Places, owners: Places) -> tuple[Places, Mask]:
+    """Each network's input columns, in one row if all share them, and which of them it reads."""
+    if len(sample.channels) <= MOST_SHARED_INPUTS:
+        return np.arange(len(owners))[None], reads
+    shortlist = sample.shortlist(sample.is_allowed, sample.associations)
+    reads = reads & (shortlist.T[np.ix_(predicted, owners)] | np.equal.outer(predicted, owners))
+    columns = np.argsort(~reads, axis=1, kind="stable")[:, : reads.sum(1).max(initial=1)]
+    return columns, np.take_along_axis(reads, columns, 1)
+
+
 def _by_variable(rows: Tensor, members: Tensor | None) -> Tensor:
     """The sums of each variable's rows. None stands for one row each."""
     return rows if members is None else members @ rows
@@ -119,8 +121,8 @@ def screen(scorer: Scorer, order: Sequence[int], associations: Floats) -> list[F
     """By child: its fit on a shortlist of the variables before it, and on its required parents."""
     sample, places = scorer.sample, np.argsort(order)
     is_earlier = np.less.outer(places, places) & sample.is_allowed
-    candidates = (
-        sample.shortlist(is_earlier, associations) | is_earlier & sample.constraints.required
+    candidates = is_earlier & sample.constraints.required | sample.shortlist(
+        is_earlier, associations
     )
     return scorer.fit(Parents.of(candidates).families(), "Screening")
 

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.arrays import Mask
-from dicd_cli.graph.algorithms import descendants
+from dicd_cli.graph.algorithms import descendants, join
 from dicd_cli.learners.mlp.refined.families import Family, FamilyFit, Parents, Scorer
 
 # They bound the time. The last rounds only drop, so that no addition stays unchecked.
@@ -28,6 +27,9 @@ MAX_LEVEL = 0.1
 # so many refits. Tuned: a correlate of the parents can seem this important.
 DOUBTED_IMPORTANCE = 0.4
 REFITS = 6
+
+# In −2 log-likelihood a row. Tuned: two fits of one family seldom differ by so much.
+PLAIN_LOSS = 0.1
 
 # A round adds one parent to a family, and one more for so many that it has.
 PARENTS_AN_ADDITION = 4
@@ -49,7 +51,7 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
     is_untried = is_allowed.copy()
     for number in range(1, ROUNDS + 1):
         stage, families = f"Selecting, round {number}", parents.families()
-        reaches = descendants(parents.adjacency())
+        reaches = descendants(parents.adjacency()) | np.eye(len(parents), dtype=bool)
         possible = (is_allowed & ~reaches.T).sum(0)
         absent = Parents.of(
             is_untried & ~reaches.T & ~parents.adjacency() & (number <= ADDING_ROUNDS)
@@ -61,7 +63,7 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
         offers, marginal = [], []
         for child, (own, fit) in enumerate(zip(parents, fits, strict=True)):
             to_stay, to_join = (_bar(len(own) + more, possible[child]) for more in (0, 1))
-            tested = [{p: scorer.fits[f].evidence[p] for p in x} for f, x in refits[child].items()]
+            tested = [_evidence(fit, scorer.fits[f], x) for f, x in refits[child].items()]
             # Only one refit drops its parents, since two may stand in for each other.
             worst = min(tested, key=lambda each: min(each.values()), default={})
             own -= {parent for parent, evidence in worst.items() if evidence <= to_stay}
@@ -72,11 +74,22 @@ def select(scorer: Scorer, start: Parents) -> Iterator[Selected]:
             offers += [(fit.evidence[p], p, child) for p in best if fit.evidence[p] > to_join]
         yield Selected(Parents(map(set, parents)), fits, marginal)
         for _, parent, child in sorted(offers, reverse=True):
-            if _join(reaches, parent, child):
+            if join(reaches, parent, child):
                 parents[child].add(parent)
                 is_untried[parent, child] = False
         if parents.families() == families:
             return
+
+
+def _evidence(fit: FamilyFit, refit: FamilyFit, left_out: set[int]) -> dict[int, float]:
+    """The score tests miss some interactions, so a parent whose loss is plain needs none."""
+    loss = refit.score - fit.score
+    return {
+        parent: math.inf
+        if min(loss, fit.importances[parent]) > PLAIN_LOSS
+        else refit.evidence[parent]
+        for parent in left_out
+    }
 
 
 def _bar(parents: int, possible: int) -> float:
@@ -89,16 +102,6 @@ def _refits(family: Family, fit: FamilyFit) -> dict[Family, set[int]]:
     """The family without each set of its doubted parents, with that set."""
     ranked = sorted(set(family.parents) - fit.required, key=fit.importances.__getitem__)
     totals = np.cumsum([max(fit.importances[parent], 0) for parent in ranked])
-    doubted = ranked[: max(REFITS, totals.searchsorted(DOUBTED_IMPORTANCE))]
+    doubted = ranked[: max(REFITS, int(totals.searchsorted(DOUBTED_IMPORTANCE)))]
     sets = (set(doubted[first::REFITS]) for first in range(min(REFITS, len(doubted))))
     return {Family.of(family.child, set(family.parents) - own): own for own in sets}
-
-
-def _join(reaches: Mask, cause: int, effect: int) -> bool:
-    """Add an edge to the transitive closure, unless it would close a cycle."""
-    if reaches[effect, cause]:
-        return False
-    above, below = reaches[:, cause].copy(), reaches[effect].copy()
-    above[cause] = below[effect] = True
-    reaches[above] |= below
-    return True
