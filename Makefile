@@ -44,7 +44,7 @@ docs: .venv/.installed
 	$(BIN)/python -m scripts.cohort --truth > sample_data/cohort_truth.csv
 	$(BIN)/python -m scripts.survey > sample_data/survey.csv
 	run="$$(mktemp -d)" && trap 'rm -rf "$$run"' EXIT \
-	&& $(BIN)/dicd discover sample_data/greenhouse.csv --env-col house --na -999 --out "$$run" > /dev/null \
+	&& $(BIN)/dicd discover sample_data/cohort.csv --env-col site --root age,sex --out "$$run" > /dev/null \
 	&& $(BIN)/dicd plot "$$run" --out docs/sample-graph.svg
 
 # DATA is the folder of public data sets, and QUICK=1 runs a small subset: see docs/benchmarks.md.

@@ -40,7 +40,18 @@ def shell(tmp_path, monkeypatch):
     return run
 
 
+def follow_transcript(page, shell):
+    transcript = "".join(re.findall(r"```console\n(.*?)```", read(page), re.DOTALL))
+    steps = [step.split("\n", 1) for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]]
+    assert steps
+    for line, shown in steps:
+        printed = " ".join(shell(line).split())
+        for stretch in shown.split("…"):
+            assert " ".join(stretch.split()) in printed
+
+
 def test_the_readme_runs_and_shows_its_own_picture(shell):
+    follow_transcript("README.md", shell)
     for line in re.findall(r"^    (dicd .*)", read("README.md"), re.MULTILINE):
         shell(line)
     words = re.compile(r">([^<]+)</text>")
@@ -50,13 +61,7 @@ def test_the_readme_runs_and_shows_its_own_picture(shell):
 
 
 def test_the_worked_example_prints_what_it_shows(shell):
-    transcript = "".join(re.findall(r"```console\n(.*?)```", read("docs/guide.md"), re.DOTALL))
-    steps = [step.split("\n", 1) for step in re.split(r"^\$ ", transcript, flags=re.MULTILINE)[1:]]
-    assert steps
-    for line, shown in steps:
-        printed = " ".join(shell(line).split())
-        for stretch in shown.split("…"):
-            assert " ".join(stretch.split()) in printed
+    follow_transcript("docs/guide.md", shell)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/guide.md"])
