@@ -48,7 +48,6 @@ class CheckedCache(caching.NullCache):  # type: ignore[misc]
         self._name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
 
     def load_overload(self, signature: Sequence[object], context: Any) -> Any:
-        context.refresh()
         name = self._file_name(signature, context)
         for folder in _folders():
             with suppress(OSError):

@@ -12,6 +12,7 @@ from functools import cache
 from typing import TypeVar, cast
 
 import numba
+import numba.experimental.function_type  # Without it, only a compilation makes pointers known.
 from numba.core import event
 
 from dicd_cli.arrays import Floats
