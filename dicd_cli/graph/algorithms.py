@@ -5,6 +5,7 @@ A class is given as its completed partially directed graph (CPDAG). `Marks` use 
 """
 
 import graphlib
+import heapq
 from collections.abc import Sequence
 
 import numpy as np
@@ -53,11 +54,15 @@ def edges_to_cut(weights: Floats) -> Mask:
 
 def order_allowing(adjacency: Mask, order: Sequence[int]) -> list[int]:
     """Causes before their effects in an acyclic graph, and otherwise as in `order`."""
-    import networkx as nx
-
-    digraph = nx.DiGraph(np.argwhere(adjacency).tolist())
-    digraph.add_nodes_from(order)
-    return list(nx.lexicographical_topological_sort(digraph, key=np.argsort(order).__getitem__))
+    places, ready, found = np.argsort(order).tolist(), list[int](), []
+    sorter = graphlib.TopologicalSorter(dict(enumerate(_row_sets(adjacency.T))))
+    sorter.prepare()
+    while sorter.is_active():
+        for node in sorter.get_ready():
+            heapq.heappush(ready, places[node])
+        found.append(int(order[heapq.heappop(ready)]))
+        sorter.done(found[-1])
+    return found
 
 
 def descendants(adjacency: Mask, order: Sequence[int] | None = None) -> Mask:
@@ -72,6 +77,18 @@ def descendants(adjacency: Mask, order: Sequence[int] | None = None) -> Mask:
     for node in reversed(order):
         closure[node] |= closure[adjacency[node]].any(axis=0)
     return closure
+
+
+def components(joined: Mask) -> list[list[int]]:
+    """The connected components of a symmetric matrix, each in order, by their first nodes."""
+    neighbours, found, seen = _row_sets(joined), [], set[int]()
+    for first in (node for node in range(len(joined)) if node not in seen):
+        seen.add(first)
+        found.append(reached := [first])
+        for node in reached:
+            reached += (new := neighbours[node] - seen)
+            seen |= new
+    return list(map(sorted, found))
 
 
 def obstacle(marks: Marks, nodes: Sequence[str]) -> str:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 from dicd_cli.choices import Direction, Evidence
@@ -194,18 +194,22 @@ def attribute_texts(edge: Edge) -> dict[str, str]:
     return {key: str(value) if key == "lag" else attribute_text(value) for key, value in own}
 
 
+def arc_attributes(graph: Graph) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """Each arc's ends and attributes, in Python's own types."""
+    has_bidirected = any(edge.bidirected for edge in graph.edges)
+    for source, target, edge in arcs(graph):
+        own = {k: float(x) if isinstance(x, float) else x for k, x in edge.attributes().items()}
+        yield source, target, own | ({"bidirected": edge.bidirected} if has_bidirected else {})
+
+
 def as_arcs(graph: Graph) -> nx.DiGraph:
     """For networkx to write. It takes one kind of edge, so any other is two arcs."""
     import networkx as nx
 
-    has_bidirected = any(edge.bidirected for edge in graph.edges)
-    digraph = nx.MultiDiGraph() if has_bidirected else nx.DiGraph()
+    digraph = nx.MultiDiGraph() if any(edge.bidirected for edge in graph.edges) else nx.DiGraph()
     digraph.add_nodes_from(graph.nodes)
-    for place, (source, target, edge) in enumerate(arcs(graph)):
-        own = {k: float(x) if isinstance(x, float) else x for k, x in edge.attributes().items()}
-        if has_bidirected:
-            own |= {"bidirected": edge.bidirected, "key": place}
-        digraph.add_edge(source, target, **own)
+    for place, (source, target, own) in enumerate(arc_attributes(graph)):
+        digraph.add_edge(source, target, **own, **{"key": place} if "bidirected" in own else {})
     if latents := set(named_latents(graph)):
         nx.set_node_attributes(digraph, {name: name in latents for name in graph.nodes}, "latent")
     return digraph

@@ -1,16 +1,16 @@
 """GraphML. Node ids are the names, and edges carry their attributes."""
 
-import io
 import re
+from collections.abc import Mapping
 from xml.etree import ElementTree
 
 from dicd_cli.errors import InputError
-from dicd_cli.graph.graph import Graph
+from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.graph.lags import assemble_with_lags
 from dicd_cli.io.graphs.fields import (
     DIRECTED,
     UNDIRECTED,
-    as_arcs,
+    arc_attributes,
     joined_ends,
     numbered_names,
     parse_edge,
@@ -21,6 +21,9 @@ from dicd_cli.wording import counted
 # files do, and so is an underscore that would otherwise start such a code.
 _NEEDS_CODE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-F]{4})")
 _CODE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+
+_NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
+_TYPES: dict[type, str] = {bool: "boolean", int: "long", float: "double"}
 
 _YED_LABEL = "NodeLabel"
 
@@ -33,12 +36,29 @@ _YED_ENDS = {
 
 
 def render(graph: Graph) -> str:
-    import networkx as nx
-
+    """Any edge that is not directed is two arcs, since networkx reads only one kind in a file."""
     ids = {name: _NEEDS_CODE.sub(lambda m: f"_x{ord(m[0]):04X}_", name) for name in graph.nodes}
-    buffer = io.BytesIO()
-    nx.write_graphml_xml(nx.relabel_nodes(as_arcs(graph), ids), buffer, named_key_ids=True)
-    return buffer.getvalue().decode()
+    root = ElementTree.Element("graphml", xmlns=_NAMESPACE)
+    body, types = ElementTree.Element("graph", edgedefault="directed"), {}
+
+    def add(tag: str, identity: dict[str, str], attributes: Mapping[str, object]) -> None:
+        element = ElementTree.SubElement(body, tag, identity)
+        for key, value in attributes.items():
+            types[tag, key] = _TYPES.get(type(value), "string")
+            text = str(value).lower() if isinstance(value, bool) else str(value)
+            ElementTree.SubElement(element, "data", key=key).text = text
+
+    latents = set(named_latents(graph))
+    for name in graph.nodes:
+        add("node", {"id": ids[name]}, {"latent": name in latents} if latents else {})
+    for source, target, attributes in arc_attributes(graph):
+        add("edge", {"source": ids[source], "target": ids[target]}, attributes)
+    for (tag, key), own in types.items():
+        declared = {"id": key, "for": tag, "attr.name": key, "attr.type": own}
+        ElementTree.SubElement(root, "key", declared)
+    root.append(body)
+    ElementTree.indent(root)
+    return f"<?xml version='1.0' encoding='utf-8'?>\n{ElementTree.tostring(root, 'unicode')}\n"
 
 
 def parse(text: str, label: str) -> Graph:

@@ -11,7 +11,6 @@ import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 
-import networkx as nx
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
@@ -21,6 +20,7 @@ from dicd_cli.graph.algorithms import (
     ARROW,
     LINE,
     Marks,
+    components,
     cpdag,
     descendants,
     extension,
@@ -184,8 +184,8 @@ def tied_at_discrete(adjacency: Mask, constraints: Constraints, is_discrete: Mas
     assert marks is not None
     lines = marks == LINE
     tied = np.zeros_like(adjacency)
-    for component in map(list, nx.connected_components(nx.Graph(np.argwhere(lines).tolist()))):
-        if is_discrete[component].any():
+    for component in components(lines):
+        if component[1:] and is_discrete[component].any():
             cells = np.ix_(component, component)
             known = adjacency[cells] & constraints.forbidden.T[cells]
             own = np.where(known, ARROW, LINE * (lines[cells] & ~known.T)).astype(np.int8)
@@ -247,9 +247,7 @@ class _Reorderings:
         self.reversible = np.asarray(cpdag(self.adjacency.astype(np.int8)) == LINE)
         # They form chordal components. A component's variables share their parents outside it, so
         # it can stand in one piece, at the place of its first variable.
-        lines = nx.Graph(np.argsort(order)[np.argwhere(self.reversible)].tolist())
-        lines.add_nodes_from(range(len(order)))
-        self._components = [order[at] for at in sorted(map(sorted, nx.connected_components(lines)))]
+        self._components = [order[at] for at in components(self.reversible[np.ix_(order, order)])]
 
     def starts(self, first: int, second: int) -> Iterator[Solution]:
         order = self.solution.order
