@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import dicd_cli
 
 PACKAGE = Path(dicd_cli.__file__).parent
@@ -60,6 +62,21 @@ def test_help_loads_no_heavy_library():
     program = "import sys, dicd_cli.cli.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "pandas", "pyarrow", "numba", "torch", "matplotlib"} & set(loaded)
+
+
+@pytest.mark.parametrize("table", ["data.csv", "cohort.csv", "toy.parquet"])
+def test_a_linear_command_loads_only_the_libraries_that_it_needs(table, tmp_path):
+    program = (
+        "import sys; from dicd_cli.cli.app import app;"
+        "app(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    )
+    flags = ["--env-col", "site", "--out", tmp_path / "run", "--quiet"]
+    command = [sys.executable, "-c", program, "discover", PACKAGE.parent / "sample_data" / table]
+    loaded = set(subprocess.check_output([*command, *flags], text=True).split())
+    assert "numba" in loaded
+    needless = {"torch", "matplotlib", "networkx", "pandas", "joblib", "sklearn", "rich.progress"}
+    needless |= {"scipy.optimize", "scipy.stats"}
+    assert needless & loaded == set()
 
 
 def test_a_type_checker_sees_the_public_names_where_they_are():

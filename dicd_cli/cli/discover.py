@@ -1,10 +1,12 @@
 """`dicd discover`: learn a graph from a table."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -171,6 +173,7 @@ def command(
     """Learn a causal graph from a table."""
     arguments = dict(locals())
     with open_terminal(quiet, debug) as terminal:
+        _import_pipeline()
         from dicd_cli.api import run_pipeline
         from dicd_cli.io.graphs import render_graph
 
@@ -190,6 +193,21 @@ def command(
                 terminal.result(render_edge_table(result.graph, result.report.get("measurement")))
             else:
                 terminal.result(render_graph(result.graph, format, result.report))
+
+
+@cache
+def _import_pipeline() -> None:
+    """Imports make a great many objects and no garbage, so the collector is kept away from them.
+
+    It would take a quarter of a small command's time, much of that at the exit.
+    """
+    gc.disable()
+    try:
+        import dicd_cli.api  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _check_names_a_folder(out: str | None) -> None:

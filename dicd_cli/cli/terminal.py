@@ -119,11 +119,13 @@ def _discard(stream: TextIO) -> None:
 @contextmanager
 def show_progress(terminal: Terminal) -> Iterator["ProgressCallback"]:
     """A bar on a terminal, and otherwise a line now and then."""
+    if terminal.quiet or not sys.stderr.isatty():
+        yield _Log(terminal)
+        return
     from rich import progress as bars
     from rich.console import Console
 
-    console = Console(stderr=True)
-    if terminal.quiet or not sys.stderr.isatty() or console.is_dumb_terminal:
+    if (console := Console(stderr=True)).is_dumb_terminal:
         yield _Log(terminal)
         return
     columns = (

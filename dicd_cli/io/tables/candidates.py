@@ -16,7 +16,8 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.identifiers import is_quantity, names_time, names_unit
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.cells import Cells, as_floats, is_text, plain, spelled
+from dicd_cli.io.tables.arrow import as_floats
+from dicd_cli.io.tables.cells import Cells, is_text, plain, spelled
 from dicd_cli.io.tables.plan import Plan
 from dicd_cli.io.tables.times import find_format
 

@@ -12,13 +12,14 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.choices import Mark
 from dicd_cli.data.selection import composed, numeric_codes
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.arrow import as_floats, as_places, from_numpy, text_array
 from dicd_cli.wording import quoted
 
 # In lower case. `none` may well be a dose, so it is a word.
-_MISSING = ["", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "?", "."]
+_GAPS = ("", "na", "n/a", "#n/a", "nan", "-nan", "<na>", "null", "?", ".")
 # Hive's nulls, in a file and in a folder's name. Unlike `NA`, they are the name of no site.
 _NULLS = ("\\N", "__HIVE_DEFAULT_PARTITION__")
-_MISSING += map(str.lower, _NULLS)
+_MISSING = text_array([*_GAPS, *map(str.lower, _NULLS)])
 BOOLEANS = ("false", "true")
 
 _FIRST_CELLS = 32  # These show most words to be no numbers. A cast is slow where it fails.
@@ -68,7 +69,7 @@ class Cells(NamedTuple):
         """With null in place of each number that holds letters, as an identifier may."""
         if not is_text(text := plain(self.values)):
             return self
-        return self._replace(values=pc.if_else(pc.match_substring_regex(text, SERIAL), None, text))
+        return self._replace(values=pc.if_else(pc.match_substring_regex(text, SERIAL), pa.NA, text))
 
     def without(self, codes: Sequence[str]) -> "Cells":
         """With null in place of each code of `--na`. Text is read with the first mark that fits."""
@@ -85,7 +86,7 @@ class Cells(NamedTuple):
             is_code = np.isin(as_floats(column), numbers)
         else:
             return self
-        return self._replace(values=pc.if_else(is_code, None, column))
+        return self._replace(values=pc.if_else(is_code, pa.NA, column))
 
     def describe(self, row: int) -> str:
         file = "" if self.label is None else f" of {self.label}"
@@ -110,12 +111,6 @@ def _is_numeric(of: pa.DataType) -> bool:
     return bool(pa.types.is_floating(of) or pa.types.is_integer(of) or pa.types.is_decimal(of))
 
 
-def as_floats(cells: pa.Array) -> Floats:
-    cells = cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)
-    # Unlike `to_numpy`, this does not import pandas.
-    return np.asarray(np.from_dlpack(cells.fill_null(np.nan) if cells.null_count else cells), float)
-
-
 def _parse(text: pa.Array, mark: Mark, grouped: bool) -> pa.Array | None:
     if len(text) > _FIRST_CELLS and _parse(text[:_FIRST_CELLS], mark, grouped) is None:
         return None
@@ -127,7 +122,7 @@ def _parse(text: pa.Array, mark: Mark, grouped: bool) -> pa.Array | None:
     if grouped and not are_numbers(cells, mark).false_count:
         digits = pc.replace_substring_regex(cells, _GROUPING[mark], "")
         return pc.replace_substring(digits, mark, ".").cast(pa.float64())
-    booleans = pc.index_in(cells, pa.array(BOOLEANS, cells.type))
+    booleans = pc.index_in(cells, text_array(BOOLEANS))
     return booleans if booleans.null_count == cells.null_count else None
 
 
@@ -157,20 +152,20 @@ def as_text(cells: pa.Array) -> pa.Array:
     if is_text(cells := plain(cells)):
         return cells
     if to_numbers(cells) is None:
-        return pa.repeat(pa.scalar(str(cells.type), pa.large_string()), len(cells))
+        return pa.repeat(text_array([str(cells.type)])[0], len(cells))
     return cells.cast(pa.large_string())
 
 
 def folded(text: pa.Array) -> pa.Array:
     """Trimmed, in lower case, and null where a word stands for a missing value."""
     cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(text)), "−", "-")
-    return pc.if_else(pc.is_in(cells, pa.array(_MISSING, cells.type)), None, cells)
+    return pc.if_else(pc.is_in(cells, _MISSING), pa.NA, cells)
 
 
 def spelled(text: pa.Array) -> pa.Array:
     """As `folded`, but in their own letter case."""
     cells = pc.replace_substring(pc.utf8_trim_whitespace(text), "−", "-")
-    return pc.if_else(folded(text).is_null(), None, cells)
+    return pc.if_else(folded(text).is_null(), pa.NA, cells)
 
 
 def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
@@ -179,10 +174,10 @@ def are_numbers(cells: pa.Array, mark: Mark) -> pa.Array:
 
 
 def _is_code(cells: pa.Array, codes: Sequence[str], marks: Sequence[Mark]) -> pa.Array:
-    is_named = pc.is_in(_comparable(cells), _comparable(pa.array(codes, cells.type)))
+    is_named = pc.is_in(_comparable(cells), _comparable(text_array(codes)))
     cells, values = folded(cells), np.full(len(cells), np.nan)
     for mark in marks if (numbers := numeric_codes(codes)) else ():
-        read = to_numbers(pc.if_else(are_numbers(cells, mark), cells, None), mark)
+        read = to_numbers(pc.if_else(are_numbers(cells, mark), cells, pa.NA), mark)
         values = values if read is None else np.where(np.isnan(values), read, values)
     return pc.or_(is_named, np.isin(values, numbers))
 
@@ -215,10 +210,10 @@ def _labels(cells: pa.Array, name: str, flag: str) -> tuple[list[str | None], Pl
     try:
         coded = cells if pa.types.is_dictionary(cells.type) else plain(cells).dictionary_encode()
         # A dictionary may hold more than these rows use. Null gets the code after its last.
-        codes = np.from_dlpack(coded.indices.cast(pa.int64()).fill_null(len(coded.dictionary)))
+        codes = as_places(coded.indices, len(coded.dictionary))
         is_present = np.bincount(codes) > 0
-        present = np.flatnonzero(is_present)
-        values = coded.dictionary.take(pa.array(present, mask=present == len(coded.dictionary)))
+        values = pa.concat_arrays([coded.dictionary, pa.nulls(1, coded.dictionary.type)])
+        values = values.take(from_numpy(np.flatnonzero(is_present)))
         texts = values.cast(pa.large_string()).to_pylist()
     except pa.ArrowException as error:
         raise InputError(

@@ -20,12 +20,12 @@ from dicd_cli.data.options import FEWEST_ROWS, MOST_LABELS, MOST_LEVELS, Stated
 from dicd_cli.data.scales import order_of_bands
 from dicd_cli.data.selection import composed, numeric_codes
 from dicd_cli.errors import InputError
+from dicd_cli.io.tables.arrow import as_floats, text_array
 from dicd_cli.io.tables.cells import (
     BOOLEANS,
     SERIAL,
     Cells,
     are_numbers,
-    as_floats,
     as_text,
     folded,
     is_text,
@@ -80,7 +80,7 @@ class ColumnType(NamedTuple):
             numbers = to_numbers(cells)
             return numbers if numbers is not None and np.isnan(numbers).all() else None
         cells = spelled(cells) if self.content == "one word" else folded(cells)
-        codes = pc.index_in(cells, pa.array(self.words, cells.type))
+        codes = pc.index_in(cells, text_array(self.words))
         return as_floats(codes) if codes.null_count == cells.null_count else None
 
 
@@ -139,7 +139,7 @@ def _type_of_text(column: Sequence[Cells], stated: Stated | None) -> tuple[Colum
         if is_typed:
             raise InputError(f"--type cannot take the {odd[0]} values of {quoted(name)}.")
         reason = "dates or times" if pa.types.is_temporal(odd[0]) else "neither numbers nor words"
-        return ColumnType("text", reason=reason), pa.array([])
+        return ColumnType("text", reason=reason), pa.nulls(0)
     text = pa.concat_arrays(list(map(as_text, arrays)))
     lowered = folded(text)
     levels, filled = lowered.drop_null().unique(), len(text) - lowered.null_count
@@ -222,7 +222,7 @@ def _boolean_spellings(column: Sequence[Cells], runs: Sequence[Floats]) -> tuple
 
 def _spellings(levels: Sequence[str], text: pa.Array) -> tuple[str, ...]:
     cells = text.unique()
-    firsts = pc.index_in(pa.array(levels, text.type), folded(cells))
+    firsts = pc.index_in(text_array(levels), folded(cells))
     found = pc.utf8_trim_whitespace(cells.take(firsts)).to_pylist()
     return tuple(own or level for own, level in zip(found, levels, strict=True))
 

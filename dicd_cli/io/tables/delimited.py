@@ -28,6 +28,7 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
 from dicd_cli.errors import InputError
 from dicd_cli.files import BYTE_ORDER_MARK
+from dicd_cli.io.tables.arrow import as_places, from_numpy, text_array
 from dicd_cli.io.tables.uneven import describe_uneven, find_damage
 from dicd_cli.wording import counted
 
@@ -255,7 +256,7 @@ def read_batches(
         columns = [_trimmed(column) for column in columns]
         places, place = np.arange(place, place + len(numbers)), place + len(numbers)
         if len(kept := _rows_with_text(columns, layout)) < len(numbers):
-            columns = [column.take(kept) for column in columns]
+            columns = [column.take(from_numpy(kept)) for column in columns]
         named = {name: columns[index] for name, index in wanted.items()}
         is_last = sum(map(len, lines)) < _BLOCK_CHARACTERS
         yield Batch(named, places[kept], place, numbers[kept], short, columns * is_last)
@@ -330,8 +331,8 @@ def _split_by_line(
         raise InputError(f"Cannot read {label}: {cause}")
     rows |= {number: row + [""] * (width - len(row)) for number, row in short.items()}
     ordered = [rows[number] for number in sorted(rows)]
-    columns = [pa.array(cells, pa.string()) for cells in zip(*ordered, strict=True)]
-    empty = [pa.array([], pa.string())] * width
+    columns = [text_array(cells).cast(pa.string()) for cells in zip(*ordered, strict=True)]
+    empty = [pa.nulls(0, pa.string())] * width
     return columns or empty, np.array(sorted(rows), np.intp), list(short), above + reader.line_num
 
 
@@ -348,8 +349,8 @@ def _bad_quote(label: str, line: int, fault: str) -> InputError:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     column = pc.utf8_trim_whitespace(column)
-    is_empty = pc.equal(column, "")
-    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
+    has_text = pc.binary_length(column).cast(pa.bool_())
+    return pc.if_else(has_text, column, pa.NA) if has_text.false_count else column
 
 
 def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
@@ -360,10 +361,10 @@ def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
     has_text = (
         column.is_valid()
         if name or not place
-        else pc.not_equal(pc.utf8_trim(column, DELIMITERS), "").fill_null(False)
+        else _trimmed(pc.utf8_trim(column, DELIMITERS)).is_valid()
         for place, (name, column) in enumerate(named)
     )
-    return np.flatnonzero(functools.reduce(pc.or_, has_text))
+    return as_places(pc.indices_nonzero(functools.reduce(pc.or_, has_text)))
 
 
 def guard_formula(name: str) -> str:

@@ -17,18 +17,19 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as parquet
 
 from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
 from dicd_cli.errors import InputError
 from dicd_cli.files import open_text, reading
+from dicd_cli.io.tables.arrow import text_array
 from dicd_cli.io.tables.delimited import Batch, Layout, read_batches, read_layout, unguard_formula
 from dicd_cli.io.tables.totals import without_totals
 from dicd_cli.wording import printable, quoted
 
 if TYPE_CHECKING:
     import pandas as pd
+    from pyarrow import parquet
 
     from dicd_cli.io.tables.value_labels import ValueLabels
 
@@ -70,7 +71,7 @@ class Part(ABC):
         keys = {key: self.keys[key] for key in wanted if key in self.keys and key not in places}
         for batch in map(without_totals, self._read(places)):
             for key, value in keys.items():
-                batch.columns[key] = pa.repeat(pa.scalar(value, pa.string()), len(batch.places))
+                batch.columns[key] = pa.repeat(text_array([value])[0], len(batch.places))
             for name in chosen.intersection(self.recoders, batch.columns):
                 batch.columns[name] = self.recoders[name](batch.columns[name])
             yield batch
@@ -105,7 +106,7 @@ class TextPart(Part):
 
     def first_cell(self, name: str) -> pa.Array:
         cells = {**self.keys, **dict(zip(self.names, self.layout.first_row, strict=False))}
-        return pa.array([cells.get(name)], pa.string())
+        return text_array([cells[name]]) if name in cells else pa.nulls(1, pa.string())
 
     def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
         with _text(self.source, self.label, self.dialect) as text:
@@ -254,6 +255,8 @@ def _header(schema: pa.Schema, fields: pa.Schema) -> dict[str, Any]:
 @contextmanager
 def _parquet(path: Path, label: str, coded: Sequence[str] = ()) -> Iterator[parquet.ParquetFile]:
     """Pages are read as they are needed, so a row group of any size takes little memory."""
+    from pyarrow import parquet
+
     with (
         decoding(path, label, "Parquet file", pa.ArrowException),
         parquet.ParquetFile(

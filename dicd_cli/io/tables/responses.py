@@ -17,7 +17,8 @@ from dicd_cli.data.levels import in_codes_of
 from dicd_cli.data.options import EVERYTHING, FEWEST_ROWS, Dialect, TableOptions, check_settings
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.cells import Cells, as_floats, as_text, label_rows, spelled
+from dicd_cli.io.tables.arrow import as_floats
+from dicd_cli.io.tables.cells import Cells, as_text, label_rows, spelled
 from dicd_cli.io.tables.delimited import Batch
 from dicd_cli.io.tables.parts import Part
 from dicd_cli.io.tables.plan import Plan

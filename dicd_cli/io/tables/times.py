@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from dicd_cli.arrays import Floats
 from dicd_cli.data.series import YEAR, is_one_step, usual_step
 from dicd_cli.errors import InputError
-from dicd_cli.io.tables.cells import Cells, as_floats, is_text, plain, spelled
+from dicd_cli.io.tables.arrow import as_floats, as_places
+from dicd_cli.io.tables.cells import Cells, is_text, plain, spelled
 from dicd_cli.wording import quoted
 
 _NUMBERED = r"^(?P<word>\pL[\pL_ ]*)(?P<number>\d+)$"  # such as week 4
@@ -74,7 +75,7 @@ class TimeFormat(NamedTuple):
         else:
             numbers = pd.to_numeric(texts.str.removeprefix(self.word), errors="coerce")
             found = np.asarray(numbers, float)
-        return np.asarray(np.append(found, np.nan)[np.asarray(coded.indices.fill_null(-1))])
+        return np.asarray(np.append(found, np.nan)[as_places(coded.indices)])
 
 
 def find_format(runs: Sequence[Sequence[Cells]]) -> TimeFormat:

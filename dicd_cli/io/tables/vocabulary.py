@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from dicd_cli.arrays import Floats
 from dicd_cli.data.kinds import recoded
 from dicd_cli.data.options import MOST_LEVELS
+from dicd_cli.io.tables.arrow import as_places
 from dicd_cli.io.tables.cells import as_text, spelled
 
 _HASH_BYTES = 6  # A float holds them exactly.
@@ -70,7 +71,7 @@ class Vocabulary:
         if self._is_full:
             return np.full(len(cells), np.nan)
         hashes = np.array([*map(word_hash, words.to_pylist()), np.nan])
-        return hashes[np.from_dlpack(coded.indices.fill_null(len(words))).astype(np.intp)]
+        return hashes[as_places(coded.indices)]
 
     def note_order(self, cells: pa.Array) -> None:
         if pa.types.is_dictionary(cells.type) and len(cells.dictionary) <= MOST_LEVELS:
