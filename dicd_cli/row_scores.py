@@ -12,6 +12,7 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import TableOptions
 from dicd_cli.data.schema import Variable
+from dicd_cli.deadlines import check_deadline
 from dicd_cli.errors import InputError
 from dicd_cli.io.scores import ENVIRONMENT, ROW
 from dicd_cli.io.tables.responses import ResponseReader, Responses
@@ -56,6 +57,7 @@ def score_table(
     parts, far, borrowed = [], Counter[str](), Counter[str]()
     notes: list[Note] = []
     for batch in (_rescaled(model, each) for each in reader):
+        check_deadline()
         parts.append(_scored(model, batch))
         if isinstance(model, Scorer):
             _count_doubts(model, batch, far, borrowed)

@@ -16,13 +16,14 @@ LAYERS = [
     {"__init__"},
     {"queries"},
     {"api", "plotting"},
+    {"stages"},
     {"discovery", "row_scores", "evaluation", "report"},
     {"learners", "simulation", "drawing"},
     {"io", "model"},
     {"graph"},
     {"data"},
     {"parallel", "files", "choices"},
-    {"arrays", "errors", "notes", "wording", "version"},
+    {"arrays", "deadlines", "errors", "notes", "wording", "version"},
 ]
 DEPTH = {part: depth for depth, parts in enumerate(LAYERS) for part in parts}
 

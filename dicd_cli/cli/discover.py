@@ -265,11 +265,10 @@ class _Narrator:
         from dicd_cli.learners.verdict import VERDICT_CODES
 
         self._tell([each for each in result.note_records if each.code not in VERDICT_CODES])
-        self.terminal.remark(
-            [_DIRECT] * (_has_weights(result.graph) and result.latent_scores is None)
-        )
+        is_latent = result.report["settings"]["model"] == "latent"
+        self.terminal.remark([_DIRECT] * (_has_weights(result.graph) and not is_latent))
         found = counted(len(result.graph.edges), "edge")
-        if result.latent_scores is not None:
+        if is_latent:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
         self.terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
         if causes := result.report.get("confounders", {}).get("causes"):

@@ -16,6 +16,7 @@ import numpy as np
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.sampling import even_sample, rows_by_environment
 from dicd_cli.data.schema import Variable
+from dicd_cli.deadlines import refinements
 from dicd_cli.errors import InputError
 
 # Copies average out the noise of the draws, and cost time. There is one for each such share of gaps
@@ -235,7 +236,7 @@ def _maximise(inputs: Floats, environments: Places, gaussian: _Gaussian, rounds:
         _LEAST_RIDGE * np.diag(gaussian.covariances[0].diagonal()),
         max(_PRIOR_ROWS, width),
     )
-    for _ in range(rounds):
+    for _ in refinements(rounds):
         filled, scatter = gaps.filled(inputs, gaussian)
         means = np.add.reduceat(filled[order], starts) / counts[:, None]
         centred = filled - means[environments]

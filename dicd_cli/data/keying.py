@@ -26,7 +26,7 @@ def find_reversals(cells: Floats, environment_of_row: Places) -> Mask:
     found = np.zeros((len(members), cells.shape[1]), bool)
     if (counts > 0).sum() < 2:
         return found
-    cells = np.column_stack([normal_scores(column) for column in cells.T])
+    cells = normal_scores(cells.T).T
     total = sum(_products(cells[rows]) for rows in members if len(rows))
     for place in (x for x in counts.argsort(kind="stable") if counts[x] >= _FEWEST_TO_REVERSE):
         own = _products(cells[members[place]])
@@ -66,12 +66,18 @@ def _correlations(products: Floats) -> Floats:
 def _agreement(first: Floats, second: Floats) -> Floats:
     """By column, the z of its correlation in one sample with what predicts it in the other.
 
-    Of the two ways round, it is the one nearer 0.
+    Of the two ways round, it is the one nearer 0. Any above 0 is given as 0, which saves most work.
     """
     a, b = _correlations(first), _correlations(second)
-    links = [each - np.diag(each.diagonal()) for each in (a, b)]
+    products = np.vecdot(a, b) - a.diagonal() * b.diagonal()
+    found, against = np.zeros(len(a)), np.flatnonzero(products < 0)
+    is_other = against[:, None] != np.arange(len(a))
     spreads = [
-        (weights @ correlations * weights).sum(axis=1) / products.diagonal().clip(1e-9)
-        for weights, correlations, products in ((links[1], a, first), (links[0], b, second))
+        np.vecdot(weights @ correlations, weights) / sums.diagonal()[against].clip(1e-9)
+        for weights, correlations, sums in (
+            (b[against] * is_other, a, first),
+            (a[against] * is_other, b, second),
+        )
     ]
-    return np.asarray((links[0] * links[1]).sum(axis=1) / np.sqrt(np.maximum(*spreads) + 1e-18))
+    found[against] = products[against] / np.sqrt(np.maximum(*spreads) + 1e-18)
+    return found

@@ -78,7 +78,8 @@ class Moments:
             centre = block.mean(axis=0)
             block -= centre
             means[environment] = first - origin + centre
-            covariances[environment] = block.T @ block / len(rows)
+            np.matmul(block.T, block, out=covariances[environment])
+        covariances /= counts[:, None, None]
         binary, points = two_valued(values), _points(values, members, distinct)
         raw = cls(counts.astype(float), distinct, means, covariances, sizes, binary, points)
         return _standardised(raw)
@@ -131,7 +132,8 @@ class Moments:
         return replace(self, means=np.zeros_like(self.means))
 
     def reordered(self, columns: Places) -> Moments:
-        covariances = np.ascontiguousarray(self.covariances[:, columns[:, None], columns])
+        cells = columns[:, None] * len(self.scales) + columns
+        covariances = self.covariances.reshape(len(self.counts), -1).take(cells, axis=1)
         means = np.ascontiguousarray(self.means[:, columns])
         by_column = self.scales[columns], self.two_valued[columns], self.points[:, columns]
         return Moments(self.counts, self.distinct, means, covariances, *by_column)

@@ -48,14 +48,29 @@ class Rescaling:
         return np.asarray((cells - means[environment_of_row]) / deviations[environment_of_row])
 
 
+def mid_ranks(values: Floats) -> Floats:
+    """Each value's rank along the last axis, between 0 and 1. Ties share their middle rank.
+
+    A gap stays NaN.
+    """
+    order, places = values.argsort(), np.arange(values.shape[-1])
+    ordered, is_gap = np.take_along_axis(values, order, -1), np.isnan(values)
+    middles = np.broadcast_to(places + 0.5, values.shape)
+    if (is_tied := ordered[..., 1:] == ordered[..., :-1]).any():
+        starts = np.flatnonzero(~np.insert(is_tied, 0, False, axis=-1))
+        lengths = np.diff(starts, append=values.size)
+        middles = (starts % len(places) + lengths / 2).repeat(lengths).reshape(values.shape)
+    ranks = np.empty(values.shape)
+    np.put_along_axis(ranks, order, middles, -1)
+    ranks[is_gap] = np.nan
+    return np.asarray(ranks / (~is_gap).sum(axis=-1, keepdims=True).clip(1))
+
+
 def normal_scores(values: Floats) -> Floats:
-    """The normal quantile at each value's rank among all values. Ties share their middle rank."""
+    """The normal quantiles at the `mid_ranks`."""
     from scipy.special import ndtri
 
-    _, level, counts = np.unique(values, return_inverse=True, return_counts=True)
-    is_gap = np.isnan(values)
-    scores = ndtri((counts.cumsum() - counts / 2) / np.count_nonzero(~is_gap))
-    return np.where(is_gap, np.nan, scores[level])
+    return np.asarray(ndtri(mid_ranks(values)))
 
 
 def logarithms(values: Floats) -> Floats:

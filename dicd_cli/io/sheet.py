@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,8 +53,8 @@ _NEVER_NEGATIVE = (
 
 
 def render_sheet(sheet: Sheet) -> str:
-    rows = [sheet.keys(), *zip(*sheet.values(), strict=True)]
-    return "".join(",".join(map(_cell, row)) + "\n" for row in rows)
+    columns = ([name_cell(name), *_cells(values)] for name, values in sheet.items())
+    return "\n".join(map(",".join, zip(*columns, strict=True))) + "\n"
 
 
 def read_sheet(data: bytes, label: str, name: str) -> pd.DataFrame:
@@ -91,15 +92,16 @@ def read_confounders(data: bytes, label: str, variables: Collection[str]) -> tup
     return tuple(Edge(*row) for row in rows.itertuples(index=False))
 
 
+def _cells(values: Sequence[object]) -> Iterable[str]:
+    """A column of names has each once for every environment."""
+    is_text = bool(len(values)) and isinstance(values[0], str)
+    return map(cache(_cell) if is_text else _cell, values)
+
+
 def _cell(value: object) -> str:
-    match value:
-        case str():
-            return name_cell(value)
-        case bool():
-            return str(value).lower()
-        case float():
-            return repr(value) if math.isfinite(value) else ""
-    return str(value)
+    if isinstance(value, float):
+        return repr(value) if math.isfinite(value) else ""
+    return name_cell(value) if isinstance(value, str) else str(value).lower()
 
 
 def _shares(table: pa.Table, label: str) -> pd.DataFrame:

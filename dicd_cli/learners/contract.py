@@ -5,18 +5,26 @@ A learner neither prints nor touches files, and leaves its task unchanged.
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
+from dicd_cli.deadlines import OutOfTime as OutOfTime
+from dicd_cli.deadlines import within
 from dicd_cli.graph.baselines import with_baselines
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.model.images import ImageModel
 from dicd_cli.notes import Note
+
+Result = TypeVar("Result")
+
+# Past the time limit, the stages after the fit share so many seconds with the reading, or get this
+# share of the limit if that is more. Each may still take the least, which is ample for most tables.
+_GRACE_SECONDS, _GRACE_SHARE, _LEAST_SECONDS = 3.0, 0.1, 0.5
 
 # Of any learner that centres each environment.
 OFFSETS_NOTE = Note(
@@ -68,19 +76,17 @@ class Progress:
 ProgressCallback = Callable[[Progress], None]
 
 
-class OutOfTime(Exception):
-    """The time limit has passed."""
-
-
 class Monitor:
     """A run's progress reports, its time limit, and the time and device of each stage."""
 
     def __init__(self, time_limit: float | None, report: ProgressCallback = lambda _: None) -> None:
         self.report = report
         self.timed_out = False  # whether some work was cut short
+        self.skipped: list[str] = []  # the stages that were given up
         self.seconds: dict[str, float] = {"setup": 0.0}
         self.devices: dict[str, str] = {}
-        self._deadline = monotonic() + (math.inf if time_limit is None else time_limit)
+        self._limit = math.inf if time_limit is None else time_limit
+        self._deadline = monotonic() + self._limit
 
     @property
     def seconds_left(self) -> float:
@@ -95,14 +101,29 @@ class Monitor:
         if not self.has_time():
             raise OutOfTime
 
+    def attempt(self, name: str, work: Callable[[], Result]) -> Result | None:
+        """A stage that is all or nothing. None if it, or one before it, would end too late.
+
+        Its loops must keep to `deadlines`.
+        """
+        grace = max(_GRACE_SECONDS - self.seconds.get("read", 0), _GRACE_SHARE * self._limit)
+        seconds = max(self.seconds_left + grace, _LEAST_SECONDS)
+        if not self.skipped:
+            with self.stage(name), within(seconds), suppress(OutOfTime):
+                return work()
+        self.skipped += [name] * (name not in self.skipped)
+        return None
+
     @contextmanager
     def stage(self, name: str, device: str = "cpu") -> Iterator[None]:
         """A stage's time adds up over its visits, and leaves out any setup inside it."""
         started = monotonic() - self.seconds["setup"]
-        yield
-        seconds = monotonic() - self.seconds["setup"] - started
-        self.seconds[name] = self.seconds.get(name, 0) + seconds
-        self.devices[name] = device
+        try:
+            yield
+        finally:
+            seconds = monotonic() - self.seconds["setup"] - started
+            self.seconds[name] = self.seconds.get(name, 0) + seconds
+            self.devices[name] = device
 
     @contextmanager
     def setup(self) -> Iterator[None]:

@@ -66,6 +66,21 @@ def assumed(graph: Graph) -> Judgement:
     return Judgement(replace(graph, edges=tuple(edges)))
 
 
+def unchecked(graph: Graph, fit: Fit, task: Task) -> Judgement:
+    """With no time to test the model, only the user's knowledge identifies an arrow."""
+    places = {name: place for place, name in enumerate(task.dataset.variables)}
+
+    def marked(edge: Edge) -> Edge:
+        edge = replace(edge, direction="untested", evidence=None, margin=None)
+        if not task.constraints.forbidden[places[edge.target], places[edge.source]]:
+            return edge
+        if fit.confounding and fit.confounding.edges and edge.source in task.dataset.given:
+            return edge  # A hidden cause that persists may have made it.
+        return replace(edge, direction="identified", evidence="knowledge")
+
+    return Judgement(replace(graph, edges=tuple(map(marked, graph.edges))))
+
+
 def judge(graph: Graph, fit: Fit, task: Task, model: FittedModel, links: Links) -> Judgement:
     """`model` is fitted on the graph."""
     dataset, constraints = task.dataset, task.constraints

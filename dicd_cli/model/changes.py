@@ -1,7 +1,7 @@
 """What a fitted model says of a graph's edges, and of what changed in which environment."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 import numpy as np
@@ -36,7 +36,6 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
     nothing there is measured where it acts. Where a link is not straight the weight is an average
     slope, and where an end is nominal it is the strength.
     """
-    changed = changed_mechanisms(model)
     nominal = {each.name for each in model.schema if each.kind == "nominal"}
 
     def weighted(edge: Edge) -> Edge:
@@ -50,7 +49,7 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
             raise FitError(
                 "A coefficient is not finite: the columns' sizes are too far apart. Rescale them."
             )
-        if edge.target in changed and estimate.regression:
+        if estimate.regression and estimate.shifts.mechanism.departs.any():
             edge = replace(edge, strength=float(weights.strengths[place]))
         if half_width:
             edge = replace(edge, low=weight - half_width, high=weight + half_width)
@@ -59,6 +58,28 @@ def with_weights(graph: Graph, model: FittedModel) -> Graph:
         return replace(edge, weight=weight or LEAST_WEIGHT)
 
     return replace(graph, edges=tuple(map(weighted, graph.edges)))
+
+
+def with_pooled_weights(
+    graph: Graph, families: Mapping[str, Sequence[str]], dataset: Dataset
+) -> Graph:
+    """Where no model was fitted: least squares within environments, on all but nominal parents."""
+    moments, places = dataset.moments, {name: x for x, name in enumerate(dataset.columns)}
+    ordered = {each.name for each in dataset.schema if each.kind != "nominal"}
+    weights: dict[tuple[str, str], float] = {}
+    for child, own in families.items():
+        if child in ordered and (parents := [name for name in own if name in ordered]):
+            family = moments.reordered(np.array([places[name] for name in (*parents, child)]))
+            pooled, scales = family.pooled(), family.scales
+            slopes = (
+                np.linalg.lstsq(pooled[:-1, :-1], pooled[-1, :-1])[0] * scales[-1] / scales[:-1]
+            )
+            weights |= {(x, child): y for x, y in zip(parents, slopes.tolist(), strict=True)}
+    edges = (
+        replace(edge, weight=weights.get((edge.source, edge.target), edge.strength) or LEAST_WEIGHT)
+        for edge in graph.edges
+    )
+    return replace(graph, edges=tuple(edges))
 
 
 def _narrowing(estimate: Estimate, place: int) -> float:
@@ -100,9 +121,8 @@ def without_given(model: FittedModel, contrasts: tuple[str, ...]) -> FittedModel
     )
 
 
-def confounders_table(model: FittedModel, edges: Sequence[Edge]) -> Table:
-    """Of the edges from hidden causes."""
-    edges = with_weights(Graph(tuple(model.mechanisms), tuple(edges)), model).edges
+def confounders_table(edges: Sequence[Edge]) -> Table:
+    """Of the edges from hidden causes, with their weights."""
     fields = {
         "confounder": "source",
         "variable": "target",
@@ -113,11 +133,9 @@ def confounders_table(model: FittedModel, edges: Sequence[Edge]) -> Table:
 
 
 def describe_cause(model: FittedModel, name: str) -> dict[str, object]:
-    """A hidden cause's children, and its distribution in each environment."""
+    """A hidden cause's distribution in each environment."""
     own = model.mechanisms[name]
     return {
-        "name": name,
-        "variables": [x for x, child in model.mechanisms.items() if name in child.parents],
         "mean": dict(zip(model.environments, own.intercepts.round(4).tolist(), strict=False)),
         "deviation": dict(zip(model.environments, own.deviations.round(4).tolist(), strict=False)),
     }
@@ -178,7 +196,10 @@ def weight_notes(model: FittedModel) -> Iterator[Note]:
     if min(test.chance for test in tests.values()) * len(tests) >= _NOTE_LEVEL:
         return
     changed = [name for name, test in tests.items() if test.clearly.any()]
-    cases = sorted((case for name in changed for case in _variations(model, name)), reverse=True)
+    measured = {each.name for each in model.schema}
+    cases = sorted(
+        (x for name in changed for x in _variations(model, name, measured)), reverse=True
+    )
     figures = ": " * bool(cases) + "; ".join(text for _, text in cases[:_MOST_CASES])
     yield note(
         "changed-mechanisms",
@@ -189,7 +210,7 @@ def weight_notes(model: FittedModel) -> Iterator[Note]:
     )
 
 
-def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
+def _variations(model: FittedModel, child: str, measured: Set[str]) -> Iterator[tuple[float, str]]:
     """Of each edge into `child` that varies: by how much in standard units, and in words."""
     estimate = model.estimates[child]
     departs, (coefficients, errors, p, least_gaps) = (
@@ -198,8 +219,7 @@ def _variations(model: FittedModel, child: str) -> Iterator[tuple[float, str]]:
     )
     for place, parent in enumerate(model.mechanisms[child].parents):
         values, own_errors = coefficients[place], errors[place]
-        is_hidden = all(each.name != parent for each in model.schema)
-        if is_hidden or math.isnan(estimate.units[place]) or np.isnan(values).all():
+        if parent not in measured or math.isnan(estimate.units[place]) or np.isnan(values).all():
             continue
         odd, usual = np.empty(0, np.intp), math.nan
         if (rest := np.isfinite(values) & ~departs).any():

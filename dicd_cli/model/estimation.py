@@ -18,6 +18,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.schema import Variable
+from dicd_cli.deadlines import paced
 from dicd_cli.graph.graph import Graph, named_latents
 from dicd_cli.model.coefficients import (
     Effects,
@@ -67,12 +68,19 @@ def fit_model(graph: Graph, dataset: Dataset, links: Links) -> FittedModel:
 
     With latents the links are linear, and the environments differ only in their means.
     """
-    adjacency = graph.weights() != 0
-    names = np.array(graph.nodes, object)
-    parents = {name: tuple(names[own]) for name, own in zip(graph.nodes, adjacency.T, strict=True)}
+    parents = parents_in(graph)
     if latents := named_latents(graph):
         return _fit_with_latents(parents, dataset, latents)
     return fit_regressions(parents, dataset, links)
+
+
+def parents_in(graph: Graph) -> dict[str, tuple[str, ...]]:
+    """Each node's, in the order of the nodes."""
+    places = {name: place for place, name in enumerate(graph.nodes)}
+    found: dict[str, list[str]] = {name: [] for name in graph.nodes}
+    for edge in sorted(graph.edges, key=lambda each: places[each.source]):
+        found[edge.target].append(edge.source)
+    return {name: tuple(own) for name, own in found.items()}
 
 
 def fit_regressions(
@@ -80,7 +88,7 @@ def fit_regressions(
 ) -> FittedModel:
     """Each variable on its `parents`, which may form cycles. Linear links take no groups."""
     sample = _Sample(dataset)
-    fits = {name: sample.fit(name, tuple(own), links) for name, own in parents.items()}
+    fits = {name: sample.fit(name, tuple(own), links) for name, own in paced(parents.items())}
     model = _model(dataset, {name: each[0] for name, each in fits.items()}, sample.projections)
     return replace(model, estimates={name: each[1] for name, each in fits.items()})
 

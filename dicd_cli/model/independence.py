@@ -86,7 +86,7 @@ def unexplained_by_latents(dataset: Dataset, adjacency: Mask) -> Iterator[Depend
     They are those of normal scores, which straighten most of a link's bend.
     """
     rows = even_sample(dataset.environment_of_row, SAMPLE_ROWS)
-    scores = np.apply_along_axis(normal_scores, 0, dataset.values[rows])
+    scores = normal_scores(dataset.values[rows].T).T
     moments = Moments.from_rows(scores, dataset.environment_of_row[rows])
     names, observed = dataset.columns, moments.pooled()
     implied = fit_latent_model(observed, adjacency).implied_covariances()[0]

@@ -28,6 +28,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import select_rows
+from dicd_cli.deadlines import paced
 from dicd_cli.model.estimation import SAMPLE_ROWS, fit_regressions
 from dicd_cli.model.fitted import FittedModel, node_values
 from dicd_cli.model.shifts import LEVEL
@@ -208,9 +209,13 @@ class _Moves:
 
     def directing(self, edges: Sequence[Ends]) -> Iterator[tuple[Ends, int]]:
         mechanisms, wanted = self._model.mechanisms, set(edges)
-        for cause in dict.fromkeys(cause for cause, _ in edges):
-            effects = [name for name, own in mechanisms.items() if cause in own.parents]
-            effects = [name for name in effects if self.is_continuous([name])]
+        for cause in paced(dict.fromkeys(cause for cause, _ in edges)):
+            effects = [
+                name for name in self._neighbours[cause] if cause in mechanisms[name].parents
+            ]
+            effects = sorted(
+                (x for x in effects if self.is_continuous([x])), key=self.places.__getitem__
+            )
             for environment in self._moving(cause):
                 responses = dict(self._responses(cause, effects, environment))
                 # Were the cause only a proxy of what was moved, most effects would overshoot.

@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.deadlines import check_deadline
 from dicd_cli.model.sem import LEAST_VARIANCE, Sample, Sem, Structure, completed, regressed
 
 # EM stops when no column's noise moves by this share of its variance in a round.
@@ -34,6 +35,7 @@ def fit_latent_model(
     start = completed(sample.covariances, means, _START_VARIANCE * np.eye(nodes - count))
     model = regressed(sample, Structure(adjacency, every, every, ~every), start)
     model = model.by_em(rounds - 1, _TOLERANCE)
+    check_deadline()
 
     factors = np.append(units, 1 / np.linalg.norm(model.total_effects()[0, :, count:], axis=0))
     model = oriented(model).rescaled(factors)

@@ -24,6 +24,7 @@ from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.series import labels_of, positions
 from dicd_cli.data.trends import period_of
+from dicd_cli.deadlines import paced
 from dicd_cli.model.curves import mean_and_scale
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.saving import plain, restored
@@ -119,7 +120,6 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
             order[each.places.searchsorted(recorded.places[rows], sorter=order)]
         ]
     present = (*(x for x in recorded.schema if not x.lag), *(x.variable for x in recorded.computed))
-    rates = {x: _rates(columns[x], environments, count) for each in present for x in each.columns}
     fitted = adjusted.dataset.by_column()
     baselines = {
         x.name: float(fitted[x.name].mean()) for x in adjusted.dataset.schema if x.baseline_of
@@ -132,7 +132,7 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
     own = Scorer(model, sources, columns, environments, terms)
     shared = Scorer(model, sources, columns, 0 * environments - 1, terms) if count > 1 else None
     nodes: dict[str, Norm] = {}
-    for name in (*model.mechanisms, *sources):
+    for name in paced((*model.mechanisms, *sources)):
         family = own.family(name)
         elsewhere = shared.family(name).residuals if shared else family.residuals
         is_discrete = name not in sources and model.mechanisms[name].kind != "continuous"
@@ -140,6 +140,7 @@ def fit_norms(model: FittedModel, recorded: Dataset, adjusted: Adjusted) -> Norm
             family, elsewhere, environments, count, units[rows], name in sources, is_discrete
         )
         nodes |= {name: norm} if norm else {}
+    rates = {x: _rates(columns[x], environments, count) for each in present for x in each.columns}
     unit_rows = float(np.square(np.bincount(units)).sum() / len(units))
     return Norms(present, sources, recorded.rescalings, baselines, clock, unit_rows, nodes, rates)
 

@@ -21,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.deadlines import check_deadline
 
 # Of a standardised node. Smaller variances would cost the information matrix all its digits.
 LEAST_VARIANCE = 1e-7
@@ -205,6 +206,7 @@ class Sem:
             return self.by_em(_MOST_STEPS, _EM_TOLERANCE)
         model, damping, edges = self, _FIRST_DAMPING, np.nonzero(self.structure.adjacency)
         for _ in range(_MOST_STEPS):
+            check_deadline()
             quadratic = model.quadratic(*edges)
             step, before = quadratic.step(damping), model.objective
             length = _MOST_FALL / max(-step[:, quadratic.shared :].min(), _MOST_FALL)
@@ -230,6 +232,7 @@ class Sem:
         """
         model = self
         for _ in range(rounds):
+            check_deadline()
             before, model = model.variances, model.with_edges(self.structure.adjacency)
             if np.abs(model.variances - before)[:, : self.observed].max() < tolerance:
                 break

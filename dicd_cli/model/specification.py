@@ -19,6 +19,7 @@ from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.rescaling import logarithms
 from dicd_cli.data.sampling import even_sample
+from dicd_cli.deadlines import paced
 from dicd_cli.model.curves import mean_and_scale
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.discrete_specification import discrete_tests
@@ -125,7 +126,8 @@ def check_specification(model: FittedModel, dataset: Dataset) -> Specification:
         ]
 
     def retested(old: _Results, changed: Set[str], logs: Set[str]) -> _Results:
-        return old | {name: tested(name, logs) for name in families if families[name] & changed}
+        names = [name for name, own in families.items() if not changed.isdisjoint(own)]
+        return old | {name: tested(name, logs) for name in paced(names)}
 
     results = retested({}, families.keys(), set())
     misfits = _failures(results.values())

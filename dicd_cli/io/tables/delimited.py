@@ -34,7 +34,8 @@ from dicd_cli.wording import counted
 
 DELIMITERS = ",;\t|\x01"  # The last is Hive's.
 
-_BLOCK_CHARACTERS = 1 << 22
+# A block has so many characters for so many columns, so that its rows pay for each column's calls.
+_BLOCK_CHARACTERS, _BLOCK_COLUMNS = 1 << 22, 400
 
 # The first records decide the layout, and in a wide table fewer of them.
 _START_CHARACTERS = 1 << 20
@@ -245,7 +246,8 @@ def read_batches(
     As in pandas, a line of bare separators takes a place, and a blank line does not.
     """
     line, place = sum(1 for _ in islice(text, layout.last_header_line)), 0
-    while lines := text.readlines(_BLOCK_CHARACTERS):
+    size = _BLOCK_CHARACTERS * max(layout.width // _BLOCK_COLUMNS, 1)
+    while lines := text.readlines(size):
         columns = None if dialect.skips(line + 1, len(lines)) else _split_evenly(lines, layout)
         if columns is None:
             columns, numbers, short, line = _split_by_line(
@@ -258,7 +260,7 @@ def read_batches(
         if len(kept := _rows_with_text(columns, layout)) < len(numbers):
             columns = [column.take(from_numpy(kept)) for column in columns]
         named = {name: columns[index] for name, index in wanted.items()}
-        is_last = sum(map(len, lines)) < _BLOCK_CHARACTERS
+        is_last = sum(map(len, lines)) < size
         yield Batch(named, places[kept], place, numbers[kept], short, columns * is_last)
 
 
@@ -266,7 +268,7 @@ def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
     """The quick way, which gives up unless each line is one row of the usual width."""
     text = "".join(lines)
     # Arrow would keep the quotes of a cell that starts with a space.
-    if lines[-1].count('"') % 2 or f'{layout.delimiter} "' in text:
+    if lines[-1].count('"') % 2 or ('"' in text and f'{layout.delimiter} "' in text):
         return None
     data, names = text.encode(), [str(place) for place in range(layout.width)]
     try:

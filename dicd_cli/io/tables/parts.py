@@ -12,6 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -81,6 +82,10 @@ class Part(ABC):
         batch = next(self.batches([name]), None)
         return batch.columns[name][:1] if batch and name in batch.columns else pa.nulls(0)
 
+    def rows_up_to(self, most: int) -> int:
+        """No fewer than it has, unless that is over `most`."""
+        return most if self.rows is None else self.rows
+
     def pieces(self) -> list[Part]:
         """Consecutive runs of its rows that can be read apart."""
         return [self]
@@ -107,6 +112,10 @@ class TextPart(Part):
     def first_cell(self, name: str) -> pa.Array:
         cells = {**self.keys, **dict(zip(self.names, self.layout.first_row, strict=False))}
         return text_array([cells[name]]) if name in cells else pa.nulls(1, pa.string())
+
+    def rows_up_to(self, most: int) -> int:
+        with _text(self.source, self.label, self.dialect) as text:
+            return sum(1 for _ in islice(text, most))
 
     def _read(self, places: Mapping[str, int]) -> Iterator[Batch]:
         with _text(self.source, self.label, self.dialect) as text:

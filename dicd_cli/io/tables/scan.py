@@ -98,7 +98,7 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Run
     usual = int(np.clip(_SAMPLE_CELLS // max(len(plan.variables) * copies, 1), *_SAMPLE_ROWS))
     rows, sample = _known_rows(pieces), plan.settings.sample or usual
     needs_rows = plan.settings.needs_rows or plan.scope.image_shape
-    with_moments = not needs_rows and (rows is None or rows > sample)
+    with_moments = not needs_rows and _may_exceed(table.parts, sample)
     # A task with a known share of the table keeps twice that share of the sample.
     # Whole blocks or clusters fall less evenly.
     factor = 8 if plan.settings.dependence else 2
@@ -121,6 +121,11 @@ def _scan_all(table: OpenTable, plan: Plan, progress: OnProgress) -> Tally | Run
             progress(done, len(jobs))
     pa.default_memory_pool().release_unused()
     return tally
+
+
+def _may_exceed(parts: Sequence[Part], rows: int) -> bool:
+    """Counting so many lines costs far less than the running moments of a wide table."""
+    return any((rows := rows - part.rows_up_to(rows + 1)) < 0 for part in parts)
 
 
 def _known_rows(pieces: Sequence[Part]) -> int | None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.deadlines import check_deadline
 
 # The chance that independent columns get a latent, by the pairs' tests or by the top eigenvalue,
 # and the quantile of the Tracy-Widom distribution at that level.
@@ -53,6 +54,12 @@ def are_correlated(first: Floats, second: Floats, free_rows: Rows, level: float)
     return z > _bonferroni(level, z.size)
 
 
+def least_correlation(nodes: int, free_rows: int) -> float:
+    """The size above which one among so many nodes counts, by Fisher's z and with no rows read."""
+    z = _bonferroni(_LEVEL, nodes**2) * math.sqrt(_LEAST_VARIANCE_INFLATION / free_rows)
+    return max(math.tanh(z), _LEAST_CORRELATION)
+
+
 def _bonferroni(level: float, tests: int) -> float:
     """The two-sided critical value of z."""
     return float(-ndtri(level / (2 * tests)))
@@ -64,6 +71,7 @@ def _z_statistics(first: Floats, second: Floats, free_rows: Rows) -> tuple[Float
     Its variance is robust to heteroscedasticity, so a noise size that all columns share is no
     evidence.
     """
+    check_deadline()
     rows = first.shape[1]
     a, b = (each / (each.std(1, keepdims=True) + _TINY) for each in (first, second))
     a2, b2 = a * a, b * b

@@ -53,7 +53,7 @@ class Hierarchy:
         numbered = (x for x in map(latent_name, count(1)) if x not in self.known)
         unused = dict(self.known)
         for mask in self.masks:
-            below = mask @ below
+            below = np.array([below[children].any(axis=0) for children in mask])
             for own in (set(compress(self.columns, row)) for row in below):
                 shares = {x: len(own & theirs) / len(own | theirs) for x, theirs in unused.items()}
                 name = max(
@@ -71,13 +71,13 @@ class Hierarchy:
         return self.latents[sum(self.sizes[: layer - 1]) : sum(self.sizes[:layer])]
 
     def graph(self, strengths: Sequence[Floats]) -> Graph:
-        """`strengths` has the shapes of the masks."""
+        """`strengths` has the shapes of the masks. Any signs go to the weights."""
         edges = []
         for layer, (mask, sizes) in enumerate(zip(self.masks, strengths, strict=True), 1):
             names, below = self.names(layer), self.names(layer - 1)
             for parent, child in np.argwhere(mask):
                 strength = float(sizes[parent, child])
-                edges.append(Edge(names[parent], below[child], strength, strength))
+                edges.append(Edge(names[parent], below[child], strength, abs(strength)))
         return Graph(self.columns + self.latents, tuple(edges))
 
 
@@ -129,14 +129,20 @@ def summarise(
     notes = [*_left_out(table), *_overview(hierarchy, unplaced, table)]
     notes += _first_few(conventions, "convention") + _first_few(doubts, "doubt")
     details: dict[str, Any] = {
-        "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
-        "unplaced": unplaced,
+        **outline(hierarchy, graph),
         "conventions": [each.message for each in conventions],
         "doubts": [each.message for each in caveats],
     }
     if hierarchy.masks:
         details["held_out"] = estimates.held_out
     return Fit(graph, details=details, notes=notes)
+
+
+def outline(hierarchy: Hierarchy, graph: Graph) -> dict[str, Any]:
+    return {
+        "layers": [list(hierarchy.names(layer + 1)) for layer in range(len(hierarchy.masks))],
+        "unplaced": _roots(graph, hierarchy.columns),
+    }
 
 
 def _roots(graph: Graph, among: Sequence[str]) -> list[str]:

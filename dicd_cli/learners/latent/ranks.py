@@ -20,6 +20,7 @@ from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.imputation import impute
 from dicd_cli.data.keying import find_reversals
+from dicd_cli.data.rescaling import mid_ranks
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.schema import Variable
 from dicd_cli.errors import InputError
@@ -159,17 +160,10 @@ def _kept_environments(constant: Mask, censored: Mask, counts: Places) -> Mask:
 
 
 def quantiles(values: Floats, environment_of_row: Places | None = None) -> Floats:
-    """Each value's rank in its column and environment, between 0 and 1. Ties share their mean.
-
-    A gap stays NaN.
-    """
+    """Each value's `mid_ranks` in its column and environment."""
     ranks = np.empty(values.shape)
     for rows in row_groups(environment_of_row):
-        for column, own in zip(ranks, values[:, rows], strict=True):
-            _, level, counts = np.unique(own, return_inverse=True, return_counts=True)
-            is_gap = np.isnan(own)  # They sort last.
-            found = (counts.cumsum() - counts / 2)[level] / max(len(own) - is_gap.sum(), 1)
-            column[rows] = np.where(is_gap, np.nan, found)
+        ranks[:, rows] = mid_ranks(values[:, rows])
     return ranks
 
 

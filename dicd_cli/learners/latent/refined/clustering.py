@@ -19,6 +19,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.deadlines import paced
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined import rank_tests
 from dicd_cli.learners.latent.refined.rank_tests import Nodes, Pairs
@@ -81,7 +82,7 @@ class Dendrogram:
         clusters: list[Cluster] = [(node,) for node in range(len(pairs.signals))]
         weights, costs = pairs.signals.copy(), pairs.statistics.copy()
         np.fill_diagonal(costs, np.inf)
-        for _ in range(len(clusters) - 1):
+        for _ in paced(range(len(clusters) - 1)):
             a, b = sorted(np.unravel_index(costs.argmin(), costs.shape))
             self.merges.append(weigh_merge(pairs, clusters[a], clusters[b]))
             # The Lance-Williams update gives the new cluster's costs from those of its halves.
@@ -133,7 +134,7 @@ class Dendrogram:
         # As in quasi-likelihood, the dispersion is the mean statistic over its expected value.
         dispersion = sum(merge.cost for merge in self.merges[:taken]) / taken / self._expected_cost
         inflation, penalty = max(inflation, dispersion), _PARENT_PENALTY * math.log(pairs.rows)
-        for node in list(range(len(pairs.signals))) * _PASSES:
+        for node in paced(list(range(len(pairs.signals))) * _PASSES):
             if any(node in each and len(each) == 2 for each in members):
                 continue
             for each in members:
@@ -202,7 +203,7 @@ def major_factors(correlations: Floats, most: int) -> tuple[list[Cluster], Float
 def _loadings(correlations: Floats, count: int) -> Floats:
     """Maximum likelihood, alternating between the loadings and the unique variances."""
     uniqueness = np.full(len(correlations), 0.5)
-    for _ in range(_ROUNDS):
+    for _ in paced(range(_ROUNDS)):
         scales = np.sqrt(uniqueness)
         eigenvalues, vectors = np.linalg.eigh(correlations / np.outer(scales, scales))
         sizes = np.sqrt(np.maximum(eigenvalues[-count:] - 1, _LEAST_UNIQUENESS))

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.deadlines import check_deadline
 from dicd_cli.learners.contract import Monitor
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE
 from dicd_cli.learners.latent.refined import clustering, confirmation, rank_tests
@@ -203,6 +204,7 @@ class _Parents:
         return min((self._test(node, each) for each in choices), key=lambda each: each.statistic)
 
     def _test(self, node: int, parents: tuple[int, ...], without: Cluster = ()) -> ParentTest:
+        check_deadline()
         targets = np.array([[node, *(self._anchors[parent] for parent in parents)]])
         others = np.setdiff1d(self._nodes.neighbours(targets), without)[None]
         df = max(others.size - len(parents), 0)

@@ -1,11 +1,13 @@
 """Find the hierarchy by rank tests on the CPU, from the columns up, and then fit the VAE on it."""
 
+import math
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.deadlines import OutOfTime, check_deadline, within
 from dicd_cli.learners.contract import Fit, Monitor, Task
 from dicd_cli.learners.devices import Device
 from dicd_cli.learners.latent import polychoric, ranks
@@ -22,6 +24,9 @@ from dicd_cli.wording import listed
 # Past this many rows the curve's error sets the critical values, and more would add only time.
 _MOST_ROWS = 10_000
 
+# Every pair of columns is tested, and no machine takes less. It saves starting what cannot end.
+_LEAST_SECONDS_A_PAIR = 1e-5
+
 # The chance that a node with no parent is placed on its second test, against the scores.
 _WEAK_NODE_LEVEL = 0.005
 
@@ -36,9 +41,18 @@ _STABLE = 0.88
 
 def learn(task: Task, settings: LatentSettings, monitor: Monitor) -> Fit:
     ranks.check_size(task.dataset, settings.latents)
-    with monitor.stage("structure"):
+
+    def search() -> tuple[ranks.RankedTable, Hierarchy, list[Layer], list[Note]]:
+        check_deadline(math.comb(len(task.dataset.columns), 2) * _LEAST_SECONDS_A_PAIR)
         ranked = ranks.rank_table(task.dataset)
-        hierarchy, layers, caveats = _search(ranked, settings, monitor, task.latent_names)
+        return ranked, *_search(ranked, settings, monitor, task.latent_names)
+
+    if not (found := monitor.attempt("structure", search)):
+        from dicd_cli.learners.latent.refined.sketch import sketch
+
+        monitor.timed_out = True
+        return sketch(task.dataset, task.latent_names)
+    ranked, hierarchy, layers, caveats = found
     if task.is_resample:  # The VAE changes no edge, so this does without it, and without torch.
         return Fit(hierarchy.graph([mask.astype(float) for mask in hierarchy.masks]))
 
@@ -103,7 +117,12 @@ def _stability(
         and monitor.has_time()
     ):
         part = rng.choice(rows, round(_PART * len(rows)), replace=False)
-        own = _siblings(_search(table, settings, monitor, {}, part)[0])
+        try:
+            with within(monitor.seconds_left):
+                own = _siblings(_search(table, settings, monitor, {}, part)[0])
+        except OutOfTime:
+            monitor.timed_out = True
+            break
         scores.append(2 * (own & siblings).sum() / (own.sum() + siblings.sum()))
     return round(float(np.mean(scores)), 3) if scores and not monitor.timed_out else None
 

@@ -17,6 +17,7 @@ import numpy as np
 from scipy.special import chdtri
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.deadlines import paced
 from dicd_cli.learners.contract import Monitor, Progress
 from dicd_cli.learners.latent.dependence import Rows
 
@@ -123,8 +124,11 @@ class Nodes:
             turns = np.where(turns < _OWN_TURNS, turns, len(self) - 1 - with_sum)
         np.put_along_axis(turns, targets, len(self), 1)
         most = min(_MOST_OTHERS, self.free_rows // _ROWS_FOR_EACH_OTHER)
-        others: Places = turns.argsort(1, kind="stable")
-        return others[:, : min(len(self) - targets.shape[1], most)]
+        most = min(len(self) - targets.shape[1], most)
+        # Only those that are as near as the last one chosen need sorting.
+        rows, near = np.nonzero(turns <= np.partition(turns, most - 1)[:, most - 1, None])
+        near = near[np.lexsort((turns[rows, near], rows))]
+        return near[rows.searchsorted(np.arange(len(turns)))[:, None] + np.arange(most)]
 
     @cached_property
     def _turns(self) -> Places:
@@ -151,7 +155,8 @@ def measure_pairs(nodes: Nodes, monitor: Monitor) -> Pairs:
     """Lemma 1 for every pair of four nodes or more. The rows must be in random order."""
     count = len(nodes)
     statistics, ceilings = np.zeros((count, count)), np.full((count, count), np.inf)
-    for first in range(count - 1):
+    # Long and short lines take turns, so that the first few show the pace.
+    for first in paced(np.random.default_rng(0).permutation(count - 1).tolist()):
         targets = np.array([(first, second) for second in range(first + 1, count)])
         others = nodes.neighbours(targets)
         statistics[first, first + 1 :] = linear_statistics(nodes, targets, others)
@@ -166,10 +171,8 @@ def measure_pairs(nodes: Nodes, monitor: Monitor) -> Pairs:
     for rows in _sample_sizes(nodes.values.shape[1]):
         sample, at_once = nodes.head(rows), max(_VALUES_AT_ONCE // rows, 1)
         undecided = np.zeros(len(candidates), bool)
-        for start in range(0, len(candidates), at_once):
+        for start in paced(range(0, len(candidates), at_once)):
             monitor.report(Progress("Testing ranks", start, len(candidates)))
-            if not monitor.has_time():
-                break
             targets = candidates[start : start + at_once]
             found = nonlinear_statistics(sample, targets, nodes.neighbours(targets))
             undecided[start : start + at_once] = found < _CLEARLY * critical_value(df, rows)
