@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import less_group_means, usual_design_effect
+from dicd_cli.data.centring import less_group_means
+from dicd_cli.data.clusters import usual_design_effect
 from dicd_cli.data.contrasts import Parts, Splitter
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.steps import drop_rows, with_moments, without

@@ -12,7 +12,8 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.data.baselines import Adjusted
-from dicd_cli.data.clusters import contrasted, first_seen, group_means, is_nested
+from dicd_cli.data.centring import group_means
+from dicd_cli.data.clusters import contrasted, first_seen, is_nested
 from dicd_cli.data.dataset import Dataset, Environment
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.schema import Variable

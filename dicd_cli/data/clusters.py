@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.centring import group_means, less_group_means
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import COPIES
 from dicd_cli.data.series import labels_of, positions, series_of
@@ -105,27 +106,6 @@ def _is_constant(cells: Floats, groups: Places) -> Mask:
     centred = cells[:, is_rare] - group_means(cells[:, is_rare], 0 * groups)
     is_rare[is_rare] = within <= _SLIPS * np.nansum(np.square(centred), axis=0) + 1e-300
     return np.asarray(is_rare | ~(ranges > 0).any(axis=0))
-
-
-def group_means(values: Floats, groups: Places) -> Floats:
-    """(groups, columns), gaps aside, and NaN where a group has no value."""
-    counts = np.bincount(groups)[:, None].astype(float)
-
-    def sums(columns: Floats | Mask) -> Floats:
-        if len(counts) == 1:
-            return np.asarray(columns.sum(axis=0, keepdims=True))
-        found = np.array([np.bincount(groups, each) for each in columns.T], float)
-        return found.reshape(-1, len(counts)).T
-
-    if np.isnan(totals := sums(values)).any():
-        is_seen = ~np.isnan(values)
-        totals, counts = sums(np.where(is_seen, values, 0)), sums(is_seen)
-    return np.asarray(totals / np.where(counts, counts, np.nan))
-
-
-def less_group_means(values: Floats, groups: Places) -> Floats:
-    """(rows, columns), in which gaps stay gaps."""
-    return np.asarray(values - group_means(values, groups)[groups])
 
 
 def first_seen(cells: Floats, groups: Places) -> Floats:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.clusters import contrasted, first_seen, group_means, is_nested, less_group_means
+from dicd_cli.data.centring import group_means, less_group_means
+from dicd_cli.data.clusters import contrasted, first_seen, is_nested
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.panel_bias import Inflation, bias_correction
 from dicd_cli.data.sampling import rows_by_environment

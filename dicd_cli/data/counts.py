@@ -6,8 +6,9 @@ from itertools import compress
 import numpy as np
 
 from dicd_cli.arrays import Floats
+from dicd_cli.data.centring import centred_within
 from dicd_cli.data.dataset import Dataset
-from dicd_cli.data.sampling import centred_within, check_sample_size, random_rows
+from dicd_cli.data.sampling import check_sample_size, random_rows
 
 # The value must fit better by this multiple of log N in deviance, twice the penalty of an edge.
 _CLEAR_GAIN = 4.0

@@ -16,16 +16,22 @@ from dicd_cli.data.intraclass import Clustering, best_clustering
 from dicd_cli.data.options import FEWEST_FREE_ROWS, FEWEST_ROWS, Scope
 from dicd_cli.data.sampling import rows_by_environment
 from dicd_cli.data.serial import Sign
-from dicd_cli.data.series import is_one_step, labels_of, series_of, steps_within, usual_step
+from dicd_cli.data.series import (
+    is_one_step,
+    labels_of,
+    series_of,
+    steps_within,
+    uneven_steps,
+    usual_step,
+)
 from dicd_cli.data.steps import select_rows
 from dicd_cli.notes import Note, warning
 from dicd_cli.wording import listed, pasteable, quoted
 
 _LAGS = ("--lags", "auto")
 
-# A column of times takes one step in this share of the rows, which allows for weekends. Over the
-# second share of shorter or fractional steps, `--lags` would refuse it.
-_EVEN_STEPS, _ODD_STEPS = 0.7, 0.05
+# A column of times takes one step in this share of the rows, which allows for weekends.
+_EVEN_STEPS = 0.7
 
 # Groups of this many rows can each be an environment, whose differences are evidence too.
 _ROWS_OF_AN_ENVIRONMENT = 50
@@ -165,8 +171,7 @@ def _are_even(times: Floats, series: Places) -> bool:
     is_known = (series >= 0) & ~np.isnan(times)
     steps = steps_within(times[is_known], series[is_known])
     steps /= usual_step(steps)
-    is_whole = is_one_step(steps - np.maximum(steps.round(), 1) + 1)
-    return bool(is_one_step(steps).mean() >= _EVEN_STEPS and 1 - is_whole.mean() <= _ODD_STEPS)
+    return bool(is_one_step(steps).mean() >= _EVEN_STEPS and not len(uneven_steps(steps)))
 
 
 def _find_time(

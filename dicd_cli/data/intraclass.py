@@ -12,15 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.data.centring import centred_within
 from dicd_cli.data.clusters import contrasted
 from dicd_cli.data.dataset import Columns, Dataset
-from dicd_cli.data.sampling import (
-    STANDARD_ERRORS,
-    centred_within,
-    check_sample_size,
-    in_blocks,
-    winsorised,
-)
+from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, in_blocks, winsorised
 
 _CLIPPED = 0.02  # at each end, so that outliers decide nothing
 

@@ -158,12 +158,3 @@ def winsorised(values: Floats, share: float) -> Floats:
     ordered = np.sort(values)
     low, high = quantile(ordered, share)[:, None], quantile(ordered, 1 - share)[:, None]
     return (np.clip(values, low, high) - low) / np.where(high > low, high - low, 1)
-
-
-def centred_within(values: Floats, labels: Floats | Places) -> Floats:
-    """Each line within each label. Gaps are one label."""
-    levels, places = np.unique(labels, return_inverse=True)
-    sums, counts = np.zeros((2, len(levels), len(values)))
-    np.add.at(sums, places, np.nan_to_num(values.T))
-    np.add.at(counts, places, np.isfinite(values.T))
-    return np.asarray(values - (sums / counts)[places].T)

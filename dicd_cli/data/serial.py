@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.centring import centred_within
 from dicd_cli.data.dataset import Columns
 from dicd_cli.data.moments import two_valued
 from dicd_cli.data.sampling import (
     STANDARD_ERRORS,
-    centred_within,
     check_sample_size,
     in_blocks,
     quantile,

@@ -68,6 +68,14 @@ def is_one_step(steps: Floats) -> Mask:
     return np.asarray(np.abs(steps - 1) <= _TOLERANCE)
 
 
+def uneven_steps(multiples: Floats) -> Places:
+    """Of steps in units of the usual one: those that are no whole number, if they are too many."""
+    is_whole = is_one_step(multiples - np.maximum(multiples.round(), 1) + 1)
+    # Whole numbers of a step that varies, as a month does, drift from its multiples.
+    uneven = np.flatnonzero((multiples > 0) & ~is_whole & (multiples < 1 / _TOLERANCE))
+    return uneven if len(uneven) > _MOST_UNEVEN * np.count_nonzero(multiples > 0) else uneven[:0]
+
+
 def positions(series: Places) -> Floats:
     """(rows,): each one's place in its series."""
     order, counts = series.argsort(kind="stable"), np.bincount(series)
@@ -125,11 +133,7 @@ def _check_steps(dataset: Dataset, steps: Floats) -> Iterator[Note]:
             raise InputError(message)
         yield warning("repeated-times", message)
     multiples = steps / dataset.step
-    is_gap = multiples > 1 + _TOLERANCE
-    # Whole numbers of a step that varies, as a month does, drift from its multiples.
-    is_whole = is_one_step(multiples) | is_gap & (abs(multiples - multiples.round()) <= _TOLERANCE)
-    uneven = np.flatnonzero((multiples > 0) & ~is_whole & (multiples < 1 / _TOLERANCE))
-    if needs_order and len(uneven) > _MOST_UNEVEN * np.count_nonzero(multiples > 0):
+    if needs_order and len(uneven := uneven_steps(multiples)):
         raise InputError(
             f"--lags needs even steps, and those of --time {name} are uneven: the usual one is"
             f" {step_text(dataset)}, but {len(uneven):,} are no multiple of it, as between"

@@ -5,16 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
+from dicd_cli.data.centring import centred_within
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.ratings import off_scale_codes
-from dicd_cli.data.sampling import (
-    STANDARD_ERRORS,
-    centred_within,
-    check_sample_size,
-    random_rows,
-    winsorised,
-)
+from dicd_cli.data.sampling import STANDARD_ERRORS, check_sample_size, random_rows, winsorised
 
 # Both a rise and a fall must be so many standard deviations. A long table shows slight ones along
 # any rating, where two paths of opposite sign meet.

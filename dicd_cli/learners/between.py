@@ -15,8 +15,9 @@ import numpy as np
 
 from dicd_cli.arrays import Floats
 from dicd_cli.data.baselines import Adjusted
+from dicd_cli.data.centring import less_group_means
 from dicd_cli.data.cluster_table import Clusters, Role, Summary
-from dicd_cli.data.clusters import is_nested, less_group_means
+from dicd_cli.data.clusters import is_nested
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.graph.algorithms import descendants
 from dicd_cli.graph.constraints import Constraints
@@ -24,6 +25,7 @@ from dicd_cli.graph.graph import Edge, Graph
 from dicd_cli.learners.contract import Confounding, Directions, Fit, Task
 from dicd_cli.learners.settings import USUAL_SPARSITY
 from dicd_cli.model.changes import with_weights
+from dicd_cli.model.coefficients import NORMAL_ERRORS
 from dicd_cli.model.estimation import fit_regressions
 from dicd_cli.model.fitted import FittedModel
 from dicd_cli.model.shifts import Test
@@ -32,8 +34,6 @@ from dicd_cli.wording import counted, listed
 
 # A reversal must gain this much, the AIC's penalty. One reversal may allow the next along a chain.
 _LEAST_GAIN, _TIE_ROUNDS = 2.0, 4
-
-_Z = 1.96  # of a 95% interval
 
 
 class Between:
@@ -133,7 +133,7 @@ class Between:
             return edge
         cause = table.schema[table.variables.index(edge.source)]
         added = self._clusters.added_variance(name, self._parents(name), cause)
-        half_width = math.hypot(edge.high - edge.weight, _Z * added**0.5)
+        half_width = math.hypot(edge.high - edge.weight, NORMAL_ERRORS * added**0.5)
         is_alone = [x.target for x in own if x.source == edge.source] == [level]
         is_required = self._stated.required[self._places[edge.source], self._places[name]]
         if is_alone and not is_required and half_width > abs(edge.weight):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, chdtri, fdtrc, stdtrit
+from scipy.special import chdtrc, chdtri, fdtrc, ndtri, stdtrit
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.schema import Variable
@@ -19,6 +19,7 @@ from dicd_cli.model.residuals import Residuals, least_excess
 from dicd_cli.model.shifts import LEVEL, Shifts
 
 CONFIDENCE = 0.95
+NORMAL_ERRORS = float(ndtri((1 + CONFIDENCE) / 2))  # to each side of an interval
 
 # With enough rows every coefficient differs from 0. A smaller partial correlation is no effect.
 _LEAST_STRENGTH = 0.05

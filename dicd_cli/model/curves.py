@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from dicd_cli.arrays import Floats, Places
+from dicd_cli.data.centring import less_group_means
 from dicd_cli.data.sampling import rows_by_environment
 
 # Each input gets sigmoids at these quantiles of a Gaussian, and all together get kernels, centred
@@ -54,7 +55,7 @@ class Smoother:
         self._leverages = np.square(self._rotated) @ self._shrinkers.T  # (rows, ridges)
 
     def _centred(self, values: Floats) -> Floats:
-        return centred(values, self._environment_of_row)
+        return less_group_means(values, self._environment_of_row)
 
     def residuals(self, targets: Floats) -> Floats:
         """(rows, targets), by leave-one-out."""
@@ -92,12 +93,18 @@ class Smoother:
         return ridges, shrinkers[ridges].T * products
 
 
-def centred(values: Floats, groups: Places) -> Floats:
-    """(rows, columns), less each group's means."""
-    from scipy.sparse import csr_array
+def bounded(inputs: Floats) -> Floats:
+    """Of standardised inputs, so that no few rows decide a test."""
+    return np.asarray(np.tanh(inputs / 2))
 
-    members = csr_array((np.ones(len(groups)), (groups, np.arange(len(groups)))))
-    return np.asarray(values - (members @ values / np.bincount(groups)[:, None])[groups])
+
+def curve_terms(inputs: Floats) -> Floats:
+    """(terms, rows), which would show a curve in `bounded` inputs, (inputs, rows).
+
+    They are the inputs, their squares, their cubes, and each one's product with the last.
+    """
+    squares = inputs * inputs
+    return np.vstack([inputs, squares, squares * inputs, inputs[:-1] * inputs[-1:]])
 
 
 def mean_and_scale(columns: Floats) -> tuple[Floats, Floats]:

@@ -13,7 +13,8 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from dicd_cli.arrays import Floats, Places
-from dicd_cli.data.clusters import independent_units, less_group_means
+from dicd_cli.data.centring import less_group_means
+from dicd_cli.data.clusters import independent_units
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.series import labels_of
 from dicd_cli.wording import lagged_name, split_lag

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from dicd_cli.arrays import Floats
+from dicd_cli.model.curves import bounded, curve_terms
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.fitted import Configuration
 from dicd_cli.model.glm import Glm
@@ -41,7 +42,7 @@ def discrete_tests(family: Family, configurations: Sequence[Configuration]) -> I
         fitted = fit.rows.design[:, 1:] * fit.rows.scales @ fit.coefficients
         fitted = fitted @ np.linalg.eigh(fitted.T @ fitted)[1][:, -1]
         inputs = np.column_stack([inputs, fitted / (fitted.std() or 1)])
-    inputs = np.tanh(inputs / 2)  # bounded, so that no few rows decide a test
+    inputs = bounded(inputs)
     if has_curves:
         share, p, fit = _curve_test(fit, inputs)
         yield "nonlinear", share, p
@@ -52,8 +53,9 @@ def discrete_tests(family: Family, configurations: Sequence[Configuration]) -> I
 def _curve_test(fit: Glm, inputs: Floats) -> tuple[float, float, Glm]:
     """Of the best term, as in Pregibon's link test. The fit takes it in, if it may be real."""
     is_inside = (inputs > inputs.min(axis=0)) & (inputs < inputs.max(axis=0))
-    bent = inputs[:, is_inside.any(axis=0)]
-    terms = np.hstack([bent, bent**2, bent**3, inputs[:, :-1] * inputs[:, -1:]])
+    # The powers of an input with two values add nothing.
+    is_new = np.pad(np.tile(is_inside.any(axis=0), 3), (0, inputs.shape[1] - 1), constant_values=1)
+    terms = curve_terms(inputs.T)[is_new].T
     if not terms.size:
         return 0.0, 1.0, fit
     statistics = np.abs(fit.score_tests(terms))

@@ -14,7 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import group_means
+from dicd_cli.data.centring import group_means
 from dicd_cli.data.sampling import random_rows
 from dicd_cli.model.basis_regression import LeastSquares, basis_of
 from dicd_cli.model.curves import mean_and_scale

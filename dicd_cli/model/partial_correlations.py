@@ -13,12 +13,13 @@ import numpy as np
 from scipy.special import betainc, chdtrc, fdtrc
 
 from dicd_cli.arrays import Floats, Mask, Places
+from dicd_cli.data.centring import less_group_means
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.moments import Moments
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.schema import Variable
 from dicd_cli.model.coefficients import Estimate
-from dicd_cli.model.curves import Smoother, centred, mean_and_scale, sigmoids
+from dicd_cli.model.curves import Smoother, mean_and_scale, sigmoids
 from dicd_cli.model.design_effects import DesignEffects
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.discrete_shifts import fitted_on
@@ -97,7 +98,7 @@ class LinearSample(Sample):
         if any(each.kind in ("nominal", "count") for each in dataset.schema):
             self.moments = Moments.from_copies(self.inputs, self.environment_of_row)
         values = (self.inputs[0] - self.inputs[0, 0]) / self.moments.scales
-        self.columns = np.ascontiguousarray(centred(values, self.environment_of_row).T)
+        self.columns = np.ascontiguousarray(less_group_means(values, self.environment_of_row).T)
 
 
 class LinearTest:
@@ -210,7 +211,7 @@ class DiscreteTest:
         is_nominal = family.child.kind == "nominal"
         values = family.child.inputs(rows.cells) if is_nominal else rows.cells[:, None]
         left = (values - rows.likelihood.means(x, fit.shape) for x in (fit.predictors, held_out))
-        errors = (centred(each, rows.environments) for each in (values, *left))
+        errors = (less_group_means(each, rows.environments) for each in (values, *left))
         squares = (np.vecdot(x, x) + is_nominal * x.sum(axis=1) ** 2 for x in errors)
         return [rows.sums(each) / np.bincount(rows.environments) for each in squares]
 

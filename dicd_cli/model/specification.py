@@ -20,7 +20,7 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.rescaling import logarithms
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.deadlines import paced
-from dicd_cli.model.curves import mean_and_scale
+from dicd_cli.model.curves import bounded, curve_terms, mean_and_scale
 from dicd_cli.model.discrete import Family
 from dicd_cli.model.discrete_specification import discrete_tests
 from dicd_cli.model.fitted import FittedModel
@@ -242,10 +242,7 @@ class _Sample:
         if len(parents) > 1:  # The fitted values stand for all sums and products of the parents.
             slopes = np.linalg.lstsq(within[:-1] @ within[:-1].T, within[:-1] @ within[-1])[0]
             inputs = np.vstack([inputs, _standardised(slopes @ inputs)])
-        inputs = np.tanh(inputs / 2)  # bounded, so that no few rows decide a test
-        squares = inputs * inputs
-        terms = np.vstack([inputs, squares, squares * inputs, inputs[:-1] * inputs[-1]])
-        terms = self._centred(terms) * counted
+        terms = self._centred(curve_terms(bounded(inputs))) * counted
         left = self._partialled(name, within[:-1], np.vstack([terms, within[-1]]))
         curves = left[:-1][_squares(left[:-1]) > _NEGLIGIBLE * _squares(terms)]
         residuals, deviations = left[-1], self._deviations(left[-1]) * counted

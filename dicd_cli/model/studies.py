@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.data.clusters import contrasted, group_means, independent_units, less_group_means
+from dicd_cli.data.centring import group_means, less_group_means
+from dicd_cli.data.clusters import contrasted, independent_units
 from dicd_cli.data.contrasts import Splitter
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS

@@ -8,18 +8,18 @@ import numpy as np
 
 from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
 from dicd_cli.model.changes import Table
+from dicd_cli.model.coefficients import NORMAL_ERRORS
 from dicd_cli.model.factors.measurement import Measurement
 
 LOADINGS_COLUMNS = ("latent", "child", "loading", "standard_error")
-
-_INTERVAL = 1.96  # standard errors to each side, for 95% coverage
 
 
 def with_loadings(graph: Graph, found: Measurement) -> Graph:
     """With each loading as its edge's weight."""
 
     def weigh(edge: Edge, value: float, error: float, p: float) -> Edge:
-        low, high, test = map(_known, (value - _INTERVAL * error, value + _INTERVAL * error, p))
+        reach = NORMAL_ERRORS * error
+        low, high, test = map(_known, (value - reach, value + reach, p))
         return replace(edge, weight=value or LEAST_WEIGHT, low=low, high=high, invariance_p=test)
 
     figures = np.array([*found.loadings, found.invariance_p]).tolist()
