@@ -83,6 +83,7 @@ class Monitor:
         self.report = report
         self.timed_out = False  # whether some work was cut short
         self.skipped: list[str] = []  # the stages that were given up
+        self.notes: list[Note] = []  # on how the work went, as against what it found
         self.seconds: dict[str, float] = {"setup": 0.0}
         self.devices: dict[str, str] = {}
         self._limit = math.inf if time_limit is None else time_limit

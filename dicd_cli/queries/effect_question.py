@@ -1,6 +1,7 @@
 """The question that `effect` is asked: its graph, its two ends, and the columns that it needs."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,27 +13,26 @@ from dicd_cli.data.indicators import indicators_of
 from dicd_cli.data.options import Scope
 from dicd_cli.data.schema import Variable
 from dicd_cli.data.selection import named_outright
+from dicd_cli.data.steps import CONSTANT, CONSTANT_IN_SAMPLE, CONSTANT_WITHIN
 from dicd_cli.errors import InputError
+from dicd_cli.files import PathLike
 from dicd_cli.graph.adjustment import Orientations, find_orientations
 from dicd_cli.graph.graph import Edge, Graph, named_latents
 from dicd_cli.graph.lags import folded, is_lagged, unrolled, variables_of
-from dicd_cli.io.loading import GraphSource, saved_run
-from dicd_cli.io.run_folder import SavedRun, belongs_to_run
+from dicd_cli.io.run_folder import SavedRun, belongs_to_run, open_run
 from dicd_cli.io.tables.inherited import Inherited
 from dicd_cli.io.tables.reader import as_dataset
 from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import lagged_name, listed, pasteable, quoted, split_lag, suggestion
 
 # The reader's notes that bear only on the search for a graph, or that `effect` puts in its words.
-_BESIDE_THE_POINT = (
+_IGNORED_NOTES = (
     *("one-environment", "some-small-environments", "small-environments", "held-constant"),
     *("kinds", "coded-words", "recoded", "gaps", "seldom-together", "lags", "few-rows"),
     *("skew", "piled-values", "computed-column", "no-effect", "sampled"),
 )
 
 _OFTEN_SEEN = 0.7  # A variable that fewer rows have is adjusted for only if it must be.
-
-_CONSTANT = "constant"  # how the reason starts for which such a column is left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,9 @@ class Question:
         return [name for name in names if name in self.dataset.variables]
 
 
-def pose(graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str) -> Question:
+def read_question(
+    graph: Graph, run: SavedRun | None, table: Inherited, cause: str, on: str
+) -> Question:
     """Reads the table. A node that it lacks is an unmeasured variable."""
     source, cause, on = table.table, cause.strip(), on.strip()
     header = [*source.variables, *source.left_out] if isinstance(source, Dataset) else source.header
@@ -169,6 +171,8 @@ def _with_ends(
         if graph.lists_all_nodes or name not in header:
             twins: Mapping[str, list[str]] = run.section("computed") if run else {}
             advice = suggestion(name, known)
+            if name in header:
+                advice = "The table has it, but the graph was made without it as a variable."
             if name in twins:
                 advice = f"It is computed from {listed(twins[name])}, so ask about those."
             for group, columns in run.section("groups").items() if run else ():
@@ -202,14 +206,16 @@ def _lags_by_arrow(graph: Graph) -> nx.DiGraph:
 
 
 def _check_left_out(node: str, name: str, dataset: Dataset, is_end: bool) -> None:
-    reason = dataset.left_out.get(name, "")
-    if not is_end and (reason.startswith(_CONSTANT) or "it tells" in reason):
-        return
-    if name in dataset.constants and not is_end:  # Its earlier values are its present one.
+    """What is constant, or places the rows, is adjusted for as it is."""
+    reason, settings = dataset.left_out.get(name, ""), dataset.settings
+    keys = dataset.env_col, settings.time, settings.cluster
+    is_key = [name in named_outright(list(dataset.left_out), each or ()) for each in keys]
+    is_constant = reason in (CONSTANT, CONSTANT_IN_SAMPLE, CONSTANT_WITHIN)
+    if not is_end and (any(is_key) or is_constant or name in dataset.constants):
         return
     if name in dataset.variables:
         raise InputError(f"The effect needs {quoted(node)}. Read the table with more lags.")
-    if "environment" in reason:
+    if is_key[0] or reason == CONSTANT_WITHIN:
         remedy = " To compare across environments, add --env-col ''"
     else:
         flags = (x.flag for x in dataset.note_records if x.code == "left-out" and name in x.columns)
@@ -223,7 +229,7 @@ def _of_table(dataset: Dataset, used: set[str]) -> Iterator[Note]:
         yield note("sampled", f"The estimate uses {sample}. --sample N keeps more.")
     others = set(dataset.columns) - used
     for each in dataset.note_records:
-        if each.code not in _BESIDE_THE_POINT and not (each.columns and {*each.columns} <= others):
+        if each.code not in _IGNORED_NOTES and not (each.columns and {*each.columns} <= others):
             yield each
 
 
@@ -236,8 +242,13 @@ def _of_delays(graph: Graph, cause: str, on: str) -> Iterator[Note]:
         yield note("same-step", f"{message} {pasteable(flag)}", [cause], flag)
 
 
-def without_directions(graph: Graph) -> Iterator[Note]:
-    """A warning if it looks like a learned matrix, which cannot say what arrows are known."""
+def source_warnings(path: PathLike | None, graph: Graph) -> Iterator[Note]:
+    """Of what a graph file has lost: its run's hidden causes, or which arrows are identified."""
+    if path and Path(path).is_file() and belongs_to_run(path):
+        with suppress(InputError):  # The file was edited, and so is the user's own graph.
+            if open_run(Path(path).parent).section("confounders").get("count"):
+                message = "This file lacks the hidden causes that its run found."
+                yield warning("hidden-causes-lost", f"{message} Name the run's folder.")
     is_learned = graph.lists_all_nodes and any(
         edge.weight not in (None, 1.0) for edge in graph.edges
     )
@@ -247,15 +258,3 @@ def without_directions(graph: Graph) -> Iterator[Note]:
             "The graph does not say which arrows are identified, so all are taken as known. If it"
             " was learned, give the run's folder, or pipe `dicd discover --format edges`.",
         )
-
-
-def without_hidden_causes(source: GraphSource) -> Iterator[Note]:
-    """A warning if it is one file of a run that found some."""
-    if isinstance(source, str | Path) and Path(source).is_file() and belongs_to_run(source):
-        try:
-            run = saved_run(Path(source).parent)
-        except InputError:  # The file was edited, and so is the user's own graph.
-            return
-        if run and run.section("confounders").get("count"):
-            message = "This file lacks the hidden causes that its run found. Name the run's folder."
-            yield warning("hidden-causes-lost", message)

@@ -1,6 +1,7 @@
 """`root_cause`: where a change between a run's table and a new one started."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -10,19 +11,40 @@ from dicd_cli.discovery import saved_model, saved_norms
 from dicd_cli.errors import InputError
 from dicd_cli.files import PathLike, check_writable
 from dicd_cli.graph.graph import Graph, edge_ends
-from dicd_cli.io.loading import GraphSource, check_spares_inputs, load_graph, opened_once, saved_run
+from dicd_cli.io.graphs.json import Document
+from dicd_cli.io.loading import GraphInput, check_spares_inputs
 from dicd_cli.io.run_folder import IMAGE_MODEL
 from dicd_cli.io.tables.sources import TableSource
 from dicd_cli.notes import Note, messages
 from dicd_cli.queries.new_table import read_like
-from dicd_cli.queries.origins_ranking import rank
-from dicd_cli.queries.origins_result import NOTABLE_SIZE, Origin, RootCause
+from dicd_cli.queries.ranking import Origin, rank
 from dicd_cli.wording import aligned, counted, listed, printable, quoted
 
 if TYPE_CHECKING:
     from dicd_cli.discovery import Discovery
 
 _MOST_LINES = 10
+
+# A change of this size is told of and marked. Healthy stretches of a process may differ by less.
+NOTABLE_SIZE = 0.5
+
+
+@dataclass(frozen=True)
+class RootCause(Document):
+    """`ranking` has every variable in every environment, the likeliest origin first.
+
+    `size` is the largest of theirs, and `passed` whether that is within `max_shift`, if one was
+    given. The notes and warnings include those of the table.
+    """
+
+    summary: tuple[str, ...]
+    size: float
+    passed: bool | None
+    ranking: tuple[Origin, ...]
+    rows: int
+    environments: tuple[str, ...]
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
 
 
 def root_cause(
@@ -45,7 +67,7 @@ def root_cause(
         check_amount("max_shift", max_shift)
     if out is not None:
         _check_picture(out, data)
-    if not (saved := saved_run(source := opened_once(run))):
+    if not (saved := (source := GraphInput(run, beside=data)).run):
         what = quoted(run) if isinstance(run, str | Path) else f"A {type(run).__name__}"
         raise InputError(
             f"{what} is no run folder, and a graph alone does not say what is usual. Make one with"
@@ -62,7 +84,7 @@ def root_cause(
             " `dicd discover` on that table again."
         )
     new = read_like(saved, model, norms, data, env_col, table)
-    ranking, notes = rank(graph := load_graph(source), model, norms, new)
+    ranking, notes = rank(graph := source.graph(), model, norms, new)
     notes = [*new.notes, *notes]
     if not ranking:
         raise InputError(" ".join(["Nothing is left to judge.", *(each.message for each in notes)]))
@@ -92,12 +114,11 @@ def _check_picture(out: PathLike, data: TableSource) -> None:
             " goes to stdout."
         )
     check_writable(out)
-    paths = data if isinstance(data, list | tuple) else [data]
-    check_spares_inputs(out, *(each for each in paths if isinstance(each, str | Path)))
+    check_spares_inputs(out, *(data if isinstance(data, list | tuple) else [data]))
 
 
 def _draw(
-    run: GraphSource, out: PathLike, changed: Sequence[Origin], summary: Sequence[str]
+    run: GraphInput, out: PathLike, changed: Sequence[Origin], summary: Sequence[str]
 ) -> Sequence[Note]:
     from dicd_cli.plotting import make_picture
 
