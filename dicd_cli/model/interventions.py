@@ -31,6 +31,7 @@ from dicd_cli.data.steps import select_rows
 from dicd_cli.deadlines import paced
 from dicd_cli.model.estimation import SAMPLE_ROWS, fit_regressions
 from dicd_cli.model.fitted import FittedModel, node_values
+from dicd_cli.model.regression import weighted_median
 from dicd_cli.model.shifts import LEVEL
 
 # Real sites differ a little in everything, so only a move of a whole standard deviation counts.
@@ -247,13 +248,16 @@ class _Moves:
         return len(is_moved) <= 2 or bool(is_moved.mean() < 1 / 2)
 
     def _level_moves(self, name: str, environment: int) -> bool:
-        """With no parents given. A false edge may only cancel another, and leave it unmoved."""
+        """With no parents given. A false edge may only cancel another, and leave it unmoved.
+
+        It is held against the others' median, since any one of them may have moved it far.
+        """
         moments, columns = self._dataset.moments, self._dataset.columns_of(name)
-        rows, total = moments.counts[environment], moments.counts.sum()
-        gaps = moments.means[environment, columns] * total / (total - rows)
         counts = self._counts[self.places[name]]
-        others = counts.sum() - counts[environment]
-        variances = moments.variances[environment, columns] / counts[environment] + 1 / others
+        others = counts * (np.arange(len(counts)) != environment)
+        means = moments.means[:, columns]
+        gaps = means[environment] - [weighted_median(each, others) for each in means.T]
+        variances = moments.variances[environment, columns] / counts[environment] + 1 / others.sum()
         return bool((np.abs(gaps) > -ndtri(LEVEL / 2) * np.sqrt(variances)).any())
 
     def _responses(

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import Edge, Graph, discover, load_run, read_table, simulate
+from dicd_cli import Edge, Graph, discover, load_graph, load_run, read_table, simulate
 from dicd_cli.graph.questions import best_questions
 from dicd_cli.learners.linear.refined.search import Search
 from dicd_cli.model.estimation import fit_model
-from dicd_cli.model.interventions import Design, directing_environments
+from dicd_cli.model.interventions import Design, _Moves, directing_environments
 from dicd_cli.model.specification import check_specification
 
 SITE = np.arange(3).repeat(400)
@@ -316,3 +316,21 @@ def test_no_descent_on_tiny_sites_starts_with_more_parents_than_it_has_room_for(
     for seed in range(8):
         table = pd.DataFrame(noise(8, seed=seed, rows=12).cumsum(axis=0).T, columns=[*"abcdefgh"])
         assert discover(table.assign(site=np.arange(12) // 3), "site").graph.edges
+
+
+def test_an_effect_that_stays_put_does_not_follow_its_supposed_cause():
+    """y is a cause of x. A third environment moves y far, and so the mean of all the others."""
+    site = np.arange(6).repeat(400)
+    y, z, e = noise(3, rows=len(site))
+    y += 12 * (site == 2)
+    x = z + y / 2 + e / 2 + 4 * (site == 1)
+    model, dataset = fitted({"x": x, "y": y, "z": z}, ["xy"], site=site)
+    moves = _Moves(model, dataset, Design(np.zeros((3, 6), bool), True))
+    assert [each for each in range(6) if moves._level_moves("y", each)] == [2]
+
+
+def test_the_chambers_identified_arrows_are_all_true(public_data):
+    folder = public_data / "chamber_lt"
+    true = {f"{e.source}->{e.target}" for e in load_graph(folder / "truth.csv").edges}
+    found = identified(discover(folder / "data.parquet", "experiment"))
+    assert len(found) > 20 and found.keys() <= true
