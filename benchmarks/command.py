@@ -28,6 +28,8 @@ class Run(NamedTuple):
     command: float
     megabytes: float
     shd: int
+    skeleton_f1: float
+    skipped: list[str]  # the stages that a time limit left out
 
 
 def devices() -> tuple[str, ...]:
@@ -35,18 +37,19 @@ def devices() -> tuple[str, ...]:
 
 
 @checkpointed
-def run_discover(simulation: Simulation, model: str, device: str) -> Run:
+def run_discover(simulation: Simulation, model: str, device: str, *more: str) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         simulation.data.to_parquet(table := Path(folder, "data.parquet"))
-        return run_discover_on(table, simulation.graph, model, device)
+        return run_discover_on(table, simulation.graph, model, device, *more)
 
 
 def run_discover_on(table: Path, truth: Graph, model: str, device: str, *more: str) -> Run:
     run = table.with_name("run")
     flags = ("--env-col", "site", "--model", model, "--device", device, "--out", run, "--quiet")
     seconds, megabytes = measured("discover", table, *flags, *more)
-    stages = json.loads((run / "report.json").read_text())["seconds"]
-    return Run(stages, seconds, megabytes, evaluate(run, truth).shd)
+    report, scores = json.loads((run / "report.json").read_text()), evaluate(run, truth)
+    figures = seconds, megabytes, scores.shd, scores.skeleton.f1
+    return Run(report["seconds"], *figures, report["skipped"])
 
 
 def measured(*arguments: str | Path) -> tuple[float, float]:

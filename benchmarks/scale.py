@@ -1,8 +1,10 @@
-"""Long and wide tables, for the linear model. Run it on an idle machine with 9 GB of free disk."""
+"""Long and wide tables, and many environments. Run it on an idle machine with 9 GB of free disk."""
 
+import itertools
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +18,7 @@ from dicd_cli import Graph, evaluate
 
 COLUMNS, SITES, GROUP_ROWS = 50, 5, 1_000_000
 SECONDS_FOR_FLOP = 300
+TIME_LIMIT = 2
 
 
 def long_tables() -> Rows:
@@ -43,6 +46,42 @@ def wide_tables() -> Rows:
             else [f"{flop.seconds:.1f}", evaluate(flop.graph, simulation).shd]
         )
         yield [f"{variables:,}", *seconds, f"{run.megabytes:.0f}", run.shd, *theirs]
+
+
+def widest_table() -> Rows:
+    yield ["Variables", "Command, s", "Fit, s", "Directions, s", "MB", "SHD"]
+    simulation = simulations.draw(1, variables=5000, rows=1000, shifted=1)[0]
+    run = run_discover(simulation, "linear", "cpu")
+    seconds = (run.command, run.seconds["fit"], run.seconds["direction"])
+    yield ["5,000", *(f"{each:.0f}" for each in seconds), f"{run.megabytes:.0f}", run.shd]
+
+
+def many_environments() -> Rows:
+    yield ["Model", "200 environments, s", "2,000 environments, s", "Ratio", "SHD"]
+    recipes: dict[str, dict[str, Any]] = {
+        "linear": {"variables": 20},
+        "mlp": {"variables": 10, "mechanism": "sums"},
+        "latent": {"model": "latent", "shape": "4,5"},
+    }
+    for model, recipe in recipes.items():
+        few, many = (
+            run_discover(simulations.draw(1, environments=x, rows=50, **recipe)[0], model, "cpu")
+            for x in (200, 2000)
+        )
+        figures = (few.command, many.command, many.command / few.command)
+        yield [model, *(f"{each:.1f}" for each in figures), f"{few.shd}, {many.shd}"]
+
+
+def time_limits() -> Rows:
+    yield ["Model", "Columns", "Command, s", "MB", "Skeleton F1", "Skipped"]
+    for model, columns in itertools.product(("linear", "mlp", "latent"), (1000, 2000)):
+        recipe: dict[str, Any] = {"variables": columns, "rows": 400}
+        if model == "latent":
+            recipe = {"model": model, "shape": f"{columns // 100},10,10", "rows": 1000}
+        simulation = simulations.draw(1, **recipe)[0]
+        run = run_discover(simulation, model, "cpu", "--time-limit", str(TIME_LIMIT))
+        figures = f"{run.command:.1f}", f"{run.megabytes:.0f}", f"{run.skeleton_f1:.2f}"
+        yield [model, f"{columns:,}", *figures, ", ".join(run.skipped) or "nothing"]
 
 
 def _write_long(path: Path, groups: int) -> Graph:
