@@ -46,11 +46,12 @@ def check_deadline(needed: float = 0.0) -> None:
         raise OutOfTime
 
 
-def refinements(most: int) -> Iterator[int]:
+def refinements(most: int, least: int = 0) -> Iterator[int]:
     """The rounds of an iteration that has a result after any, for as long as there is time."""
     deadline, started = _deadline.get() or Deadline(), monotonic()
     for done in range(most):
-        if deadline.has_cut or monotonic() > max(deadline.end, started + _SECONDS_TO_REFINE):
+        is_late = deadline.has_cut or monotonic() > max(deadline.end, started + _SECONDS_TO_REFINE)
+        if is_late and done >= least:
             deadline.has_cut = True
             return
         yield done

@@ -72,9 +72,10 @@ def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variab
     squares = centred * centred
     is_skewed = np.abs(np.nanmean(squares * centred, 0)) > _SKEWED * np.nanmean(squares, 0) ** 1.5
     every, continuous = (_Gaps(own, environment_of_row) for own in (is_gap, is_gap & is_continuous))
-    copies = np.repeat(cells[None], _copies(np.isnan(cells)), axis=0)
-    for copy in copies:
-        drawn = every.filled(inputs, gaussian, rng)[0]
+    copies = []
+    for _ in refinements(_copies(np.isnan(cells)), least=1):
+        copies.append(copy := cells.copy())
+        drawn = every.drawn(inputs, gaussian, rng)
         for column, (variable, span) in enumerate(zip(variables, spans, strict=True)):
             if variable.is_discrete and len(rows := np.flatnonzero(is_gap[:, span.start])):
                 levels, shares = _levels(cells[:, column], environment_of_row)
@@ -84,12 +85,12 @@ def impute(cells: Floats, environment_of_row: Places, variables: Sequence[Variab
                 chosen = odds.argmax(axis=1)
                 copy[rows, column], drawn[rows, span] = levels[chosen], coded[chosen]
         if not is_continuous.all():
-            drawn = continuous.filled(drawn, gaussian, rng)[0]
+            drawn = continuous.drawn(drawn, gaussian, rng)
         for place in np.flatnonzero(is_continuous & is_skewed & is_gap.any(axis=0)).tolist():
             _match_residuals(drawn, is_gap[:, place], place, gaussian, environment_of_row, rng)
         firsts = [span.start for span in spans]
         np.copyto(copy, (drawn * units + origins)[:, firsts], where=np.isnan(copy))
-    return copies
+    return np.stack(copies)
 
 
 def _match_residuals(
@@ -181,24 +182,37 @@ class _Gaps:
                 for own in np.array_split(rows, -(-len(rows) * count**2 // _BATCH_ENTRIES)):
                     yield own, np.nonzero(self._is_gap[own])[1].reshape(-1, count)
 
-    def filled(
-        self, inputs: Floats, gaussian: _Gaussian, rng: np.random.Generator | None = None
-    ) -> tuple[Floats, Floats]:
-        """With draws, or else conditional means. Also each class's sum of their covariances."""
-        means, width = gaussian.means[self._environments], inputs.shape[1]
-        centred = np.where(self._is_gap, 0, inputs - means)
-        pulls = gaussian.pulls(centred, self._environments)
-        uncertainty = np.zeros(gaussian.precisions.size)
+    def expected(self, inputs: Floats, gaussian: _Gaussian) -> tuple[Floats, Floats]:
+        """With conditional means in the gaps. Also each class's sum of their covariances."""
+        filled, uncertainty = self._at_means(inputs, gaussian), np.zeros(gaussian.precisions.size)
+        for cells, entries, pull in self._systems(filled, gaussian):
+            covariances = np.linalg.inv(gaussian.precisions.take(entries))
+            filled[cells] -= (covariances @ pull)[..., 0]
+            np.add.at(uncertainty, entries.ravel(), covariances.ravel())
+        return filled, uncertainty.reshape(gaussian.precisions.shape)
+
+    def drawn(self, inputs: Floats, gaussian: _Gaussian, rng: np.random.Generator) -> Floats:
+        """With Ω = L Lᵀ, the noise Ω⁻¹ L z has the covariance Ω⁻¹."""
+        filled = self._at_means(inputs, gaussian)
+        for cells, entries, pull in self._systems(filled, gaussian):
+            blocks = gaussian.precisions.take(entries)
+            noise = np.linalg.cholesky(blocks) @ rng.standard_normal(pull.shape)
+            filled[cells] -= np.linalg.solve(blocks, pull + noise)[..., 0]
+        return filled
+
+    def _at_means(self, inputs: Floats, gaussian: _Gaussian) -> Floats:
+        return np.where(self._is_gap, gaussian.means[self._environments], inputs)
+
+    def _systems(
+        self, filled: Floats, gaussian: _Gaussian
+    ) -> Iterator[tuple[tuple[Places, Places], Places, Floats]]:
+        """By batch: its gaps, the places of their Ω in the precisions, and the pulls on them."""
+        pulls = gaussian.pulls(filled - gaussian.means[self._environments], self._environments)
+        width = filled.shape[1]
         for rows, gaps in self._batches:
             starts = (gaussian.classes[self._environments[rows], None] * width + gaps) * width
-            entries = starts[:, :, None] + gaps[:, None]
-            blocks, pull = gaussian.precisions.take(entries), pulls[rows[:, None], gaps, None]
-            if rng:  # With Ω = L Lᵀ, the noise Ω⁻¹ L z has the covariance Ω⁻¹.
-                pull = pull + np.linalg.cholesky(blocks) @ rng.standard_normal(pull.shape)
-            covariances = np.linalg.inv(blocks)
-            centred[rows[:, None], gaps] = -(covariances @ pull)[..., 0]
-            np.add.at(uncertainty, entries.ravel(), covariances.ravel())
-        return centred + means, uncertainty.reshape(gaussian.precisions.shape)
+            cells = rows[:, None], gaps
+            yield cells, starts[:, :, None] + gaps[:, None], pulls[cells][..., None]
 
 
 def _fit(inputs: Floats, environment_of_row: Places) -> _Gaussian:
@@ -237,7 +251,7 @@ def _maximise(inputs: Floats, environments: Places, gaussian: _Gaussian, rounds:
         max(_PRIOR_ROWS, width),
     )
     for _ in refinements(rounds):
-        filled, scatter = gaps.filled(inputs, gaussian)
+        filled, scatter = gaps.expected(inputs, gaussian)
         means = np.add.reduceat(filled[order], starts) / counts[:, None]
         centred = filled - means[environments]
         scatter += [centred[rows].T @ centred[rows] for rows in members]
@@ -247,7 +261,7 @@ def _maximise(inputs: Floats, environments: Places, gaussian: _Gaussian, rounds:
         pooled = (pooled * shrinkage + floor)[None]
         overall = (counts @ means / len(inputs))[None]
         one = _Gaussian(overall, pooled, np.linalg.inv(pooled), np.zeros(1, np.intp))
-        means, before = absent.filled(means, one)[0], gaussian.precisions
+        means, before = absent.expected(means, one)[0], gaussian.precisions
         gaussian = _Gaussian(means, covariances, np.linalg.inv(covariances), gaussian.classes)
         ratios = gaussian.precisions.diagonal(0, 1, 2) / before.diagonal(0, 1, 2)
         if np.abs(ratios - 1).max() < _TOLERANCE:

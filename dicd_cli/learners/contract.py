@@ -102,6 +102,15 @@ class Monitor:
         if not self.has_time():
             raise OutOfTime
 
+    @contextmanager
+    def until_limit(self) -> Iterator[None]:
+        """The body is left where it stands, if its `deadlines` show that it would end late."""
+        try:
+            with within(self.seconds_left):
+                yield
+        except OutOfTime:
+            self.timed_out = True
+
     def attempt(self, name: str, work: Callable[[], Result]) -> Result | None:
         """A stage that is all or nothing. None if it, or one before it, would end too late.
 

@@ -78,6 +78,11 @@ def root_cause(
             "A run with --image-shape has no mechanism for each pixel, so it cannot tell where a"
             " change started. Use a run made without that flag."
         )
+    if "norms" in saved.entries("skipped"):
+        raise InputError(
+            "--time-limit ended this run before it measured what is usual in its table. Run"
+            " `dicd discover` on that table again, with a higher limit or none."
+        )
     if not (model := saved_model(saved)) or not (norms := saved_norms(saved)):
         raise InputError(
             "An earlier dicd wrote this run, and did not save what is usual in its table. Run"

@@ -32,7 +32,7 @@ _IN_WORDS = {
     r"(these )?--latents(?= (puts|gives|does))": "the stated number of latents",
     r"--confounders fixed the number": "the number of hidden causes was fixed",
     r"--lags auto(?= chose)": "the search for the number of lags",
-    r"--time-limit(?= stopped)": "the time limit",
+    r"--time-limit(?= (stopped|left))": "the time limit",
     r"--bootstrap(?= (stopped|after|before))": "the resampling",
     r"--min-support(?= \w+ed)": "the least support asked for",
     r"--na(?= marked)": "the stated codes",

@@ -23,10 +23,8 @@ class LatentRun(Run):
         judged, model = evidence.assumed(fit.graph), None
         graph, scorer = self._resample(judged.graph, fit.graph, fit), None
         if not learner.gives_image_model:
-            graph, scorer = monitor.attempt("loadings", lambda: self._measure(graph)) or (
-                graph,
-                None,
-            )
+            if measured := monitor.attempt("loadings", lambda: self._measure(graph)):
+                graph, scorer = measured
             self._sections["fit"] |= _falling_children(graph)
         scored = monitor.attempt("scores", lambda: score(scorer or fit.image))
         if scored:

@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from dicd_cli.deadlines import paced
 from dicd_cli.errors import FitError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Fit, Monitor, Progress, Task
@@ -180,11 +181,12 @@ def _minimise(
     rounds = multipliers(ROUNDS, settings.invariance, cyclicity=lambda: point.cyclicity)
     for number, (invariance, alpha, rho) in enumerate(rounds):
         objective = Objective(covariances, settings.l1, invariance, alpha, rho, counted, required)
-        for point in newton_steps(objective, weights, allowed):
-            detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
-            monitor.report(Progress("Fitting", number, ROUNDS + 1, detail))
-            if not monitor.has_time():
-                return point
+        with monitor.until_limit():  # One step of a wide table takes minutes.
+            for point in newton_steps(objective, weights, allowed):
+                detail = f"loss {point.value:.4g}, h {point.cyclicity:.0e}"
+                monitor.report(Progress("Fitting", number, ROUNDS + 1, detail))
+        if not monitor.has_time():
+            break
         weights = point.weights
     return point
 
@@ -229,7 +231,7 @@ def _newton_direction(objective: Objective, point: Point, allowed: Tensor) -> Te
     spans = [slice(first, first + batch) for first in range(0, size, batch)]
     solved = [
         _solve_allowed(objective.curvatures(point, span), sides[span], allowed.T[span])
-        for span in spans
+        for span in paced(spans)
     ]
     plain, along_normal = torch.cat(solved).permute(2, 1, 0)
     share = (normal * plain).sum() / (1 / objective.rho + (normal * along_normal).sum())

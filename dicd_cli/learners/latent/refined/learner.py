@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
-from dicd_cli.deadlines import OutOfTime, check_deadline, within
+from dicd_cli.deadlines import check_deadline
 from dicd_cli.learners.contract import Fit, Monitor, Task
 from dicd_cli.learners.devices import Device
 from dicd_cli.learners.latent import polychoric, ranks
@@ -117,13 +117,9 @@ def _stability(
         and monitor.has_time()
     ):
         part = rng.choice(rows, round(_PART * len(rows)), replace=False)
-        try:
-            with within(monitor.seconds_left):
-                own = _siblings(_search(table, settings, monitor, {}, part)[0])
-        except OutOfTime:
-            monitor.timed_out = True
-            break
-        scores.append(2 * (own & siblings).sum() / (own.sum() + siblings.sum()))
+        with monitor.until_limit():
+            own = _siblings(_search(table, settings, monitor, {}, part)[0])
+            scores.append(2 * (own & siblings).sum() / (own.sum() + siblings.sum()))
     return round(float(np.mean(scores)), 3) if scores and not monitor.timed_out else None
 
 

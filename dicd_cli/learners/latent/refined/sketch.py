@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 from scipy.special import ndtri
 
-from dicd_cli.arrays import Floats
+from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.learners.contract import Fit
@@ -20,8 +20,12 @@ from dicd_cli.learners.latent.dependence import least_correlation
 from dicd_cli.learners.latent.hierarchy import FEWEST_TESTABLE, LEAST_STRENGTH, Hierarchy, outline
 from dicd_cli.learners.latent.ranks import quantiles, standardised
 
-# Nodes are siblings if their parents would correlate so much. Tuned: curves keep it under 1.
-_ONE_PARENT = 0.77
+# The distances that are tried as the most between siblings. With straight links it is near 0, and
+# curves raise it.
+_CUTS = (0.03, 0.06, 0.1, 0.15, 0.23)
+
+# Added to a silhouette's denominator. Tuned: without it, siblings split by their curves' shapes.
+_SOFTENING = 0.15
 
 _CELLS, _FEWEST_ROWS = 2_000_000, 1000  # of the sample, which bound the time
 _NEAREST = 6  # nodes, from which a loading is estimated
@@ -58,9 +62,7 @@ def _layer(correlations: Floats, rows: int) -> Floats:
     sizes = sizes[np.ix_(places, places)]
     own = _loadings(sizes)
     nearness = sizes / np.outer(own, own)
-    tree = linkage(squareform(1 - nearness.clip(max=1), checks=False), "average")
-    cut = 1 if len(places) < FEWEST_TESTABLE else max(1 - _ONE_PARENT, tree[0, 2])
-    labels = fcluster(tree, cut, "distance")
+    labels = _clusters(1 - nearness.clip(max=1))
     # A node that is left alone joins its nearest among those that are not.
     is_alone = np.bincount(labels)[labels] == 1
     labels[is_alone] = labels[np.where(is_alone, -1, nearness[is_alone]).argmax(axis=1)]
@@ -71,6 +73,28 @@ def _layer(correlations: Floats, rows: int) -> Floats:
         signs = np.where(correlations[members[loadings.argmax()], members] < 0, -1, 1)
         row[members] = loadings * signs * (np.sign(signs.sum()) or 1)
     return found
+
+
+def _clusters(distances: Floats) -> Places:
+    """Each node's label, by average linkage. The cut is the one with the best mean silhouette."""
+    np.fill_diagonal(distances, 0)
+    if len(distances) < FEWEST_TESTABLE:
+        return np.zeros(len(distances), np.intp)
+    tree = linkage(squareform(distances, checks=False), "average")
+    choices = (fcluster(tree, max(cut, tree[0, 2]), "distance") - 1 for cut in _CUTS)
+    best: Places = max(choices, key=lambda labels: _silhouette(distances, labels))
+    return best
+
+
+def _silhouette(distances: Floats, labels: Places) -> float:
+    """Rousseeuw's (1987), in which a node that is alone counts 0."""
+    nodes, counts = np.arange(len(labels)), np.bincount(labels)
+    means = np.add.reduceat(distances[labels.argsort()], counts.cumsum() - counts) / counts[:, None]
+    own = means[labels, nodes] * counts[labels] / (counts[labels] - 1).clip(1)
+    means[labels, nodes] = _CUTS[-1] if len(counts) == 1 else np.inf
+    nearest = means.min(axis=0)
+    widths = (nearest - own) / (np.maximum(nearest, own) + _SOFTENING)
+    return float(np.mean(widths * (counts[labels] > 1)))
 
 
 def _loadings(sizes: Floats) -> Floats:
