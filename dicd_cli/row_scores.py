@@ -12,6 +12,7 @@ from dicd_cli.arrays import Floats, Places
 from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import TableOptions
 from dicd_cli.data.schema import Variable
+from dicd_cli.deadlines import check_deadline
 from dicd_cli.errors import InputError
 from dicd_cli.io.scores import ENVIRONMENT, ROW
 from dicd_cli.io.tables.responses import ResponseReader, Responses
@@ -57,6 +58,7 @@ def score_table(
     far, borrowed = Counter[str](), Counter[str]()
     notes: list[Note] = []
     for batch in reader:
+        check_deadline()
         if isinstance(model, Scorer):
             known_as, places = match_environments(batch.environments, model.environments)
             _rescale(model, batch, known_as)

@@ -1,10 +1,12 @@
 """`dicd discover`: learn a graph from a table."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -174,6 +176,7 @@ def command(
     """Learn a causal graph from a table."""
     arguments = dict(locals())
     with open_terminal(quiet, debug) as terminal:
+        _import_pipeline()
         from dicd_cli.api import run_pipeline
         from dicd_cli.io.graphs import render_graph
 
@@ -193,6 +196,21 @@ def command(
                 terminal.result(render_edge_table(result.graph, result.report.get("measurement")))
             else:
                 terminal.result(render_graph(result.graph, format, result.report))
+
+
+@cache
+def _import_pipeline() -> None:
+    """Imports make a great many objects and no garbage, so the collector is kept away from them.
+
+    It would take a quarter of a small command's time, much of that at the exit.
+    """
+    gc.disable()
+    try:
+        import dicd_cli.api  # noqa: F401
+    finally:
+        gc.freeze()
+        gc.enable()
+    atexit.register(gc.freeze)
 
 
 def _check_names_a_folder(out: str | None) -> None:
@@ -250,11 +268,10 @@ class _Narrator:
         from dicd_cli.learners.verdict import VERDICT_CODES
 
         self._tell([each for each in result.note_records if each.code not in VERDICT_CODES])
-        self.terminal.remark(
-            [_DIRECT] * (_has_weights(result.graph) and result.latent_scores is None)
-        )
+        is_latent = result.report["settings"]["model"] == "latent"
+        self.terminal.remark([_DIRECT] * (_has_weights(result.graph) and not is_latent))
         found = counted(len(result.graph.edges), "edge")
-        if result.latent_scores is not None:
+        if is_latent:
             found = f"{counted(len(named_latents(result.graph)), 'latent')} and {found}"
         self.terminal.say(f"Found {found} in {result.report['seconds']['fit']:.2f} s.")
         if causes := result.report.get("confounders", {}).get("causes"):

@@ -28,8 +28,10 @@ from dicd_cli.data.dataset import Dataset
 from dicd_cli.data.options import FEWEST_ROWS
 from dicd_cli.data.sampling import even_sample
 from dicd_cli.data.steps import select_rows
+from dicd_cli.deadlines import paced
 from dicd_cli.model.estimation import SAMPLE_ROWS, fit_regressions
 from dicd_cli.model.fitted import FittedModel, node_values
+from dicd_cli.model.regression import weighted_median
 from dicd_cli.model.shifts import LEVEL
 
 # Real sites differ a little in everything, so only a move of a whole standard deviation counts.
@@ -208,9 +210,13 @@ class _Moves:
 
     def directing(self, edges: Sequence[Ends]) -> Iterator[tuple[Ends, int]]:
         mechanisms, wanted = self._model.mechanisms, set(edges)
-        for cause in dict.fromkeys(cause for cause, _ in edges):
-            effects = [name for name, own in mechanisms.items() if cause in own.parents]
-            effects = [name for name in effects if self.is_continuous([name])]
+        for cause in paced(dict.fromkeys(cause for cause, _ in edges)):
+            effects = [
+                name for name in self._neighbours[cause] if cause in mechanisms[name].parents
+            ]
+            effects = sorted(
+                (x for x in effects if self.is_continuous([x])), key=self.places.__getitem__
+            )
             for environment in self._moving(cause):
                 responses = dict(self._responses(cause, effects, environment))
                 # Were the cause only a proxy of what was moved, most effects would overshoot.
@@ -242,13 +248,16 @@ class _Moves:
         return len(is_moved) <= 2 or bool(is_moved.mean() < 1 / 2)
 
     def _level_moves(self, name: str, environment: int) -> bool:
-        """With no parents given. A false edge may only cancel another, and leave it unmoved."""
+        """With no parents given. A false edge may only cancel another, and leave it unmoved.
+
+        It is held against the others' median, since any one of them may have moved it far.
+        """
         moments, columns = self._dataset.moments, self._dataset.columns_of(name)
-        rows, total = moments.counts[environment], moments.counts.sum()
-        gaps = moments.means[environment, columns] * total / (total - rows)
         counts = self._counts[self.places[name]]
-        others = counts.sum() - counts[environment]
-        variances = moments.variances[environment, columns] / counts[environment] + 1 / others
+        others = counts * (np.arange(len(counts)) != environment)
+        means = moments.means[:, columns]
+        gaps = means[environment] - [weighted_median(each, others) for each in means.T]
+        variances = moments.variances[environment, columns] / counts[environment] + 1 / others.sum()
         return bool((np.abs(gaps) > -ndtri(LEVEL / 2) * np.sqrt(variances)).any())
 
     def _responses(

@@ -28,12 +28,14 @@ from dicd_cli.choices import Mark
 from dicd_cli.data.options import Dialect
 from dicd_cli.errors import InputError
 from dicd_cli.files import BYTE_ORDER_MARK
+from dicd_cli.io.tables.arrow import as_places, from_numpy, text_array
 from dicd_cli.io.tables.uneven import describe_uneven, find_damage
 from dicd_cli.wording import counted
 
 DELIMITERS = ",;\t|\x01"  # The last is Hive's.
 
-_BLOCK_CHARACTERS = 1 << 22
+# A block has so many characters for so many columns, so that its rows pay for each column's calls.
+_BLOCK_CHARACTERS, _BLOCK_COLUMNS = 1 << 22, 400
 
 # The first records decide the layout, and in a wide table fewer of them.
 _START_CHARACTERS = 1 << 20
@@ -244,7 +246,8 @@ def read_batches(
     As in pandas, a line of bare separators takes a place, and a blank line does not.
     """
     line, place = sum(1 for _ in islice(text, layout.last_header_line)), 0
-    while lines := text.readlines(_BLOCK_CHARACTERS):
+    size = _BLOCK_CHARACTERS * max(layout.width // _BLOCK_COLUMNS, 1)
+    while lines := text.readlines(size):
         columns = None if dialect.skips(line + 1, len(lines)) else _split_evenly(lines, layout)
         if columns is None:
             columns, numbers, short, line = _split_by_line(
@@ -255,9 +258,9 @@ def read_batches(
         columns = [_trimmed(column) for column in columns]
         places, place = np.arange(place, place + len(numbers)), place + len(numbers)
         if len(kept := _rows_with_text(columns, layout)) < len(numbers):
-            columns = [column.take(kept) for column in columns]
+            columns = [column.take(from_numpy(kept)) for column in columns]
         named = {name: columns[index] for name, index in wanted.items()}
-        is_last = sum(map(len, lines)) < _BLOCK_CHARACTERS
+        is_last = sum(map(len, lines)) < size
         yield Batch(named, places[kept], place, numbers[kept], short, columns * is_last)
 
 
@@ -265,7 +268,7 @@ def _split_evenly(lines: list[str], layout: Layout) -> list[pa.Array] | None:
     """The quick way, which gives up unless each line is one row of the usual width."""
     text = "".join(lines)
     # Arrow would keep the quotes of a cell that starts with a space.
-    if lines[-1].count('"') % 2 or f'{layout.delimiter} "' in text:
+    if lines[-1].count('"') % 2 or ('"' in text and f'{layout.delimiter} "' in text):
         return None
     data, names = text.encode(), [str(place) for place in range(layout.width)]
     try:
@@ -330,8 +333,8 @@ def _split_by_line(
         raise InputError(f"Cannot read {label}: {cause}")
     rows |= {number: row + [""] * (width - len(row)) for number, row in short.items()}
     ordered = [rows[number] for number in sorted(rows)]
-    columns = [pa.array(cells, pa.string()) for cells in zip(*ordered, strict=True)]
-    empty = [pa.array([], pa.string())] * width
+    columns = [text_array(cells).cast(pa.string()) for cells in zip(*ordered, strict=True)]
+    empty = [pa.nulls(0, pa.string())] * width
     return columns or empty, np.array(sorted(rows), np.intp), list(short), above + reader.line_num
 
 
@@ -348,8 +351,8 @@ def _bad_quote(label: str, line: int, fault: str) -> InputError:
 
 def _trimmed(column: pa.Array) -> pa.Array:
     column = pc.utf8_trim_whitespace(column)
-    is_empty = pc.equal(column, "")
-    return pc.if_else(is_empty, None, column) if is_empty.true_count else column
+    has_text = pc.binary_length(column).cast(pa.bool_())
+    return pc.if_else(has_text, column, pa.NA) if has_text.false_count else column
 
 
 def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
@@ -360,10 +363,10 @@ def _rows_with_text(columns: list[pa.Array], layout: Layout) -> Places:
     has_text = (
         column.is_valid()
         if name or not place
-        else pc.not_equal(pc.utf8_trim(column, DELIMITERS), "").fill_null(False)
+        else _trimmed(pc.utf8_trim(column, DELIMITERS)).is_valid()
         for place, (name, column) in enumerate(named)
     )
-    return np.flatnonzero(functools.reduce(pc.or_, has_text))
+    return as_places(pc.indices_nonzero(functools.reduce(pc.or_, has_text)))
 
 
 def guard_formula(name: str) -> str:
