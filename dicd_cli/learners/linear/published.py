@@ -72,7 +72,7 @@ def learn(task: Task, settings: PublishedSettings, monitor: Monitor) -> Fit:
     conflicts = []
     if constraints.binds_edges and finished and task.wants_evidence:
         # By the refined score, since least squares would answer by the columns' units.
-        from dicd_cli.learners.linear.refined.directions import constraint_conflicts
+        from dicd_cli.learners.linear.refined.margins import constraint_conflicts
         from dicd_cli.learners.linear.refined.search import open_search
         from dicd_cli.learners.linear.refined.statistics import Statistics
 

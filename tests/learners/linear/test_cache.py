@@ -2,32 +2,34 @@ import errno
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
-import numba
+import numpy as np
 import pytest
+from numba.misc import appdirs
 
 from dicd_cli import discover, simulate
-from dicd_cli.learners.linear.refined import cache
-from dicd_cli.learners.linear.refined.compilation import entry
+from dicd_cli.learners.linear.refined import cache, compilation
+from dicd_cli.learners.linear.refined.kernels import Entry
 
 
 def double(x):
-    return 2 * x
+    return 2 * x[0]
 
 
 def compiles(argument=3):
     """Whether a new process would. The result must be right either way."""
-    compiled = entry(double)
-    assert repr(compiled(argument)) == repr(2 * argument)
-    return not compiled.stats.cache_hits
+    with mock.patch.object(compilation, "compile_entry", wraps=compilation.compile_entry) as spy:
+        assert Entry(double)(np.array([argument])) == 2 * argument
+    return spy.called
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """That of NUMBA_CACHE_DIR, which does not exist yet. The usual folders are beside it."""
-    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "stated" / "cache"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path / "stated" / "cache"))
     monkeypatch.setattr(cache, "__file__", str(tmp_path / "cache.py"))
-    monkeypatch.setattr(cache, "user_cache_dir", lambda *_, **__: tmp_path / "user")
+    monkeypatch.setattr(appdirs, "user_cache_dir", lambda *_, **__: tmp_path / "user")
     monkeypatch.setattr(cache, "_failures", [])
     return tmp_path / "stated" / "cache"
 
@@ -109,16 +111,15 @@ def test_a_read_only_folder_is_read_and_its_damage_is_made_good_elsewhere(folder
 
 
 def test_writers_at_once_leave_each_signature_whole(folder):
-    compiled = entry(double)
-    compiled(3), compiled(1.5)
-    jobs = list(compiled.overloads.items()) * 4
+    assert compiles(3) and compiles(1.5)
+    jobs = [(file.name, file.read_bytes()[32:]) for file in folder.iterdir()] * 4
     together = threading.Barrier(len(jobs))
     for file in folder.iterdir():
         file.unlink()
 
     def save(job):
         together.wait()
-        cache.CheckedCache(double).save_overload(*job)
+        cache._save(*job)
 
     with ThreadPoolExecutor(len(jobs)) as pool:
         list(pool.map(save, jobs))

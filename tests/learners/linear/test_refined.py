@@ -1,17 +1,16 @@
 import itertools
 
 import networkx as nx
-import numba
 import numpy as np
 import pandas as pd
 import pytest
 
 from dicd_cli import discover, evaluate, read_table, simulate
 from dicd_cli.learners.linear.refined import parents
-from dicd_cli.learners.linear.refined.directions import break_ties
 from dicd_cli.learners.linear.refined.score import edge_penalty, new_problem
 from dicd_cli.learners.linear.refined.search import default_sparsity
 from dicd_cli.learners.linear.refined.statistics import new_scorer, score_parents
+from dicd_cli.learners.linear.refined.ties import break_ties
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -115,7 +114,7 @@ def test_threads_and_their_caches_do_not_change_the_result(monkeypatch):
     data = simulate(preset="paper-linear", variables=30, seed=1).data
     graphs = set()
     for threads, cache_bytes in [(1, 1 << 25), (2, 1 << 25), (7, 1 << 10)]:
-        monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", threads)
+        monkeypatch.setenv("NUMBA_NUM_THREADS", str(threads))
         monkeypatch.setattr(parents, "CACHE_BYTES", cache_bytes)
         graphs.add(discover(data, "site", restarts=10).graph)
     assert len(graphs) == 1

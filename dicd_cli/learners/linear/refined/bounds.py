@@ -4,7 +4,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
-from dicd_cli.learners.linear.refined.compilation import kernel
+from dicd_cli.learners.linear.refined.kernels import kernel
 
 # An environment with fewer distinct rows has no variance of its own, which coefficients could
 # drive to 0. With fewer rows, a constant there may be chance.

@@ -1,180 +1,126 @@
-"""How the search's inner loops, the kernels, are compiled.
+"""From an entry to an object file. numba translates each kernel, and LLVM optimises all as one.
 
-Kernels cannot allocate, so they cannot use numpy's array routines. The few that they need are at
-the end of this file, and work on the leading part of arrays that the caller provides.
+numba by itself would optimise each kernel and make machine code of it, and then again within each
+caller. Kernels' arguments have the types of `lowering`.
 """
 
-import contextlib
 import gc
-import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypeVar, cast
+from typing import Any
 
-import numba
-import numba.experimental.function_type  # Without it, only a compilation makes pointers known.
-from numba.core import event
+import llvmlite.binding as llvm
+from numba import config, extending, types
+from numba.core import codegen, compiler, cpu, typed_passes, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
 
-from dicd_cli.arrays import Floats
-from dicd_cli.learners.linear.refined.cache import CheckedCache
+from dicd_cli.learners.linear.refined import kernels
+from dicd_cli.learners.linear.refined.cache import SYMBOL, target_machine
+from dicd_cli.learners.linear.refined.kernels import Layout
+from dicd_cli.learners.linear.refined.lowering import type_of
 
-Function = TypeVar("Function", bound=Callable[..., object])
-
-_OPTIONS = {
-    "nogil": True,
-    "error_model": "numpy",
-    # Sums may be reordered, so that they vectorise. Infinities keep their meaning.
-    "fastmath": {"reassoc", "contract", "arcp", "nsz"},
-    # Kernels never allocate. Without numba's runtime, passing a tuple of arrays does not count
-    # references to each of them, which would cost more than the arithmetic.
-    "_nrt": False,
-}
-_INNER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-# A variable with less than this share of its variance left by those before it adds nothing.
-SINGULAR = 1e-13
-
-_LARGE_PRIME = 2654435761  # Its multiples visit the places of any array in a scattered order.
-
-_POINTERS: dict[object, object] = {}
+# Of numba's passes, those that plain loops over arrays need.
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    typed_passes.NopythonTypeInference,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
 
 
-def entry(function: Function) -> Function:
-    """A kernel that Python may call. Its machine code, with that of its callees, is cached."""
-    compiled = numba.njit(function, **_OPTIONS)
-    compiled._cache = CheckedCache(function)
-    return cast(Function, compiled)
-
-
-def kernel(function: Function) -> Function:
-    """A kernel that only other kernels may call, which makes it quicker to compile."""
-    return cast(Function, numba.njit(function, **_INNER_OPTIONS))
-
-
-def inlined(function: Function) -> Function:
-    """A kernel that is pasted into its one caller, which saves a level of calls.
-
-    A callee is copied into its caller and optimised again with it, at every level.
-    """
-    return cast(Function, numba.njit(function, inline="always", **_INNER_OPTIONS))
-
-
-def by_pointer(function: Function, *arguments: object) -> Function:
-    """An entry, compiled for arguments like these, as a value that kernels can hold and call.
-
-    It is optimised once, however many levels of calls lie above it. Keep it out of tuples, whose
-    types numba would then work out in Python, at milliseconds a call. For that reason too, an
-    entry has one pointer, and its arguments must keep their types and layouts.
-    """
-    if function not in _POINTERS:
-        dispatcher = cast(numba.core.dispatcher.Dispatcher, function)
-        types = tuple(map(numba.typeof, arguments))
-        dispatcher.compile(types)
-        _POINTERS[function] = numba.types.CompileResultWAP(dispatcher.overloads[types])
-    return cast(Function, _POINTERS[function])
-
-
-@contextlib.contextmanager
-def compiling(announce: Callable[[], None]) -> Iterator[None]:
-    """Inside, entries are loaded or compiled. `announce` is called once, if one is not on disk."""
+def compile_entry(function: Callable[..., object], layouts: Sequence[Layout]) -> bytes:
     was_collecting = gc.isenabled()
     gc.disable()  # Python's garbage collector would take a seventh of the time.
     try:
-        with event.install_listener("numba:compile", _FirstCompile(announce)):
-            yield
+        with global_compiler_lock:
+            for each in kernels.KERNELS:
+                _declare(each)
+            result = _translate(function, tuple(map(type_of, layouts)), types.float64)
+            module = llvm.parse_assembly("")
+            _link(result.library, module, set())
     finally:
         if was_collecting:
             gc.enable()
+    for each in module.functions:
+        if each.name == result.fndesc.mangled_name:
+            each.name = SYMBOL
+        elif each.is_declaration:
+            each.name = each.name.removeprefix("numba_")  # C's own lgamma will do.
+        else:
+            each.linkage = "internal"
+    for each in module.global_variables:
+        each.linkage = "internal"
+    machine = target_machine()
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_interleaving = False  # Most loops are short.
+    # Vectorised loops would call Intel's library, which only an import of numba loads.
+    options.loop_vectorization = not config.USING_SVML
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
+    return bytes(machine.emit_object(module))
 
 
-class _FirstCompile(event.Listener):  # type: ignore[misc]
-    def __init__(self, announce: Callable[[], None]) -> None:
-        self._announce_once = cache(announce)
+class _Library(codegen.JITCodeLibrary):
+    """One kernel's LLVM code, left as numba wrote it."""
 
-    def on_start(self, _: object) -> None:
-        self._announce_once()
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
+        pass
 
-    def on_end(self, _: object) -> None:
+    def finalize(self) -> None:
         pass
 
 
-@kernel
-def dot(left: Floats, right: Floats, size: int) -> float:
-    total = 0.0
-    for i in range(size):
-        total += left[i] * right[i]
-    return total
+class _Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("kernel")
+        for each in _PASSES:
+            manager.add_pass(each)
+        manager.finalize()
+        return [manager]
 
 
-@kernel
-def add_multiple(target: Floats, factor: float, source: Floats, size: int) -> None:
-    for i in range(size):
-        target[i] += factor * source[i]
+@cache
+def _translate(
+    function: Callable[..., object], arguments: tuple[Any, ...], result: Any = None
+) -> Any:
+    flags, context = compiler.Flags(), cpu_target.target_context
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt, flags.error_model = False, "numpy"
+    # Sums may be reordered, so that they vectorise. Infinities keep their meaning.
+    flags.fastmath = cpu.FastMathOptions({"reassoc", "contract", "arcp", "nsz"})
+    library = _Library(context.codegen(), function.__name__)
+    pipeline = _Pipeline(context.typing_context, context, library, arguments, result, flags, {})
+    return pipeline.compile_extra(function)
 
 
-@kernel
-def clear(target: Floats, size: int) -> None:
-    for i in range(size):
-        target[i] = 0.0
+def _link(library: Any, module: llvm.ModuleRef, linked: set[object]) -> None:
+    linked.add(library)
+    is_ours = isinstance(library, _Library)
+    module.link_in(library._final_module if is_ours else library._get_module_for_linking(), True)
+    for callee in library._linking_libraries * is_ours:
+        if callee not in linked:
+            _link(callee, module, linked)
 
 
-@kernel
-def factorise(gram: Floats, size: int) -> float:
-    """Replace the lower triangle by its Cholesky factor, and return the last squared pivot.
+@cache
+def _declare(function: Callable[..., object]) -> None:
+    """Let kernels call this one."""
 
-    The diagonal holds the pivots' reciprocals. That of a singular variable is 0, which gives
-    the variable a coefficient of 0 in every solve.
-    """
-    residual = 0.0
-    for column in range(size):
-        top = gram[column]
-        residual = top[column] - dot(top, top, column)
-        top[column] = 1 / math.sqrt(residual) if residual > SINGULAR * top[column] else 0.0
-        for row in range(column + 1, size):
-            gram[row, column] = (gram[row, column] - dot(gram[row], top, column)) * top[column]
-    return residual
+    @templates.infer_global(function)
+    class Template(templates.AbstractTemplate):
+        def generic(self, arguments: Sequence[Any], _: object) -> Any:
+            return _translate(function, tuple(map(types.unliteral, arguments))).signature
 
-
-@kernel
-def solve_lower(factor: Floats, vector: Floats, size: int) -> None:
-    """vector <- L⁻¹ vector"""
-    for row in range(size):
-        vector[row] = (vector[row] - dot(factor[row], vector, row)) * factor[row, row]
-
-
-@kernel
-def solve_upper(factor: Floats, vector: Floats, size: int) -> None:
-    """vector <- L⁻ᵀ vector"""
-    for row in range(size - 1, -1, -1):
-        vector[row] *= factor[row, row]
-        add_multiple(vector, -vector[row], factor[row], row)
-
-
-@kernel
-def weighted_mean(vectors: Floats, weights: Floats, mean: Floats, size: int) -> None:
-    """mean <- that of the rows of `vectors`, or 0 if they have no weight"""
-    total = 0.0
-    for weight in weights:
-        total += weight
-    clear(mean, size)
-    for i in range(len(weights)):
-        if weights[i]:
-            add_multiple(mean, weights[i] / total, vectors[i], size)
-
-
-@kernel
-def weighted_median(values: Floats, weights: Floats) -> float:
-    """Quickselect that narrows a range of values, and so needs no array to reorder."""
-    low, high, median = -math.inf, math.inf, 0.0
-    for turn in range(len(values)):
-        # Taken in their own order, values with a trend would need quadratic time.
-        candidate = values[turn * _LARGE_PRIME % len(values)]
-        if low < candidate < high:
-            balance = 0.0
-            for i in range(len(values)):
-                balance += weights[i] if values[i] <= candidate else -weights[i]
-            if balance >= 0:
-                high = median = candidate
-            else:
-                low = candidate
-    return median
+    @extending.lower_builtin(function, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = _translate(function, signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, values)

@@ -13,22 +13,22 @@ environment at a time, so its work is linear in their number.
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats
-from dicd_cli.learners.linear.refined.compilation import (
+from dicd_cli.learners.linear.refined.algebra import (
     add_multiple,
     clear,
     dot,
     factorise,
-    inlined,
-    kernel,
     solve_lower,
     solve_upper,
 )
+from dicd_cli.learners.linear.refined.kernels import Record, kernel, padded
 from dicd_cli.learners.linear.refined.score import Integers
 
 CONTINUOUS, NOMINAL, ORDINAL, COUNT = range(4)
@@ -55,7 +55,8 @@ _LARGEST_DISPERSION_STEP = 1.5  # The likelihood is not concave in log θ.
 _DIFFERENCE = 1e-2  # in log θ, for the derivatives of log Γ
 
 
-class Table(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Table(Record):
     """Rows in the order of their environments. Each imputed copy of a row is one of them."""
 
     kinds: Integers  # (variables,)
@@ -69,7 +70,8 @@ class Table(NamedTuple):
     weight: float  # of a row
 
 
-class Glm(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Glm(Record):
     """Working memory for one fit, on the first `rows`, each of which stands for its `weights`."""
 
     members: Integers  # the inputs
@@ -106,9 +108,9 @@ def new_glm(table: Table) -> Glm:
         parameters=np.zeros((2, size)),
         shifts=np.zeros((2, environments, predictors)),
         gradients=np.zeros((2, size)),
-        hessians=np.zeros((2, size, size)),
+        hessians=padded(2, size, size),
         eliminated=np.zeros((environments, predictors, size + 1)),
-        block=np.zeros((predictors + 1, predictors)),
+        block=padded(predictors + 1, predictors),
         batch=np.ones((size + 1, _BATCH)),
         predictors=np.zeros((2, predictors, _BATCH)),
         spare=np.zeros((2, _BATCH)),
@@ -124,15 +126,15 @@ def shape_of(table: Table, child: int, inputs: int, rows: int) -> Shape:
     return Shape(child, inputs, rows, predictors, predictors * (inputs + 1) + extra)
 
 
-@inlined
+@kernel
 def start(table: Table, glm: Glm, shape: Shape) -> None:
     """From the fit with no parents."""
     slopes = shape.predictors * shape.inputs
     clear(glm.parameters[0], shape.parameters)
     for i in range(shape.parameters - slopes):
         glm.parameters[0, i + slopes * (i >= shape.predictors)] = table.starts[shape.child, i]
-    for shift in glm.shifts[0]:
-        clear(shift, shape.predictors)
+    for e in range(len(glm.eliminated)):
+        clear(glm.shifts[0, e], shape.predictors)
 
 
 @kernel
@@ -179,6 +181,8 @@ def _log_determinant(matrix: Floats, size: int, precision: float) -> float:
     """Of I + matrix / precision. Its factor, with the prior added, is left in `matrix`."""
     for i in range(size):
         matrix[i, i] += precision
+        for j in range(i):
+            matrix[j, i] = matrix[i, j]
     factorise(matrix, size)
     total = 0.0
     for i in range(size):
@@ -186,7 +190,7 @@ def _log_determinant(matrix: Floats, size: int, precision: float) -> float:
     return total
 
 
-@inlined
+@kernel
 def _evaluate(
     table: Table, glm: Glm, shape: Shape, precision: float
 ) -> tuple[float, float, float, float]:
@@ -242,7 +246,7 @@ def _predict(table: Table, glm: Glm, shape: Shape, rows: Integers, shift: Floats
     for a in range(shape.inputs):
         source, target = table.inputs[glm.members[a]], glm.batch[a + 1]
         for i in range(count):
-            target[i] = source[np.uint64(rows[i])]
+            target[i] = source[rows[i]]
     for m in range(shape.predictors):
         eta, odds = glm.predictors[1, m], glm.predictors[0, m]
         for i in range(count):
@@ -392,7 +396,7 @@ def _eliminate(glm: Glm, shape: Shape, e: int, precision: float) -> tuple[float,
     A shift has the derivatives of the intercepts in its rows. Returns its log determinant and gain.
     """
     size, width = shape.parameters, shape.predictors
-    solved, column = glm.eliminated[e], glm.block[-1]
+    solved, column = glm.eliminated[e], glm.block[len(glm.block) - 1]
     gradient, hessian = glm.gradients[1], glm.hessians[1]
     for m in range(width):
         for n in range(m + 1):

@@ -10,8 +10,12 @@ from dicd_cli.errors import FitError, InputError
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import OFFSETS_NOTE, POOLED_NOTE, Directions, Fit, Monitor, Task
 from dicd_cli.learners.linear.conversion import parent_strengths, sort_columns
-from dicd_cli.learners.linear.refined import directions
 from dicd_cli.learners.linear.refined.cache import unsaved_notes
+from dicd_cli.learners.linear.refined.margins import (
+    constraint_conflicts,
+    find_margins,
+    identifying_margin,
+)
 from dicd_cli.learners.linear.refined.mixed import MixedScorer
 from dicd_cli.learners.linear.refined.parents import Scorer
 from dicd_cli.learners.linear.refined.score import REQUIRED, most_parents
@@ -21,6 +25,7 @@ from dicd_cli.learners.linear.refined.search import (
     open_search,
     restarts_for,
 )
+from dicd_cli.learners.linear.refined.shape import NoiseShape
 from dicd_cli.learners.linear.refined.statistics import (
     AnyScorer,
     Statistics,
@@ -28,6 +33,7 @@ from dicd_cli.learners.linear.refined.statistics import (
     new_scorer,
     score_parents,
 )
+from dicd_cli.learners.linear.refined.ties import break_ties, tied_at_discrete
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.regression import bounded_precisions
 from dicd_cli.notes import note
@@ -70,9 +76,7 @@ def learn(
         problem, solution, restarts, sparsity, centred = found
         scorer, order = new_scorer(problem), solution.order.tolist()
         # Resamples that agree on an arrow by its link functions alone would pass for support.
-        adjacency = directions.break_ties(
-            solution.adjacency(), scorer, is_discrete & task.is_resample
-        )
+        adjacency = break_ties(solution.adjacency(), scorer, is_discrete & task.is_resample)
         trusted = scorer  # The score whose differences are evidence.
         if is_pooled := not statistics.shifts_are_rare(adjacency, constraints):
             statistics, constraints = _pooled(statistics, constraints)
@@ -82,26 +86,24 @@ def learn(
             )
         if task.wants_evidence:
             with monitor.stage("direction"):
-                best, margins = directions.find_margins(search, adjacency, order, trusted)
+                best, margins = find_margins(search, adjacency, order, trusted)
             if not is_pooled:
                 adjacency = best
             elif margins is not None:
                 margins[~best] = 0
         if task.wants_conflicts:
             with monitor.stage("knowledge"):
-                conflicts = directions.constraint_conflicts(
-                    search, statistics, constraints, settings
-                )
+                conflicts = constraint_conflicts(search, statistics, constraints, settings)
 
-    shape = directions.NoiseShape(dataset, columns.order, statistics)
+    shape = NoiseShape(dataset, columns.order, statistics)
     reversals = shape.reverse_ambiguous(adjacency, trusted)
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0
         if statistics.rows is not None:
             margins /= statistics.rows.inflation
-            margins[directions.tied_at_discrete(adjacency, constraints, is_discrete)] = 0
-        tested = Directions(columns.in_table_order(margins), directions.identifying_margin(problem))
+            margins[tied_at_discrete(adjacency, constraints, is_discrete)] = 0
+        tested = Directions(columns.in_table_order(margins), identifying_margin(problem))
 
     score, strengths = 0.0, np.zeros(adjacency.shape)
     for child, is_parent in enumerate(adjacency.T):
@@ -178,7 +180,7 @@ def _drop_weak(
                 scorer, child, is_parent, statistics.rows.balance[child]
             )
         else:
-            problem, fit, _ = _gaussian(scorer)
+            problem, fit = _gaussian(scorer).problem, _gaussian(scorer).fit
             place, inputs = owners.searchsorted(child), owners[is_parent[owners]]
             rows, size = problem.rows[place] * (fit.weights > 0), len(inputs) + 1
             precisions = bounded_precisions(

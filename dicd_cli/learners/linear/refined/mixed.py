@@ -11,21 +11,19 @@ large. That is the same either way round, so gaps direct no arrow.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.learners.linear.refined import glm, parents
-from dicd_cli.learners.linear.refined.compilation import (
+from dicd_cli.learners.linear.refined.algebra import (
     add_multiple,
     clear,
-    entry,
-    inlined,
-    kernel,
 )
 from dicd_cli.learners.linear.refined.glm import CONTINUOUS, COUNT, Glm, Shape, Table
+from dicd_cli.learners.linear.refined.kernels import Bound, Entry, Record, call, kernel
 from dicd_cli.learners.linear.refined.parents import IS_PARENT, Scorer
 from dicd_cli.learners.linear.refined.score import Bytes, Integers, Penalties, Problem
 
@@ -44,7 +42,8 @@ _NULL_VARIANCE = 1e-9
 _LEAST_REMOVAL = IS_PARENT + 2
 
 
-class MixedProblem(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class MixedProblem(Record):
     """All that the search is given. The first five are as in `Problem`, by variable."""
 
     rules: Bytes
@@ -63,11 +62,13 @@ class MixedProblem(NamedTuple):
     known: NDArray[np.uint64]  # (slots, 3), the threads' cache of fits on rows
 
 
-class MixedScorer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class MixedScorer(Record):
     """The problem, and one thread's working memory for it."""
 
     problem: MixedProblem
     gaussian: Scorer
+    score_gaussian: Bound
     glm: Glm
     family: Bytes  # (inputs,)
     factor: Floats  # (inputs, inputs)
@@ -82,6 +83,7 @@ def new_scorer(problem: MixedProblem) -> MixedScorer:
     return MixedScorer(
         problem=problem,
         gaussian=gaussian,
+        score_gaussian=parents.score_family.bind(gaussian, 0, family, family),
         glm=glm.new_glm(table),
         family=family,
         factor=np.zeros((len(family), len(family))),
@@ -91,14 +93,14 @@ def new_scorer(problem: MixedProblem) -> MixedScorer:
     )
 
 
-@entry
+@Entry
 def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) -> float:
     """Returns the score. `ranked` gets the same parents, with the priority of each change."""
     problem, table = scorer.problem, scorer.problem.table
     charged, parameter = problem.gaussian.penalties.edge, problem.penalties.parameter / 2
     is_gaussian, own = table.kinds[child] == CONTINUOUS, problem.inflation[child, child]
     width, score = table.spans[child + 1] - table.spans[child], 0.0
-    inputs, count = int(np.int64(0)), 0  # With a literal 0, numba would compile each callee twice.
+    inputs, count = 0, 0
     for x in range(len(family)):
         ranked[x] = _LEAST_REMOVAL * (family[x] & IS_PARENT)
         for a in range(table.spans[x], table.spans[x + 1]):
@@ -117,7 +119,7 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
         score = _out_of_reach(problem, inputs)
     elif is_gaussian:
         place = table.spans[child]
-        score += own * parents.score_family(scorer.gaussian, place, scorer.family, scorer.family)
+        score += own * call(scorer.score_gaussian, place, scorer.family, scorer.family)
         for x in range(len(family)):
             for a in range(table.spans[x], table.spans[x + 1]):
                 ranked[x] = max(ranked[x], scorer.family[a])
@@ -128,13 +130,13 @@ def score_family(scorer: MixedScorer, child: int, family: Bytes, ranked: Bytes) 
     return score + violations * problem.penalties.violation
 
 
-@inlined
+@kernel
 def _out_of_reach(problem: MixedProblem, inputs: int) -> float:
     """For a family that is too large to fit. It falls as parents go."""
     return OUT_OF_REACH * problem.penalties.violation * (1 + inputs / len(problem.correlations))
 
 
-@inlined
+@kernel
 def _cached_score(scorer: MixedScorer, shape: Shape, family: Bytes) -> float:
     """A slot's key is mixed with its values, so one that two threads wrote at once is a miss."""
     problem, table, hashes = scorer.problem, scorer.problem.table, scorer.problem.gaussian.hashes
@@ -152,7 +154,7 @@ def _cached_score(scorer: MixedScorer, shape: Shape, family: Bytes) -> float:
     return float(np.uint64(score).view(np.float64))
 
 
-@inlined
+@kernel
 def _gather(
     table: Table, child: int, family: Bytes, targeted: Mask, scorer: MixedScorer
 ) -> tuple[int, int]:
@@ -174,24 +176,24 @@ def _gather(
                 levels, factor = table.levels[member], np.int32(table.sizes[member])
                 for i in range(len(cells)):
                     cells[i] = cells[i] * factor + levels[i]
-        for cell in cells:
-            scorer.tally[np.uint32(cell)] += table.weight
-    rows = int(np.int64(0))
+        for i in range(len(cells)):
+            scorer.tally[cells[i]] += table.weight
+    rows = 0
     for i in range(len(cells)):
-        weight = scorer.tally[np.uint32(cells[i])] if size else table.weight
+        weight = scorer.tally[cells[i]] if size else table.weight
         if weight:
-            scorer.tally[np.uint32(cells[i])] = 0.0
+            scorer.tally[cells[i]] = 0.0
             scorer.glm.rows[rows], scorer.glm.weights[rows] = i, weight
             rows += not targeted[table.environments[i]]
     return rows, size
 
 
-@inlined
+@kernel
 def _fit(scorer: MixedScorer, shape: Shape, cells: int) -> tuple[float, float]:
     """The best score with shared intercepts or own ones, and its deviance."""
     problem, table = scorer.problem, scorer.problem.table
     best, deviance = _out_of_reach(problem, shape.inputs), 0.0
-    has_several, has_room = problem.targeted.shape[1] > 1, shape.parameters <= glm.MOST_PARAMETERS
+    has_several, has_room = len(problem.targeted[0]) > 1, shape.parameters <= glm.MOST_PARAMETERS
     if has_room:
         glm.start(table, scorer.glm, shape)
     for own in range(int(problem.own_intercepts and has_several), 1 + has_several):

@@ -5,29 +5,31 @@ chosen among those before it. A perturbation reverses the order of the ends of o
 Variables that can have no parents, such as earlier values, stand first and are never moved.
 """
 
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from dicd_cli.arrays import Floats, Mask
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.learners.linear.refined import parents
-from dicd_cli.learners.linear.refined.compilation import by_pointer, entry, inlined, kernel
-from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Families, ScoreFamily
+from dicd_cli.learners.linear.refined.kernels import Entry, Record, kernel
+from dicd_cli.learners.linear.refined.parents import ALLOWED, IS_PARENT, Chooser, Families
 from dicd_cli.learners.linear.refined.score import FORBIDDEN, Bytes, Integers
-from dicd_cli.learners.linear.refined.statistics import AnyProblem, AnyScorer, kernel_of, new_scorer
+from dicd_cli.learners.linear.refined.statistics import AnyProblem, kernel_of, new_scorer
 
 # How far uphill a variable is moved in search of a better place, in penalties of an edge or a
 # parameter. Tuned: moves that never give up take ten times as long and find no more.
-PATIENCE = 10.0
+PATIENCE = 10
 
-PERTURBATIONS_PER_RESTART = 32
+PERTURBATIONS_PER_RESTART = 16
 
 # Tuned. Most perturbations are tucks, which are quick to repair. This share swaps an edge's two
 # ends, which takes ten times as long and reaches optima that differ in many edges.
 SWAP_SHARE = 0.15
 
 
-class Solution(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Solution(Record):
     order: Integers  # causes come first
     families: Families  # one for each variable
 
@@ -39,15 +41,37 @@ class Solution(NamedTuple):
         return (self.families.rows & IS_PARENT).T.astype(bool)
 
     def copy(self) -> "Solution":
-        rows, keys, scores = self.families
-        return Solution(self.order.copy(), Families(rows.copy(), keys.copy(), scores.copy()))
+        return Solution(self.order.copy(), self.families.among(np.arange(len(self.order))))
+
+    def change_from(self, base: "Solution") -> "Change":
+        keys = self.families.keys
+        children = np.flatnonzero((keys != base.families.keys) | (keys == 0))
+        return Change(self.order.copy(), children, self.families.among(children))
+
+    def apply(self, change: "Change") -> "Solution":
+        """In place."""
+        ours, (self.order[:], children, theirs) = self.families, change
+        ours.rows[children], ours.keys[children] = theirs.rows, theirs.keys
+        ours.scores[children] = theirs.scores
+        return self
 
 
-class Workspace(NamedTuple):
+class Change(NamedTuple):
+    """How a solution differs from another of its problem. In a wide table that is far smaller."""
+
+    order: Integers
+    children: Places
+    families: Families  # theirs
+
+
+@dataclass(frozen=True, eq=False)
+class Workspace(Record):
     """One thread's working memory."""
 
-    scorer: AnyScorer
-    cache: Families
+    chooser: Chooser
+    rules: Bytes  # Its score has its own copy of these and of the hashes, so that it can add rules.
+    step: float  # the greater penalty, of an edge or a parameter
+    trial: Solution
     allowed: Bytes  # (variables,)
     trials: Families  # each variable's family once the mover has passed it; last, the mover's best
     active: Mask  # (variables,), those whose edges have changed since they were last moved
@@ -66,11 +90,15 @@ def new_solution(adjacency: Mask, order: list[int]) -> Solution:
 
 def new_workspace(problem: AnyProblem, stop: Mask) -> Workspace:
     variables = len(problem.rules)
+    problem = replace(problem, rules=problem.rules.copy(), hashes=problem.hashes.copy())
     scorer, allowed = new_scorer(problem), np.zeros(variables, np.uint8)
     is_root = (problem.rules == FORBIDDEN).sum(axis=1) == variables - 1
+    score = kernel_of(scorer).bind(scorer, 0, allowed, allowed)
     return Workspace(
-        scorer=scorer,
-        cache=parents.new_cache(variables),
+        chooser=Chooser(score, parents.new_cache(variables), problem.hashes, problem.tolerance),
+        rules=problem.rules,
+        step=max(problem.penalties.parameter, problem.penalties.edge),
+        trial=Solution(np.zeros(variables, np.int64), parents.new_families(variables, variables)),
         allowed=allowed,
         trials=parents.new_families(variables + 1, variables),
         active=np.zeros(variables, bool),
@@ -82,7 +110,7 @@ def new_workspace(problem: AnyProblem, stop: Mask) -> Workspace:
 
 
 def local_search(
-    work: Workspace, solution: Solution, seed: list[int] | None = None, patience: float = PATIENCE
+    work: Workspace, solution: Solution, seed: list[int] | None = None, patience: int = PATIENCE
 ) -> Solution:
     """Improve `solution` in place: by one restart, or with no seed by a descent from it.
 
@@ -92,57 +120,51 @@ def local_search(
     # Kernels have no generator. A perturbation needs a draw for each variable, and two more.
     shape = (PERTURBATIONS_PER_RESTART, len(solution.order) + 2)
     draws = np.empty((0, 0)) if seed is None else np.random.default_rng(seed).random(shape)
-    penalties = work.scorer.problem.penalties
-    uphill = patience * max(penalties.parameter, penalties.edge)
-    score = by_pointer(kernel_of(work.scorer), work.scorer, 0, work.allowed, work.allowed)
-    _iterate(work, score, solution, solution.copy(), draws, uphill)
+    _iterate(work, solution, draws, patience)
     return solution
 
 
-@entry
-def _iterate(
-    work: Workspace,
-    score: ScoreFamily,
-    solution: Solution,
-    trial: Solution,
-    draws: Floats,
-    uphill: float,
-) -> None:
-    perturbations = len(draws)
+@Entry
+def _iterate(work: Workspace, solution: Solution, draws: Floats, patience: int) -> float:
+    perturbations, trial, uphill = len(draws), work.trial, patience * work.step
     for turn in range(max(perturbations, 1)):
         _copy_solution(solution, trial)
         if perturbations:
             _perturb(trial.order[work.roots :], trial.families.rows, draws[turn], work.spare)
-        _descend(work, score, trial, uphill)
+        _descend(work, trial, uphill)
         if perturbations and work.stop[0]:
-            return  # The families may not fit the perturbed order yet.
+            break  # The families may not fit the perturbed order yet.
         change = 0.0
         for x in range(len(trial.order)):
             change += trial.families.scores[x] - solution.families.scores[x]
         # Taking ties lets the search drift among equivalent graphs.
-        if not perturbations or change < work.scorer.problem.tolerance:
+        if not perturbations or change < work.chooser.tolerance:
             _copy_solution(trial, solution)
+    return 0.0
 
 
 @kernel
 def _copy_solution(source: Solution, target: Solution) -> None:
     for x in range(len(source.order)):
         target.order[x] = source.order[x]
-        parents.copy_family(source.families, x, target.families, x)
+        if source.families.keys[x] != target.families.keys[x] or source.families.keys[x] == 0:
+            parents.copy_family(source.families, x, target.families, x)
 
 
-@inlined
-def _descend(work: Workspace, score: ScoreFamily, solution: Solution, uphill: float) -> None:
+@kernel
+def _descend(work: Workspace, solution: Solution, uphill: float) -> None:
     """Fit the families to the order, then reinsert variables until none is active."""
     order, allowed, trials = solution.order, work.allowed, work.trials
     for x in range(len(order)):
         work.active[x], allowed[x] = False, 0
-    for child in order:
+    for place in range(len(order)):
         if work.stop[0]:
             break
-        parents.copy_family(solution.families, child, trials, child)
-        parents.choose(work.scorer, score, work.cache, child, allowed, trials, child)
-        _accept(work, solution.families, child, child)
+        child = order[place]
+        if not parents.is_settled(solution.families, child, allowed):
+            parents.copy_family(solution.families, child, trials, child)
+            parents.choose(work.chooser, child, allowed, trials, child)
+            _accept(work, solution.families, child, child)
         allowed[child] = ALLOWED
     busy = True
     while busy:
@@ -150,21 +172,19 @@ def _descend(work: Workspace, score: ScoreFamily, solution: Solution, uphill: fl
         for place in range(work.roots, len(order)):
             mover = order[place]
             if work.active[mover] and not work.stop[0]:
-                _reinsert(work, score, solution, place, uphill)
+                _reinsert(work, solution, place, uphill)
                 work.active[mover] = False
                 busy = True
 
 
-@inlined
-def _reinsert(
-    work: Workspace, score: ScoreFamily, solution: Solution, start: int, uphill: float
-) -> None:
+@kernel
+def _reinsert(work: Workspace, solution: Solution, start: int, uphill: float) -> None:
     """Move the variable at `start` to its best place, found by swaps with its neighbours.
 
     It stops going one way once the score is worse than the best by `uphill`.
     """
     order, families = solution.order, solution.families
-    scorer, cache, trials, allowed = work.scorer, work.cache, work.trials, work.allowed
+    chooser, trials, allowed = work.chooser, work.trials, work.allowed
     mover, best_family = order[start], len(order)
     best_place, best_change = start, 0.0
     for step in (-1, 1):
@@ -179,13 +199,13 @@ def _reinsert(
             trials.keys[other] = families.keys[other]
             if _is_affected(families.rows[other, mover], step < 0):
                 parents.copy_family(families, other, trials, other)
-                parents.choose(scorer, score, cache, other, allowed, trials, other)
+                parents.choose(chooser, other, allowed, trials, other)
                 others_change += trials.scores[other] - families.scores[other]
             allowed[other], allowed[mover] = ALLOWED if step > 0 else 0, 0
             if _is_affected(trials.rows[mover, other], step > 0):
-                parents.choose(scorer, score, cache, mover, allowed, trials, mover)
+                parents.choose(chooser, mover, allowed, trials, mover)
             change = others_change + trials.scores[mover] - families.scores[mover]
-            if change < best_change - scorer.problem.tolerance:
+            if change < best_change - chooser.tolerance:
                 best_place, best_change = place, change
                 parents.copy_family(trials, mover, trials, best_family)
             elif change > best_change + uphill:
@@ -231,8 +251,8 @@ def _perturb(order: Integers, families: Bytes, draws: Floats, spare: Integers) -
     for late in range(variables):
         family = families[order[late]]
         size = 0
-        for x in order:
-            size += family[x] & IS_PARENT
+        for early in range(late):
+            size += family[order[early]] & IS_PARENT
         if remaining >= size:
             remaining -= size
             continue
@@ -254,9 +274,10 @@ def _shuffle(
     variables = len(families)
     for x in range(variables):
         children[x] = -1  # It stays below 0 for a variable that the order lacks.
-    for x in order:
-        children[x] = 0
-    for family in families:
+    for place in range(len(order)):
+        children[order[place]] = 0
+    for child in range(variables):
+        family = families[child]
         for x in range(variables):
             children[x] += (family[x] & IS_PARENT) * (children[x] >= 0)
     edges, ready = 0, 0

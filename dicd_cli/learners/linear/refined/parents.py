@@ -9,21 +9,31 @@ family alone, so what the cache happens to hold changes the speed and not the re
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dicd_cli.arrays import Floats
-from dicd_cli.learners.linear.refined.compilation import (
+from dicd_cli.arrays import Floats, Places
+from dicd_cli.learners.linear.refined.algebra import (
     SINGULAR,
     add_multiple,
+    centre,
     clear,
-    entry,
-    inlined,
+    eliminate,
+    substitute,
+)
+from dicd_cli.learners.linear.refined.kernels import (
+    LANES,
+    Bound,
+    Entry,
+    Record,
+    call,
     kernel,
-    weighted_mean,
+    load,
+    padded,
+    repeat,
+    store,
 )
 from dicd_cli.learners.linear.refined.score import (
     FORBIDDEN,
@@ -59,26 +69,39 @@ CACHE_BYTES = 1 << 25
 CACHED_FAMILIES_PER_PAIR = 256
 
 
-class Scorer(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Scorer(Record):
     """The problem, and one thread's working memory for it."""
 
     problem: Problem
     fit: Regression
-    products: Floats  # (members of the largest family + 3 for sums, variables)
+    products: Floats  # (members of the largest family + 2 for sums, variables)
+    offsets: Floats  # (environments, variables), like the fit's
 
 
-class Families(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Families(Record):
     rows: Bytes  # (families, variables)
     keys: NDArray[np.uint64]  # the exclusive or of the members' hashes, or 0 if not scored yet
     scores: Floats
 
+    def among(self, places: Places) -> "Families":
+        return Families(self.rows[places], self.keys[places], self.scores[places])
 
-ScoreFamily = Callable[[Any, int, Bytes, Bytes], float]  # like `score_family`, for its own scorer
+
+@dataclass(frozen=True, eq=False)
+class Chooser(Record):
+    """What one thread needs to choose parents, by any score."""
+
+    score: Bound  # like `score_family`, with its own scorer
+    cache: Families
+    hashes: NDArray[np.uint64]  # these two are the problem's
+    tolerance: float
 
 
 def new_scorer(problem: Problem) -> Scorer:
-    products = np.zeros((problem.most_parents + 4, len(problem.rows)))
-    return Scorer(problem, new_regression(problem), products)
+    products = padded(problem.most_parents + 3, len(problem.rows))
+    return Scorer(problem, new_regression(problem), products, padded(*problem.means.shape))
 
 
 def new_families(count: int, variables: int) -> Families:
@@ -93,18 +116,10 @@ def new_cache(variables: int) -> Families:
 
 
 @kernel
-def choose(
-    scorer: Any,
-    score_family: ScoreFamily,
-    cache: Families,
-    child: int,
-    allowed: Bytes,
-    families: Families,
-    place: int,
-) -> None:
+def choose(chooser: Chooser, child: int, allowed: Bytes, families: Families, place: int) -> None:
     """Drop the family's parents that are not allowed, then try its changes by their priority."""
-    family, hashes, last_slot = families.rows[place], scorer.problem.hashes, len(cache.keys) - 1
-    key, change = families.keys[place], -1
+    family, hashes, cache = families.rows[place], chooser.hashes, chooser.cache
+    key, change, last_slot = families.keys[place], -1, len(cache.keys) - 1
     if key == 0 or _has_forbidden_parent(family, allowed):
         key = hashes[0, child]
         for x in range(len(family)):
@@ -121,9 +136,9 @@ def choose(
             key = families.keys[place] ^ hashes[1, change]
         slot = int(np.int64(key)) & last_slot
         if cache.keys[slot] != key:
-            cache.scores[slot] = score_family(scorer, child, family, cache.rows[slot])
+            cache.scores[slot] = call(chooser.score, child, family, cache.rows[slot])
             cache.keys[slot] = key
-        if change < 0 or cache.scores[slot] < families.scores[place] - scorer.problem.tolerance:
+        if change < 0 or cache.scores[slot] < families.scores[place] - chooser.tolerance:
             copy_family(cache, slot, families, place)
         else:
             # Undo the change, and clear its priority both here and in the cache.
@@ -134,6 +149,15 @@ def choose(
         change = _next_change(family, allowed)
         if change < 0:
             return
+
+
+@kernel
+def is_settled(families: Families, place: int, allowed: Bytes) -> bool:
+    """Whether `choose` would have nothing to drop or to try."""
+    family, found = families.rows[place], np.uint8(0)
+    for x in range(len(family)):
+        found = np.uint8(found | (family[x] & (allowed[x] ^ IS_PARENT)))
+    return bool(families.keys[place] != 0 and found == 0)
 
 
 @kernel
@@ -166,11 +190,11 @@ def _next_change(family: Bytes, allowed: Bytes) -> int:
     return -1
 
 
-@entry
+@Entry
 def score_family(scorer: Scorer, child: int, family: Bytes, ranked: Bytes) -> float:
     """Returns the score. `ranked` gets the same parents, with the priority of each change."""
     problem, fit = scorer.problem, scorer.fit
-    k = int(np.int64(0))  # With a literal 0, numba would compile each callee twice.
+    k = 0
     for x in range(len(family)):
         ranked[x] = family[x] & IS_PARENT
         if ranked[x]:
@@ -178,7 +202,7 @@ def score_family(scorer: Scorer, child: int, family: Bytes, ranked: Bytes) -> fl
             k += 1
     fit.members[k] = child
     score, squares = regress(problem, fit, k)
-    _rank_changes(problem, fit, k, squares, scorer.products, ranked)
+    _rank_changes(scorer, k, squares, ranked)
     violations = apply_rules(problem.rules[child], ranked, k < problem.most_parents)
     return score + violations * problem.penalties.violation
 
@@ -200,23 +224,23 @@ def apply_rules(rules: Bytes, family: Bytes, has_room: bool) -> int:
     return violations
 
 
-@inlined
-def _rank_changes(
-    problem: Problem, fit: Regression, k: int, squares: float, products: Floats, family: Bytes
-) -> None:
+@kernel
+def _rank_changes(scorer: Scorer, k: int, squares: float, family: Bytes) -> None:
     """Give a priority to every single change to `family`, whose k parents were just fitted.
 
     With the environments' weights held fixed, one forward substitution gives the change in the
     residual sum of squares for all of them.
     """
+    problem, fit, products = scorer.problem, scorer.fit, scorer.products
     child, totals, explained = fit.members[k], products[k + 1], products[k + 2]
-    _weighted_products(problem, fit, k, products)
+    _weighted_products(scorer, k)
     # With a unit vector in a parent's column, the same substitution gives its coefficient and
     # its diagonal entry of the inverse.
     for a in range(k + 1):
         for b in range(k):
             products[a, fit.members[b]] = a == b
-    _substitute(fit.factor, k, products, explained)
+    substitute(fit.factor, products, k, explained, len(family))
+    eliminate(fit.factor, products, k, 0, len(family))  # The residual's cross-products.
 
     rows, own_mechanisms = 0.0, 0
     for e in range(len(fit.weights)):
@@ -280,42 +304,23 @@ def _rank_by_environment(
 
 
 @kernel
-def _weighted_products(problem: Problem, fit: Regression, k: int, products: Floats) -> None:
+def _weighted_products(scorer: Scorer, k: int) -> None:
     """Rows 0..k <- each member's cross-products with all variables; row k+1 <- their squares."""
-    variables = len(problem.rows)
-    totals, centre, offsets = products[k + 1], products[k + 2], products[k + 3]
-    weighted_mean(problem.means, fit.mean_weights, centre, variables)
-    for a in range(k + 2):
-        clear(products[a], variables)
-    for e in range(len(fit.weights)):
-        weight, mean_weight = fit.weights[e], fit.mean_weights[e]
-        for x in range(variables):
-            offsets[x] = problem.means[e, x] - centre[x]
-            totals[x] += weight * problem.variances[e, x] + mean_weight * offsets[x] ** 2
-        for a in range(k + 1):
-            within, target = problem.covariances[e, fit.members[a]], products[a]
-            between = mean_weight * offsets[fit.members[a]]
-            for x in range(variables):
-                target[x] += weight * within[x] + between * offsets[x]
-
-
-@kernel
-def _substitute(factor: Floats, k: int, rows: Floats, explained: Floats) -> None:
-    """Rows 0..k-1 <- L⁻¹ times them; row k <- the residual's cross-products with all variables."""
-    variables = len(explained)
-    clear(explained, variables)
+    problem, fit, offsets = scorer.problem, scorer.fit, scorer.offsets
+    variables, environments = len(problem.rows), len(fit.weights)
+    centre(problem.means, fit.mean_weights, offsets, variables)
+    for x in range(0, variables, LANES):
+        squares = repeat(0.0)
+        for e in range(environments):
+            squares += fit.weights[e] * load(problem.variances[e], x)
+            squares += fit.mean_weights[e] * load(offsets[e], x) * load(offsets[e], x)
+        store(scorer.products[k + 1], x, squares)
+    last = max(variables - LANES, 0)  # The covariances are too large to copy, and so not padded.
     for a in range(k + 1):
-        target, multiples = rows[a], factor[a]
-        # Four rows at a time, since this loop is bound by its loads and stores.
-        for b in range(0, a - 3, 4):
-            p, q, r, s = multiples[b], multiples[b + 1], multiples[b + 2], multiples[b + 3]
-            first, second, third, fourth = rows[b], rows[b + 1], rows[b + 2], rows[b + 3]
-            for x in range(variables):
-                target[x] -= p * first[x] + q * second[x] + r * third[x] + s * fourth[x]
-        for b in range(a - a % 4, a):
-            add_multiple(target, -multiples[b], rows[b], variables)
-        if a < k:
-            reciprocal = multiples[a]
-            for x in range(variables):
-                target[x] *= reciprocal
-                explained[x] += target[x] ** 2
+        member = fit.members[a]
+        for start in range(0, variables, LANES):
+            x, within, between = min(start, last), repeat(0.0), repeat(0.0)
+            for e in range(environments):
+                within += fit.weights[e] * load(problem.covariances[e, member], x)
+                between += fit.mean_weights[e] * fit.offsets[e, a] * load(offsets[e], x)
+            store(scorer.products[a], x, within + between)

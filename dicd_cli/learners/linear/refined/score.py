@@ -14,7 +14,7 @@ iteratively reweighted least squares on the moments. N is the number of rows.
 """
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,21 +22,27 @@ from numpy.typing import NDArray
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.constraints import Constraints
+from dicd_cli.learners.linear.refined.algebra import (
+    centre,
+    factorise,
+    solve_upper,
+    substitute,
+    weighted_median,
+)
 from dicd_cli.learners.linear.refined.bounds import (
     FEWEST_ROWS_FOR_A_VARIANCE,
     credible_variance,
     rows_for_a_variance,
 )
-from dicd_cli.learners.linear.refined.compilation import (
-    clear,
-    dot,
-    factorise,
-    inlined,
+from dicd_cli.learners.linear.refined.kernels import (
+    LANES,
+    Record,
     kernel,
-    solve_lower,
-    solve_upper,
-    weighted_mean,
-    weighted_median,
+    lane_sum,
+    load,
+    padded,
+    repeat,
+    store,
 )
 
 Bytes = NDArray[np.uint8]
@@ -72,7 +78,8 @@ MOST_PASSES = 4
 NEWTON_SCREEN, VARIANCE_SCREEN = 0.3, 4.0
 
 
-class Penalties(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Penalties(Record):
     edge: float
     parameter: float  # one environment's own intercept, variance or coefficient
     baseline_intercept: float  # for each environment, if all have their own
@@ -81,7 +88,8 @@ class Penalties(NamedTuple):
     violation: float  # for each forbidden edge that is present, or required one that is absent
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Problem(Record):
     """All that the search is given."""
 
     rows: Floats  # (variables, environments); 0 where the pair is left out of the score
@@ -89,9 +97,9 @@ class Problem(NamedTuple):
     points: Floats  # (variables, environments); the points that are evidence of a close fit
     targeted: Mask  # (variables, environments); where a change is known, and so not penalised
     rules: Bytes  # (effects, causes); FREE, FORBIDDEN or REQUIRED
-    means: Floats  # (environments, variables)
-    covariances: Floats  # (environments, variables, variables)
-    variances: Floats  # (environments, variables)
+    means: Floats  # (environments, variables), padded
+    covariances: Floats  # (environments, variables, variables or LANES if that is more)
+    variances: Floats  # (environments, variables), padded
     common_variance: Floats  # (variables,); in each one's standard units, or 0 for none
     hashes: NDArray[np.uint64]  # (2, variables); random keys of a variable as child and as parent
     most_parents: int
@@ -99,7 +107,8 @@ class Problem(NamedTuple):
     tolerance: float  # closer scores are a tie
 
 
-class Residuals(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Residuals(Record):
     """One variable's residuals under the shared coefficients. Every array is (environments,)."""
 
     means: Floats
@@ -109,19 +118,22 @@ class Residuals(NamedTuple):
     untargeted: Floats  # 1, or 0 at a known intervention
 
 
-class Regression(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Regression(Record):
     """Working memory for one fit. With k parents, places 0..k-1 are theirs and k is the child's."""
 
     members: Integers  # (places,), the variables
     blocks: Floats  # (environments, places, places), the members' covariances
     means: Floats  # (environments, places), the members' means
+    offsets: Floats  # (environments, places), those less their mean by `mean_weights`
     weights: Floats  # (environments,), in the last solve; 0 where the coefficients are its own
     mean_weights: Floats  # (environments,), the same, but 0 where the intercept is its own
     intervened: Mask  # (environments,), where own coefficients would all be 0
     deferred: Mask  # (environments,), see `_defer_changes`
     factor: Floats  # (places, places), the Cholesky factor of the weighted cross-products
-    contrast: Floats  # (places,), the coefficients and then -1
+    contrast: Floats  # (places,), the coefficients and then -1, and 0 in the rest of its lanes
     gradients: Floats  # (environments, places), covariances of the members with the residual
+    steps: Floats  # (places, environments), for the Newton step of each
     spare: Floats  # (places, places)
     residuals: Residuals
     states: Integers  # (baselines, environments)
@@ -151,14 +163,14 @@ def new_problem(
         points=moments.points.T.copy(),
         targeted=targeted,
         rules=rules_of(constraints),
-        means=np.ascontiguousarray(moments.means),
-        covariances=np.ascontiguousarray(moments.covariances),
-        variances=moments.variances.copy(),
+        means=_in_lanes(moments.means),
+        covariances=(_in_lanes if variables < LANES else np.ascontiguousarray)(moments.covariances),
+        variances=_in_lanes(moments.variances),
         common_variance=np.zeros(variables) if common_variance is None else common_variance,
         hashes=np.random.default_rng(0).integers(1, 2**64, (2, variables), np.uint64),
         most_parents=most_parents(moments),
         penalties=Penalties(
-            edge=min(edge, PROHIBITIVE_PENALTY * total),
+            edge=float(min(edge, PROHIBITIVE_PENALTY * total)),
             # Twice the BIC's, as there are many environments to find a change in.
             parameter=2 * math.log(total),
             baseline_intercept=float(intercept_penalties.mean()),
@@ -168,6 +180,12 @@ def new_problem(
         ),
         tolerance=1e-6 * total,  # Rounding stays well below this.
     )
+
+
+def _in_lanes(values: Floats) -> Floats:
+    copy = padded(*values.shape)
+    copy[..., : values.shape[-1]] = values
+    return copy
 
 
 def edge_penalty(sparsity: float, rows: float, min_strength: float) -> float:
@@ -196,23 +214,25 @@ def new_regression(problem: Problem) -> Regression:
     environments, places = len(problem.means), problem.most_parents + 1
     return Regression(
         members=np.zeros(places, np.int64),
-        blocks=np.zeros((environments, places, places)),
-        means=np.zeros((environments, places)),
+        blocks=padded(environments, places, places),
+        means=padded(environments, places),
+        offsets=padded(environments, places),
         weights=np.zeros(environments),
         mean_weights=np.zeros(environments),
         intervened=np.zeros(environments, bool),
         deferred=np.zeros(environments, bool),
-        factor=np.zeros((places, places)),
-        contrast=np.zeros(places),
-        gradients=np.zeros((environments, places)),
-        spare=np.zeros((places, places)),
+        factor=padded(places, places),
+        contrast=padded(places),
+        gradients=padded(environments, places),
+        steps=padded(places, environments),
+        spare=padded(places, places),
         residuals=Residuals(*np.zeros((5, environments))),
         states=np.zeros((2 * COMMON_VARIANCE, environments), np.int64),
         precisions=np.zeros((2 * COMMON_VARIANCE, environments)),
     )
 
 
-@inlined
+@kernel
 def regress(problem: Problem, fit: Regression, k: int) -> tuple[float, float]:
     """Fit `fit.members[k]` on the k members before it.
 
@@ -251,25 +271,24 @@ def _gather(problem: Problem, fit: Regression, k: int) -> None:
             fit.means[e, a] = problem.means[e, members[a]]
             source, target = problem.covariances[e, members[a]], fit.blocks[e, a]
             for b in range(k + 1):
-                target[b] = source[np.uint64(members[b])]
+                target[b] = source[members[b]]
 
 
 @kernel
 def _solve(fit: Regression, k: int) -> float:
     """Weighted least squares for the shared coefficients. Returns the residual sum of squares."""
-    centre = fit.spare[0]
-    weighted_mean(fit.means, fit.mean_weights, centre, k + 1)
+    centre(fit.means, fit.mean_weights, fit.offsets, k + 1)
     for a in range(k + 1):
-        target = fit.factor[a]
-        clear(target, a + 1)
-        for e in range(len(fit.weights)):
-            within, means, weight = fit.blocks[e, a], fit.means[e], fit.weights[e]
-            between = fit.mean_weights[e] * (means[a] - centre[a])
-            for b in range(a + 1):
-                target[b] += weight * within[b] + between * (means[b] - centre[b])
+        for b in range(a & -LANES, k + 1, LANES):
+            within, between = repeat(0.0), repeat(0.0)
+            for e in range(len(fit.weights)):
+                within += fit.weights[e] * load(fit.blocks[e, a], b)
+                between += fit.mean_weights[e] * fit.offsets[e, a] * load(fit.offsets[e], b)
+            store(fit.factor[a], b, within + between)
     squares = factorise(fit.factor, k + 1)
+    store(fit.contrast, k & -LANES, repeat(0.0))
     for a in range(k):
-        fit.contrast[a] = fit.factor[k, a]
+        fit.contrast[a] = fit.factor[a, k]
     solve_upper(fit.factor, fit.contrast, k)
     fit.contrast[k] = -1.0
     return squares
@@ -282,10 +301,16 @@ def _measure_residuals(
     """Returns the usual variance, in which no environment counts for more than the child's own."""
     residuals, squares, total = fit.residuals, 0.0, 0.0
     for e in range(len(rows)):
-        for a in range(k + 1):
-            fit.gradients[e, a] = dot(fit.blocks[e, a], fit.contrast, k + 1)
-        variance = max(dot(fit.gradients[e], fit.contrast, k + 1), SMALLEST_VARIANCE)
-        residuals.means[e] = dot(fit.means[e], fit.contrast, k + 1)
+        block, terms, levels = fit.blocks[e], repeat(0.0), repeat(0.0)
+        for b in range(0, k + 1, LANES):
+            gradient, contrast = repeat(0.0), load(fit.contrast, b)
+            for a in range(k + 1):
+                gradient += fit.contrast[a] * load(block[a], b)
+            store(fit.gradients[e], b, gradient)
+            terms += contrast * gradient
+            levels += contrast * load(fit.means[e], b)
+        variance = max(lane_sum(terms), SMALLEST_VARIANCE)
+        residuals.means[e] = lane_sum(levels)
         residuals.variances[e] = variance
         squares += rows[e] * min(variance, fit.blocks[e, k, k])
         total += rows[e]
@@ -324,6 +349,9 @@ def _fit_own_mechanisms(
         total += rows[e]
         if distinct[e] >= FEWEST_ROWS_FOR_A_VARIANCE:
             least_variance = min(least_variance, variances[e])
+        for a in range(k):
+            fit.steps[a, e] = fit.gradients[e, a]
+    substitute(fit.factor, fit.steps, k, fit.steps[k], len(rows))
     for e in range(len(rows)):
         n = rows[e]
         scores[e], fit.intervened[e] = math.inf, True
@@ -333,15 +361,14 @@ def _fit_own_mechanisms(
         if points[e] < FEWEST_ROWS_FOR_A_VARIANCE + 2 * k:
             continue
         # One Newton step from the pooled fit, which this environment has itself pulled closer.
-        solve_lower(fit.factor, fit.gradients[e], k)
-        step = total * dot(fit.gradients[e], fit.gradients[e], k) / (1 - n / total)
+        step = total * fit.steps[k, e] / (1 - n / total)
         if (
             n * step / variances[e] > NEWTON_SCREEN * k * penalty
             or n * math.log(variances[e] / least_variance) > VARIANCE_SCREEN * k * penalty
         ):
             for a in range(k + 1):
-                for b in range(a + 1):
-                    fit.spare[a, b] = fit.blocks[e, a, b]
+                for b in range(a & -LANES, k + 1, LANES):
+                    store(fit.spare[a], b, load(fit.blocks[e, a], b))
             variance = credible_variance(
                 factorise(fit.spare, k + 1), fit.blocks[e, k, k], usual, points[e]
             )
@@ -358,9 +385,19 @@ def _best_baseline(
     # Medians make a start that is robust to a few changed environments.
     intercept = weighted_median(fit.residuals.means, rows)
     median_variance = weighted_median(fit.residuals.variances, rows)
-    best, best_score = 0, math.inf
+    # No baseline scores under every environment's best fit, with the penalties that none escapes.
+    best, best_score, floor, paying = 0, math.inf, 0.0, 0.0
+    for e in range(len(rows)):
+        if rows[e]:
+            own = fit.residuals.own_noise_scores[e]
+            floor += min(own, fit.residuals.own_mechanism_scores[e]) if own < math.inf else -own
+            paying += fit.residuals.untargeted[e]
     for baseline in range(COMMON_VARIANCE + OWN_VARIANCES if common_variance else COMMON_VARIANCE):
         if len(rows) == 1 and baseline & (OWN_INTERCEPTS | OWN_VARIANCES):
+            continue
+        least = penalties.baseline_intercept if baseline & OWN_INTERCEPTS else 0.0
+        least += penalties.baseline_variance if baseline & OWN_VARIANCES else 0.0
+        if floor + paying * least > best_score:
             continue
         variance = common_variance if baseline & COMMON_VARIANCE else median_variance
         score = _choose_states(fit, rows, baseline, intercept, variance, penalties)
@@ -371,7 +408,7 @@ def _best_baseline(
     return best, best_score
 
 
-@inlined
+@kernel
 def _choose_states(
     fit: Regression,
     rows: Floats,

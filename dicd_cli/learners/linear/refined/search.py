@@ -5,25 +5,25 @@ result does not depend on how many threads share a round.
 """
 
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
-import numba
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
 from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.learners.contract import Monitor, Progress, ProgressCallback
+from dicd_cli.learners.contract import Monitor, Progress
 from dicd_cli.learners.linear.refined import moves
-from dicd_cli.learners.linear.refined.compilation import compiling
-from dicd_cli.learners.linear.refined.moves import PATIENCE, Solution, Workspace
+from dicd_cli.learners.linear.refined.cache import on_compiling
+from dicd_cli.learners.linear.refined.moves import PATIENCE, Change, Solution, Workspace
 from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE
 from dicd_cli.learners.linear.refined.statistics import AnyProblem, Statistics
@@ -44,28 +44,38 @@ FULLY_SEARCHED = 150
 # With the usual patience, the first descent stalls in graphs that have many times the edges.
 FIRST_PATIENCE = 3 * PATIENCE
 
+# Restarts begin with this patience, which repairs most perturbations in a third of the time. A round
+# that gains shows that there are local optima, and adds as much again.
+RESTART_PATIENCE = 2
+
 # Unless the restarts are given, the search ends after this many rounds running with no gain. On
 # the tuning seeds even one found the same graphs as all eight.
 IDLE_ROUNDS = 2
 
+# The first descents get so long even if the time limit has passed, as it may while a wide table is
+# read. A graph of 2,000 variables then has most of its edges.
+LEAST_SECONDS = 1.5
+
+_BLOCK = 256  # pivots between updates of the whole matrix, which then runs at a product's speed
 _DECIMALS = 9  # Pivots that are equal in theory, as all first ones are, differ by rounding alone.
 
 _HEARTBEAT_SECONDS = 0.5
 
-COMPILING = Progress("Compiling the search", detail="first run only, up to 30 s")
+COMPILING = Progress("Compiling the search", detail="first run only, a few seconds")
 
 
 class Search:
     """The threads, their working memory, and the flag that stops them."""
 
-    def __init__(self, pool: ThreadPoolExecutor, seed: int, progress: ProgressCallback) -> None:
-        self._pool, self._seed, self._progress = pool, seed, progress
+    def __init__(self, pool: ThreadPoolExecutor, seed: int, monitor: Monitor) -> None:
+        self._pool, self._seed, self._monitor = pool, seed, monitor
         self._local = threading.local()
         self.stop_flag = np.zeros(1, bool)
 
     @property
     def stopped(self) -> bool:
-        return bool(self.stop_flag[0])
+        """Whether to start no more work."""
+        return bool(self.stop_flag[0]) or self._monitor.seconds_left < 0
 
     def stop(self) -> None:
         self.stop_flag[0] = True
@@ -75,36 +85,43 @@ class Search:
     ) -> list[Result]:
         """The jobs run in the pool, so that this thread can report progress and take Ctrl-C."""
         tasks = [self._pool.submit(work, job) for job in jobs]
-        self._progress(status())
+        self._monitor.report(status())
         while wait(tasks, _HEARTBEAT_SECONDS).not_done:
-            self._progress(status())
+            self._monitor.report(status())
         return [task.result() for task in tasks]
 
     def descend(
-        self, problem: AnyProblem, start: Solution, status: Progress, patience: float = PATIENCE
+        self, problem: AnyProblem, start: Solution, status: Progress, patience: int = PATIENCE
     ) -> Solution:
         """Score the families of `start` afresh, and go downhill from there."""
 
         def work(unscored: Solution) -> Solution:
             unscored.families.keys[:] = 0
-            return moves.local_search(self._workspace(problem), unscored, patience=patience)
+            return moves.local_search(self.workspace(problem), unscored, patience=patience)
 
         return self.map(work, [start.copy()], lambda: status)[0]
 
     def restart(
-        self, problem: AnyProblem, best: Solution, numbers: Sequence[int], status: Progress
+        self,
+        problem: AnyProblem,
+        best: Solution,
+        numbers: Sequence[int],
+        status: Progress,
+        patience: int = PATIENCE,
     ) -> Solution:
-        def work(number: int) -> Solution:
-            return moves.local_search(self._workspace(problem), best.copy(), [self._seed, number])
+        def work(number: int) -> Change:
+            seed = [self._seed, number]
+            end = moves.local_search(self.workspace(problem), best.copy(), seed, patience)
+            return end.change_from(best)
 
         return combine(best, self.map(work, numbers, lambda: status), problem.tolerance)
 
-    def _workspace(self, problem: AnyProblem) -> Workspace:
+    def workspace(self, problem: AnyProblem) -> Workspace:
         """This thread's, made anew for another problem, since its cache holds scores."""
-        work: Workspace | None = getattr(self._local, "work", None)
-        if work is None or work.scorer.problem is not problem:
-            work = self._local.work = moves.new_workspace(problem, self.stop_flag)
-        return work
+        local = self._local
+        if getattr(local, "problem", None) is not problem:
+            local.problem, local.work = problem, moves.new_workspace(problem, self.stop_flag)
+        return cast(Workspace, local.work)
 
 
 @contextmanager
@@ -116,11 +133,14 @@ def open_search(
     # this thread Ctrl-C can interrupt that.
     variables, problem = statistics.variables, statistics.problem(1.0, 0.0, None, constraints)
     empty = moves.new_solution(np.zeros((variables, variables), bool), list(range(variables)))
-    with monitor.setup(), compiling(lambda: monitor.report(COMPILING)):
+    with monitor.setup():
+        on_compiling.set(lambda: monitor.report(COMPILING))
         moves.local_search(moves.new_workspace(problem, np.ones(1, bool)), empty)
-    with ThreadPoolExecutor(min(ROUND_SIZE, numba.config.NUMBA_NUM_THREADS)) as pool:
-        search = Search(pool, seed, monitor.report)
-        alarm = threading.Timer(min(monitor.seconds_left, threading.TIMEOUT_MAX), search.stop)
+    threads = int(os.environ.get("NUMBA_NUM_THREADS") or os.cpu_count() or 1)
+    with ThreadPoolExecutor(min(ROUND_SIZE, threads)) as pool:
+        search = Search(pool, seed, monitor)
+        seconds = min(max(monitor.seconds_left, LEAST_SECONDS), threading.TIMEOUT_MAX)
+        alarm = threading.Timer(seconds, search.stop)
         try:
             if monitor.seconds_left < math.inf:
                 alarm.start()
@@ -178,13 +198,13 @@ def _minimise(
         # Its families must fit the working memory of the real problem, which has fewer free rows.
         everything = np.ones((1, len(moments.counts)), bool)
         pooled = problem_of(replace(statistics, moments=moments.merged(everything)), sparsity)
-        pooled = pooled._replace(most_parents=problem.most_parents)
+        pooled = replace(pooled, most_parents=problem.most_parents)
         best = moves.new_solution(constraints.required, constraints.suited(order))
         best = search.descend(pooled, best, status, FIRST_PATIENCE)
     else:
         best = moves.new_solution(start, order_allowing(start, order))
     best = search.descend(problem, best, status)
-    done = idle_rounds = 0
+    done, idle_rounds, patience = 0, 0, RESTART_PATIENCE
     while done < restarts:
         converged = settings.restarts is None and idle_rounds >= IDLE_ROUNDS
         edges = int(best.adjacency().sum())
@@ -198,8 +218,10 @@ def _minimise(
         if converged or search.stopped:
             break
         numbers = range(done, min(done + ROUND_SIZE, restarts))
-        before, best = best.score(), search.restart(problem, best, numbers, status)
-        idle_rounds = 0 if best.score() < before - problem.tolerance else idle_rounds + 1
+        before, best = best.score(), search.restart(problem, best, numbers, status, patience)
+        idle_rounds += 1
+        if best.score() < before - problem.tolerance:
+            idle_rounds, patience = 0, min(patience + RESTART_PATIENCE, PATIENCE)
         done = numbers.stop
     return SearchResult(problem, best, done, sparsity)
 
@@ -236,44 +258,53 @@ def starting_order(moments: Moments, shared_units: bool) -> tuple[list[int], Flo
     shared units it is the causal order if all noise has one variance. That variance is then
     returned too, as the median squared pivot, in each variable's standard units.
     """
-    correlations, variables = moments.pooled(), len(moments.scales)
+    covariances, variables = moments.pooled(), len(moments.scales)
     if shared_units:
         log_units = 2 * np.log(moments.scales)
         first = log_units.argmin()
     else:
         log_units = np.zeros(variables)
-        first = np.abs(correlations - np.eye(variables)).max(axis=0).round(_DECIMALS).argmax()
-    factor, residuals = np.zeros((variables, variables)), np.ones(variables)
-    order, log_pivots = [], []
-    for step in range(variables):
-        keys = np.log(np.maximum(residuals, SMALLEST_VARIANCE)) + log_units
-        pivot = int(keys.round(_DECIMALS).argmin() if step else first)
-        order.append(pivot)
-        log_pivots.append(keys[pivot])
-        if residuals[pivot] > SMALLEST_VARIANCE:
-            covariances = correlations[pivot] - factor[:step, pivot] @ factor[:step]
-            factor[step] = covariances / np.sqrt(residuals[pivot])
-            residuals -= factor[step] ** 2
-        residuals[pivot] = np.inf
+        first = np.abs(covariances - np.eye(variables)).max(axis=0).round(_DECIMALS).argmax()
+    left, residuals, log_pivots = np.arange(variables), np.ones(variables), []
+    order: list[int] = []
+    while len(left):
+        factor = np.zeros((min(_BLOCK, len(left)), len(left)))
+        for step in range(len(factor)):
+            keys = np.log(np.maximum(residuals, SMALLEST_VARIANCE)) + log_units[left]
+            pivot = int(keys.round(_DECIMALS).argmin() if order else first)
+            order.append(int(left[pivot]))
+            log_pivots.append(keys[pivot])
+            if residuals[pivot] > SMALLEST_VARIANCE:
+                row = covariances[pivot] - factor[:step, pivot] @ factor[:step]
+                factor[step] = row / np.sqrt(residuals[pivot])
+                residuals -= factor[step] ** 2
+            residuals[pivot] = np.inf
+        kept = np.isfinite(residuals)
+        left, residuals, factor = left[kept], residuals[kept], factor[:, kept]
+        covariances = covariances[kept].compress(kept, axis=1)
+        covariances -= factor.T @ factor
     return order, np.exp(np.median(log_pivots) - log_units) if shared_units else None
 
 
-def combine(base: Solution, results: Sequence[Solution], tolerance: float) -> Solution:
-    """Keep the gains of all results that fit together, and not only those of the best.
+def combine(base: Solution, changes: Sequence[Change], tolerance: float) -> Solution:
+    """Keep the gains of all changes that fit together, and not only those of the best.
 
     In a large graph, restarts improve different regions.
     """
-    best = results[0]
-    for result in results[1:]:
-        merged, changed = best.copy(), result.families.keys != base.families.keys
-        ours, theirs = merged.families, result.families
-        ours.rows[changed], ours.keys[changed] = theirs.rows[changed], theirs.keys[changed]
-        ours.scores[changed] = theirs.scores[changed]
-        if merged.score() < min(best.score(), result.score()) - tolerance and _reorder(merged):
+    best = base.copy().apply(changes[0])
+    for change in changes[1:]:
+        alone, together = (_score_after(each, change) for each in (base, best))
+        is_gain = together < min(best.score(), alone) - tolerance
+        if is_gain and _reorder(merged := best.copy().apply(change)):
             best = merged
-        elif result.score() < best.score() - tolerance:
-            best = result
+        elif alone < best.score() - tolerance:
+            best = base.copy().apply(change)
     return best
+
+
+def _score_after(solution: Solution, change: Change) -> float:
+    replaced = solution.families.scores[change.children].sum()
+    return float(solution.score() - replaced + change.families.scores.sum())
 
 
 def _reorder(solution: Solution) -> bool:

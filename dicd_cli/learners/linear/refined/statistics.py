@@ -23,6 +23,7 @@ from dicd_cli.data.schema import Variable
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.linear.refined import glm, mixed, parents
 from dicd_cli.learners.linear.refined.glm import Table
+from dicd_cli.learners.linear.refined.kernels import Entry
 from dicd_cli.learners.linear.refined.levels import has_batch_offsets, shifts_are_rare
 from dicd_cli.learners.linear.refined.mixed import MixedProblem, MixedScorer
 from dicd_cli.learners.linear.refined.score import (
@@ -133,9 +134,9 @@ class Statistics:
             rules=rules_of(constraints),
             hashes=gaussian.hashes[:, : self.variables].copy(),
             most_parents=min(self.variables - 1, gaussian.most_parents),
-            penalties=gaussian.penalties._replace(edge=min(penalty, most)),
+            penalties=replace(gaussian.penalties, edge=min(penalty, most)),
             tolerance=gaussian.tolerance,
-            gaussian=gaussian._replace(rows=np.ascontiguousarray(seen)),
+            gaussian=replace(gaussian, rows=np.ascontiguousarray(seen)),
             table=rows.table,
             correlations=rows.correlations,
             edges=edges.clip(max=most),
@@ -153,7 +154,7 @@ def new_scorer(problem: AnyProblem) -> AnyScorer:
     )
 
 
-def kernel_of(scorer: AnyScorer) -> parents.ScoreFamily:
+def kernel_of(scorer: AnyScorer) -> Entry:
     return parents.score_family if isinstance(scorer, parents.Scorer) else mixed.score_family
 
 
@@ -186,9 +187,9 @@ def gather_statistics(dataset: Dataset, order: Places, targeted: Mask) -> Statis
         inputs.reshape(len(inputs), *cells.shape[1:]).T, environments[rows]
     )
     table = _table(schema, inputs, levels, environments[rows], cells.shape[2])
-    table = table._replace(weight=table.weight * dataset.row_weight)
+    table = replace(table, weight=table.weight * dataset.row_weight)
     seen = dataset.seen_together[np.ix_(order, order)]
-    inflation = len(environments) / np.maximum(seen, 1)
+    inflation = np.ascontiguousarray(len(environments) / np.maximum(seen, 1))
     correlations = _whitened(moments.pooled(), table.spans)
     kept = Rows(
         table,
