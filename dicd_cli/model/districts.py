@@ -33,8 +33,11 @@ class Posterior(NamedTuple):
     means: Floats  # (environments, hidden), before the row is seen
 
     @classmethod
-    def of(cls, groups: Groups, districts: Sequence[District], count: int) -> Posterior:
-        size, observed = groups.sample.covariances.shape[:2]
+    def of(
+        cls, groups: Groups, districts: Sequence[District], count: int, *, means: bool = True
+    ) -> Posterior:
+        """The `means` cost a robust regression, and a fit's start does without them."""
+        size, observed = len(groups.members), len(groups.targeted)
         found = cls(
             np.zeros((size, observed, count)),
             np.zeros((size, count, count)),
@@ -44,7 +47,7 @@ class Posterior(NamedTuple):
             columns, hidden = each.columns[:, None], each.hidden - observed
             found.weights[:, columns, hidden] = each.sem.posterior[0]
             found.covariances[:, hidden[:, None], hidden] = each.sem.posterior[1]
-            found.means[:, hidden] = each.levels.means
+            found.means[:, hidden] = each.levels.means if means else 0
         return found
 
     def among(self, hidden: Places) -> Posterior:

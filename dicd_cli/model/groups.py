@@ -60,8 +60,12 @@ class Groups:
         return np.asarray(self.of_environment == np.arange(self.of_environment.max() + 1)[:, None])
 
     @cached_property
+    def merged(self) -> Moments:
+        return self.moments.merged(self.members & ~self._is_left_out)
+
+    @cached_property
     def sample(self) -> Sample:
-        merged = self.moments.merged(self.members & ~self._is_left_out)
+        merged = self.merged
         precisions = solve(merged.covariances, np.eye(len(merged.scales))[None], _RIDGE)
         priors = _PRIOR_ROWS / merged.counts.sum() / precisions.diagonal(0, 1, 2)
         return Sample(merged.counts, merged.covariances, priors)

@@ -23,7 +23,9 @@ def with_states(district: District) -> District:
     for place in np.flatnonzero(best.is_hidden & best.has_free_variance):
         rivals = np.flatnonzero(best.sem.structure.adjacency[place] & best.is_saturated[place])
         means = np.average(best.sem.variances, 0, best.sem.sample.rows)
-        trials = [_with_variances(best, np.array([x]), means[[x]]) for x in (place, *rivals)]
+        trials = [
+            _with_variances(best, np.array([x]), means[[x]], best.score) for x in (place, *rivals)
+        ]
         best = min(best, *trials, key=lambda each: each.score)
     return best if (common := best.groups.common_variance) is None else _with_common(best, common)
 
@@ -61,12 +63,14 @@ def _worth_own(district: District) -> Mask:
     return np.asarray((gains > max(least, 0)) & (gains == gains.max(axis=0)))
 
 
-def _with_variances(district: District, places: Places, values: Floats) -> District:
-    """Refitted with these the same in every group."""
+def _with_variances(
+    district: District, places: Places, values: Floats, needed: float = np.inf
+) -> District:
+    """Refitted with these the same in every group. See `Sem.fitted`."""
     variances, free = district.sem.variances.copy(), district.sem.structure.free_variances.copy()
     variances[:, places], free[:, places] = values, False
     sem = replace(district.sem.restructured(free_variances=free), variances=variances)
-    return replace(district, sem=sem).fitted()
+    return replace(district, sem=sem.fitted(needed))
 
 
 def _with_common(district: District, common: Floats) -> District:

@@ -40,8 +40,8 @@ def with_confounding(
         targeted = np.zeros((len(owners), 1), bool)
     groups = Groups(moments.centred() if OFFSETS_NOTE in fit.notes else moments, targeted)
     symptoms = Symptoms(ConfoundedGraph(groups, adjacency[np.ix_(owners, owners)]), penalty)
-    for cause, effect in np.argwhere(doubted[np.ix_(owners, owners)]).tolist():
-        doubted[owners[cause], owners[effect]] = symptoms.cost_of_replacing(cause, effect) <= cut
+    causes, effects = np.nonzero(doubted[np.ix_(owners, owners)])
+    doubted[owners[causes], owners[effects]] = symptoms.costs_of_replacing(causes, effects) <= cut
     # No hidden cause acts on a category, so one that it does act on passes for a cause of the rest.
     is_discrete = np.array([each.is_discrete for each in task.dataset.schema]) & ~eligible
     for children in adjacency[measured:]:

@@ -14,7 +14,7 @@ from dicd_cli.graph.algorithms import descendants, order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Progress
 from dicd_cli.learners.linear.confounders.low_rank import low_rank_posterior
-from dicd_cli.learners.linear.confounders.proposals import Proposal, is_wide, proposals
+from dicd_cli.learners.linear.confounders.proposals import Pairs, Proposal, is_wide, proposals
 from dicd_cli.learners.linear.confounders.selection import select
 from dicd_cli.learners.linear.confounders.symptoms import Symptoms
 from dicd_cli.learners.linear.refined.moves import new_solution
@@ -72,27 +72,43 @@ class Moves:
         edge, cause = share * self.edge_penalty, share * self.cause_penalty
         return replace(self, edge_penalty=edge, cause_penalty=cause).gain(old, new) > LEAST_GAIN
 
-    def proposals(self, graph: ConfoundedGraph, screened: bool = True) -> Iterator[Proposal]:
-        symptoms = Symptoms(graph, self.edge_penalty)
-        may_turn = ~self.constraints.forbidden.T
-
-        def symptom(cause: int, effect: int) -> tuple[float, Proposal]:
-            # The logarithm of a count is not quite linear, so its slopes and levels change anyway.
-            is_linear = not self.is_count[[cause, effect]].any()
-            by_changes = symptoms.gain_in_changes(cause, effect) if is_linear else 0
-            # An arrow from the cause to another parent of the effect may be a mere tie-break.
-            others = np.flatnonzero(graph.edges[cause] & graph.edges[:, effect] & may_turn[cause])
-            ways = [(), tuple(others.tolist())][: 1 + bool(len(others))]
-            gain, turned = max((symptoms.gain_in_edges(cause, effect, x), x) for x in ways)
-            pair = Proposal(np.sort([cause, effect]), turned=tuple((cause, x) for x in turned))
-            return (gain + by_changes) / self.edge_penalty, pair
-
-        return proposals(graph, self.eligible, symptom, screened)
+    def proposals(self, symptoms: Symptoms, screened: bool = True) -> Iterator[Proposal]:
+        edges = symptoms.graph.edges
+        causes, effects = np.nonzero(edges & self.eligible & self.eligible[:, None])
+        gains = symptoms.gains_in_edges(causes, effects)
+        # An arrow from the cause to another parent of the effect may be a mere tie-break, if the
+        # cause has all the other parents of that one.
+        has_no_more = (edges.T[effects] > edges.T[causes]).sum(axis=1) == 1
+        may_turn = np.zeros_like(edges)
+        may_turn[causes, effects] = has_no_more & ~self.constraints.forbidden[effects, causes]
+        turned = may_turn[causes] & edges.T[effects]
+        some = np.flatnonzero(turned.any(axis=1))
+        if_turned = symptoms.gains_in_edges(causes[some], effects[some], turned[some])
+        turned[some[if_turned < gains[some]]] = False
+        gains[some] = np.maximum(gains[some], if_turned)
+        # The logarithm of a count is not quite linear, so its slopes and levels change anyway.
+        is_linear = ~(self.is_count[causes] | self.is_count[effects])
+        gains += is_linear * symptoms.gains_in_changes(causes, effects)
+        pairs = Pairs(causes, effects, gains / self.edge_penalty, turned)
+        return proposals(symptoms.graph, self.eligible, pairs, screened)
 
     def added(self, graph: ConfoundedGraph, proposal: Proposal) -> ConfoundedGraph:
         adjacency, district = self._start(graph, proposal)
-        posterior = _posterior(graph, self._select(district, adjacency))
-        return ConfoundedGraph.fit(graph.groups, adjacency, posterior, graph.districts)
+        return _with_district(graph, self._select(district, adjacency), adjacency)
+
+    def added_if_near(
+        self, graph: ConfoundedGraph, proposal: Proposal, most_loss: float
+    ) -> ConfoundedGraph | None:
+        """It gives up early on a loss of more than so many penalties of an edge."""
+        adjacency, district = self._start(graph, proposal)
+        old = District.start(graph.groups, graph.adjacency, district.members, graph.posterior)
+        # One more, since the two loadings of a pair are yet to count as one.
+        needed = old.fitted().score + (most_loss + 1) * self.edge_penalty
+        needed += self._edges_penalty(old, graph.adjacency)
+        district = self._select(district, adjacency, needed)
+        if district.sem.deviance + self._edges_penalty(district, adjacency) > needed:
+            return None
+        return _with_district(graph, district, adjacency)
 
     def with_low_rank(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         """From no hidden cause."""
@@ -130,17 +146,21 @@ class Moves:
 
     def widened(self, graph: ConfoundedGraph) -> ConfoundedGraph:
         """Causes of most columns start again from all, which frees them from a wrong rotation."""
-        wide = self.with_all_loadings(graph, 2 * graph.loadings.sum(axis=1) > self.eligible.sum())
-        if wide is graph:
+        causes = 2 * graph.loadings.sum(axis=1) > self.eligible.sum()
+        if (wide := self.with_all_loadings(graph, causes, states=False)) is graph:
             return graph
         return self.reordered(self._searched(graph, wide.adjacency, wide.posterior))
 
-    def with_all_loadings(self, graph: ConfoundedGraph, causes: Mask) -> ConfoundedGraph:
+    def with_all_loadings(
+        self, graph: ConfoundedGraph, causes: Mask, *, states: bool = True
+    ) -> ConfoundedGraph:
         adjacency = graph.adjacency.copy()
         adjacency[graph.observed :, : graph.observed] |= causes[:, None] & self.eligible
         if np.array_equal(adjacency, graph.adjacency):
             return graph
-        return ConfoundedGraph.fit(graph.groups, adjacency, graph.posterior, graph.districts)
+        return ConfoundedGraph.fit(
+            graph.groups, adjacency, graph.posterior, graph.districts, states=states
+        )
 
     def with_free_past(self, graph: ConfoundedGraph, traces: Mask) -> ConfoundedGraph:
         """Each cause is drawn again, with its traces as free parents of its children.
@@ -194,14 +214,18 @@ class Moves:
         by_cause = np.where(self._is_wide(adjacency), self.wide_penalty, self.edge_penalty)
         return np.broadcast_to(by_cause[:, None], adjacency.shape)
 
+    def _edges_penalty(self, district: District, adjacency: Mask) -> float:
+        penalties = self._penalties(adjacency)[np.ix_(district.nodes, district.nodes)]
+        return float(penalties[district.sem.structure.adjacency].sum())
+
     def _rules(self, adjacency: Mask) -> Constraints:
         return self.constraints.with_roots([""] * (len(adjacency) - len(self.constraints.required)))
 
-    def _select(self, district: District, adjacency: Mask) -> District:
+    def _select(self, district: District, adjacency: Mask, needed: float = np.inf) -> District:
         """Changes `adjacency` too."""
         rules = self._rules(adjacency)
         penalties = self._penalties(adjacency)
-        district = select(district, adjacency, rules.allowed & ~rules.required, penalties)
+        district = select(district, adjacency, rules.allowed & ~rules.required, penalties, needed)
         chosen = district.sem.structure.adjacency[:, district.is_member]
         adjacency[np.ix_(district.nodes, district.members)] = chosen
         return district
@@ -223,11 +247,12 @@ class Moves:
         found = ConfoundedGraph.fit(groups, adjacency, posterior, old.districts, states=False)
         adjacency, settled = found.adjacency.copy(), {each.sem for each in old.districts}
         districts = [x if x.sem in settled else self._select(x, adjacency) for x in found.districts]
-        posterior = Posterior.of(groups, districts, len(found.loadings))
+        posterior = Posterior.of(groups, districts, len(found.loadings), means=False)
         return ConfoundedGraph.fit(groups, adjacency, posterior, old.districts)
 
 
-def _posterior(graph: ConfoundedGraph, new: District) -> Posterior:
+def _with_district(graph: ConfoundedGraph, new: District, adjacency: Mask) -> ConfoundedGraph:
     """With the district of one more hidden cause."""
     others = [each for each in graph.districts if not np.isin(each.members, new.members).any()]
-    return Posterior.of(graph.groups, [*others, new], len(graph.loadings) + 1)
+    posterior = Posterior.of(graph.groups, [*others, new], len(graph.loadings) + 1, means=False)
+    return ConfoundedGraph.fit(graph.groups, adjacency, posterior, graph.districts)

@@ -1,6 +1,7 @@
 """Where to try a hidden cause. A graph without it joins its children in a clique."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,24 +16,27 @@ _LEAST_SYMPTOM = 0.1
 MOST_NARROW = 8
 
 # Among so few columns, an edge in two triangles needs no symptom. Those proposals are quick.
-_MOST_UNSCREENED = 8
-
-# A cause of all columns is tried where the usual one is in so many triangles. In a sparse graph
-# most are in none.
-_DENSE_TRIANGLES = 3
+MOST_UNSCREENED = 8
 
 
 class Proposal(NamedTuple):
     children: Places
     replaced: tuple[int, ...] = ()  # the hidden causes that it takes the place of
     turned: tuple[tuple[int, int], ...] = ()  # the edges that it reverses
+    promise: float = 0.0  # what its symptoms would gain, in penalties of an edge
+
+
+class Pairs(NamedTuple):
+    """The edges whose ends may share a hidden cause."""
+
+    causes: Places
+    effects: Places
+    gains: Floats  # of their symptoms, in penalties of an edge
+    turned: Mask  # (edges, observed): the cause's children that those gains take for its parents
 
 
 def proposals(
-    graph: ConfoundedGraph,
-    eligible: Mask,
-    symptom: Callable[[int, int], tuple[float, Proposal]],
-    screened: bool,
+    graph: ConfoundedGraph, eligible: Mask, pairs: Pairs, screened: bool
 ) -> Iterator[Proposal]:
     """In turn the clique with the most edges, and the pair with the clearest symptoms.
 
@@ -43,41 +47,42 @@ def proposals(
     joined = (graph.edges | graph.edges.T | narrow.T @ narrow) & eligible & eligible[:, None]
     np.fill_diagonal(joined, False)
 
-    cliques, pairs, is_small = set(), [], eligible.sum() <= _MOST_UNSCREENED
-    for ends in np.argwhere(graph.edges & joined).tolist():
-        gain, pair = symptom(*ends)
-        if is_clear := gain > _LEAST_SYMPTOM or not screened:
-            pairs.append((gain, pair))
-        is_crowded = is_small and (joined[ends[0]] & joined[ends[1]]).sum() > 1
-        is_suspect = is_clear or is_crowded or narrow[:, ends].any()
-        if is_suspect and len(clique := _clique_of(ends, joined)) > 2:
-            cliques.add(clique)
-        if is_crowded:
-            cliques.add(tuple(np.union1d(ends, np.flatnonzero(joined[ends].all(axis=0))).tolist()))
+    causes, effects, gains, turned = pairs
+    is_clear = (gains > _LEAST_SYMPTOM) | (not screened)
+    is_crowded = np.zeros_like(is_clear)
+    if eligible.sum() <= MOST_UNSCREENED:
+        is_crowded = (joined[causes] & joined[effects]).sum(axis=1) > 1
+    is_child = narrow.any(axis=0)
+    is_suspect = is_clear | is_crowded | is_child[causes] | is_child[effects]
+    ends = np.column_stack([causes, effects])
+    cliques = {_clique_of(each, joined) for each in ends[is_suspect].tolist()}
+    for each in ends[is_crowded]:
+        cliques.add(tuple(np.union1d(each, np.flatnonzero(joined[each].all(axis=0))).tolist()))
+    by_edge = np.zeros(joined.shape)
+    by_edge[causes, effects] = gains.clip(0)
 
-    def edges_in(clique: tuple[int, ...]) -> int:
-        return int(graph.edges[np.ix_(clique, clique)].sum())
+    def rank(clique: tuple[int, ...]) -> tuple[int, tuple[int, ...]]:
+        cells, size = np.ix_(clique, clique), len(clique)
+        gaps = size * (size - 1) - joined[cells].sum()
+        return 2 * gaps - graph.edges[cells].sum() - size, clique
 
-    pairs.sort(key=lambda each: each[0])
-    for clique in sorted(
-        cliques,
-        key=lambda each: (
-            -edges_in(each)
-            - len(each)
-            + 2 * (len(each) * (len(each) - 1) - joined[np.ix_(each, each)].sum()),
-            each,
-        ),
-    ):
-        inside = loadings[:, clique].sum(axis=1)
+    def pair(place: int) -> Proposal:
+        others = tuple((int(causes[place]), x) for x in np.flatnonzero(turned[place]).tolist())
+        return Proposal(np.sort(ends[place]), (), others, float(gains[place]))
+
+    clearest = map(pair, np.argsort(gains, kind="stable")[::-1][: is_clear.sum()].tolist())
+    for clique in sorted((each for each in cliques if len(each) > 2), key=rank):
+        cells, inside = np.ix_(clique, clique), loadings[:, clique].sum(axis=1)
+        # Each member's parents change once, so it counts with its clearest symptom.
+        promise = float(by_edge[cells].max(axis=0).sum())
         within = np.flatnonzero((inside >= 2) & (inside >= sizes - 1))
         children = np.union1d(clique, np.nonzero(loadings[within])[1])
         if len(within) > 1 or (len(within) and len(children) > sizes[within[0]]):
-            yield Proposal(children, tuple(within.tolist()))
-        if not len(within) or edges_in(clique) >= 3:
-            yield Proposal(np.array(clique))
-        if pairs:
-            yield pairs.pop()[1]
-    yield from (pair for _, pair in reversed(pairs))
+            yield Proposal(children, tuple(within.tolist()), promise=promise)
+        if not len(within) or graph.edges[cells].sum() >= 3:
+            yield Proposal(np.array(clique), promise=promise)
+        yield from islice(clearest, 1)
+    yield from clearest
 
 
 def is_wide(loadings: Mask, eligible: Mask) -> Mask:
@@ -86,13 +91,12 @@ def is_wide(loadings: Mask, eligible: Mask) -> Mask:
 
 
 def triangles(edges: Mask, eligible: Mask) -> Floats:
-    """How many each eligible node is in."""
-    joined = (edges | edges.T)[np.ix_(eligible, eligible)].astype(float)
-    return np.asarray((joined @ joined * joined).sum(axis=1) / 2)
-
-
-def is_dense(edges: Mask, eligible: Mask) -> bool:
-    return bool(np.median(triangles(edges, eligible)) >= _DENSE_TRIANGLES)
+    """(nodes, nodes): how many triangles of eligible nodes each edge is in."""
+    edges = edges & eligible & eligible[:, None]
+    (causes, effects), found = np.nonzero(edges), np.zeros(edges.shape)
+    joined = np.packbits(edges | edges.T, axis=1)
+    found[causes, effects] = np.bitwise_count(joined[causes] & joined[effects]).sum(axis=1)
+    return found
 
 
 def _clique_of(ends: list[int], joined: Mask) -> tuple[int, ...]:

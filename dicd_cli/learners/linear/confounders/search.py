@@ -13,10 +13,11 @@ from dicd_cli.learners.linear.confounders.moves import LEAST_GAIN, Moves
 from dicd_cli.learners.linear.confounders.proposals import (
     MOST_NARROW,
     Proposal,
-    is_dense,
     is_wide,
     triangles,
 )
+from dicd_cli.learners.linear.confounders.screen import full_effort, screened_effort
+from dicd_cli.learners.linear.confounders.symptoms import Symptoms
 from dicd_cli.model.confounders import ConfoundedGraph
 
 MOST_CAUSES = 50
@@ -59,18 +60,23 @@ def find_confounders(starts: Sequence[ConfoundedGraph], moves: Moves, count: int
 
 
 def _from_start(start: ConfoundedGraph, moves: Moves, count: int | None) -> Outcome:
-    eligible = moves.eligible
-    if not len(start.loadings) and is_dense(start.edges, eligible):
+    # One variance of the noise shows causes that leave no symptoms.
+    is_screened = not (len(start.loadings) or count) and start.groups.common_variance is None
+    eligible, effort = (
+        moves.eligible,
+        (screened_effort if is_screened else full_effort)(start, moves),
+    )
+    if effort.low_rank:
         other = _polished(start, moves.with_low_rank(start), moves)
         # Narrow causes that gain little are mostly wrong, and slow to undo.
         narrow = other.loadings[other.loadings.sum(axis=1) < _NEARLY_ALL * eligible.sum()]
         if moves.gain(start, other) > LEAST_GAIN + narrow.sum() * moves.edge_penalty:
             start = other
-    climber = _Climber(moves)
+    climber = _Climber(moves, effort.tries)
     graph, confounded = climber.climb(start), climber.confounded.copy()
     # Causes that share children pass for one, and parting them takes more than a step.
     while climber.runner_up:
-        if moves.gain(graph, detour := climber.climb(climber.runner_up)) <= LEAST_GAIN:
+        if moves.gain(graph, detour := climber.climb(climber.runner_up, graph)) <= LEAST_GAIN:
             confounded |= _replaceable(detour, graph, moves)
             break
         graph, confounded = detour, climber.confounded.copy()
@@ -97,14 +103,16 @@ def _replaceable(rival: ConfoundedGraph, graph: ConfoundedGraph, moves: Moves) -
 class _Climber:
     """Takes the first move that gains, and remembers those that did not."""
 
-    def __init__(self, moves: Moves) -> None:
-        self._moves = moves
+    def __init__(self, moves: Moves, first_tries: float) -> None:
+        self._moves, self._first_tries = moves, first_tries
         self._most = min(int(moves.eligible.sum()) // 2, MOST_CAUSES)
         self._tried: set[tuple[bytes, bytes, int]] = set()
+        self._kept: set[tuple[bytes, bytes, bytes]] = set()
         self.confounded = np.zeros_like(moves.constraints.required)
         self.runner_up: ConfoundedGraph | None = None  # the last step's best with more loadings
 
-    def climb(self, graph: ConfoundedGraph) -> ConfoundedGraph:
+    def climb(self, graph: ConfoundedGraph, top: ConfoundedGraph | None = None) -> ConfoundedGraph:
+        """It ends where it comes back to the `top` of an earlier climb."""
         old = replace(graph, districts=())
         for _ in range(_MOST_ROUNDS):
             better = (
@@ -117,24 +125,29 @@ class _Climber:
                 break
             self.confounded[:, (graph.edges != better.edges).any(axis=0)] = False
             old, graph = graph, better
+            if top and np.array_equal(graph.adjacency, top.adjacency):
+                break
         return graph
 
     def _grown(self, graph: ConfoundedGraph) -> ConfoundedGraph | None:
         moves, has_room = self._moves, len(graph.loadings) < self._most
         patience = _PATIENCE + _PATIENCE_PER_CAUSE * len(graph.loadings)
-        tries = min(patience, _MOST_STEPS * patience - len(self._tried))
+        tries: float = min(patience, _MOST_STEPS * patience - len(self._tried))
+        if not len(graph.loadings):
+            tries = min(tries, self._first_tries)
         self.runner_up, least = None, -_MOST_DETOUR * moves.edge_penalty
         # Any table has pairs and triangles with symptoms, so alone they get less effort. With one
         # variance of the noise they can be told from edges, and are worth it all.
         is_wary = not len(graph.loadings) and graph.groups.common_variance is None
-        found = moves.proposals(graph)
+        found = moves.proposals(Symptoms(graph, moves.edge_penalty)) if tries > 0 else []
         untried = (x for x in found if (has_room or x.replaced) and self._is_new(graph, x))
         while tries > 0 and not moves.search.stopped and (proposal := next(untried, None)):
             is_slight = is_wary and len(proposal.children) <= _MOST_SMALL
             tries -= 1 + is_slight
-            trial = _polished(
-                graph, moves.added(graph, proposal), moves, 1 if is_slight else _MOST_LOSS
-            )
+            most_loss = 1 if is_slight else _MOST_LOSS
+            if not (trial := moves.added_if_near(graph, proposal, most_loss)):
+                continue
+            trial = _polished(graph, trial, moves, most_loss)
             gain = moves.gain(graph, trial)
             if gain > LEAST_GAIN and (not is_slight or moves.is_significant(graph, trial)):
                 return trial
@@ -145,11 +158,18 @@ class _Climber:
         return None
 
     def _shrunk(self, graph: ConfoundedGraph, causes: Places) -> ConfoundedGraph | None:
+        """A cause is doubted again only once its children have other parents."""
         sizes = graph.loadings.sum(axis=1)
         for hidden in sorted(causes[sizes[causes] <= MOST_NARROW].tolist(), key=sizes.__getitem__):
+            children = graph.loadings[hidden]
+            others = graph.loadings[graph.loadings @ children]
+            key = children.tobytes(), graph.edges[:, children].tobytes(), others.tobytes()
+            if key in self._kept:
+                continue
             trial = _polished(graph, self._moves.removed(graph, hidden), self._moves)
             if self._moves.gain(graph, trial) > LEAST_GAIN:
                 return trial
+            self._kept.add(key)
         return None
 
     def _widened(self, graph: ConfoundedGraph) -> ConfoundedGraph | None:
@@ -180,7 +200,8 @@ def _crowded(graph: ConfoundedGraph, old: ConfoundedGraph) -> Places:
 
 def _forced(graph: ConfoundedGraph, moves: Moves) -> ConfoundedGraph:
     """With the one more hidden cause that costs least."""
-    new = (each for each in moves.proposals(graph, screened=False) if not each.replaced)
+    found = moves.proposals(Symptoms(graph, moves.edge_penalty), screened=False)
+    new = (each for each in found if not each.replaced)
     # Columns that have no hidden cause yet, or else all, so that none is a copy of another.
     free = moves.eligible & ~graph.loadings.any(axis=0)
     tried = [

@@ -29,10 +29,13 @@ _MOST_FAILURES = 2
 Ends = tuple[int, int]
 
 
-def select(district: District, adjacency: Mask, optional: Mask, penalties: Floats) -> District:
+def select(
+    district: District, adjacency: Mask, optional: Mask, penalties: Floats, needed: float = np.inf
+) -> District:
     """The district is fitted. The graph's `adjacency` has the edges that could close a cycle.
 
-    Only the `optional` edges change, and a hidden cause keeps its two strongest.
+    Only the `optional` edges change, and a hidden cause keeps its two strongest. It gives up once a
+    round gains less than is still missing to the `needed` deviance and penalties.
     """
     if district.sem.is_large:
         return district
@@ -62,13 +65,16 @@ def select(district: District, adjacency: Mask, optional: Mask, penalties: Float
             while changes and not (trial := toggled(sem, changes)):
                 untried[changes[0]] &= len(changes) > 1
                 changes = changes[: len(changes) // 2]
-            sem = trial or sem
+            before, sem = score(sem), trial or sem
+            if trial and score(sem) - needed > before - score(sem):
+                break
             if (optional & ~untried).sum() == _MOST_FAILURES:
                 break
         return sem
 
     best = descended(with_own_weights(district).sem)
-    swaps = _swaps(best, optional & ~paths(best).T)
+    is_near = score(best) < needed + penalties.max()
+    swaps = _swaps(best, optional & ~paths(best).T) if is_near else []
     ties = map(descended, filter(None, (toggled(best, x, float(penalties.max())) for x in swaps)))
     return replace(district, sem=min([best, *ties], key=score))
 
