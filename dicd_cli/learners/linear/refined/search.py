@@ -44,8 +44,8 @@ FULLY_SEARCHED = 150
 # With the usual patience, the first descent stalls in graphs that have many times the edges.
 FIRST_PATIENCE = 3 * PATIENCE
 
-# Restarts begin with this patience, which repairs most perturbations in a third of the time. A round
-# that gains shows that there are local optima, and adds as much again.
+# Restarts begin with this patience, which repairs most perturbations in a third of the time.
+# A round that gains shows that there are local optima, and adds as much again.
 RESTART_PATIENCE = 2
 
 # Unless the restarts are given, the search ends after this many rounds running with no gain. On
