@@ -175,6 +175,7 @@ def test_only_fits_on_a_gpu_take_turns_in_a_worker(monkeypatch, model, found, ov
         return Fit(Graph(task.dataset.variables, ()))
 
     monkeypatch.setattr(Learner, "load", lambda _: learn)
+    monkeypatch.setattr(Learner, "placed", lambda _, chosen, task: chosen)  # However small it is.
     monkeypatch.setattr("dicd_cli.learners.devices._count_gpus", lambda: int(found == "cuda"))
     monkeypatch.setattr("dicd_cli.learners.devices._fault", lambda _: None)
     with local_cluster(1, threads=2) as cluster:

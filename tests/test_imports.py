@@ -74,7 +74,7 @@ def test_a_linear_command_loads_only_the_libraries_that_it_needs(table, tmp_path
     flags = ["--env-col", "site", "--out", tmp_path / "run", "--quiet"]
     command = [sys.executable, "-c", program, "discover", PACKAGE.parent / "sample_data" / table]
     loaded = set(subprocess.check_output([*command, *flags], text=True).split())
-    assert "numba" in loaded
+    assert "llvmlite" in loaded
     needless = {"torch", "matplotlib", "networkx", "pandas", "joblib", "sklearn", "rich.progress"}
     needless |= {"scipy.optimize", "scipy.stats"}
     assert needless & loaded == set()

@@ -154,12 +154,14 @@ class _Log:
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
         self._last_line = time.monotonic()
+        self._last: Progress | None = None
 
     def __call__(self, status: "Progress") -> None:
         # A wait of unknown length will not report again, so it is announced at once.
-        if status.total is not None and time.monotonic() < self._last_line + SECONDS_BETWEEN_LINES:
+        is_soon = time.monotonic() < self._last_line + SECONDS_BETWEEN_LINES
+        if status == self._last if status.total is None else is_soon:
             return
-        self._last_line = time.monotonic()
+        self._last_line, self._last = time.monotonic(), status
         share = f"{status.done / status.total:.0%}" if status.total else ""
         facts = ", ".join(filter(None, (share, status.detail)))
         self._terminal.say(f"{status.stage}: {facts}." if facts else f"{status.stage}.")

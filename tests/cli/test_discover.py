@@ -131,7 +131,7 @@ def test_an_interrupt_exits_130(dicd, world, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("dicd_cli.api.fit_model", interrupt)
+    monkeypatch.setattr("dicd_cli.stages.edges.fit_model", interrupt)
     assert dicd(*DISCOVER, "--out", "run").exit_code == 130
     assert not Path("run").exists()
 

@@ -46,7 +46,7 @@ def test_a_bad_flag_is_refused_before_the_table_is_read(dicd, flags, message):
 
 
 def test_a_loss_that_is_not_finite_writes_no_graph(dicd, table):
-    result = dicd(*MLP, "--invariance", 1e38, "--out", "run")
+    result = dicd(*MLP, "--method", "published", "--invariance", 1e38, "--out", "run")
     assert result.exit_code == 1 and "not finite" in result.stderr
     assert not result.stdout and not Path("run").exists()
 

@@ -23,6 +23,11 @@ _NEEDS_CODE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-F
 _CODE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 
 _NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
+_HEADER = {
+    "xmlns": _NAMESPACE,
+    "xmlns:xsi": "http://www.w3.org/2001/XMLSchema-instance",
+    "xsi:schemaLocation": f"{_NAMESPACE} {_NAMESPACE}/1.0/graphml.xsd",
+}
 _TYPES: dict[type, str] = {bool: "boolean", int: "long", float: "double"}
 
 _YED_LABEL = "NodeLabel"
@@ -38,22 +43,21 @@ _YED_ENDS = {
 def render(graph: Graph) -> str:
     """Any edge that is not directed is two arcs, since networkx reads only one kind in a file."""
     ids = {name: _NEEDS_CODE.sub(lambda m: f"_x{ord(m[0]):04X}_", name) for name in graph.nodes}
-    root = ElementTree.Element("graphml", xmlns=_NAMESPACE)
+    root = ElementTree.Element("graphml", _HEADER)
     body, types = ElementTree.Element("graph", edgedefault="directed"), {}
 
     def add(tag: str, identity: dict[str, str], attributes: Mapping[str, object]) -> None:
         element = ElementTree.SubElement(body, tag, identity)
         for key, value in attributes.items():
             types[tag, key] = _TYPES.get(type(value), "string")
-            text = str(value).lower() if isinstance(value, bool) else str(value)
-            ElementTree.SubElement(element, "data", key=key).text = text
+            ElementTree.SubElement(element, "data", key=key).text = str(value)
 
     latents = set(named_latents(graph))
     for name in graph.nodes:
         add("node", {"id": ids[name]}, {"latent": name in latents} if latents else {})
     for source, target, attributes in arc_attributes(graph):
         add("edge", {"source": ids[source], "target": ids[target]}, attributes)
-    for (tag, key), own in types.items():
+    for (tag, key), own in reversed(types.items()):
         declared = {"id": key, "for": tag, "attr.name": key, "attr.type": own}
         ElementTree.SubElement(root, "key", declared)
     root.append(body)

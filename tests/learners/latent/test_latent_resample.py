@@ -19,6 +19,11 @@ def test_a_resample_has_the_same_edges_with_no_strengths(brief):
     expected = [(edge.source, edge.target, 1) for edge in whole.graph.edges]
     assert [(edge.source, edge.target, edge.strength) for edge in resample.graph.edges] == expected
     assert expected and resample.converged
+
+
+def test_a_resample_keeps_to_the_time_limit(monkeypatch):
+    monkeypatch.setattr("dicd_cli.learners.contract._GRACE_SECONDS", 0)
+    monkeypatch.setattr("dicd_cli.learners.contract._LEAST_SECONDS", 0)
     fit(True, monitor := Monitor(1e-9))
     assert monitor.timed_out
 

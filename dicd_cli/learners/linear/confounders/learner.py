@@ -35,7 +35,8 @@ from dicd_cli.learners.linear.refined.search import (
     open_search,
     starting_order,
 )
-from dicd_cli.learners.linear.refined.statistics import Statistics
+from dicd_cli.learners.linear.refined.statistics import Statistics, new_scorer
+from dicd_cli.learners.linear.refined.ties import break_ties
 from dicd_cli.learners.settings import RefinedSettings
 from dicd_cli.model.confounders import ConfoundedGraph, Inputs, as_gaussian, may_be_confounded
 from dicd_cli.model.groups import Groups
@@ -157,7 +158,8 @@ def _search(
         edge, wide = problem.penalties.edge, groups.penalty * allowed.row_weight
         cause = edge * (_NOISY_CAUSE_COST if allowed.is_noisy else _CAUSE_COST)
         moves = Moves(search, constraints, inputs.is_count, edge, min(wide, edge), cause)
-        plain = ConfoundedGraph(groups, first.solution.adjacency())
+        # Equivalent graphs differ in their symptoms, so rounding must not choose among them.
+        plain = ConfoundedGraph(groups, break_ties(first.solution.adjacency(), new_scorer(problem)))
         starts = [plain]
         if common is not None:
             # A hidden cause swells its children's noise, so the score would put them first.

@@ -67,10 +67,22 @@ class Moves:
         return score(old) - score(new)
 
     def is_significant(self, old: ConfoundedGraph, new: ConfoundedGraph) -> bool:
-        """Whether it gains with no least strength, which in a long table forgives a worse fit."""
+        """Whether it gains with no least strength, which in a long table forgives a worse fit.
+
+        It must gain on the old graph's equivalents too, whose scores differ a little by chance.
+        """
         share = min(old.groups.penalty / self.edge_penalty, 1)
         edge, cause = share * self.edge_penalty, share * self.cause_penalty
-        return replace(self, edge_penalty=edge, cause_penalty=cause).gain(old, new) > LEAST_GAIN
+        strict = replace(self, edge_penalty=edge, cause_penalty=cause)
+        rivals = [old]
+        is_near = (old.edges != new.edges).any(axis=0) | new.loadings.any(axis=0)
+        may_turn = old.edges & self.constraints.allowed.T & ~self.constraints.required
+        for a, b in np.argwhere(may_turn & (is_near | is_near[:, None])):
+            if (old.edges[:, a] != old.edges[:, b]).sum() == 1:  # The edge is covered.
+                turned = old.adjacency.copy()
+                turned[a, b], turned[b, a] = False, True
+                rivals.append(ConfoundedGraph(old.groups, turned))
+        return all(strict.gain(each, new) > LEAST_GAIN for each in rivals)
 
     def proposals(self, symptoms: Symptoms, screened: bool = True) -> Iterator[Proposal]:
         edges = symptoms.graph.edges
