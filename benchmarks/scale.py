@@ -60,7 +60,7 @@ def many_environments() -> Rows:
     yield ["Model", "200 environments, s", "2,000 environments, s", "Ratio", "SHD"]
     recipes: dict[str, dict[str, Any]] = {
         "linear": {"variables": 20},
-        "mlp": {"variables": 10, "mechanism": "sums"},
+        "mlp": {"model": "mlp", "variables": 10, "mechanism": "sums"},
         "latent": {"model": "latent", "shape": "4,5"},
     }
     for model, recipe in recipes.items():

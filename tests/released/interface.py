@@ -36,7 +36,7 @@ SIMULATIONS = {
 # Each is a sample file or one of the simulations, and the arguments of `discover`.
 FITS = {
     "linear, sample": ("data.csv", {"env_col": "site"}),
-    # That release dropped incomplete rows by default.
+    # 0.1.0 dropped incomplete rows by default.
     "linear, greenhouse": (
         "greenhouse.csv",
         {"env_col": "house", "na": -999, "bootstrap": 1, "missing": "drop"},
@@ -123,12 +123,15 @@ def fit(name):
 
 
 def evaluations():
-    """The keys of `dicd evaluate --format json`."""
-    truth = SAMPLES / "truth.csv"
+    """The keys of `--format json`, by command or kind of evaluation."""
+    truth, table = SAMPLES / "truth.csv", SAMPLES / "data.csv"
+    run = dicd_cli.discover(table, "site")
     return {
+        "effect": sorted(keys(dicd_cli.effect(run, table, cause="x1", on="x2").to_dict())),
+        "root-cause": sorted(keys(dicd_cli.root_cause(run, table).to_dict())),
         "truth": sorted(keys(dicd_cli.evaluate(truth, truth).to_dict())),
         "data": sorted(
-            keys(dicd_cli.evaluate_on_data(truth, SAMPLES / "data.csv", "site").to_dict())
+            keys(dicd_cli.evaluate_on_data(truth, table, "site").to_dict())
         ),
     }
 

@@ -1,59 +1,75 @@
 """A program written against a release keeps working, and gets the same graphs."""
 
+import functools
 import json
 from pathlib import Path
 
 import pytest
 
-from dicd_cli import FitError
+from dicd_cli import FitError, __version__
 from tests.released import interface
 
-RELEASE = json.loads((Path(__file__).parent / "0.1.0.json").read_text(encoding="utf-8"))
+RELEASES = {
+    path.stem: json.loads(path.read_text(encoding="utf-8"))
+    for path in sorted(Path(__file__).parent.glob("*.json"))
+}
 TABLE, TRUTH = interface.SAMPLES / "data.csv", interface.SAMPLES / "truth.csv"
 
+fit = functools.cache(interface.fit)
 
-@pytest.mark.parametrize("command", RELEASE["flags"])
-def test_every_flag_takes_what_it_took(command):
-    flags = interface.flags()[command]
-    for spelling, then in RELEASE["flags"][command].items():
+
+def each_of(section):
+    cases = [(version, name) for version, release in RELEASES.items() for name in release[section]]
+    return pytest.mark.parametrize(("version", "name"), cases)
+
+
+def test_this_version_is_recorded():
+    assert __version__ in RELEASES
+    assert list(Path(__file__).with_name(__version__).glob("*/answers.json"))
+
+
+@each_of("flags")
+def test_every_flag_takes_what_it_took(version, name):
+    flags = interface.flags()[name]
+    for spelling, then in RELEASES[version]["flags"][name].items():
         now = flags.pop(spelling)
         assert set(then["takes"]) <= set(now["takes"])
         assert {**now, "takes": then["takes"]} == then
     assert not any(new["required"] for new in flags.values())
 
 
-@pytest.mark.parametrize("name", RELEASE["signatures"])
-def test_every_public_name_keeps_its_arguments_and_attributes(name):
-    then, now = RELEASE["signatures"][name], interface.signature(name)
+@each_of("signatures")
+def test_every_public_name_keeps_its_arguments_and_attributes(version, name):
+    then, now = RELEASES[version]["signatures"][name], interface.signature(name)
     positional = [each for each in then if each[1] == "POSITIONAL_OR_KEYWORD"]
     assert now[: len(positional)] == positional
     assert all(each in now for each in then)
     assert not [each for each in now if each not in then and "_empty" in each[2]]
-    assert set(RELEASE["attributes"][name]) <= set(interface.attributes(name))
+    assert set(RELEASES[version]["attributes"][name]) <= set(interface.attributes(name))
 
 
-def test_evaluate_keeps_its_keys():
-    for kind, keys in interface.evaluations().items():
-        assert set(RELEASE["evaluations"][kind]) <= set(keys)
+@each_of("evaluations")
+def test_an_answer_keeps_its_keys(version, name):
+    assert set(RELEASES[version]["evaluations"][name]) <= set(interface.evaluations()[name])
 
 
-@pytest.mark.parametrize("name", RELEASE["simulations"])
-def test_a_seed_draws_the_same_table(name):
-    then, now = RELEASE["simulations"][name], interface.simulation(name)
+@each_of("simulations")
+def test_a_seed_draws_the_same_table(version, name):
+    then, now = RELEASES[version]["simulations"][name], interface.simulation(name)
     assert now == {"graph": then["graph"], "sizes": pytest.approx(then["sizes"])}
 
 
-@pytest.mark.parametrize("name", RELEASE["fits"])
-def test_a_fixed_table_gives_the_same_graph_and_files(name):
-    then, now = RELEASE["fits"][name], interface.fit(name)
+@each_of("fits")
+def test_a_fixed_table_gives_the_same_graph_and_files(version, name):
+    then, now = RELEASES[version]["fits"][name], fit(name)
     assert now["edges"].keys() == then["edges"].keys()
     for ends, (direction, weight, strength) in then["edges"].items():
         new_direction, new_weight, new_strength = now["edges"][ends]
-        # The release did not ask whether a hidden common cause fits as well as an edge.
+        # 0.1.0 did not ask whether a hidden common cause fits as well as an edge.
         assert new_direction == direction or ends in now["confounded"]
         if weight == strength:  # A network's, which is trained in single precision.
             assert new_strength == pytest.approx(strength, abs=0.1)
-            # The release gave a latent's weight no sign. It is now the loading, a straight line's.
+            # 0.1.0 gave a latent's weight no sign. It is now the loading, a straight line's.
             if ends.startswith("latent:"):
                 assert abs(new_weight) == pytest.approx(weight, abs=0.2)
             else:

@@ -6,8 +6,29 @@ import pandas as pd
 import pytest
 
 from dicd_cli import InputError, evaluate, load_graph, load_run, plot
+from tests.released import runs
 
 RUN = Path(__file__).parent / "format_1"
+RECORDED = sorted(each.parent for each in RUN.parent.glob("*/*/answers.json"))
+each_recorded = pytest.mark.parametrize("folder", RECORDED, ids=lambda x: f"{x.parent.name}-{x.name}")
+
+
+@each_recorded
+def test_a_recorded_run_gives_the_answers_that_it_gave(folder):
+    then = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
+    assert runs.answers(folder) == pytest.approx(then, rel=1e-3, abs=1e-4)
+
+
+@each_recorded
+def test_a_recorded_run_opens_whole(folder, tmp_path):
+    run = load_run(folder / "run")
+    run.save(tmp_path)
+    again = load_run(tmp_path)
+    assert {x.name for x in tmp_path.iterdir()} >= {x.name for x in (folder / "run").iterdir()}
+    assert (again.graph, again.report) == (run.graph, run.report)
+    assert run.graph.edges and run.graph.nodes[0] in plot(folder / "run", format="html").decode()
+    for name in ("edges.csv", "graph.dot", "graph.graphml"):
+        assert load_graph(folder / "run" / name).weights() == pytest.approx(run.graph.weights(), 1e-3)
 
 
 def test_a_run_of_format_1_opens_whole():
