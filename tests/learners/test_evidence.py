@@ -305,6 +305,14 @@ def test_the_shape_of_the_noise_overrules_sites_that_differ_in_everything():
     assert right >= 9
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_shape_of_noise_that_grows_with_its_cause_reverses_no_arrow(seed):
+    cause, factor = np.exp(noise(2, seed, 2000) * [[0.6], [0.4]])
+    result = discover(pd.DataFrame({"a": cause, "b": cause * factor}))
+    assert [(edge.source, edge.target) for edge in result.graph.edges] == [("a", "b")]
+    assert "non-gaussian-noise" not in [each.code for each in result.note_records]
+
+
 def test_no_descent_on_tiny_sites_starts_with_more_parents_than_it_has_room_for(monkeypatch):
     descend = Search.descend
 

@@ -4,13 +4,16 @@ Both methods see the columns sorted by name, so their order in the table cannot 
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.graph.constraints import Constraints
-from dicd_cli.graph.graph import LEAST_WEIGHT, Graph
+from dicd_cli.graph.graph import LEAST_WEIGHT, Edge, Graph
 from dicd_cli.learners.contract import Task
+
+Matrix = TypeVar("Matrix", Floats, Mask)
 
 # Keeps the inverse finite when parents are collinear. Far below any valid residual variance.
 _RIDGE = 1e-14
@@ -26,13 +29,21 @@ class SortedColumns:
     def places(self) -> Places:
         return self.order.argsort()
 
-    def in_table_order(self, matrix: Floats) -> Floats:
+    def in_table_order(self, matrix: Matrix) -> Matrix:
         return matrix[np.ix_(self.places, self.places)]
 
     def graph(self, adjacency: Mask, weights: Floats, strengths: Floats) -> Graph:
         columns = tuple(self.names[place] for place in self.places)
-        weights = np.where(weights == 0, LEAST_WEIGHT, weights) * adjacency
-        return Graph.from_weights(columns, *map(self.in_table_order, (weights, strengths)))
+        edges = (
+            Edge(
+                self.names[a],
+                self.names[b],
+                float(weights[a, b]) or LEAST_WEIGHT,
+                float(strengths[a, b]),
+            )
+            for a, b in self.places[np.argwhere(self.in_table_order(adjacency))]
+        )
+        return Graph(columns, tuple(edges))
 
 
 def sort_columns(task: Task, seed: int) -> SortedColumns:

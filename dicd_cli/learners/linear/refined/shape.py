@@ -21,27 +21,34 @@ from dicd_cli.learners.linear.refined.statistics import (
 # for its residuals to be standardised by themselves.
 SHAPE_ROWS, FEWEST_SHAPE_ROWS = 5000, 30
 
+# In standard errors, of the rank correlation between a cause and the size of its effect's noise.
+_MOST_DEPENDENCE = 4
+
 
 class NoiseShape:
     """Chooses between graphs that tie under the Gaussian score, as in LiNGAM.
 
     A sum of independent terms is nearer to a Gaussian than they are. So the true graph has the
-    residuals of larger negentropy.
+    residuals of larger negentropy. Where the noise grows with its cause, that says nothing.
     """
 
     def __init__(self, dataset: Dataset, order: Places, statistics: Statistics) -> None:
-        rows, moments = even_sample(dataset.environment_of_row, SHAPE_ROWS), statistics.moments
         if statistics.rows is None:
+            rows = even_sample(dataset.environment_of_row, SHAPE_ROWS)
             environments = dataset.environment_of_row[rows]
-            values = dataset.values[np.ix_(rows, order)]
+            self._values, self._columns = dataset.values, order
         else:
             table, copies = statistics.rows.table, statistics.rows.copies
             rows = copies * even_sample(table.environments[::copies].astype(np.intp), SHAPE_ROWS)
-            environments, values = table.environments[rows].astype(np.intp), table.inputs.T[rows]
+            environments = table.environments[rows].astype(np.intp)
+            self._values, self._columns = table.inputs.T, np.arange(len(table.inputs))
         is_kept = np.bincount(environments)[environments] >= FEWEST_SHAPE_ROWS
         self._environments = np.unique(environments[is_kept], return_inverse=True)[1]
-        self._values, self._pooled = values[is_kept] / moments.scales, moments.pooled()
-        self._owners = statistics.owners
+        self._rows, self._moments, self._owners = (
+            rows[is_kept],
+            statistics.moments,
+            statistics.owners,
+        )
         self._is_judged = (
             np.array([not dataset.schema[x].is_discrete for x in order]) & is_kept.any()
         )
@@ -67,7 +74,8 @@ class NoiseShape:
             terms = [(score_parents(scorer, *each), self._gain(*each)) for each in families]
             cost, gain = np.dot([1, 1, -1, -1], terms).tolist()
             # Penalised as an edge is. Under Gaussian noise the gain is a few units at most.
-            if cost <= cut and gain - cost > 2 * math.log(len(self._environments)):
+            gains = cost <= cut and gain - cost > 2 * math.log(len(self._environments))
+            if gains and self._has_even_noise(cause, with_effect, effect):
                 adjacency[cause, effect], adjacency[effect, cause] = False, True
                 if costs.pop((cause, effect), None) is None:
                     costs[effect, cause] = cost
@@ -77,18 +85,29 @@ class NoiseShape:
 
     def _gain(self, child: int, is_parent: Mask) -> float:
         """Twice the log-likelihood that the residuals gain by a distribution of their own."""
-        environments, pooled = self._environments, self._pooled
-        child, parents = (
-            int(self._owners.searchsorted(child)),
-            np.flatnonzero(is_parent[self._owners]),
-        )
-        slopes = np.linalg.lstsq(pooled[np.ix_(parents, parents)], pooled[parents, child])[0]
-        residuals = self._values[:, child] - self._values[:, parents] @ slopes
+        residuals, _ = self._residuals(child, is_parent)
+        return 2 * len(residuals) * _negentropy(residuals)
+
+    def _has_even_noise(self, child: int, is_parent: Mask, parent: int) -> bool:
+        residuals, varies = self._residuals(child, is_parent)
+        values = self._values[self._rows[varies], self._columns[self._owners.searchsorted(parent)]]
+        ranks = [each.argsort().argsort() for each in (np.abs(residuals), values)]
+        return bool(abs(np.corrcoef(ranks)[0, 1]) * math.sqrt(len(values)) < _MOST_DEPENDENCE)
+
+    def _residuals(self, child: int, is_parent: Mask) -> tuple[Floats, Mask]:
+        """Standardised in each environment where they vary, and the rows of those."""
+        environments, owners = self._environments, self._owners
+        family = np.append(np.flatnonzero(is_parent[owners]), owners.searchsorted(child))
+        moments = self._moments.reordered(family)
+        values = self._values[np.ix_(self._rows, self._columns[family])] / moments.scales
+        pooled = moments.pooled()
+        slopes = np.linalg.lstsq(pooled[:-1, :-1], pooled[:-1, -1])[0]
+        residuals = values[:, -1] - values[:, :-1] @ slopes
         counts = np.bincount(environments)
         residuals -= (np.bincount(environments, residuals) / counts)[environments]
         spreads = np.sqrt(np.bincount(environments, residuals**2) / counts)[environments]
         varies = spreads > 1e-6 * spreads.max()
-        return 2 * int(varies.sum()) * _negentropy(residuals[varies] / spreads[varies])
+        return residuals[varies] / spreads[varies], varies
 
 
 def _negentropy(values: Floats) -> float:
