@@ -130,9 +130,7 @@ def evaluations():
         "effect": sorted(keys(dicd_cli.effect(run, table, cause="x1", on="x2").to_dict())),
         "root-cause": sorted(keys(dicd_cli.root_cause(run, table).to_dict())),
         "truth": sorted(keys(dicd_cli.evaluate(truth, truth).to_dict())),
-        "data": sorted(
-            keys(dicd_cli.evaluate_on_data(truth, table, "site").to_dict())
-        ),
+        "data": sorted(keys(dicd_cli.evaluate_on_data(truth, table, "site").to_dict())),
     }
 
 

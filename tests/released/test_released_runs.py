@@ -10,7 +10,9 @@ from tests.released import runs
 
 RUN = Path(__file__).parent / "format_1"
 RECORDED = sorted(each.parent for each in RUN.parent.glob("*/*/answers.json"))
-each_recorded = pytest.mark.parametrize("folder", RECORDED, ids=lambda x: f"{x.parent.name}-{x.name}")
+each_recorded = pytest.mark.parametrize(
+    "folder", RECORDED, ids=lambda x: f"{x.parent.name}-{x.name}"
+)
 
 
 @each_recorded
@@ -28,7 +30,9 @@ def test_a_recorded_run_opens_whole(folder, tmp_path):
     assert (again.graph, again.report) == (run.graph, run.report)
     assert run.graph.edges and run.graph.nodes[0] in plot(folder / "run", format="html").decode()
     for name in ("edges.csv", "graph.dot", "graph.graphml"):
-        assert load_graph(folder / "run" / name).weights() == pytest.approx(run.graph.weights(), 1e-3)
+        assert load_graph(folder / "run" / name).weights() == pytest.approx(
+            run.graph.weights(), 1e-3
+        )
 
 
 def test_a_run_of_format_1_opens_whole():

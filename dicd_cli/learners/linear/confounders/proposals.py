@@ -52,7 +52,7 @@ def proposals(
     is_crowded = np.zeros_like(is_clear)
     if eligible.sum() <= MOST_UNSCREENED:
         is_crowded = (joined[causes] & joined[effects]).sum(axis=1) > 1
-    is_child = narrow.any(axis=0)
+    is_child = np.asarray(narrow.any(axis=0))
     is_suspect = is_clear | is_crowded | is_child[causes] | is_child[effects]
     ends = np.column_stack([causes, effects])
     cliques = {_clique_of(each, joined) for each in ends[is_suspect].tolist()}

@@ -61,11 +61,11 @@ class Symptoms:
         `turned` is (edges, observed): those that are taken as parents of the cause too.
         """
         if turned is None:
-            return self._edges_saved(self._own, causes, causes, effects)[0]
+            return np.asarray(self._edges_saved(self._own, causes, causes, effects)[0])
         turned = np.pad(turned, ((0, 0), (0, len(self.graph.loadings))))
         parents = map(np.flatnonzero, self.graph.adjacency.T[causes] | turned)
         firsts = self._regressed(causes.tolist(), list(parents))
-        return self._edges_saved(firsts, np.arange(len(causes)), causes, effects)[0]
+        return np.asarray(self._edges_saved(firsts, np.arange(len(causes)), causes, effects)[0])
 
     def gains_in_changes(self, causes: Places, effects: Places) -> Floats:
         """From what differs between environments."""
