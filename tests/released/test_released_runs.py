@@ -15,6 +15,10 @@ each_recorded = pytest.mark.parametrize(
 )
 
 
+def weights(edges):
+    return {(edge.source, edge.target): edge.weight for edge in edges}
+
+
 @each_recorded
 def test_a_recorded_run_gives_the_answers_that_it_gave(folder):
     then = json.loads((folder / "answers.json").read_text(encoding="utf-8"))
@@ -30,9 +34,8 @@ def test_a_recorded_run_opens_whole(folder, tmp_path):
     assert (again.graph, again.report) == (run.graph, run.report)
     assert run.graph.edges and run.graph.nodes[0] in plot(folder / "run", format="html").decode()
     for name in ("edges.csv", "graph.dot", "graph.graphml"):
-        assert load_graph(folder / "run" / name).weights() == pytest.approx(
-            run.graph.weights(), 1e-3
-        )
+        edges = load_graph(folder / "run" / name).edges
+        assert weights(edges) == pytest.approx(weights(run.graph.edges), rel=1e-3)
 
 
 def test_a_run_of_format_1_opens_whole():
