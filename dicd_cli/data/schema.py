@@ -67,6 +67,14 @@ class Variable:
         """Each cell's place among the levels. None may be a gap."""
         return np.searchsorted(self.codes, cells)
 
+    def commonest_first(self, cells: Floats) -> "Variable":
+        """For `inputs` alone, so that they do not depend on what a nominal's levels are called."""
+        if self.kind != "nominal":
+            return self
+        masks = {code: cells == code for code in self.codes}
+        codes = sorted(masks, key=lambda code: (-masks[code].sum(), masks[code].argmax()))
+        return replace(self, codes=tuple(codes))
+
     def inputs(self, cells: Floats) -> Floats:
         """(rows, width), from one column's cells. A gap stays NaN.
 

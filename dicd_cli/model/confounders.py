@@ -162,7 +162,9 @@ class Inputs:
         schema, cells = self.dataset.schema, self.dataset.completions
 
         def of(place: int) -> Floats:
-            inputs = schema[place].inputs(cells[..., place].ravel()).reshape(*cells.shape[:2], -1)
+            column = cells[..., place].ravel()
+            inputs = schema[place].commonest_first(column).inputs(column)
+            inputs = inputs.reshape(*cells.shape[:2], -1)
             if not schema[place].is_discrete:
                 return inputs
             return less_baselines(inputs, schema[place].name, self.dataset)
