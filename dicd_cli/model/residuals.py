@@ -25,6 +25,10 @@ _BORROWED_ROWS = 200
 # Twice that allows for noise that is uneven.
 _WEIGHT_ERROR = 8
 
+# By Edgeworth's expansion, a skewness g of the estimate widens a 95% interval as much as t does
+# with 1 / (0.89 g²) degrees of freedom.
+_SKEWNESS_COST = 0.89
+
 _TINY = np.finfo(float).tiny
 
 
@@ -149,8 +153,8 @@ class Residuals:
     ) -> tuple[Floats, Floats]:
         """The HC3 errors of the coefficients of `Regression.fit_on`, and their degrees of freedom.
 
-        Those are Satterthwaite's, and are few where few rows carry a coefficient or its variance.
-        `own_noise` marks the environments whose precision is their own estimate.
+        Those are Satterthwaite's, and are few where few rows carry a coefficient or its variance,
+        or where the estimate is skewed. `own_noise` marks the environments whose precision is their own estimate.
         """
         fit, blocks, owners = self._fit, self._blocks, self._blocks.owners
         weights, residuals = precisions[owners, None], self._under(changes)
@@ -163,7 +167,8 @@ class Residuals:
         free = 1 - 1 / fit.counts.sum() - weights * self._leverages(inverse)
         squares = np.divide(squares, free**2, out=np.ones_like(free), where=free > NEGLIGIBLE)
 
-        shares = np.square(fit.whitening @ inverse @ self._inputs)  # (B, inputs, L)
+        pulls = fit.whitening @ inverse @ self._inputs  # (B, inputs, L)
+        shares = np.square(pulls)
         # Weights that come from the same rows flatter the fit, by more the fewer those rows are.
         inflation = 1 + own_noise * _WEIGHT_ERROR / np.maximum(fit.freedom, 1)
         sizes = (precisions * self._scales * inflation)[owners]
@@ -174,6 +179,10 @@ class Residuals:
             return np.asarray(total**2 / np.maximum(sizes**2 @ np.vecdot(parts, parts), _TINY))
 
         freedom = np.minimum(rows_that_count(plain, shares), 2 * rows_that_count(variances, terms))
+        influences = np.copysign(np.sqrt(terms.clip(0)), pulls * residuals[:, None])
+        cubes = sizes**1.5 @ np.vecdot(influences, np.square(influences))
+        skewness = cubes / np.maximum((sizes @ np.vecdot(influences, influences)) ** 1.5, _TINY)
+        freedom = 1 / (1 / np.maximum(freedom, 1) + _SKEWNESS_COST * skewness**2)
         return np.sqrt(np.where(variances > 0, variances, plain)), np.maximum(freedom, 1)
 
 

@@ -28,9 +28,14 @@ def test_an_interval_is_that_of_hc3_errors():
     design = table[["x", "z"]].assign(one=1).to_numpy()
     pulls = np.linalg.pinv(design)
     weights, leverages = pulls @ table["y"], (design * pulls.T).sum(axis=1)
-    terms = (pulls * (table["y"].to_numpy() - design @ weights) / (1 - leverages)) ** 2
-    for edge, weight, own in zip(edges, weights, terms, strict=False):
-        quantile = stdtrit(2 * own.sum() ** 2 / (own @ own), 0.975)
+    influences = pulls * (table["y"].to_numpy() - design @ weights) / (1 - leverages)
+    for edge, weight, influence in zip(edges, weights, influences, strict=False):
+        own = influence**2
+        skewness, satterthwaite = (
+            own @ influence / own.sum() ** 1.5,
+            2 * own.sum() ** 2 / (own @ own),
+        )
+        quantile = stdtrit(1 / (1 / satterthwaite + 0.89 * skewness**2), 0.975)
         assert (edge.weight, (edge.low + edge.high) / 2) == pytest.approx((weight, weight))
         assert edge.high - edge.low == pytest.approx(2 * quantile * own.sum() ** 0.5, rel=0.01)
 
