@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from dicd_cli import InputError, discover
+from dicd_cli import InputError, discover, evaluate, simulate
 from dicd_cli.learners.latent import polychoric
 from dicd_cli.learners.latent.dependence import find_dependent
 from dicd_cli.learners.latent.ranks import quantiles, standardised
@@ -178,6 +178,12 @@ def test_gaps_cost_no_latent_and_every_row_gets_scores():
     assert result.latent_scores.corrwith(whole.latent_scores).min() > 0.9
     strengths = [[edge.strength for edge in each.graph.edges] for each in (result, whole)]
     assert strengths[0] == pytest.approx(strengths[1], abs=0.1)
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_draws_that_lie_off_a_curved_link_make_no_latent(seed):
+    world = simulate(model="latent", shape="5,5", gaps=0.2, rows=1000, seed=seed)
+    assert evaluate(discover(world.data, "site", model="latent"), world).shd == 0
 
 
 def test_imputed_cells_are_no_evidence_of_a_latent():

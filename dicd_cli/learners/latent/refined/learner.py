@@ -168,6 +168,8 @@ def _search(
     seen = table.seen[:, sample].astype(float)
     every = Nodes.of(values, ranks.effective_rows(seen, free_rows))
     every = replace(every, linearised=_linearised(table, every, sample))
+    if table.dataset.has_gaps:
+        every = replace(every, seen=table.seen[:, sample])
     sizes = iter(settings.latents or ())
     hierarchy, caveats = Hierarchy(table.dataset.columns, known=known), []
     layers: list[Layer] = []

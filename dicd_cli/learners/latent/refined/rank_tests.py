@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from dicd_cli.arrays import Floats, Places
+from dicd_cli.arrays import Floats, Mask, Places
 from dicd_cli.deadlines import paced
 from dicd_cli.learners.contract import Monitor, Progress
 from dicd_cli.learners.latent.dependence import Rows
@@ -57,6 +57,9 @@ _CLEARLY = 1.5
 # Tests are batched until their rows would no longer fit the processor's cache.
 _VALUES_AT_ONCE = 8000
 
+# Targets that were seen together in less of the rows are tested on their draws too.
+_LEAST_TOGETHER = 1 / 3
+
 # Keeps a solve finite where nodes copy each other or an index takes only a few values.
 _RIDGE = 1e-7
 
@@ -73,6 +76,7 @@ class Nodes:
     free_rows: int  # the rows, less one for each environment's mean, and less what the gaps cost
     evidence: Floats  # (nodes, nodes): each pair's effective rows over those
     linearised: Floats | None = None  # where some are discrete items: `polychoric.first_terms`
+    seen: Mask | None = None  # (nodes, rows), where some values are draws
 
     @classmethod
     def of(cls, values: Floats, rows: Rows, linearised: Floats | None = None) -> "Nodes":
@@ -84,7 +88,8 @@ class Nodes:
     def only(self, places: Places) -> "Nodes":
         pairs = np.ix_(places, places)
         linearised = None if self.linearised is None else self.linearised[pairs]
-        return Nodes.of(self.values[places], self.rows[pairs], linearised)
+        seen = None if self.seen is None else self.seen[places]
+        return replace(Nodes.of(self.values[places], self.rows[pairs], linearised), seen=seen)
 
     @property
     def rows(self) -> Floats:
@@ -224,12 +229,22 @@ def nonlinear_statistics(nodes: Nodes, targets: Places, others: Places) -> Float
     steepness = np.sqrt((slopes**2).sum(2)).prod(1, keepdims=True) / (spread * local)
     design = np.concatenate([basis, predictors], 1)
     design *= np.sqrt(steepness / (steepness.mean(-1, keepdims=True) + _RIDGE) + _RIDGE)
+    evidence = nodes.evidence_for(targets, others)
+    if nodes.seen is not None:  # A draw is linear, so it lies off the curve.
+        seen = nodes.seen[:, : errors.shape[-1]]
+        together = seen[targets].all(1, keepdims=True)
+        shares = together.mean((1, 2))
+        is_enough = shares >= _LEAST_TOGETHER
+        left_out = np.concatenate([np.zeros(basis.shape, bool), ~seen[others]], 1) | ~together
+        design[left_out & is_enough[:, None, None]] = 0
+        errors[~together & is_enough[:, None, None]] = 0
+        evidence = np.where(is_enough, shares, evidence)
     # The sum of squares that each row of the design explains, after those before it.
     gains = np.linalg.solve(np.linalg.cholesky(_gram(design)), design @ errors.mT)[..., 0] ** 2
     curve = basis.shape[1]
     left = (errors**2).sum((1, 2)) - gains[:, :curve].sum(1) + _RIDGE
     found = _bartlett(gains[:, curve:].sum(1) / left, nodes.free_rows - curve, others.shape[1])
-    return found * nodes.evidence_for(targets, others)
+    return found * evidence
 
 
 def linear_statistics(nodes: Nodes, targets: Places, others: Places) -> Floats:
