@@ -4,7 +4,7 @@ from itertools import count
 
 import pytest
 
-from dicd_cli import deadlines, discover, evaluate, load_run, simulate
+from dicd_cli import deadlines, discover, evaluate, load_run, plot, score, simulate
 from dicd_cli.deadlines import OutOfTime, paced, refinements, within
 from dicd_cli.learners.contract import Monitor
 
@@ -101,3 +101,26 @@ def test_the_rules_given_still_direct_the_arrows_of_a_cut_run(out_of_time_in):
     out_of_time_in("model")
     for edge in discover(data, "site", root=cause, time_limit=600).graph.edges:
         assert edge.evidence == ("knowledge" if edge.source == cause else None)
+
+
+def test_a_shortened_imputation_costs_no_later_stage(monkeypatch):
+    monkeypatch.setattr("dicd_cli.api._SHARE_FOR_GAPS", 0)
+    monkeypatch.setattr(deadlines, "_SECONDS_TO_REFINE", -1)
+    run = discover(simulate(gaps=0.2).data, "site", time_limit=600)
+    assert run.report["skipped"] == ["gaps"] and run.model
+    assert any(edge.direction == "identified" for edge in run.graph.edges)
+
+
+def test_a_sketch_is_not_called_decided_and_has_no_scale(out_of_time_in):
+    data = simulate(model="latent", shape="3,4", link="linear").data
+    out_of_time_in("structure")
+    run = discover(data, "site", model="latent", time_limit=600)
+    assert b"only a sketch" in plot(run, format="html")
+    assert any("holds no scale" in each for each in score(run, data).notes)
+
+
+def test_an_mlp_that_is_cut_short_says_that_it_applied_no_penalty():
+    data = simulate(variables=3, degree=1).data
+    run = discover(data, "site", model="mlp", invariance=10, time_limit=1e-9)
+    assert "invariance-not-applied" in [each.code for each in run.note_records]
+    assert run.report["skipped"] or not any("want of time" in each for each in run.notes)

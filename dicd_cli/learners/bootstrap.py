@@ -136,7 +136,8 @@ class Bootstrap:
         }
         graph, notes = replace(graph, edges=kept), list(_support_notes(edges, len(graphs)))
         if dropped:
-            graph = self.learner.refit(graph, known, self.settings, progress)
+            monitor = Monitor(self.deadline - time.time(), progress).overtime()
+            graph = self.learner.refit(graph, known, self.settings, monitor)
             done = f"--min-support dropped {counted(dropped, 'edge')}, and the rest were refitted."
             notes.append(note("min-support", done))
         return Stability(graph, details, notes)

@@ -25,6 +25,7 @@ Result = TypeVar("Result")
 # Past the time limit, the stages after the fit share so many seconds with the reading, or get this
 # share of the limit if that is more. Each may still take the least, which is ample for most tables.
 _GRACE_SECONDS, _GRACE_SHARE, _LEAST_SECONDS = 3.0, 0.1, 0.5
+_OVERTIME_SECONDS = 2.0
 
 # Of any learner that centres each environment.
 OFFSETS_NOTE = Note(
@@ -82,7 +83,8 @@ class Monitor:
     def __init__(self, time_limit: float | None, report: ProgressCallback = lambda _: None) -> None:
         self.report = report
         self.timed_out = False  # whether some work was cut short
-        self.skipped: list[str] = []  # the stages that were given up
+        self.skipped: list[str] = []  # the stages that were given up or cut short
+        self.gave_up = False  # on a stage, and so on all that follow
         self.notes: list[Note] = []  # on how the work went, as against what it found
         self.seconds: dict[str, float] = {"setup": 0.0}
         self.devices: dict[str, str] = {}
@@ -92,6 +94,10 @@ class Monitor:
     @property
     def seconds_left(self) -> float:
         return self._deadline - monotonic()
+
+    def overtime(self) -> "Monitor":
+        """For a small further fit, which gets a while even past the limit."""
+        return Monitor(max(self.seconds_left, _OVERTIME_SECONDS), self.report)
 
     def has_time(self) -> bool:
         """Ask only where work remains, since a no marks the run as timed out."""
@@ -118,9 +124,10 @@ class Monitor:
         """
         grace = max(_GRACE_SECONDS - self.seconds.get("read", 0), _GRACE_SHARE * self._limit)
         seconds = max(self.seconds_left + grace, _LEAST_SECONDS)
-        if not self.skipped:
+        if not self.gave_up:
             with self.stage(name), within(seconds), suppress(OutOfTime):
                 return work()
+        self.gave_up = True
         self.skipped += [name] * (name not in self.skipped)
         return None
 

@@ -14,7 +14,7 @@ from dicd_cli.errors import InputError
 from dicd_cli.graph.baselines import without_baselines
 from dicd_cli.graph.graph import Graph
 from dicd_cli.learners import settings
-from dicd_cli.learners.contract import Confounding, Fit, Monitor, ProgressCallback, Task
+from dicd_cli.learners.contract import Confounding, Fit, Monitor, Task
 from dicd_cli.learners.devices import choose_device
 from dicd_cli.model.torch_setup import require_torch
 from dicd_cli.notes import Note
@@ -159,20 +159,13 @@ class Learner:
         return learn_own
 
     def refit(
-        self,
-        graph: Graph,
-        known: Confounding,
-        chosen: settings.Settings,
-        progress: ProgressCallback,
+        self, graph: Graph, known: Confounding, chosen: settings.Settings, monitor: Monitor
     ) -> Graph:
         """A strength depends on the other parents, so it is estimated with just these edges."""
         adjacency, task = known.added_to(graph).weights() != 0, known.task
         others = ~adjacency & ~np.eye(len(adjacency), dtype=bool)
         fixed = replace(task.constraints, forbidden=others, required=adjacency)
-        task, monitor = (
-            Task(task.dataset, fixed, is_refit=True),
-            Monitor(chosen.time_limit, progress),
-        )
+        task = Task(task.dataset, fixed, is_refit=True)
         fresh = {(e.source, e.target): e for e in self.load()(task, chosen, monitor).graph.edges}
         pairs = ((edge, fresh[edge.source, edge.target]) for edge in graph.edges)
         edges = (replace(edge, weight=new.weight, strength=new.strength) for edge, new in pairs)

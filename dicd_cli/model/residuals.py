@@ -154,7 +154,8 @@ class Residuals:
         """The HC3 errors of the coefficients of `Regression.fit_on`, and their degrees of freedom.
 
         Those are Satterthwaite's, and are few where few rows carry a coefficient or its variance,
-        or where the estimate is skewed. `own_noise` marks the environments whose precision is their own estimate.
+        or where the estimate is skewed. `own_noise` marks the environments whose precision is their
+        own estimate.
         """
         fit, blocks, owners = self._fit, self._blocks, self._blocks.owners
         weights, residuals = precisions[owners, None], self._under(changes)

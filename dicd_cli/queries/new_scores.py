@@ -73,7 +73,8 @@ def score(
             raise InputError("Give score the table itself, not the result of read_table.")
         notes = list(source.notes)
         if not model:
-            model = _fitted(given.graph(table.get("encoding")), source, source.table, notes)
+            graph = given.graph(table.get("encoding"))
+            model = _fitted(graph, source, source.table, notes, is_run=saved is not None)
         env_col = None if source.env_col is None else ",".join(as_texts(source.env_col))
         found = score_table(model, source.table, env_col, source.options, identifier)
     notes += [*source.table.notes, *found.notes]
@@ -84,7 +85,9 @@ def score(
     )
 
 
-def _fitted(graph: Graph, source: Inherited, table: OpenTable, notes: list[Note]) -> Scorer:
+def _fitted(
+    graph: Graph, source: Inherited, table: OpenTable, notes: list[Note], is_run: bool
+) -> Scorer:
     graph, told = in_terms_of(graph, table.header)
     notes += graph.notes
     if not named_latents(graph):
@@ -97,7 +100,11 @@ def _fitted(graph: Graph, source: Inherited, table: OpenTable, notes: list[Note]
     )
     if isinstance(found := factor_model(graph, place_graph(graph, dataset), dataset), str):
         raise InputError(f"No scores can be given: {found}.")
-    message = "The graph was fitted to this table. For a run's own scale, give its folder."
+    message = "The graph was fitted to this table. " + (
+        "The run holds no scale of its own: for one, run `dicd discover` again with enough time."
+        if is_run
+        else "For a run's own scale, give its folder."
+    )
     fit = note("fitted-afresh", f"{message} {findings.fit_sentences(found.indices)}")
     notes += [
         *told,

@@ -50,6 +50,9 @@ def findings(subject: Subject, remarks: Sequence[Remark]) -> tuple[list[str], li
             "<b>The latents hold {:.0%} of the variation</b> of images that the fit did not see."
         )
         return [] if share is None else [sentence(found, max(share, 0))], undecided
+    if "structure" in subject.run.entries("skipped"):
+        sketch = "<b>Which columns belong together.</b> The time ran out, so this is only a sketch."
+        return [], [sentence(sketch), *undecided]
     decided: list[str] = [sentence("<b>Which columns belong together.</b>")]
     for each in remarks:
         if each.code == "factor-fit":

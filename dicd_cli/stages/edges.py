@@ -8,7 +8,7 @@ from dicd_cli.graph.graph import Graph
 from dicd_cli.io.sheet import CONFOUNDERS, EFFECTS, SHIFTS
 from dicd_cli.learners import evidence, verdict
 from dicd_cli.learners.bootstrap import CUT_SHORT
-from dicd_cli.learners.contract import Confounding, Fit, Monitor
+from dicd_cli.learners.contract import Confounding, Fit
 from dicd_cli.learners.registry import choose_learner
 from dicd_cli.learners.robust_edges import cluster_robust
 from dicd_cli.learners.tasks import Tasks
@@ -18,9 +18,8 @@ from dicd_cli.model.fitted import FittedModel
 from dicd_cli.notes import note, warning
 from dicd_cli.stages.run import Run
 
-# The search between clusters takes these of the run's settings. It is small, and gets a while.
+# The search between clusters takes these of the run's settings.
 _SHARED_WITH_CLUSTERS = ("seed", "bootstrap", "min_support", "min_strength")
-_LEAST_SECONDS = 2.0
 
 _POOLED_WEIGHTS = note(
     "pooled-weights",
@@ -52,9 +51,8 @@ class EdgeRun(Run):
         variables = self._tasks.stated.dataset.variables
         self.notes += paths_against_tiers(self._tasks.knowledge, judged.graph, variables)
         self.notes += evidence.conflict_notes(fit, judged)
-        self.notes += verdict.notes(
-            judged, fit, self._task, monitor.timed_out or bool(monitor.skipped)
-        )
+        lacks_margins = monitor.timed_out and self._learner.weights == "model"
+        self.notes += verdict.notes(judged, fit, self._task, lacks_margins or monitor.gave_up)
         return self._result(judged, fit, model)
 
     def _with_dependence(self, fit: Fit) -> Fit:
@@ -69,7 +67,7 @@ class EdgeRun(Run):
                 fit = between.with_ties_broken(fit, known) or fit
             if fit.graph == searched:
                 return fit
-            graph = self._learner.refit(fit.graph, known, self._settings, monitor.report)
+            graph = self._learner.refit(fit.graph, known, self._settings, monitor.overtime())
         return replace(fit, graph=graph)
 
     def _judge(self, graph: Graph, fit: Fit) -> tuple[FittedModel | None, evidence.Judgement]:
@@ -85,14 +83,14 @@ class EdgeRun(Run):
 
     def _reverse(self, fit: Fit, judged: evidence.Judgement, model: FittedModel) -> Fit | None:
         learner, known, monitor = self._learner, self._known(fit), self._monitor
-        if learner.is_final or monitor.timed_out or monitor.skipped:
+        if learner.is_final or monitor.timed_out or monitor.gave_up:
             return None
         with monitor.stage("checks"):
             if not (
                 turned := evidence.with_reversals(fit, judged, known.task, model, learner.links)
             ):
                 return None
-            graph = learner.refit(turned.graph, known, self._settings, monitor.report)
+            graph = learner.refit(turned.graph, known, self._settings, monitor.overtime())
         return replace(turned, graph=graph)
 
     def _describe_confounders(
@@ -140,10 +138,9 @@ class EdgeRun(Run):
                 learner = choose_learner("linear", "refined")
                 shared = {x: getattr(self._settings, x) for x in _SHARED_WITH_CLUSTERS}
                 settings = learner.configure({**shared, "confounders": "none"})
-                monitor = Monitor(
-                    max(self._monitor.seconds_left, _LEAST_SECONDS), self._monitor.report
-                )
-                found = EdgeRun(learner, settings, Tasks.of_one(task), monitor).finish()
+                found = EdgeRun(
+                    learner, settings, Tasks.of_one(task), self._monitor.overtime()
+                ).finish()
                 edges = between.edges(found.graph, self._learner.weights == "model")
                 cut = cut or found.report["directions"]["cut"]
                 for each in found.note_records:

@@ -36,7 +36,7 @@ _TIME_LIMIT = warning("time-limit", "--time-limit stopped the fit. This is the b
 # What a run lacks without each stage.
 _LOSSES = {
     "gaps": "a good imputation of the gaps",
-    "structure": "the rank tests, so the hierarchy is a sketch from the correlations",
+    "structure": "the rank tests, so the hierarchy is only a sketch, and ignores any --latents",
     "loadings": "the factor model, with its loadings, fit and invariance tests",
     "scores": "the latents' scores",
     "model": "the model of the mechanisms, with all that rests on it",
@@ -109,10 +109,10 @@ class Run:
             return graph
         deadline = time.time() + self._monitor.seconds_left
         bootstrap = Bootstrap(self._learner, self._settings, self._task, deadline)
-        with self._monitor.stage("bootstrap", fit.device):
-            found = bootstrap.assess(
-                graph, self._known(fit), fit.device != "cpu", self._monitor.report
-            )
+        # A resample does without the parts of a fit for which torch is optional.
+        device = fit.device if self._learner.torch == "needed" else "cpu"
+        with self._monitor.stage("bootstrap", device):
+            found = bootstrap.assess(graph, self._known(fit), device != "cpu", self._monitor.report)
         self._sections["bootstrap"] = found.details
         self._converged &= found.details["fits"] == self._settings.bootstrap
         self.notes += found.notes

@@ -158,9 +158,16 @@ def test_the_three_commands_make_a_pipeline(dicd):
     assert json.loads(subprocess.check_output(pipeline, shell=True))["shd"] <= 1
 
 
+@pytest.mark.parametrize("threads", ["0", "many"])
+def test_a_wrong_number_of_threads_is_named(dicd, world, monkeypatch, threads):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+    result = dicd(*DISCOVER)
+    assert result.exit_code == 2 and "NUMBA_NUM_THREADS must be" in result.stderr
+
+
 def test_only_the_first_run_compiles_and_it_says_so(dicd, world):
     command = [sys.executable, "-m", "dicd_cli", *DISCOVER]
-    variables = os.environ | {"NUMBA_CACHE_DIR": "cache"}
+    variables = os.environ | {"NUMBA_CACHE_DIR": "cache", "NUMBA_DISABLE_JIT": "1"}
     runs = [
         subprocess.run(command, env=variables, capture_output=True, text=True) for _ in range(2)
     ]

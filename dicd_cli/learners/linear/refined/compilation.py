@@ -36,7 +36,8 @@ _PASSES = (
 
 
 def compile_entry(function: Callable[..., object], layouts: Sequence[Layout]) -> bytes:
-    was_collecting = gc.isenabled()
+    was_collecting, was_disabled = gc.isenabled(), config.DISABLE_JIT
+    config.DISABLE_JIT = False  # Kernels cannot run as Python, whatever NUMBA_DISABLE_JIT asks.
     gc.disable()  # Python's garbage collector would take a seventh of the time.
     try:
         with global_compiler_lock:
@@ -46,6 +47,7 @@ def compile_entry(function: Callable[..., object], layouts: Sequence[Layout]) ->
             module = llvm.parse_assembly("")
             _link(result.library, module, set())
     finally:
+        config.DISABLE_JIT = was_disabled
         if was_collecting:
             gc.enable()
     for each in module.functions:

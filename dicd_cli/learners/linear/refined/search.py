@@ -18,6 +18,7 @@ import numpy as np
 
 from dicd_cli.arrays import Floats, Mask
 from dicd_cli.data.moments import Moments
+from dicd_cli.errors import InputError
 from dicd_cli.graph.algorithms import order_allowing
 from dicd_cli.graph.constraints import Constraints
 from dicd_cli.learners.contract import Monitor, Progress
@@ -28,7 +29,7 @@ from dicd_cli.learners.linear.refined.parents import IS_PARENT
 from dicd_cli.learners.linear.refined.score import SMALLEST_VARIANCE
 from dicd_cli.learners.linear.refined.statistics import AnyProblem, Statistics
 from dicd_cli.learners.settings import USUAL_RESTARTS, USUAL_SPARSITY, RefinedSettings
-from dicd_cli.wording import counted
+from dicd_cli.wording import counted, quoted
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -129,6 +130,7 @@ def open_search(
     statistics: Statistics, constraints: Constraints, seed: int, monitor: Monitor
 ) -> Iterator[Search]:
     """A search that stops by itself at the time limit, and promptly on Ctrl-C."""
+    threads = _threads()
     # Compile the kernels, or load them from disk, by a run that is stopped from the start. In
     # this thread Ctrl-C can interrupt that.
     variables, problem = statistics.variables, statistics.problem(1.0, 0.0, None, constraints)
@@ -136,7 +138,6 @@ def open_search(
     with monitor.setup():
         on_compiling.set(lambda: monitor.report(COMPILING))
         moves.local_search(moves.new_workspace(problem, np.ones(1, bool)), empty)
-    threads = int(os.environ.get("NUMBA_NUM_THREADS") or os.cpu_count() or 1)
     with ThreadPoolExecutor(min(ROUND_SIZE, threads)) as pool:
         search = Search(pool, seed, monitor)
         seconds = min(max(monitor.seconds_left, LEAST_SECONDS), threading.TIMEOUT_MAX)
@@ -149,6 +150,15 @@ def open_search(
         finally:
             alarm.cancel()
             search.stop()
+
+
+def _threads() -> int:
+    given = os.environ.get("NUMBA_NUM_THREADS", "").strip() or str(os.cpu_count() or 1)
+    if not given.isdecimal() or int(given) < 1:
+        raise InputError(
+            f"NUMBA_NUM_THREADS must be a whole number from 1 up, not {quoted(given)}."
+        )
+    return int(given)
 
 
 class SearchResult(NamedTuple):

@@ -27,5 +27,6 @@ def penalised_savings(
     factors = (scores + envs.sums(centred.square() * gains[:, None])) / information
     mean = (information * factors).sum(2, True) / information.sum(2, True)
     cochran = (information * (factors - mean).square()).sum(2)
-    excess = (cochran - ALLOWED_BY_CHANCE * (len(envs.membership) - 1)).clamp(min=0)
+    others = ((envs.counts > 0).sum(-1, True) - 1).clamp(min=0)
+    excess = (cochran - ALLOWED_BY_CHANCE * others).clamp(min=0)
     return (information * mean.square()).sum(2) - weight * excess

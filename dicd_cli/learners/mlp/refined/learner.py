@@ -23,7 +23,7 @@ from dicd_cli.learners.mlp.refined.search import Search, initial_edge_sizes, scr
 from dicd_cli.learners.mlp.refined.selection import Selected, select
 from dicd_cli.learners.mlp.refined.training import TrainingConfig
 from dicd_cli.learners.settings import RefinedMlpSettings
-from dicd_cli.notes import Note, note
+from dicd_cli.notes import Note, note, warning
 from dicd_cli.wording import abridged, counted, listed, quoted
 
 # Both bound the time.
@@ -56,6 +56,10 @@ IF_OUT_OF_MEMORY = (
     " --columns need half or less. Fewer rows save little."
 )
 NOT_FINITE = "Look for extreme values in the table."
+
+_UNPENALISED = warning(
+    "invariance-not-applied", "--invariance was not applied, since the time ran out before it."
+)
 
 
 class StageConfigs(NamedTuple):
@@ -114,6 +118,8 @@ def learn(task: Task, settings: RefinedMlpSettings, monitor: Monitor) -> Fit:
             scorer = Scorer(sample, configs.strengths, loop)
             fits = scorer.fit(rounds[-1].parents.families(), "Measuring strengths")
             rounds.append(rounds[-1]._replace(fits=fits))
+        if settings.invariance and monitor.timed_out:
+            notes = (*notes, _UNPENALISED)
         selected = rounds[-1] if rounds else _unselected(search, sizes)
         parents = _kept(selected, settings.min_strength)
         conflicts = edges.constraint_conflicts(task, Scorer(sample, configs.search, loop), parents)
