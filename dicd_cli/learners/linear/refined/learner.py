@@ -96,7 +96,7 @@ def learn(
                 conflicts = constraint_conflicts(search, statistics, constraints, settings)
 
     shape = NoiseShape(dataset, columns.order, statistics)
-    reversals = shape.reverse_ambiguous(adjacency, trusted)
+    reversals = {} if monitor.timed_out else shape.reverse_ambiguous(adjacency, trusted)
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0
