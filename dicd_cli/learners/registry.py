@@ -215,7 +215,7 @@ LEARNERS = {
             takes_dependence=True,
             takes_repeated_rows=False,
             tolerates=_LONG_TAILS,
-            gpu_from=30,
+            gpu_from=20,
         ),
         _mlp(
             "published", settings.PublishedMlpSettings, "mlp.published", is_final=True, **_PUBLISHED
