@@ -117,6 +117,11 @@ class Moments:
         """The correlation matrix within environments."""
         return np.tensordot(self.counts / self.counts.sum(), self.covariances, axes=1)
 
+    def pooled_slopes(self) -> Floats:
+        """Of the last column on the others, by least squares within environments."""
+        pooled = self.pooled()
+        return np.asarray(np.linalg.lstsq(pooled[:-1, :-1], pooled[:-1, -1])[0])
+
     def merged(self, members: Mask) -> Moments:
         """Centred and put together in groups. `members` is (groups, environments)."""
         counts, distinct, points = (members @ x for x in (self.counts, self.distinct, self.points))

@@ -70,10 +70,7 @@ def with_pooled_weights(
     for child, own in families.items():
         if child in ordered and (parents := [name for name in own if name in ordered]):
             family = moments.reordered(np.array([places[name] for name in (*parents, child)]))
-            pooled, scales = family.pooled(), family.scales
-            slopes = (
-                np.linalg.lstsq(pooled[:-1, :-1], pooled[-1, :-1])[0] * scales[-1] / scales[:-1]
-            )
+            slopes = family.pooled_slopes() * family.scales[-1] / family.scales[:-1]
             weights |= {(x, child): y for x, y in zip(parents, slopes.tolist(), strict=True)}
     edges = (
         replace(edge, weight=weights.get((edge.source, edge.target), edge.strength) or LEAST_WEIGHT)

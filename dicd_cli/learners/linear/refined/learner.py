@@ -95,8 +95,10 @@ def learn(
             with monitor.stage("knowledge"):
                 conflicts = constraint_conflicts(search, statistics, constraints, settings)
 
-    shape = NoiseShape(dataset, columns.order, statistics)
-    reversals = {} if monitor.timed_out else shape.reverse_ambiguous(adjacency, trusted)
+    reversals = {}
+    if not monitor.timed_out:
+        shape = NoiseShape(dataset, columns.order, statistics)
+        reversals = shape.reverse_ambiguous(adjacency, trusted)
     if margins is not None:
         for edge, cost in reversals.items():
             margins[edge] = -cost if cost > problem.tolerance else 0.0

@@ -100,9 +100,7 @@ class NoiseShape:
         family = np.append(np.flatnonzero(is_parent[owners]), owners.searchsorted(child))
         moments = self._moments.reordered(family)
         values = self._values[np.ix_(self._rows, self._columns[family])] / moments.scales
-        pooled = moments.pooled()
-        slopes = np.linalg.lstsq(pooled[:-1, :-1], pooled[:-1, -1])[0]
-        residuals = values[:, -1] - values[:, :-1] @ slopes
+        residuals = values[:, -1] - values[:, :-1] @ moments.pooled_slopes()
         counts = np.bincount(environments)
         residuals -= (np.bincount(environments, residuals) / counts)[environments]
         spreads = np.sqrt(np.bincount(environments, residuals**2) / counts)[environments]
